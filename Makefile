@@ -1,0 +1,41 @@
+PYTHON ?= python3
+TORCH := torch==2.13.0
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install lab test lint benchmark notebooks
+
+install: $(INSTALLED)
+
+# torch goes first, so that the pin decides its version.
+$(INSTALLED): pyproject.toml Makefile
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# Jupyter refuses to run as root unless told to, and containers often have no other user.
+lab: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab --allow-root $(LAB_ARGS) \
+		--LabApp.default_url=/lab/tree/notebooks/01-first-model.ipynb
+
+test: install
+	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg notebooks
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: install
+	$(BIN)/python -m benchmarks.lenet
+	$(BIN)/python -m benchmarks.live_plot
+	$(BIN)/python -m benchmarks.import_time
+
+# Run the tutorials again, and store their outputs.
+notebooks: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False \
+		notebooks/*.ipynb

@@ -1,0 +1,1 @@
+"""Tensors, parameters, cells, initializers and gradients."""

@@ -1,0 +1,82 @@
+"""The three special ways in which a cell is entered: from outside, from torch, and on record."""
+
+import traceback
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from labkit.core.gradients import record_pass
+from labkit.core.scope import recording, scope
+from labkit.core.tensor import Tensor, unwrap_all, wrap_all
+from labkit.runtime.settings import GRAPH_MODE, settings
+
+if TYPE_CHECKING:
+    from labkit.core.cell import Cell
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+def first_tensor(values: Iterable[Any]) -> Tensor | torch.Tensor | None:
+    """Return the first tensor of either kind in a nest: it decides which kind a call returns."""
+    for value in values:
+        if isinstance(value, tuple | list | dict):
+            value = first_tensor(value.values() if isinstance(value, dict) else value)
+        if isinstance(value, Tensor | torch.Tensor):
+            return value
+    return None
+
+
+def call_from_torch(cell: "Cell", args: Args, kwargs: Kwargs) -> Any:
+    """Behave as any torch module: take and return torch tensors, and follow torch's grad mode."""
+    with recording(scope.displaced):
+        output = cell(*map(wrap_all, args), **{k: wrap_all(v) for k, v in kwargs.items()})
+        # Convolutions leave channels last, on which the caller's `view` would fail.
+        return unwrap_all(output, torch.Tensor.contiguous)
+
+
+def call_outermost(cell: "Cell", args: Args, kwargs: Kwargs) -> Any:
+    scope.inside_cell = True
+    try:
+        if cell.requires_grad:
+            return call_and_keep(cell, args, kwargs)
+        return cell._run(*args, **kwargs)
+    except Exception as error:
+        _note_failing_layer(cell, error)
+        raise
+    finally:
+        scope.inside_cell = False
+        if scope.kept_passes:
+            for inner in [each for each in scope.kept_passes if each is not cell]:
+                del scope.kept_passes[inner]
+
+
+def expects_gradient(cell: "Cell") -> bool:
+    """Tell whether a cell that another cell calls may next be differentiated on the same inputs.
+
+    Hand-written steps do that, and MindSpore runs the pass once. Only in training mode would a
+    second pass differ, by moving BatchNorm's statistics and drawing another dropout mask.
+    """
+    return cell.requires_grad or (
+        cell.training and settings.mode == GRAPH_MODE and not cell._updates_weights
+    )
+
+
+def call_and_keep(cell: "Cell", args: Args, kwargs: Kwargs) -> Any:
+    """Run a cell on record, and keep the pass for a gradient function to use."""
+    scope.kept_passes.pop(cell, None)  # Free the last graph before building the next.
+    kept = scope.kept_passes[cell] = record_pass(cell._run, args, kwargs, track_inputs=True)
+    return kept.detached_output()
+
+
+def _note_failing_layer(root: "Cell", error: Exception) -> None:
+    """Name the innermost layer that was running, unless its own message does."""
+    paths = {id(cell._module_that_runs): cell._label for _, cell in root.cells_and_names()}
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for frame in reversed(frames):
+        label = paths.get(id(frame.f_locals.get("self")))
+        if label is not None:
+            if not str(error).startswith(label):
+                error.add_note(f"Raised in {label}.")
+            return

@@ -1,0 +1,287 @@
+"""The base class of layers and networks."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+import torch
+
+from labkit.core import calling
+from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
+from labkit.core.scope import forget_passes, scope
+from labkit.core.tensor import Tensor
+from labkit.runtime import checks
+
+if TYPE_CHECKING:
+    from labkit.core.summary import Summary
+
+
+class Cell(torch.nn.Module):
+    """A layer or a network. Assign its parts in `__init__`, and compute in `construct`.
+
+    A cell is also a torch module: called with torch tensors, it returns torch tensors and records
+    a graph. Plain torch modules can be its parts. It starts with `training` off.
+
+    Args:
+        auto_prefix: Whether assigning a cell to the attribute `a` renames its parameters to
+            `a.<path>`.
+
+    >>> from labkit import nn
+    >>> class Net(Cell):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         self.fc = nn.Dense(3, 2)
+    ...     def construct(self, x):
+    ...         return self.fc(x)
+    >>> net = Net()
+    >>> net(Tensor([[1.0, 2.0, 3.0]])).shape
+    (1, 2)
+    >>> [parameter.name for parameter in net.trainable_params()]
+    ['fc.weight', 'fc.bias']
+    """
+
+    _cells: dict[str, "Cell"]
+    _params: dict[str, Parameter]
+    _path = ""
+    _updates_weights = False  # True of optimizers, and of cells that hold one.
+    auto_prefix: bool
+    requires_grad: bool
+
+    def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
+        super().__init__()
+        checks.unsupported("Cell", flags=flags or None)
+        vars(self).update(
+            _cells={},
+            _params={},
+            auto_prefix=checks.boolean("Cell", "auto_prefix", auto_prefix),
+            requires_grad=False,
+            training=False,
+        )
+
+    # Typed loosely, so that each subclass can state its own arguments.
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the cell's output."""
+        hint = " Rename its 'forward'." if type(self).forward is not Cell.forward else ""
+        raise NotImplementedError(f"{type(self).__name__} must define 'construct'.{hint}")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not (args and type(args[0]) is Tensor) and isinstance(
+            calling.first_tensor((args, kwargs)), torch.Tensor
+        ):
+            return calling.call_from_torch(self, args, kwargs)
+        if not scope.recording:
+            if not scope.inside_cell:
+                self._require_init()
+                return calling.call_outermost(self, args, kwargs)
+            if calling.expects_gradient(self):
+                return calling.call_and_keep(self, args, kwargs)
+        return self._run(*args, **kwargs)
+
+    @property
+    def _run(self) -> Callable[..., Any]:
+        """`construct`, through torch's hook machinery only if there are hooks."""
+        return self._call_impl if self._forward_hooks or self._forward_pre_hooks else self.construct
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Torch's name for `construct`. Call the cell instead."""
+        if isinstance(calling.first_tensor((args, kwargs)), torch.Tensor):
+            return self(*args, **kwargs)
+        return self.construct(*args, **kwargs)
+
+    def set_train(self, mode: bool = True) -> Self:
+        """Turn training behaviour, such as dropout, on or off here and in every part."""
+        self.training = checks.boolean("set_train", "mode", mode)
+        for cell in self._cells.values():
+            cell.set_train(mode)
+        forget_passes()
+        return self
+
+    def set_grad(self, requires_grad: bool = True) -> Self:
+        """Keep each forward pass, so that a gradient on the same inputs need not run it again."""
+        self.requires_grad = checks.boolean("set_grad", "requires_grad", requires_grad)
+        return self
+
+    def name_cells(self) -> dict[str, "Cell"]:
+        """Return the direct parts by name. A shared cell is listed once."""
+        first_names = {cell: name for name, cell in reversed(self._cells.items())}
+        return {name: cell for name, cell in self._cells.items() if first_names[cell] == name}
+
+    def cells(self) -> list["Cell"]:
+        """Return the direct parts."""
+        return list(self.name_cells().values())
+
+    def cells_and_names(
+        self, cells: set["Cell"] | None = None, name_prefix: str = ""
+    ) -> Iterator[tuple[str, "Cell"]]:
+        """Yield (path, cell) for this cell and each one within it, but for those in `cells`."""
+        seen = set() if cells is None else cells
+        if self in seen:
+            return
+        seen.add(self)
+        yield name_prefix, self
+        for name, cell in self._cells.items():
+            yield from cell.cells_and_names(seen, _join(name_prefix, name))
+
+    def parameters_and_names(
+        self, name_prefix: str = "", expand: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Yield (attribute path, parameter), each once; with `expand`, from the parts too."""
+        self._require_init()
+        seen: set[int] = set()
+        owners = self.cells_and_names(None, name_prefix) if expand else [(name_prefix, self)]
+        for path, cell in owners:
+            for name, parameter in cell._params.items():
+                if id(parameter._leaf) not in seen:
+                    seen.add(id(parameter._leaf))
+                    yield _join(path, name), parameter
+
+    def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
+        """Yield every parameter, those that are not trained included."""
+        return (parameter for _, parameter in self.parameters_and_names(expand=expand))
+
+    def trainable_params(self, recurse: bool = True) -> list[Parameter]:
+        return [p for p in self.get_parameters(recurse) if p.requires_grad]
+
+    def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
+        return [p for p in self.get_parameters(recurse) if not p.requires_grad]
+
+    def parameters_dict(self, recurse: bool = True) -> dict[str, Parameter]:
+        """Return the parameters by their `name`."""
+        return {parameter.name: parameter for parameter in self.get_parameters(recurse)}
+
+    def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
+        """Name each parameter `prefix` + its attribute path."""
+        for path, parameter in self.parameters_and_names(expand=recurse):
+            parameter.name = prefix + path
+
+    def insert_child_to_cell(self, child_name: str, child_cell: torch.nn.Module) -> None:
+        """Add a part under a computed name, without renaming its parameters."""
+        from labkit.core.bridge import as_cell  # The bridge is itself a Cell.
+
+        self._check_member_name("child_name", child_name)
+        cell = as_cell(child_cell, "insert_child_to_cell", "child_cell")
+        if cell is not child_cell:  # Torch modules start in training mode; cells do not.
+            cell.set_train(self.training)
+        self._cells[child_name] = vars(self)[child_name] = cell
+        self._modules[child_name] = cell._module_that_runs
+        if cell._updates_weights:
+            self._updates_weights = True
+
+    def insert_param_to_cell(self, param_name: str, param: Parameter) -> None:
+        """Add a parameter under a computed name."""
+        self._check_member_name("param_name", param_name)
+        checks.instance("insert_param_to_cell", "param", param, Parameter)
+        if param.name == UNNAMED:
+            param.name = param_name
+        if param_name in self._params:
+            self._params[param_name]._move_out_of(self._parameters, param_name)
+        param._move_into(self._parameters, param_name)
+        self._params[param_name] = vars(self)[param_name] = param
+
+    def summary(self, *inputs: Any) -> "Summary":
+        """Run once on sample inputs, and tabulate layers, output shapes and parameter counts."""
+        from labkit.core.summary import summarise
+
+        return summarise(self, inputs)
+
+    # Parts are kept in __dict__ too, because torch's Module.__getattr__ is slow.
+    def __setattr__(self, name: str, value: Any) -> None:
+        members = vars(self)
+        if not isinstance(value, Parameter) and name in members.get("_params", ()):
+            if value is not None:
+                self._params[name].set_data(value)
+                return
+            delattr(self, name)
+        elif not isinstance(value, torch.nn.Module) and name in members.get("_cells", ()):
+            if value is not None:
+                raise TypeError(checks.complaint(self._label, name, "a Cell or None", value))
+            delattr(self, name)
+
+        if isinstance(value, torch.nn.Parameter):
+            value = Parameter._over_tensor(value, name)
+        if isinstance(value, Parameter):
+            self.insert_param_to_cell(name, value)
+        elif isinstance(value, torch.nn.Module):
+            self._adopt(name, value)
+        elif isinstance(value, ParameterTuple):
+            self._register_tuple(name, value)
+        elif name in members.get("_buffers", ()):
+            super().__setattr__(name, value)
+        else:
+            object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if name in self._params:
+            self._params.pop(name)._move_out_of(self._parameters, name)
+        elif name in self._cells:
+            del self._cells[name], self._modules[name]
+        else:
+            super().__delattr__(name)
+        vars(self).pop(name, None)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def add_module(self, name: str, module: torch.nn.Module | None) -> None:
+        setattr(self, name, module)
+
+    def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
+        setattr(self, name, param)
+
+    def _no_backward_hooks(self, *args: Any, **kwargs: Any) -> NoReturn:
+        # Torch's versions, which a cell would inherit, cannot see into labkit tensors.
+        raise NotImplementedError("labkit does not implement backward hooks on cells.")
+
+    register_backward_hook = _no_backward_hooks
+    register_full_backward_hook = _no_backward_hooks
+    register_full_backward_pre_hook = _no_backward_hooks
+
+    @property
+    def _module_that_runs(self) -> torch.nn.Module:
+        """The module that torch sees in this place, and whose hooks fire."""
+        return self
+
+    @property
+    def _label(self) -> str:
+        """How errors name this cell."""
+        kind = type(self._module_that_runs).__name__
+        return f"{self._path} ({kind})" if self._path else kind
+
+    def _adopt(self, name: str, module: torch.nn.Module) -> None:
+        self.insert_child_to_cell(name, module)
+        if self.auto_prefix:
+            self._cells[name]._rename(name)
+
+    def _rename(self, path: str) -> None:
+        self.update_parameters_name(f"{path}.")
+        for inner_path, cell in self.cells_and_names(name_prefix=path):
+            cell._path = inner_path
+
+    def _register_tuple(self, name: str, parameters: ParameterTuple) -> None:
+        """Take in the members that no cell holds yet; the others are only referred to."""
+        self._require_init()
+        for index, parameter in enumerate(parameters):
+            if not parameter._is_homeless:
+                continue
+            if parameter.name == UNNAMED:
+                parameter.name = f"{name}.{index}"
+            if parameter.name in self._params:
+                raise ValueError(f"{self._label}: two parameters are named '{parameter.name}'.")
+            parameter._move_into(self._parameters, f"{name}_{index}")
+            self._params[parameter.name] = parameter
+        vars(self)[name] = parameters
+
+    def _check_member_name(self, argument: str, name: str) -> None:
+        self._require_init()
+        if not isinstance(name, str) or not name or "." in name:
+            raise KeyError(checks.complaint(self._label, argument, "a name without dots", name))
+
+    def _require_init(self) -> None:
+        if "_cells" not in vars(self):
+            raise AttributeError(
+                f"{type(self).__name__}.__init__ must call super().__init__() before anything else."
+            )
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name

@@ -1,0 +1,138 @@
+"""Recording a forward pass, and taking its gradients."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from labkit.core.parameter import Parameter, write_behind
+from labkit.core.scope import Displaced, recording, scope
+from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
+
+Gradients = list[torch.Tensor | None]
+
+
+@dataclasses.dataclass(slots=True)
+class RecordedPass:
+    """A forward pass with its autograd graph."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    inputs: list[torch.Tensor]  # One for each Tensor among the arguments, if they are tracked.
+    output: Any
+    displaced: Displaced
+
+    def was_given(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        return (
+            len(args) == len(self.args)
+            and kwargs.keys() == self.kwargs.keys()
+            and all(map(_same, args, self.args))
+            and all(_same(value, self.kwargs[key]) for key, value in kwargs.items())
+        )
+
+    def detached_output(self) -> Any:
+        return unwrap_all(self.output, lambda data: wrap(data.detach()))
+
+    def gradients(
+        self,
+        inputs: Sequence[torch.Tensor],
+        weights: Sequence[Parameter],
+        sens: Any = None,
+        create_graph: bool = False,
+    ) -> Gradients:
+        """Return gradients of the inputs, then of the weights: None where no gradient flows.
+
+        `sens` is the gradient of the output: ones by default, a number, or a matching nest.
+        """
+        sources = [*inputs, *(self.displaced.get(weight, weight._leaf) for weight in weights)]
+        try:
+            outputs, seeds = _starting_points(self.output, sens)
+            wanted = [source for source in sources if source.requires_grad]
+            if not outputs or not wanted:
+                return [None] * len(sources)
+            found = iter(
+                torch.autograd.grad(
+                    outputs, wanted, seeds, create_graph=create_graph, allow_unused=True
+                )
+            )
+            return [next(found) if source.requires_grad else None for source in sources]
+        finally:
+            write_behind(self.displaced)
+
+
+def record_pass(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], track_inputs: bool
+) -> RecordedPass:
+    """Run a function so that gradients of its weights, and if asked its inputs, can be taken."""
+    displaced: Displaced = {}
+    try:
+        with recording(displaced), torch.enable_grad():
+            given = [_tracked(arg) for arg in args] if track_inputs else args
+            inputs = [arg._data for arg in given if track_inputs and isinstance(arg, Tensor)]
+            output = function(*given, **kwargs)
+            if isinstance(output, Parameter):  # Outside the scope it would read as detached.
+                output = wrap(output._data)
+            elif not isinstance(output, Tensor):
+                output = unwrap_all(output, wrap)
+    except BaseException:
+        write_behind(displaced)
+        raise
+    return RecordedPass(args, kwargs, inputs, output, displaced)
+
+
+def recorded_pass(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], track_inputs: bool
+) -> RecordedPass:
+    """Return the pass that this cell has just kept for these arguments, or record a new one."""
+    if scope.kept_passes and isinstance(function, torch.nn.Module):
+        kept = scope.kept_passes.pop(function, None)
+        if kept is not None and not scope.recording and kept.was_given(args, kwargs):
+            return kept
+    return record_pass(function, args, kwargs, track_inputs)
+
+
+def _tracked(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    data = value._data
+    if data.requires_grad:  # A view of its own, so that a tensor passed twice gets two gradients.
+        return wrap(data.view_as(data))
+    return wrap(data.detach().requires_grad_(data.is_floating_point() or data.is_complex()))
+
+
+def _same(left: Any, right: Any) -> bool:
+    if isinstance(left, tuple) and isinstance(right, tuple):
+        return len(left) == len(right) and all(map(_same, left, right))
+    return left is right or (isinstance(left, int | float | str) and repr(left) == repr(right))
+
+
+def _starting_points(output: Any, sens: Any) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+    """Return the outputs that depend on something, and the gradient that each starts from."""
+    outputs = [output._data] if isinstance(output, Tensor) else _torch_leaves(output)
+    if not outputs:
+        raise TypeError(
+            f"A gradient needs a function that returns a Tensor, but got {type(output).__name__}."
+        )
+    if sens is None or isinstance(sens, int | float):
+        live = [data for data in outputs if data.requires_grad]
+        return live, [torch.full_like(data, 1 if sens is None else sens) for data in live]
+    seeds = [to_torch(seed) for seed in pytree.tree_leaves(sens)]
+    if len(seeds) != len(outputs) or any(
+        seed.shape != data.shape and seed.numel() != 1
+        for seed, data in zip(seeds, outputs, strict=True)
+    ):
+        raise ValueError(
+            f"'sens' must match the output's shapes {[tuple(data.shape) for data in outputs]}, "
+            f"but has {[tuple(seed.shape) for seed in seeds]}."
+        )
+    pairs = [pair for pair in zip(outputs, seeds, strict=True) if pair[0].requires_grad]
+    return [data for data, _ in pairs], [
+        (seed if seed.shape == data.shape else seed.reshape(()).expand_as(data)).to(data.dtype)
+        for data, seed in pairs
+    ]
+
+
+def _torch_leaves(nest: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(nest) if isinstance(leaf, torch.Tensor)]

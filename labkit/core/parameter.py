@@ -1,0 +1,168 @@
+"""Parameters: named tensors that an optimizer may change."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import torch
+
+from labkit.core.initializer import initializer
+from labkit.core.scope import Displaced, forget_passes, scope
+from labkit.core.tensor import Tensor, to_torch
+from labkit.runtime import checks
+
+UNNAMED = "Parameter"
+_OWN_SLOT = ""
+
+
+class Parameter(Tensor):
+    """A tensor with a name, which belongs to the cell that it is assigned to.
+
+    Only floating-point parameters receive gradients.
+
+    >>> weight = Parameter(Tensor([1.0, 2.0]), name="w")
+    >>> weight.set_data(Tensor([3.0, 4.0]))
+    Parameter(name=w, shape=(2,), dtype=Float32, requires_grad=True)
+    >>> print(weight * 2)
+    [6. 8.]
+    """
+
+    # The torch tensor lives in a module's table of parameters and is looked up on every access,
+    # because torch.func.functional_call swaps the entries of that table.
+    _table: dict[str, Any]
+    _key: str
+
+    def __init__(
+        self, default_input: Any, name: str | None = None, requires_grad: bool = True
+    ) -> None:
+        data = Tensor(default_input)._data.detach()
+        if isinstance(default_input, torch.Tensor):  # The one kind that Tensor does not copy.
+            data = data.clone()
+        self._table = {_OWN_SLOT: torch.nn.Parameter(data.contiguous(), requires_grad=False)}
+        self._key = _OWN_SLOT
+        self.name = UNNAMED if name is None else checks.instance("Parameter", "name", name, str)
+        self.requires_grad = requires_grad
+
+    @classmethod
+    def _over(cls, table: dict[str, Any], key: str, name: str) -> Self:
+        """Return a Parameter for a tensor that a torch module holds."""
+        parameter = object.__new__(cls)
+        vars(parameter).update(_table=table, _key=key, name=name, _wants_grad=False)
+        return parameter
+
+    @classmethod
+    def _over_tensor(cls, tensor: torch.Tensor, name: str) -> Self:
+        return cls._over({_OWN_SLOT: tensor}, _OWN_SLOT, name)
+
+    def _move_into(self, table: dict[str, Any], key: str) -> None:
+        """List the tensor in a module's table. The first module to do so becomes its home."""
+        table[key] = self._leaf
+        if self._is_homeless:
+            self._table, self._key = table, key
+
+    def _move_out_of(self, table: dict[str, Any], key: str) -> None:
+        if self._table is table and self._key == key:
+            self._table, self._key = {_OWN_SLOT: self._leaf}, _OWN_SLOT
+        table.pop(key, None)
+
+    @property
+    def _is_homeless(self) -> bool:
+        return self._key == _OWN_SLOT
+
+    @property
+    def _leaf(self) -> torch.Tensor:
+        return self._table[self._key]
+
+    @property
+    def _data(self) -> torch.Tensor:  # type: ignore[override]
+        leaf = self._table[self._key]
+        return leaf if scope.recording else leaf.detach()
+
+    @property
+    def requires_grad(self) -> bool:
+        leaf = self._leaf
+        return leaf.requires_grad if _is_differentiable(leaf) else self._wants_grad
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        self._wants_grad = checks.boolean("Parameter", "requires_grad", value)
+        if _is_differentiable(self._leaf):
+            self._leaf.requires_grad_(self._wants_grad)
+        forget_passes()
+
+    @property
+    def data(self) -> Self:
+        return self
+
+    def value(self) -> Tensor:
+        """Return a copy of the present values."""
+        return self.copy()
+
+    def set_data(self, data: Any) -> Self:
+        """Overwrite the values with a tensor or array of the same shape, or with one number."""
+        leaf = self._leaf
+        is_number = isinstance(data, int | float)
+        new = torch.full_like(leaf, data) if is_number else to_torch(data).detach()
+        owner = f"Parameter '{self.name}'"
+        if new.shape != leaf.shape and not new.numel() == leaf.numel() == 1:
+            raise ValueError(checks.complaint(owner, "data", f"of shape {self.shape}", data))
+        if not torch.can_cast(torch.result_type(new, data) if is_number else new.dtype, leaf.dtype):
+            raise TypeError(f"{owner} holds {self.dtype}, which would lose part of the new data.")
+        if scope.displaced is not None:
+            # The backward pass may need the old values, so they are overwritten only after it.
+            scope.displaced.setdefault(self, leaf)
+            leaf = torch.nn.Parameter(torch.empty_like(leaf), leaf.requires_grad)
+            self._table[self._key] = leaf
+        leaf.detach().copy_(new.reshape(leaf.shape))
+        forget_passes()
+        return self
+
+    def clone(self, init: Any = "same") -> "Parameter":
+        """Return an independent parameter with these values, or with those of an initializer."""
+        same = isinstance(init, str) and init == "same"
+        values = self if same else initializer(init, self.shape, self.dtype)
+        return Parameter(values, self.name, self.requires_grad)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        changed = self.value()
+        changed[index] = value
+        self.set_data(changed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (type(self),), vars(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"Parameter(name={self.name}, shape={self.shape}, dtype={self.dtype}, "
+            f"requires_grad={self.requires_grad})"
+        )
+
+    __str__ = __repr__
+
+
+class ParameterTuple(tuple[Parameter, ...]):
+    """A tuple of parameters, which a cell registers when it is assigned as an attribute."""
+
+    def __new__(cls, iterable: Iterable[Parameter]) -> Self:
+        parameters = tuple(iterable)
+        for index, parameter in enumerate(parameters):
+            checks.instance("ParameterTuple", f"iterable[{index}]", parameter, Parameter)
+        return super().__new__(cls, parameters)
+
+    def clone(self, prefix: str, init: Any = "same") -> "ParameterTuple":
+        """Clone each parameter, under the name `<prefix>.<name>`."""
+        clones = ParameterTuple(parameter.clone(init) for parameter in self)
+        for clone in clones:
+            clone.name = f"{prefix}.{clone.name}"
+        return clones
+
+
+def write_behind(displaced: Displaced) -> None:
+    """Carry out the assignments of a recorded pass on the tensors that they displaced."""
+    for parameter, original in displaced.items():
+        latest = parameter._leaf
+        parameter._table[parameter._key] = original
+        parameter.set_data(latest)
+
+
+def _is_differentiable(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()

@@ -1,0 +1,45 @@
+"""What the current thread is in the middle of: a cell's call, a recorded pass, or neither."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import torch
+
+if TYPE_CHECKING:
+    from labkit.core.parameter import Parameter
+
+# The tensors that parameters held before they were assigned to during a recorded pass.
+Displaced = dict["Parameter", torch.Tensor]
+
+
+class _Scope(threading.local):
+    def __init__(self) -> None:
+        self.inside_cell = False
+        # Parameters join the autograd graph only while this is true.
+        self.recording = False
+        self.displaced: Displaced | None = None
+        # For each cell, a forward pass that a gradient function may be about to ask for.
+        self.kept_passes: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+scope = _Scope()
+
+
+@contextmanager
+def recording(displaced: Displaced | None) -> Iterator[None]:
+    """Let parameters join the autograd graph. Assignments to them are noted in `displaced`."""
+    before = scope.recording, scope.displaced
+    scope.recording, scope.displaced = True, displaced
+    try:
+        yield
+    finally:
+        scope.recording, scope.displaced = before
+
+
+def forget_passes() -> None:
+    """Drop the kept forward passes, after a change to a value that they may have used."""
+    if scope.kept_passes:
+        scope.kept_passes.clear()

@@ -1,0 +1,1 @@
+"""Plain functions on torch tensors, with MindSpore's meaning."""

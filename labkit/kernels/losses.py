@@ -1,0 +1,99 @@
+"""Cross-entropy, with MindSpore's gradient and with checked labels."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+NO_IGNORED_LABEL = torch.iinfo(torch.int64).min
+
+
+class LabelRangeError(ValueError):
+    """A label names no class."""
+
+
+def reduce(loss: torch.Tensor, reduction: str) -> torch.Tensor:
+    if reduction == "none":
+        return loss
+    return loss.mean() if reduction == "mean" else loss.sum()
+
+
+def class_loss(
+    log_probabilities: torch.Tensor,
+    labels: torch.Tensor,
+    reduction: str,
+    ignored: int = NO_IGNORED_LABEL,
+    weight: torch.Tensor | None = None,
+    smoothing: float = 0.0,
+) -> torch.Tensor:
+    """Return the negative log-likelihood of integer labels; classes lie along axis 1.
+
+    A label out of range raises `LabelRangeError` on the CPU. On a GPU it makes the loss NaN:
+    reading labels back would stall every step, and the kernel's own assertion would leave CUDA
+    unusable until the process ends.
+    """
+    labels = labels.long()
+    classes = log_probabilities.shape[1]
+    invalid = None
+    if not labels.is_cpu:
+        invalid = _out_of_range(labels, classes, ignored)
+        labels = labels.masked_fill(invalid, 0)
+    try:
+        if smoothing:  # Log-probabilities are their own logits.
+            loss = F.cross_entropy(
+                log_probabilities,
+                labels,
+                weight,
+                ignore_index=ignored,
+                reduction=reduction,
+                label_smoothing=smoothing,
+            )
+        else:
+            loss = F.nll_loss(
+                log_probabilities, labels, weight, ignore_index=ignored, reduction=reduction
+            )
+    except (IndexError, RuntimeError):
+        check_labels(labels, classes, ignored)
+        raise
+    if invalid is None:
+        return loss
+    return loss.masked_fill(invalid if reduction == "none" else invalid.any(), torch.nan)
+
+
+def check_labels(labels: torch.Tensor, classes: int, ignored: int = NO_IGNORED_LABEL) -> None:
+    """Raise `LabelRangeError` for the first label out of range. This reads from the device."""
+    positions = _out_of_range(labels, classes, ignored).nonzero()
+    if len(positions):
+        first = tuple(positions[0].tolist())
+        raise LabelRangeError(
+            f"labels must be from 0 to {classes - 1}, since there are {classes} classes, "
+            f"but row {first[0]} of the batch has the label {int(labels[first])}."
+        ) from None
+
+
+def dense_softmax_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Return a loss for each row, with the gradient `softmax - labels` whatever labels sum to."""
+    return _DenseCrossEntropy.apply(logits, labels)
+
+
+def _out_of_range(labels: torch.Tensor, classes: int, ignored: int) -> torch.Tensor:
+    return ((labels < 0) | (labels >= classes)) & (labels != ignored)
+
+
+class _DenseCrossEntropy(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        # A class masked with -inf and labelled 0 contributes 0, not NaN.
+        terms = torch.where(labels == 0, 0.0, labels * logits.log_softmax(-1))
+        return -terms.sum(-1)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: torch.Tensor) -> tuple[torch.Tensor, None]:
+        logits, labels = ctx.saved_tensors
+        return (logits.softmax(-1) - labels) * upstream[0].unsqueeze(-1), None

@@ -1,0 +1,5 @@
+"""Operators."""
+
+from labkit.ops.gradients import GradOperation, stop_gradient
+
+__all__ = ["GradOperation", "stop_gradient"]

@@ -1,0 +1,1 @@
+"""Process-wide settings, the device, dtypes, seeds and argument checks."""

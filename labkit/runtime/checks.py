@@ -1,0 +1,119 @@
+"""Argument checks. Each error names its owner, the argument, what was expected and what came."""
+
+import difflib
+import math
+import numbers
+import reprlib
+from collections.abc import Collection, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+def describe(value: object) -> str:
+    """Return a short account of a value, for an error message."""
+    kind = type(value).__name__
+    shape = getattr(value, "shape", None)
+    if isinstance(shape, tuple) and not isinstance(value, np.generic):
+        return f"{kind} of shape {tuple(shape)}"
+    if value is None or isinstance(value, str | numbers.Number | tuple | list | set | dict):
+        return reprlib.repr(value)
+    if isinstance(value, type):
+        return f"the class {value.__name__} itself"
+    return f"an object of type {kind}"
+
+
+def complaint(owner: str, name: str, expected: str, value: object) -> str:
+    """Return the standard wording for a bad argument."""
+    return f"{owner}: '{name}' must be {expected}, but got {describe(value)}."
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest known name, or nothing."""
+    by_lower = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(str(word).lower(), by_lower, n=1)
+    return f" Did you mean '{by_lower[near[0]]}'?" if near else ""
+
+
+def is_int(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def boolean(owner: str, name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(complaint(owner, name, "True or False", value))
+    return bool(value)
+
+
+def integer(
+    owner: str, name: str, value: Any, minimum: int | None = None, maximum: int | None = None
+) -> int:
+    if not is_int(value):
+        raise TypeError(complaint(owner, name, "an int", value))
+    number(owner, name, value, minimum=minimum, maximum=maximum)
+    return int(value)
+
+
+def number(
+    owner: str,
+    name: str,
+    value: Any,
+    *,
+    minimum: float | None = None,
+    above: float | None = None,
+    maximum: float | None = None,
+    below: float | None = None,
+) -> float:
+    """Check a finite number against inclusive (minimum, maximum) and strict bounds."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(complaint(owner, name, "a number", value))
+    real = float(value)
+    if not math.isfinite(real):
+        raise ValueError(complaint(owner, name, "finite", value))
+    if (
+        (minimum is not None and real < minimum)
+        or (above is not None and real <= above)
+        or (maximum is not None and real > maximum)
+        or (below is not None and real >= below)
+    ):
+        bounds = {"at least": minimum, "above": above, "at most": maximum, "below": below}
+        expected = " and ".join(f"{w} {bound}" for w, bound in bounds.items() if bound is not None)
+        raise ValueError(complaint(owner, name, expected, value))
+    return real
+
+
+def int_tuple(owner: str, name: str, value: Any, length: int, minimum: int) -> tuple[int, ...]:
+    """Check one int, or `length` of them, and return `length` of them."""
+    expected = f"an int or a tuple of {length} ints"
+    values = tuple(value) if isinstance(value, tuple | list) else (value,) * length
+    if not all(map(is_int, values)):
+        raise TypeError(complaint(owner, name, expected, value))
+    if len(values) != length or min(values) < minimum:
+        raise ValueError(complaint(owner, name, f"{expected}, each at least {minimum}", value))
+    return tuple(map(int, values))
+
+
+def one_of(owner: str, name: str, value: Any, choices: Collection[T]) -> T:
+    for choice in choices:
+        if isinstance(value, type(choice)) and value == choice:
+            return choice
+    hint = suggestion(value, [choice for choice in choices if isinstance(choice, str)])
+    listed = ", ".join(map(repr, choices))
+    raise ValueError(complaint(owner, name, f"one of {listed}", value) + hint)
+
+
+def instance(owner: str, name: str, value: Any, kind: type[T], expected: str = "") -> T:
+    if not isinstance(value, kind):
+        raise TypeError(complaint(owner, name, expected or f"a {kind.__name__}", value))
+    return value
+
+
+def unsupported(owner: str, **arguments: object) -> None:
+    """Refuse each documented MindSpore argument that labkit lacks, unless it is None."""
+    for name, value in arguments.items():
+        if value is not None:
+            raise NotImplementedError(
+                f"{owner}: labkit does not implement '{name}' (got {describe(value)})."
+            )

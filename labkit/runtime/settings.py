@@ -1,0 +1,131 @@
+"""The process-wide context: execution mode, device target and version profile."""
+
+import dataclasses
+import functools
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from labkit.runtime import checks
+
+GRAPH_MODE = 0
+PYNATIVE_MODE = 1
+
+
+@dataclasses.dataclass(slots=True)
+class Settings:
+    """What `set_context` has set."""
+
+    mode: int = PYNATIVE_MODE
+    device_target: str | None = None
+    device_id: int = 0
+    profile: str = "classic"
+    default_init: str = "fan_in"
+    # These steer MindSpore's graph compiler. They cannot change a result, and labkit has no use
+    # for them, so they are only stored.
+    jit_level: str = "O0"
+    save_graphs: bool | int = False
+    save_graphs_path: str = "."
+    enable_graph_kernel: bool = False
+    max_call_depth: int = 1000
+
+
+settings = Settings()
+
+_CHECKS: dict[str, Callable[[str, str, Any], Any]] = {
+    "mode": functools.partial(checks.integer, minimum=GRAPH_MODE, maximum=PYNATIVE_MODE),
+    "device_target": functools.partial(checks.one_of, choices=("CPU", "GPU", "Ascend")),
+    "device_id": functools.partial(checks.integer, minimum=0),
+    "profile": functools.partial(checks.one_of, choices=("classic", "current")),
+    "default_init": functools.partial(checks.one_of, choices=("fan_in", "normal")),
+    "jit_level": functools.partial(checks.one_of, choices=("O0", "O1")),
+    "save_graphs": functools.partial(checks.instance, kind=int, expected="a bool or an int"),
+    "save_graphs_path": functools.partial(checks.instance, kind=str),
+    "enable_graph_kernel": checks.boolean,
+    "max_call_depth": functools.partial(checks.integer, minimum=1),
+}
+
+
+def set_context(**options: Any) -> None:
+    """Change process-wide settings. If one option is invalid, none is applied.
+
+    Args:
+        mode: `PYNATIVE_MODE` (the default) or `GRAPH_MODE`. Both run eagerly.
+        device_target: `"CPU"`, `"GPU"` or `"Ascend"`. The last two mean CUDA; without it they
+            warn once and compute on the CPU.
+        device_id: Which GPU to use.
+        profile: `"classic"` (MindSpore 1.x and 2.0) or `"current"` (2.10), where they disagree.
+        default_init: `"fan_in"` for U(±1/√fan_in), or `"normal"` for N(0, 0.01²) weights.
+
+    >>> set_context(mode=GRAPH_MODE, device_target="CPU")
+    >>> get_context("device_target")
+    'CPU'
+    """
+    if "device_id" in options and options["device_id"] is None:  # A common argparse default.
+        del options["device_id"]
+    checked = {
+        key: _CHECKS[_known_key("set_context", key)]("set_context", key, value)
+        for key, value in options.items()
+    }
+    proposed = dataclasses.replace(settings, **checked)
+    _resolve_device(proposed.device_target, proposed.device_id)
+    for key, value in checked.items():
+        setattr(settings, key, value)
+
+
+def get_context(attr_key: str) -> Any:
+    """Return a setting as it was set, whatever device really computes."""
+    value = getattr(settings, _known_key("get_context", attr_key))
+    if attr_key == "device_target" and value is None:
+        return "CPU" if compute_device().type == "cpu" else "GPU"
+    return value
+
+
+def compute_device() -> torch.device:
+    """Return the torch device on which new tensors are made."""
+    return _resolve_device(settings.device_target, settings.device_id)
+
+
+def is_classic() -> bool:
+    return settings.profile == "classic"
+
+
+def _known_key(owner: str, key: str) -> str:
+    if key not in _CHECKS:
+        raise ValueError(
+            f"{owner}: there is no setting {key!r}.{checks.suggestion(key, _CHECKS)} "
+            f"The settings are {', '.join(_CHECKS)}."
+        )
+    return key
+
+
+@functools.cache
+def _resolve_device(target: str | None, device_id: int) -> torch.device:
+    if target == "CPU":
+        return torch.device("cpu")
+    if override := os.environ.get("LABKIT_DEVICE"):
+        return _usable_device(override)
+    if torch.cuda.is_available():
+        checks.integer("set_context", "device_id", device_id, 0, torch.cuda.device_count() - 1)
+        return torch.device("cuda", device_id)
+    if target is not None:
+        _warn_no_gpu()
+    return torch.device("cpu")
+
+
+def _usable_device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(
+            f"LABKIT_DEVICE must name a device that torch can use here, such as 'cpu' or "
+            f"'cuda:0', but is {name!r}."
+        ) from error
+
+
+@functools.cache
+def _warn_no_gpu() -> None:
+    warnings.warn("No GPU is available, so labkit computes on the CPU.", stacklevel=4)
