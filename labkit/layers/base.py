@@ -1,0 +1,103 @@
+"""What the built-in layers share: input checks, weight creation and their printed form."""
+
+import inspect
+import math
+from typing import Any, NoReturn
+
+import torch
+
+from labkit.core.cell import Cell
+from labkit.core.initializer import Normal, Uniform, Zero, initial_values
+from labkit.core.parameter import Parameter
+from labkit.core.tensor import Tensor
+from labkit.runtime import checks
+from labkit.runtime.dtypes import as_dtype
+from labkit.runtime.settings import settings
+
+
+class Layer(Cell):
+    """A cell whose errors name it, what it expected and what came."""
+
+    @property
+    def _kind(self) -> str:
+        return type(self).__name__
+
+    def _tensor(self, value: Any, role: str = "input") -> torch.Tensor:
+        if isinstance(value, Tensor):
+            return value._data
+        if isinstance(value, torch.Tensor):
+            return value
+        raise TypeError(
+            f"{self._label}: expected the {role} to be a Tensor, but got "
+            f"{checks.describe(value)}. Wrap arrays in labkit.Tensor(...)."
+        )
+
+    def _floats(
+        self, value: Any, like: torch.Tensor | None = None, role: str = "input"
+    ) -> torch.Tensor:
+        """Return floating-point data; with `like`, of that very type."""
+        data = self._tensor(value, role)
+        if like is not None and data.dtype is like.dtype:
+            return data
+        if data.is_floating_point() and (
+            like is None or torch.is_autocast_enabled(data.device.type)
+        ):
+            return data
+        self._wrong_dtype("floating-point" if like is None else as_dtype(like.dtype), data, role)
+
+    def _integers(self, value: Any, role: str, advice: str = "") -> torch.Tensor:
+        data = self._tensor(value, role)
+        if data.is_floating_point() or data.dtype is torch.bool:
+            self._wrong_dtype("integer", data, role, advice)
+        return data
+
+    def _wrong_dtype(
+        self, expected: object, data: torch.Tensor, role: str, advice: str = ""
+    ) -> NoReturn:
+        raise TypeError(
+            f"{self._label}: expected {expected} {role}, but got {as_dtype(data.dtype)}. "
+            f"Convert with astype(), or in the dataset with transforms.TypeCast.{advice}"
+        )
+
+    def _wrong_shape(
+        self, expected: str, data: torch.Tensor, role: str = "input", advice: str = ""
+    ) -> NoReturn:
+        raise ValueError(
+            f"{self._label}: expected {role} {expected}, but got shape {tuple(data.shape)}.{advice}"
+        )
+
+    def _parameter(
+        self, argument: str, init: Any, shape: tuple[int, ...], dtype: Any, name: str
+    ) -> Parameter:
+        return Parameter(initial_values(self._kind, argument, init, shape, dtype), name)
+
+    def _add_weight_and_bias(
+        self, shape: tuple[int, ...], weight_init: Any, bias_init: Any, has_bias: bool, dtype: Any
+    ) -> None:
+        """Create `weight`, whose first axis is the outputs, and `bias` or None."""
+        self.has_bias = checks.boolean(self._kind, "has_bias", has_bias)
+        fan_in_rule = Uniform(1 / math.sqrt(math.prod(shape[1:])))
+        by_fan_in = settings.default_init == "fan_in"
+        if weight_init is None:
+            weight_init = fan_in_rule if by_fan_in else Normal()
+        if bias_init is None:
+            bias_init = fan_in_rule if by_fan_in else Zero()
+        self.weight = self._parameter("weight_init", weight_init, shape, dtype, "weight")
+        self.bias = (
+            self._parameter("bias_init", bias_init, shape[:1], dtype, "bias") if has_bias else None
+        )
+
+    def extra_repr(self) -> str:
+        """List the constructor's arguments that are stored and differ from their defaults."""
+        shown = []
+        for name, argument in inspect.signature(type(self).__init__).parameters.items():
+            value = vars(self).get(name)
+            if isinstance(value, tuple) and len(set(value)) == 1:
+                value = value[0]
+            if isinstance(value, int | float | str | tuple) and value != argument.default:
+                shown.append(f"{name}={value!r}")
+        return ", ".join(shown)
+
+
+def is_channels_last(owner: str, data_format: str) -> bool:
+    return checks.one_of(owner, "data_format", data_format, ("NCHW", "NHWC")) == "NHWC"

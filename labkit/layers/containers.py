@@ -1,0 +1,119 @@
+"""Cells that hold a sequence of cells."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import torch
+
+from labkit.core.cell import Cell
+from labkit.runtime import checks
+
+
+class _Sequence(Cell):
+    """List behaviour. Members are named by position, unless a dict gave them names."""
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __iter__(self) -> Iterator[Cell]:
+        return iter(self._cells.values())
+
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return self._view(dict(list(self._cells.items())[index]))
+        return self._cells[self._name_at(index)]
+
+    def __setitem__(self, index: int, cell: torch.nn.Module) -> None:
+        self._put(self._name_at(index), cell)
+
+    def __delitem__(self, index: int | slice) -> None:
+        names = list(self._cells)[index] if isinstance(index, slice) else [self._name_at(index)]
+        by_position = all(map(str.isdigit, self._cells))
+        for name in names:
+            delattr(self, name)
+        if by_position:
+            self._replace_all(list(self))
+
+    def append(self, cell: torch.nn.Module) -> None:
+        position = len(self)
+        while str(position) in self._cells:
+            position += 1
+        self._put(str(position), cell)
+
+    def _put(self, name: str, cell: Any) -> None:
+        self._check_member(cell)
+        self.insert_child_to_cell(name, cell)
+        if self.auto_prefix:
+            # With this container's own path, so that a late member's names cannot collide.
+            self._cells[name]._rename(f"{self._path}.{name}" if self._path else name)
+
+    def _check_member(self, cell: Any) -> None:
+        checks.instance(self._label, "cell", cell, torch.nn.Module, "a Cell or a torch module")
+
+    def _replace_all(self, cells: Iterable[torch.nn.Module]) -> None:
+        for name in list(self._cells):
+            delattr(self, name)
+        for cell in cells:
+            self.append(cell)
+
+    def _view(self, members: Mapping[str, Cell]) -> "_Sequence":
+        """Return a container of some members, which keep their parameters' names."""
+        view = SequentialCell() if isinstance(self, SequentialCell) else CellList()
+        for name, cell in members.items():
+            view.insert_child_to_cell(name, cell)
+        view.training = self.training
+        return view
+
+    def _name_at(self, index: int) -> str:
+        position = checks.integer(self._label, "index", index)
+        if not -len(self) <= position < len(self):
+            raise IndexError(f"{self._label} holds {len(self)} cells, but got the index {index}.")
+        return list(self._cells)[position]
+
+
+class SequentialCell(_Sequence):
+    """Run cells one after another. Give them as arguments, as a list, or as a dict by name.
+
+    >>> from labkit import nn
+    >>> net = SequentialCell(nn.Dense(4, 8), nn.ReLU(), nn.Dense(8, 2))
+    >>> [parameter.name for parameter in net.trainable_params()]
+    ['0.weight', '0.bias', '2.weight', '2.bias']
+    """
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__()
+        members = args[0] if len(args) == 1 and isinstance(args[0], list | tuple | dict) else args
+        if isinstance(members, dict):
+            for name, cell in members.items():
+                self._put(name, cell)
+        else:
+            self._replace_all(members)
+
+    def construct(self, input_data: Any) -> Any:
+        for cell in self._cells.values():
+            input_data = cell(input_data)
+        return input_data
+
+
+class CellList(_Sequence):
+    """A list whose cells are registered as parts of their owner. A plain list's are not."""
+
+    def __init__(self, cells: Iterable[torch.nn.Module] = (), *, auto_prefix: bool = True) -> None:
+        super().__init__(auto_prefix)
+        self.extend(cells)
+
+    def extend(self, cells: Iterable[torch.nn.Module]) -> None:
+        if not isinstance(cells, Iterable):
+            raise TypeError(checks.complaint(self._label, "cells", "a list of cells", cells))
+        for cell in list(cells):
+            self.append(cell)
+
+    def insert(self, index: int, cell: torch.nn.Module) -> None:
+        self._check_member(cell)
+        members: list[torch.nn.Module] = list(self)
+        members.insert(checks.integer(self._label, "index", index), cell)
+        self._replace_all(members)
+
+    def __iadd__(self, cells: Iterable[torch.nn.Module]) -> Self:
+        self.extend(cells)
+        return self

@@ -1,0 +1,251 @@
+"""Loss functions."""
+
+import warnings
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.kernels import losses
+from labkit.layers.base import Layer
+from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
+
+
+class LossBase(Layer):
+    """Base class of losses. A subclass computes elementwise losses and returns `get_loss` of them.
+
+    Args:
+        reduction: `"mean"`, `"sum"` or `"none"`.
+    """
+
+    def __init__(self, reduction: str | None = "mean") -> None:
+        super().__init__()
+        chosen = "none" if reduction is None else reduction
+        self.reduction = checks.one_of(self._kind, "reduction", chosen, ("mean", "sum", "none"))
+
+    def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
+        """Weight and reduce elementwise losses, in float32 or better."""
+        data = self._tensor(x)
+        precise = wrap(data.to(torch.promote_types(data.dtype, torch.float32)))
+        return wrap(losses.reduce((precise * weights)._data, self.reduction).to(data.dtype))
+
+    def _class_loss(
+        self, log_probabilities: torch.Tensor, labels: torch.Tensor, **options: Any
+    ) -> Tensor:
+        shape = log_probabilities.shape
+        if labels.shape != shape[:1] + shape[2:]:
+            expected = f"of shape {(shape[0], *shape[2:])} for logits of shape {tuple(shape)}"
+            self._wrong_shape(expected, labels, "labels")
+        try:
+            return wrap(losses.class_loss(log_probabilities, labels, self.reduction, **options))
+        except losses.LabelRangeError as error:
+            raise ValueError(f"{self._label}: {error}") from None
+
+    def _matching(self, logits: Tensor, labels: Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return predictions and targets of one shape, in the predictions' type."""
+        predicted, target = self._floats(logits, role="logits"), self._tensor(labels, "labels")
+        if target.shape != predicted.shape:
+            self._wrong_shape(f"of the logits' shape {tuple(predicted.shape)}", target, "labels")
+        return predicted, target.to(predicted.dtype)
+
+    def _keep_constant(self, name: str, value: Any) -> None:
+        """Store an optional tensor so that it follows the loss from device to device."""
+        self.register_buffer(name, None if value is None else to_torch(value), persistent=False)
+
+    def _constant(self, name: str, like: torch.Tensor) -> torch.Tensor | None:
+        value = self._buffers[name]
+        return None if value is None else value.to(like.dtype)
+
+
+class SoftmaxCrossEntropyWithLogits(LossBase):
+    """−Σ labels·log softmax(logits), for logits of shape (N, C).
+
+    By default labels are rows of probabilities, and there is one loss for each row. With `sparse`
+    they are class numbers of shape (N,); the label −1 gives no loss, but is an error with "mean".
+
+    >>> loss = SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
+    >>> print(f"{loss(Tensor([[0.0, 0.0]]), Tensor([1])):.4f}")
+    0.6931
+    """
+
+    def __init__(self, sparse: bool = False, reduction: str | None = "none") -> None:
+        super().__init__(reduction)
+        self.sparse = checks.boolean(self._kind, "sparse", sparse)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        scores = self._floats(logits, role="logits")
+        if scores.dim() != 2:
+            self._wrong_shape("of shape (N, C)", scores, "logits")
+        if self.sparse:
+            classes = self._integers(labels, "labels", " For one-hot labels, use sparse=False.")
+            ignored = losses.NO_IGNORED_LABEL if self.reduction == "mean" else -1
+            return self._class_loss(scores.log_softmax(1), classes, ignored=ignored)
+        target = self._tensor(labels, "labels")
+        if target.shape != scores.shape:
+            expected = f"of the logits' shape {tuple(scores.shape)}"
+            self._wrong_shape(expected, target, "labels", " For class numbers, use sparse=True.")
+        each = losses.dense_softmax_cross_entropy(scores, target.to(scores.dtype))
+        return wrap(losses.reduce(each, self.reduction))
+
+
+class _ClassWeighted(LossBase):
+    def __init__(
+        self, weight: Tensor | None = None, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__(reduction)
+        self._keep_constant("weight", weight)
+        self.ignore_index = checks.integer(self._kind, "ignore_index", ignore_index)
+
+    def _scores_and_weight(self, logits: Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        scores = self._floats(logits, role="logits")
+        if scores.dim() < 2:
+            self._wrong_shape("of shape (N, C, ...)", scores, "logits")
+        weight = self._constant("weight", scores)
+        if weight is not None and weight.shape != scores.shape[1:2]:
+            self._wrong_shape(
+                f"of shape ({scores.shape[1]},), one for each class", weight, "weight"
+            )
+        return scores, weight
+
+
+class NLLLoss(_ClassWeighted):
+    """−weight[label]·logits[label], for log-probabilities of shape (N, C, ...)."""
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        scores, weight = self._scores_and_weight(logits)
+        classes = self._integers(labels, "labels")
+        return self._class_loss(scores, classes, ignored=self.ignore_index, weight=weight)
+
+
+class CrossEntropyLoss(_ClassWeighted):
+    """`NLLLoss` of the log-softmax. Labels are class numbers, or probabilities like the logits."""
+
+    def __init__(
+        self,
+        weight: Tensor | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(weight, ignore_index, reduction)
+        self.label_smoothing = checks.number(
+            self._kind, "label_smoothing", label_smoothing, minimum=0, maximum=1
+        )
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        scores, weight = self._scores_and_weight(logits)
+        target, smoothing = self._tensor(labels, "labels"), self.label_smoothing
+        if target.is_floating_point() and target.shape == scores.shape:
+            loss = F.cross_entropy(
+                scores,
+                target.to(scores.dtype),
+                weight,
+                reduction=self.reduction,
+                label_smoothing=smoothing,
+            )
+            return wrap(loss)
+        return self._class_loss(
+            scores.log_softmax(1),
+            self._integers(target, "labels"),
+            ignored=self.ignore_index,
+            weight=weight,
+            smoothing=smoothing,
+        )
+
+
+class _Distance(LossBase):
+    def _broadcast(self, logits: Tensor, labels: Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        predicted, target = self._floats(logits, role="logits"), self._tensor(labels, "labels")
+        target = target.to(predicted.dtype)
+        if target.shape == predicted.shape:
+            return predicted, target
+        try:
+            left, right = torch.broadcast_tensors(predicted, target)
+        except RuntimeError:
+            left = None
+        if left is None:
+            expected = f"that broadcast with the logits' shape {tuple(predicted.shape)}"
+            self._wrong_shape(expected, target, "labels")
+        if left.numel() > max(predicted.numel(), target.numel()):
+            warnings.warn(
+                f"{self._label}: logits of shape {tuple(predicted.shape)} and labels of shape "
+                f"{tuple(target.shape)} broadcast to {tuple(left.shape)}, which compares every "
+                "prediction with every label. Give them one shape.",
+                stacklevel=2,
+            )
+        return left, right
+
+
+class MSELoss(_Distance):
+    """(logits − labels)²."""
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return wrap(F.mse_loss(*self._broadcast(logits, labels), reduction=self.reduction))
+
+
+class L1Loss(_Distance):
+    """|logits − labels|."""
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return wrap(F.l1_loss(*self._broadcast(logits, labels), reduction=self.reduction))
+
+
+class SmoothL1Loss(LossBase):
+    """d²/(2·beta) where d = |logits − labels| < beta, else d − beta/2. Unreduced by default."""
+
+    def __init__(self, beta: float = 1.0, reduction: str = "none") -> None:
+        super().__init__(reduction)
+        self.beta = checks.number(self._kind, "beta", beta, minimum=0)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        predicted, target = self._matching(logits, labels)
+        return wrap(F.smooth_l1_loss(predicted, target, reduction=self.reduction, beta=self.beta))
+
+
+class BCELoss(LossBase):
+    """−weight·(y·log p + (1 − y)·log(1 − p)), for probabilities p.
+
+    The default reduction is "none" in the classic profile and "mean" in the current one.
+    """
+
+    def __init__(self, weight: Tensor | None = None, reduction: str | None = None) -> None:
+        if reduction is None and is_classic():
+            warnings.warn(
+                "BCELoss does not reduce by default in the classic profile, but takes the mean "
+                "in MindSpore 2. Pass reduction='none' or reduction='mean'.",
+                stacklevel=2,
+            )
+        super().__init__(reduction or ("none" if is_classic() else "mean"))
+        self._keep_constant("weight", weight)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        predicted, target = self._matching(logits, labels)
+        weight = self._constant("weight", predicted)
+        return wrap(F.binary_cross_entropy(predicted, target, weight, reduction=self.reduction))
+
+
+class BCEWithLogitsLoss(LossBase):
+    """`BCELoss` of the sigmoid, computed stably. `pos_weight` scales the positive term."""
+
+    def __init__(
+        self,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+        pos_weight: Tensor | None = None,
+    ) -> None:
+        super().__init__(reduction)
+        self._keep_constant("weight", weight)
+        self._keep_constant("pos_weight", pos_weight)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        scores, target = self._matching(logits, labels)
+        loss = F.binary_cross_entropy_with_logits(
+            scores,
+            target,
+            self._constant("weight", scores),
+            reduction=self.reduction,
+            pos_weight=self._constant("pos_weight", scores),
+        )
+        return wrap(loss)

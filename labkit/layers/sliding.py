@@ -1,0 +1,82 @@
+"""What convolution and pooling layers share: a window that slides over a batch."""
+
+from typing import Any
+
+import torch
+
+from labkit.kernels.windows import Margins, Window
+from labkit.layers.base import Layer, is_channels_last
+from labkit.runtime import checks
+
+
+class SlidingLayer(Layer):
+    """Reads the window's arguments, and checks that an input suits them."""
+
+    _spatial_axes: int
+
+    def __init__(
+        self,
+        kernel_size: Any,
+        stride: Any,
+        pad_mode: str,
+        padding: Any,
+        dilation: Any = 1,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__()
+        kind, axes = self._kind, self._spatial_axes
+        self.kernel_size = checks.int_tuple(kind, "kernel_size", kernel_size, axes, 1)
+        self.stride = checks.int_tuple(kind, "stride", stride, axes, 1)
+        self.dilation = checks.int_tuple(kind, "dilation", dilation, axes, 1)
+        mode = pad_mode.lower() if isinstance(pad_mode, str) else pad_mode
+        self.pad_mode = checks.one_of(kind, "pad_mode", mode, ("same", "valid", "pad"))
+        self.padding = tuple(padding) if isinstance(padding, list) else padding
+        self._margins = self._read_padding(padding)
+        if self.pad_mode != "pad" and any(map(any, self._margins)):
+            expected = f"0 with pad_mode={pad_mode!r} (use pad_mode='pad' to set it)"
+            raise ValueError(checks.complaint(kind, "padding", expected, padding))
+        self.data_format = data_format
+        self._channels_last = is_channels_last(kind, data_format)
+
+    def _read_padding(self, padding: Any) -> Margins:
+        """Read one padding for each axis, which applies to both of its ends."""
+        sides = checks.int_tuple(self._kind, "padding", padding, self._spatial_axes, 0)
+        return tuple((side, side) for side in sides)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Editing a built network's strides or dilation is common; the window must follow.
+        if "_window" in vars(self) and name in ("kernel_size", "stride", "dilation"):
+            value = checks.int_tuple(self._label, name, value, self._spatial_axes, 1)
+        elif "_window" in vars(self) and name == "padding":
+            self._margins = self._read_padding(value)
+        super().__setattr__(name, value)
+        if name in _GEOMETRY and all(each in vars(self) for each in _GEOMETRY):
+            margins = None if self.pad_mode == "same" else self._margins
+            self._window = Window(self.kernel_size, self.stride, self.dilation, margins)
+
+    def _channels_first(self, data: torch.Tensor, channels: int | None = None) -> torch.Tensor:
+        """Check a batch, and return it as (N, C, ...)."""
+        if data.dim() == self._spatial_axes + 2:
+            first = data.permute(0, 3, 1, 2) if self._channels_last else data
+            if channels is None or first.shape[1] == channels:
+                if not self._window.fits(first.shape[2:]):
+                    self._wrong_shape(f"at least as large as the kernel {self._window.reach}", data)
+                return first
+        axes = ["L"] if self._spatial_axes == 1 else ["H", "W"]
+        axes.insert(len(axes) if self._channels_last else 0, str(channels or "C"))
+        self._wrong_shape(
+            f"of shape (N, {', '.join(axes)})", data, advice=self._hint(data, channels)
+        )
+
+    def _in_data_format(self, output: torch.Tensor) -> torch.Tensor:
+        return output.permute(0, 2, 3, 1) if self._channels_last else output
+
+    def _hint(self, data: torch.Tensor, channels: int | None) -> str:
+        if data.dim() == self._spatial_axes + 1:
+            return " The batch axis or the channel axis is missing."
+        if data.dim() == 4 and data.shape[3] == channels and not self._channels_last:
+            return " If the channels come last, add vision.HWC2CHW() to the dataset."
+        return ""
+
+
+_GEOMETRY = ("kernel_size", "stride", "dilation", "pad_mode", "_margins")

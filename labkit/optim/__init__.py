@@ -1,0 +1,1 @@
+"""Optimizers: bare update rules, and what is composed around them once."""

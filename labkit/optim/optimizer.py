@@ -1,0 +1,244 @@
+"""Everything around an update rule: unscaling, decay, groups, the rate and the step count."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+
+from labkit.core.cell import Cell
+from labkit.core.parameter import Parameter, ParameterTuple
+from labkit.core.scope import forget_passes
+from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.optim.groups import Grouping, read_groups
+from labkit.optim.rates import Rate, RateTable, as_rate
+from labkit.optim.rules import Tensors
+from labkit.runtime import checks, dtypes
+
+
+class Updater(Cell):
+    """What a training step needs of an optimizer, whether labkit's or torch's."""
+
+    _updates_weights = True
+    parameters: ParameterTuple  # type: ignore[assignment]
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        super().__init__(auto_prefix=False)
+        vars(self)["parameters"] = ParameterTuple(parameters)  # The network's, not its own.
+        self._multiplier = 1.0
+        # The rate of the first parameter in the latest update, multiplier included.
+        self._last_rate: torch.Tensor | float = torch.nan
+
+    def _set_multiplier(self, multiplier: float) -> None:
+        """Scale every rate from the next update on."""
+        self._multiplier = multiplier
+
+    def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
+        """Update from a backward pass, where None means that no gradient flowed."""
+        self(
+            tuple(
+                wrap(torch.zeros_like(parameter._leaf) if gradient is None else gradient)
+                for gradient, parameter in zip(gradients, self.parameters, strict=True)
+            )
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Bucket:
+    """Parameters that share a rate and a dtype, and so one call of the rule."""
+
+    rate: Rate
+    positions: list[int]
+
+
+class Optimizer(Updater):
+    """Base class of optimizers. Calling one with a tuple of gradients updates `parameters`.
+
+    Args:
+        learning_rate: A number; a list, generator or 1-D tensor with a rate for each step; or a
+            cell that is called with the step, counted from 0.
+        parameters: Parameters, or dicts that group them: `params` with any of `lr`,
+            `weight_decay` and `grad_centralization`, and optionally one `{"order_params": ...}`.
+        weight_decay: λ in `g ← g + λw`. In a flat list, names with "gamma" or "beta" are exempt.
+        loss_scale: What gradients are divided by.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        parameters: Any,
+        weight_decay: float = 0.0,
+        loss_scale: float = 1.0,
+    ) -> None:
+        owner = type(self).__name__
+        grouping = read_groups(owner, parameters)
+        super().__init__([member.parameter for member in grouping.members])
+        self.loss_scale = checks.number(owner, "loss_scale", loss_scale, above=0)
+        self.is_group = grouping.members[0].group is not None
+        self.is_group_lr = bool(grouping.rates)
+        self.is_group_params_ordered = grouping.is_ordered
+        self.global_step = Parameter(Tensor([0], dtypes.int32), "global_step", requires_grad=False)
+        self._set_rates(learning_rate, grouping)
+        self._set_decay(checks.number(owner, "weight_decay", weight_decay, minimum=0), grouping)
+        self._centralized = [i for i, member in enumerate(grouping.members) if member.centralize]
+        one = torch.ones((), device=self.global_step._leaf.device)
+        self.register_buffer("_device_multiplier", one, persistent=False)
+
+    def construct(self, gradients: Sequence[Tensor], skip: Tensor | None = None) -> Any:
+        """Apply one update, unless `skip`, a one-element tensor, is true."""
+        with torch.no_grad():
+            weights = [parameter._leaf for parameter in self.parameters]
+            prepared = self._prepare(gradients, weights)
+            skipped = None if skip is None else to_torch(skip).reshape(()).bool().float()
+            factor = self._begin_update(skipped)
+            for bucket in self._buckets:
+                rate = self._rate_now(bucket.rate)
+                if bucket is self._buckets[0]:
+                    self._last_rate = rate
+                at = bucket.positions
+                chosen = [weights[i] for i in at], [prepared[i] for i in at]
+                self._update(*chosen, at, rate if factor is None else rate * factor, skipped)
+            self.global_step._leaf.add_(1 if skipped is None else (1 - skipped).int())
+        for table in self._tables:
+            table.count_update()
+        forget_passes()
+        return (True,) * len(weights)
+
+    def get_lr(self) -> Tensor | tuple[Tensor, ...]:
+        """Return the rate of the next update; with group rates, one for each parameter."""
+        if self.is_group_lr:
+            return tuple(wrap(self._rate_now(rate)) for rate in self._rates)
+        return wrap(self._rate_now(self._rates[0]))
+
+    def extra_repr(self) -> str:
+        rate = self._rates[0]
+        shown = f"{float(rate):g}" if isinstance(rate, Parameter) else "scheduled"
+        shown = "by group" if self.is_group_lr else shown
+        return f"{len(self.parameters)} parameters, learning_rate={shown}"
+
+    def _begin_update(self, skip: torch.Tensor | None) -> torch.Tensor | None:
+        """Advance state that all parameters share, and return a factor for the rate, if any."""
+        return None
+
+    def _update(
+        self,
+        weights: Tensors,
+        gradients: Tensors,
+        positions: list[int],
+        rate: torch.Tensor,
+        skip: torch.Tensor | None,
+    ) -> None:
+        raise NotImplementedError(f"{type(self).__name__} must define 'construct'.")
+
+    def _is_decayed_in_flat_list(self, name: str) -> bool:
+        return "gamma" not in name and "beta" not in name
+
+    def _new_state(self, prefix: str) -> ParameterTuple:
+        """Return zeros laid out like each parameter, named `<prefix>.<its name>`."""
+        zeros = (torch.zeros_like(parameter._leaf) for parameter in self.parameters)
+        return ParameterTuple(
+            Parameter._over_tensor(torch.nn.Parameter(state, False), f"{prefix}.{name}")
+            for state, name in zip(zeros, _distinct(p.name for p in self.parameters), strict=True)
+        )
+
+    def _new_scalar(self, value: Any, name: str) -> Parameter:
+        return Parameter(Tensor(value, dtypes.float32), name, requires_grad=False)
+
+    def _state_at(self, state: ParameterTuple, positions: list[int]) -> Tensors:
+        return [state[position]._leaf for position in positions] if state else []
+
+    def _set_multiplier(self, multiplier: float) -> None:
+        super()._set_multiplier(multiplier)
+        self._device_multiplier.fill_(multiplier)
+
+    def _rate_now(self, rate: Rate) -> torch.Tensor:
+        value = rate if isinstance(rate, Parameter) else rate(wrap(self.global_step._data[0]))
+        return (to_torch(value).reshape(()) * self._device_multiplier).float()
+
+    def _set_rates(self, learning_rate: Any, grouping: Grouping) -> None:
+        owner = type(self).__name__
+        default = as_rate(owner, "learning_rate", learning_rate, "learning_rate")
+        by_group = {
+            group: as_rate(owner, "lr", value, f"learning_rate_group_{group}")
+            for group, value in grouping.rates.items()
+        }
+        self._rates = [by_group.get(member.group, default) for member in grouping.members]  # type: ignore[arg-type]
+        buckets = defaultdict(list)
+        for position, parameter in enumerate(self.parameters):
+            if parameter._leaf.is_floating_point():
+                buckets[id(self._rates[position]), parameter.dtype].append(position)
+        self._buckets = [Bucket(self._rates[at[0]], at) for at in buckets.values()]
+        distinct = list({id(rate): rate for rate in self._rates}.values())
+        self._tables = [rate for rate in distinct if isinstance(rate, RateTable)]
+        self.dynamic_lr = any(isinstance(rate, Cell) for rate in distinct)
+        if not self.is_group_lr:
+            self.learning_rate = default
+            return
+        for index, rate in enumerate(distinct):
+            setattr(self, f"_rate_{index}", rate)
+        vars(self)["learning_rate"] = tuple(self._rates)
+
+    def _set_decay(self, weight_decay: float, grouping: Grouping) -> None:
+        decays = [
+            weight_decay if m.weight_decay is None else m.weight_decay for m in grouping.members
+        ]
+        self.weight_decay: float | tuple[float, ...]
+        if self.is_group:
+            self.decay_flags = tuple(decay > 0 for decay in decays)
+            self.weight_decay = tuple(decay * self.loss_scale for decay in decays)
+        else:
+            self.decay_flags = tuple(self._is_decayed_in_flat_list(p.name) for p in self.parameters)
+            self.weight_decay = weight_decay * self.loss_scale
+        self._decayed: dict[float, list[int]] = {}
+        for position, decay in enumerate(decays):
+            if decay and self.decay_flags[position]:
+                self._decayed.setdefault(decay, []).append(position)
+
+    def _prepare(self, gradients: Sequence[Tensor], weights: Tensors) -> Tensors:
+        """Check, unscale and decay the gradients. The caller's tensors are left unchanged."""
+        if not isinstance(gradients, tuple | list) or len(gradients) != len(weights):
+            expected = f"a tuple of {len(weights)} tensors, one for each parameter"
+            got = (
+                f"{len(gradients)}"
+                if isinstance(gradients, tuple | list)
+                else checks.describe(gradients)
+            )
+            raise ValueError(f"{self._label}: 'gradients' must be {expected}, but got {got}.")
+        prepared = list(
+            map(self._laid_out_like, map(to_torch, gradients), weights, self.parameters)
+        )
+        if self.loss_scale != 1:
+            prepared = list(torch._foreach_div(prepared, self.loss_scale))
+        for decay, at in self._decayed.items():
+            sums = torch._foreach_add(
+                [prepared[i] for i in at], [weights[i] for i in at], alpha=decay
+            )
+            for position, gradient in zip(at, sums, strict=True):
+                prepared[position] = gradient
+        for position in self._centralized:
+            if (gradient := prepared[position]).dim() > 1:
+                prepared[position] = gradient - gradient.mean(tuple(range(1, gradient.dim())), True)
+        return prepared
+
+    def _laid_out_like(
+        self, gradient: torch.Tensor, weight: torch.Tensor, parameter: Parameter
+    ) -> torch.Tensor:
+        if gradient.shape != weight.shape:
+            raise ValueError(
+                f"{self._label}: expected a gradient of shape {parameter.shape} for "
+                f"'{parameter.name}', but got shape {tuple(gradient.shape)}."
+            )
+        if gradient.stride() == weight.stride() and gradient.dtype is weight.dtype:
+            return gradient
+        return torch.empty_like(weight).copy_(gradient)
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Number the repeats: parameters of two separate networks may share a name."""
+    counts: dict[str, int] = defaultdict(int)
+    distinct = []
+    for name in names:
+        distinct.append(f"{name}_{counts[name]}" if counts[name] else name)
+        counts[name] += 1
+    return distinct

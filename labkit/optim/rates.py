@@ -1,0 +1,61 @@
+"""The forms that a learning rate can take, and looking one up by step."""
+
+import numbers
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from labkit.core.cell import Cell
+from labkit.core.parameter import Parameter
+from labkit.core.tensor import Tensor, to_torch
+from labkit.runtime import checks, dtypes
+
+Rate = Parameter | Cell
+
+
+class RateTable(Cell):
+    """A rate for each step. Past its end the rate is 0, with one warning."""
+
+    def __init__(self, rates: np.ndarray[Any, Any], name: str) -> None:
+        super().__init__(auto_prefix=False)
+        self.learning_rate = Parameter(Tensor(rates, dtypes.float32), name, requires_grad=False)
+        self._updates = 0  # Counted on the host, so that the warning reads nothing back.
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        rates, step = self.learning_rate._data, global_step._data.reshape(1).long()
+        rate = rates.index_select(0, step.clamp(max=len(rates) - 1)) * (step < len(rates))
+        return Tensor(rate.reshape(()))
+
+    def count_update(self) -> None:
+        if self._updates == len(self.learning_rate):
+            warnings.warn(
+                f"The learning-rate list has {self._updates} entries, one for each step, and has "
+                "run out. The rate is 0 from here on.",
+                stacklevel=2,
+            )
+        self._updates += 1
+
+
+def as_rate(owner: str, argument: str, value: Any, name: str) -> Rate:
+    """Return a Parameter for a constant rate, and a cell of the step for a changing one."""
+    if isinstance(value, Cell):
+        return value
+    if isinstance(value, Tensor | torch.Tensor):
+        value = to_torch(value).numpy(force=True)
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, numbers.Real):
+        constant = checks.number(owner, argument, value, minimum=0)
+        return Parameter(Tensor(constant), name, requires_grad=False)
+    if not isinstance(value, Iterable) or isinstance(value, str | dict):
+        expected = "a number, a sequence with a rate for each step, or a schedule cell"
+        raise TypeError(checks.complaint(owner, argument, expected, value))
+    rates = np.asarray(list(value))
+    if rates.ndim != 1 or not rates.size or rates.dtype.kind not in "iuf":
+        raise ValueError(checks.complaint(owner, argument, "a flat sequence of numbers", rates))
+    for step in np.flatnonzero(~np.isfinite(rates) | (rates < 0))[:1]:
+        checks.number(owner, f"{argument}[{step}]", rates[step].item(), minimum=0)
+    return RateTable(rates, name)

@@ -1,0 +1,116 @@
+"""Gradient descent with momentum, under its two MindSpore names."""
+
+from typing import Any
+
+import torch
+
+from labkit.core.tensor import Tensor
+from labkit.optim import rules
+from labkit.optim.optimizer import Optimizer
+from labkit.optim.rules import Tensors
+from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
+
+
+class _WithMomentum(Optimizer):
+    def _set_momentum(self, momentum: Any, nesterov: bool) -> None:
+        owner = type(self).__name__
+        if isinstance(momentum, Tensor) and momentum.size == 1:
+            momentum = momentum.item()
+        self._host_momentum = checks.number(owner, "momentum", momentum, minimum=0)
+        if nesterov and not momentum:
+            raise ValueError(checks.complaint(owner, "momentum", "above 0 for Nesterov", momentum))
+        self.momentum = self._new_scalar(momentum, "momentum")
+        self._momentum_read_at = self._momentum_version()
+
+    def _momentum_now(self) -> float:
+        """The kernel takes a Python number, so read the Parameter back, but only if it changed."""
+        if self._momentum_read_at != self._momentum_version():
+            self._host_momentum = float(str(self.momentum.asnumpy()))  # 0.9, not 0.899999976.
+            self._momentum_read_at = self._momentum_version()
+        return self._host_momentum
+
+    def _momentum_version(self) -> tuple[int, int]:
+        return id(self.momentum._leaf), self.momentum._leaf._version
+
+
+class Momentum(_WithMomentum):
+    """m ← μm + g; w ← w − lr·m, or with Nesterov w ← w − lr·(g + μm).
+
+    See `Optimizer` for the forms of `params` and `learning_rate`.
+
+    >>> from labkit import Parameter
+    >>> w = Parameter(Tensor([1.0]), "w")
+    >>> _ = Momentum([w], 0.5, 0.9)((Tensor([1.0]),))
+    >>> float(w)
+    0.5
+    """
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any,
+        momentum: float,
+        weight_decay: float = 0.0,
+        loss_scale: float = 1.0,
+        use_nesterov: bool = False,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self.use_nesterov = checks.boolean("Momentum", "use_nesterov", use_nesterov)
+        self._set_momentum(momentum, use_nesterov)
+        self.moments = self._new_state("moments")
+
+    def _update(
+        self,
+        weights: Tensors,
+        gradients: Tensors,
+        positions: list[int],
+        rate: torch.Tensor,
+        skip: torch.Tensor | None,
+    ) -> None:
+        velocities, mu = self._state_at(self.moments, positions), self._momentum_now()
+        rules.momentum(
+            weights, gradients, velocities, rate, skip, mu=mu, nesterov=self.use_nesterov
+        )
+
+
+class SGD(_WithMomentum):
+    """As `Momentum`, with m ← μm + (1 − dampening)·g after a first step of m = g.
+
+    In the classic profile, weight decay exempts no parameter by its name.
+    """
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 0.1,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+        loss_scale: float = 1.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self.nesterov = checks.boolean("SGD", "nesterov", nesterov)
+        self.dampening = checks.number("SGD", "dampening", dampening, minimum=0)
+        if nesterov and dampening:
+            raise ValueError(checks.complaint("SGD", "dampening", "0 for Nesterov", dampening))
+        self._set_momentum(momentum, nesterov)
+        self.accum = self._new_state("accum")
+
+    def _is_decayed_in_flat_list(self, name: str) -> bool:
+        return is_classic() or super()._is_decayed_in_flat_list(name)
+
+    def _update(
+        self,
+        weights: Tensors,
+        gradients: Tensors,
+        positions: list[int],
+        rate: torch.Tensor,
+        skip: torch.Tensor | None,
+    ) -> None:
+        velocities, mu = self._state_at(self.accum, positions), self._momentum_now()
+        if self.dampening and mu:
+            share = 1 - self.dampening * (self.global_step._leaf[0] > 0)
+            gradients = list(torch._foreach_mul(gradients, share))
+        rules.momentum(weights, gradients, velocities, rate, skip, mu=mu, nesterov=self.nesterov)

@@ -1,0 +1,49 @@
+"""Torch's optimizers, for people who bring a torch module with its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from labkit.core.parameter import Parameter
+from labkit.core.scope import forget_passes
+from labkit.optim.optimizer import Updater
+from labkit.runtime import checks
+
+
+def as_updater(optimizer: Any, owner: str) -> Updater:
+    if isinstance(optimizer, torch.optim.Optimizer):
+        return TorchUpdater(optimizer)
+    expected = "an optimizer, such as nn.Adam(net.trainable_params())"
+    return checks.instance(owner, "optimizer", optimizer, Updater, expected)
+
+
+class TorchUpdater(Updater):
+    """Runs a `torch.optim` optimizer, with torch's formulas, inside labkit's step."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
+        tensors = [tensor for group in optimizer.param_groups for tensor in group["params"]]
+        super().__init__([Parameter._over_tensor(t, f"param_{i}") for i, t in enumerate(tensors)])
+        self.optimizer = optimizer
+
+    def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            laid_out = (
+                None if gradient is None else torch.empty_like(parameter._leaf).copy_(gradient)
+            )
+            parameter._leaf.grad = laid_out
+        groups = self.optimizer.param_groups
+        rates = [group["lr"] for group in groups]
+        try:
+            # Only for this step, so that a torch scheduler goes on from the unscaled rate.
+            for group, rate in zip(groups, rates, strict=True):
+                group["lr"] = rate * self._multiplier
+            self._last_rate = groups[0]["lr"]
+            self.optimizer.step()
+        finally:
+            for group, rate in zip(groups, rates, strict=True):
+                group["lr"] = rate
+        forget_passes()
+
+    def extra_repr(self) -> str:
+        return f"torch.optim.{type(self.optimizer).__name__}"
