@@ -1,0 +1,112 @@
+"""Blocks: several rows at once, stored column by column. They are what flows through a plan."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from labkit.core.tensor import Tensor
+
+Array = np.ndarray[Any, Any]
+# An array whose first axis is the rows; a list if the rows differ in shape or dtype.
+Column = Array | list[Array]
+Block = tuple[Column, ...]
+
+
+def row_count(block: Block) -> int:
+    return len(block[0])
+
+
+def as_array(value: Any, origin: str) -> Array:
+    """Convert one value of one row. `origin` says where it came from, for errors."""
+    if isinstance(value, torch.Tensor):
+        value = value.numpy(force=True)
+    try:
+        array = value.asnumpy() if isinstance(value, Tensor) else np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{origin} gave a list whose items differ in length.") from error
+    if array.dtype.hasobject:
+        if array.size and all(isinstance(item, str) for item in array.flat):
+            return array.astype(str)
+        raise TypeError(
+            f"{origin} must give numbers, strings or arrays of them, but gave "
+            f"{type(value).__name__}" + (" of Python objects." if array.ndim else ".")
+        )
+    return array
+
+
+def as_row(value: Any, names: Sequence[str], origin: str) -> list[Array]:
+    """Convert what user code gave for one row: a tuple with an item for each column."""
+    values: Sequence[Any] = (value,)
+    if isinstance(value, tuple) or (isinstance(value, list) and len(names) > 1):
+        values = value
+    if len(values) != len(names):
+        raise ValueError(
+            f"{origin} must give {len(names)} value(s), for the columns {list(names)}, "
+            f"but gave {len(values)}."
+        )
+    # Copied, because user code may fill the same buffer again for the next row.
+    return [as_array(each, origin).copy() for each in values]
+
+
+def to_column(values: list[Array]) -> Column:
+    return np.array(values) if _are_alike(values, from_axis=0) else values
+
+
+def from_rows(rows: Iterable[Sequence[Array]]) -> Block:
+    return tuple(to_column(list(values)) for values in zip(*rows, strict=True))
+
+
+def rows_of(column: Column) -> Iterator[Array]:
+    """Yield each row as an array, where NumPy would give a scalar."""
+    if isinstance(column, list):
+        return iter(column)
+    return (column[index, ...] for index in range(len(column)))
+
+
+def select(block: Block, which: Array | slice) -> Block:
+    return tuple(
+        [column[index] for index in which]
+        if isinstance(column, list) and not isinstance(which, slice)
+        else column[which]
+        for column in block
+    )
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    return tuple(_join_columns(parts) for parts in zip(*blocks, strict=True))
+
+
+def regroup(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
+    """Yield the same rows in blocks of that many; the last may be shorter."""
+    waiting: list[Block] = []
+    count = 0
+    for block in blocks:
+        waiting.append(block)
+        count += row_count(block)
+        if count >= rows:
+            whole, full = join(waiting), count - count % rows
+            yield from (select(whole, slice(at, at + rows)) for at in range(0, full, rows))
+            count -= full
+            waiting = [select(whole, slice(full, None))] if count else []
+    if count:
+        yield join(waiting)
+
+
+def _join_columns(parts: Sequence[Column]) -> Column:
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    if len(arrays) == len(parts) and _are_alike(arrays, from_axis=1):
+        return np.concatenate(arrays)
+    return list(itertools.chain.from_iterable(map(rows_of, parts)))
+
+
+def _are_alike(arrays: Sequence[Array], from_axis: int) -> bool:
+    forms = {
+        (array.shape[from_axis:], array.dtype.kind if array.dtype.kind in "US" else array.dtype)
+        for array in arrays
+    }
+    return len(forms) == 1

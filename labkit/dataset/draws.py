@@ -1,0 +1,73 @@
+"""Randomness in datasets: every choice is a function of the seed, the epoch and the position."""
+
+import dataclasses
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from labkit.dataset.blocks import Array
+
+Key = tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Draws:
+    """The keys of one pass over a plan.
+
+    Order and augmentation have separate keys, so that a split can hold the first fixed.
+    """
+
+    order: Key
+    augment: Key
+    # Whether user code finds the global generators seeded from `augment`.
+    seeds_user_code: bool = False
+
+    def repetition(self, number: int) -> "Draws":
+        """Return the keys of one of the passes that make up this one."""
+        return dataclasses.replace(
+            self, order=(*self.order, number + 1), augment=(*self.augment, number + 1)
+        )
+
+
+def generator(key: Key, stage: int) -> np.random.Generator:
+    return np.random.default_rng(_seed_sequence(key, stage))
+
+
+def uniform_by_position(key: Key, stage: int, positions: Array) -> Array:
+    """Return a number in [0, 1) for each position, whichever others are drawn with it.
+
+    NumPy's generators cannot be read at scattered positions, so this is SplitMix64, whose state
+    at any position is a product.
+    """
+    start = _seed_sequence(key, stage).generate_state(1, np.uint64)
+    bits = start + (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / float(1 << 53)
+
+
+@contextmanager
+def seeded_user_code(draws: Draws, stage: int, position: int) -> Iterator[None]:
+    """Seed the generators that user code reaches for, and put their states back afterwards."""
+    if not draws.seeds_user_code:
+        yield
+        return
+    seeds = _seed_sequence((*draws.augment, int(position)), stage).generate_state(3).tolist()
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    random.seed(seeds[0])
+    np.random.seed(seeds[1])
+    torch.default_generator.manual_seed(seeds[2])
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
+
+
+def _seed_sequence(key: Key, stage: int) -> np.random.SeedSequence:
+    # With the length, because SeedSequence does not tell trailing zeros apart.
+    return np.random.SeedSequence((stage, len(key), *key))

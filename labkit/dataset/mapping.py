@@ -1,0 +1,135 @@
+"""The stage that applies transforms and users' functions."""
+
+import contextlib
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from labkit.dataset import blocks
+from labkit.dataset.blocks import Array, Block, Column
+from labkit.dataset.draws import Draws, seeded_user_code, uniform_by_position
+from labkit.dataset.plan import Reader, Stage
+from labkit.dataset.transform import Transform, fuse, is_built_in
+from labkit.dataset.workers import ordered_map
+
+Operation = Callable[..., Any]
+_NO_CHANCE = np.empty(0)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Map(Stage):
+    """Built-in transforms run on a whole block at once, and users' functions row by row."""
+
+    operations: tuple[Operation, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    asked_workers: int
+
+    def _own_traits(self) -> dict[str, object]:
+        return {
+            "columns": tuple(self._placed(self.child.columns, self.outputs)),
+            "runs_user_code": self.child.runs_user_code or self._has_user_code,
+            "workers": max(self.child.workers, self._own_workers),
+        }
+
+    @property
+    def is_deterministic(self) -> bool:
+        return all(is_built_in(each) and not each._is_random for each in self.operations)
+
+    @property
+    def _has_user_code(self) -> bool:
+        return not all(map(is_built_in, self.operations))
+
+    @property
+    def _own_workers(self) -> int:
+        # A built-in transform takes less time on a block than sending the block to a worker.
+        return self.asked_workers if self._has_user_code else 1
+
+    def describe(self) -> str:
+        names = (
+            repr(each) if is_built_in(each) else getattr(each, "__name__", type(each).__name__)
+            for each in self.operations
+        )
+        return f"map({', '.join(self.inputs)}: {', '.join(names)})"
+
+    def reader(self, draws: Draws) -> Reader:
+        read = self.child.reader(draws)
+        return lambda positions: self._apply(draws, (read(positions), positions))
+
+    def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
+        numbered = _with_positions(self.child.blocks(draws, rows))
+        return ordered_map(functools.partial(self._apply, draws), numbered, self._own_workers)
+
+    @functools.cached_property
+    def _steps(self) -> list[Operation]:
+        return fuse(self.operations)
+
+    def _apply(self, draws: Draws, numbered: tuple[Block, Array]) -> Block:
+        block, positions = numbered
+        values: Block = tuple(block[self.child.columns.index(name)] for name in self.inputs)
+        try:
+            with contextlib.ExitStack() as stack:
+                if self._has_user_code:
+                    stack.enter_context(seeded_user_code(draws, self.depth, positions[0]))
+                for number, step in enumerate(self._steps):
+                    if not is_built_in(step):
+                        values = _row_by_row(step, values)
+                        continue
+                    chance = _NO_CHANCE
+                    if step._is_random:
+                        chance = uniform_by_position(
+                            (*draws.augment, number), self.depth, positions
+                        )
+                    values = (_all_at_once(step, values, chance),)
+            if len(values) != len(self.outputs):
+                raise ValueError(
+                    f"map: expected {len(self.outputs)} value(s), for the output columns "
+                    f"{list(self.outputs)}, but got {len(values)}. Name them in 'output_columns'."
+                )
+        except Exception as error:
+            error.add_note(f"Raised in the dataset's {self.describe()}.")
+            raise
+        return tuple(self._placed(block, values))
+
+    def _placed(self, old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
+        """Put outputs where the inputs stood; if their numbers differ, before the other columns."""
+        names = self.child.columns
+        if len(self.inputs) == len(self.outputs):
+            replacements = dict(zip(self.inputs, new, strict=True))
+            return [replacements.get(name, kept) for name, kept in zip(names, old, strict=True)]
+        return [*new, *(kept for n, kept in zip(names, old, strict=True) if n not in self.inputs)]
+
+
+def _with_positions(stream: Iterator[Block]) -> Iterator[tuple[Block, Array]]:
+    start = 0
+    for block in stream:
+        stop = start + blocks.row_count(block)
+        yield block, np.arange(start, stop)
+        start = stop
+
+
+def _all_at_once(transform: Transform, values: Block, chance: Array) -> Column:
+    if len(values) != 1:
+        raise ValueError(f"A built-in transform takes one column, but got {len(values)}.")
+    column = values[0]
+    if isinstance(column, np.ndarray):
+        return transform._apply(column, chance)
+    return blocks.to_column(
+        [transform._apply(row[None], chance[i : i + 1])[0, ...] for i, row in enumerate(column)]
+    )
+
+
+def _row_by_row(function: Operation, values: Block) -> Block:
+    origin = f"map: {getattr(function, '__name__', type(function).__name__)}"
+    rows: list[list[Array]] = []
+    for result in itertools.starmap(function, zip(*map(blocks.rows_of, values), strict=True)):
+        items = result if isinstance(result, tuple) else (result,)
+        if rows and len(items) != len(rows[0]):
+            raise ValueError(f"{origin} gave {len(rows[0])} value(s), and then {len(items)}.")
+        # Copied, because the function may fill the same buffer again for the next row.
+        rows.append([blocks.as_array(item, origin).copy() for item in items])
+    return blocks.from_rows(rows)

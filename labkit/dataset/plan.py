@@ -1,0 +1,95 @@
+"""The plan behind a dataset: a chain of immutable stages over a source.
+
+A plan is *indexed* if any of its rows can be read by position. Reordering stages then only map
+positions to positions, and a whole batch is gathered and transformed at once. Otherwise rows
+stream through. Both ways give the same rows in the same order.
+"""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from labkit.dataset.blocks import Array, Block
+from labkit.dataset.draws import Draws
+from labkit.dataset.workers import ordered_map
+
+Reader = Callable[[Array], Block]
+
+
+class Plan(abc.ABC):
+    """A source of rows, or a stage over one."""
+
+    columns: tuple[str, ...]
+    depth = 0  # Stages below this one; it keeps the stages' random draws apart.
+    workers = 1
+    is_indexed = False
+    is_endless = False
+    is_shuffled = False
+    runs_user_code = False
+
+    @abc.abstractmethod
+    def size(self) -> int:
+        """Return the number of rows. A stream is read once to count them."""
+
+    @abc.abstractmethod
+    def describe(self) -> str:
+        """Return this stage as the call that made it."""
+
+    def reader(self, draws: Draws) -> Reader:
+        """Return the function from positions to rows, for one pass over an indexed plan."""
+        raise NotImplementedError
+
+    def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
+        """Yield one pass over a plan that is not indexed."""
+        raise NotImplementedError
+
+    def blocks(self, draws: Draws, rows: int) -> Iterator[Block]:
+        """Yield one pass, in blocks of about `rows` rows."""
+        if not self.is_indexed:
+            return self.stream(draws, rows)
+        size = self.size()
+        spans = (np.arange(start, min(start + rows, size)) for start in range(0, size, rows))
+        return ordered_map(self.reader(draws), spans, self.workers)
+
+    def chain(self) -> list["Plan"]:
+        """Return the source, then each stage up to this one."""
+        return [self]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stage(Plan):
+    """A plan over another. Unless it says otherwise, it has the traits of its child."""
+
+    child: Plan
+    depth: int = dataclasses.field(default=0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        traits = ("columns", "workers", "is_indexed", "is_endless", "is_shuffled", "runs_user_code")
+        inherited = {name: getattr(self.child, name) for name in traits}
+        vars(self).update(inherited | self._own_traits(), depth=self.depth or self.child.depth + 1)
+
+    def _own_traits(self) -> dict[str, object]:
+        return {}
+
+    def size(self) -> int:
+        return self.child.size()
+
+    def chain(self) -> list[Plan]:
+        return [*self.child.chain(), self]
+
+
+class Reordering(Stage):
+    """A stage that chooses which of its child's rows come, and when, but changes none."""
+
+    @abc.abstractmethod
+    def child_positions(self, draws: Draws) -> Callable[[Array], Array]:
+        """Return the function from this stage's positions to its child's."""
+
+    def child_draws(self, draws: Draws) -> Draws:
+        return draws
+
+    def reader(self, draws: Draws) -> Reader:
+        read, locate = self.child.reader(self.child_draws(draws)), self.child_positions(draws)
+        return lambda positions: read(locate(positions))

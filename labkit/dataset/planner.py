@@ -1,0 +1,117 @@
+"""Choosing how to run a plan: how much to read at once, and what to keep on the device."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from labkit.core.conversion import share_array
+from labkit.dataset import blocks
+from labkit.dataset.blocks import Array, Block, Column
+from labkit.dataset.draws import Draws
+from labkit.dataset.mapping import Map
+from labkit.dataset.ordering import Batch
+from labkit.dataset.plan import Plan, Stage
+from labkit.dataset.sources import ArraySource
+
+# Enough to make Python's share of a block small, and little enough to stay in the CPU's cache.
+BLOCK_BYTES = 1 << 20
+_MOST_ROWS = 4096
+_ANY_DRAWS = Draws((0,), (0,))
+
+# A value is a tensor on the device, or an array of strings.
+Row = tuple[torch.Tensor | Array, ...]
+
+
+def run(plan: Plan, draws: Draws) -> Iterator[Block]:
+    """Yield one pass in blocks."""
+    plan = merge_maps(plan)
+    # Users' code may be slow or count its calls, so it never runs ahead of the row in hand.
+    if plan.runs_user_code:
+        return plan.blocks(draws, 1)
+    return plan.blocks(draws, min(_MOST_ROWS, math.ceil(BLOCK_BYTES / _row_bytes(plan))))
+
+
+def device_rows(plan: Plan, draws: Draws, device: torch.device) -> Iterator[Row]:
+    """Yield one pass row by row. Each block crosses to the device in one piece."""
+    for block in run(plan, draws):
+        yield from zip(*(_on_device(column, device) for column in block), strict=True)
+
+
+def merge_maps(plan: Plan) -> Plan:
+    """Join consecutive deterministic maps of one column, so that their steps can be fused."""
+    if not isinstance(plan, Stage):
+        return plan
+    child = merge_maps(plan.child)
+    if (
+        isinstance(plan, Map)
+        and isinstance(child, Map)
+        and plan.is_deterministic
+        and child.is_deterministic
+        and child.outputs == plan.inputs
+    ):
+        operations = child.operations + plan.operations
+        return dataclasses.replace(child, operations=operations, outputs=plan.outputs)
+    return plan if child is plan.child else dataclasses.replace(plan, child=child)
+
+
+@dataclasses.dataclass(frozen=True)
+class Resident:
+    """A plan whose transformed rows stay on the device, so that a pass only moves indices."""
+
+    columns: tuple[torch.Tensor, ...]
+    index_plan: Plan
+
+    def rows(self, draws: Draws) -> Iterator[Row]:
+        for (indices,) in device_rows(self.index_plan, draws, self.columns[0].device):
+            yield tuple(column[indices] for column in self.columns)
+
+
+def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident | None:
+    """Transform every row once and keep it, if that gives the same rows and fits."""
+    source, *stages = plan.chain()
+    before_batch = list(itertools.takewhile(lambda stage: not isinstance(stage, Batch), stages))
+    maps = [stage for stage in stages if isinstance(stage, Map)]
+    if not (
+        isinstance(source, ArraySource)
+        and source.size()
+        and all(stage.is_deterministic and stage in before_batch for stage in maps)
+    ):
+        return None
+    row_plan = _rebuilt(source, maps)
+    if _row_bytes(row_plan) * source.size() > most_bytes:
+        return None
+    columns = blocks.join(list(run(row_plan, _ANY_DRAWS)))
+    # Torch cannot index its wider unsigned types on every device.
+    if not all(isinstance(c, np.ndarray) and c.dtype.char in "?bBhilqefd" for c in columns):
+        return None
+    indices = ArraySource(source.name, ["index"], (np.arange(source.size()),))
+    return Resident(
+        tuple(share_array(np.asarray(column)).to(device) for column in columns),
+        _rebuilt(indices, [stage for stage in stages if stage not in maps]),
+    )
+
+
+def _rebuilt(plan: Plan, stages: list[Plan] | list[Map]) -> Plan:
+    for stage in stages:
+        assert isinstance(stage, Stage)
+        plan = dataclasses.replace(stage, child=plan)
+    return plan
+
+
+def _row_bytes(plan: Plan) -> int:
+    first = next(plan.blocks(_ANY_DRAWS, 1), ())
+    return max(1, sum(column[0].nbytes for column in first))
+
+
+def _on_device(column: Column, device: torch.device) -> Iterator[torch.Tensor | Array]:
+    if isinstance(column, list):
+        return (next(_on_device(row[None], device)) for row in column)
+    if column.dtype.kind in "US":
+        return blocks.rows_of(column)
+    whole = share_array(column).to(device)
+    # `data` gives each row its own version counter, so that autograd tells writes to them apart.
+    return (row.data for row in whole)

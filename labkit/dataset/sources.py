@@ -1,0 +1,154 @@
+"""Where a plan's rows come from: arrays, an object that can be indexed, or a stream."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from labkit.dataset import blocks
+from labkit.dataset.blocks import Array, Block
+from labkit.dataset.draws import Draws, seeded_user_code
+from labkit.dataset.plan import Plan, Reader
+
+MOST_REPLAYED_BYTES = 1 << 30
+
+
+class Source(Plan):
+    def __init__(self, name: str, columns: Sequence[str]) -> None:
+        self.name = name
+        self.columns = tuple(columns)
+
+    def describe(self) -> str:
+        return self.name
+
+
+class ArraySource(Source):
+    is_indexed = True
+
+    def __init__(self, name: str, columns: Sequence[str], data: Block) -> None:
+        super().__init__(name, columns)
+        self.data = data
+
+    def size(self) -> int:
+        return blocks.row_count(self.data)
+
+    def reader(self, draws: Draws) -> Reader:
+        return self._gather
+
+    def _gather(self, positions: Array) -> Block:
+        # Indexing copies an array. Rows of a list are copied too: user code may write to them.
+        return tuple(
+            [row.copy() for row in column] if isinstance(column, list) else column
+            for column in blocks.select(self.data, positions)
+        )
+
+
+class IndexedSource(Source):
+    """An object with `__getitem__` and `__len__`."""
+
+    is_indexed = True
+    runs_user_code = True
+
+    def __init__(self, name: str, columns: Sequence[str], items: Any, workers: int) -> None:
+        super().__init__(name, columns)
+        self._items = items
+        self._size = len(items)
+        self.workers = workers
+
+    def size(self) -> int:
+        return self._size
+
+    def reader(self, draws: Draws) -> Reader:
+        def read(positions: Array) -> Block:
+            with seeded_user_code(draws, self.depth, positions[0]):
+                return blocks.from_rows([self._row(position) for position in positions.tolist()])
+
+        return read
+
+    def _row(self, position: int) -> list[Array]:
+        origin = f"{self.name}: row {position} of the source"
+        try:
+            item = self._items[position]
+        except Exception as error:
+            error.add_note(f"Raised in {origin}.")
+            raise
+        return blocks.as_row(item, self.columns, origin)
+
+
+class StreamSource(Source):
+    """A generator function or an iterable, started again for each pass; or an iterator.
+
+    An iterator cannot start again, so its rows are kept and replayed.
+    """
+
+    runs_user_code = True
+
+    def __init__(
+        self, name: str, columns: Sequence[str], source: Iterable[Any] | Callable[[], Iterable[Any]]
+    ) -> None:
+        super().__init__(name, columns)
+        self._source = source
+        self._counted: int | None = None
+        self._kept: list[list[Array]] | None = []
+        self._kept_bytes = 0
+
+    def size(self) -> int:
+        if hasattr(self._source, "__len__"):
+            return len(self._source)  # type: ignore[arg-type]
+        if self._counted is None:
+            self._counted = sum(1 for _ in self._rows())
+        return self._counted
+
+    def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
+        source = self._rows()
+        while group := list(itertools.islice(source, rows)):
+            yield blocks.from_rows(group)
+
+    def _rows(self) -> Iterator[list[Array]]:
+        source = self._source
+        # An object that is its own iterator can start again only if it defines how.
+        if isinstance(source, Iterator) and not _restarts(source):
+            return self._replayed(source)
+        return self._restarted(source if isinstance(source, Iterable) else source())
+
+    def _restarted(self, items: Iterable[Any]) -> Iterator[list[Array]]:
+        count = 0
+        for count, item in enumerate(items, 1):
+            yield self._row(item, count - 1)
+        if self._counted and not count:
+            raise RuntimeError(
+                f"{self.name}: the source gave {self._counted} rows before, and none now. "
+                "It must start again on each pass: use a generator function."
+            )
+        self._counted = count
+
+    def _replayed(self, iterator: Iterator[Any]) -> Iterator[list[Array]]:
+        for position in itertools.count():
+            if self._kept is None:
+                raise RuntimeError(
+                    f"{self.name}: a generator object can be read only once, and this one cannot "
+                    f"be replayed: it failed, or gave over {MOST_REPLAYED_BYTES >> 20} MiB. Pass "
+                    "the generator function itself, without calling it."
+                )
+            if position == len(self._kept):
+                try:
+                    row = self._row(next(iterator), position)
+                except StopIteration:
+                    return
+                except BaseException:  # The row is lost, and a generator that raised is over.
+                    self._kept = None
+                    raise
+                self._kept.append(row)
+                self._kept_bytes += sum(array.nbytes for array in row)
+            yield self._kept[position]
+            if self._kept_bytes > MOST_REPLAYED_BYTES:
+                self._kept = None
+                yield from (self._row(item, n) for n, item in enumerate(iterator, position + 1))
+                return
+
+    def _row(self, item: Any, position: int) -> list[Array]:
+        return blocks.as_row(item, self.columns, f"{self.name}: row {position} of the source")
+
+
+def _restarts(iterator: Iterator[Any]) -> bool:
+    """Tell a user's class, whose `__iter__` may rewind, from generators, `zip`, files and such."""
+    return hasattr(type(iterator).__iter__, "__code__")

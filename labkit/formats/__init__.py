@@ -1,0 +1,1 @@
+"""File codecs, on bytes and NumPy."""
