@@ -1,0 +1,80 @@
+"""See and steer neural-network training in Jupyter, with MindSpore's API on torch."""
+
+import importlib as _importlib
+from typing import Any as _Any
+
+from labkit import context, dataset, dtype, nn, ops, train
+from labkit.core.parameter import Parameter, ParameterTuple
+from labkit.core.tensor import Tensor
+from labkit.runtime.dtypes import (
+    bfloat16,
+    bool_,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from labkit.runtime.seeds import get_seed, set_seed
+from labkit.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context
+from labkit.train import progress as _progress
+from labkit.train.callbacks import Callback
+from labkit.train.model import Model
+from labkit.train.monitors import LossMonitor, TimeMonitor
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "GRAPH_MODE",
+    "PYNATIVE_MODE",
+    "Callback",
+    "LossMonitor",
+    "Model",
+    "Parameter",
+    "ParameterTuple",
+    "Tensor",
+    "TimeMonitor",
+    "bfloat16",
+    "bool_",
+    "complex64",
+    "complex128",
+    "context",
+    "dataset",
+    "dtype",
+    "float16",
+    "float32",
+    "float64",
+    "get_context",
+    "get_seed",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "nn",
+    "ops",
+    "set_context",
+    "set_seed",
+    "train",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]
+
+
+def __getattr__(name: str) -> _Any:
+    """Import the widgets, and with them Jupyter's libraries, only when they are asked for."""
+    if name == "widgets":
+        return _importlib.import_module("labkit.widgets")
+    raise AttributeError(f"module 'labkit' has no attribute {name!r}")
+
+
+_progress.set_notebook_display(lambda: __getattr__("widgets").LivePlot())

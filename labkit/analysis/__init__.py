@@ -1,0 +1,1 @@
+"""Computations on the results of training. They need no notebook."""

@@ -1,0 +1,94 @@
+"""Reducing a training log of any length to the few hundred points that a chart can show."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from labkit.train.history import VALIDATION_LOSS, StepLog
+
+Array = np.ndarray[Any, Any]
+Points = list[tuple[int, float]]
+
+MOST_BINS = 600
+_SMOOTHING_SHARE = 0.03  # Of the points, on each side.
+_OUTLIER_RATIO = 10.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Envelope:
+    """Steps in bins of one width. Each bin keeps its extremes, so that no spike is lost."""
+
+    first: Array
+    last: Array
+    low: Array
+    high: Array
+    smooth: Array
+    rate: Array  # At the bin's last step.
+    is_broken: Array  # Whether a loss in the bin is NaN or infinite.
+
+    @property
+    def middle(self) -> Array:
+        return (self.first + self.last) / 2
+
+    def ceiling(self) -> float:
+        """Return the highest loss that a linear axis should make room for."""
+        if not np.isfinite(self.smooth).any():
+            return math.inf
+        top = float(np.nanmax(self.smooth))
+        return top + 3 * (top - float(np.nanmin(self.low))) + abs(top) / 2
+
+
+def envelope(log: StepLog, first: int = 1, last: int | None = None) -> Envelope:
+    """Bin the steps from `first` to `last`, which count from 1."""
+    offset = max(first, 1) - 1
+    losses, rates = log.column("loss")[offset:last], log.column("lr")[offset:last]
+    # A power of two, so that bins keep their edges, and the curve its shape, as the run grows.
+    width = 1 << max(0, math.ceil(len(losses) / MOST_BINS) - 1).bit_length()
+    starts = np.arange(0, len(losses), width)
+    stops = np.minimum(starts + width, len(losses))
+    with np.errstate(all="ignore"):
+        means = np.add.reduceat(losses, starts) / (stops - starts)
+        is_broken = ~np.isfinite(means)
+        if is_broken.any():
+            losses = np.where(np.isfinite(losses), losses, np.nan)
+        return Envelope(
+            first=offset + starts + 1,
+            last=offset + stops,
+            low=np.fmin.reduceat(losses, starts),
+            high=np.fmax.reduceat(losses, starts),
+            smooth=smoothed(means),
+            rate=rates[stops - 1],
+            is_broken=is_broken,
+        )
+
+
+def smoothed(values: Array) -> Array:
+    """Return a centred, triangular moving average, without gross outliers or non-finite values."""
+    result = np.full(len(values), np.nan)
+    is_finite = np.isfinite(values)
+    finite = values[is_finite]
+    if len(finite) >= 3:
+        windows = sliding_window_view(np.pad(finite, 3, mode="reflect"), 7)
+        medians = np.sort(windows)[:, 3]
+        typical = np.sort(np.abs(windows))[:, 3]
+        is_outlier = (np.abs(finite) > _OUTLIER_RATIO * typical) & (typical > 0)
+        finite = np.where(is_outlier, medians, finite)
+        reach = max(1, round(len(finite) * _SMOOTHING_SHARE))
+        weights = np.bartlett(2 * reach + 3)[1:-1]
+        coverage = np.convolve(np.ones(len(finite)), weights, "same")
+        finite = np.convolve(finite, weights, "same") / coverage
+    result[is_finite] = finite
+    return result
+
+
+def evaluation_series(log: StepLog) -> tuple[Points, dict[str, Points]]:
+    """Return the finite (step, value) points of the validation loss, and of each metric."""
+    series: dict[str, Points] = {}
+    for step, figures in log.evaluations.items():
+        for name, value in figures.items():
+            if math.isfinite(value):
+                series.setdefault(name, []).append((step, value))
+    return series.pop(VALIDATION_LOSS, []), series

@@ -1,0 +1,1 @@
+"""Home of `labkit.common.initializer`, at its MindSpore path."""

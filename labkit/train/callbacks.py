@@ -1,0 +1,129 @@
+"""The callback protocol: what a run tells its callbacks, and when."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from labkit.runtime import checks
+
+EVENTS = ("begin", "epoch_begin", "step_begin", "step_end", "epoch_end", "end")
+
+
+class CallbackParams(dict[str, Any]):
+    """The state of a run, by key or by attribute."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(
+                f"The run has no {name!r}.{checks.suggestion(name, self)}"
+            ) from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+class RunContext:
+    """What each callback method is given."""
+
+    def __init__(self, original_args: dict[str, Any]) -> None:
+        self._original_args: Any = checks.instance(
+            "RunContext", "original_args", original_args, dict
+        )
+        self._stop_requested = False
+
+    def original_args(self) -> Any:
+        """Return the state of the run: `cur_epoch_num`, `cur_step_num`, `net_outputs` and more."""
+        return self._original_args
+
+    def request_stop(self) -> None:
+        """End the run after the step in hand."""
+        self._stop_requested = True
+
+    def get_stop_requested(self) -> bool:
+        return self._stop_requested
+
+
+def _forwarding_to(event: str) -> Callable[["Callback", RunContext], None]:
+    return lambda self, run_context: getattr(self, event)(run_context)
+
+
+class Callback:
+    """Base class of callbacks. Override the methods that you need, in either spelling.
+
+    The order is `begin`; for each epoch `epoch_begin`, `step_begin` and `step_end` for each step,
+    `epoch_end`; then `end`. Those names serve `train` and `eval` alike; `on_train_step_end` and
+    `on_eval_step_end` and their like serve one. Validation within `fit` calls only the latter.
+
+    A callback is also a context manager around the run: `__exit__` is called even after an error.
+    """
+
+    _shows_progress = False  # If so it hears every step, and replaces the default display.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def begin(self, run_context: RunContext) -> None:
+        pass
+
+    def epoch_begin(self, run_context: RunContext) -> None:
+        pass
+
+    def step_begin(self, run_context: RunContext) -> None:
+        pass
+
+    def step_end(self, run_context: RunContext) -> None:
+        pass
+
+    def epoch_end(self, run_context: RunContext) -> None:
+        pass
+
+    def end(self, run_context: RunContext) -> None:
+        pass
+
+    on_train_begin = _forwarding_to("begin")
+    on_train_epoch_begin = _forwarding_to("epoch_begin")
+    on_train_step_begin = _forwarding_to("step_begin")
+    on_train_step_end = _forwarding_to("step_end")
+    on_train_epoch_end = _forwarding_to("epoch_end")
+    on_train_end = _forwarding_to("end")
+    on_eval_begin = _forwarding_to("begin")
+    on_eval_epoch_begin = _forwarding_to("epoch_begin")
+    on_eval_step_begin = _forwarding_to("step_begin")
+    on_eval_step_end = _forwarding_to("step_end")
+    on_eval_epoch_end = _forwarding_to("epoch_end")
+    on_eval_end = _forwarding_to("end")
+
+
+class Listeners:
+    """For each event of one phase, the methods that callbacks really define."""
+
+    def __init__(self, callbacks: Sequence[Callback], phase: str, plain_names: bool = True) -> None:
+        self._methods = {
+            event: [
+                getattr(callback, f"on_{phase}_{event}")
+                for callback in callbacks
+                if _defines(callback, f"on_{phase}_{event}")
+                or (plain_names and _defines(callback, event))
+            ]
+            for event in EVENTS
+        }
+
+    def notify(self, event: str, context: RunContext) -> None:
+        for method in self._methods[event]:
+            method(context)
+
+
+def as_callbacks(owner: str, callbacks: Any) -> list[Callback]:
+    if callbacks is None:
+        return []
+    listed = callbacks if isinstance(callbacks, list | tuple) else [callbacks]
+    expected = "a Callback object or a list of them"
+    return [checks.instance(owner, "callbacks", each, Callback, expected) for each in listed]
+
+
+def _defines(callback: Callback, name: str) -> bool:
+    return name in vars(callback) or getattr(type(callback), name) is not getattr(Callback, name)

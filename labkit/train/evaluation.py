@@ -1,0 +1,83 @@
+"""One pass of evaluation."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from labkit.core.cell import Cell
+from labkit.train.callbacks import Listeners, RunContext
+from labkit.train.feeds import Feed
+from labkit.train.history import VALIDATION_LOSS, loss_of
+from labkit.train.metrics import Loss, Metric
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, Any]
+    mean_loss: float | None  # Over rows, so that a short last batch counts for less.
+
+    def for_history(self) -> dict[str, Any]:
+        return ({} if self.mean_loss is None else {VALIDATION_LOSS: self.mean_loss}) | self.metrics
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluator:
+    """A network, its metrics, and where in its output (loss, prediction, label) stand."""
+
+    network: Cell
+    metrics: dict[str, Metric]
+    indexes: tuple[int, ...] | None
+
+    def run(
+        self,
+        feed: Feed,
+        listeners: Listeners,
+        context: RunContext,
+        is_abandoned: Callable[[], bool],
+    ) -> Evaluation | None:
+        """Evaluate with training off. Return None if the pass was abandoned part of the way."""
+        params = context.original_args()
+        self.network.set_train(False)
+        for metric in self.metrics.values():
+            metric.clear()
+        listeners.notify("begin", context)
+        listeners.notify("epoch_begin", context)
+        loss_sum, rows = 0.0, 0
+        for batch in feed.batches(0):
+            params.cur_step_num += 1
+            params.valid_dataset_element = batch
+            listeners.notify("step_begin", context)
+            params.net_outputs = outputs = self.network(*batch)
+            outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+            self._update_metrics(outputs)
+            if self.indexes is not None:
+                size = next((each.shape[0] for each in batch if getattr(each, "ndim", 0)), 1)
+                loss_sum += float(loss_of(outputs[self.indexes[0]])) * size
+                rows += size
+            listeners.notify("step_end", context)
+            if is_abandoned():
+                return None
+            if context.get_stop_requested():
+                break
+        if not params.cur_step_num:
+            raise ValueError(
+                "The evaluation data gave no batches; an iterator can be read only once."
+            )
+        params.metrics = {name: metric.eval() for name, metric in self.metrics.items()}
+        listeners.notify("epoch_end", context)
+        listeners.notify("end", context)
+        return Evaluation(dict(params.metrics), loss_sum / rows if rows else None)
+
+    def _update_metrics(self, outputs: tuple[Any, ...]) -> None:
+        if self.indexes is None:
+            for metric in self.metrics.values():
+                metric.update(*outputs)
+            return
+        if max(self.indexes) >= len(outputs):
+            raise ValueError(
+                f"Model: 'eval_indexes' is {list(self.indexes)}, but the evaluation network "
+                f"returned {len(outputs)} output(s)."
+            )
+        loss, prediction, label = (outputs[index] for index in self.indexes)
+        for metric in self.metrics.values():
+            metric.update(*([loss] if isinstance(metric, Loss) else [prediction, label]))

@@ -1,0 +1,149 @@
+"""Batches for a run, from a dataset, from arrays, or from any iterable such as a DataLoader."""
+
+import abc
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from labkit.core.cell import Cell
+from labkit.core.conversion import share_array
+from labkit.core.tensor import Tensor, wrap
+from labkit.dataset import planner
+from labkit.dataset.blocks import as_array
+from labkit.dataset.dataset import Dataset
+from labkit.dataset.loaders import sampled
+from labkit.dataset.ordering import Batch
+from labkit.dataset.sources import ArraySource
+from labkit.runtime import checks, dtypes
+from labkit.runtime.settings import compute_device
+
+DEFAULT_BATCH_SIZE = 32
+_RESIDENT_SHARE_OF_FREE_MEMORY = 0.1
+
+
+class Feed(abc.ABC):
+    """The batches of each epoch, as labkit tensors on the compute device."""
+
+    steps: int | None  # In one epoch, if that is known.
+    is_endless = False
+    restarts = True
+    advice = ""  # Added to an error in the first step.
+
+    @abc.abstractmethod
+    def batches(self, epoch: int) -> Iterator[list[Any]]:
+        """Yield the batches of an epoch, counted from 0."""
+
+
+class DatasetFeed(Feed):
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self._device = compute_device()
+        plan = dataset._plan
+        self.steps = plan.size()
+        self.is_endless = plan.is_endless
+        if not any(isinstance(stage, Batch) for stage in plan.chain()):
+            self.advice = "The dataset is not batched; it may need .batch(32)."
+        self._resident = None
+        if self._device.type == "cuda":
+            free_bytes, _ = torch.cuda.mem_get_info(self._device)
+            most_bytes = int(free_bytes * _RESIDENT_SHARE_OF_FREE_MEMORY)
+            self._resident = planner.make_resident(plan, self._device, most_bytes)
+
+    def batches(self, epoch: int) -> Iterator[list[Any]]:
+        draws = self._dataset._draws(epoch)
+        if self._resident is None:
+            rows = planner.device_rows(self._dataset._plan, draws, self._device)
+        else:
+            rows = self._resident.rows(draws)
+        for row in rows:
+            yield [wrap(value) if isinstance(value, torch.Tensor) else value for value in row]
+
+
+class IterableFeed(Feed):
+    def __init__(self, batches: Iterable[Any], network: Cell) -> None:
+        self._batches = batches
+        self._network = network
+        self.restarts = not isinstance(batches, Iterator)
+        try:
+            self.steps = len(batches) if isinstance(batches, Sized) else None
+        except TypeError:  # A DataLoader over a stream.
+            self.steps = None
+
+    def batches(self, epoch: int) -> Iterator[list[Any]]:
+        narrow = computes_in_single_precision(self._network)
+        for batch in self._batches:
+            if isinstance(batch, Mapping):
+                batch = list(batch.values())
+            columns = batch if isinstance(batch, tuple | list) else [batch]
+            yield [as_input(column, narrow) for column in columns]
+
+
+def as_feed(
+    owner: str, name: str, data: Any, network: Cell, batch_size: int | None, shuffle: bool
+) -> Feed:
+    """Return the feed for one of Model's data arguments, which must hold at least one batch."""
+    feed: Feed
+    if are_arrays(data):
+        feed = DatasetFeed(_batched_arrays(owner, name, data, network, batch_size, shuffle))
+    elif isinstance(data, Dataset):
+        feed = DatasetFeed(data)
+    elif isinstance(data, torch.utils.data.Dataset) and not isinstance(data, Iterable):
+        raise TypeError(f"{owner}: '{name}' is a torch Dataset. Wrap it in a DataLoader.")
+    elif isinstance(data, Iterable) and not (isinstance(data, str | Mapping) or _is_array(data)):
+        feed = IterableFeed(data, network)
+    else:
+        expected = "a Dataset, a torch DataLoader, or a tuple of arrays such as (x, y)"
+        raise TypeError(checks.complaint(owner, name, expected, data))
+    if feed.steps == 0:
+        raise ValueError(
+            f"{owner}: '{name}' has no batches. It is empty, or smaller than one batch whose "
+            "remainder is dropped."
+        )
+    return feed
+
+
+def are_arrays(data: Any) -> bool:
+    """Tell whole columns, such as (x, y), from a list of batches."""
+    if isinstance(data, tuple) and data and _is_array(data[0]):
+        return True
+    return isinstance(data, list) and len(data) == 2 and all(map(_is_array, data))
+
+
+def computes_in_single_precision(network: Cell) -> bool:
+    kinds = {parameter.dtype for parameter in network.get_parameters()}
+    return dtypes.float32 in kinds and dtypes.float64 not in kinds
+
+
+def as_input(value: Any, narrow: bool) -> Any:
+    """Put arrays and torch tensors on the device. With `narrow`, float64 becomes float32."""
+    if isinstance(value, tuple | list | dict):
+        return pytree.tree_map(lambda leaf: as_input(leaf, narrow), value, is_leaf=_is_array)
+    if isinstance(value, Tensor) or not _is_array(value):
+        return value
+    data = value if isinstance(value, torch.Tensor) else share_array(np.asarray(value))
+    dtype = torch.float32 if narrow and data.dtype is torch.float64 else None
+    return wrap(data.to(compute_device(), dtype))
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__array__") and hasattr(value, "shape")
+
+
+def _batched_arrays(
+    owner: str, name: str, data: Any, network: Cell, batch_size: int | None, shuffle: bool
+) -> Dataset:
+    columns = [as_array(column, f"{owner}: '{name}'") for column in data]
+    if not all(column.ndim for column in columns) or len({len(c) for c in columns}) > 1:
+        raise ValueError(
+            f"{owner}: the arrays of '{name}' need the same number of rows, but have the shapes "
+            f"{', '.join(str(column.shape) for column in columns)}."
+        )
+    if computes_in_single_precision(network):  # NumPy's default type is not the network's.
+        columns = [c.astype(np.float32) if c.dtype == np.float64 else c for c in columns]
+    source = ArraySource(name, [f"column_{i}" for i in range(len(columns))], tuple(columns))
+    size = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+    size = checks.integer(owner, "batch_size", size, 1)
+    return Dataset(sampled(source, shuffle, None)).batch(size)

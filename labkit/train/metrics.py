@@ -1,0 +1,219 @@
+"""Metrics: figures accumulated over the batches of an evaluation."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from labkit.core.tensor import Tensor
+from labkit.runtime import checks
+
+Array = np.ndarray[Any, Any]
+
+
+class Metric:
+    """Base class. A subclass defines `clear`, `update` and `eval`."""
+
+    def clear(self) -> None:
+        """Forget every batch."""
+        raise NotImplementedError(f"{type(self).__name__} must define 'clear'.")
+
+    def update(self, *inputs: Any) -> None:
+        """Take in one batch; usually (predictions, labels)."""
+        raise NotImplementedError(f"{type(self).__name__} must define 'update'.")
+
+    def eval(self) -> Any:
+        """Return the figure for the batches since `clear`."""
+        raise NotImplementedError(f"{type(self).__name__} must define 'eval'.")
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Return the figure for one batch alone."""
+        self.clear()
+        self.update(*inputs)
+        return self.eval()
+
+    def _convert_data(self, data: Any) -> Array:
+        """Return a tensor, list or array as an array. MindSpore's subclasses use this name."""
+        if isinstance(data, torch.Tensor):
+            data = Tensor(data)
+        if not isinstance(data, Tensor | list | np.ndarray):
+            owner = type(self).__name__
+            raise TypeError(checks.complaint(owner, "inputs", "tensors, lists or arrays", data))
+        return np.asarray(data)
+
+
+class _Average(Metric):
+    """A total divided by a count."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self._total, self._count = 0.0, 0
+
+    def eval(self) -> float:
+        if not self._count:
+            raise RuntimeError(f"{type(self).__name__} has seen no data. Call update() first.")
+        return self._total / self._count
+
+    def _add(self, total: Any, count: int) -> None:
+        self._total += float(total)
+        self._count += count
+
+    def _pair(self, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
+        if len(inputs) != 2:
+            raise ValueError(
+                f"{type(self).__name__} needs (predictions, labels), but got {len(inputs)} "
+                "input(s). With an 'eval_network', pick them with 'eval_indexes'."
+            )
+        return self._convert_data(inputs[0]), self._convert_data(inputs[1])
+
+    def _mismatch(self, expected: str, scores: Array, labels: Array) -> ValueError:
+        return ValueError(
+            f"{type(self).__name__}: expected {expected}, but got predictions of shape "
+            f"{scores.shape} and labels of shape {labels.shape}."
+        )
+
+    def _scores_and_classes(self, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
+        """Return scores of shape (N, C, ...) and class numbers of shape (N, ...)."""
+        scores, labels = self._pair(inputs)
+        if scores.ndim < 2 or scores.shape[1] < 2:
+            expected = "a score for each of two classes or more (for one output, use 'multilabel')"
+            raise self._mismatch(expected, scores, labels)
+        if labels.shape == scores.shape and _is_one_hot(labels):
+            labels = labels.argmax(axis=1)
+        if labels.shape != scores.shape[:1] + scores.shape[2:]:
+            raise self._mismatch("class numbers or one-hot labels", scores, labels)
+        wrong = labels[~np.isin(labels, np.arange(scores.shape[1]))]
+        if wrong.size:
+            raise ValueError(
+                f"{type(self).__name__}: labels must be from 0 to {scores.shape[1] - 1}, "
+                f"but got {wrong[0]}."
+            )
+        return scores, labels.astype(np.int64)
+
+
+class Accuracy(_Average):
+    """The share of labels that are predicted right.
+
+    With `"classification"`, the prediction is the class with the highest score. With
+    `"multilabel"`, predictions and labels are 0 or 1, and a whole row must match.
+
+    >>> Accuracy()(np.array([[0.2, 0.8], [0.9, 0.1]]), np.array([1, 1]))
+    0.5
+    """
+
+    def __init__(self, eval_type: str = "classification") -> None:
+        super().__init__()
+        kinds = ("classification", "multilabel")
+        self.eval_type = checks.one_of("Accuracy", "eval_type", eval_type, kinds)
+
+    def update(self, *inputs: Any) -> None:
+        if self.eval_type == "classification":
+            scores, classes = self._scores_and_classes(inputs)
+            is_right = scores.argmax(axis=1) == classes
+        else:
+            predicted, labels = self._pair(inputs)
+            if predicted.shape != labels.shape or predicted.ndim < 2:
+                raise self._mismatch("both to have one shape (N, C)", predicted, labels)
+            if not (np.isin(predicted, (0, 1)).all() and np.isin(labels, (0, 1)).all()):
+                raise ValueError("Accuracy: 'multilabel' predictions and labels must be 0 or 1.")
+            is_right = (predicted == labels).all(axis=1)
+        self._add(is_right.sum(), is_right.size)
+
+
+class TopKCategoricalAccuracy(_Average):
+    """The share of labels that are among the `k` highest scores."""
+
+    def __init__(self, k: int) -> None:
+        super().__init__()
+        self.k = checks.integer(type(self).__name__, "k", k, 1)
+
+    def update(self, *inputs: Any) -> None:
+        scores, classes = self._scores_and_classes(inputs)
+        best = np.argsort(-scores.astype(np.float64), axis=1, kind="stable")[:, : self.k]
+        self._add((best == classes[:, None]).sum(), classes.size)
+
+
+class Top1CategoricalAccuracy(TopKCategoricalAccuracy):
+    """`TopKCategoricalAccuracy(1)`."""
+
+    def __init__(self) -> None:
+        super().__init__(1)
+
+
+class Top5CategoricalAccuracy(TopKCategoricalAccuracy):
+    """`TopKCategoricalAccuracy(5)`."""
+
+    def __init__(self) -> None:
+        super().__init__(5)
+
+
+class Loss(_Average):
+    """The mean of the batches' mean losses, whatever their sizes."""
+
+    def update(self, *inputs: Any) -> None:
+        if len(inputs) != 1:
+            raise ValueError(f"Loss needs just the loss, but got {len(inputs)} inputs.")
+        self._add(self._convert_data(inputs[0]).mean(), 1)
+
+
+class _Error(_Average):
+    _power: int
+
+    def update(self, *inputs: Any) -> None:
+        predicted, labels = self._pair(inputs)
+        if predicted.size != labels.size or not labels.ndim:
+            raise self._mismatch("one label for each prediction", predicted, labels)
+        errors = np.abs(predicted.astype(np.float64) - labels.reshape(predicted.shape))
+        self._add((errors**self._power).sum(), len(labels))
+
+
+class MAE(_Error):
+    """Absolute errors, summed over each row's outputs and averaged over the rows."""
+
+    _power = 1
+
+
+class MSE(_Error):
+    """Squared errors, summed over each row's outputs and averaged over the rows."""
+
+    _power = 2
+
+
+_BY_NAME: dict[str, Callable[[], Metric]] = {
+    "acc": Accuracy,
+    "accuracy": Accuracy,
+    "loss": Loss,
+    "mae": MAE,
+    "mse": MSE,
+    "top_1_accuracy": Top1CategoricalAccuracy,
+    "top_5_accuracy": Top5CategoricalAccuracy,
+}
+
+
+def as_metrics(metrics: Any) -> dict[str, Metric]:
+    """Read Model's `metrics`: None, a set of names, or a dict of Metric objects."""
+    if metrics is None:
+        return {}
+    if isinstance(metrics, Mapping):
+        for name, metric in metrics.items():
+            checks.instance("Model", "metrics' keys", name, str, "strings")
+            checks.instance("Model", f"metrics[{name!r}]", metric, Metric, "a Metric object")
+        if len({id(metric) for metric in metrics.values()}) < len(metrics):
+            raise ValueError("Model: each name in 'metrics' needs a Metric object of its own.")
+        return dict(metrics)
+    if not isinstance(metrics, set | frozenset):
+        expected = "a set of names, such as {'acc'}, or a dict of Metric objects"
+        raise TypeError(checks.complaint("Model", "metrics", expected, metrics))
+    for name in metrics - _BY_NAME.keys():
+        raise KeyError(
+            f"Model: there is no metric {name!r}.{checks.suggestion(name, _BY_NAME)} "
+            f"The names are {', '.join(_BY_NAME)}."
+        )
+    return {name: _BY_NAME[name]() for name in sorted(metrics)}
+
+
+def _is_one_hot(labels: Array) -> bool:
+    return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())

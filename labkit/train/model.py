@@ -1,0 +1,375 @@
+"""`Model`: a network with its loss, optimizer and metrics."""
+
+import contextlib
+from collections.abc import Callable, Container, Iterator
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from labkit.core.bridge import as_cell
+from labkit.core.cell import Cell
+from labkit.optim.optimizer import Updater
+from labkit.optim.torch_adapter import as_updater
+from labkit.runtime import checks
+from labkit.runtime.settings import GRAPH_MODE, compute_device, get_context
+from labkit.train import feeds
+from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
+from labkit.train.evaluation import Evaluator
+from labkit.train.history import StepLog
+from labkit.train.loop import Schedule, TrainingLoop
+from labkit.train.metrics import as_metrics
+from labkit.train.progress import default_display
+from labkit.train.run import TrainingRun
+from labkit.train.step import TrainOneStepCell, WithEvalCell, WithLossCell
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Model:
+    """Trains, evaluates and runs a network.
+
+    Data is a `Dataset`, a torch `DataLoader`, or a tuple of arrays such as `(x, y)`. Arrays are
+    cut into batches of `batch_size` (32), and shuffled for training.
+
+    Args:
+        network: A Cell or a torch module. Without `loss_fn` it must return its loss; without an
+            optimizer too, it must be a whole training step.
+        loss_fn: Called with the network's output and the batch's last column.
+        optimizer: One of labkit's, or one from `torch.optim`.
+        metrics: A set of names, such as `{"acc"}`, or a dict of `Metric` objects.
+        eval_network: What to evaluate, in place of the network with its loss.
+        eval_indexes: Where (loss, prediction, label) stand in the output of `eval_network`. With
+            None, each metric is given the whole output.
+
+    >>> import numpy as np
+    >>> from labkit import nn, set_seed
+    >>> set_seed(0)
+    >>> x = np.random.randn(256, 2)
+    >>> data = x, (x[:, 0] > 0).astype(int)
+    >>> net = nn.Dense(2, 2)
+    >>> model = Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params(), 0.5), {"acc"})
+    >>> model.fit(5, data, data)
+    >>> list(model.history)
+    ['step', 'epoch', 'loss', 'lr', 'seconds', 'val_loss', 'acc']
+    >>> model.eval(data)["acc"] > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        network: torch.nn.Module,
+        loss_fn: Callable[..., Any] | None = None,
+        optimizer: Any = None,
+        metrics: Any = None,
+        eval_network: torch.nn.Module | None = None,
+        eval_indexes: list[int] | None = None,
+        amp_level: str = "O0",
+        boost_level: str = "O0",
+    ) -> None:
+        levels = {"amp_level": amp_level, "boost_level": boost_level}
+        checks.unsupported("Model", **{k: level for k, level in levels.items() if level != "O0"})
+        self._network = as_cell(network, "Model", "network")
+        self._loss_fn = loss_fn
+        self._optimizer = optimizer
+        self._train_network = self._build_train_network()
+        self._evaluator = self._build_evaluator(as_metrics(metrics), eval_network, eval_indexes)
+        self._log = StepLog()
+        self._is_training = False
+
+    @property
+    def history(self) -> "pd.DataFrame":
+        """A row for each step trained so far, over all calls of `train` and `fit`.
+
+        The columns are `step`, `epoch`, `loss`, `lr` (the rate really used) and `seconds` (time
+        trained so far); then `val_loss` and the metrics, on the steps after which they were taken.
+        """
+        return self._log.frame()
+
+    @property
+    def train_network(self) -> Cell:
+        return self._train_network
+
+    @property
+    def predict_network(self) -> Cell:
+        return self._network
+
+    @property
+    def eval_network(self) -> Cell | None:
+        return None if self._evaluator is None else self._evaluator.network
+
+    def train(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        callbacks: Any = None,
+        dataset_sink_mode: bool | None = None,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
+        *,
+        batch_size: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        """Train up to the epoch numbered `epoch`. This is `fit` without validation."""
+        self.fit(
+            epoch,
+            train_dataset,
+            callbacks=callbacks,
+            dataset_sink_mode=dataset_sink_mode,
+            sink_size=sink_size,
+            initial_epoch=initial_epoch,
+            batch_size=batch_size,
+            progress=progress,
+        )
+
+    def fit(
+        self,
+        epoch: int,
+        train_dataset: Any,
+        valid_dataset: Any = None,
+        valid_frequency: int | list[int] = 1,
+        callbacks: Any = None,
+        dataset_sink_mode: bool | None = None,
+        valid_dataset_sink_mode: bool = False,
+        sink_size: int = -1,
+        initial_epoch: int = 0,
+        *,
+        batch_size: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        """Train, and validate after epochs.
+
+        An interrupt finishes the step in hand, runs the `end` callbacks, and is then raised; the
+        model can train on. A second interrupt stops at once.
+
+        Args:
+            valid_frequency: Validate after every so many epochs, or after the listed ones.
+            dataset_sink_mode, sink_size: As in MindSpore they change nothing when the device
+                target is the CPU. Otherwise an epoch is `sink_size` steps, and in graph mode
+                step callbacks fire once an epoch.
+            initial_epoch: How many of the epochs to count as done.
+            progress: Show a live plot in a notebook, and a bar on a terminal.
+        """
+        owner = "Model"
+        if self._is_training:
+            raise RuntimeError("This model is training already; a callback cannot train it again.")
+        listed = as_callbacks(owner, callbacks)
+        if checks.boolean(owner, "progress", progress):
+            listed += default_display(listed)
+        checks.boolean(owner, "valid_dataset_sink_mode", valid_dataset_sink_mode)
+        _check_batch_size_is_used(batch_size, train_dataset, valid_dataset)
+        feed = feeds.as_feed(owner, "train_dataset", train_dataset, self._network, batch_size, True)
+        schedule = self._schedule(epoch, initial_epoch, dataset_sink_mode, sink_size, feed)
+        steps = schedule.sink_size or feed.steps
+        params = self._params("train", listed, epoch_num=epoch, batch_num=steps)
+        params.update(
+            train_dataset=train_dataset,
+            valid_dataset=valid_dataset,
+            dataset_sink_mode=bool(dataset_sink_mode),
+            cur_epoch_num=initial_epoch + 1,
+        )
+        total = None if steps is None else steps * len(schedule.epochs)
+        run = TrainingRun(params, self._log, self._updaters(), total)
+        validated = _validated_epochs(valid_frequency, epoch)
+        validate = self._validation(run, valid_dataset, validated, batch_size)
+        self._is_training = True
+        try:
+            TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run()
+        finally:
+            self._is_training = False
+
+    def eval(
+        self,
+        valid_dataset: Any,
+        callbacks: Any = None,
+        dataset_sink_mode: bool = False,
+        *,
+        batch_size: int | None = None,
+    ) -> dict[str, Any]:
+        """Return the metrics by name. Called by a callback, it also enters them in the history."""
+        if self._evaluator is None or not self._evaluator.metrics:
+            raise ValueError("Model.eval needs metrics, as in Model(..., metrics={'acc'}).")
+        listed = as_callbacks("Model", callbacks)
+        checks.boolean("Model", "dataset_sink_mode", dataset_sink_mode)
+        _check_batch_size_is_used(batch_size, valid_dataset)
+        feed = self._evaluation_feed(valid_dataset, batch_size)
+        context = self._evaluation_context(listed, valid_dataset, feed)
+        with self._training_mode_kept(), contextlib.ExitStack() as stack:
+            for callback in listed:
+                stack.enter_context(callback)
+            result = self._evaluator.run(feed, Listeners(listed, "eval"), context, lambda: False)
+        assert result is not None
+        if self._is_training:
+            self._log.add_evaluation(result.for_history())
+        return result.metrics
+
+    def predict(self, *predict_data: Any) -> Any:
+        """Run the network, with training off, on tensors or arrays."""
+        narrow = feeds.computes_in_single_precision(self._network)
+        with self._training_mode_kept():
+            self._network.set_train(False)
+            return self._network(*(feeds.as_input(each, narrow) for each in predict_data))
+
+    def __repr__(self) -> str:
+        size = sum(parameter.size for parameter in self._network.trainable_params())
+        facts = {"network": f"{_kind(self._network)}, {size:,} trainable parameters"}
+        if self._loss_fn is not None:
+            facts["loss"] = _kind(self._loss_fn)
+        for updater in self._updaters()[:1]:
+            facts["optimizer"] = f"{type(updater).__name__}({updater.extra_repr()})"
+        if self._evaluator is not None and self._evaluator.metrics:
+            facts["metrics"] = ", ".join(self._evaluator.metrics)
+        facts["trained"] = "not yet"
+        if log := self._log:
+            facts["trained"] = f"{len(log):,} steps, to epoch {log.last('epoch')}"
+        return "\n".join(["Model", *(f"  {name}: {fact}" for name, fact in facts.items())])
+
+    def _build_train_network(self) -> Cell:
+        network = self._network
+        if self._loss_fn is not None:
+            network = WithLossCell(network, self._loss_fn)
+        if self._optimizer is None:
+            return network
+        # A torch module has just been moved to the device; state made from it must follow.
+        optimizer = as_updater(self._optimizer, "Model").to(compute_device())
+        return TrainOneStepCell(network, optimizer)
+
+    def _build_evaluator(
+        self, metrics: dict[str, Any], network: Any, indexes: Any
+    ) -> Evaluator | None:
+        if network is not None:
+            if indexes is not None and not (
+                isinstance(indexes, list | tuple) and len(indexes) == 3
+            ):
+                raise ValueError(checks.complaint("Model", "eval_indexes", "three ints", indexes))
+            indexes = indexes and checks.int_tuple("Model", "eval_indexes", indexes, 3, 0)
+            return Evaluator(as_cell(network, "Model", "eval_network"), metrics, indexes)
+        if indexes is not None:
+            raise ValueError("Model: 'eval_indexes' needs an 'eval_network' to index.")
+        if self._loss_fn is not None:
+            return Evaluator(WithEvalCell(self._network, self._loss_fn), metrics, (0, 1, 2))
+        if metrics:
+            raise ValueError("Model: 'metrics' need a 'loss_fn' or an 'eval_network'.")
+        return None
+
+    def _updaters(self) -> list[Updater]:
+        cells = self._train_network.cells_and_names()
+        return [cell for _, cell in cells if isinstance(cell, Updater)]
+
+    def _schedule(
+        self,
+        epoch: int,
+        initial_epoch: int,
+        sink_mode: bool | None,
+        sink_size: int,
+        feed: feeds.Feed,
+    ) -> Schedule:
+        checks.integer("Model", "epoch", epoch, 1)
+        checks.integer("Model", "initial_epoch", initial_epoch, 0, epoch - 1)
+        if checks.integer("Model", "sink_size", sink_size, -1) == 0:
+            raise ValueError(checks.complaint("Model", "sink_size", "-1 or above 0", sink_size))
+        if self._optimizer is None and self._loss_fn is not None:
+            raise ValueError("Model has no optimizer, so training would change nothing.")
+        if not feed.restarts and epoch - initial_epoch > 1:
+            raise ValueError(
+                "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
+                "Pass a DataLoader or a list, or wrap it in a GeneratorDataset."
+            )
+        sinks = (
+            sink_size > 0
+            if sink_mode is None
+            else checks.boolean("Model", "dataset_sink_mode", sink_mode)
+        )
+        sinks = sinks and get_context("device_target") != "CPU"
+        return Schedule(
+            epochs=range(initial_epoch + 1, epoch + 1),
+            history_offset=0 if initial_epoch else self._log.last("epoch"),
+            sink_size=sink_size if sinks and sink_size > 0 else None,
+            reports_once_per_epoch=sinks and get_context("mode") == GRAPH_MODE,
+        )
+
+    def _validation(
+        self, run: TrainingRun, data: Any, epochs: Container[int], batch_size: int | None
+    ) -> Callable[[int], None]:
+        """Return what the loop calls after each epoch."""
+        if data is None:
+            return lambda epoch: None
+        evaluator, params = self._evaluator, run.original_args()
+        if evaluator is None:
+            raise ValueError("Model: validation needs a 'loss_fn' or an 'eval_network'.")
+        feed = self._evaluation_feed(data, batch_size)
+        listeners = Listeners(params.list_callback, "eval", plain_names=False)
+
+        def validate(epoch: int) -> None:
+            if epoch not in epochs:
+                return
+            context = self._evaluation_context(params.list_callback, data, feed)
+            with self._training_mode_kept():
+                result = evaluator.run(feed, listeners, context, run.get_stop_requested)
+            if context.get_stop_requested():
+                run.request_stop()
+            if result is not None:
+                params.metrics = params.eval_results = result.metrics
+                self._log.add_evaluation(result.for_history())
+
+        return validate
+
+    def _evaluation_feed(self, data: Any, batch_size: int | None) -> feeds.Feed:
+        feed = feeds.as_feed("Model", "valid_dataset", data, self._network, batch_size, False)
+        if feed.is_endless:
+            raise ValueError("Model: 'valid_dataset' repeats without end. Leave out its repeat().")
+        return feed
+
+    def _evaluation_context(
+        self, callbacks: list[Callback], data: Any, feed: feeds.Feed
+    ) -> RunContext:
+        params = self._params("eval", callbacks, epoch_num=1, batch_num=feed.steps)
+        params.update(valid_dataset=data, eval_network=self.eval_network, cur_epoch_num=1)
+        return RunContext(params)
+
+    def _params(self, mode: str, callbacks: list[Callback], **more: Any) -> CallbackParams:
+        return CallbackParams(
+            mode=mode,
+            network=self._network,
+            train_network=self._train_network,
+            loss_fn=self._loss_fn,
+            optimizer=self._optimizer,
+            list_callback=callbacks,
+            parallel_mode="stand_alone",
+            device_number=1,
+            cur_step_num=0,
+            net_outputs=None,
+            metrics={},
+            **more,
+        )
+
+    @contextlib.contextmanager
+    def _training_mode_kept(self) -> Iterator[None]:
+        """Evaluation leaves training off, unless it happens in the middle of training."""
+        cells = [cell._module_that_runs for _, cell in self._train_network.cells_and_names()]
+        modes = {cell: cell.training for cell in cells} if self._is_training else {}
+        try:
+            yield
+        finally:
+            for cell, mode in modes.items():
+                cell.training = mode
+
+
+def _check_batch_size_is_used(batch_size: int | None, *datasets: Any) -> None:
+    if batch_size is not None and not any(map(feeds.are_arrays, datasets)):
+        raise ValueError(
+            "Model: 'batch_size' applies only to a tuple of arrays. A Dataset or a DataLoader "
+            "makes its own batches."
+        )
+
+
+def _validated_epochs(frequency: Any, last_epoch: int) -> Container[int]:
+    if isinstance(frequency, list | tuple):
+        return [checks.integer("Model", "valid_frequency", each, 1) for each in frequency]
+    every = checks.integer("Model", "valid_frequency", frequency, 1)
+    return range(every, last_epoch + 1, every)
+
+
+def _kind(part: Any) -> str:
+    part = part._module_that_runs if isinstance(part, Cell) else part
+    return getattr(part, "__name__", type(part).__name__)

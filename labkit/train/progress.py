@@ -1,0 +1,74 @@
+"""The default progress display: a plot in a notebook, a bar on a terminal, else nothing."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from labkit.train.callbacks import Callback, RunContext
+from labkit.train.run import TrainingRun
+
+_REFRESH_SECONDS = 0.1
+
+_notebook_display: Callable[[], Callback] | None = None
+
+
+def set_notebook_display(factory: Callable[[], Callback]) -> None:
+    """Say what to show in a notebook. This package cannot import the widgets itself."""
+    global _notebook_display
+    _notebook_display = factory
+
+
+def in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def default_display(callbacks: list[Callback]) -> list[Callback]:
+    """Return the display to add to a run's callbacks, if any."""
+    if in_notebook():
+        if _notebook_display is None or any(each._shows_progress for each in callbacks):
+            return []
+        with contextlib.suppress(ImportError):  # Without the widget libraries, a bar still works.
+            return [_notebook_display()]
+        return [ProgressBar()]
+    is_terminal = all(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))
+    return [ProgressBar()] if is_terminal else []
+
+
+class ProgressBar(Callback):
+    """One tqdm bar for the whole run. What the program prints appears above it."""
+
+    _shows_progress = True
+
+    def __init__(self) -> None:
+        self._cleanup = contextlib.ExitStack()
+        self._next_refresh = 0.0
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def on_train_begin(self, run_context: RunContext) -> None:
+        from tqdm import tqdm
+        from tqdm.contrib import DummyTqdmFile
+
+        assert isinstance(run_context, TrainingRun)
+        self._run = run_context
+        bar = tqdm(total=self._run.total_steps, unit="step", dynamic_ncols=True)
+        self._bar = self._cleanup.enter_context(bar)
+        self._cleanup.callback(self._refresh)
+        above_the_bar: Any = DummyTqdmFile(sys.stdout)
+        self._cleanup.enter_context(contextlib.redirect_stdout(above_the_bar))
+
+    def on_train_step_end(self, run_context: RunContext) -> None:
+        if time.monotonic() >= self._next_refresh:
+            self._refresh()
+
+    def _refresh(self) -> None:
+        self._next_refresh = time.monotonic() + _REFRESH_SECONDS
+        log, params = self._run.log, self._run.original_args()
+        figures = {"loss": log.last("loss")} | next(reversed(log.evaluations.values()), {})
+        self._bar.set_description(f"epoch {params.cur_epoch_num}/{params.epoch_num}", refresh=False)
+        self._bar.set_postfix(figures, refresh=False)
+        self._bar.update(self._run.steps_done - self._bar.n)

@@ -1,0 +1,148 @@
+"""The training step, and the cells that join a network to its loss."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from labkit.core.bridge import TorchCell, as_cell
+from labkit.core.cell import Cell
+from labkit.core.gradients import record_pass
+from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
+from labkit.optim.torch_adapter import as_updater
+from labkit.runtime import checks, dtypes
+
+
+class WithLossCell(Cell):
+    """`loss_fn(backbone(data), label)`. With more inputs, the last one is the label."""
+
+    def __init__(self, backbone: torch.nn.Module, loss_fn: Callable[..., Any]) -> None:
+        super().__init__(auto_prefix=False)
+        self._backbone = backbone = as_cell(backbone, "WithLossCell", "backbone")
+        self._loss_fn = _as_loss("WithLossCell", loss_fn, backbone)
+        self.training = backbone.training
+
+    @property
+    def backbone_network(self) -> Cell:
+        return self._backbone
+
+    def construct(self, *inputs: Any) -> Any:
+        data, label = _data_and_label(inputs)
+        return self._loss_fn(self._backbone(*data), label)
+
+
+class WithEvalCell(Cell):
+    """Return (loss, outputs, label), the three things that metrics need."""
+
+    def __init__(
+        self, network: torch.nn.Module, loss_fn: Callable[..., Any], add_cast_fp32: bool = False
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        self._network = network = as_cell(network, "WithEvalCell", "network")
+        self._loss_fn = _as_loss("WithEvalCell", loss_fn, network)
+        self.add_cast_fp32 = checks.boolean("WithEvalCell", "add_cast_fp32", add_cast_fp32)
+
+    def construct(self, *inputs: Any) -> tuple[Any, Any, Any]:
+        data, label = _data_and_label(inputs)
+        outputs = self._network(*data)
+        if self.add_cast_fp32:
+            outputs, label = unwrap_all((outputs, label), _floats_widened)
+        return self._loss_fn(outputs, label), outputs, label
+
+
+class TrainOneStepCell(Cell):
+    """Run a network that returns its loss, take the gradients and update the weights.
+
+    It returns the loss from before the update, and does not call `set_train`. The backward pass
+    starts from `sens` for each element of the loss, so an unreduced loss trains on its sum.
+
+    Args:
+        optimizer: One of labkit's, or one from `torch.optim`.
+        return_grad: Return (loss, gradients by parameter name).
+
+    >>> from labkit import nn
+    >>> net = nn.Dense(1, 1, weight_init="zeros", has_bias=False)
+    >>> optimizer = nn.SGD(net.trainable_params(), 0.25)
+    >>> step = TrainOneStepCell(WithLossCell(net, nn.MSELoss()), optimizer)
+    >>> [float(step(Tensor([[1.0]]), Tensor([[2.0]]))) for _ in range(3)]
+    [4.0, 1.0, 0.25]
+    """
+
+    def __init__(
+        self,
+        network: torch.nn.Module,
+        optimizer: Any,
+        sens: float | None = None,
+        return_grad: bool = False,
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        owner = "TrainOneStepCell"
+        self.network = as_cell(network, owner, "network")
+        self.optimizer = as_updater(optimizer, owner)
+        self.sens = 1.0 if sens is None else checks.number(owner, "sens", sens)
+        self.return_grad = checks.boolean(owner, "return_grad", return_grad)
+        vars(self)["weights"] = self.optimizer.parameters
+
+    def construct(self, *inputs: Any) -> Any:
+        forward = record_pass(self.network, inputs, {}, track_inputs=False)
+        gradients = forward.gradients((), self.weights, self.sens)
+        if all(gradient is None for gradient in gradients):
+            raise ValueError(self._why_nothing_trains())
+        self.optimizer._step(gradients)
+        loss = forward.detached_output()
+        if not self.return_grad:
+            return loss
+        return loss, {
+            weight.name: wrap(torch.zeros_like(weight._leaf) if gradient is None else gradient)
+            for weight, gradient in zip(self.weights, gradients, strict=True)
+        }
+
+    def _why_nothing_trains(self) -> str:
+        own = {id(parameter._leaf) for parameter in self.network.get_parameters()}
+        if not any(id(weight._leaf) in own for weight in self.weights):
+            return (
+                "The optimizer holds none of this network's parameters. If you built the network "
+                "again, as by running its cell again, build the optimizer again too."
+            )
+        return (
+            "The loss depends on none of the optimizer's parameters, so nothing would train. They "
+            "may all be frozen, or the path may be cut by asnumpy(), argmax or stop_gradient."
+        )
+
+
+def _data_and_label(inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
+    if len(inputs) < 2:
+        raise ValueError(
+            f"A loss function needs data and a label, but the batch has {len(inputs)} column(s). "
+            "For a network that computes its own loss, leave out 'loss_fn'."
+        )
+    return inputs[:-1], inputs[-1]
+
+
+def _as_loss(owner: str, loss_fn: Any, network: Cell) -> Callable[..., Any]:
+    """Return something to call with labkit tensors. A torch module's function expects torch's."""
+    if not callable(loss_fn) or isinstance(loss_fn, type):
+        raise TypeError(checks.complaint(owner, "loss_fn", "a loss, such as nn.MSELoss()", loss_fn))
+    if isinstance(loss_fn, Cell):
+        return loss_fn
+    if isinstance(loss_fn, torch.nn.Module) or isinstance(network, TorchCell):
+        return _TorchLoss(loss_fn)
+    return loss_fn
+
+
+class _TorchLoss(Cell):
+    def __init__(self, loss_fn: Callable[..., Any]) -> None:
+        super().__init__(auto_prefix=False)
+        self.loss_fn = loss_fn
+
+    def construct(self, outputs: Any, label: Any) -> Any:
+        # Datasets give int32 labels, by MindSpore's custom; torch's losses want int64.
+        if isinstance(label, Tensor) and label.dtype in (dtypes.int32, dtypes.uint32):
+            label = label.astype(dtypes.int64)
+        if isinstance(self.loss_fn, Cell):
+            return self.loss_fn(outputs, label)
+        return wrap_all(self.loss_fn(*unwrap_all((outputs, label), torch.Tensor.contiguous)))
+
+
+def _floats_widened(data: torch.Tensor) -> Tensor:
+    return wrap(data.float() if data.is_floating_point() else data)

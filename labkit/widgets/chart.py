@@ -1,0 +1,94 @@
+"""The browser side of the live plot: the state that it is sent, and the requests that it makes."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import numpy as np
+import traitlets
+
+from labkit.analysis import figures
+from labkit.analysis.curves import Envelope, envelope, evaluation_series
+from labkit.train.history import StepLog
+
+_STATIC = Path(__file__).parent / "static"
+
+
+@dataclasses.dataclass
+class Requests:
+    """What the user has asked for. Messages may come on any thread, so they only write here."""
+
+    has_arrived: bool = False  # Some front ends deliver nothing while a cell runs.
+    pause: bool = False
+    stop: bool = False
+    multiplier: float = 1.0
+    zoom: tuple[int, int] | None = None
+
+    def take_in(self, message: Any) -> None:
+        self.has_arrived = True
+        match message:
+            case {"pause": bool(pause)}:
+                self.pause = pause
+            case {"stop": True}:
+                self.stop = True
+            case {"multiplier": int() | float() as value} if 0 < value < math.inf:
+                self.multiplier = float(value)
+            case {"zoom": [int(first), int(last)]} if 0 <= first < last:
+                self.zoom = first, last
+            case {"zoom": None}:
+                self.zoom = None
+
+
+class Chart(anywidget.AnyWidget):
+    """Whole states are sent, never changes, so that a reloaded page has all it needs."""
+
+    # One module, since anywidget loads no file by a relative import.
+    _esm = "\n".join((_STATIC / name).read_text("utf-8") for name in ("panel.js", "live_plot.js"))
+    _css = (_STATIC / "live_plot.css").read_text("utf-8")
+
+    options = traitlets.Dict().tag(sync=True)
+    state = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, log_scale: bool, on_request: Callable[[], None]) -> None:
+        colors = {
+            "training": figures.TRAINING,
+            "validation": figures.VALIDATION,
+            "rate": figures.RATE,
+            "broken": figures.BROKEN,
+            "metrics": figures.METRICS,
+        }
+        super().__init__(options={"logScale": log_scale, "colors": colors})
+        self.requests = Requests()
+        self._on_request = on_request
+        self.on_msg(self._receive)
+
+    def show(self, log: StepLog, progress: dict[str, Any]) -> None:
+        validation, metrics = evaluation_series(log)
+        zoom = self.requests.zoom
+        self.state = {
+            "progress": progress,
+            "steps": len(log),
+            "overview": _encoded(envelope(log)),
+            "zoom": zoom,
+            "detail": None if zoom is None else _encoded(envelope(log, *zoom)),
+            "validation": validation,
+            "metrics": list(metrics.items()),
+        }
+
+    def _receive(self, widget: Any, message: Any, buffers: Any) -> None:
+        self.requests.take_in(message)
+        self._on_request()
+
+
+def _encoded(bins: Envelope) -> dict[str, Any]:
+    """Send arrays as bytes, which are smaller than JSON and can hold NaN."""
+    ceiling = bins.ceiling()
+    return {
+        "arrays": {
+            name: np.asarray(values, "<f8").tobytes() for name, values in vars(bins).items()
+        },
+        "ceiling": ceiling if math.isfinite(ceiling) else None,
+    }

@@ -1,0 +1,74 @@
+"""Receiving a widget's messages while a cell is running.
+
+A kernel reads no message until its cell ends. Between steps, the pump reads ahead: it handles
+what is meant for one widget, and passes the rest on to wait as it would have. Every private name
+of ipykernel and pyzmq that labkit uses is in this file.
+"""
+
+import threading
+from typing import Any
+
+_CONTROL_TARGET = "jupyter.widget.control"  # A reloaded page asks it for every widget's state.
+
+
+class Pump:
+    def __init__(self, kernel: Any, stream: Any, comm_id: str) -> None:
+        self._kernel = kernel
+        self._stream = stream
+        self._comm_id = comm_id
+
+    def poll(self) -> None:
+        """Handle the messages that have arrived, without waiting for any."""
+        import zmq
+
+        stream = self._stream
+        queue_it = stream._recv_callback
+        stream._recv_callback = lambda frames: None if self._handled(frames) else queue_it(frames)
+        try:
+            stream.flush(zmq.POLLIN)
+        finally:
+            stream._recv_callback = queue_it
+
+    def _handled(self, frames: list[Any]) -> bool:
+        session, comms = self._kernel.session, self._kernel.comm_manager
+        try:
+            identities, parts = session.feed_identities(frames, copy=False)
+            kind = session.unpack(parts[1].bytes)["msg_type"]
+            content = session.unpack(parts[4].bytes) if kind.startswith("comm_") else {}
+        except (ValueError, KeyError, IndexError):  # Malformed: the kernel will report it.
+            return False
+        # Verifying a signature uses it up, so that is done only for messages that stay here.
+        if kind == "comm_open" and content.get("target_name") == _CONTROL_TARGET:
+            comms.comm_open(self._stream, identities, session.deserialize(parts, copy=False))
+            return True
+        comm = comms.comms.get(content.get("comm_id")) if kind == "comm_msg" else None
+        if comm is None or not (
+            comm.comm_id == self._comm_id or comm.target_name == _CONTROL_TARGET
+        ):
+            return False
+        # Not comm.handle_msg, whose post_execute event would flush the user's open figures.
+        comm._msg_callback(session.deserialize(parts, copy=False))
+        return True
+
+
+def find_pump(comm_id: str) -> Pump | None:
+    """Return a pump for a widget's comm, or None on a kernel whose insides are not as expected."""
+    from IPython.core.getipython import get_ipython
+
+    if threading.current_thread() is not threading.main_thread():
+        return None
+    shell: Any = get_ipython()
+    try:
+        kernel = shell.kernel
+        if thread := getattr(kernel, "shell_channel_thread", None):  # ipykernel 7
+            stream = thread.manager._shell_channel_to_main.to_stream
+        else:
+            stream = kernel.shell_stream
+        is_usable = (
+            callable(stream._recv_callback)
+            and not stream._recv_copy
+            and callable(kernel.comm_manager.comms[comm_id]._msg_callback)
+        )
+    except (AttributeError, KeyError):
+        return None
+    return Pump(kernel, stream, comm_id) if is_usable else None

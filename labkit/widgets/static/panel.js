@@ -1,0 +1,175 @@
+// One canvas with axes and series over steps. It knows nothing of training or of the kernel.
+
+const MARGIN = { left: 52, right: 12, top: 6, bottom: 20 };
+
+function formatNumber(value, digits = 4) {
+  if (!Number.isFinite(value)) return String(value);
+  const rounded = Number(value.toPrecision(digits));
+  const size = Math.abs(rounded);
+  return size !== 0 && (size < 1e-4 || size >= 1e6) ? rounded.toExponential() : String(rounded);
+}
+
+function formatStep(step) {
+  return step.toLocaleString("en-US");
+}
+
+function linearTicks(low, high, most, smallest = 0) {
+  const rough = Math.max((high - low) / most, smallest);
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const spacing = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
+  const first = Math.ceil(low / spacing);
+  const count = Math.floor(high / spacing) - first + 1;
+  return Array.from({ length: count }, (_, index) => (first + index) * spacing);
+}
+
+function logTicks(low, high, most) {
+  if (high / low < 4) return linearTicks(low, high, most);
+  const [first, last] = [Math.log10(low), Math.log10(high)];
+  const factors = (last - first) * 3 <= most + 1 ? [1, 2, 5] : [1];
+  return linearTicks(Math.floor(first), last, most, 1)
+    .flatMap((exponent) => factors.map((factor) => factor * 10 ** exponent))
+    .filter((tick) => tick >= low && tick <= high);
+}
+
+// The lowest and highest value in view, with a margin. Values above `ceiling` may fall outside.
+function valueRange({ series, steps, log, ceiling, fromZero }) {
+  const inView = series.flatMap(({ x, y, alwaysFits }) =>
+    Array.from(y)
+      .filter((value, i) => Number.isFinite(value) && x[i] >= steps[0] && x[i] <= steps[1])
+      .filter((value) => !log || value > 0)
+      .map((value) => ({ value, fits: log || alwaysFits || !(value > (ceiling ?? Infinity)) })),
+  );
+  const fitting = inView.some(({ fits }) => fits) ? inView.filter(({ fits }) => fits) : inView;
+  if (fitting.length === 0) return log ? [0.1, 1] : [0, 1];
+  const values = fitting.map(({ value }) => (log ? Math.log10(value) : value));
+  const low = fromZero ? 0 : values.reduce((a, b) => Math.min(a, b));
+  const high = values.reduce((a, b) => Math.max(a, b));
+  const spread = high - low > Math.abs(high) * 1e-9 ? high - low : Math.abs(high) || 1;
+  const range = [fromZero ? 0 : low - 0.08 * spread, high + 0.08 * spread];
+  return log ? range.map((exponent) => 10 ** exponent) : range;
+}
+
+class Panel {
+  constructor(canvas) {
+    this.canvas = canvas;
+    this.context = canvas.getContext("2d");
+  }
+
+  // `plot` has `steps` (the range in view), `series`, and optionally `log`, `ceiling`, `fromZero`,
+  // `crosses` and `cursor`. A series has `x`, `y`, `color`, and optionally `width`, `alpha`, `dots`.
+  draw(plot) {
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    if (width <= MARGIN.left + MARGIN.right) return;
+    this.resize(width, height);
+    this.steps = plot.steps;
+    this.box = { ...MARGIN, right: width - MARGIN.right, bottom: height - MARGIN.bottom };
+    const range = valueRange(plot);
+    const scale = plot.log ? Math.log10 : (value) => value;
+    const [low, high] = range.map(scale);
+    const { top, bottom, left, right } = this.box;
+    this.yOf = (value) => bottom - ((scale(value) - low) / (high - low)) * (bottom - top);
+
+    const context = this.context;
+    context.clearRect(0, 0, width, height);
+    const style = getComputedStyle(this.canvas);
+    this.drawAxes(range, plot.log, style);
+    context.save();
+    context.beginPath();
+    context.rect(left, top, right - left + 5, bottom - top);
+    context.clip();
+    plot.series.forEach((series) => this.drawSeries(series, range[1]));
+    if (plot.crosses) this.drawAlongTop(plot.crosses.x, "✕", plot.crosses.color);
+    if (plot.cursor != null) this.drawCursor(plot.cursor, style.color);
+    context.restore();
+  }
+
+  xOf(step) {
+    const [first, last] = this.steps;
+    return this.box.left + ((step - first) / (last - first)) * (this.box.right - this.box.left);
+  }
+
+  stepAt(clientX) {
+    const x = clientX - this.canvas.getBoundingClientRect().left;
+    const share = (x - this.box.left) / (this.box.right - this.box.left);
+    const [first, last] = this.steps;
+    return first + Math.min(1, Math.max(0, share)) * (last - first);
+  }
+
+  resize(width, height) {
+    const ratio = window.devicePixelRatio || 1;
+    const size = [Math.round(width * ratio), Math.round(height * ratio)];
+    if (this.canvas.width !== size[0] || this.canvas.height !== size[1]) {
+      [this.canvas.width, this.canvas.height] = size;
+    }
+    this.context.setTransform(ratio, 0, 0, ratio, 0, 0);
+  }
+
+  drawAxes([low, high], log, style) {
+    const context = this.context;
+    const { top, bottom, left, right } = this.box;
+    context.font = `11px ${style.fontFamily}`;
+    context.fillStyle = context.strokeStyle = style.color;
+    context.lineWidth = 1;
+    context.beginPath();
+    [context.textAlign, context.textBaseline] = ["right", "middle"];
+    const most = Math.max(3, Math.floor((bottom - top) / 30));
+    for (const tick of (log ? logTicks : linearTicks)(low, high, most)) {
+      const y = Math.round(this.yOf(tick)) + 0.5;
+      context.moveTo(left, y);
+      context.lineTo(right, y);
+      context.fillText(formatNumber(tick, 6), left - 6, y, left - 8);
+    }
+    [context.textAlign, context.textBaseline] = ["center", "top"];
+    for (const tick of linearTicks(...this.steps, Math.max(2, (right - left) / 65), 1)) {
+      const x = Math.round(this.xOf(tick)) + 0.5;
+      const label = formatStep(tick);
+      context.moveTo(x, top);
+      context.lineTo(x, bottom);
+      const lastX = right + MARGIN.right - context.measureText(label).width / 2;
+      context.fillText(label, Math.min(x, lastX), bottom + 5);
+    }
+    context.globalAlpha = 0.18;
+    context.stroke();
+    context.globalAlpha = 1;
+  }
+
+  drawSeries({ x, y, color, width = 1.5, alpha = 1, dots = false }, highest) {
+    const context = this.context;
+    const points = Array.from(x, (step, i) => [this.xOf(step), this.yOf(y[i])]);
+    context.strokeStyle = context.fillStyle = color;
+    [context.lineWidth, context.lineJoin, context.globalAlpha] = [width, "bevel", alpha];
+    context.beginPath();
+    let isJoined = false;
+    for (const [px, py] of points) {
+      // Canvas drops lines to points that are very far off.
+      if (Number.isFinite(py)) context[isJoined ? "lineTo" : "moveTo"](px, Math.max(py, -1e5));
+      isJoined = Number.isFinite(py);
+    }
+    context.stroke();
+    context.globalAlpha = 1;
+    for (const [px, py] of dots || points.length === 1 ? points : []) {
+      context.beginPath();
+      context.arc(px, py, 3, 0, 2 * Math.PI);
+      context.fill();
+    }
+    this.drawAlongTop(Array.from(x).filter((_, i) => y[i] > highest), "▲", color);
+  }
+
+  drawAlongTop(steps, symbol, color) {
+    const context = this.context;
+    [context.fillStyle, context.textAlign, context.textBaseline] = [color, "center", "top"];
+    for (const step of steps) {
+      const x = this.xOf(step);
+      if (x >= this.box.left) context.fillText(symbol, Math.max(x, this.box.left + 5), this.box.top);
+    }
+  }
+
+  // A line at one step, or a band between two.
+  drawCursor([from, to], color) {
+    const context = this.context;
+    const [left, right] = [this.xOf(Math.min(from, to)), this.xOf(Math.max(from, to))];
+    [context.fillStyle, context.globalAlpha] = [color, from === to ? 0.7 : 0.15];
+    context.fillRect(left, this.box.top, Math.max(1, right - left), this.box.bottom - this.box.top);
+    context.globalAlpha = 1;
+  }
+}
