@@ -16,6 +16,7 @@ INK = "#7d858f"
 TRAINING, VALIDATION, RATE, BROKEN = "#2f81f7", "#e8790c", "#a371f7", "#e5484d"
 METRICS = ("#1a9e6f", "#db61a2", "#b8940a", "#1d9fbf", "#a9714b")
 _MOST_MARKERS = 40
+_LEGEND_ROW_HEIGHT = 0.18
 
 
 def training_figure(log: StepLog, title: str = "", log_scale: bool = False) -> "Figure":
@@ -24,9 +25,12 @@ def training_figure(log: StepLog, title: str = "", log_scale: bool = False) -> "
 
     bins = envelope(log)
     validation, metrics = evaluation_series(log)
-    figure = Figure(figsize=(8, 4.4), facecolor="none")
-    grid = figure.add_gridspec(2, 2, height_ratios=(2, 1), wspace=0.2, hspace=0.5)
-    grid.update(left=0.075, right=0.98, bottom=0.1, top=0.86)
+    # Laid out by hand, in inches: a layout engine would double the time to draw.
+    gap = 0.55 + _LEGEND_ROW_HEIGHT * max(0, len(metrics) - 1)
+    height = 0.62 + 2.0 + gap + 1.0 + 0.44
+    figure = Figure(figsize=(8, height), facecolor="none")
+    grid = figure.add_gridspec(2, 2, height_ratios=(2, 1), wspace=0.2, hspace=gap / 1.5)
+    grid.update(left=0.075, right=0.98, bottom=0.44 / height, top=1 - 0.62 / height)
     figure.text(0.008, 0.985, title, color=INK, size=10, weight="bold", va="top", parse_math=False)
 
     def panel(place: Any, heading: str) -> "Axes":
@@ -37,7 +41,7 @@ def training_figure(log: StepLog, title: str = "", log_scale: bool = False) -> "
         axes = panel(grid[1, 0], "Metrics")
         for index, (name, points) in enumerate(metrics.items()):
             _draw_points(axes, points, name, METRICS[index % len(METRICS)])
-        _add_legend(axes)
+        _add_legend(axes, columns=1)
     axes = panel(grid[1, 1] if metrics else grid[1, :], "Learning rate")
     axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5)
     if (bins.rate > 0).any():
@@ -68,7 +72,7 @@ def _draw_loss(axes: "Axes", bins: Envelope, validation: Points, log_scale: bool
         _mark_top(axes, bins.middle[is_above], "^", TRAINING, label)
     if bins.is_broken.any():
         _mark_top(axes, bins.middle[bins.is_broken], "x", BROKEN, "NaN or infinite")
-    _add_legend(axes)
+    _add_legend(axes, columns=4)
 
 
 def _draw_points(axes: "Axes", points: Points, name: str, color: str) -> None:
@@ -84,7 +88,7 @@ def _mark_top(axes: "Axes", steps: Any, marker: str, color: str, label: str) -> 
     axes.plot(steps, height, marker, color=color, markersize=5, transform=place, label=label)
 
 
-def _add_legend(axes: "Axes") -> None:
+def _add_legend(axes: "Axes", columns: int) -> None:
     # Listed explicitly, or matplotlib would drop a metric whose name starts with an underscore.
     lines = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
     legend = axes.legend(
@@ -92,7 +96,7 @@ def _add_legend(axes: "Axes") -> None:
         [str(line.get_label()) for line in lines],
         loc="lower right",
         bbox_to_anchor=(1, 1),
-        ncols=4,
+        ncols=columns,
         frameon=False,
         fontsize=8.5,
         labelcolor=INK,

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -24,7 +23,7 @@ class Window:
         """The extent of the dilated kernel."""
         return tuple(d * (k - 1) + 1 for k, d in zip(self.size, self.dilation, strict=True))
 
-    def margins(self, extent: Sequence[int]) -> Margins:
+    def margins(self, extent: tuple[int, ...]) -> Margins:
         """Return the padding of each axis. With 'same', an odd surplus goes after."""
         if self.padding is not None:
             return self.padding
@@ -34,13 +33,13 @@ class Window:
         )
         return tuple((total // 2, total - total // 2) for total in totals)
 
-    def fits(self, extent: Sequence[int]) -> bool:
+    def fits(self, extent: tuple[int, ...]) -> bool:
         padded = zip(extent, self.margins(extent), self.reach, strict=True)
         return all(length + sum(margin) >= reach for length, margin, reach in padded)
 
 
 def convolve(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, window: Window, groups: int
+    x: torch.Tensor, window: Window, weight: torch.Tensor, bias: torch.Tensor | None, groups: int
 ) -> torch.Tensor:
     """Convolve an (N, C, L) or (N, C, H, W) batch."""
     x, padding = _even_padding(x, window.margins(x.shape[2:]), 0.0)

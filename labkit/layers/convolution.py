@@ -71,7 +71,7 @@ class Conv2d(_Convolution):
         if self._channels_last:
             weight = weight.permute(0, 3, 1, 2)
         bias = None if self.bias is None else self.bias._data
-        return wrap(self._in_data_format(convolve(data, weight, bias, self._window, self.group)))
+        return wrap(self._in_data_format(self._slide(convolve, data, weight, bias, self.group)))
 
 
 class Conv1d(_Convolution):
@@ -105,4 +105,4 @@ class Conv1d(_Convolution):
         weight = self.weight._data
         data = self._channels_first(self._floats(x, weight), self.in_channels)
         bias = None if self.bias is None else self.bias._data
-        return wrap(convolve(data, weight.squeeze(2), bias, self._window, self.group))
+        return wrap(self._slide(convolve, data, weight.squeeze(2), bias, self.group))

@@ -54,7 +54,7 @@ class MaxPool2d(_Pool2d):
 
     def construct(self, x: Tensor) -> Any:
         data = self._channels_first(self._floats(x))
-        pooled = max_pool(data, self._window, self.ceil_mode, self.return_indices)
+        pooled = self._slide(max_pool, data, self.ceil_mode, self.return_indices)
         if isinstance(pooled, tuple):
             return tuple(wrap(self._in_data_format(each)) for each in pooled)
         return wrap(self._in_data_format(pooled))
@@ -88,8 +88,8 @@ class AvgPool2d(_Pool2d):
 
     def construct(self, x: Tensor) -> Tensor:
         data = self._channels_first(self._floats(x))
-        pooled = average_pool(
-            data, self._window, self.ceil_mode, self.count_include_pad, self.divisor_override
+        pooled = self._slide(
+            average_pool, data, self.ceil_mode, self.count_include_pad, self.divisor_override
         )
         return wrap(self._in_data_format(pooled))
 

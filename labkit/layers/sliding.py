@@ -1,5 +1,6 @@
 """What convolution and pooling layers share: a window that slides over a batch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -59,14 +60,22 @@ class SlidingLayer(Layer):
         if data.dim() == self._spatial_axes + 2:
             first = data.permute(0, 3, 1, 2) if self._channels_last else data
             if channels is None or first.shape[1] == channels:
-                if not self._window.fits(first.shape[2:]):
-                    self._wrong_shape(f"at least as large as the kernel {self._window.reach}", data)
                 return first
         axes = ["L"] if self._spatial_axes == 1 else ["H", "W"]
         axes.insert(len(axes) if self._channels_last else 0, str(channels or "C"))
         self._wrong_shape(
             f"of shape (N, {', '.join(axes)})", data, advice=self._hint(data, channels)
         )
+
+    def _slide(self, kernel: Callable[..., Any], data: torch.Tensor, *arguments: Any) -> Any:
+        """Run a kernel on an (N, C, ...) batch. Sizes are looked into only if it fails."""
+        try:
+            return kernel(data, self._window, *arguments)
+        except RuntimeError:
+            if self._window.fits(data.shape[2:]):
+                raise
+        expected = f"at least as large as the kernel {self._window.reach}"
+        self._wrong_shape(expected, self._in_data_format(data))
 
     def _in_data_format(self, output: torch.Tensor) -> torch.Tensor:
         return output.permute(0, 2, 3, 1) if self._channels_last else output

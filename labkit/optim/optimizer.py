@@ -153,8 +153,11 @@ class Optimizer(Updater):
         self._device_multiplier.fill_(multiplier)
 
     def _rate_now(self, rate: Rate) -> torch.Tensor:
-        value = rate if isinstance(rate, Parameter) else rate(wrap(self.global_step._data[0]))
-        return (to_torch(value).reshape(()) * self._device_multiplier).float()
+        if isinstance(rate, Parameter):
+            value = rate._leaf
+        else:
+            value = to_torch(rate(wrap(self.global_step._data[0]))).reshape(())
+        return value.float() * self._device_multiplier
 
     def _set_rates(self, learning_rate: Any, grouping: Grouping) -> None:
         owner = type(self).__name__

@@ -11,6 +11,7 @@ from labkit.core.gradients import record_pass
 from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, dtypes
+from labkit.runtime.allocator import retain_freed_memory
 
 
 class WithLossCell(Cell):
@@ -82,6 +83,7 @@ class TrainOneStepCell(Cell):
         self.sens = 1.0 if sens is None else checks.number(owner, "sens", sens)
         self.return_grad = checks.boolean(owner, "return_grad", return_grad)
         vars(self)["weights"] = self.optimizer.parameters
+        retain_freed_memory()
 
     def construct(self, *inputs: Any) -> Any:
         forward = record_pass(self.network, inputs, {}, track_inputs=False)

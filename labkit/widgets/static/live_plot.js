@@ -179,7 +179,8 @@ class LivePlotView {
     const { state, colors, zoom } = this;
     // Finer bins follow a zoom once the kernel has answered; until then the overview serves.
     const hasDetail = zoom && String(zoom) === String(state.zoom);
-    const bins = decodeBins(hasDetail ? state.detail : state.overview);
+    const overview = decodeBins(state.overview);
+    const bins = hasDetail ? decodeBins(state.detail) : overview;
     const steps = zoom ?? [0, Math.max(state.steps, 1)];
     const raw = {
       x: Array.from(bins.middle).flatMap((step) => [step, step]),
@@ -202,9 +203,10 @@ class LivePlotView {
     this.find(".lk-log").setAttribute("aria-pressed", this.isLog);
     this.find(".lk-metrics").hidden = metrics.length === 0;
     const broken = crosses.x.length ? [labelled({ ...crosses, name: "NaN or infinite", text: "" })] : [];
-    this.find(".lk-loss .lk-legend").replaceChildren(...[smooth, ...validation].map(latestOf), ...broken);
+    const losses = [{ ...smooth, y: overview.smooth }, ...validation];
+    this.find(".lk-loss .lk-legend").replaceChildren(...losses.map(latestOf), ...broken);
     this.find(".lk-metrics .lk-legend").replaceChildren(...metrics.map(latestOf));
-    this.find(".lk-rate .lk-legend").replaceChildren(latestOf(rate));
+    this.find(".lk-rate .lk-legend").replaceChildren(latestOf({ ...rate, y: overview.rate }));
 
     const cursor = this.updateTooltip(bins, [...validation, ...metrics]);
     const series = [raw, smooth, ...validation];

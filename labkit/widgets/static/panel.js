@@ -112,14 +112,16 @@ class Panel {
     context.lineWidth = 1;
     context.beginPath();
     [context.textAlign, context.textBaseline] = ["right", "middle"];
-    const most = Math.max(3, Math.floor((bottom - top) / 30));
+    const most = Math.max(4, Math.floor((bottom - top) / 30));
     for (const tick of (log ? logTicks : linearTicks)(low, high, most)) {
       const y = Math.round(this.yOf(tick)) + 0.5;
       context.moveTo(left, y);
       context.lineTo(right, y);
       context.fillText(formatNumber(tick, 6), left - 6, y, left - 8);
     }
-    [context.textAlign, context.textBaseline] = ["center", "top"];
+    [context.textAlign, context.textBaseline] = ["left", "top"];
+    context.fillText("step", 0, bottom + 5);
+    context.textAlign = "center";
     for (const tick of linearTicks(...this.steps, Math.max(2, (right - left) / 65), 1)) {
       const x = Math.round(this.xOf(tick)) + 0.5;
       const label = formatStep(tick);

@@ -1,0 +1,48 @@
+"""Set-up for the tests and the docstring examples alike."""
+
+import dataclasses
+
+import pytest
+import torch
+from hypothesis import settings as hypothesis_settings
+
+from labkit.runtime import seeds
+from labkit.runtime.settings import Settings, settings
+from tools.chromium import find_chromium
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60
+)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-browser", action="store_true", help="fail browser tests that would be skipped"
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("browser") and find_chromium() is None:
+        pytest.skip("there is no Chromium on PATH")
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    is_required = item.config.getoption("--require-browser") and item.get_closest_marker("browser")
+    if report.skipped and is_required:
+        report.outcome, report.longrepr = "failed", f"A browser test was skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def fresh_context(request):
+    """Start each test from the default settings and one seed, on the CPU unless it wants a GPU."""
+    for name, value in dataclasses.asdict(Settings()).items():
+        setattr(settings, name, value)
+    if not request.node.get_closest_marker("gpu"):
+        settings.device_target = "CPU"
+    seeds.set_seed(0)

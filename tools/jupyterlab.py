@@ -1,0 +1,154 @@
+"""A real JupyterLab on loopback, driven in Chromium: for the browser tests and benchmarks."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
+
+from tools.chromium import find_chromium
+
+TIMEOUT_MS = 60_000
+_QUIET_CHROMIUM = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+_SERVER_OPTIONS = [
+    "--no-browser",
+    "--allow-root",
+    "--ip=127.0.0.1",
+    "--LabApp.expose_app_in_browser=True",
+    "--LabApp.extension_manager=readonly",
+    "--LabApp.news_url=None",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+]
+_SETTINGS = {
+    "@jupyterlab/apputils-extension/notification": {"fetchNews": "false"},
+    "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
+}
+
+
+class Notebook:
+    """One notebook, open in a page."""
+
+    def __init__(self, page: Page, path: Path) -> None:
+        self.page = page
+        self.path = path
+        self._wait_until_open()
+
+    def command(self, name: str, **arguments: object) -> None:
+        """Start a JupyterLab command, without waiting for it."""
+        script = "([name, args]) => { window.jupyterapp.commands.execute(name, args) }"
+        self.page.evaluate(script, [name, arguments])
+
+    def run_all(self) -> None:
+        self._wait_for("kernel?.status === 'idle'")
+        self.command("notebook:run-all-cells")
+
+    def run_cell(self, index: int) -> None:
+        self.page.evaluate(f"window.jupyterapp.shell.currentWidget.content.activeCellIndex={index}")
+        self.command("notebook:run-cell")
+
+    def output(self, index: int) -> Locator:
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(index).locator(".jp-OutputArea")
+
+    def save(self) -> nbformat.NotebookNode:
+        self.page.evaluate("window.jupyterapp.shell.currentWidget.context.save()")
+        return nbformat.read(self.path, as_version=4)
+
+    def reload(self) -> None:
+        self.page.reload()
+        self._wait_until_open()
+
+    def shut_down_kernel(self) -> None:
+        self.page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+
+    def use_theme(self, name: str) -> None:
+        self.command("apputils:change-theme", theme=name)
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", name)
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def _wait_until_open(self) -> None:
+        self._wait_for("kernel")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def _wait_for(self, condition: str) -> None:
+        session = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session"
+        self.page.wait_for_function(f"{session}?.{condition}")
+
+
+class Lab:
+    def __init__(self, browser: Browser, url: str, token: str, folder: Path) -> None:
+        self._browser, self._url, self._token, self._folder = browser, url, token, folder
+
+    @contextmanager
+    def notebook(self, *cells: str) -> Iterator[Notebook]:
+        """Open a new notebook of code cells, with a kernel of its own."""
+        name = secrets.token_hex(4)
+        path = self._folder / f"{name}.ipynb"
+        content = nbformat.v4.new_notebook(
+            cells=[nbformat.v4.new_code_cell(cell.strip()) for cell in cells],
+            metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
+        )
+        nbformat.write(content, path)
+        with self._browser.new_context(viewport={"width": 1300, "height": 1500}) as context:
+            context.set_default_timeout(TIMEOUT_MS)
+            page = context.new_page()
+            page.on("dialog", lambda dialog: dialog.accept())
+            page.goto(f"{self._url}lab/workspaces/{name}/tree/{path.name}?token={self._token}")
+            notebook = Notebook(page, path)
+            try:
+                yield notebook
+            finally:
+                notebook.shut_down_kernel()
+
+
+@contextmanager
+def running_lab(folder: Path) -> Iterator[Lab]:
+    """Serve a folder, with no settings of the user's, and start a browser."""
+    home, token = folder / ".jupyter", secrets.token_hex(16)
+    for plugin, values in _SETTINGS.items():
+        path = home / "settings" / f"{plugin}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "JUPYTER_TOKEN": token,
+        "JUPYTER_CONFIG_DIR": str(home),
+        "JUPYTER_DATA_DIR": str(home / "data"),
+        "JUPYTER_RUNTIME_DIR": str(home / "runtime"),
+        "JUPYTERLAB_SETTINGS_DIR": str(home / "settings"),
+        "JUPYTERLAB_WORKSPACES_DIR": str(home / "workspaces"),
+        "IPYTHONDIR": str(home / "ipython"),
+    }
+    expect.set_options(timeout=TIMEOUT_MS)
+    with (home / "server.log").open("w") as log, sync_playwright() as playwright:
+        command = [sys.executable, "-m", "jupyterlab", *_SERVER_OPTIONS]
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        try:
+            url = _wait_for_url(server, home)
+            launch = playwright.chromium.launch
+            with launch(executable_path=find_chromium(), args=_QUIET_CHROMIUM) as browser:
+                yield Lab(browser, url, token, folder)
+        finally:
+            server.terminate()
+            server.wait()
+
+
+def _wait_for_url(server: subprocess.Popen, home: Path) -> str:
+    deadline = time.monotonic() + TIMEOUT_MS / 1000
+    while server.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.2)
+        if "is running at" in (home / "server.log").read_text():
+            return json.loads((home / f"runtime/jpserver-{server.pid}.json").read_text())["url"]
+    raise RuntimeError(f"JupyterLab did not start:\n{(home / 'server.log').read_text()}")
