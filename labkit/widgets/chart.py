@@ -52,7 +52,7 @@ class Chart(anywidget.AnyWidget):
     options = traitlets.Dict().tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, log_scale: bool, on_request: Callable[[], None]) -> None:
+    def __init__(self, log_scale: bool, on_message: Callable[[Any], None]) -> None:
         colors = {
             "training": figures.TRAINING,
             "validation": figures.VALIDATION,
@@ -61,13 +61,10 @@ class Chart(anywidget.AnyWidget):
             "metrics": figures.METRICS,
         }
         super().__init__(options={"logScale": log_scale, "colors": colors})
-        self.requests = Requests()
-        self._on_request = on_request
-        self.on_msg(self._receive)
+        self.on_msg(lambda widget, message, buffers: on_message(message))
 
-    def show(self, log: StepLog, progress: dict[str, Any]) -> None:
+    def show(self, log: StepLog, progress: dict[str, Any], zoom: tuple[int, int] | None) -> None:
         validation, metrics = evaluation_series(log)
-        zoom = self.requests.zoom
         self.state = {
             "progress": progress,
             "steps": len(log),
@@ -77,10 +74,6 @@ class Chart(anywidget.AnyWidget):
             "validation": validation,
             "metrics": list(metrics.items()),
         }
-
-    def _receive(self, widget: Any, message: Any, buffers: Any) -> None:
-        self.requests.take_in(message)
-        self._on_request()
 
 
 def _encoded(bins: Envelope) -> dict[str, Any]:

@@ -188,6 +188,7 @@ class LivePlotView {
       color: colors.training,
       width: 1,
       alpha: 0.3,
+      asColumns: bins.last[0] - bins.first[0] >= 3 && (!zoom || hasDetail),
     };
     const smooth = { name: "training", x: bins.middle, y: bins.smooth, color: colors.training, width: 2 };
     const validation = state.validation.length

@@ -33,17 +33,19 @@ function logTicks(low, high, most) {
 
 // The lowest and highest value in view, with a margin. Values above `ceiling` may fall outside.
 function valueRange({ series, steps, log, ceiling, fromZero }) {
-  const inView = series.flatMap(({ x, y, alwaysFits }) =>
-    Array.from(y)
-      .filter((value, i) => Number.isFinite(value) && x[i] >= steps[0] && x[i] <= steps[1])
-      .filter((value) => !log || value > 0)
-      .map((value) => ({ value, fits: log || alwaysFits || !(value > (ceiling ?? Infinity)) })),
-  );
-  const fitting = inView.some(({ fits }) => fits) ? inView.filter(({ fits }) => fits) : inView;
-  if (fitting.length === 0) return log ? [0.1, 1] : [0, 1];
-  const values = fitting.map(({ value }) => (log ? Math.log10(value) : value));
-  const low = fromZero ? 0 : values.reduce((a, b) => Math.min(a, b));
-  const high = values.reduce((a, b) => Math.max(a, b));
+  let [low, high] = [Infinity, -Infinity];
+  for (const { x, y, alwaysFits } of series) {
+    const limit = log || alwaysFits ? Infinity : (ceiling ?? Infinity);
+    y.forEach((value, i) => {
+      const scaled = log ? Math.log10(value) : value;
+      if (!Number.isFinite(scaled) || value > limit || x[i] < steps[0] || x[i] > steps[1]) return;
+      low = Math.min(low, scaled);
+      high = Math.max(high, scaled);
+    });
+  }
+  if (low > high && ceiling != null) return valueRange({ series, steps, log, fromZero });
+  if (low > high) return log ? [0.1, 1] : [0, 1];
+  if (fromZero) low = 0;
   const spread = high - low > Math.abs(high) * 1e-9 ? high - low : Math.abs(high) || 1;
   const range = [fromZero ? 0 : low - 0.08 * spread, high + 0.08 * spread];
   return log ? range.map((exponent) => 10 ** exponent) : range;
@@ -56,7 +58,8 @@ class Panel {
   }
 
   // `plot` has `steps` (the range in view), `series`, and optionally `log`, `ceiling`, `fromZero`,
-  // `crosses` and `cursor`. A series has `x`, `y`, `color`, and optionally `width`, `alpha`, `dots`.
+  // `crosses` and `cursor`. A series has `x`, `y`, `color`, and optionally `width`, `alpha`, `dots`,
+  // `asColumns` and `alwaysFits`.
   draw(plot) {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     if (width <= MARGIN.left + MARGIN.right) return;
@@ -135,19 +138,13 @@ class Panel {
     context.globalAlpha = 1;
   }
 
-  drawSeries({ x, y, color, width = 1.5, alpha = 1, dots = false }, highest) {
+  drawSeries({ x, y, color, width = 1.5, alpha = 1, dots = false, asColumns = false }, highest) {
     const context = this.context;
     const points = Array.from(x, (step, i) => [this.xOf(step), this.yOf(y[i])]);
     context.strokeStyle = context.fillStyle = color;
     [context.lineWidth, context.lineJoin, context.globalAlpha] = [width, "bevel", alpha];
-    context.beginPath();
-    let isJoined = false;
-    for (const [px, py] of points) {
-      // Canvas drops lines to points that are very far off.
-      if (Number.isFinite(py)) context[isJoined ? "lineTo" : "moveTo"](px, Math.max(py, -1e5));
-      isJoined = Number.isFinite(py);
-    }
-    context.stroke();
+    if (asColumns) this.fillColumns(points);
+    else this.strokeLine(points);
     context.globalAlpha = 1;
     for (const [px, py] of dots || points.length === 1 ? points : []) {
       context.beginPath();
@@ -155,6 +152,34 @@ class Panel {
       context.fill();
     }
     this.drawAlongTop(Array.from(x).filter((_, i) => y[i] > highest), "▲", color);
+  }
+
+  strokeLine(points) {
+    this.context.beginPath();
+    let isJoined = false;
+    for (const [x, y] of points) {
+      // Canvas drops lines to points that are very far off.
+      if (Number.isFinite(y)) this.context[isJoined ? "lineTo" : "moveTo"](x, Math.max(y, -1e5));
+      isJoined = Number.isFinite(y);
+    }
+    this.context.stroke();
+  }
+
+  // A zigzag through more points than pixels is slow to draw without a GPU; upright bars are not.
+  fillColumns(points) {
+    let [column, top, bottom] = [NaN, NaN, NaN];
+    const fill = (width) => this.context.fillRect(column, top, width, Math.max(1, bottom - top));
+    for (const [x, y] of points) {
+      if (!Number.isFinite(y)) continue;
+      if (Math.floor(x) !== column) {
+        fill(Math.min(3, Math.floor(x) - column));
+        column = Math.floor(x);
+        top = bottom = y;
+      }
+      top = Math.min(top, y);
+      bottom = Math.max(bottom, y);
+    }
+    fill(1);
   }
 
   drawAlongTop(steps, symbol, color) {

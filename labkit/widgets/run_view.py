@@ -1,0 +1,205 @@
+"""One run's live chart: keeping it fresh, obeying its controls, and leaving a picture."""
+
+import base64
+import dataclasses
+import io
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import torch
+from IPython.display import display
+
+from labkit.analysis.figures import training_figure
+from labkit.runtime.settings import compute_device
+from labkit.train.run import TrainingRun
+from labkit.widgets.chart import Chart, Requests
+from labkit.widgets.pump import Pump, find_pump
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_POLL_SECONDS = 0.2
+_REFRESH_SECONDS = 0.25
+# Where training fills every core, a browser on the same machine draws at its expense.
+_CROWDED_REFRESH_SECONDS = 1.0
+_PAUSED_POLL_SECONDS = 0.03
+_SECONDS_TO_HEAR_BACK = 5.0
+_PICTURE_DPI, _PICTURE_WIDTH = 150, 800
+_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+
+
+class RunView:
+    """One run's chart and controls."""
+
+    def __init__(self, run: TrainingRun, log_scale: bool) -> None:
+        self.is_running = True
+        self._run = run
+        self._log_scale = log_scale
+        self._status = "Training"
+        self._final_progress: dict[str, Any] | None = None
+        self._chart: Chart | None = None
+        self._pump: Pump | None = None
+        self._display: Any = None
+        self._requests, self._answered = Requests(), Requests()
+        self._multiplier = 1.0
+        self._opened_at = self._next_poll = self._next_refresh = time.monotonic()
+
+    def open(self, text: str) -> None:
+        with self._never_ending_the_run():
+            self._chart = Chart(self._log_scale, self._receive)
+            self._pump = find_pump(self._chart.model_id)
+            self._publish()
+            self._display = display(self.widget_bundle(text), raw=True, display_id=True)
+
+    def tick(self, status: str) -> None:
+        if self._chart is None or not self.is_running or time.monotonic() < self._next_poll:
+            return
+        with self._never_ending_the_run():
+            self._obey()
+            if self._is_paused():
+                self._wait_while_paused()
+            self._status = status
+            if self._has_news() or time.monotonic() >= self._next_refresh:
+                self._publish()
+        self._next_poll = min(time.monotonic() + _POLL_SECONDS, self._next_refresh)
+
+    def finish(self, exception: object, text: str) -> None:
+        run = self._run
+        if run.is_interrupted or exception is KeyboardInterrupt:
+            self._status = "Interrupted"
+        elif exception is not None:
+            self._status = "Failed"
+        else:
+            self._status = "Stopped" if run.get_stop_requested() else "Finished"
+        self.is_running = False
+        self._final_progress = self._progress()
+        if self._display is None:
+            return
+        with self._never_ending_the_run():
+            self._publish()
+            # The picture alone: beside a widget, a reopened notebook would show only an error.
+            # The widget stays open, for a page that was reloaded and misses this update.
+            self._display.update(
+                {"image/png": self._picture(), "text/plain": text},
+                metadata={"image/png": {"width": _PICTURE_WIDTH}},
+                raw=True,
+            )
+
+    def figure(self) -> "Figure":
+        progress = self._progress()
+        title = f"{progress['status']}  ·  {progress['text']}"
+        return training_figure(self._run.log, title, self._log_scale)
+
+    def widget_bundle(self, text: str) -> dict[str, Any] | None:
+        if self._chart is None:
+            return None
+        view = {"version_major": 2, "version_minor": 1, "model_id": self._chart.model_id}
+        return {_WIDGET_VIEW: view, "text/plain": text}
+
+    def _obey(self) -> None:
+        if self._pump is not None:
+            self._pump.poll()
+        if self._requests.stop:
+            self._run.request_stop()
+        if self._requests.multiplier != self._multiplier:
+            self._multiplier = self._requests.multiplier
+            self._run.set_multiplier(self._multiplier)
+
+    def _is_paused(self) -> bool:
+        return self._requests.pause and not self._run.get_stop_requested()
+
+    def _has_news(self) -> bool:
+        return self._requests != self._answered
+
+    def _wait_while_paused(self) -> None:
+        self._status = "Paused"
+        with self._run.clock_stopped():
+            while self._is_paused():
+                if self._has_news():
+                    self._publish()
+                time.sleep(_PAUSED_POLL_SECONDS)
+                self._obey()
+
+    def _receive(self, message: Any) -> None:
+        self._requests.take_in(message)
+        if not self.is_running:  # A zoom wants finer bins, and no step is coming to send them.
+            self._publish()
+
+    def _publish(self) -> None:
+        if self._chart is None:
+            return
+        self._answered = dataclasses.replace(self._requests)
+        self._chart.show(self._run.log, self._progress(), self._requests.zoom)
+        now = time.monotonic()
+        is_crowded = compute_device().type == "cpu" and torch.get_num_threads() >= (
+            os.cpu_count() or 1
+        )
+        slowest = _CROWDED_REFRESH_SECONDS if is_crowded else _REFRESH_SECONDS
+        # A young curve changes fast, so it is refreshed often even then.
+        self._next_refresh = now + min(max((now - self._opened_at) / 2, _REFRESH_SECONDS), slowest)
+
+    def _progress(self) -> dict[str, Any]:
+        if self._final_progress is not None:
+            return self._final_progress
+        run, params = self._run, self._run.original_args()
+        done, total, speed = run.steps_done, run.total_steps, run.speed()
+        parts = [
+            f"epoch {params.cur_epoch_num}/{params.epoch_num}",
+            f"step {done:,}" + (f"/{total:,}" if total else ""),
+        ]
+        if speed is not None:
+            parts.append(_speed_text(speed))
+        if not self.is_running:
+            parts.append(_duration_text(run.elapsed))
+        elif speed is not None and total:
+            parts.append(f"{_duration_text(max(total - done, 0) / speed)} left")
+        return {
+            "status": self._status,
+            "text": "  ·  ".join(parts),
+            "fraction": min(done / total, 1) if total else None,
+            "controls": self._controls(),
+            "multiplier": self._multiplier,
+            "canScaleRate": bool(run.optimizers),
+        }
+
+    def _controls(self) -> str:
+        """Offer controls only once a message from the page has really come through."""
+        if not self.is_running:
+            return "ended"
+        if self._requests.has_arrived:
+            return "ready"
+        is_overdue = time.monotonic() - self._opened_at > _SECONDS_TO_HEAR_BACK
+        return "absent" if self._pump is None or is_overdue else "waiting"
+
+    def _picture(self) -> str:
+        picture = io.BytesIO()
+        self.figure().savefig(picture, format="png", dpi=_PICTURE_DPI, transparent=True)
+        return base64.b64encode(picture.getvalue()).decode()
+
+    @contextmanager
+    def _never_ending_the_run(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._chart = None
+            warnings.warn(f"LivePlot failed and has stopped updating: {error!r}", stacklevel=3)
+
+
+def _speed_text(steps_per_second: float) -> str:
+    if steps_per_second < 1:
+        return f"{1 / steps_per_second:,.1f} s/step"
+    return f"{steps_per_second:,.{0 if steps_per_second >= 10 else 1}f} steps/s"
+
+
+def _duration_text(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {whole_seconds} s" if minutes else f"{whole_seconds} s"
