@@ -1,7 +1,7 @@
 """Recording a forward pass, and taking its gradients."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -93,6 +93,16 @@ def recorded_pass(
     return record_pass(function, args, kwargs, track_inputs)
 
 
+def zeros_for_none(
+    gradients: Iterable[torch.Tensor | None], sources: Iterable[torch.Tensor]
+) -> tuple[Tensor, ...]:
+    """Return gradients as MindSpore gives them: zeros for what the output does not depend on."""
+    return tuple(
+        wrap(torch.zeros_like(source) if gradient is None else gradient)
+        for gradient, source in zip(gradients, sources, strict=True)
+    )
+
+
 def _tracked(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
@@ -108,7 +118,7 @@ def _same(left: Any, right: Any) -> bool:
     return left is right or (isinstance(left, int | float | str) and repr(left) == repr(right))
 
 
-def _starting_points(output: Any, sens: Any) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+def _starting_points(output: Any, sens: Any) -> tuple[list[torch.Tensor], list[Any]]:
     """Return the outputs that depend on something, and the gradient that each starts from."""
     outputs = [output._data] if isinstance(output, Tensor) else _torch_leaves(output)
     if not outputs:
@@ -117,7 +127,9 @@ def _starting_points(output: Any, sens: Any) -> tuple[list[torch.Tensor], list[t
         )
     if sens is None or isinstance(sens, int | float):
         live = [data for data in outputs if data.requires_grad]
-        return live, [torch.full_like(data, 1 if sens is None else sens) for data in live]
+        if sens in (None, 1):  # None is torch's quicker way to say 1, for a scalar.
+            return live, [torch.ones_like(data) if data.dim() else None for data in live]
+        return live, [torch.full_like(data, sens) for data in live]
     seeds = [to_torch(seed) for seed in pytree.tree_leaves(sens)]
     if len(seeds) != len(outputs) or any(
         seed.shape != data.shape and seed.numel() != 1

@@ -73,8 +73,13 @@ class Resize(_Spatial):
         }[self.interpolation]
         height, width = self._output_size(*images.shape[1:3])
         resized = np.empty((len(images), height, width, images.shape[3]), images.dtype)
-        for image, output in zip(images, resized, strict=True):
-            cv2.resize(image, (width, height), output, 0, 0, method)
+        used_ipp = cv2.ipp.useIPP()
+        cv2.ipp.setUseIPP(False)  # Intel's kernels round differently, and MindSpore lacks them.
+        try:
+            for image, output in zip(images, resized, strict=True):
+                cv2.resize(image, (width, height), output, 0, 0, method)
+        finally:
+            cv2.ipp.setUseIPP(used_ipp)
         return self._as_rows(resized, rows)
 
     def _output_size(self, height: int, width: int) -> Sequence[int]:

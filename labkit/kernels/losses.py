@@ -76,6 +76,12 @@ def dense_softmax_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> t
     return _DenseCrossEntropy.apply(logits, labels)
 
 
+def unlabelled_pull(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Return zeros that carry the gradient `softmax - 0` to the rows labelled -1."""
+    normaliser = logits.logsumexp(1)
+    return torch.where(labels.long() == -1, normaliser - normaliser.detach(), 0.0)
+
+
 def _out_of_range(labels: torch.Tensor, classes: int, ignored: int) -> torch.Tensor:
     return ((labels < 0) | (labels >= classes)) & (labels != ignored)
 

@@ -63,7 +63,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
     """−Σ labels·log softmax(logits), for logits of shape (N, C).
 
     By default labels are rows of probabilities, and there is one loss for each row. With `sparse`
-    they are class numbers of shape (N,); the label −1 gives no loss, but is an error with "mean".
+    they are class numbers of shape (N,); −1 stands for a row of zeros, but is an error with "mean".
 
     >>> loss = SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
     >>> print(f"{loss(Tensor([[0.0, 0.0]]), Tensor([1])):.4f}")
@@ -80,8 +80,10 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
             self._wrong_shape("of shape (N, C)", scores, "logits")
         if self.sparse:
             classes = self._integers(labels, "labels", " For one-hot labels, use sparse=False.")
-            ignored = losses.NO_IGNORED_LABEL if self.reduction == "mean" else -1
-            return self._class_loss(scores.log_softmax(1), classes, ignored=ignored)
+            if self.reduction == "mean":
+                return self._class_loss(scores.log_softmax(1), classes)
+            loss = self._class_loss(scores.log_softmax(1), classes, ignored=-1)
+            return loss + losses.reduce(losses.unlabelled_pull(scores, classes), self.reduction)
         target = self._tensor(labels, "labels")
         if target.shape != scores.shape:
             expected = f"of the logits' shape {tuple(scores.shape)}"

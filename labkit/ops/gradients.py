@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from labkit.core.bridge import as_cell
-from labkit.core.gradients import recorded_pass
+from labkit.core.gradients import recorded_pass, zeros_for_none
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
@@ -76,11 +76,7 @@ class GradOperation:
         forward = recorded_pass(_on_labkit_tensors(fn), args, kwargs, track_inputs=count > 0)
         inputs = forward.inputs[:count]
         found = forward.gradients(inputs, weights, sens, create_graph=nested)
-        sources = [*inputs, *(weight._leaf for weight in weights)]
-        gradients = tuple(
-            wrap(torch.zeros_like(source) if gradient is None else gradient)
-            for gradient, source in zip(found, sources, strict=True)
-        )
+        gradients = zeros_for_none(found, [*inputs, *(weight._leaf for weight in weights)])
         return gradients[: len(inputs)], gradients[len(inputs) :]
 
 

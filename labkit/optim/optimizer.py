@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from labkit.core.cell import Cell
+from labkit.core.gradients import zeros_for_none
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
 from labkit.core.tensor import Tensor, to_torch, wrap
@@ -36,12 +37,7 @@ class Updater(Cell):
 
     def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
         """Update from a backward pass, where None means that no gradient flowed."""
-        self(
-            tuple(
-                wrap(torch.zeros_like(parameter._leaf) if gradient is None else gradient)
-                for gradient, parameter in zip(gradients, self.parameters, strict=True)
-            )
-        )
+        raise NotImplementedError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +100,10 @@ class Optimizer(Updater):
             table.count_update()
         forget_passes()
         return (True,) * len(weights)
+
+    def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
+        # Through `construct`, which a subclass may have replaced, and through any hooks.
+        self._run(zeros_for_none(gradients, (parameter._leaf for parameter in self.parameters)))
 
     def get_lr(self) -> Tensor | tuple[Tensor, ...]:
         """Return the rate of the next update; with group rates, one for each parameter."""

@@ -7,7 +7,7 @@ import torch
 
 from labkit.core.bridge import TorchCell, as_cell
 from labkit.core.cell import Cell
-from labkit.core.gradients import record_pass
+from labkit.core.gradients import record_pass, zeros_for_none
 from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, dtypes
@@ -94,10 +94,8 @@ class TrainOneStepCell(Cell):
         loss = forward.detached_output()
         if not self.return_grad:
             return loss
-        return loss, {
-            weight.name: wrap(torch.zeros_like(weight._leaf) if gradient is None else gradient)
-            for weight, gradient in zip(self.weights, gradients, strict=True)
-        }
+        filled = zeros_for_none(gradients, (weight._leaf for weight in self.weights))
+        return loss, dict(zip((weight.name for weight in self.weights), filled, strict=True))
 
     def _why_nothing_trains(self) -> str:
         own = {id(parameter._leaf) for parameter in self.network.get_parameters()}

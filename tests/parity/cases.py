@@ -1,0 +1,208 @@
+"""Cases that run unchanged on labkit and on real MindSpore. Each returns a list of arrays.
+
+`ms` is either package. `tools/record_mindspore.py` stores MindSpore's results.
+"""
+
+import functools
+import zlib
+
+import numpy as np
+
+CASES = {}
+
+
+def add(kind, name, run, *arguments, **options):
+    shown = [*map(repr, arguments), *(f"{key}={value!r}" for key, value in options.items())]
+    CASES[f"{kind} {name}({', '.join(shown)})"] = functools.partial(run, name, arguments, options)
+
+
+def run_case(title, ms):
+    random = np.random.RandomState(zlib.crc32(title.encode()))
+    return [np.asarray(each) for each in CASES[title](ms, random)]
+
+
+def normal(random, *shape):
+    return random.standard_normal(shape).astype(np.float32)
+
+
+def arrays(tensors):
+    return [tensor.asnumpy().copy() for tensor in tensors]
+
+
+def layer_case(shape, training, name, arguments, options, ms, random):
+    """The output, the gradients of input and weights, and the parameters afterwards."""
+    layer = getattr(ms.nn, name)(*arguments, **options).set_train(training)
+    for parameter in layer.get_parameters():
+        values = random.uniform(0.2, 1, parameter.shape).astype(np.float32)
+        parameter.set_data(ms.Tensor(values))
+    is_embedding = name == "Embedding"
+    x = ms.Tensor(random.randint(0, 5, shape) if is_embedding else normal(random, *shape))
+    output = layer(x)
+    state = arrays(layer.get_parameters())
+    sens = ms.Tensor(normal(random, *output.shape))
+    gradients = []
+    if not is_embedding:
+        gradients += [ms.ops.GradOperation(sens_param=True)(layer)(x, sens)]
+    if weights := ms.ParameterTuple(layer.trainable_params()):
+        gradients += ms.ops.GradOperation(False, True, True)(layer, weights)(x, sens)
+    return arrays([output, *gradients]) + state
+
+
+def layer(shape, name, *arguments, training=False, **options):
+    kind = f"layer {'training ' * training}{shape}"
+    add(kind, name, functools.partial(layer_case, shape, training), *arguments, **options)
+
+
+IMAGES = (2, 4, 7, 6)
+layer((3, 4), "Dense", 4, 5)
+layer((2, 3, 4), "Dense", 4, 5, has_bias=False, activation="gelu")
+layer(IMAGES, "Conv2d", 4, 2, 3)
+layer(IMAGES, "Conv2d", 4, 2, (2, 4), stride=2, has_bias=True)
+layer(IMAGES, "Conv2d", 4, 2, 3, stride=(3, 2))
+layer(IMAGES, "Conv2d", 4, 2, 2, dilation=3)
+layer(IMAGES, "Conv2d", 4, 6, 3, pad_mode="valid", group=2)
+layer(IMAGES, "Conv2d", 4, 2, 3, pad_mode="pad", padding=(0, 1, 2, 3))
+layer((2, 1, 6, 6), "Conv2d", 1, 3, 5, pad_mode="pad", padding=2)
+layer((2, 4, 9), "Conv1d", 4, 2, 4, stride=2, has_bias=True)
+layer((2, 4, 9), "Conv1d", 4, 2, 3, pad_mode="pad", padding=1, dilation=2)
+for pool in ("MaxPool2d", "AvgPool2d"):
+    layer(IMAGES, pool, 2)
+    layer(IMAGES, pool, 2, 2)
+    layer(IMAGES, pool, 3, 2, "same")
+    layer(IMAGES, pool, (3, 5), 1, "same")
+    layer(IMAGES, pool, 3, 2, "pad", 1, ceil_mode=True)
+layer(IMAGES, "AvgPool2d", 3, 2, "pad", 1, count_include_pad=False)
+layer(IMAGES, "AvgPool2d", 3, 2, "pad", 1, divisor_override=4)
+layer(IMAGES, "AdaptiveAvgPool2d", (3, None))
+for mode in (False, True):
+    layer(IMAGES, "BatchNorm2d", 4, training=mode)
+    layer(IMAGES, "BatchNorm2d", 4, 1e-2, 0.7, use_batch_statistics=not mode, training=mode)
+    layer((5, 4), "BatchNorm1d", 4, affine=False, training=mode)
+    layer((5, 4, 3), "BatchNorm1d", 4, training=mode)
+layer((2, 3, 4), "LayerNorm", (4,))
+layer((2, 3, 4), "LayerNorm", (3, 4), 1, 1, epsilon=1e-2)
+layer((2, 3), "Embedding", 5, 4, padding_idx=1)
+for plain in ("ReLU", "ReLU6", "LeakyReLU", "ELU", "GELU", "Sigmoid", "Tanh", "Softmax", "Flatten"):
+    layer((2, 3, 4), plain)
+layer((2, 3, 4), "GELU", False)
+layer((2, 3, 4), "LogSoftmax", 1)
+layer((2, 3, 4), "Dropout", p=0.5)
+
+
+def loss_case(labels, name, arguments, options, ms, random):
+    options = {k: ms.Tensor(np.float32(v)) if "weight" in k else v for k, v in options.items()}
+    loss = getattr(ms.nn, name)(*arguments, **options)
+    logits = random.uniform(0.05, 0.95, (4, 3)) if name == "BCELoss" else normal(random, 4, 3)
+    target = random.uniform(size=(4, 3)).astype(np.float32) if labels is None else np.int32(labels)
+    inputs = ms.Tensor(logits.astype(np.float32)), ms.Tensor(target)
+    return arrays([loss(*inputs), ms.ops.GradOperation()(loss)(*inputs)])
+
+
+def loss(labels, name, *arguments, **options):
+    add(f"loss {labels}", name, functools.partial(loss_case, labels), *arguments, **options)
+
+
+CLASSES = [0, 2, 1, 2]
+loss(None, "SoftmaxCrossEntropyWithLogits")
+for reduction in ("none", "mean", "sum"):
+    loss(CLASSES, "SoftmaxCrossEntropyWithLogits", True, reduction)
+    loss(CLASSES, "CrossEntropyLoss", weight=[1, 2, 3], ignore_index=1, reduction=reduction)
+loss([0, -1, 1, 2], "SoftmaxCrossEntropyWithLogits", True)
+loss(CLASSES, "CrossEntropyLoss", label_smoothing=0.2)
+loss(CLASSES, "NLLLoss", weight=[1, 2, 3])
+for plain in ("CrossEntropyLoss", "MSELoss", "L1Loss", "SmoothL1Loss", "BCELoss"):
+    loss(None, plain)
+loss(None, "SmoothL1Loss", 0.3, "sum")
+loss(None, "BCEWithLogitsLoss", weight=[1, 2, 3], pos_weight=[3, 1, 2])
+
+
+def optimizer_case(grouped, name, arguments, options, ms, random):
+    """The weights after each of three steps. Small gradients let eps matter."""
+    shapes = {"fc.weight": (3, 2), "fc.bias": (3,), "bn.gamma": (3,)}
+    weights = [ms.Parameter(ms.Tensor(normal(random, *s)), name=n) for n, s in shapes.items()]
+    groups = [
+        {"params": weights[2:], "lr": 0.3, "weight_decay": 0.2},
+        {"params": weights[:2]},
+        {"order_params": weights},
+    ]
+    optimizer = getattr(ms.nn, name)(groups if grouped else weights, *arguments, **options)
+    trail = []
+    for _ in range(3):
+        optimizer(tuple(ms.Tensor(0.1 * normal(random, *shape)) for shape in shapes.values()))
+        trail += arrays(weights)
+    return trail
+
+
+def optimizer(name, *arguments, grouped=False, **options):
+    run = functools.partial(optimizer_case, grouped)
+    add("optimizer" + " in groups" * grouped, name, run, *arguments, **options)
+
+
+optimizer("Momentum", 0.1, 0.9)
+optimizer("Momentum", [0.3, 0.2, 0.1], 0.5, 0.1, 4.0)
+optimizer("Momentum", 0.1, 0.9, 0.05, grouped=True)
+optimizer("SGD")
+optimizer("SGD", 0.1, 0.9, 0.3, 0.1)
+optimizer("SGD", 0.1, 0.9, nesterov=True, loss_scale=2.0)
+optimizer("Adam")
+optimizer("Adam", 0.1, 0.8, 0.9, 1e-2, weight_decay=0.1, loss_scale=2.0)
+optimizer("Adam", 0.1, eps=1e-3, use_nesterov=True)
+optimizer("Adam", 0.1, 0.5, 0.5, use_amsgrad=True)
+optimizer("Adam", 0.1, grouped=True)
+
+
+def image_case(shape, dtype, name, arguments, options, ms, random):
+    vision = ms.dataset.vision
+    options = {k: vision.Inter[v] if k == "interpolation" else v for k, v in options.items()}
+    images = random.randint(0, 256, (3, *shape)).astype(dtype)
+    rows = ms.dataset.NumpySlicesDataset(images, ["image"], shuffle=False)
+    batch = rows.map(getattr(vision, name)(*arguments, **options), "image").batch(3)
+    return next(iter(batch.create_tuple_iterator(num_epochs=1, output_numpy=True)))
+
+
+def image(shape, name, *arguments, dtype="uint8", **options):
+    run = functools.partial(image_case, shape, dtype)
+    add(f"image {dtype} {shape}", name, run, *arguments, **options)
+
+
+image((28, 28, 1), "Resize", (32, 32))
+image((12, 10, 3), "Resize", (6, 5))
+image((7, 10), "Resize", 4)
+image((11, 7, 3), "Resize", 5, dtype="float32")
+for method in ("NEAREST", "BICUBIC", "AREA"):
+    image((12, 10, 3), "Resize", (7, 8), interpolation=method)
+image((4, 5, 3), "Rescale", 1 / 255, -0.5)
+image((4, 5, 3), "Normalize", [1.0, 2.0, 3.0], [4.0, 5.0, 6.0])
+image((4, 5), "Normalize", [1.0], [4.0])
+image((3, 4, 5), "Normalize", [1.0, 2.0, 3.0], [4.0, 5.0, 6.0], is_hwc=False)
+for shape in ((4, 5, 3), (4, 5)):
+    image(shape, "HWC2CHW")
+    image(shape, "ToTensor")
+    image(shape, "RandomHorizontalFlip", 1.0)
+
+
+def one_hot_case(name, arguments, options, ms, random):
+    transform = ms.dataset.transforms.OneHot(*arguments)
+    # With smoothing, MindSpore 2.10 loses all but the last of several labels.
+    samples = (1, [2]) if len(arguments) > 1 else (1, [2], [0, 2])
+    return [transform(np.array(labels, np.int32)) for labels in samples]
+
+
+add("labels", "OneHot", one_hot_case, 3)
+add("labels", "OneHot", one_hot_case, 3, 0.1)
+
+
+def metric_case(name, arguments, options, ms, random):
+    metric = getattr(ms.train, name)(*arguments)
+    metric.clear()
+    for rows in (7, 3):
+        scores = normal(random, rows, 6)
+        labels = normal(random, rows, 6) if name in ("MAE", "MSE") else random.randint(0, 6, rows)
+        inputs = [scores[:, 0]] if name == "Loss" else [scores, labels]
+        metric.update(*map(ms.Tensor, inputs))
+    return [np.float64(metric.eval())]
+
+
+for plain in ("Accuracy", "Top5CategoricalAccuracy", "MAE", "MSE", "Loss"):
+    add("metric", plain, metric_case)
+add("metric", "TopKCategoricalAccuracy", metric_case, 2)

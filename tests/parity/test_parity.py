@@ -1,0 +1,60 @@
+"""labkit against results recorded from real MindSpore 2.10."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import labkit as lk
+from labkit import nn
+from labkit.dataset import NumpySlicesDataset
+from tests.parity.cases import CASES, run_case
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    with np.load(DATA / "mindspore-2.10.0.npz") as file:
+        return dict(file)
+
+
+@pytest.mark.parametrize("title", CASES)
+def test_case(title, recorded):
+    lk.set_context(profile="current")
+    expected = [array for key, array in recorded.items() if key.rpartition(" #")[0] == title]
+    for actual, wanted in zip(run_case(title, lk), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, rtol=2e-5, atol=1e-5, strict=True)
+
+
+class Recorded(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(1, 4, 3, pad_mode="valid")
+        self.bn = nn.BatchNorm2d(4)
+        self.relu = nn.ReLU()
+        self.flatten = nn.Flatten()
+        self.fc = nn.Dense(144, 3)
+
+    def construct(self, x):
+        return self.fc(self.flatten(self.relu(self.bn(self.conv(x)))))
+
+
+@pytest.mark.parametrize("mode", [lk.GRAPH_MODE, lk.PYNATIVE_MODE])
+@pytest.mark.parametrize("target", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
+def test_a_training_run_ends_at_mindspores_weights(mode, target, monkeypatch):
+    monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
+    lk.set_context(mode=mode, device_target=target)
+    run = np.load(DATA / "train_expected.npz")
+    net = Recorded()
+    for parameter in net.get_parameters():
+        parameter.set_data(run[f"init/{parameter.name}"])
+    optimizer = nn.Momentum(net.trainable_params(), 0.05, 0.9)
+    model = lk.Model(net, nn.SoftmaxCrossEntropyWithLogits(True, "mean"), optimizer)
+    model.train(2, NumpySlicesDataset((run["x"], run["y"]), shuffle=False).batch(4))
+
+    state = {f"param/{p.name}": p.asnumpy() for p in model.train_network.get_parameters()}
+    assert state.keys() == {key for key in run if key.startswith("param/")}
+    for name, values in state.items():
+        np.testing.assert_allclose(values, run[name], rtol=0, atol=1e-5, err_msg=name)
+    np.testing.assert_allclose(model.predict(run["x"]), run["logits"], rtol=0, atol=1e-5)
