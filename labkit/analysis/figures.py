@@ -1,5 +1,6 @@
 """Static figures of a training run."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from labkit.train.history import StepLog
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 # Mid-tones on a transparent ground, so that one picture reads on light and dark pages.
 INK = "#7d858f"
@@ -41,7 +43,7 @@ def training_figure(log: StepLog, title: str = "", log_scale: bool = False) -> "
         axes = panel(grid[1, 0], "Metrics")
         for index, (name, points) in enumerate(metrics.items()):
             _draw_points(axes, points, name, METRICS[index % len(METRICS)])
-        _add_legend(axes, columns=1)
+        _add_legend(axes, axes.lines, columns=1)
     axes = panel(grid[1, 1] if metrics else grid[1, :], "Learning rate")
     axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5)
     if (bins.rate > 0).any():
@@ -72,7 +74,7 @@ def _draw_loss(axes: "Axes", bins: Envelope, validation: Points, log_scale: bool
         _mark_top(axes, bins.middle[is_above], "^", TRAINING, label)
     if bins.is_broken.any():
         _mark_top(axes, bins.middle[bins.is_broken], "x", BROKEN, "NaN or infinite")
-    _add_legend(axes, columns=4)
+    _add_legend(axes, axes.lines[1:], columns=4)  # All but the raw loss.
 
 
 def _draw_points(axes: "Axes", points: Points, name: str, color: str) -> None:
@@ -88,9 +90,8 @@ def _mark_top(axes: "Axes", steps: Any, marker: str, color: str, label: str) -> 
     axes.plot(steps, height, marker, color=color, markersize=5, transform=place, label=label)
 
 
-def _add_legend(axes: "Axes", columns: int) -> None:
+def _add_legend(axes: "Axes", lines: Sequence["Line2D"], columns: int) -> None:
     # Listed explicitly, or matplotlib would drop a metric whose name starts with an underscore.
-    lines = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
     legend = axes.legend(
         lines,
         [str(line.get_label()) for line in lines],

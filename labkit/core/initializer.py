@@ -188,7 +188,8 @@ def initial_values(owner: str, name: str, init: Any, shape: Any, dtype: Any) -> 
     if shape is None:
         raise ValueError(f"{owner}: 'shape' is needed unless '{name}' is a tensor.")
     # Drawn on the CPU, so that a seed gives the same weights on every device.
-    values = np.zeros(shape, np.float32 if wanted.itemsize <= 4 else np.float64)
+    is_narrow = wanted.is_floating_point and wanted is not torch.float64
+    values = np.zeros(shape, np.float32 if is_narrow else np.float64)
     rule(values)
     return wrap(torch.from_numpy(values).to(compute_device(), wanted))
 

@@ -153,6 +153,7 @@ class Model:
         owner = "Model"
         if self._is_training:
             raise RuntimeError("This model is training already; a callback cannot train it again.")
+        checks.integer(owner, "epoch", epoch, 1)
         listed = as_callbacks(owner, callbacks)
         if checks.boolean(owner, "progress", progress):
             listed += default_display(listed)
@@ -264,7 +265,6 @@ class Model:
         sink_size: int,
         feed: feeds.Feed,
     ) -> Schedule:
-        checks.integer("Model", "epoch", epoch, 1)
         checks.integer("Model", "initial_epoch", initial_epoch, 0, epoch - 1)
         if checks.integer("Model", "sink_size", sink_size, -1) == 0:
             raise ValueError(checks.complaint("Model", "sink_size", "-1 or above 0", sink_size))

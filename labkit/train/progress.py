@@ -58,8 +58,9 @@ class ProgressBar(Callback):
         bar = tqdm(total=self._run.total_steps, unit="step", dynamic_ncols=True)
         self._bar = self._cleanup.enter_context(bar)
         self._cleanup.callback(self._refresh)
-        above_the_bar: Any = DummyTqdmFile(sys.stdout)
-        self._cleanup.enter_context(contextlib.redirect_stdout(above_the_bar))
+        if sys.stdout.isatty():  # tqdm makes room only for what goes to its own stream.
+            above_the_bar: Any = DummyTqdmFile(sys.stderr)
+            self._cleanup.enter_context(contextlib.redirect_stdout(above_the_bar))
 
     def on_train_step_end(self, run_context: RunContext) -> None:
         if time.monotonic() >= self._next_refresh:

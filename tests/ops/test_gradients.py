@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+import torch
+
+import labkit as lk
+from labkit import Parameter, ParameterTuple, Tensor, nn
+from labkit.ops import GradOperation
+
+
+class Product(nn.Cell):
+    """w·x·y, with a weight that is unused and one that is frozen."""
+
+    def __init__(self):
+        super().__init__()
+        self.w = Parameter([2.0])
+        self.unused = Parameter([1.0])
+        self.frozen = Parameter([1.0], requires_grad=False)
+        self.passes = 0
+
+    def construct(self, x, y):
+        self.passes += 1
+        return self.w * x * y * self.frozen
+
+
+def values(nest):
+    return nest.tolist() if isinstance(nest, Tensor) else [values(each) for each in nest]
+
+
+@pytest.fixture
+def inputs():
+    return Tensor([3.0, 4.0]), Tensor([5.0, 6.0])
+
+
+def test_every_form(inputs):
+    net = Product()
+    weights = ParameterTuple(net.get_parameters())
+    of_inputs, of_weights = [[10, 12], [6, 8]], [[39], [0], [0]]
+    assert values(GradOperation()(net)(*inputs)) == of_inputs[0]
+    assert values(GradOperation(get_all=True)(net)(*inputs)) == of_inputs
+    assert values(GradOperation(get_by_list=True)(net, weights)(*inputs)) == of_weights
+    assert values(GradOperation(True, True)(net, weights)(*inputs)) == [of_inputs, of_weights]
+    assert values(GradOperation(sens_param=True)(net)(*inputs, Tensor([1.0, 0.5]))) == [10, 6]
+
+
+def test_tuple_outputs_start_from_ones_and_integers_get_zeros():
+    gradients = GradOperation(get_all=True)(lambda x, n: (x * n, x * x))(Tensor(3.0), Tensor(2))
+    assert values(gradients) == [2 + 6, 0]
+
+
+def test_one_tensor_passed_twice_gets_two_gradients():
+    x = Tensor(3.0)
+    assert values(GradOperation(get_all=True)(lambda a, b: a + 2 * b)(x, x)) == [1, 2]
+
+
+def test_second_order():
+    grad = GradOperation()
+    assert grad(grad(lambda x: x**3))(Tensor(2.0)).item() == 6 * 2
+
+
+def test_a_torch_module_can_be_differentiated():
+    module = torch.nn.Linear(2, 1)
+    assert values(GradOperation()(module)(Tensor([[1.0, 1.0]]))) == module.weight.tolist()
+
+
+def test_sens_must_match_the_output(inputs):
+    with pytest.raises(ValueError, match=r"'sens' must match .*\(2,\).*\(3,\)"):
+        GradOperation(sens_param=True)(Product())(*inputs, Tensor([1.0, 1.0, 1.0]))
+
+
+class HandWrittenStep(nn.Cell):
+    def __init__(self, network):
+        super().__init__(auto_prefix=False)
+        self.network = network
+        self.optimizer = nn.SGD(network.trainable_params(), 0.1)
+        self.grad = GradOperation(get_by_list=True)
+
+    def construct(self, *inputs):
+        loss = self.network(*inputs)
+        self.optimizer(self.grad(self.network, self.optimizer.parameters)(*inputs))
+        return loss
+
+
+@pytest.mark.parametrize("how", ["graph mode", "set_grad"])
+def test_a_hand_written_step_runs_the_network_once(how):
+    def train(make_step):
+        lk.set_seed(1)
+        net = nn.SequentialCell(nn.Dense(3, 4), nn.BatchNorm1d(4), nn.Dropout(0.5))
+        step = make_step(nn.WithLossCell(net, nn.MSELoss())).set_train()
+        losses = [step(Tensor(torch.randn(8, 3)), Tensor(torch.randn(8, 4))) for _ in range(3)]
+        return values([*losses, *net.get_parameters()])
+
+    expected = train(lambda net: nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 0.1)))
+    lk.set_context(mode=lk.GRAPH_MODE if how == "graph mode" else lk.PYNATIVE_MODE)
+    assert train(lambda net: HandWrittenStep(net.set_grad(how == "set_grad"))) == expected
+
+
+def test_a_kept_pass_is_used_only_while_it_holds(inputs):
+    net = Product().set_grad()
+    gradient = GradOperation()(net)
+    net(*inputs)
+    assert (values(gradient(*inputs)), net.passes) == ([10, 12], 1)
+    net(*inputs)
+    assert values(gradient(inputs[0], Tensor([1.0, 1.0]))) == [2, 2]
+    net(*inputs)
+    net.w.set_data(1.0)
+    assert values(gradient(*inputs)) == [5, 6]
+
+
+def test_an_assignment_during_the_pass_is_written_behind_it():
+    class Doubling(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.w = Parameter([3.0])
+
+        def construct(self, x):
+            before = self.w * self.w * x
+            self.w = self.w * 2
+            return before + self.w * x
+
+    net = Doubling()
+    memory = net.w.asnumpy()
+    gradients = GradOperation(True, True)(net, [net.w])(Tensor([1.0]))
+    assert values(gradients) == [[[9 + 6]], [[2 * 3]]]
+    np.testing.assert_array_equal(memory, [6])

@@ -1,0 +1,129 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+import labkit as lk
+from labkit import Parameter, Tensor, nn
+
+OPTIMIZERS = {
+    "Momentum": lambda weights, rate=0.1: nn.Momentum(weights, rate, 0.9, weight_decay=0.1),
+    "SGD": lambda weights, rate=0.1: nn.SGD(weights, rate, 0.9, dampening=0.5),
+    "Adam": lambda weights, rate=0.1: nn.Adam(weights, rate),
+    "Nesterov Adam": lambda weights, rate=0.1: nn.Adam(weights, rate, use_nesterov=True),
+}
+each_optimizer = pytest.mark.parametrize("build", OPTIMIZERS.values(), ids=OPTIMIZERS)
+
+
+def one_weight(name="w"):
+    return Parameter([1.0], name)
+
+
+def descend(optimizer, steps, gradient=1.0):
+    """Return the first weight after each step."""
+    trail = []
+    for _ in range(steps):
+        optimizer(tuple(Tensor([gradient]) for _ in optimizer.parameters))
+        trail.append(optimizer.parameters[0].item())
+    return trail
+
+
+def test_nesterov_momentum_follows_the_formula():
+    trail = descend(nn.Momentum([one_weight()], 0.1, 0.5, use_nesterov=True), 2)
+    assert trail == pytest.approx([1 - 0.1 * 1.5, 1 - 0.1 * 1.5 - 0.1 * 1.75])
+
+
+@each_optimizer
+def test_a_skipped_update_leaves_no_trace(build):
+    plain, skipping = build([one_weight()]), build([one_weight()])
+    for gradient in (1.0, 2.0):
+        skipping((Tensor([np.nan]),), skip=Tensor(True))
+        skipping((Tensor([gradient]),), skip=Tensor(False))
+        plain((Tensor([gradient]),))
+    assert skipping.parameters[0].item() == plain.parameters[0].item()
+    torch.testing.assert_close(skipping.state_dict(), plain.state_dict(), rtol=0, atol=0)
+
+
+@each_optimizer
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_every_element_moves_in_every_precision(build, dtype):
+    weights = [Parameter(torch.ones(100, dtype=kind)) for kind in (dtype, torch.float32)]
+    build(weights)((Tensor(torch.ones(100, dtype=dtype)), Tensor(torch.ones(100))))
+    assert weights[1].max() < 0.95
+    np.testing.assert_allclose(weights[0], weights[1], atol=0.01)
+
+
+@each_optimizer
+def test_a_gradients_layout_does_not_matter_and_it_is_not_changed(build):
+    transposed = torch.randn(3, 4).T
+    original, results = transposed.clone(), []
+    for gradient in (transposed, transposed.contiguous()):
+        results.append(Parameter(torch.zeros(4, 3)))
+        build(results[-1:])((Tensor(gradient),))
+    assert results[0].tolist() == results[1].tolist()
+    assert transposed.equal(original)
+
+
+class Halving(nn.Cell):
+    def construct(self, step):
+        return 0.5 ** (step + 1).astype(lk.float32)
+
+
+@pytest.mark.parametrize(
+    "make_rate",
+    [lambda: [0.5, 0.25], lambda: iter((0.5, 0.25)), lambda: Tensor([0.5, 0.25]), Halving],
+)
+def test_each_form_of_schedule(make_rate):
+    optimizer = nn.SGD([one_weight()], make_rate())
+    assert optimizer.dynamic_lr
+    assert optimizer.get_lr().item() == 0.5
+    assert descend(optimizer, 2) == [0.5, 0.25]
+
+
+def test_past_the_end_of_a_list_the_rate_is_zero_with_one_warning():
+    with pytest.warns(UserWarning, match="has 1 entries") as warned:
+        assert descend(nn.SGD([one_weight()], [0.5]), 3) == [0.5, 0.5, 0.5]
+    assert len(warned) == 1
+
+
+def test_rate_and_momentum_can_be_set_between_steps():
+    optimizer = nn.Momentum([one_weight()], 0.5, Tensor([0.5]))
+    descend(optimizer, 1)
+    optimizer.learning_rate = Tensor(0.25)
+    optimizer.momentum.set_data(1.0)
+    assert descend(copy.deepcopy(optimizer), 1) == descend(optimizer, 1) == [0.5 - 0.25 * 2]
+
+
+@pytest.mark.parametrize(("profile", "gamma"), [("classic", 0.5), ("current", 1)])
+def test_sgd_decays_gamma_only_in_the_classic_profile(profile, gamma):
+    lk.set_context(profile=profile)
+    assert descend(nn.SGD([one_weight("gamma")], 1, weight_decay=0.5), 1, gradient=0.0) == [gamma]
+
+
+def test_gradient_centralization():
+    weight = Parameter([[0.0, 0.0], [0.0, 0.0]])
+    nn.SGD([{"params": [weight], "grad_centralization": True}], 1)((Tensor([[1.0, 3], [5, 5]]),))
+    assert weight.tolist() == [[1, -1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("build", "error", "words"),
+    [
+        (lambda w: nn.SGD([]), ValueError, "'params' is empty"),
+        (lambda w: nn.SGD(nn.Dense(1, 1)), TypeError, r"net.trainable_params\(\)"),
+        (lambda w: nn.SGD([Tensor(1.0)]), TypeError, r"'params\[0\]' must be a Parameter"),
+        (lambda w: nn.SGD([w, w]), RuntimeError, "'w' is given twice"),
+        (lambda w: nn.SGD([w], -1.0), ValueError, "'learning_rate' must be at least 0"),
+        (lambda w: nn.SGD([w], [0.1, np.nan]), ValueError, r"'learning_rate\[1\]' must be finite"),
+        (lambda w: nn.SGD([w], "0.1"), TypeError, "'learning_rate' must be a number"),
+        (lambda w: nn.SGD([w], nesterov=True), ValueError, "'momentum' must be above 0"),
+        (lambda w: nn.SGD([{"params": [w], "rl": 1}]), KeyError, "unknown key 'rl'"),
+        (lambda w: nn.Adam([w], beta1=1.0), ValueError, "'beta1' must be above 0 and below 1"),
+        (lambda w: nn.SGD([w])(()), ValueError, "a tuple of 1 tensors"),
+        (lambda w: nn.SGD([w])((Tensor([1.0, 2.0]),)), ValueError, r"shape \(1,\) for 'w'"),
+    ],
+)
+def test_bad_arguments(build, error, words):
+    with pytest.raises(error, match=words):
+        build(one_weight())

@@ -1,0 +1,219 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.utils.data import DataLoader, TensorDataset
+
+import labkit as lk
+from labkit import Model, Tensor, nn
+from labkit.dataset import GeneratorDataset, NumpySlicesDataset
+
+
+def torch_twin(dense):
+    module = torch.nn.Linear(3, 2)
+    module.load_state_dict(dense.state_dict())
+    return module
+
+
+def loader(arrays):
+    return DataLoader(TensorDataset(torch.tensor(arrays[0]), torch.tensor(arrays[1]).long()), 4)
+
+
+def torch_losses(module, optimizer, arrays, epochs):
+    losses = []
+    for x, y in list(loader(arrays)) * epochs:
+        optimizer.zero_grad()
+        (loss := F.cross_entropy(module(x), y)).backward()
+        optimizer.step()
+        losses.append(loss.item())
+    return losses
+
+
+def test_history_matches_a_torch_loop_and_goes_on_across_calls(model, data, arrays):
+    twin = torch_twin(model.predict_network)
+    model.fit(2, data, data, valid_frequency=2)
+    model.train(1, data)
+    history = model.history
+    assert list(history) == ["step", "epoch", "loss", "lr", "seconds", "val_loss", "acc"]
+    assert history.step.tolist() == list(range(1, 10))
+    assert history.epoch.tolist() == [1, 1, 1, 2, 2, 2, 3, 3, 3]
+    assert (history.lr == 0.1).all()
+    assert (np.diff(history.seconds, prepend=0) > 0).all()
+    assert history.dropna().step.tolist() == [6]
+
+    optimizer = torch.optim.SGD(twin.parameters(), 0.1, 0.9)
+    expected = torch_losses(twin, optimizer, arrays, 2)
+    logits, labels = twin(torch.tensor(arrays[0])), torch.tensor(arrays[1]).long()
+    assert history.val_loss[5] == pytest.approx(F.cross_entropy(logits, labels).item(), abs=1e-6)
+    assert history.acc[5] == (logits.argmax(1) == labels).sum().item() / 10
+    expected += torch_losses(twin, optimizer, arrays, 1)
+    np.testing.assert_allclose(history.loss, expected, atol=1e-6)
+
+
+def test_history_survives_growth_and_pickling(model, arrays):
+    assert model.history.empty
+    model.train(130, arrays, batch_size=1)
+    assert pickle.loads(pickle.dumps(model)).history.equals(model.history)
+    assert model.history.epoch.tolist() == np.arange(1, 131).repeat(10).tolist()
+
+
+def test_history_holds_the_scheduled_rate(data):
+    net, rates = nn.Dense(3, 2), [0.5, 0.25, 0.125]
+    model = Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params(), rates))
+    model.train(1, data)
+    assert model.history.lr.tolist() == rates
+
+
+@pytest.mark.parametrize(
+    "loss", [F.cross_entropy, torch.nn.CrossEntropyLoss(), nn.CrossEntropyLoss()]
+)
+@pytest.mark.parametrize("optimizer", [torch.optim.SGD, nn.Momentum])
+@pytest.mark.parametrize("source", ["DataLoader", "Dataset"])
+def test_a_torch_module_with_either_kind_of_part(loss, optimizer, source, arrays, data):
+    module = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4))
+    twin = copy.deepcopy(module)
+    model = Model(module, loss, optimizer(module.parameters(), 0.1, 0.9), {"acc"})
+    batches = loader(arrays) if source == "DataLoader" else data
+    model.fit(2, batches, batches)
+    torch_losses(twin, torch.optim.SGD(twin.parameters(), 0.1, 0.9), arrays, 2)
+    torch.testing.assert_close(module.state_dict(), twin.state_dict())
+    assert (model.history.lr == 0.1).all()
+
+
+def test_arrays_are_batched_shuffled_and_narrowed(model, arrays):
+    class Rows(lk.Callback):
+        def step_end(self, run_context):
+            seen.append(run_context.original_args().train_dataset_element[0][:, 0].tolist())
+
+    seen, x = [], np.arange(30.0).reshape(10, 3)
+    model.train(2, (x, arrays[1]), Rows(), batch_size=5)
+    assert sorted(seen[0] + seen[1]) == sorted(seen[2] + seen[3]) == x[:, 0].tolist()
+    assert seen[0] != seen[2]
+    assert model.predict(x).dtype is lk.float32
+
+
+def test_the_same_seed_gives_the_same_run_however_the_epochs_are_divided(arrays):
+    def losses(*epoch_counts):
+        lk.set_seed(7)
+        net = nn.SequentialCell(nn.Dense(3, 2), nn.Dropout())
+        model = Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params()))
+        for epochs in epoch_counts:
+            model.train(epochs, NumpySlicesDataset(arrays).batch(4))
+        return model.history.loss.tolist()
+
+    assert losses(3) == losses(1, 2)
+
+
+def test_eval_and_predict_turn_training_off(arrays):
+    net = nn.SequentialCell(nn.Dropout(0.5)).set_train()
+    x = arrays[0]
+    model = Model(net, nn.MSELoss(), metrics={"mae", "loss"})
+    assert model.eval((x, x)) == {"loss": 0, "mae": 0}
+    assert not net.training
+    net.set_train()
+    np.testing.assert_array_equal(model.predict(x), x)
+
+
+def test_a_network_that_is_its_own_step_and_an_eval_network(data):
+    net = nn.Dense(3, 2)
+    with_loss = nn.WithLossCell(net, nn.CrossEntropyLoss())
+    step = nn.TrainOneStepCell(with_loss, nn.SGD(net.trainable_params(), 0.5))
+    evaluation = nn.WithEvalCell(net, nn.CrossEntropyLoss())
+    metrics = {"loss": nn.Loss(), "right": nn.Accuracy()}
+    model = Model(step, metrics=metrics, eval_network=evaluation, eval_indexes=[0, 1, 2])
+    model.fit(20, data, data, valid_frequency=[20])
+    last = model.history.iloc[-1]
+    assert (last.lr, last.right) == (0.5, 1)
+    assert last.val_loss == model.eval(data)["loss"]
+
+
+def test_a_generator_object_serves_every_epoch(model, arrays):
+    rows = GeneratorDataset(zip(*arrays, strict=True), ["x", "y"])
+    model.train(3, rows.batch(5))
+    assert len(model.history) == 6
+
+
+def test_an_endless_dataset_gives_one_pass_an_epoch(model, data):
+    model.train(2, data.repeat())
+    assert model.history.epoch.tolist() == [1, 1, 1, 2, 2, 2]
+
+
+def test_repr(model, data):
+    model.train(2, data)
+    assert repr(model).splitlines() == [
+        "Model",
+        "  network: Dense, 8 trainable parameters",
+        "  loss: CrossEntropyLoss",
+        "  optimizer: Momentum(2 parameters, learning_rate=0.1)",
+        "  metrics: acc",
+        "  trained: 6 steps, to epoch 2",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"metrics": ["acc"]}, TypeError, "a set of names"),
+        ({"metrics": {"acc": "accuracy"}}, TypeError, "a Metric object"),
+        ({"metrics": {"Accuracy"}}, KeyError, "Did you mean 'accuracy'"),
+        ({"metrics": {"acc"}, "loss_fn": None}, ValueError, "need a 'loss_fn'"),
+        ({"loss_fn": nn.MSELoss}, TypeError, "the class MSELoss itself"),
+        ({"optimizer": "adam"}, TypeError, "'optimizer' must be an optimizer"),
+        ({"amp_level": "O2"}, NotImplementedError, "'amp_level'"),
+    ],
+)
+def test_bad_parts(options, error, words):
+    with pytest.raises(error, match=words):
+        Model(nn.Dense(3, 2), **{"loss_fn": nn.MSELoss()} | options)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda m, d, a: m.train(0, d), ValueError, "'epoch' must be at least 1"),
+        (lambda m, d, a: m.train(d, 1), TypeError, "'epoch' must be an int"),
+        (lambda m, d, a: m.train(1, a[0]), TypeError, "'train_dataset' must be a Dataset"),
+        (lambda m, d, a: m.train(1, (a[0], a[1][:3])), ValueError, r"\(10, 3\), \(3,\)"),
+        (lambda m, d, a: m.train(1, d, batch_size=2), ValueError, "makes its own batches"),
+        (lambda m, d, a: m.train(1, d, [lk.LossMonitor]), TypeError, "the class LossMonitor"),
+        (lambda m, d, a: m.train(1, d.batch(9, True)), ValueError, "has no batches"),
+        (lambda m, d, a: m.train(2, iter(d)), ValueError, "for one epoch only"),
+        (lambda m, d, a: m.train(1, NumpySlicesDataset(a)), ValueError, "not batched"),
+        (lambda m, d, a: m.train(1, loader(a).dataset), TypeError, "Wrap it in a DataLoader"),
+        (lambda m, d, a: m.fit(1, d, d.repeat()), ValueError, "repeats without end"),
+        (lambda m, d, a: m.fit(1, d, d, [lk.LossMonitor()]), TypeError, "'valid_frequency'"),
+        (lambda m, d, a: Model(nn.ReLU(), nn.MSELoss()).train(1, d), ValueError, "no optimizer"),
+        (lambda m, d, a: Model(nn.ReLU(), nn.MSELoss()).eval(d), ValueError, "needs metrics"),
+    ],
+)
+def test_bad_calls_fail_before_any_step(call, error, words, model, data, arrays):
+    with pytest.raises(error, match=words):
+        call(model, data, arrays)
+    assert model.history.empty
+
+
+def test_an_optimizer_of_an_older_network_is_an_error(data):
+    stale = nn.SGD(nn.Dense(3, 2).trainable_params())
+    with pytest.raises(ValueError, match="holds none of this network's parameters"):
+        Model(nn.Dense(3, 2), nn.CrossEntropyLoss(), stale).train(1, data)
+
+
+@pytest.mark.parametrize(
+    ("scores", "labels", "words"),
+    [
+        (np.eye(2), [0, 2], "from 0 to 1, but got 2"),
+        (np.eye(2), [[0], [1]], r"labels of shape \(2, 1\)"),
+        (np.ones((2, 1)), [0, 1], "two classes or more"),
+    ],
+)
+def test_accuracy_refuses_what_it_would_miscount(scores, labels, words):
+    with pytest.raises(ValueError, match=words):
+        nn.Accuracy()(Tensor(scores), Tensor(labels))
+
+
+def test_accuracy_of_one_hot_and_multilabel_rows():
+    assert nn.Accuracy()([[0.1, 0.9], [0.2, 0.8]], [[0, 1], [1, 0]]) == 0.5
+    assert nn.Accuracy("multilabel")([[1, 1], [0, 1]], [[1, 1], [1, 1]]) == 0.5

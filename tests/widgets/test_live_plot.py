@@ -1,0 +1,63 @@
+"""The kernel's side of the live plot, with the notebook's display stood in for."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from labkit import Model, nn
+from labkit.train import progress
+
+pytest.importorskip("anywidget")
+
+from labkit.widgets import LivePlot, chart, live_plot, run_view
+
+DATA = np.ones((64, 1)), np.ones((64, 1))
+
+
+@pytest.fixture
+def model():
+    net = nn.Dense(1, 1)
+    return Model(net, nn.MSELoss(), nn.SGD(net.trainable_params()))
+
+
+@pytest.fixture
+def display(monkeypatch):
+    for module in (progress, live_plot):
+        monkeypatch.setattr(module, "in_notebook", lambda: True)
+    monkeypatch.setattr(run_view, "display", stand_in := mock.Mock())
+    return stand_in
+
+
+@pytest.mark.parametrize(
+    ("options", "plots"), [({}, 1), ({"callbacks": [LivePlot()]}, 1), ({"progress": False}, 0)]
+)
+def test_a_notebook_gets_one_plot_unless_turned_off(model, display, options, plots):
+    model.train(1, DATA, **options)
+    assert display.call_count == display.return_value.update.call_count == plots
+
+
+def test_a_failing_view_does_not_end_the_run(model, display, monkeypatch):
+    monkeypatch.setattr(chart, "envelope", mock.Mock(side_effect=MemoryError))
+    with pytest.warns(UserWarning, match="LivePlot failed"):
+        model.train(3, DATA)
+    assert len(model.history) == 6
+
+
+def test_outside_a_notebook_it_prints_nothing_and_has_a_figure(model, capsys):
+    plot = LivePlot(log_scale=True)
+    with pytest.raises(RuntimeError, match="no run yet"):
+        plot.figure()
+    model.train(1, DATA, plot)
+    assert capsys.readouterr() == ("", "")
+    assert plot.figure().axes[0].get_yscale() == "log"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [None, {"multiplier": -1}, {"multiplier": float("nan")}, {"pause": "no"}, {"zoom": [5, 2]}],
+)
+def test_a_malformed_request_changes_nothing(message):
+    requests = chart.Requests()
+    requests.take_in(message)
+    assert requests == chart.Requests(has_arrived=True)
