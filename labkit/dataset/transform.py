@@ -29,7 +29,8 @@ class Transform(abc.ABC):
         return self._apply(as_array(data, "The caller")[None], chance)[0, ...]
 
     def __repr__(self) -> str:
-        shown = (f"{value!s}" for name, value in vars(self).items() if not name.startswith("_"))
+        settings = (value for name, value in vars(self).items() if not name.startswith("_"))
+        shown = (f"{value:g}" if isinstance(value, float) else str(value) for value in settings)
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def _wrong_shape(self, expected: str, rows: Array, advice: str = "") -> ValueError:
