@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from labkit.runtime.dtypes import Array
 from labkit.train.history import VALIDATION_LOSS, StepLog
 
-Array = np.ndarray[Any, Any]
 Points = list[tuple[int, float]]
 
 MOST_BINS = 600

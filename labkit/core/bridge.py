@@ -4,12 +4,14 @@ from typing import Any, Self
 
 import torch
 
-from labkit.core.cell import Cell
+from labkit.core.cell import Cell, join_path
 from labkit.core.parameter import Parameter
-from labkit.core.scope import scope
-from labkit.core.tensor import unwrap_all, wrap_all
+from labkit.core.scope import forget_passes, scope
+from labkit.core.tensor import Tensor, unwrap_all, wrap_all
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
+
+_TORCH_DICTS = (torch.nn.ModuleDict, torch.nn.ParameterDict)
 
 
 def as_cell(module: Any, owner: str, name: str) -> Cell:
@@ -19,35 +21,48 @@ def as_cell(module: Any, owner: str, name: str) -> Cell:
         return module
     checks.instance(owner, name, module, torch.nn.Module, "a Cell or a torch module")
     cell = TorchCell(module.to(compute_device()))
-    cell.update_parameters_name()
-    for path, inner in cell.cells_and_names():
-        inner._path = path
+    cell._rename("")
     return cell
 
 
 class TorchCell(Cell):
-    """A cell that runs a torch module, and shares its parameters, buffers and parts."""
+    """A cell that runs a torch module. Its parts and attributes are the module's, live."""
 
     _module: torch.nn.Module
 
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()
-        members = vars(self)
-        del members["training"]  # Read from the module, like any other attribute of it.
-        members.update(
+        del vars(self)["training"]
+        vars(self).update(
             _module=module,
             _parameters=module._parameters,
             _buffers=module._buffers,
             _modules=module._modules,
         )
-        for table in (module._parameters, module._buffers):
+
+    @property
+    def _params(self) -> dict[str, Parameter]:  # type: ignore[override]
+        known = vars(self)["_params"]
+        params = vars(self)["_params"] = {}
+        for table in (self._parameters, self._buffers):
             for name, tensor in table.items():
-                if tensor is not None:
-                    self._params[name] = Parameter._over(table, name, name)
-        for name, child in module._modules.items():
-            if child is not None:
-                self._cells[name] = child if isinstance(child, Cell) else TorchCell(child)
-        members.update(self._params | self._cells)
+                if tensor is not None and name in known:
+                    params[name] = known[name]
+                elif tensor is not None:
+                    params[name] = Parameter._over(table, name, join_path(self._path, name))
+        return params
+
+    @property
+    def _cells(self) -> dict[str, Cell]:  # type: ignore[override]
+        known = vars(self)["_cells"]
+        cells = vars(self)["_cells"] = {}
+        for name, child in self._modules.items():
+            if name in known and known[name]._module_that_runs is child:
+                cells[name] = known[name]
+            elif child is not None:
+                cells[name] = child if isinstance(child, Cell) else TorchCell(child)
+                cells[name]._rename(join_path(self._path, name))
+        return cells
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         # Contiguous, because convolutions leave channels last and torch code calls `view`.
@@ -58,9 +73,8 @@ class TorchCell(Cell):
 
     def set_train(self, mode: bool = True) -> Self:
         self._module.train(checks.boolean("set_train", "mode", mode))
+        forget_passes()
         return self
-
-    train = set_train
 
     @property
     def _module_that_runs(self) -> torch.nn.Module:
@@ -69,13 +83,23 @@ class TorchCell(Cell):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_module" not in vars(self):  # As while it is unpickled.
             raise AttributeError(name)
-        return getattr(self._module, name)
+        if name in ("items", "values") and isinstance(self._module, _TORCH_DICTS):
+            return getattr({key: self[key] for key in self._module}, name)
+        return self._bridged(getattr(self._module, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) or hasattr(Cell, name) or isinstance(value, torch.nn.Module):
-            super().__setattr__(name, value)
+        if name in ("_path", "_updates_weights", "auto_prefix", "requires_grad"):
+            vars(self)[name] = value
+        elif isinstance(value, Parameter | TorchCell):
+            held = value._leaf if isinstance(value, Parameter) else value._module
+            setattr(self._module, name, held)
+        elif isinstance(value, Tensor) and name in self._params:
+            self._params[name].set_data(value)
         else:
             setattr(self._module, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._module, name)
 
     def __getitem__(self, key: Any) -> Any:
         """Index a torch container, such as a ModuleList."""
@@ -94,6 +118,9 @@ class TorchCell(Cell):
         return repr(self._module)
 
     def _bridged(self, item: Any) -> Any:
+        """Return the labkit face of one of the module's parts or tensors."""
+        if isinstance(item, torch.Tensor):
+            return next((each for each in self._params.values() if each._leaf is item), item)
         if not isinstance(item, torch.nn.Module):
             return item
         known = (cell for cell in self._cells.values() if cell._module_that_runs is item)

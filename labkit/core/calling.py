@@ -1,4 +1,4 @@
-"""The three special ways in which a cell is entered: from outside, from torch, and on record."""
+"""The special ways in which a cell is called: from outside, from torch, with hooks, on record."""
 
 import traceback
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from labkit.core.gradients import record_pass
-from labkit.core.scope import recording, scope
+from labkit.core.scope import forget_passes, recording, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
 from labkit.runtime.settings import GRAPH_MODE, settings
 
@@ -47,9 +47,25 @@ def call_outermost(cell: "Cell", args: Args, kwargs: Kwargs) -> Any:
         raise
     finally:
         scope.inside_cell = False
-        if scope.kept_passes:
-            for inner in [each for each in scope.kept_passes if each is not cell]:
-                del scope.kept_passes[inner]
+        forget_passes(spared=cell)
+
+
+def run_with_hooks(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
+    """Run `construct` between the hooks registered through torch's methods.
+
+    Torch's own runner calls `forward`, a name that MindSpore programs use for other things.
+    """
+    for key, hook in tuple(cell._forward_pre_hooks.items()):
+        if key in cell._forward_pre_hooks_with_kwargs:
+            args, kwargs = hook(cell, args, kwargs) or (args, kwargs)
+        elif (replaced := hook(cell, args)) is not None:
+            args = replaced if isinstance(replaced, tuple) else (replaced,)
+    output = cell.construct(*args, **kwargs)
+    for key, hook in tuple(cell._forward_hooks.items()):
+        inputs = (args, kwargs) if key in cell._forward_hooks_with_kwargs else (args,)
+        if (replaced := hook(cell, *inputs, output)) is not None:
+            output = replaced
+    return output
 
 
 def expects_gradient(cell: "Cell") -> bool:
@@ -65,7 +81,8 @@ def expects_gradient(cell: "Cell") -> bool:
 
 def call_and_keep(cell: "Cell", args: Args, kwargs: Kwargs) -> Any:
     """Run a cell on record, and keep the pass for a gradient function to use."""
-    scope.kept_passes.pop(cell, None)  # Free the last graph before building the next.
+    if cell in scope.kept_passes:  # Free the last graph before building the next.
+        scope.kept_passes.pop(cell).close()
     kept = scope.kept_passes[cell] = record_pass(cell._run, args, kwargs, track_inputs=True)
     return kept.detached_output()
 

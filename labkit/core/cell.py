@@ -1,5 +1,6 @@
 """The base class of layers and networks."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -49,6 +50,8 @@ class Cell(torch.nn.Module):
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
         super().__init__()
         checks.unsupported("Cell", flags=flags or None)
+        if hasattr(type(self), "bprop"):
+            raise NotImplementedError(f"{type(self).__name__}: labkit does not implement 'bprop'.")
         vars(self).update(
             _cells={},
             _params={},
@@ -78,14 +81,13 @@ class Cell(torch.nn.Module):
 
     @property
     def _run(self) -> Callable[..., Any]:
-        """`construct`, through torch's hook machinery only if there are hooks."""
-        return self._call_impl if self._forward_hooks or self._forward_pre_hooks else self.construct
+        if self._forward_hooks or self._forward_pre_hooks:
+            return functools.partial(calling.run_with_hooks, self)
+        return self.construct
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Torch's name for `construct`. Call the cell instead."""
-        if isinstance(calling.first_tensor((args, kwargs)), torch.Tensor):
-            return self(*args, **kwargs)
-        return self.construct(*args, **kwargs)
+        """Torch's name for calling the cell."""
+        return self(*args, **kwargs)
 
     def set_train(self, mode: bool = True) -> Self:
         """Turn training behaviour, such as dropout, on or off here and in every part."""
@@ -119,7 +121,7 @@ class Cell(torch.nn.Module):
         seen.add(self)
         yield name_prefix, self
         for name, cell in self._cells.items():
-            yield from cell.cells_and_names(seen, _join(name_prefix, name))
+            yield from cell.cells_and_names(seen, join_path(name_prefix, name))
 
     def parameters_and_names(
         self, name_prefix: str = "", expand: bool = True
@@ -132,7 +134,7 @@ class Cell(torch.nn.Module):
             for name, parameter in cell._params.items():
                 if id(parameter._leaf) not in seen:
                     seen.add(id(parameter._leaf))
-                    yield _join(path, name), parameter
+                    yield join_path(path, name), parameter
 
     def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
         """Yield every parameter, those that are not trained included."""
@@ -222,6 +224,14 @@ class Cell(torch.nn.Module):
 
         def __getattr__(self, name: str) -> Any: ...
 
+    def train(self, mode: bool = True) -> Self:
+        """Torch's name for `set_train`."""
+        return self.set_train(mode)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        forget_passes()
+        super()._load_from_state_dict(*args, **kwargs)
+
     def add_module(self, name: str, module: torch.nn.Module | None) -> None:
         setattr(self, name, module)
 
@@ -253,7 +263,7 @@ class Cell(torch.nn.Module):
             self._cells[name]._rename(name)
 
     def _rename(self, path: str) -> None:
-        self.update_parameters_name(f"{path}.")
+        self.update_parameters_name(f"{path}." if path else "")
         for inner_path, cell in self.cells_and_names(name_prefix=path):
             cell._path = inner_path
 
@@ -283,5 +293,5 @@ class Cell(torch.nn.Module):
             )
 
 
-def _join(path: str, name: str) -> str:
+def join_path(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name

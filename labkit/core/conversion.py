@@ -6,12 +6,13 @@ import numpy as np
 import torch
 
 from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import compute_device
 
 _ACCEPTED = "a number, a nested list of numbers, an array or a tensor"
 
 
-def share_array(array: np.ndarray[Any, Any]) -> torch.Tensor:
+def share_array(array: Array) -> torch.Tensor:
     """View an array as a CPU tensor, copying only where torch cannot share its memory."""
     if array.dtype.kind not in "biufc":
         raise TypeError(f"A tensor holds numbers, but got an array of {array.dtype}.")

@@ -46,20 +46,26 @@ class RecordedPass:
 
         `sens` is the gradient of the output: ones by default, a number, or a matching nest.
         """
-        sources = [*inputs, *(self.displaced.get(weight, weight._leaf) for weight in weights)]
+        # A weight that was assigned to during the pass has had several tensors.
+        held = [(*self.displaced.get(weight, ()), weight._leaf) for weight in weights]
+        sources = [*((each,) for each in inputs), *held]
         try:
             outputs, seeds = _starting_points(self.output, sens)
-            wanted = [source for source in sources if source.requires_grad]
+            wanted = [tensor for source in sources for tensor in source if tensor.requires_grad]
             if not outputs or not wanted:
                 return [None] * len(sources)
-            found = iter(
-                torch.autograd.grad(
-                    outputs, wanted, seeds, create_graph=create_graph, allow_unused=True
-                )
+            found = torch.autograd.grad(
+                outputs, wanted, seeds, create_graph=create_graph, allow_unused=True
             )
-            return [next(found) if source.requires_grad else None for source in sources]
         finally:
-            write_behind(self.displaced)
+            self.close()
+        if len(wanted) == len(sources) == sum(map(len, sources)):
+            return list(found)
+        by_id = dict(zip(map(id, wanted), found, strict=True))
+        return [_total(by_id.get(id(tensor)) for tensor in source) for source in sources]
+
+    def close(self) -> None:
+        write_behind(self.displaced)
 
 
 def record_pass(
@@ -67,11 +73,14 @@ def record_pass(
 ) -> RecordedPass:
     """Run a function so that gradients of its weights, and if asked its inputs, can be taken."""
     displaced: Displaced = {}
+    inputs: list[torch.Tensor] = []
     try:
         with recording(displaced), torch.enable_grad():
-            given = [_tracked(arg) for arg in args] if track_inputs else args
-            inputs = [arg._data for arg in given if track_inputs and isinstance(arg, Tensor)]
-            output = function(*given, **kwargs)
+            if track_inputs:
+                given = [_tracked(arg, inputs) for arg in args]
+                output = function(*given, **{k: _tracked(arg, inputs) for k, arg in kwargs.items()})
+            else:
+                output = function(*args, **kwargs)
             if isinstance(output, Parameter):  # Outside the scope it would read as detached.
                 output = wrap(output._data)
             elif not isinstance(output, Tensor):
@@ -90,6 +99,8 @@ def recorded_pass(
         kept = scope.kept_passes.pop(function, None)
         if kept is not None and not scope.recording and kept.was_given(args, kwargs):
             return kept
+        if kept is not None:
+            kept.close()
     return record_pass(function, args, kwargs, track_inputs)
 
 
@@ -103,13 +114,21 @@ def zeros_for_none(
     )
 
 
-def _tracked(value: Any) -> Any:
+def _total(gradients: Iterable[torch.Tensor | None]) -> torch.Tensor | None:
+    found = [gradient for gradient in gradients if gradient is not None]
+    return sum(found[1:], found[0]) if found else None
+
+
+def _tracked(value: Any, inputs: list[torch.Tensor]) -> Any:
+    """Add a tensor to those to differentiate by, and return a copy that may be written to."""
     if not isinstance(value, Tensor):
         return value
     data = value._data
     if data.requires_grad:  # A view of its own, so that a tensor passed twice gets two gradients.
-        return wrap(data.view_as(data))
-    return wrap(data.detach().requires_grad_(data.is_floating_point() or data.is_complex()))
+        inputs.append(data.view_as(data))
+    else:
+        inputs.append(data.detach().requires_grad_(data.is_floating_point() or data.is_complex()))
+    return wrap(inputs[-1].clone())
 
 
 def _same(left: Any, right: Any) -> bool:

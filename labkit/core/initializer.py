@@ -8,9 +8,8 @@ import torch
 
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.runtime import checks, dtypes
+from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import compute_device, is_classic
-
-Array = np.ndarray[Any, Any]
 
 
 class Initializer:

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import torch
+from torch.utils import _pytree as pytree
 
 from labkit.core.initializer import initializer
-from labkit.core.scope import Displaced, forget_passes, scope
-from labkit.core.tensor import Tensor, to_torch
+from labkit.core.scope import Displaced, forget_passes, recording, scope
+from labkit.core.tensor import Tensor, to_torch, unwrap_all
 from labkit.runtime import checks
 
 UNNAMED = "Parameter"
@@ -93,6 +94,10 @@ class Parameter(Tensor):
     def data(self) -> Self:
         return self
 
+    def astorch(self) -> torch.Tensor:
+        """Return the torch parameter itself, through which a torch program's gradients flow."""
+        return self._leaf
+
     def value(self) -> Tensor:
         """Return a copy of the present values."""
         return self.copy()
@@ -109,7 +114,7 @@ class Parameter(Tensor):
             raise TypeError(f"{owner} holds {self.dtype}, which would lose part of the new data.")
         if scope.displaced is not None:
             # The backward pass may need the old values, so they are overwritten only after it.
-            scope.displaced.setdefault(self, leaf)
+            scope.displaced.setdefault(self, []).append(leaf)
             leaf = torch.nn.Parameter(torch.empty_like(leaf), leaf.requires_grad)
             self._table[self._key] = leaf
         leaf.detach().copy_(new.reshape(leaf.shape))
@@ -121,6 +126,20 @@ class Parameter(Tensor):
         same = isinstance(init, str) and init == "same"
         values = self if same else initializer(init, self.shape, self.dtype)
         return Parameter(values, self.name, self.requires_grad)
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        leaves = pytree.tree_leaves((args, kwargs), is_leaf=lambda leaf: isinstance(leaf, Tensor))
+        if (
+            scope.recording
+            or Tensor in types
+            or not any(isinstance(leaf, torch.Tensor) for leaf in leaves)
+        ):
+            return super().__torch_function__(func, types, args, kwargs)
+        # Torch code is using a cell's weights on its own tensors, and expects their gradients.
+        with recording(None):
+            args, kwargs = unwrap_all((args, kwargs or {}))
+        return func(*args, **kwargs)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         changed = self.value()
@@ -158,7 +177,8 @@ class ParameterTuple(tuple[Parameter, ...]):
 
 def write_behind(displaced: Displaced) -> None:
     """Carry out the assignments of a recorded pass on the tensors that they displaced."""
-    for parameter, original in displaced.items():
+    while displaced:
+        parameter, (original, *_) = displaced.popitem()
         latest = parameter._leaf
         parameter._table[parameter._key] = original
         parameter.set_data(latest)

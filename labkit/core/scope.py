@@ -11,8 +11,8 @@ import torch
 if TYPE_CHECKING:
     from labkit.core.parameter import Parameter
 
-# The tensors that parameters held before they were assigned to during a recorded pass.
-Displaced = dict["Parameter", torch.Tensor]
+# The tensors that parameters held, oldest first, before assignments during a recorded pass.
+Displaced = dict["Parameter", list[torch.Tensor]]
 
 
 class _Scope(threading.local):
@@ -39,7 +39,9 @@ def recording(displaced: Displaced | None) -> Iterator[None]:
         scope.recording, scope.displaced = before
 
 
-def forget_passes() -> None:
-    """Drop the kept forward passes, after a change to a value that they may have used."""
+def forget_passes(spared: object = None) -> None:
+    """Drop the kept forward passes, as after a change to a value that they may have used."""
     if scope.kept_passes:
-        scope.kept_passes.clear()
+        cells = [cell for cell in scope.kept_passes if cell is not spared]
+        for kept in [scope.kept_passes.pop(cell) for cell in cells]:
+            kept.close()

@@ -1,37 +1,22 @@
 """The tensor type: a thin wrapper of a torch tensor, with MindSpore's meaning."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
 from labkit.core.conversion import copy_to_device, share_array
+from labkit.core.diagnosis import explain_shapes, refuse_within_autograd_function
 from labkit.core.scope import forget_passes
+from labkit.core.shapes import Axes, Count, Shape, as_axes, as_varargs
 from labkit.kernels import arithmetic
 from labkit.runtime import checks
-from labkit.runtime.dtypes import DType, as_dtype
+from labkit.runtime.dtypes import Array, DType, as_dtype
 from labkit.runtime.settings import compute_device, is_classic
 
-Axes = int | tuple[int, ...] | list[int] | None
 _new = object.__new__
-
-
-class Shape(tuple[int, ...]):
-    """A tuple that gives itself when called: `shape` was a method in early releases."""
-
-    __slots__ = ()
-
-    def __call__(self) -> Self:
-        return self
-
-
-class Count(int):
-    """An int that gives itself when called: `size` was a method in early releases."""
-
-    def __call__(self) -> Self:
-        return self
 
 
 def wrap(data: torch.Tensor) -> "Tensor":
@@ -85,28 +70,16 @@ def _binary(
             return NotImplemented
         if isinstance(other, torch.Tensor) and other.dtype is not mine.dtype:
             mine, other = arithmetic.promote(mine, other)
+        if not torch.is_grad_enabled():
+            refuse_within_autograd_function(Tensor)
         left, right = (other, mine) if reflected else (mine, other)
         try:
             return wrap(function(left, right))
         except RuntimeError as error:
-            _explain_shapes(symbol, left, right, error)
+            explain_shapes(symbol, left, right, error)
             raise
 
     return method
-
-
-def _explain_shapes(symbol: str, left: Any, right: Any, error: RuntimeError) -> None:
-    shapes = [tuple(getattr(side, "shape", ())) for side in (left, right)]
-    try:
-        if symbol == "@":
-            torch.matmul(*(torch.empty(shape, device="meta") for shape in shapes))
-        else:
-            torch.broadcast_shapes(*shapes)
-    except RuntimeError:
-        need = "inner sizes that match" if symbol == "@" else "shapes that broadcast"
-        raise ValueError(
-            f"'{symbol}' needs {need}, but got {shapes[0]} and {shapes[1]}."
-        ) from error
 
 
 def _with_reflection(
@@ -117,18 +90,6 @@ def _with_reflection(
 
 def _unary(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[["Tensor"], "Tensor"]:
     return lambda self: wrap(function(self._data))
-
-
-def _axes(axis: Axes) -> tuple[int, ...] | None:
-    """Return the axes to reduce, where None and () mean all."""
-    if isinstance(axis, tuple | list):
-        return tuple(axis) or None
-    return None if axis is None else (axis,)
-
-
-def _varargs(values: tuple[Any, ...]) -> tuple[int, ...]:
-    """Read `f(2, 3)` and `f((2, 3))` alike."""
-    return tuple(values[0]) if len(values) == 1 and isinstance(values[0], tuple | list) else values
 
 
 class Tensor:
@@ -167,7 +128,7 @@ class Tensor:
             self._data = copy_to_device(input_data, wanted)
 
     @staticmethod
-    def from_numpy(array: np.ndarray[Any, Any]) -> "Tensor":
+    def from_numpy(array: Array) -> "Tensor":
         """Make a tensor that, on the CPU, shares the array's memory."""
         checks.instance("Tensor.from_numpy", "array", array, np.ndarray, "a NumPy array")
         return wrap(share_array(array).to(compute_device()))
@@ -193,7 +154,7 @@ class Tensor:
     def T(self) -> "Tensor":
         return self.transpose()
 
-    def asnumpy(self) -> np.ndarray[Any, Any]:
+    def asnumpy(self) -> Array:
         """Return the values, sharing memory on the CPU. NumPy has no bfloat16: that is widened."""
         data = self._data
         return (data.float() if data.dtype is torch.bfloat16 else data).numpy(force=True)
@@ -212,7 +173,7 @@ class Tensor:
         return self._data.tolist()
 
     def reshape(self, *shape: Any) -> "Tensor":
-        wanted = _varargs(shape)
+        wanted = as_varargs(shape)
         try:
             return wrap(self._data.reshape(wanted))
         except RuntimeError as error:
@@ -232,10 +193,10 @@ class Tensor:
         """Permute the axes; by default reverse them. Two bare axes of a higher rank are swapped."""
         if len(axes) == 2 and (self.ndim > 2 or not is_classic()):
             return wrap(self._data.transpose(*axes))
-        return wrap(self._data.permute(_varargs(axes) or tuple(reversed(range(self.ndim)))))
+        return wrap(self._data.permute(as_varargs(axes) or tuple(reversed(range(self.ndim)))))
 
     def squeeze(self, axis: Axes = None) -> "Tensor":
-        axes = _axes(axis)
+        axes = as_axes(axis)
         if axes is None:
             return wrap(self._data.squeeze())
         if any(self.shape[each] != 1 for each in axes):
@@ -247,10 +208,10 @@ class Tensor:
 
     def sum(self, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> "Tensor":
         wanted = None if dtype is None else as_dtype(dtype, "sum").torch
-        return wrap(arithmetic.total(self._data, _axes(axis), keepdims, wanted))
+        return wrap(arithmetic.total(self._data, as_axes(axis), keepdims, wanted))
 
     def mean(self, axis: Axes = None, keep_dims: bool = False) -> "Tensor":
-        return wrap(self._data.mean(_axes(axis), keep_dims))
+        return wrap(self._data.mean(as_axes(axis), keep_dims))
 
     def max(self, *dim: Any, axis: Axes = None, keepdims: bool = False) -> Any:
         """Return maxima. In the current profile, `x.max(0)` gives (values, indices)."""
@@ -267,10 +228,10 @@ class Tensor:
         return wrap(self._data.argmin(axis, keepdims).int())  # int32, unlike argmax.
 
     def all(self, axis: Axes = None, keep_dims: bool = False) -> "Tensor":
-        return wrap(self._data.all(_axes(axis), keep_dims))
+        return wrap(self._data.all(as_axes(axis), keep_dims))
 
     def any(self, axis: Axes = None, keep_dims: bool = False) -> "Tensor":
-        return wrap(self._data.any(_axes(axis), keep_dims))
+        return wrap(self._data.any(as_axes(axis), keep_dims))
 
     copy = _unary(torch.clone)
     exp = _unary(torch.exp)
@@ -306,7 +267,8 @@ class Tensor:
     def __setitem__(self, index: Any, value: Any) -> None:
         data = self._data
         new = value if isinstance(value, int | float) else to_torch(value).to(data.dtype)
-        if data.requires_grad:  # The backward pass may need the old values.
+        # The backward pass may need the old values; but a write to a view is meant for its base.
+        if data.requires_grad and data._base is None:
             data = self._data = data.clone()
         data[_torch_index(index)] = new
         forget_passes()
@@ -329,7 +291,7 @@ class Tensor:
     def __index__(self) -> int:
         return self._data.__index__()
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         array = np.asarray(self.asnumpy(), dtype)
         return array.copy() if copy else array
 
@@ -345,6 +307,8 @@ class Tensor:
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not torch.is_grad_enabled():
+            refuse_within_autograd_function(Tensor)
         args, kwargs = unwrap_all((args, kwargs or {}))
         return wrap_all(func(*args, **kwargs))
 
@@ -385,12 +349,14 @@ class Tensor:
             axis, keepdims = (*positional, keepdims)[:2]
             if isinstance(axis, int) and not is_classic():
                 return tuple(map(wrap, with_indices(self._data, axis, keepdims)))
-        return wrap(values(self._data, _axes(axis) or (), keepdims))
+        return wrap(values(self._data, as_axes(axis) or (), keepdims))
 
 
 def _torch_index(index: Any) -> Any:
     if isinstance(index, tuple | list):
         return type(index)(map(_torch_index, index))
+    if isinstance(index, np.ndarray):
+        index = Tensor(index)
     if not isinstance(index, Tensor):
         return index
     # torch would read uint8 positions as a mask.

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor
+from labkit.runtime.dtypes import Array
 
-Array = np.ndarray[Any, Any]
 # An array whose first axis is the rows; a list if the rows differ in shape or dtype.
 Column = Array | list[Array]
 Block = tuple[Column, ...]
@@ -23,6 +23,8 @@ def as_array(value: Any, origin: str) -> Array:
     """Convert one value of one row. `origin` says where it came from, for errors."""
     if isinstance(value, torch.Tensor):
         value = value.numpy(force=True)
+    elif hasattr(value, "columns") and hasattr(value, "dtypes"):
+        value = _frame_values(value, origin)
     try:
         array = value.asnumpy() if isinstance(value, Tensor) else np.asarray(value)
     except ValueError as error:
@@ -40,7 +42,10 @@ def as_array(value: Any, origin: str) -> Array:
 def as_row(value: Any, names: Sequence[str], origin: str) -> list[Array]:
     """Convert what user code gave for one row: a tuple with an item for each column."""
     values: Sequence[Any] = (value,)
-    if isinstance(value, tuple) or (isinstance(value, list) and len(names) > 1):
+    lists_columns = isinstance(value, list) and (
+        len(names) > 1 or (len(value) == 1 and isinstance(value[0], np.ndarray))
+    )
+    if lists_columns or isinstance(value, tuple):
         values = value
     if len(values) != len(names):
         raise ValueError(
@@ -95,6 +100,15 @@ def regroup(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
             waiting = [select(whole, slice(full, None))] if count else []
     if count:
         yield join(waiting)
+
+
+def _frame_values(frame: Any, origin: str) -> Array:
+    """Return a DataFrame's numbers in one type. By itself it mixes bools and floats as objects."""
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise TypeError(f"{origin} must hold numbers, but its column {name!r} holds {dtype}.")
+    values = frame.to_numpy()
+    return frame.to_numpy(np.float64, na_value=np.nan) if values.dtype.hasobject else values
 
 
 def _join_columns(parts: Sequence[Column]) -> Column:

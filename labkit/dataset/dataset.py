@@ -2,20 +2,21 @@
 
 import contextlib
 import secrets
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 
-from labkit.core.tensor import wrap
 from labkit.dataset import blocks, planner
 from labkit.dataset.draws import Draws, generator
 from labkit.dataset.mapping import Map
 from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Take
 from labkit.dataset.plan import Plan
+from labkit.dataset.sources import StreamSource
 from labkit.dataset.transforms import flatten_operations
 from labkit.runtime import checks, seeds
+from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import compute_device
 
 Names = str | Sequence[str] | None
@@ -59,6 +60,7 @@ class Dataset:
         plan = Map(self._plan, steps, inputs, outputs, as_workers("map", num_parallel_workers))
         if len(set(plan.columns)) < len(plan.columns):
             raise ValueError(f"map: 'output_columns' would repeat a name: {list(plan.columns)}.")
+        plan.warn_of_slips()
         return Dataset(plan)
 
     def shuffle(self, buffer_size: int) -> "Dataset":
@@ -105,8 +107,17 @@ class Dataset:
             Part(self._plan, np.sort(members), order)
             for members in np.split(positions, np.cumsum(counts)[:-1])
         ]
-        reshuffle = self._plan.is_shuffled and self._plan.is_indexed
-        return tuple(Dataset(Shuffle(part) if reshuffle else part) for part in parts)
+        source, *stages = self._plan.chain()
+        if isinstance(source, StreamSource) and not source.starts_alike():
+            warnings.warn(
+                "split: the source gives other rows on each pass. If it shuffles them, the parts "
+                "will overlap; let the dataset shuffle instead.",
+                stacklevel=2,
+            )
+        if windows := [stage.window for stage in stages if isinstance(stage, Shuffle)]:
+            widest = None if None in windows else max(filter(None, windows))
+            parts = [Shuffle(part, widest) for part in parts]
+        return tuple(map(Dataset, parts))
 
     def create_tuple_iterator(
         self,
@@ -203,10 +214,9 @@ class Dataset:
             for block in planner.run(self._plan, draws):
                 yield from zip(*map(blocks.rows_of, block), strict=True)
         else:
-            for row in planner.device_rows(self._plan, draws, compute_device()):
-                yield [wrap(value) if isinstance(value, torch.Tensor) else value for value in row]
+            yield from planner.device_rows(self._plan, draws, compute_device())
 
-    def _first_row(self) -> list[np.ndarray[Any, Any]]:
+    def _first_row(self) -> list[Array]:
         block = next(self._plan.blocks(self._draws(0), 1), ())
         return [next(blocks.rows_of(column)) for column in block]
 

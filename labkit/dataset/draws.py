@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from labkit.dataset.blocks import Array
+from labkit.runtime.dtypes import Array
 
 Key = tuple[int, ...]
 
@@ -32,6 +32,10 @@ class Draws:
         )
 
 
+# For passes that only count or measure rows.
+ANY_DRAWS = Draws((0,), (0,))
+
+
 def generator(key: Key, stage: int) -> np.random.Generator:
     return np.random.default_rng(_seed_sequence(key, stage))
 
@@ -50,12 +54,12 @@ def uniform_by_position(key: Key, stage: int, positions: Array) -> Array:
 
 
 @contextmanager
-def seeded_user_code(draws: Draws, stage: int, position: int) -> Iterator[None]:
+def seeded_user_code(draws: Draws, ordinal: int, position: int) -> Iterator[None]:
     """Seed the generators that user code reaches for, and put their states back afterwards."""
     if not draws.seeds_user_code:
         yield
         return
-    seeds = _seed_sequence((*draws.augment, int(position)), stage).generate_state(3).tolist()
+    seeds = _seed_sequence((*draws.augment, int(position)), ordinal).generate_state(3).tolist()
     states = random.getstate(), np.random.get_state(), torch.get_rng_state()
     random.seed(seeds[0])
     np.random.seed(seeds[1])

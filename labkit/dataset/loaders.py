@@ -61,6 +61,11 @@ class NumpySlicesDataset(Dataset):
         if len(names) != len(named):
             expected = f"{len(named)} name(s), one for each column of 'data'"
             raise ValueError(checks.complaint(owner, "column_names", expected, column_names))
+        if set(names) == named.keys() and names != tuple(named):
+            raise ValueError(
+                f"{owner}: 'column_names' renames by position, so {list(names)} would swap the "
+                f"columns {list(named)}. Reorder 'data' instead."
+            )
         super().__init__(sampled(array_source(owner, names, named.values()), shuffle, num_samples))
 
 

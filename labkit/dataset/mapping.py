@@ -4,17 +4,21 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.blocks import Array, Block, Column
+from labkit.dataset.blocks import Block, Column
 from labkit.dataset.draws import Draws, seeded_user_code, uniform_by_position
 from labkit.dataset.plan import Reader, Stage
 from labkit.dataset.transform import Transform, fuse, is_built_in
-from labkit.dataset.workers import ordered_map
+from labkit.dataset.transforms import Compose
+from labkit.dataset.workers import ordered_map, warn_of_own_generator
+from labkit.runtime.dtypes import Array
+from labkit.runtime.seeds import next_ordinal
 
 Operation = Callable[..., Any]
 _NO_CHANCE = np.empty(0)
@@ -28,6 +32,7 @@ class Map(Stage):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     asked_workers: int
+    ordinal: int = dataclasses.field(default_factory=next_ordinal)
 
     def _own_traits(self) -> dict[str, object]:
         return {
@@ -56,6 +61,24 @@ class Map(Stage):
         )
         return f"map({', '.join(self.inputs)}: {', '.join(names)})"
 
+    def warn_of_slips(self) -> None:
+        for operation in self.operations if self._own_workers > 1 else ():
+            warn_of_own_generator(operation)
+        earlier = [s for s in self.child.chain() if isinstance(s, Map) and s.outputs == self.inputs]
+        mover = None
+        for stage in (*earlier, self):
+            for step in stage.operations:
+                if not is_built_in(step):  # It may move the channels back.
+                    mover = None
+                elif step._puts_channels_first:
+                    mover = step
+                elif mover and step._needs_channels_last and stage is self:
+                    warnings.warn(
+                        f"{step} takes images as (H, W, C), but comes after {mover}, so it will "
+                        "work on the wrong axes. Put it first.",
+                        stacklevel=3,
+                    )
+
     def reader(self, draws: Draws) -> Reader:
         read = self.child.reader(draws)
         return lambda positions: self._apply(draws, (read(positions), positions))
@@ -66,7 +89,12 @@ class Map(Stage):
 
     @functools.cached_property
     def _steps(self) -> list[Operation]:
-        return fuse(self.operations)
+        """Neighbouring functions are chained, so that any object can pass between them."""
+        steps: list[Operation] = []
+        for are_built_in, group in itertools.groupby(self.operations, is_built_in):
+            run = list(group)
+            steps += fuse(run) if are_built_in else [run[0] if len(run) == 1 else Compose(run)]
+        return steps
 
     def _apply(self, draws: Draws, numbered: tuple[Block, Array]) -> Block:
         block, positions = numbered
@@ -74,7 +102,7 @@ class Map(Stage):
         try:
             with contextlib.ExitStack() as stack:
                 if self._has_user_code:
-                    stack.enter_context(seeded_user_code(draws, self.depth, positions[0]))
+                    stack.enter_context(seeded_user_code(draws, self.ordinal, positions[0]))
                 for number, step in enumerate(self._steps):
                     if not is_built_in(step):
                         values = _row_by_row(step, values)
@@ -126,7 +154,8 @@ def _all_at_once(transform: Transform, values: Block, chance: Array) -> Column:
 def _row_by_row(function: Operation, values: Block) -> Block:
     origin = f"map: {getattr(function, '__name__', type(function).__name__)}"
     rows: list[list[Array]] = []
-    for result in itertools.starmap(function, zip(*map(blocks.rows_of, values), strict=True)):
+    for arguments in zip(*map(blocks.rows_of, values), strict=True):
+        result = function(*arguments)
         items = result if isinstance(result, tuple) else (result,)
         if rows and len(items) != len(rows[0]):
             raise ValueError(f"{origin} gave {len(rows[0])} value(s), and then {len(items)}.")

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.blocks import Array
 from labkit.dataset.dataset import Dataset, as_workers
 from labkit.dataset.loaders import sampled
 from labkit.dataset.sources import ArraySource
 from labkit.formats.idx import read_idx
 from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
 
 _COLUMNS = ("image", "label")
 _PREFIXES = {"train": "train", "test": "t10k"}

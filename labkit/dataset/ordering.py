@@ -9,9 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.blocks import Array, Block, Column
-from labkit.dataset.draws import Draws, Key, generator
+from labkit.dataset.blocks import Block, Column
+from labkit.dataset.draws import ANY_DRAWS, Draws, Key, generator
 from labkit.dataset.plan import Reader, Reordering, Stage
+from labkit.runtime.dtypes import Array
 
 Item = TypeVar("Item")
 
@@ -21,9 +22,6 @@ class Shuffle(Reordering):
     """Emit a random row of a window, and refill it. With no window, any order is as likely."""
 
     window: int | None = None
-
-    def _own_traits(self) -> dict[str, object]:
-        return {"is_shuffled": True}
 
     def describe(self) -> str:
         return "shuffle" if self.window is None else f"shuffle({self.window})"
@@ -67,7 +65,7 @@ class Take(Reordering):
 
     @functools.cached_property
     def _streamed_size(self) -> int:
-        return sum(map(blocks.row_count, self.stream(Draws((0,), (0,)), 1)))
+        return sum(map(blocks.row_count, self.stream(ANY_DRAWS, 1)))
 
     def child_positions(self, draws: Draws) -> Callable[[Array], Array]:
         return lambda positions: positions

@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from labkit.dataset.blocks import Array, Block
+from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws
 from labkit.dataset.workers import ordered_map
+from labkit.runtime.dtypes import Array
 
 Reader = Callable[[Array], Block]
 
@@ -26,7 +27,6 @@ class Plan(abc.ABC):
     workers = 1
     is_indexed = False
     is_endless = False
-    is_shuffled = False
     runs_user_code = False
 
     @abc.abstractmethod
@@ -66,7 +66,7 @@ class Stage(Plan):
     depth: int = dataclasses.field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
-        traits = ("columns", "workers", "is_indexed", "is_endless", "is_shuffled", "runs_user_code")
+        traits = ("columns", "workers", "is_indexed", "is_endless", "runs_user_code")
         inherited = {name: getattr(self.child, name) for name in traits}
         vars(self).update(inherited | self._own_traits(), depth=self.depth or self.child.depth + 1)
 

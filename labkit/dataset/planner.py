@@ -9,21 +9,21 @@ import numpy as np
 import torch
 
 from labkit.core.conversion import share_array
+from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.dataset import blocks
-from labkit.dataset.blocks import Array, Block, Column
-from labkit.dataset.draws import Draws
+from labkit.dataset.blocks import Block, Column
+from labkit.dataset.draws import ANY_DRAWS, Draws
 from labkit.dataset.mapping import Map
 from labkit.dataset.ordering import Batch
 from labkit.dataset.plan import Plan, Stage
 from labkit.dataset.sources import ArraySource
+from labkit.runtime.dtypes import Array
 
 # Enough to make Python's share of a block small, and little enough to stay in the CPU's cache.
 BLOCK_BYTES = 1 << 20
 _MOST_ROWS = 4096
-_ANY_DRAWS = Draws((0,), (0,))
 
-# A value is a tensor on the device, or an array of strings.
-Row = tuple[torch.Tensor | Array, ...]
+Row = tuple[Tensor | Array, ...]  # Text stays in arrays.
 
 
 def run(plan: Plan, draws: Draws) -> Iterator[Block]:
@@ -67,7 +67,7 @@ class Resident:
 
     def rows(self, draws: Draws) -> Iterator[Row]:
         for (indices,) in device_rows(self.index_plan, draws, self.columns[0].device):
-            yield tuple(column[indices] for column in self.columns)
+            yield tuple(wrap(column[to_torch(indices)]) for column in self.columns)
 
 
 def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident | None:
@@ -84,7 +84,7 @@ def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident
     row_plan = _rebuilt(source, maps)
     if _row_bytes(row_plan) * source.size() > most_bytes:
         return None
-    columns = blocks.join(list(run(row_plan, _ANY_DRAWS)))
+    columns = blocks.join(list(run(row_plan, ANY_DRAWS)))
     # Torch cannot index its wider unsigned types on every device.
     if not all(isinstance(c, np.ndarray) and c.dtype.char in "?bBhilqefd" for c in columns):
         return None
@@ -103,15 +103,15 @@ def _rebuilt(plan: Plan, stages: list[Plan] | list[Map]) -> Plan:
 
 
 def _row_bytes(plan: Plan) -> int:
-    first = next(plan.blocks(_ANY_DRAWS, 1), ())
+    first = next(plan.blocks(ANY_DRAWS, 1), ())
     return max(1, sum(column[0].nbytes for column in first))
 
 
-def _on_device(column: Column, device: torch.device) -> Iterator[torch.Tensor | Array]:
+def _on_device(column: Column, device: torch.device) -> Iterator[Tensor | Array]:
     if isinstance(column, list):
         return (next(_on_device(row[None], device)) for row in column)
     if column.dtype.kind in "US":
         return blocks.rows_of(column)
     whole = share_array(column).to(device)
     # `data` gives each row its own version counter, so that autograd tells writes to them apart.
-    return (row.data for row in whole)
+    return (wrap(row.data) for row in whole)

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from labkit.dataset import blocks
-from labkit.dataset.blocks import Array, Block
+from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.plan import Plan, Reader
+from labkit.dataset.workers import warn_of_own_generator
+from labkit.runtime.dtypes import Array
+from labkit.runtime.seeds import next_ordinal
 
 MOST_REPLAYED_BYTES = 1 << 30
 
@@ -52,14 +55,17 @@ class IndexedSource(Source):
         super().__init__(name, columns)
         self._items = items
         self._size = len(items)
+        self._ordinal = next_ordinal()
         self.workers = workers
+        if workers > 1:
+            warn_of_own_generator(items)
 
     def size(self) -> int:
         return self._size
 
     def reader(self, draws: Draws) -> Reader:
         def read(positions: Array) -> Block:
-            with seeded_user_code(draws, self.depth, positions[0]):
+            with seeded_user_code(draws, self._ordinal, positions[0]):
                 return blocks.from_rows([self._row(position) for position in positions.tolist()])
 
         return read
@@ -103,6 +109,14 @@ class StreamSource(Source):
         while group := list(itertools.islice(source, rows)):
             yield blocks.from_rows(group)
 
+    def starts_alike(self) -> bool:
+        """Tell whether two passes begin with the same rows."""
+        first, second = (
+            [array.tobytes() for row in itertools.islice(self._rows(), 16) for array in row]
+            for _ in range(2)
+        )
+        return first == second
+
     def _rows(self) -> Iterator[list[Array]]:
         source = self._source
         # An object that is its own iterator can start again only if it defines how.
@@ -139,7 +153,7 @@ class StreamSource(Source):
                     raise
                 self._kept.append(row)
                 self._kept_bytes += sum(array.nbytes for array in row)
-            yield self._kept[position]
+            yield [array.copy() for array in self._kept[position]]  # User code may write to it.
             if self._kept_bytes > MOST_REPLAYED_BYTES:
                 self._kept = None
                 yield from (self._row(item, n) for n, item in enumerate(iterator, position + 1))

@@ -7,7 +7,8 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from labkit.dataset.blocks import Array, as_array
+from labkit.dataset.blocks import as_array
+from labkit.runtime.dtypes import Array
 
 
 class Transform(abc.ABC):
@@ -19,6 +20,8 @@ class Transform(abc.ABC):
     # Whether each value depends only on the same value of the input and on its last axis.
     _is_elementwise = False
     _is_random = False
+    _needs_channels_last = False
+    _puts_channels_first = False
 
     @abc.abstractmethod
     def _apply(self, rows: Array, chance: Array) -> Array:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.dataset.blocks import Array
 from labkit.dataset.transform import Transform
 from labkit.runtime import checks
-from labkit.runtime.dtypes import as_dtype
+from labkit.runtime.dtypes import Array, as_dtype
 
 __all__ = ["Compose", "OneHot", "TypeCast"]
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.dataset.blocks import Array
 from labkit.dataset.transform import Transform
 from labkit.runtime import checks
-from labkit.runtime.dtypes import as_dtype
+from labkit.runtime.dtypes import Array, as_dtype
 
 __all__ = ["HWC2CHW", "Inter", "Normalize", "RandomHorizontalFlip", "Rescale", "Resize", "ToTensor"]
 
@@ -30,6 +29,8 @@ class Inter(enum.IntEnum):
 
 class _Spatial(Transform):
     """A transform of height and width. Axes before the last three, as in a batch, are kept."""
+
+    _needs_channels_last = True
 
     def _as_images(self, rows: Array) -> Array:
         """Return the rows with the axes (N, H, W, C)."""
@@ -162,6 +163,8 @@ class Normalize(Transform):
 class HWC2CHW(Transform):
     """Move the channels first. An image of shape (H, W) is left as it is."""
 
+    _puts_channels_first = True
+
     def _apply(self, rows: Array, chance: Array) -> Array:
         if rows.ndim not in (3, 4):
             advice = " Apply it before batch()." if rows.ndim == 5 else ""
@@ -171,6 +174,8 @@ class HWC2CHW(Transform):
 
 class ToTensor(Transform):
     """Divide by 255 and move the channels first, giving (C, H, W) even for (H, W)."""
+
+    _puts_channels_first = True
 
     def __init__(self, output_type: Any = np.float32) -> None:
         self.output_type = as_dtype(output_type, "ToTensor", "output_type")

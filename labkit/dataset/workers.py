@@ -1,9 +1,12 @@
 """Running a function over items in worker processes, in order."""
 
 import collections
+import contextlib
+import inspect
 import itertools
 import multiprocessing
 import os
+import random
 import signal
 import sys
 import threading
@@ -12,12 +15,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _ITEMS_AHEAD = 2  # For each worker.
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 _work: Callable[[Any], Any]
 
 
@@ -28,7 +33,25 @@ def ordered_map(
     if workers > 1 and sys.platform != "linux":
         warnings.warn("Data workers need Linux; reading in this process instead.", stacklevel=2)
         workers = 1
-    return map(function, items) if workers == 1 else _in_workers(function, iter(items), workers)
+    if workers == 1:  # Not `map`, which would take a stray StopIteration for the end of the data.
+        return (function(item) for item in items)
+    return _in_workers(function, iter(items), workers)
+
+
+def warn_of_own_generator(code: Any) -> None:
+    """Warn if a function or object that workers will run holds a random generator of its own."""
+    held = [*getattr(code, "__dict__", {}).values()]
+    if inspect.isfunction(code):
+        with contextlib.suppress(ValueError):  # A variable that is not bound yet.
+            reached = inspect.getclosurevars(code)
+            held += [*reached.nonlocals.values(), *reached.globals.values()]
+    if any(isinstance(value, _GENERATORS) for value in held):
+        warnings.warn(
+            f"{getattr(code, '__name__', type(code).__name__)} holds its own random generator. "
+            "Each worker gets a copy of it on each pass, so its draws will repeat. Use the "
+            "functions of np.random, random or torch, which labkit seeds for each batch.",
+            stacklevel=2,
+        )
 
 
 def _in_workers(

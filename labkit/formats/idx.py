@@ -5,16 +5,18 @@ import math
 import struct
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
+
+from labkit.runtime.dtypes import Array
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _UNSIGNED_BYTES = b"\x00\x00\x08"
 _READ_SIZE = 1 << 22
 
 
-def read_idx(path: Path, rank: int) -> np.ndarray[Any, Any]:
+def read_idx(path: Path, rank: int) -> Array:
     """Read an array of that many axes. The file may be gzipped, whatever its name."""
     with path.open("rb") as raw:
         is_gzipped = raw.read(2) == _GZIP_MAGIC
@@ -27,12 +29,12 @@ def read_idx(path: Path, rank: int) -> np.ndarray[Any, Any]:
             raise ValueError(f"{path} {error}") from None
 
 
-def encode_idx(array: np.ndarray[Any, Any]) -> bytes:
+def encode_idx(array: Array) -> bytes:
     header = _UNSIGNED_BYTES + struct.pack(f">B{array.ndim}I", array.ndim, *array.shape)
     return header + array.astype(np.uint8, casting="safe").tobytes()
 
 
-def _decode(file: IO[bytes] | gzip.GzipFile, rank: int) -> np.ndarray[Any, Any]:
+def _decode(file: IO[bytes] | gzip.GzipFile, rank: int) -> Array:
     header = file.read(4 + 4 * rank)
     if len(header) < 4 + 4 * rank or header[:4] != _UNSIGNED_BYTES + bytes([rank]):
         raise ValueError(

@@ -1,5 +1,6 @@
 """Type promotion, and the arithmetic in which the version profiles differ."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -30,6 +31,11 @@ def promote(left: torch.Tensor, right: torch.Tensor) -> tuple[torch.Tensor, torc
 def divide(left: Any, right: Any) -> torch.Tensor:
     """Divide. In the classic profile the quotient of integers is a truncated integer."""
     if is_classic() and is_integer(torch.result_type(left, right)):
+        warnings.warn(
+            "In the classic profile, '/' on integers drops the fraction. Use '//' if that is "
+            "meant, and astype(labkit.float32) if it is not.",
+            stacklevel=3,
+        )
         return torch.div(left, right, rounding_mode="trunc")
     return torch.div(left, right)
 

@@ -76,6 +76,13 @@ def dense_softmax_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> t
     return _DenseCrossEntropy.apply(logits, labels)
 
 
+def binary_cross_entropy(probabilities: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Return elementwise losses, kept finite by MindSpore's 1e-12 inside each logarithm."""
+    p = probabilities.to(torch.promote_types(probabilities.dtype, torch.float32))
+    each = -(labels * (p + 1e-12).log() + (1 - labels) * (1 - p + 1e-12).log())
+    return each.to(probabilities.dtype)
+
+
 def unlabelled_pull(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Return zeros that carry the gradient `softmax - 0` to the rows labelled -1."""
     normaliser = logits.logsumexp(1)

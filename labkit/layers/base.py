@@ -18,6 +18,10 @@ from labkit.runtime.settings import settings
 class Layer(Cell):
     """A cell whose errors name it, what it expected and what came."""
 
+    def __init_subclass__(cls) -> None:
+        if "forward" in vars(cls) and cls.construct.__module__.startswith("labkit."):
+            raise TypeError(f"{cls.__name__} must define 'construct'. Rename its 'forward'.")
+
     @property
     def _kind(self) -> str:
         return type(self).__name__

@@ -106,12 +106,20 @@ class Dropout(Layer):
             keep = 0.5 if keep_prob is None else keep_prob
             self.keep_prob = checks.number(self._kind, "keep_prob", keep, above=0, maximum=1)
         elif keep_prob is None:
-            self.keep_prob = 1 - checks.number(self._kind, "p", p, minimum=0, below=1)
+            self.p = p
         else:
             raise ValueError(f"{self._kind}: give 'keep_prob' or 'p', not both.")
 
+    @property
+    def p(self) -> float:
+        return 1 - self.keep_prob
+
+    @p.setter
+    def p(self, value: float) -> None:
+        self.keep_prob = 1 - checks.number(self._kind, "p", value, minimum=0, below=1)
+
     def construct(self, x: Tensor) -> Tensor:
-        return wrap(torch.dropout(self._floats(x), 1 - self.keep_prob, self.training))
+        return wrap(torch.dropout(self._floats(x), self.p, self.training))
 
 
 class Flatten(Layer):

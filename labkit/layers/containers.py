@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from labkit.core.cell import Cell
+from labkit.core.cell import Cell, join_path
 from labkit.runtime import checks
 
 
@@ -45,7 +45,7 @@ class _Sequence(Cell):
         self.insert_child_to_cell(name, cell)
         if self.auto_prefix:
             # With this container's own path, so that a late member's names cannot collide.
-            self._cells[name]._rename(f"{self._path}.{name}" if self._path else name)
+            self._cells[name]._rename(join_path(self._path, name))
 
     def _check_member(self, cell: Any) -> None:
         checks.instance(self._label, "cell", cell, torch.nn.Module, "a Cell or a torch module")

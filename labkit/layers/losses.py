@@ -1,5 +1,6 @@
 """Loss functions."""
 
+import contextlib
 import warnings
 from typing import Any
 
@@ -44,11 +45,15 @@ class LossBase(Layer):
             raise ValueError(f"{self._label}: {error}") from None
 
     def _matching(self, logits: Tensor, labels: Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Return predictions and targets of one shape, in the predictions' type."""
-        predicted, target = self._floats(logits, role="logits"), self._tensor(labels, "labels")
+        predicted, target = self._in_one_type(logits, labels)
         if target.shape != predicted.shape:
             self._wrong_shape(f"of the logits' shape {tuple(predicted.shape)}", target, "labels")
-        return predicted, target.to(predicted.dtype)
+        return predicted, target
+
+    def _in_one_type(self, logits: Tensor, labels: Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        predicted, target = self._floats(logits, role="logits"), self._tensor(labels, "labels")
+        wider = torch.promote_types(predicted.dtype, target.dtype)
+        return predicted.to(wider), target.to(wider)
 
     def _keep_constant(self, name: str, value: Any) -> None:
         """Store an optional tensor so that it follows the loss from device to device."""
@@ -57,6 +62,13 @@ class LossBase(Layer):
     def _constant(self, name: str, like: torch.Tensor) -> torch.Tensor | None:
         value = self._buffers[name]
         return None if value is None else value.to(like.dtype)
+
+    def _elementwise_constant(self, name: str, logits: torch.Tensor) -> torch.Tensor | None:
+        value = self._constant(name, logits)
+        with contextlib.suppress(RuntimeError):
+            return None if value is None else value.expand_as(logits)
+        assert value is not None
+        self._wrong_shape(f"that broadcasts to the logits' {tuple(logits.shape)}", value, name)
 
 
 class SoftmaxCrossEntropyWithLogits(LossBase):
@@ -159,8 +171,7 @@ class CrossEntropyLoss(_ClassWeighted):
 
 class _Distance(LossBase):
     def _broadcast(self, logits: Tensor, labels: Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        predicted, target = self._floats(logits, role="logits"), self._tensor(labels, "labels")
-        target = target.to(predicted.dtype)
+        predicted, target = self._in_one_type(logits, labels)
         if target.shape == predicted.shape:
             return predicted, target
         try:
@@ -224,8 +235,15 @@ class BCELoss(LossBase):
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         predicted, target = self._matching(logits, labels)
-        weight = self._constant("weight", predicted)
-        return wrap(F.binary_cross_entropy(predicted, target, weight, reduction=self.reduction))
+        if predicted.is_cpu and ((predicted < 0) | (predicted > 1)).any():
+            raise ValueError(
+                f"{self._label}: expected probabilities from 0 to 1, but got values from "
+                f"{predicted.min():.3g} to {predicted.max():.3g}. For raw scores, use "
+                "BCEWithLogitsLoss."
+            )
+        weight = self._elementwise_constant("weight", predicted)
+        each = losses.binary_cross_entropy(predicted, target)
+        return wrap(losses.reduce(each if weight is None else each * weight, self.reduction))
 
 
 class BCEWithLogitsLoss(LossBase):
@@ -246,8 +264,8 @@ class BCEWithLogitsLoss(LossBase):
         loss = F.binary_cross_entropy_with_logits(
             scores,
             target,
-            self._constant("weight", scores),
+            self._elementwise_constant("weight", scores),
             reduction=self.reduction,
-            pos_weight=self._constant("pos_weight", scores),
+            pos_weight=self._elementwise_constant("pos_weight", scores),
         )
         return wrap(loss)

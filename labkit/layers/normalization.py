@@ -70,8 +70,8 @@ class _BatchNorm(Layer):
             )
         output = F.batch_norm(
             data,
-            self.moving_mean._data,
-            self.moving_variance._data,
+            self.moving_mean._leaf.detach(),
+            self.moving_variance._leaf.detach(),
             gamma,
             self.beta._data,
             from_batch,
@@ -134,8 +134,10 @@ class LayerNorm(Layer):
     def construct(self, input_x: Tensor) -> Tensor:
         gamma, beta = self.gamma._data, self.beta._data
         data = self._floats(input_x, gamma)
+        if not -data.dim() <= self.begin_norm_axis < data.dim():
+            self._wrong_shape(f"that has an axis {self.begin_norm_axis}", data)
         normalised = data.shape[self.begin_norm_axis :]
-        if data.shape[self.begin_params_axis :] != self.normalized_shape or not normalised:
+        if data.shape[self.begin_params_axis :] != self.normalized_shape:
             self._wrong_shape(
                 f"with sizes {self.normalized_shape} from axis {self.begin_params_axis} on", data
             )

@@ -21,7 +21,8 @@ class _Pool2d(SlidingLayer):
                     f"{self._kind}: '{name}' can be set only with pad_mode='pad', "
                     f"but pad_mode is {self.pad_mode!r}."
                 )
-        if any(2 * m[0] > k for m, k in zip(self._margins, self.kernel_size, strict=True)):
+        margins = self._read_padding(self.padding)
+        if any(2 * m[0] > k for m, k in zip(margins, self.kernel_size, strict=True)):
             expected = f"at most half of the kernel {self.kernel_size}"
             raise ValueError(checks.complaint(self._kind, "padding", expected, self.padding))
 

@@ -9,6 +9,8 @@ from labkit.kernels.windows import Margins, Window
 from labkit.layers.base import Layer, is_channels_last
 from labkit.runtime import checks
 
+_GEOMETRY = ("kernel_size", "stride", "dilation", "pad_mode", "padding")
+
 
 class SlidingLayer(Layer):
     """Reads the window's arguments, and checks that an input suits them."""
@@ -25,19 +27,16 @@ class SlidingLayer(Layer):
         data_format: str = "NCHW",
     ) -> None:
         super().__init__()
-        kind, axes = self._kind, self._spatial_axes
-        self.kernel_size = checks.int_tuple(kind, "kernel_size", kernel_size, axes, 1)
-        self.stride = checks.int_tuple(kind, "stride", stride, axes, 1)
-        self.dilation = checks.int_tuple(kind, "dilation", dilation, axes, 1)
-        mode = pad_mode.lower() if isinstance(pad_mode, str) else pad_mode
-        self.pad_mode = checks.one_of(kind, "pad_mode", mode, ("same", "valid", "pad"))
-        self.padding = tuple(padding) if isinstance(padding, list) else padding
-        self._margins = self._read_padding(padding)
-        if self.pad_mode != "pad" and any(map(any, self._margins)):
+        self.kernel_size: Any = kernel_size
+        self.stride: Any = stride
+        self.dilation: Any = dilation
+        self.pad_mode = pad_mode
+        self.padding = padding
+        if self.pad_mode != "pad" and any(map(any, self._read_padding(padding))):
             expected = f"0 with pad_mode={pad_mode!r} (use pad_mode='pad' to set it)"
-            raise ValueError(checks.complaint(kind, "padding", expected, padding))
+            raise ValueError(checks.complaint(self._kind, "padding", expected, padding))
         self.data_format = data_format
-        self._channels_last = is_channels_last(kind, data_format)
+        self._channels_last = is_channels_last(self._kind, data_format)
 
     def _read_padding(self, padding: Any) -> Margins:
         """Read one padding for each axis, which applies to both of its ends."""
@@ -45,15 +44,17 @@ class SlidingLayer(Layer):
         return tuple((side, side) for side in sides)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # Editing a built network's strides or dilation is common; the window must follow.
-        if "_window" in vars(self) and name in ("kernel_size", "stride", "dilation"):
+        # Checked here, because editing a built network's strides or dilation is common.
+        if name in ("kernel_size", "stride", "dilation"):
             value = checks.int_tuple(self._label, name, value, self._spatial_axes, 1)
-        elif "_window" in vars(self) and name == "padding":
-            self._margins = self._read_padding(value)
+        elif name == "pad_mode":
+            mode = value.lower() if isinstance(value, str) else value
+            value = checks.one_of(self._label, name, mode, ("same", "valid", "pad"))
         super().__setattr__(name, value)
         if name in _GEOMETRY and all(each in vars(self) for each in _GEOMETRY):
-            margins = None if self.pad_mode == "same" else self._margins
-            self._window = Window(self.kernel_size, self.stride, self.dilation, margins)
+            margins = self._read_padding(self.padding if self.pad_mode == "pad" else 0)
+            geometry = self.kernel_size, self.stride, self.dilation
+            self._window = Window(*geometry, None if self.pad_mode == "same" else margins)
 
     def _channels_first(self, data: torch.Tensor, channels: int | None = None) -> torch.Tensor:
         """Check a batch, and return it as (N, C, ...)."""
@@ -86,6 +87,3 @@ class SlidingLayer(Layer):
         if data.dim() == 4 and data.shape[3] == channels and not self._channels_last:
             return " If the channels come last, add vision.HWC2CHW() to the dataset."
         return ""
-
-
-_GEOMETRY = ("kernel_size", "stride", "dilation", "pad_mode", "_margins")

@@ -69,9 +69,10 @@ class GradOperation:
             if not args:
                 raise TypeError("GradOperation: with sens_param=True, pass the sensitivity last.")
             args, sens = args[:-1], args[-1]
-        count = len(args) if self.get_all else 0 if self.get_by_list else 1
-        if not self.get_by_list and not any(isinstance(arg, Tensor) for arg in args):
-            raise TypeError(checks.complaint("GradOperation", "inputs", "Tensors", args))
+        given = [*args, *kwargs.values()]
+        count = len(given) if self.get_all else 0 if self.get_by_list else 1
+        if not (self.get_all or self.get_by_list):
+            checks.instance("GradOperation", "the first input", next(iter(given), None), Tensor)
         nested = scope.recording and torch.is_grad_enabled()
         forward = recorded_pass(_on_labkit_tensors(fn), args, kwargs, track_inputs=count > 0)
         inputs = forward.inputs[:count]

@@ -13,6 +13,10 @@ from labkit.runtime import checks
 _KEYS = ("params", "lr", "weight_decay", "grad_centralization", "order_params")
 
 
+class TorchParameter(Parameter):
+    """A tensor that was given as torch gives them, by `module.parameters()`."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Member:
     """A parameter, and the settings of its group. None means the optimizer's own setting."""
@@ -21,6 +25,10 @@ class Member:
     group: int | None = None
     weight_decay: float | None = None
     centralize: bool = False
+
+    @property
+    def is_torchs(self) -> bool:
+        return isinstance(self.parameter, TorchParameter)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +56,8 @@ def _read_dicts(owner: str, groups: list[Any]) -> Grouping:
     members, rates, order = [], {}, None
     for index, group in enumerate(groups):
         checks.instance(owner, f"params[{index}]", group, dict)
-        for key in group.keys() - set(_KEYS):
+        if unknown := group.keys() - set(_KEYS):
+            key = min(unknown, key=str)
             raise KeyError(
                 f"{owner}: group {index} has the unknown key {key!r}."
                 f"{checks.suggestion(key, _KEYS)} The keys are {', '.join(_KEYS)}."
@@ -91,7 +100,7 @@ def _as_list(owner: str, name: str, items: Any) -> list[Any]:
 def _parameters(owner: str, name: str, items: Any) -> list[Parameter]:
     """Accept labkit's parameters, and those of a torch module."""
     return [
-        Parameter._over_tensor(item, f"param_{index}")
+        TorchParameter._over_tensor(item, f"param_{index}")
         if isinstance(item, torch.Tensor) and item.is_leaf
         else checks.instance(owner, f"{name}[{index}]", item, Parameter)
         for index, item in enumerate(_as_list(owner, name, items))

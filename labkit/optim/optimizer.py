@@ -1,9 +1,9 @@
 """Everything around an update rule: unscaling, decay, groups, the rate and the step count."""
 
-import dataclasses
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
@@ -13,7 +13,8 @@ from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.optim.groups import Grouping, read_groups
-from labkit.optim.rates import Rate, RateTable, as_rate
+from labkit.optim.plan import UpdatePlan
+from labkit.optim.rates import Rate, as_rate
 from labkit.optim.rules import Tensors
 from labkit.runtime import checks, dtypes
 
@@ -31,6 +32,12 @@ class Updater(Cell):
         # The rate of the first parameter in the latest update, multiplier included.
         self._last_rate: torch.Tensor | float = torch.nan
 
+    def zero_grad(self, set_to_none: bool = True) -> NoReturn:
+        raise TypeError(
+            "labkit's optimizers keep no gradients to zero: call one with a tuple of gradients. "
+            "For a loop with backward() and step(), use torch.optim."
+        )
+
     def _set_multiplier(self, multiplier: float) -> None:
         """Scale every rate from the next update on."""
         self._multiplier = multiplier
@@ -38,14 +45,6 @@ class Updater(Cell):
     def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
         """Update from a backward pass, where None means that no gradient flowed."""
         raise NotImplementedError
-
-
-@dataclasses.dataclass(frozen=True)
-class Bucket:
-    """Parameters that share a rate and a dtype, and so one call of the rule."""
-
-    rate: Rate
-    positions: list[int]
 
 
 class Optimizer(Updater):
@@ -77,29 +76,38 @@ class Optimizer(Updater):
         self.global_step = Parameter(Tensor([0], dtypes.int32), "global_step", requires_grad=False)
         self._set_rates(learning_rate, grouping)
         self._set_decay(checks.number(owner, "weight_decay", weight_decay, minimum=0), grouping)
+        self._latest_plan: UpdatePlan | None = None
+        self._of_torch = [i for i, member in enumerate(grouping.members) if member.is_torchs]
         self._centralized = [i for i, member in enumerate(grouping.members) if member.centralize]
         one = torch.ones((), device=self.global_step._leaf.device)
         self.register_buffer("_device_multiplier", one, persistent=False)
 
     def construct(self, gradients: Sequence[Tensor], skip: Tensor | None = None) -> Any:
         """Apply one update, unless `skip`, a one-element tensor, is true."""
+        plan = self._plan()
         with torch.no_grad():
             weights = [parameter._leaf for parameter in self.parameters]
-            prepared = self._prepare(gradients, weights)
+            prepared = self._prepare(gradients, weights, plan)
             skipped = None if skip is None else to_torch(skip).reshape(()).bool().float()
             factor = self._begin_update(skipped)
-            for bucket in self._buckets:
+            # MindSpore's frozen parameters still decay; torch's users expect theirs to stay.
+            frozen = {i for i in self._of_torch if not weights[i].requires_grad}
+            for bucket in plan.buckets:
                 rate = self._rate_now(bucket.rate)
-                if bucket is self._buckets[0]:
+                if bucket is plan.buckets[0]:
                     self._last_rate = rate
-                at = bucket.positions
-                chosen = [weights[i] for i in at], [prepared[i] for i in at]
-                self._update(*chosen, at, rate if factor is None else rate * factor, skipped)
+                if at := [i for i in bucket.positions if i not in frozen]:
+                    chosen = [weights[i] for i in at], [prepared[i] for i in at]
+                    self._update(*chosen, at, rate if factor is None else rate * factor, skipped)
             self.global_step._leaf.add_(1 if skipped is None else (1 - skipped).int())
-        for table in self._tables:
+        for table in plan.tables:
             table.count_update()
         forget_passes()
         return (True,) * len(weights)
+
+    @property
+    def dynamic_lr(self) -> bool:
+        return any(isinstance(rate, Cell) for rate in self._plan().rates)
 
     def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
         # Through `construct`, which a subclass may have replaced, and through any hooks.
@@ -108,11 +116,11 @@ class Optimizer(Updater):
     def get_lr(self) -> Tensor | tuple[Tensor, ...]:
         """Return the rate of the next update; with group rates, one for each parameter."""
         if self.is_group_lr:
-            return tuple(wrap(self._rate_now(rate)) for rate in self._rates)
-        return wrap(self._rate_now(self._rates[0]))
+            return tuple(wrap(self._rate_now(rate)) for rate in self._plan().rates)
+        return wrap(self._rate_now(self._plan().rates[0]))
 
     def extra_repr(self) -> str:
-        rate = self._rates[0]
+        rate = self._plan().rates[0]
         shown = f"{float(rate):g}" if isinstance(rate, Parameter) else "scheduled"
         shown = "by group" if self.is_group_lr else shown
         return f"{len(self.parameters)} parameters, learning_rate={shown}"
@@ -162,43 +170,39 @@ class Optimizer(Updater):
     def _set_rates(self, learning_rate: Any, grouping: Grouping) -> None:
         owner = type(self).__name__
         default = as_rate(owner, "learning_rate", learning_rate, "learning_rate")
-        by_group = {
-            group: as_rate(owner, "lr", value, f"learning_rate_group_{group}")
-            for group, value in grouping.rates.items()
-        }
-        self._rates = [by_group.get(member.group, default) for member in grouping.members]  # type: ignore[arg-type]
-        buckets = defaultdict(list)
-        for position, parameter in enumerate(self.parameters):
-            if parameter._leaf.is_floating_point():
-                buckets[id(self._rates[position]), parameter.dtype].append(position)
-        self._buckets = [Bucket(self._rates[at[0]], at) for at in buckets.values()]
-        distinct = list({id(rate): rate for rate in self._rates}.values())
-        self._tables = [rate for rate in distinct if isinstance(rate, RateTable)]
-        self.dynamic_lr = any(isinstance(rate, Cell) for rate in distinct)
+        self.learning_rate: Any
         if not self.is_group_lr:
             self.learning_rate = default
             return
-        for index, rate in enumerate(distinct):
+        by_group: dict[int | None, Rate] = {
+            group: as_rate(owner, "lr", value, f"learning_rate_group_{group}")
+            for group, value in grouping.rates.items()
+        }
+        self.learning_rate = tuple(by_group.get(m.group, default) for m in grouping.members)
+        for index, rate in enumerate(dict.fromkeys(self.learning_rate)):
             setattr(self, f"_rate_{index}", rate)
-        vars(self)["learning_rate"] = tuple(self._rates)
 
     def _set_decay(self, weight_decay: float, grouping: Grouping) -> None:
+        self.weight_decay: Any
+        if not self.is_group:
+            self.decay_flags = tuple(self._is_decayed_in_flat_list(p.name) for p in self.parameters)
+            self.weight_decay = weight_decay * self.loss_scale
+            return
         decays = [
             weight_decay if m.weight_decay is None else m.weight_decay for m in grouping.members
         ]
-        self.weight_decay: float | tuple[float, ...]
-        if self.is_group:
-            self.decay_flags = tuple(decay > 0 for decay in decays)
-            self.weight_decay = tuple(decay * self.loss_scale for decay in decays)
-        else:
-            self.decay_flags = tuple(self._is_decayed_in_flat_list(p.name) for p in self.parameters)
-            self.weight_decay = weight_decay * self.loss_scale
-        self._decayed: dict[float, list[int]] = {}
-        for position, decay in enumerate(decays):
-            if decay and self.decay_flags[position]:
-                self._decayed.setdefault(decay, []).append(position)
+        self.decay_flags = tuple(decay > 0 for decay in decays)
+        self.weight_decay = tuple(decay * self.loss_scale for decay in decays)
 
-    def _prepare(self, gradients: Sequence[Tensor], weights: Tensors) -> Tensors:
+    def _plan(self) -> UpdatePlan:
+        """Return what follows from the public settings, which users may assign between steps."""
+        settings = self.learning_rate, self.weight_decay, self.decay_flags, self.loss_scale
+        plan = self._latest_plan
+        if plan is None or not all(map(operator.is_, settings, plan.settings)):
+            plan = self._latest_plan = UpdatePlan(type(self).__name__, self.parameters, *settings)
+        return plan
+
+    def _prepare(self, gradients: Sequence[Tensor], weights: Tensors, plan: UpdatePlan) -> Tensors:
         """Check, unscale and decay the gradients. The caller's tensors are left unchanged."""
         if not isinstance(gradients, tuple | list) or len(gradients) != len(weights):
             expected = f"a tuple of {len(weights)} tensors, one for each parameter"
@@ -213,7 +217,7 @@ class Optimizer(Updater):
         )
         if self.loss_scale != 1:
             prepared = list(torch._foreach_div(prepared, self.loss_scale))
-        for decay, at in self._decayed.items():
+        for decay, at in plan.decayed.items():
             sums = torch._foreach_add(
                 [prepared[i] for i in at], [weights[i] for i in at], alpha=decay
             )
@@ -232,6 +236,8 @@ class Optimizer(Updater):
                 f"{self._label}: expected a gradient of shape {parameter.shape} for "
                 f"'{parameter.name}', but got shape {tuple(gradient.shape)}."
             )
+        if gradient.is_sparse:
+            gradient = gradient.to_dense()
         if gradient.stride() == weight.stride() and gradient.dtype is weight.dtype:
             return gradient
         return torch.empty_like(weight).copy_(gradient)

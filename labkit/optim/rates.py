@@ -12,6 +12,7 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, to_torch
 from labkit.runtime import checks, dtypes
+from labkit.runtime.dtypes import Array
 
 Rate = Parameter | Cell
 
@@ -19,7 +20,7 @@ Rate = Parameter | Cell
 class RateTable(Cell):
     """A rate for each step. Past its end the rate is 0, with one warning."""
 
-    def __init__(self, rates: np.ndarray[Any, Any], name: str) -> None:
+    def __init__(self, rates: Array, name: str) -> None:
         super().__init__(auto_prefix=False)
         self.learning_rate = Parameter(Tensor(rates, dtypes.float32), name, requires_grad=False)
         self._updates = 0  # Counted on the host, so that the warning reads nothing back.
@@ -56,6 +57,6 @@ def as_rate(owner: str, argument: str, value: Any, name: str) -> Rate:
     rates = np.asarray(list(value))
     if rates.ndim != 1 or not rates.size or rates.dtype.kind not in "iuf":
         raise ValueError(checks.complaint(owner, argument, "a flat sequence of numbers", rates))
-    for step in np.flatnonzero(~np.isfinite(rates) | (rates < 0))[:1]:
-        checks.number(owner, f"{argument}[{step}]", rates[step].item(), minimum=0)
+    suspect = np.argmax(~np.isfinite(rates) | (rates < 0))  # The first bad rate, if there is one.
+    checks.number(owner, f"{argument}[{suspect}]", rates[suspect].item(), minimum=0)
     return RateTable(rates, name)

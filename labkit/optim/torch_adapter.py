@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from labkit.core.parameter import Parameter
+from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
 from labkit.optim.optimizer import Updater
 from labkit.runtime import checks
@@ -22,16 +22,25 @@ class TorchUpdater(Updater):
     """Runs a `torch.optim` optimizer, with torch's formulas, inside labkit's step."""
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
-        tensors = [tensor for group in optimizer.param_groups for tensor in group["params"]]
-        super().__init__([Parameter._over_tensor(t, f"param_{i}") for i, t in enumerate(tensors)])
+        if isinstance(optimizer, torch.optim.LBFGS):
+            raise TypeError("LBFGS runs the network many times a step, which labkit's step cannot.")
+        super().__init__(())
         self.optimizer = optimizer
+
+    @property
+    def parameters(self) -> ParameterTuple:  # type: ignore[override]
+        """Read afresh, since groups may be added during training."""
+        tensors = (tensor for group in self.optimizer.param_groups for tensor in group["params"])
+        return ParameterTuple(
+            Parameter._over_tensor(t, f"param_{i}") for i, t in enumerate(tensors)
+        )
 
     def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
         for parameter, gradient in zip(self.parameters, gradients, strict=True):
-            laid_out = (
-                None if gradient is None else torch.empty_like(parameter._leaf).copy_(gradient)
-            )
-            parameter._leaf.grad = laid_out
+            if gradient is not None and not gradient.is_sparse:
+                # As `backward` would leave it: in memory of its own, laid out like the weight.
+                gradient = torch.empty_like(parameter._leaf).copy_(gradient)
+            parameter._leaf.grad = gradient
         groups = self.optimizer.param_groups
         rates = [group["lr"] for group in groups]
         try:

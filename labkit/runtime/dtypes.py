@@ -8,6 +8,8 @@ import torch
 
 from labkit.runtime import checks
 
+Array = np.ndarray[Any, Any]
+
 _BY_TORCH: dict[torch.dtype, "DType"] = {}
 _BY_NUMPY: dict[np.dtype[Any], "DType"] = {}
 

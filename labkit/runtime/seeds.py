@@ -1,7 +1,9 @@
 """The global seed."""
 
 import dataclasses
+import itertools
 import random
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ class Seeding:
     """One call of `set_seed`. Datasets compare these to notice a repeated call."""
 
     seed: int | None = None
+    ordinals: Iterator[int] = dataclasses.field(default_factory=itertools.count)
 
 
 _latest = Seeding()
@@ -36,6 +39,11 @@ def set_seed(seed: int) -> None:
 def get_seed() -> int | None:
     """Return the seed that `set_seed` set, or None."""
     return _latest.seed
+
+
+def next_ordinal() -> int:
+    """Count from 0 since `set_seed`, to give alike things different random draws."""
+    return next(_latest.ordinals)
 
 
 def latest_seeding() -> Seeding:

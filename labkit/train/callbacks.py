@@ -1,5 +1,7 @@
 """The callback protocol: what a run tells its callbacks, and when."""
 
+import re
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -59,6 +61,15 @@ class Callback:
     """
 
     _shows_progress = False  # If so it hears every step, and replaces the default display.
+
+    def __init_subclass__(cls) -> None:
+        known = [f"on_train_{event}" for event in EVENTS]
+        for name in vars(cls):
+            if re.fullmatch(r"on_\w*(begin|start|end)", name) and not hasattr(Callback, name):
+                warnings.warn(
+                    f"No run calls {cls.__name__}.{name}.{checks.suggestion(name, known)}",
+                    stacklevel=2,
+                )
 
     def __enter__(self) -> Self:
         return self

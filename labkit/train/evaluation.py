@@ -17,7 +17,10 @@ class Evaluation:
     mean_loss: float | None  # Over rows, so that a short last batch counts for less.
 
     def for_history(self) -> dict[str, Any]:
-        return ({} if self.mean_loss is None else {VALIDATION_LOSS: self.mean_loss}) | self.metrics
+        if self.mean_loss is None:
+            return self.metrics
+        others = {name: value for name, value in self.metrics.items() if name != "loss"}
+        return {VALIDATION_LOSS: self.mean_loss} | others
 
 
 @dataclasses.dataclass(frozen=True)

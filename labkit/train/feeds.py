@@ -21,6 +21,7 @@ from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device
 
 DEFAULT_BATCH_SIZE = 32
+_LABEL_KEYS = ("label", "labels", "target", "targets", "y")
 _RESIDENT_SHARE_OF_FREE_MEMORY = 0.1
 
 
@@ -58,8 +59,7 @@ class DatasetFeed(Feed):
             rows = planner.device_rows(self._dataset._plan, draws, self._device)
         else:
             rows = self._resident.rows(draws)
-        for row in rows:
-            yield [wrap(value) if isinstance(value, torch.Tensor) else value for value in row]
+        return map(list, rows)
 
 
 class IterableFeed(Feed):
@@ -76,7 +76,7 @@ class IterableFeed(Feed):
         narrow = computes_in_single_precision(self._network)
         for batch in self._batches:
             if isinstance(batch, Mapping):
-                batch = list(batch.values())
+                batch = _label_last(batch)
             columns = batch if isinstance(batch, tuple | list) else [batch]
             yield [as_input(column, narrow) for column in columns]
 
@@ -92,7 +92,7 @@ def as_feed(
         feed = DatasetFeed(data)
     elif isinstance(data, torch.utils.data.Dataset) and not isinstance(data, Iterable):
         raise TypeError(f"{owner}: '{name}' is a torch Dataset. Wrap it in a DataLoader.")
-    elif isinstance(data, Iterable) and not (isinstance(data, str | Mapping) or _is_array(data)):
+    elif _holds_batches(data):
         feed = IterableFeed(data, network)
     else:
         expected = "a Dataset, a torch DataLoader, or a tuple of arrays such as (x, y)"
@@ -107,9 +107,8 @@ def as_feed(
 
 def are_arrays(data: Any) -> bool:
     """Tell whole columns, such as (x, y), from a list of batches."""
-    if isinstance(data, tuple) and data and _is_array(data[0]):
-        return True
-    return isinstance(data, list) and len(data) == 2 and all(map(_is_array, data))
+    is_list_of_arrays = isinstance(data, list) and all(map(_is_array, data))
+    return (isinstance(data, tuple) or is_list_of_arrays) and len(data) > 0
 
 
 def computes_in_single_precision(network: Cell) -> bool:
@@ -123,13 +122,34 @@ def as_input(value: Any, narrow: bool) -> Any:
         return pytree.tree_map(lambda leaf: as_input(leaf, narrow), value, is_leaf=_is_array)
     if isinstance(value, Tensor) or not _is_array(value):
         return value
-    data = value if isinstance(value, torch.Tensor) else share_array(np.asarray(value))
+    # Arrays are copied, since a network may write to its input.
+    data = (
+        value
+        if isinstance(value, torch.Tensor)
+        else share_array(as_array(value, "The input").copy())
+    )
     dtype = torch.float32 if narrow and data.dtype is torch.float64 else None
     return wrap(data.to(compute_device(), dtype))
 
 
 def _is_array(value: Any) -> bool:
     return hasattr(value, "__array__") and hasattr(value, "shape")
+
+
+def _holds_batches(data: Any) -> bool:
+    if isinstance(data, list):
+        return all(isinstance(batch, tuple | list | Mapping) for batch in data)
+    return isinstance(data, Iterable) and not (isinstance(data, str | Mapping) or _is_array(data))
+
+
+def _label_last(batch: Mapping[str, Any]) -> list[Any]:
+    labels = [key for key in batch if key in _LABEL_KEYS]
+    if len(labels) != 1 and len(batch) > 1:
+        raise ValueError(
+            f"Model: a batch that is a dict needs one key among {', '.join(_LABEL_KEYS)} to mark "
+            f"its label, but has the keys {list(batch)}. Or give tuples, with the label last."
+        )
+    return [batch[key] for key in sorted(batch, key=labels.__contains__)]
 
 
 def _batched_arrays(
@@ -140,6 +160,11 @@ def _batched_arrays(
         raise ValueError(
             f"{owner}: the arrays of '{name}' need the same number of rows, but have the shapes "
             f"{', '.join(str(column.shape) for column in columns)}."
+        )
+    if any(column.dtype.kind in "US" for column in columns):
+        raise TypeError(
+            f"{owner}: '{name}' must hold numbers, but holds text. Number the classes first, "
+            "as with np.unique(labels, return_inverse=True)."
         )
     if computes_in_single_precision(network):  # NumPy's default type is not the network's.
         columns = [c.astype(np.float32) if c.dtype == np.float64 else c for c in columns]

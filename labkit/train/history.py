@@ -1,5 +1,6 @@
 """The record of a model's training, a row for each step."""
 
+import itertools
 import math
 import numbers
 from collections.abc import Mapping
@@ -10,11 +11,11 @@ import torch
 
 from labkit.core.calling import first_tensor
 from labkit.core.tensor import to_torch
+from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Array = np.ndarray[Any, Any]
 VALIDATION_LOSS = "val_loss"
 
 _COLUMN_TYPES = {"epoch": np.int64, "loss": np.float64, "lr": np.float32, "seconds": np.float64}
@@ -51,15 +52,28 @@ class StepLog:
             self._store_pending()
 
     def add_evaluation(self, results: Mapping[str, Any]) -> None:
-        """Attach the results that are single numbers to the latest step."""
+        """Attach the results that are single numbers to the latest step.
+
+        None is overwritten: a second `acc` for one step becomes `acc_2`.
+        """
         if not len(self):
             return
         figures = self.evaluations.setdefault(len(self), {})
         for name, value in results.items():
             number = np.asarray(value) if np.isscalar(value) or hasattr(value, "shape") else None
             if number is not None and number.size == 1 and number.dtype.kind in "biuf":
-                is_taken = name == "step" or name in _COLUMN_TYPES
-                figures[f"val_{name}" if is_taken else name] = float(number.item())
+                column = f"val_{name}" if name == "step" or name in _COLUMN_TYPES else name
+                spellings = (f"{column}_{n}" if n > 1 else column for n in itertools.count(1))
+                figures[next(each for each in spellings if each not in figures)] = float(
+                    number.item()
+                )
+
+    def snapshot(self) -> "StepLog":
+        """Return the log as it is now. Stored steps never change, so their memory is shared."""
+        frozen = StepLog()
+        frozen._columns = {name: self.column(name) for name in _COLUMN_TYPES}
+        frozen._stored, frozen.evaluations = len(self), dict(self.evaluations)
+        return frozen
 
     def column(self, name: str) -> Array:
         self._store_pending()

@@ -1,7 +1,6 @@
 """The training loop: epochs, steps, and the callbacks between them."""
 
 import contextlib
-import dataclasses
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
@@ -11,16 +10,7 @@ from labkit.train.callbacks import Callback, Listeners
 from labkit.train.feeds import Feed
 from labkit.train.interrupts import deferred_interrupt
 from labkit.train.run import TrainingRun
-
-
-@dataclasses.dataclass(frozen=True)
-class Schedule:
-    """Which epochs to run, and what an epoch is."""
-
-    epochs: range  # As callbacks count them, from 1.
-    history_offset: int  # The history counts on from the model's earlier runs.
-    sink_size: int | None  # If set, an epoch is that many steps, and the data runs on.
-    reports_once_per_epoch: bool
+from labkit.train.schedule import Schedule
 
 
 class TrainingLoop:

@@ -8,8 +8,7 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
-
-Array = np.ndarray[Any, Any]
+from labkit.runtime.dtypes import Array
 
 
 class Metric:
@@ -79,7 +78,7 @@ class _Average(Metric):
         """Return scores of shape (N, C, ...) and class numbers of shape (N, ...)."""
         scores, labels = self._pair(inputs)
         if scores.ndim < 2 or scores.shape[1] < 2:
-            expected = "a score for each of two classes or more (for one output, use 'multilabel')"
+            expected = "scores for two classes or more (for one output, subclass nn.Metric)"
             raise self._mismatch(expected, scores, labels)
         if labels.shape == scores.shape and _is_one_hot(labels):
             labels = labels.argmax(axis=1)
@@ -112,7 +111,7 @@ class Accuracy(_Average):
     def update(self, *inputs: Any) -> None:
         if self.eval_type == "classification":
             scores, classes = self._scores_and_classes(inputs)
-            is_right = scores.argmax(axis=1) == classes
+            is_right = (scores.argmax(axis=1) == classes) & _are_numbers(scores)
         else:
             predicted, labels = self._pair(inputs)
             if predicted.shape != labels.shape or predicted.ndim < 2:
@@ -133,7 +132,8 @@ class TopKCategoricalAccuracy(_Average):
     def update(self, *inputs: Any) -> None:
         scores, classes = self._scores_and_classes(inputs)
         best = np.argsort(-scores.astype(np.float64), axis=1, kind="stable")[:, : self.k]
-        self._add((best == classes[:, None]).sum(), classes.size)
+        is_right = (best == classes[:, None]).any(axis=1) & _are_numbers(scores)
+        self._add(is_right.sum(), is_right.size)
 
 
 class Top1CategoricalAccuracy(TopKCategoricalAccuracy):
@@ -207,12 +207,18 @@ def as_metrics(metrics: Any) -> dict[str, Metric]:
     if not isinstance(metrics, set | frozenset):
         expected = "a set of names, such as {'acc'}, or a dict of Metric objects"
         raise TypeError(checks.complaint("Model", "metrics", expected, metrics))
-    for name in metrics - _BY_NAME.keys():
+    if unknown := metrics - _BY_NAME.keys():
+        name = min(unknown, key=str)
         raise KeyError(
             f"Model: there is no metric {name!r}.{checks.suggestion(name, _BY_NAME)} "
             f"The names are {', '.join(_BY_NAME)}."
         )
     return {name: _BY_NAME[name]() for name in sorted(metrics)}
+
+
+def _are_numbers(scores: Array) -> Array:
+    """Scores with a NaN predict nothing, though argmax would pick it."""
+    return np.asarray(~np.isnan(scores).any(axis=1))
 
 
 def _is_one_hot(labels: Array) -> bool:

@@ -1,6 +1,7 @@
 """`Model`: a network with its loss, optimizer and metrics."""
 
 import contextlib
+import warnings
 from collections.abc import Callable, Container, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +12,16 @@ from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks
-from labkit.runtime.settings import GRAPH_MODE, compute_device, get_context
+from labkit.runtime.settings import compute_device
 from labkit.train import feeds
 from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
 from labkit.train.evaluation import Evaluator
 from labkit.train.history import StepLog
-from labkit.train.loop import Schedule, TrainingLoop
+from labkit.train.loop import TrainingLoop
 from labkit.train.metrics import as_metrics
 from labkit.train.progress import default_display
 from labkit.train.run import TrainingRun
+from labkit.train.schedule import read_schedule, validated_epochs
 from labkit.train.step import TrainOneStepCell, WithEvalCell, WithLossCell
 
 if TYPE_CHECKING:
@@ -75,7 +77,7 @@ class Model:
         self._train_network = self._build_train_network()
         self._evaluator = self._build_evaluator(as_metrics(metrics), eval_network, eval_indexes)
         self._log = StepLog()
-        self._is_training = False
+        self._run: TrainingRun | None = None  # While training.
 
     @property
     def history(self) -> "pd.DataFrame":
@@ -151,16 +153,24 @@ class Model:
             progress: Show a live plot in a notebook, and a bar on a terminal.
         """
         owner = "Model"
-        if self._is_training:
+        if self._run is not None:
             raise RuntimeError("This model is training already; a callback cannot train it again.")
-        checks.integer(owner, "epoch", epoch, 1)
+        if self._optimizer is None and self._loss_fn is not None:
+            raise ValueError("Model has no optimizer, so training would change nothing.")
+        schedule = read_schedule(
+            epoch, initial_epoch, dataset_sink_mode, sink_size, self._log.last("epoch")
+        )
         listed = as_callbacks(owner, callbacks)
         if checks.boolean(owner, "progress", progress):
             listed += default_display(listed)
         checks.boolean(owner, "valid_dataset_sink_mode", valid_dataset_sink_mode)
         _check_batch_size_is_used(batch_size, train_dataset, valid_dataset)
         feed = feeds.as_feed(owner, "train_dataset", train_dataset, self._network, batch_size, True)
-        schedule = self._schedule(epoch, initial_epoch, dataset_sink_mode, sink_size, feed)
+        if not feed.restarts and len(schedule.epochs) > 1:
+            raise ValueError(
+                "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
+                "Pass a DataLoader or a list, or wrap it in a GeneratorDataset."
+            )
         steps = schedule.sink_size or feed.steps
         params = self._params("train", listed, epoch_num=epoch, batch_num=steps)
         params.update(
@@ -171,13 +181,14 @@ class Model:
         )
         total = None if steps is None else steps * len(schedule.epochs)
         run = TrainingRun(params, self._log, self._updaters(), total)
-        validated = _validated_epochs(valid_frequency, epoch)
+        validated = validated_epochs(valid_frequency, schedule.epochs)
         validate = self._validation(run, valid_dataset, validated, batch_size)
-        self._is_training = True
+        self._run = run
         try:
-            TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run()
+            with self._warning_if_nothing_learns(run):
+                TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run()
         finally:
-            self._is_training = False
+            self._run = None
 
     def eval(
         self,
@@ -187,7 +198,10 @@ class Model:
         *,
         batch_size: int | None = None,
     ) -> dict[str, Any]:
-        """Return the metrics by name. Called by a callback, it also enters them in the history."""
+        """Return the metrics by name.
+
+        Called by a callback of a run without validation, it also enters them in the history.
+        """
         if self._evaluator is None or not self._evaluator.metrics:
             raise ValueError("Model.eval needs metrics, as in Model(..., metrics={'acc'}).")
         listed = as_callbacks("Model", callbacks)
@@ -200,7 +214,8 @@ class Model:
                 stack.enter_context(callback)
             result = self._evaluator.run(feed, Listeners(listed, "eval"), context, lambda: False)
         assert result is not None
-        if self._is_training:
+        has_columns_free = self._run is not None and self._run.original_args().valid_dataset is None
+        if has_columns_free and not context.get_stop_requested():
             self._log.add_evaluation(result.for_history())
         return result.metrics
 
@@ -257,37 +272,6 @@ class Model:
         cells = self._train_network.cells_and_names()
         return [cell for _, cell in cells if isinstance(cell, Updater)]
 
-    def _schedule(
-        self,
-        epoch: int,
-        initial_epoch: int,
-        sink_mode: bool | None,
-        sink_size: int,
-        feed: feeds.Feed,
-    ) -> Schedule:
-        checks.integer("Model", "initial_epoch", initial_epoch, 0, epoch - 1)
-        if checks.integer("Model", "sink_size", sink_size, -1) == 0:
-            raise ValueError(checks.complaint("Model", "sink_size", "-1 or above 0", sink_size))
-        if self._optimizer is None and self._loss_fn is not None:
-            raise ValueError("Model has no optimizer, so training would change nothing.")
-        if not feed.restarts and epoch - initial_epoch > 1:
-            raise ValueError(
-                "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
-                "Pass a DataLoader or a list, or wrap it in a GeneratorDataset."
-            )
-        sinks = (
-            sink_size > 0
-            if sink_mode is None
-            else checks.boolean("Model", "dataset_sink_mode", sink_mode)
-        )
-        sinks = sinks and get_context("device_target") != "CPU"
-        return Schedule(
-            epochs=range(initial_epoch + 1, epoch + 1),
-            history_offset=0 if initial_epoch else self._log.last("epoch"),
-            sink_size=sink_size if sinks and sink_size > 0 else None,
-            reports_once_per_epoch=sinks and get_context("mode") == GRAPH_MODE,
-        )
-
     def _validation(
         self, run: TrainingRun, data: Any, epochs: Container[int], batch_size: int | None
     ) -> Callable[[int], None]:
@@ -308,7 +292,7 @@ class Model:
                 result = evaluator.run(feed, listeners, context, run.get_stop_requested)
             if context.get_stop_requested():
                 run.request_stop()
-            if result is not None:
+            if result is not None and context.original_args().cur_step_num >= (feed.steps or 0):
                 params.metrics = params.eval_results = result.metrics
                 self._log.add_evaluation(result.for_history())
 
@@ -344,10 +328,23 @@ class Model:
         )
 
     @contextlib.contextmanager
+    def _warning_if_nothing_learns(self, run: TrainingRun) -> Iterator[None]:
+        """With no optimizer in sight, the network has to update its own weights."""
+        watched = [] if run.optimizers else self._network.trainable_params()
+        before = [parameter._data.clone() for parameter in watched]
+        yield
+        if (
+            watched
+            and run.steps_done
+            and all(now._data.equal(then) for now, then in zip(watched, before, strict=True))
+        ):
+            warnings.warn("Model has no optimizer, and training changed no weight.", stacklevel=4)
+
+    @contextlib.contextmanager
     def _training_mode_kept(self) -> Iterator[None]:
         """Evaluation leaves training off, unless it happens in the middle of training."""
         cells = [cell._module_that_runs for _, cell in self._train_network.cells_and_names()]
-        modes = {cell: cell.training for cell in cells} if self._is_training else {}
+        modes = {cell: cell.training for cell in cells} if self._run is not None else {}
         try:
             yield
         finally:
@@ -361,13 +358,6 @@ def _check_batch_size_is_used(batch_size: int | None, *datasets: Any) -> None:
             "Model: 'batch_size' applies only to a tuple of arrays. A Dataset or a DataLoader "
             "makes its own batches."
         )
-
-
-def _validated_epochs(frequency: Any, last_epoch: int) -> Container[int]:
-    if isinstance(frequency, list | tuple):
-        return [checks.integer("Model", "valid_frequency", each, 1) for each in frequency]
-    every = checks.integer("Model", "valid_frequency", frequency, 1)
-    return range(every, last_epoch + 1, every)
 
 
 def _kind(part: Any) -> str:

@@ -1,5 +1,6 @@
 """The training step, and the cells that join a network to its loss."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -7,8 +8,10 @@ import torch
 
 from labkit.core.bridge import TorchCell, as_cell
 from labkit.core.cell import Cell
-from labkit.core.gradients import record_pass, zeros_for_none
+from labkit.core.gradients import Gradients, record_pass, zeros_for_none
+from labkit.core.parameter import ParameterTuple
 from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
+from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, dtypes
 from labkit.runtime.allocator import retain_freed_memory
@@ -82,32 +85,45 @@ class TrainOneStepCell(Cell):
         self.optimizer = as_updater(optimizer, owner)
         self.sens = 1.0 if sens is None else checks.number(owner, "sens", sens)
         self.return_grad = checks.boolean(owner, "return_grad", return_grad)
-        vars(self)["weights"] = self.optimizer.parameters
+        vars(self)["weights"] = self.optimizer.parameters  # Subclasses read it.
+        self._has_stepped = False
         retain_freed_memory()
 
     def construct(self, *inputs: Any) -> Any:
+        weights = self.optimizer.parameters
         forward = record_pass(self.network, inputs, {}, track_inputs=False)
-        gradients = forward.gradients((), self.weights, self.sens)
-        if all(gradient is None for gradient in gradients):
-            raise ValueError(self._why_nothing_trains())
+        gradients = forward.gradients((), weights, self.sens)
+        if not self._has_stepped:
+            self._check_that_it_trains(weights, gradients)
+            self._has_stepped = True
         self.optimizer._step(gradients)
         loss = forward.detached_output()
         if not self.return_grad:
             return loss
-        filled = zeros_for_none(gradients, (weight._leaf for weight in self.weights))
-        return loss, dict(zip((weight.name for weight in self.weights), filled, strict=True))
+        filled = zeros_for_none(gradients, (weight._leaf for weight in weights))
+        return loss, dict(zip((weight.name for weight in weights), filled, strict=True))
 
-    def _why_nothing_trains(self) -> str:
+    def _check_that_it_trains(self, weights: ParameterTuple, gradients: Gradients) -> None:
         own = {id(parameter._leaf) for parameter in self.network.get_parameters()}
-        if not any(id(weight._leaf) in own for weight in self.weights):
-            return (
+        idle = [w for w, gradient in zip(weights, gradients, strict=True) if gradient is None]
+        strangers = [weight.name for weight in idle if id(weight._leaf) not in own]
+        if len(strangers) == len(weights):
+            raise ValueError(
                 "The optimizer holds none of this network's parameters. If you built the network "
                 "again, as by running its cell again, build the optimizer again too."
             )
-        return (
-            "The loss depends on none of the optimizer's parameters, so nothing would train. They "
-            "may all be frozen, or the path may be cut by asnumpy(), argmax or stop_gradient."
-        )
+        if len(idle) == len(weights):
+            raise ValueError(
+                "The loss depends on none of the optimizer's parameters, so nothing would train. "
+                "They may all be frozen, or the path be cut by asnumpy(), argmax or stop_gradient."
+            )
+        if strangers:
+            warnings.warn(
+                f"The optimizer holds parameters that are not in the network: "
+                f"{checks.describe(strangers)}. If you replaced a layer, build the optimizer "
+                "again, or the new layer will not train.",
+                stacklevel=2,
+            )
 
 
 def _data_and_label(inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
@@ -121,11 +137,12 @@ def _data_and_label(inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
 
 def _as_loss(owner: str, loss_fn: Any, network: Cell) -> Callable[..., Any]:
     """Return something to call with labkit tensors. A torch module's function expects torch's."""
-    if not callable(loss_fn) or isinstance(loss_fn, type):
+    if not callable(loss_fn) or isinstance(loss_fn, type | Updater):
         raise TypeError(checks.complaint(owner, "loss_fn", "a loss, such as nn.MSELoss()", loss_fn))
     if isinstance(loss_fn, Cell):
         return loss_fn
-    if isinstance(loss_fn, torch.nn.Module) or isinstance(network, TorchCell):
+    is_torchs = getattr(loss_fn, "__module__", "").startswith("torch.")
+    if is_torchs or isinstance(loss_fn, torch.nn.Module) or isinstance(network, TorchCell):
         return _TorchLoss(loss_fn)
     return loss_fn
 

@@ -38,6 +38,7 @@ class RunView:
     def __init__(self, run: TrainingRun, log_scale: bool) -> None:
         self.is_running = True
         self._run = run
+        self._log = run.log
         self._log_scale = log_scale
         self._status = "Training"
         self._final_progress: dict[str, Any] | None = None
@@ -76,6 +77,7 @@ class RunView:
         else:
             self._status = "Stopped" if run.get_stop_requested() else "Finished"
         self.is_running = False
+        self._log = run.log.snapshot()  # The model may train on.
         self._final_progress = self._progress()
         if self._display is None:
             return
@@ -92,7 +94,7 @@ class RunView:
     def figure(self) -> "Figure":
         progress = self._progress()
         title = f"{progress['status']}  ·  {progress['text']}"
-        return training_figure(self._run.log, title, self._log_scale)
+        return training_figure(self._log, title, self._log_scale)
 
     def widget_bundle(self, text: str) -> dict[str, Any] | None:
         if self._chart is None:
@@ -133,7 +135,7 @@ class RunView:
         if self._chart is None:
             return
         self._answered = dataclasses.replace(self._requests)
-        self._chart.show(self._run.log, self._progress(), self._requests.zoom)
+        self._chart.show(self._log, self._progress(), self._requests.zoom)
         now = time.monotonic()
         is_crowded = compute_device().type == "cpu" and torch.get_num_threads() >= (
             os.cpu_count() or 1

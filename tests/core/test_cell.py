@@ -216,3 +216,46 @@ def test_repr_shows_the_arguments_that_matter():
     assert repr(nn.Conv2d(1, 6, 5, pad_mode="valid")) == (
         "Conv2d(in_channels=1, out_channels=6, kernel_size=5, pad_mode='valid')"
     )
+
+
+def test_torch_code_gets_gradients_through_a_cells_weights():
+    layer, x = nn.Dense(2, 1, "ones"), torch.tensor([[3.0, 4.0]])
+    penalty = (layer.weight.astorch() ** 2).sum()
+    (torch.nn.functional.linear(x, layer.weight).sum() + penalty).backward()
+    assert layer.weight.astorch().grad.tolist() == [[3 + 2, 4 + 2]]
+
+
+def test_later_edits_of_a_torch_part_are_seen():
+    module = torch.nn.Sequential(torch.nn.Linear(1, 1))
+    holder = Holder(module)
+    module.append(torch.nn.Linear(1, 2))
+    holder.inner[0].bias = None
+    assert names(holder) == ["inner.0.weight", "inner.1.weight", "inner.1.bias"]
+    assert holder(Tensor([[1.0]])).shape == (1, 2)
+
+
+def test_members_of_torch_containers_take_labkit_tensors():
+    holder = Holder(torch.nn.ModuleDict({"norm": torch.nn.BatchNorm1d(1)}))
+    holder.scales = torch.nn.ParameterList([torch.ones(1)])
+    assert [part(Tensor([[0.0]])).item() for _, part in holder.inner.items()] == [0]
+    assert isinstance(holder.scales[0], Parameter)
+
+
+def test_a_helper_named_forward_is_left_alone_by_hooks():
+    class Helped(nn.Cell):
+        def construct(self, x):
+            return self.forward(x) + 1
+
+        def forward(self, x):
+            return x * 2
+
+    net = Helped()
+    net.register_forward_pre_hook(lambda cell, inputs: inputs[0] + 10)
+    assert net(Tensor(1)).item() == 23
+
+
+def test_methods_that_would_be_passed_over_are_refused():
+    with pytest.raises(TypeError, match="Rename its 'forward'"):
+        type("Masked", (nn.Dense,), {"forward": lambda self, x: x})
+    with pytest.raises(NotImplementedError, match="bprop"):
+        type("Reversed", (nn.ReLU,), {"bprop": lambda self, x, out, dout: (-dout,)})()

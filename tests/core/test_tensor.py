@@ -91,11 +91,18 @@ def test_indexing_and_assignment_match_numpy():
     array = np.arange(12.0).reshape(3, 4)
     tensor, rows = Tensor(array), np.array([2, 0, 1], np.uint8)
     np.testing.assert_array_equal(tensor[Tensor(rows), 1:], array[rows, 1:])
+    np.testing.assert_array_equal(tensor[rows], array[rows])
     tensor[tensor > 8] = array[array > 8] = -1
     tensor[0] = array[0] = [9, 8, 7, 6]
     np.testing.assert_array_equal(tensor, array)
 
 
+def test_a_truncating_division_warns():
+    with pytest.warns(UserWarning, match="drops the fraction"):
+        Tensor([True, False]).sum() / 2
+
+
+@pytest.mark.filterwarnings("ignore:.*drops the fraction")
 @pytest.mark.parametrize(
     ("profile", "quotient", "product", "total"),
     [("classic", 1, lk.float32, lk.int32), ("current", 1.5, lk.float16, lk.int64)],

@@ -158,6 +158,8 @@ def test_an_endless_generator_can_be_cut_short_and_repr_reads_nothing():
 @pytest.mark.parametrize("source", [list(range(12)), lambda: iter(range(12))])
 def test_workers_change_no_result_and_end_with_the_pass(source):
     def run(workers):
+        lk.set_seed(0)
+
         def noisy(n):
             return n + np.random.rand() + random.random(), os.getpid()
 
@@ -211,3 +213,52 @@ def test_an_error_in_a_function_says_where(workers):
 def test_bad_input(action, error, words):
     with pytest.raises(error, match=words):
         action()
+
+
+def test_two_random_sources_draw_different_rows():
+    class Noise:
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, index):
+            return np.random.rand()
+
+    train, valid = (listed(GeneratorDataset(Noise(), "x", shuffle=False)) for _ in range(2))
+    assert not set(train) & set(valid)
+
+
+def test_any_object_passes_between_neighbouring_functions():
+    steps = [lambda row: row.tolist(), lambda items: items + [0]]  # noqa: RUF005
+    assert listed(NumpySlicesDataset([[1, 2]]).map(steps)) == [[1, 2, 0]]
+
+
+def test_a_stray_stop_iteration_does_not_end_the_pass():
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        listed(numbers(3).map(lambda n: next(iter([]))))
+
+
+def test_a_list_of_one_array_is_a_row_of_one_column():
+    assert GeneratorDataset(lambda: iter([[np.zeros(3)]]), "x").output_shapes() == [[3]]
+
+
+def test_replayed_rows_are_safe_from_functions_that_write():
+    rows = GeneratorDataset((np.zeros(n) for n in (1, 2)), "x")
+    dataset = rows.map(lambda x: np.add(x, 1, out=x)[0]).batch(2)
+    assert listed(dataset) == listed(dataset) == [[1, 1]]
+
+
+def test_parts_of_a_shuffled_stream_are_shuffled():
+    part, _ = GeneratorDataset(lambda: iter(range(30)), "n").shuffle(8).split([0.5, 0.5])
+    assert listed(part) != listed(part)
+
+
+def test_slips_that_would_pass_silently_warn():
+    own = np.random.default_rng(0)
+    with pytest.warns(UserWarning, match="its own random generator"):
+        numbers(3).map(lambda n: own.random(), num_parallel_workers=2)
+    with pytest.warns(UserWarning, match="the parts will overlap"):
+        GeneratorDataset(lambda: iter(own.permutation(20)), "n").split([0.5, 0.5])
+    with pytest.warns(UserWarning, match=r"comes after ToTensor"):
+        numbers(3).map(vision.ToTensor()).map(vision.RandomHorizontalFlip())
+    with pytest.raises(ValueError, match="would swap the columns"):
+        NumpySlicesDataset({"x": [1], "y": [2]}, ["y", "x"])

@@ -46,12 +46,16 @@ def test_editing_a_built_layers_geometry_takes_effect():
     layer = nn.Conv2d(1, 1, 3, stride=2, pad_mode="pad", padding=1)
     layer.stride, layer.dilation, layer.padding = 1, (2, 2), 2
     assert layer(zeros(1, 1, 8, 8)).shape == (1, 1, 8, 8)
+    layer.pad_mode = "VALID"
+    assert layer(zeros(1, 1, 8, 8)).shape == (1, 1, 4, 4)
 
 
 @pytest.mark.parametrize("layer", [nn.Dropout(0.8), nn.Dropout(p=0.2)])
 def test_dropout_keeps_the_stated_share_and_the_mean(layer):
     output = layer.set_train()(zeros(100_000) + 1).asnumpy()
     assert [(output > 0).mean(), output.mean()] == pytest.approx([0.8, 1], abs=0.01)
+    layer.p = 0.0
+    assert layer(zeros(100) + 1).all()
 
 
 def test_padding_row_starts_at_zero():
@@ -77,6 +81,7 @@ SPARSE = nn.SoftmaxCrossEntropyWithLogits
         (nn.BatchNorm1d(3).set_train(), zeros(1, 3), ValueError, "drop_remainder=True"),
         (nn.LayerNorm([3]), zeros(2, 4), ValueError, r"sizes \(3,\)"),
         (nn.Embedding(3, 2), Tensor([0, 3]), ValueError, "from 0 to 2, but got ids from 0 to 3"),
+        (nn.LayerNorm([3], -5), zeros(2, 3), ValueError, "has an axis -5"),
         (nn.Embedding(3, 2), zeros(2), TypeError, "integer ids, but got Float32"),
         (nn.Softmax(2), zeros(2, 2), ValueError, "has an axis 2"),
     ],
@@ -151,3 +156,16 @@ def test_a_users_loss():
             return self.get_loss((logits - labels).abs() ** 3, weights=2.0)
 
     assert Cubic("sum")(Tensor([1.0, 2.0]), zeros(2)).item() == 2 * (1 + 8)
+
+
+def test_half_precision_predictions_meet_labels_in_the_wider_type():
+    assert nn.MSELoss()(zeros(1, dtype=np.float16), Tensor([1000.0])).item() == 1e6
+
+
+def test_bce_at_the_edges():
+    loss = nn.BCELoss(reduction="mean")
+    assert loss(Tensor([0.0, 1.0]), Tensor([1.0, 0.0])).item() == pytest.approx(-math.log(1e-12))
+    with pytest.raises(ValueError, match=r"values from -1 to 2.*BCEWithLogitsLoss"):
+        loss(Tensor([-1.0, 2.0]), zeros(2))
+    with pytest.raises(ValueError, match=r"pos_weight that broadcasts .*\(2,\).*\(3,\)"):
+        nn.BCEWithLogitsLoss(pos_weight=zeros(3))(zeros(2), zeros(2))

@@ -120,5 +120,55 @@ def test_an_assignment_during_the_pass_is_written_behind_it():
     net = Doubling()
     memory = net.w.asnumpy()
     gradients = GradOperation(True, True)(net, [net.w])(Tensor([1.0]))
-    assert values(gradients) == [[[9 + 6]], [[2 * 3]]]
+    assert values(gradients) == [[[9 + 6]], [[2 * 3 + 1]]]
     np.testing.assert_array_equal(memory, [6])
+
+
+def test_a_weight_that_is_masked_in_place_still_gets_its_gradient():
+    w = Parameter([1.0, 1.0])
+
+    def masked(x):
+        w.set_data(w * Tensor([1.0, 0.0]))
+        return x * w
+
+    assert values(GradOperation(get_by_list=True)(masked, w)(Tensor([5.0, 7.0]))) == [5, 7]
+    assert w.tolist() == [1, 0]
+
+
+def test_writes_to_an_input_and_through_a_view_are_differentiated():
+    def edited(x):
+        y = torch.relu_(x) * 2
+        y[0][1] = 0
+        return y
+
+    x = Tensor([[1.0, 2.0], [-3.0, 4.0]])
+    assert values(GradOperation()(edited)(x)) == [[2, 0], [0, 2]]
+    assert x[1, 0] == -3
+
+
+def test_keyword_inputs_count_and_a_nest_is_no_first_input(inputs):
+    x, y = inputs
+    assert values(GradOperation(get_all=True)(Product())(x, y=y)) == [[10, 12], [6, 8]]
+    with pytest.raises(TypeError, match="'the first input' must be a Tensor"):
+        GradOperation()(lambda pair, z: z)(inputs, x)
+
+
+def test_a_torch_function_is_refused_where_it_would_cut_the_gradient():
+    class Reverse(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 1)
+        backward = staticmethod(lambda ctx, gradient: -gradient)
+
+    with pytest.raises(TypeError, match="astorch"):
+        GradOperation()(Reverse.apply)(Tensor(1.0))
+    assert GradOperation()(lambda x: Tensor(Reverse.apply(x.astorch())))(Tensor(1.0)) == -1
+
+
+@pytest.mark.parametrize(
+    "change", [lambda net: net.eval(), lambda net: net.load_state_dict(net.state_dict())]
+)
+def test_torchs_methods_drop_a_kept_pass(change, inputs):
+    net = Product().set_grad()
+    net(*inputs)
+    change(net)
+    GradOperation()(net)(*inputs)
+    assert net.passes == 2

@@ -127,3 +127,18 @@ def test_gradient_centralization():
 def test_bad_arguments(build, error, words):
     with pytest.raises(error, match=words):
         build(one_weight())
+
+
+@pytest.mark.parametrize("rate", [lambda: Parameter(0.5), Halving])
+def test_replaced_settings_take_effect(rate):
+    optimizer = nn.SGD([{"params": [one_weight()], "lr": 0.0, "weight_decay": 9.0}])
+    optimizer.get_lr()
+    optimizer.learning_rate, optimizer.weight_decay = rate(), 0.0
+    assert descend(optimizer, 1) == [0.5]
+
+
+def test_frozen_tensors_from_torchs_parameters_do_not_decay():
+    norm = nn.BatchNorm1d(1)
+    optimizer = nn.SGD(norm.parameters(), 1.0, weight_decay=0.5)
+    descend(optimizer, 1, gradient=0.0)
+    assert (norm.moving_variance.item(), norm.gamma.item()) == (1, 0.5)

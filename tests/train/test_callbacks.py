@@ -95,6 +95,22 @@ def test_eval_from_a_callback_is_recorded_and_training_stays_on(model, data):
     assert model.predict_network.training
 
 
+def test_no_evaluation_overwrites_another(model, data, arrays):
+    flipped = arrays[0], 1 - arrays[1]
+    both = Diary(at="epoch_end 1.3", action=lambda run: [model.eval(d) for d in (data, flipped)])
+    model.train(1, data, both)
+    last = model.history.iloc[-1]
+    assert (last.acc, last.acc_2) == (model.eval(data)["acc"], model.eval(flipped)["acc"])
+    model.fit(1, data, flipped, callbacks=both)
+    assert model.history.acc.iloc[-1] == model.eval(flipped)["acc"]
+
+
+def test_a_validation_that_a_callback_cuts_short_is_not_recorded(model, data):
+    stop = Diary("on_eval_", "step_end 1.1", lambda context: context.request_stop())
+    model.fit(2, data, data, callbacks=stop)
+    assert list(model.history) == ["step", "epoch", "loss", "lr", "seconds"]
+
+
 def test_a_multiplier_is_recorded_and_lasts_for_one_run(model, data):
     model.train(1, data, Diary(at="step_end 1.1", action=lambda run: run.set_multiplier(0.5)))
     model.train(1, data)

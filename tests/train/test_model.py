@@ -2,6 +2,7 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -127,7 +128,9 @@ def test_a_network_that_is_its_own_step_and_an_eval_network(data):
     model.fit(20, data, data, valid_frequency=[20])
     last = model.history.iloc[-1]
     assert (last.lr, last.right) == (0.5, 1)
-    assert last.val_loss == model.eval(data)["loss"]
+    batch_losses = [evaluation(*batch)[0].item() for batch in data]
+    assert last.val_loss == pytest.approx(np.average(batch_losses, weights=[4, 4, 2]))
+    assert model.eval(data)["loss"] == pytest.approx(np.mean(batch_losses))
 
 
 def test_a_generator_object_serves_every_epoch(model, arrays):
@@ -161,6 +164,8 @@ def test_repr(model, data):
         ({"metrics": {"Accuracy"}}, KeyError, "Did you mean 'accuracy'"),
         ({"metrics": {"acc"}, "loss_fn": None}, ValueError, "need a 'loss_fn'"),
         ({"loss_fn": nn.MSELoss}, TypeError, "the class MSELoss itself"),
+        ({"loss_fn": nn.SGD([lk.Parameter(1.0)])}, TypeError, "'loss_fn' must be a loss"),
+        ({"optimizer": torch.optim.LBFGS([torch.zeros(1)])}, TypeError, "LBFGS"),
         ({"optimizer": "adam"}, TypeError, "'optimizer' must be an optimizer"),
         ({"amp_level": "O2"}, NotImplementedError, "'amp_level'"),
     ],
@@ -177,6 +182,9 @@ def test_bad_parts(options, error, words):
         (lambda m, d, a: m.train(d, 1), TypeError, "'epoch' must be an int"),
         (lambda m, d, a: m.train(1, a[0]), TypeError, "'train_dataset' must be a Dataset"),
         (lambda m, d, a: m.train(1, (a[0], a[1][:3])), ValueError, r"\(10, 3\), \(3,\)"),
+        (lambda m, d, a: m.train(1, (a[0], ["cat"] * 10)), TypeError, "holds text"),
+        (lambda m, d, a: m.train(1, [{"a": a[0], "b": a[1]}]), ValueError, "to mark its label"),
+        (lambda m, d, a: m.fit(1, d, [lk.LossMonitor()]), TypeError, "'valid_dataset' must be"),
         (lambda m, d, a: m.train(1, d, batch_size=2), ValueError, "makes its own batches"),
         (lambda m, d, a: m.train(1, d, [lk.LossMonitor]), TypeError, "the class LossMonitor"),
         (lambda m, d, a: m.train(1, d.batch(9, True)), ValueError, "has no batches"),
@@ -217,3 +225,49 @@ def test_accuracy_refuses_what_it_would_miscount(scores, labels, words):
 def test_accuracy_of_one_hot_and_multilabel_rows():
     assert nn.Accuracy()([[0.1, 0.9], [0.2, 0.8]], [[0, 1], [1, 0]]) == 0.5
     assert nn.Accuracy("multilabel")([[1, 1], [0, 1]], [[1, 1], [1, 1]]) == 0.5
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda x, y: (x.tolist(), y.tolist()),
+        lambda x, y: [{"label": y, "features": x}],
+        lambda x, y: (pd.DataFrame(x).astype({2: bool}), pd.Series(y)),
+    ],
+)
+def test_other_forms_of_data(form, arrays):
+    x, y = arrays
+    x[:, 2] = x[:, 2] > 0
+    net = nn.Dense(3, 2)
+    expected = F.cross_entropy(net(torch.tensor(x)), torch.tensor(y).long()).item()
+    model = Model(net, F.cross_entropy, nn.SGD(net.trainable_params()))
+    model.train(1, form(x, y))
+    assert model.history.loss.tolist() == pytest.approx([expected])
+
+
+def test_a_torch_optimizer_with_sparse_gradients_and_a_late_group():
+    module = torch.nn.Sequential(torch.nn.Embedding(2, 1, sparse=True))
+    optimizer = torch.optim.SparseAdam([torch.zeros(1, requires_grad=True)], lr=0.5)
+    model = Model(module, torch.nn.L1Loss(), optimizer)
+    optimizer.add_param_group({"params": list(module.parameters())})
+    before = module[0].weight.detach().clone()
+    with pytest.warns(UserWarning, match="not in the network"):
+        model.train(1, (np.array([0]), np.array([[100.0]])))
+    torch.testing.assert_close(module[0].weight - before, torch.tensor([[0.5], [0]]))
+
+
+def test_runs_that_would_do_less_than_asked_warn(model, data):
+    with pytest.warns(UserWarning, match="changed no weight"):
+        Model(nn.WithLossCell(nn.Dense(3, 2), nn.CrossEntropyLoss())).train(1, data)
+    with pytest.warns(UserWarning, match="picks no epoch"):
+        model.fit(2, data, data, valid_frequency=[5])
+    with pytest.warns(UserWarning, match="Did you mean 'on_train_epoch_end'"):
+        type("KerasHabit", (lk.Callback,), {"on_epoch_end": print})
+
+
+def test_nan_scores_are_never_right():
+    assert (
+        nn.Accuracy()([[np.nan, np.nan]], [0])
+        == nn.Top5CategoricalAccuracy()([[np.nan, 0]], [0])
+        == 0
+    )

@@ -40,7 +40,8 @@ def test_an_unreduced_loss_trains_on_its_sum_times_sens():
 
 
 def test_a_weight_without_gradient_still_decays():
-    net, spare = nn.Dense(1, 1), nn.Dense(1, 1, "ones", has_bias=False)
+    net = nn.Dense(1, 1)
+    net.spare = spare = nn.Dense(1, 1, "ones", has_bias=False)
     optimizer = nn.SGD([net.weight, spare.weight], 1.0, weight_decay=0.25)
     nn.TrainOneStepCell(net, optimizer)(Tensor([[1.0]]))
     assert spare.weight.item() == 0.75

@@ -51,6 +51,8 @@ def test_outside_a_notebook_it_prints_nothing_and_has_a_figure(model, capsys):
     model.train(1, DATA, plot)
     assert capsys.readouterr() == ("", "")
     assert plot.figure().axes[0].get_yscale() == "log"
+    model.train(1, DATA)
+    assert plot.figure().axes[1].lines[0].get_xdata().tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,52 @@
+"""Which parameters share a call of the update rule, and which decay."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from labkit.core.parameter import Parameter
+from labkit.optim.rates import Rate, RateTable, as_rate
+from labkit.runtime import checks
+
+
+@dataclasses.dataclass(frozen=True)
+class Bucket:
+    """Parameters that share a rate and a dtype, by their positions in the optimizer."""
+
+    rate: Rate
+    positions: list[int]
+
+
+class UpdatePlan:
+    """Worked out from an optimizer's attributes, which hold one value or one for each parameter."""
+
+    def __init__(
+        self,
+        owner: str,
+        parameters: Sequence[Parameter],
+        learning_rate: Any,
+        weight_decay: Any,
+        decay_flags: Sequence[bool],
+        loss_scale: float,
+    ) -> None:
+        self.settings = learning_rate, weight_decay, decay_flags, loss_scale
+
+        def for_each(setting: Any) -> tuple[Any, ...]:
+            return setting if isinstance(setting, tuple) else (setting,) * len(parameters)
+
+        self.rates: list[Rate] = [
+            rate if isinstance(rate, Parameter) else as_rate(owner, "learning_rate", rate, "rate")
+            for rate in for_each(learning_rate)
+        ]
+        self.tables = {rate for rate in self.rates if isinstance(rate, RateTable)}
+        together = defaultdict(list)
+        self.decayed: dict[float, list[int]] = defaultdict(list)
+        members = zip(parameters, self.rates, for_each(weight_decay), decay_flags, strict=True)
+        for position, (parameter, rate, decay, is_decayed) in enumerate(members):
+            if not parameter._leaf.is_floating_point():
+                continue
+            together[id(rate), parameter.dtype].append(position)
+            if checks.number(owner, "weight_decay", decay, minimum=0) and is_decayed:
+                self.decayed[decay / loss_scale].append(position)
+        self.buckets = [Bucket(self.rates[at[0]], at) for at in together.values()]
