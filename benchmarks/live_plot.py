@@ -6,7 +6,7 @@ spell of the machine hits both alike. The server and the browser share the cores
 
 import argparse
 import json
-import statistics
+import math
 import tempfile
 import time
 from pathlib import Path
@@ -62,7 +62,7 @@ def main() -> None:
     from tools.jupyterlab import running_lab
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=80)
+    parser.add_argument("--pairs", type=int, default=150)
     cell = CELL.format(root=str(Path(__file__).parents[1]), pairs=parser.parse_args().pairs)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -74,12 +74,14 @@ def main() -> None:
                 time.sleep(1)
         result = json.loads((folder / "result.json").read_text())
     added = [100 * (ratio - 1) for ratio in ratios(result["on"], result["off"])]
-    low, median, high = statistics.quantiles(added, n=4)
+    # The order statistics that enclose the true median 95 times in 100.
+    reach = 0.98 / math.sqrt(len(added))
+    low, median, high = np.quantile(added, np.clip([0.5 - reach, 0.5, 0.5 + reach], 0, 1))
     print_table(
         ["Cost of the live plot", "Measured"],
         [
             ["In the kernel", f"{100 * result['busy'] / sum(result['off']):.1f}%"],
-            ["With server and browser", f"{median:.1f}% (quartiles {low:.1f} to {high:.1f})"],
+            ["With server and browser", f"{median:.1f}% (95% interval {low:.1f} to {high:.1f})"],
             ["The final picture, once a run", f"{result['picture']:.2f} s"],
         ],
     )

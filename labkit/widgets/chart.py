@@ -15,6 +15,7 @@ from labkit.analysis.curves import Envelope, envelope, evaluation_series
 from labkit.train.history import StepLog
 
 _STATIC = Path(__file__).parent / "static"
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclasses.dataclass
@@ -79,9 +80,14 @@ class Chart(anywidget.AnyWidget):
 def _encoded(bins: Envelope) -> dict[str, Any]:
     """Send arrays as bytes, which are smaller than JSON and can hold NaN."""
     ceiling = bins.ceiling()
+    steps = {name: getattr(bins, name).astype("<u4").tobytes() for name in ("first", "last")}
+    values = {
+        name: getattr(bins, name).clip(-_LARGEST, _LARGEST).astype("<f4").tobytes()
+        for name in ("low", "high", "smooth", "rate")
+    }
     return {
-        "arrays": {
-            name: np.asarray(values, "<f8").tobytes() for name, values in vars(bins).items()
-        },
+        "steps": steps,
+        "values": values,
+        "broken": bins.middle[bins.is_broken].tolist(),
         "ceiling": ceiling if math.isfinite(ceiling) else None,
     }

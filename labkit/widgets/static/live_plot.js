@@ -39,12 +39,12 @@ const MARKUP = `
     <div class="lk-tooltip" role="tooltip" hidden></div>
   </div>`;
 
-function decodeBins({ arrays, ceiling }) {
-  const bins = { ceiling };
-  for (const [name, view] of Object.entries(arrays)) {
-    bins[name] = new Float64Array(view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength));
-  }
-  bins.middle = bins.first.map((first, i) => (first + bins.last[i]) / 2);
+function decodeBins({ steps, values, broken, ceiling }) {
+  const bytes = (view) => view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
+  const bins = { broken, ceiling };
+  for (const name in steps) bins[name] = new Uint32Array(bytes(steps[name]));
+  for (const name in values) bins[name] = new Float32Array(bytes(values[name]));
+  bins.middle = Array.from(bins.first, (first, i) => (first + bins.last[i]) / 2);
   return bins;
 }
 
@@ -183,7 +183,7 @@ class LivePlotView {
     const bins = hasDetail ? decodeBins(state.detail) : overview;
     const steps = zoom ?? [0, Math.max(state.steps, 1)];
     const raw = {
-      x: Array.from(bins.middle).flatMap((step) => [step, step]),
+      x: bins.middle.flatMap((step) => [step, step]),
       y: Array.from(bins.high).flatMap((high, i) => [high, bins.low[i]]),
       color: colors.training,
       width: 1,
@@ -198,7 +198,7 @@ class LivePlotView {
       pointSeries(name, points, colors.metrics[i % colors.metrics.length]),
     );
     const rate = { name: "", x: bins.last, y: bins.rate, color: colors.rate };
-    const crosses = { x: bins.middle.filter((_, i) => bins.is_broken[i]), color: colors.broken };
+    const crosses = { x: bins.broken, color: colors.broken };
 
     this.root.toggleAttribute("data-zoomed", Boolean(zoom));
     this.find(".lk-log").setAttribute("aria-pressed", this.isLog);

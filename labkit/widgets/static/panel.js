@@ -9,9 +9,7 @@ function formatNumber(value, digits = 4) {
   return size !== 0 && (size < 1e-4 || size >= 1e6) ? rounded.toExponential() : String(rounded);
 }
 
-function formatStep(step) {
-  return step.toLocaleString("en-US");
-}
+const formatStep = new Intl.NumberFormat("en-US").format;
 
 function linearTicks(low, high, most, smallest = 0) {
   const rough = Math.max((high - low) / most, smallest);
