@@ -115,7 +115,7 @@ def _styled(axes: "Axes", heading: str, steps: int) -> "Axes":
     axes.set_facecolor("none")
     axes.set_title(heading, loc="left", color=INK, size=9.5, weight="bold", y=1.0, pad=5)
     axes.set_xlim(0, max(steps, 1) * 1.015)
-    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     axes.tick_params(which="both", colors=INK, labelsize=8.5, length=0)
     axes.grid(color=INK, alpha=0.2, linewidth=0.6)
     axes.spines[:].set_visible(False)

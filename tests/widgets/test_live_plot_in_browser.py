@@ -117,7 +117,7 @@ def test_hover_zoom_log_axis_and_theme(lab):
     with lab.notebook(SET_UP, ENDLESS_FIT) as notebook:
         notebook.run_all()
         plot, mouse = live_plot(notebook), notebook.page.mouse
-        wait_for_steps(plot, 700)
+        wait_for_steps(plot, 1300)
         pause(plot)
         whole = loss_pixels(plot)
         tooltip = plot.get_by_role("tooltip")
