@@ -32,6 +32,7 @@ lint: install
 benchmark: install
 	$(BIN)/python -m benchmarks.lenet
 	$(BIN)/python -m benchmarks.live_plot
+	$(BIN)/python -m benchmarks.optimizers
 	$(BIN)/python -m benchmarks.import_time
 
 # Run the tutorials again, and store their outputs.

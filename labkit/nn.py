@@ -28,8 +28,26 @@ from labkit.layers.losses import (
 )
 from labkit.layers.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from labkit.layers.pooling import AdaptiveAvgPool2d, AvgPool2d, MaxPool2d
-from labkit.optim.adam import Adam
+from labkit.optim.adam import Adam, AdamWeightDecay, Lamb
+from labkit.optim.adaptive import Adagrad, RMSProp
+from labkit.optim.lars import LARS
 from labkit.optim.optimizer import Optimizer
+from labkit.optim.schedules import (
+    CosineDecayLR,
+    ExponentialDecayLR,
+    InverseDecayLR,
+    LearningRateSchedule,
+    NaturalExpDecayLR,
+    PolynomialDecayLR,
+    WarmUpLR,
+    cosine_decay_lr,
+    exponential_decay_lr,
+    inverse_decay_lr,
+    natural_exp_decay_lr,
+    piecewise_constant_lr,
+    polynomial_decay_lr,
+    warmup_lr,
+)
 from labkit.optim.sgd import SGD, Momentum
 from labkit.train.metrics import (
     MAE,
@@ -46,11 +64,14 @@ from labkit.train.step import TrainOneStepCell, WithEvalCell, WithLossCell
 __all__ = [
     "ELU",
     "GELU",
+    "LARS",
     "MAE",
     "MSE",
     "SGD",
     "Accuracy",
+    "Adagrad",
     "Adam",
+    "AdamWeightDecay",
     "AdaptiveAvgPool2d",
     "AvgPool2d",
     "BCELoss",
@@ -61,15 +82,20 @@ __all__ = [
     "CellList",
     "Conv1d",
     "Conv2d",
+    "CosineDecayLR",
     "CrossEntropyLoss",
     "Dense",
     "Dropout",
     "Embedding",
+    "ExponentialDecayLR",
     "Flatten",
     "Identity",
+    "InverseDecayLR",
     "L1Loss",
+    "Lamb",
     "LayerNorm",
     "LeakyReLU",
+    "LearningRateSchedule",
     "LogSoftmax",
     "Loss",
     "LossBase",
@@ -78,7 +104,10 @@ __all__ = [
     "Metric",
     "Momentum",
     "NLLLoss",
+    "NaturalExpDecayLR",
     "Optimizer",
+    "PolynomialDecayLR",
+    "RMSProp",
     "ReLU",
     "ReLU6",
     "SequentialCell",
@@ -91,6 +120,14 @@ __all__ = [
     "Top5CategoricalAccuracy",
     "TopKCategoricalAccuracy",
     "TrainOneStepCell",
+    "WarmUpLR",
     "WithEvalCell",
     "WithLossCell",
+    "cosine_decay_lr",
+    "exponential_decay_lr",
+    "inverse_decay_lr",
+    "natural_exp_decay_lr",
+    "piecewise_constant_lr",
+    "polynomial_decay_lr",
+    "warmup_lr",
 ]

@@ -1,4 +1,4 @@
-"""Adam."""
+"""Adam, and its relatives with two moments."""
 
 from typing import Any
 
@@ -7,11 +7,23 @@ import torch
 from labkit.core.parameter import ParameterTuple
 from labkit.optim import rules
 from labkit.optim.optimizer import Optimizer
-from labkit.optim.rules import Tensors
+from labkit.optim.rules import Update
 from labkit.runtime import checks
 
 
-class Adam(Optimizer):
+class _WithTwoMoments(Optimizer):
+    def _set_moment_options(self, beta1: float, beta2: float, eps: float) -> None:
+        owner = type(self).__name__
+        self.beta1 = checks.number(owner, "beta1", beta1, above=0, below=1)
+        self.beta2 = checks.number(owner, "beta2", beta2, above=0, below=1)
+        self.eps = checks.number(owner, "eps", eps, above=0)
+
+    @property
+    def _betas(self) -> tuple[float, float]:
+        return self.beta1, self.beta2
+
+
+class Adam(_WithTwoMoments):
     """m ← β1·m + (1 − β1)·g; v ← β2·v + (1 − β2)·g²; w ← w − lr·√(1 − β2ᵗ)/(1 − β1ᵗ)·m/(√v + eps).
 
     Unlike in torch, eps meets the uncorrected v. `use_locking` guards against concurrent updates,
@@ -32,9 +44,7 @@ class Adam(Optimizer):
         use_amsgrad: bool = False,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self.beta1 = checks.number("Adam", "beta1", beta1, above=0, below=1)
-        self.beta2 = checks.number("Adam", "beta2", beta2, above=0, below=1)
-        self.eps = checks.number("Adam", "eps", eps, above=0)
+        self._set_moment_options(beta1, beta2, eps)
         self.use_locking = checks.boolean("Adam", "use_locking", use_locking)
         self.use_nesterov = checks.boolean("Adam", "use_nesterov", use_nesterov)
         self.use_amsgrad = checks.boolean("Adam", "use_amsgrad", use_amsgrad)
@@ -50,24 +60,63 @@ class Adam(Optimizer):
         power2.mul_(self.beta2 if skip is None else self.beta2 ** (1 - skip))
         return ((1 - power2).sqrt() / (1 - power1)).reshape(()).float()
 
-    def _update(
+    def _update(self, update: Update) -> None:
+        means, squares, peaks = map(update.state, (self.moment1, self.moment2, self.vhat))
+        rules.adam(update, means, squares, peaks, self._betas, self.eps, self.use_nesterov)
+
+
+class AdamWeightDecay(_WithTwoMoments):
+    """Adam's m and v; w ← w − lr·(m/(√v + eps) + λw).
+
+    There is no bias correction, so the first step is about 3.2 times that of torch's AdamW.
+    """
+
+    _decays_by_itself = True
+
+    def __init__(
         self,
-        weights: Tensors,
-        gradients: Tensors,
-        positions: list[int],
-        rate: torch.Tensor,
-        skip: torch.Tensor | None,
+        params: Any,
+        learning_rate: Any = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-6,
+        weight_decay: float = 0.0,
     ) -> None:
-        rules.adam(
-            weights,
-            gradients,
-            self._state_at(self.moment1, positions),
-            self._state_at(self.moment2, positions),
-            self._state_at(self.vhat, positions),
-            rate,
-            skip,
-            beta1=self.beta1,
-            beta2=self.beta2,
-            eps=self.eps,
-            nesterov=self.use_nesterov,
-        )
+        super().__init__(learning_rate, params, weight_decay)
+        self._set_moment_options(beta1, beta2, eps)
+        self.moments1 = self._new_state("adam_m")
+        self.moments2 = self._new_state("adam_v")
+
+    def _update(self, update: Update) -> None:
+        means, squares = update.state(self.moments1), update.state(self.moments2)
+        rules.adam(update, means, squares, [], self._betas, self.eps)
+
+
+class Lamb(_WithTwoMoments):
+    """w ← w − lr·r·(m̂/(√v̂ + eps) + λw), with Adam's bias-corrected m̂ and v̂.
+
+    The trust ratio r is ‖w‖/‖m̂/√(v̂ + eps) + λw‖, at most 10, and 1 if w or g is zero. For a
+    parameter that is exempt from decay, λw leaves the step but stays in r.
+    """
+
+    _decays_by_itself = True
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-6,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self._set_moment_options(beta1, beta2, eps)
+        self.moments1 = self._new_state("lamb_m")
+        self.moments2 = self._new_state("lamb_v")
+
+    def _update(self, update: Update) -> None:
+        # Under a schedule MindSpore counts the step before it corrects the bias.
+        step = self.global_step._leaf[0].double() + 1 + self.dynamic_lr
+        means, squares = update.state(self.moments1), update.state(self.moments2)
+        rules.lamb(update, means, squares, self._betas, self.eps, step)

@@ -2,7 +2,7 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 import torch
@@ -15,7 +15,7 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import UpdatePlan
 from labkit.optim.rates import Rate, as_rate
-from labkit.optim.rules import Tensors
+from labkit.optim.rules import Tensors, Update
 from labkit.runtime import checks, dtypes
 
 
@@ -44,7 +44,7 @@ class Updater(Cell):
 
     def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
         """Update from a backward pass, where None means that no gradient flowed."""
-        raise NotImplementedError
+        self._run(zeros_for_none(gradients, (parameter._leaf for parameter in self.parameters)))
 
 
 class Optimizer(Updater):
@@ -57,7 +57,24 @@ class Optimizer(Updater):
             `weight_decay` and `grad_centralization`, and optionally one `{"order_params": ...}`.
         weight_decay: λ in `g ← g + λw`. In a flat list, names with "gamma" or "beta" are exempt.
         loss_scale: What gradients are divided by.
+
+    A subclass defines `construct(self, gradients)`, and may use `decay_weight`,
+    `gradients_centralization`, `scale_grad` and `get_lr`, in that order. Its steps are counted
+    for it, unless it moves `global_step` itself.
+
+    >>> class SignDescent(Optimizer):
+    ...     def construct(self, gradients):
+    ...         for weight, gradient in zip(self.parameters, self.decay_weight(gradients)):
+    ...             weight.set_data(weight - self.get_lr() * torch.sign(gradient))
+    >>> w = Parameter([1.0], "w")
+    >>> optimizer = SignDescent([0.5, 0.25], [w])
+    >>> for _ in range(2):
+    ...     optimizer((Tensor([3.0]),))
+    >>> w.item()
+    0.25
     """
+
+    _decays_by_itself = False  # Otherwise the rule finds λw added to its gradients.
 
     def __init__(
         self,
@@ -78,7 +95,7 @@ class Optimizer(Updater):
         self._set_decay(checks.number(owner, "weight_decay", weight_decay, minimum=0), grouping)
         self._latest_plan: UpdatePlan | None = None
         self._of_torch = [i for i, member in enumerate(grouping.members) if member.is_torchs]
-        self._centralized = [i for i, member in enumerate(grouping.members) if member.centralize]
+        self._to_centralize = [i for i, member in enumerate(grouping.members) if member.centralize]
         one = torch.ones((), device=self.global_step._leaf.device)
         self.register_buffer("_device_multiplier", one, persistent=False)
 
@@ -87,7 +104,10 @@ class Optimizer(Updater):
         plan = self._plan()
         with torch.no_grad():
             weights = [parameter._leaf for parameter in self.parameters]
-            prepared = self._prepare(gradients, weights, plan)
+            prepared = self._unscaled(self._checked(gradients))
+            prepared = self._centralized(
+                prepared if self._decays_by_itself else self._decayed(prepared)
+            )
             skipped = None if skip is None else to_torch(skip).reshape(()).bool().float()
             factor = self._begin_update(skipped)
             # MindSpore's frozen parameters still decay; torch's users expect theirs to stay.
@@ -96,12 +116,16 @@ class Optimizer(Updater):
                 rate = self._rate_now(bucket.rate)
                 if bucket is plan.buckets[0]:
                     self._last_rate = rate
-                if at := [i for i in bucket.positions if i not in frozen]:
-                    chosen = [weights[i] for i in at], [prepared[i] for i in at]
-                    self._update(*chosen, at, rate if factor is None else rate * factor, skipped)
-            self.global_step._leaf.add_(1 if skipped is None else (1 - skipped).int())
-        for table in plan.tables:
-            table.count_update()
+                at = [i for i in bucket.positions if i not in frozen]
+                rate = rate if factor is None else rate * factor
+                update = Update(
+                    [weights[i] for i in at], [prepared[i] for i in at], at, rate, skipped
+                )
+                if self._decays_by_itself:
+                    update.weight_decay, update.is_decayed = bucket.weight_decay, bucket.is_decayed
+                if at:
+                    self._update(update)
+            self._count_step(skipped)
         forget_passes()
         return (True,) * len(weights)
 
@@ -109,15 +133,41 @@ class Optimizer(Updater):
     def dynamic_lr(self) -> bool:
         return any(isinstance(rate, Cell) for rate in self._plan().rates)
 
-    def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
-        # Through `construct`, which a subclass may have replaced, and through any hooks.
-        self._run(zeros_for_none(gradients, (parameter._leaf for parameter in self.parameters)))
-
     def get_lr(self) -> Tensor | tuple[Tensor, ...]:
         """Return the rate of the next update; with group rates, one for each parameter."""
         if self.is_group_lr:
             return tuple(wrap(self._rate_now(rate)) for rate in self._plan().rates)
         return wrap(self._rate_now(self._plan().rates[0]))
+
+    def decay_weight(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """Add λw to gradients that are still multiplied by the loss scale."""
+        return tuple(map(wrap, self._decayed(self._checked(gradients), self.loss_scale)))
+
+    def gradients_centralization(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """Subtract each output unit's mean, in the groups that ask for it."""
+        return tuple(map(wrap, self._centralized(self._checked(gradients))))
+
+    def scale_grad(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """Divide gradients by the loss scale."""
+        return tuple(map(wrap, self._unscaled(self._checked(gradients))))
+
+    @property
+    def _run(self) -> Callable[..., Any]:
+        is_built_in = type(self).construct is Optimizer.construct
+        return super()._run if is_built_in else self._run_subclass
+
+    def _run_subclass(self, *args: Any, **kwargs: Any) -> Any:
+        version = self.global_step._leaf._version
+        self._last_rate = self._rate_now(self._plan().rates[0])
+        result = super()._run(*args, **kwargs)
+        if self.global_step._leaf._version == version:
+            self._count_step(None)
+        return result
+
+    def _count_step(self, skip: torch.Tensor | None) -> None:
+        self.global_step._leaf.add_(1 if skip is None else (1 - skip).int())
+        for table in self._plan().tables:
+            table.count_update()
 
     def extra_repr(self) -> str:
         rate = self._plan().rates[0]
@@ -129,32 +179,22 @@ class Optimizer(Updater):
         """Advance state that all parameters share, and return a factor for the rate, if any."""
         return None
 
-    def _update(
-        self,
-        weights: Tensors,
-        gradients: Tensors,
-        positions: list[int],
-        rate: torch.Tensor,
-        skip: torch.Tensor | None,
-    ) -> None:
+    def _update(self, update: Update) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define 'construct'.")
 
     def _is_decayed_in_flat_list(self, name: str) -> bool:
         return "gamma" not in name and "beta" not in name
 
-    def _new_state(self, prefix: str) -> ParameterTuple:
-        """Return zeros laid out like each parameter, named `<prefix>.<its name>`."""
-        zeros = (torch.zeros_like(parameter._leaf) for parameter in self.parameters)
+    def _new_state(self, prefix: str, value: float = 0.0) -> ParameterTuple:
+        """Return a constant laid out like each parameter, named `<prefix>.<its name>`."""
+        states = (torch.full_like(parameter._leaf, value) for parameter in self.parameters)
         return ParameterTuple(
             Parameter._over_tensor(torch.nn.Parameter(state, False), f"{prefix}.{name}")
-            for state, name in zip(zeros, _distinct(p.name for p in self.parameters), strict=True)
+            for state, name in zip(states, _distinct(p.name for p in self.parameters), strict=True)
         )
 
     def _new_scalar(self, value: Any, name: str) -> Parameter:
         return Parameter(Tensor(value, dtypes.float32), name, requires_grad=False)
-
-    def _state_at(self, state: ParameterTuple, positions: list[int]) -> Tensors:
-        return [state[position]._leaf for position in positions] if state else []
 
     def _set_multiplier(self, multiplier: float) -> None:
         super()._set_multiplier(multiplier)
@@ -202,35 +242,42 @@ class Optimizer(Updater):
             plan = self._latest_plan = UpdatePlan(type(self).__name__, self.parameters, *settings)
         return plan
 
-    def _prepare(self, gradients: Sequence[Tensor], weights: Tensors, plan: UpdatePlan) -> Tensors:
-        """Check, unscale and decay the gradients. The caller's tensors are left unchanged."""
-        if not isinstance(gradients, tuple | list) or len(gradients) != len(weights):
-            expected = f"a tuple of {len(weights)} tensors, one for each parameter"
+    def _checked(self, gradients: Sequence[Tensor]) -> Tensors:
+        if not isinstance(gradients, tuple | list) or len(gradients) != len(self.parameters):
             got = (
-                f"{len(gradients)}"
+                len(gradients)
                 if isinstance(gradients, tuple | list)
                 else checks.describe(gradients)
             )
-            raise ValueError(f"{self._label}: 'gradients' must be {expected}, but got {got}.")
-        prepared = list(
-            map(self._laid_out_like, map(to_torch, gradients), weights, self.parameters)
-        )
-        if self.loss_scale != 1:
-            prepared = list(torch._foreach_div(prepared, self.loss_scale))
-        for decay, at in plan.decayed.items():
-            sums = torch._foreach_add(
-                [prepared[i] for i in at], [weights[i] for i in at], alpha=decay
+            raise ValueError(
+                f"{self._label}: 'gradients' must be a tuple of {len(self.parameters)} tensors, "
+                f"one for each parameter, but got {got}."
             )
-            for position, gradient in zip(at, sums, strict=True):
-                prepared[position] = gradient
-        for position in self._centralized:
-            if (gradient := prepared[position]).dim() > 1:
-                prepared[position] = gradient - gradient.mean(tuple(range(1, gradient.dim())), True)
-        return prepared
+        return list(map(self._laid_out_like, map(to_torch, gradients), self.parameters))
 
-    def _laid_out_like(
-        self, gradient: torch.Tensor, weight: torch.Tensor, parameter: Parameter
-    ) -> torch.Tensor:
+    def _unscaled(self, gradients: Tensors) -> Tensors:
+        if self.loss_scale == 1:
+            return gradients
+        return list(torch._foreach_div(gradients, self.loss_scale))
+
+    def _decayed(self, gradients: Tensors, scale: float = 1.0) -> Tensors:
+        for decay, at in self._plan().decayed.items():
+            weights = [self.parameters[position]._leaf.detach() for position in at]
+            sums = torch._foreach_add([gradients[i] for i in at], weights, alpha=decay * scale)
+            for position, gradient in zip(at, sums, strict=True):
+                gradients[position] = gradient
+        return gradients
+
+    def _centralized(self, gradients: Tensors) -> Tensors:
+        for position in self._to_centralize:
+            if (gradient := gradients[position]).dim() > 1:
+                gradients[position] = gradient - gradient.mean(
+                    tuple(range(1, gradient.dim())), True
+                )
+        return gradients
+
+    def _laid_out_like(self, gradient: torch.Tensor, parameter: Parameter) -> torch.Tensor:
+        weight = parameter._leaf
         if gradient.shape != weight.shape:
             raise ValueError(
                 f"{self._label}: expected a gradient of shape {parameter.shape} for "

@@ -12,9 +12,11 @@ from labkit.runtime import checks
 
 @dataclasses.dataclass(frozen=True)
 class Bucket:
-    """Parameters that share a rate and a dtype, by their positions in the optimizer."""
+    """Parameters that share a rate, a decay and a dtype, by their positions in the optimizer."""
 
     rate: Rate
+    weight_decay: float
+    is_decayed: bool
     positions: list[int]
 
 
@@ -40,13 +42,19 @@ class UpdatePlan:
             for rate in for_each(learning_rate)
         ]
         self.tables = {rate for rate in self.rates if isinstance(rate, RateTable)}
+        self.decays = [
+            checks.number(owner, "weight_decay", decay, minimum=0) / loss_scale
+            for decay in for_each(weight_decay)
+        ]
         together = defaultdict(list)
         self.decayed: dict[float, list[int]] = defaultdict(list)
-        members = zip(parameters, self.rates, for_each(weight_decay), decay_flags, strict=True)
-        for position, (parameter, rate, decay, is_decayed) in enumerate(members):
-            if not parameter._leaf.is_floating_point():
-                continue
-            together[id(rate), parameter.dtype].append(position)
-            if checks.number(owner, "weight_decay", decay, minimum=0) and is_decayed:
-                self.decayed[decay / loss_scale].append(position)
-        self.buckets = [Bucket(self.rates[at[0]], at) for at in together.values()]
+        members = zip(parameters, self.rates, self.decays, decay_flags, strict=True)
+        for position, (parameter, rate, decay, flag) in enumerate(members):
+            if parameter._leaf.is_floating_point():
+                together[decay, bool(decay and flag), id(rate), parameter.dtype].append(position)
+                if decay and flag:
+                    self.decayed[decay].append(position)
+        self.buckets = [
+            Bucket(self.rates[at[0]], decay, is_decayed, at)
+            for (decay, is_decayed, *_), at in together.items()
+        ]

@@ -1,33 +1,48 @@
-"""Update rules over lists of tensors, in place.
+"""Update rules over lists of tensors, in place. None reads a value back from the device."""
 
-`rate` and `skip` are float32 tensors on the weights' device, so that no rule reads a value back.
-Where `skip` is 1, a rule changes nothing. Gradients are laid out like their weights, which
-torch's fused kernels assume, and are never written to.
-"""
-
+import dataclasses
 import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
+
+from labkit.core.parameter import Parameter
 
 Tensors = list[torch.Tensor]
 
 
-def momentum(
-    weights: Tensors,
-    gradients: Tensors,
-    velocities: Tensors,
-    rate: torch.Tensor,
-    skip: torch.Tensor | None,
-    *,
-    mu: float,
-    nesterov: bool,
-) -> None:
+@dataclasses.dataclass(slots=True)
+class Update:
+    """One call of a rule, on parameters that share their settings."""
+
+    weights: Tensors
+    # Laid out like their weights, which torch's fused kernels assume. Never written to.
+    gradients: Tensors
+    positions: list[int]  # Among the optimizer's parameters.
+    rate: torch.Tensor  # float32, on the weights' device, as is `skip`.
+    skip: torch.Tensor | None  # Where it is 1, a rule changes nothing.
+    # For rules that decay by themselves; the others find the decay in `gradients`.
+    weight_decay: float = 0.0
+    is_decayed: bool = False
+
+    def state(self, of_all: Sequence[Parameter]) -> Tensors:
+        """Pick these parameters' share of a state, which may be empty if it is unused."""
+        return [of_all[position]._leaf for position in self.positions] if of_all else []
+
+
+def momentum(update: Update, velocities: Tensors, mu: float, nesterov: bool) -> None:
     """m ← μm + g; w ← w − rate·m, or with Nesterov w ← w − rate·(g + μm)."""
+    weights, gradients = update.weights, update.gradients
     if weights[0].is_cpu and weights[0].element_size() == 2:
         # torch 2.13's CPU kernel leaves most elements of a half-precision tensor unchanged.
         wide = [[each.float() for each in tensors] for tensors in (weights, gradients, velocities)]
-        momentum(wide[0], wide[1], wide[2], rate, skip, mu=mu, nesterov=nesterov)
+        widened = dataclasses.replace(update, weights=wide[0], gradients=wide[1])
+        momentum(widened, wide[2], mu, nesterov)
         torch._foreach_copy_(weights + velocities, wide[0] + wide[2])
+        return
+    if weights[0].is_cpu and not mu and update.skip is None:  # Here the fused kernel is slower.
+        torch._foreach_addcmul_(weights, gradients, [update.rate] * len(weights), value=-1)
         return
     torch._fused_sgd_(
         weights,
@@ -35,57 +50,119 @@ def momentum(
         velocities if mu else [],
         weight_decay=0.0,
         momentum=mu,
-        lr=rate,
+        lr=update.rate,
         dampening=0.0,
         nesterov=nesterov,
         maximize=False,
         is_first_step=False,
-        found_inf=skip,
+        found_inf=update.skip,
     )
 
 
 def adam(
-    weights: Tensors,
-    gradients: Tensors,
+    update: Update,
     means: Tensors,
     squares: Tensors,
     peak_squares: Tensors,
-    rate: torch.Tensor,
-    skip: torch.Tensor | None,
-    *,
-    beta1: float,
-    beta2: float,
+    betas: tuple[float, float],
     eps: float,
-    nesterov: bool,
+    nesterov: bool = False,
 ) -> None:
-    """Move m and v; w ← w − rate·m/(√v + eps), with Nesterov using β1·m + (1 − β1)·g for m.
+    """Move m and v; w ← w − rate·(m/(√v + eps) + λw). Nesterov uses β1·m + (1 − β1)·g for m.
 
     With `peak_squares`, the largest v so far stands for v (AMSGrad).
 
-    Bias correction is the caller's, in `rate`. That is where MindSpore's Adam differs from
+    Bias correction is the caller's, in the rate. That is where MindSpore's Adam differs from
     torch's, whose kernel is therefore given a step so late that its own correction is 1.
     """
-    torch._fused_adam_(
-        weights,
-        gradients,
+    torch._fused_adamw_(
+        update.weights,
+        update.gradients,
         means,
         squares,
         peak_squares,
-        [_endless_step(rate.device)] * len(weights),
-        lr=rate * beta1 if nesterov else rate,
-        beta1=beta1,
-        beta2=beta2,
-        weight_decay=0.0,
+        [_endless_step(update.rate.device)] * len(means),
+        lr=update.rate * betas[0] if nesterov else update.rate,
+        beta1=betas[0],
+        beta2=betas[1],
+        weight_decay=update.weight_decay * update.is_decayed,
         eps=eps,
         amsgrad=bool(peak_squares),
         maximize=False,
-        found_inf=skip,
+        found_inf=update.skip,
     )
     if nesterov:
         scales = list(torch._foreach_sqrt(peak_squares or squares))
         torch._foreach_add_(scales, eps)
-        look_ahead = list(torch._foreach_div(gradients, scales))
-        momentum(weights, look_ahead, [], rate * (1 - beta1), skip, mu=0.0, nesterov=False)
+        _descend(update, torch._foreach_div(update.gradients, scales), update.rate * (1 - betas[0]))
+
+
+def lamb(
+    update: Update,
+    means: Tensors,
+    squares: Tensors,
+    betas: tuple[float, float],
+    eps: float,
+    step: torch.Tensor,
+) -> None:
+    """Adam's step, rescaled for each tensor to the size of its weights. See `Lamb`."""
+    corrections = [1 - beta**step for beta in betas]
+    with _undone_if(update.skip, update.weights, means, squares):
+        for w, g, m, v in zip(update.weights, update.gradients, means, squares, strict=True):
+            m_hat = m.lerp_(g, 1 - betas[0]) / corrections[0]
+            v_hat = v.mul_(betas[1]).addcmul_(g, g, value=1 - betas[1]) / corrections[1]
+            size = w.norm()
+            measure = (v_hat + eps).rsqrt_().mul_(m_hat).add_(w, alpha=update.weight_decay).norm()
+            trust = torch.where((size > 0) & (g.norm() > 0), size / measure, 1.0).clamp(0, 10)
+            direction = m_hat.div_(v_hat.sqrt_().add_(eps))
+            if update.is_decayed:
+                direction.add_(w, alpha=update.weight_decay)
+            w.addcmul_(direction, trust * update.rate, value=-1)
+
+
+def rmsprop(
+    update: Update,
+    squares: Tensors,
+    means: Tensors,
+    velocities: Tensors,
+    decay: float,
+    mu: float,
+    eps: float,
+) -> None:
+    """Move v; m ← μm + rate·g/√(v + eps); w ← w − m. With `means`, v is centred."""
+    with _undone_if(update.skip, update.weights, squares, means, velocities):
+        for index, (w, g) in enumerate(zip(update.weights, update.gradients, strict=True)):
+            variance = squares[index].mul_(decay).addcmul_(g, g, value=1 - decay)
+            if means:
+                mean = means[index].lerp_(g, 1 - decay)
+                variance = variance.addcmul(mean, mean, value=-1).clamp_min_(0)
+            step = (variance + eps).rsqrt_().mul_(g)
+            w.sub_(velocities[index].mul_(mu).addcmul_(step, update.rate))
+
+
+def adagrad(update: Update, sums: Tensors, update_slots: bool) -> None:
+    """a ← a + g²; w ← w − rate·g/√a. Where a is still 0, so is g, and w stays."""
+    with _undone_if(update.skip, update.weights, sums):
+        for w, g, total in zip(update.weights, update.gradients, sums, strict=True):
+            if update_slots:
+                total.addcmul_(g, g)
+            step = total.clamp_min(torch.finfo(total.dtype).tiny).rsqrt_().mul_(g)
+            w.addcmul_(step, update.rate, value=-1)
+
+
+def _descend(update: Update, directions: Sequence[torch.Tensor], rate: torch.Tensor) -> None:
+    momentum(dataclasses.replace(update, gradients=list(directions), rate=rate), [], 0.0, False)
+
+
+@contextmanager
+def _undone_if(skip: torch.Tensor | None, *lists: Tensors) -> Iterator[None]:
+    """Give a rule without a fused kernel the skipping that those have."""
+    changed = [] if skip is None else [tensor for tensors in lists for tensor in tensors]
+    before = [tensor.clone() for tensor in changed]
+    yield
+    for tensor, old in zip(changed, before, strict=True):
+        assert skip is not None
+        tensor.copy_(torch.where(skip.bool(), old, tensor))
 
 
 @functools.cache

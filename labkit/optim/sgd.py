@@ -7,7 +7,7 @@ import torch
 from labkit.core.tensor import Tensor
 from labkit.optim import rules
 from labkit.optim.optimizer import Optimizer
-from labkit.optim.rules import Tensors
+from labkit.optim.rules import Update
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
 
@@ -60,18 +60,8 @@ class Momentum(_WithMomentum):
         self._set_momentum(momentum, use_nesterov)
         self.moments = self._new_state("moments")
 
-    def _update(
-        self,
-        weights: Tensors,
-        gradients: Tensors,
-        positions: list[int],
-        rate: torch.Tensor,
-        skip: torch.Tensor | None,
-    ) -> None:
-        velocities, mu = self._state_at(self.moments, positions), self._momentum_now()
-        rules.momentum(
-            weights, gradients, velocities, rate, skip, mu=mu, nesterov=self.use_nesterov
-        )
+    def _update(self, update: Update) -> None:
+        rules.momentum(update, update.state(self.moments), self._momentum_now(), self.use_nesterov)
 
 
 class SGD(_WithMomentum):
@@ -101,16 +91,9 @@ class SGD(_WithMomentum):
     def _is_decayed_in_flat_list(self, name: str) -> bool:
         return is_classic() or super()._is_decayed_in_flat_list(name)
 
-    def _update(
-        self,
-        weights: Tensors,
-        gradients: Tensors,
-        positions: list[int],
-        rate: torch.Tensor,
-        skip: torch.Tensor | None,
-    ) -> None:
-        velocities, mu = self._state_at(self.accum, positions), self._momentum_now()
+    def _update(self, update: Update) -> None:
+        mu = self._momentum_now()
         if self.dampening and mu:
             share = 1 - self.dampening * (self.global_step._leaf[0] > 0)
-            gradients = list(torch._foreach_mul(gradients, share))
-        rules.momentum(weights, gradients, velocities, rate, skip, mu=mu, nesterov=self.nesterov)
+            update.gradients = list(torch._foreach_mul(update.gradients, share))
+        rules.momentum(update, update.state(self.accum), mu, self.nesterov)

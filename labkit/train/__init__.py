@@ -13,12 +13,14 @@ from labkit.train.metrics import (
 )
 from labkit.train.model import Model
 from labkit.train.monitors import LossMonitor, TimeMonitor
+from labkit.train.rate_callback import LearningRateScheduler
 
 __all__ = [
     "MAE",
     "MSE",
     "Accuracy",
     "Callback",
+    "LearningRateScheduler",
     "Loss",
     "LossMonitor",
     "Metric",

@@ -12,6 +12,11 @@ OPTIMIZERS = {
     "SGD": lambda weights, rate=0.1: nn.SGD(weights, rate, 0.9, dampening=0.5),
     "Adam": lambda weights, rate=0.1: nn.Adam(weights, rate),
     "Nesterov Adam": lambda weights, rate=0.1: nn.Adam(weights, rate, use_nesterov=True),
+    "AdamWeightDecay": lambda weights: nn.AdamWeightDecay(weights, 0.1, weight_decay=0.1),
+    "Lamb": lambda weights: nn.Lamb(weights, 0.1, eps=1e-4),
+    "RMSProp": lambda weights: nn.RMSProp(weights, momentum=0.5, centered=True),
+    "Adagrad": lambda weights: nn.Adagrad(weights, 0.1, 0.1),
+    "LARS": lambda weights: nn.LARS(nn.SGD(weights, 0.1), coefficient=1.0),
 }
 each_optimizer = pytest.mark.parametrize("build", OPTIMIZERS.values(), ids=OPTIMIZERS)
 
@@ -142,3 +147,74 @@ def test_frozen_tensors_from_torchs_parameters_do_not_decay():
     optimizer = nn.SGD(norm.parameters(), 1.0, weight_decay=0.5)
     descend(optimizer, 1, gradient=0.0)
     assert (norm.moving_variance.item(), norm.gamma.item()) == (1, 0.5)
+
+
+def run_with_numpy_twin(build, numpy_step):
+    """Three steps on a weight and a `gamma`, which flat lists exempt from decay."""
+    random = np.random.default_rng(0)
+    expected = {name: random.normal(size=(3, 2)) for name in ("weight", "gamma")}
+    optimizer = build([Parameter(values, name) for name, values in expected.items()])
+    states = {name: {"m": 0.0, "v": 0.0} for name in expected}
+    for t in (1, 2, 3):
+        gradients = {name: random.normal(size=(3, 2)) for name in expected}
+        optimizer(tuple(map(Tensor, gradients.values())))
+        for name, w in expected.items():
+            w -= numpy_step(w, gradients[name], states[name], t, is_decayed=name == "weight")
+    for parameter in optimizer.parameters:
+        np.testing.assert_allclose(parameter, expected[parameter.name], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("rate", "head_start"), [(0.1, 0), ([0.1] * 3, 1)])
+def test_lamb_follows_the_formula(rate, head_start):
+    def step(w, g, state, t, is_decayed):
+        state["m"], state["v"] = 0.8 * state["m"] + 0.2 * g, 0.9 * state["v"] + 0.1 * g * g
+        m, v = (
+            state["m"] / (1 - 0.8 ** (t + head_start)),
+            state["v"] / (1 - 0.9 ** (t + head_start)),
+        )
+        trust = np.linalg.norm(w) / np.linalg.norm(m / np.sqrt(v + 0.01) + 0.3 * w)
+        return 0.1 * min(trust, 10) * (m / (np.sqrt(v) + 0.01) + 0.3 * w * is_decayed)
+
+    run_with_numpy_twin(lambda weights: nn.Lamb(weights, rate, 0.8, 0.9, 0.01, 0.3), step)
+
+
+@pytest.mark.parametrize("use_clip", [False, True])
+def test_lars_follows_the_formula(use_clip):
+    def step(w, g, state, t, is_decayed):
+        g, decay, size = g / 4, 0.3 * is_decayed, np.linalg.norm(w)
+        trust = 0.02 * size / (np.linalg.norm(g) + decay * size + 0.01)
+        state["m"] = 0.9 * state["m"] + (min(trust / 0.1, 1) if use_clip else trust) * (
+            g + decay * w
+        )
+        return 0.1 * state["m"]
+
+    def build(weights):
+        return nn.LARS(nn.Momentum(weights, 0.1, 0.9, 0.3, 4.0), 0.01, 0.02, use_clip)
+
+    run_with_numpy_twin(build, step)
+
+
+def test_lars_passes_a_bias_through_and_takes_its_early_keywords():
+    inner = nn.SGD([one_weight("bias"), one_weight()], 0.5, weight_decay=9.0)
+    lars = nn.LARS(inner, 0, hyperpara=0.5, decay_filter=lambda parameter: False)
+    descend(lars, 1, gradient=4.0)
+    assert [parameter.item() for parameter in lars.parameters] == [1 - 0.5 * 4, 1 - 0.5 * 0.5]
+    assert (lars.global_step.item(), lars.dynamic_lr) == (1, False)
+
+
+@pytest.mark.parametrize("counts_itself", [False, True])
+def test_a_users_optimizer_gets_decay_scale_and_schedule(counts_itself):
+    class Plain(nn.Optimizer):
+        def construct(self, gradients):
+            gradients = self.scale_grad(self.gradients_centralization(self.decay_weight(gradients)))
+            self.parameters[0].set_data(self.parameters[0] - self.get_lr() * gradients[0])
+            if counts_itself:
+                self.global_step += 1
+
+    optimizer = Plain([0.5, 0.25], [one_weight()], weight_decay=0.5, loss_scale=4.0)
+    assert descend(optimizer, 2) == [0.625, 0.625 - 0.25 * (1 / 4 + 0.5 * 0.625)]
+
+
+def test_adagrad_without_slot_updates_keeps_its_divisor():
+    """As documented. MindSpore's CPU kernel ignores the flag."""
+    assert descend(nn.Adagrad([one_weight()], 4.0, 0.5, update_slots=False), 2) == [0.75, 0.5]

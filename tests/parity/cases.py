@@ -149,6 +149,34 @@ optimizer("Adam", 0.1, 0.8, 0.9, 1e-2, weight_decay=0.1, loss_scale=2.0)
 optimizer("Adam", 0.1, eps=1e-3, use_nesterov=True)
 optimizer("Adam", 0.1, 0.5, 0.5, use_amsgrad=True)
 optimizer("Adam", 0.1, grouped=True)
+optimizer("AdamWeightDecay")
+optimizer("AdamWeightDecay", [0.1, 0.2, 0.05], 0.8, 0.9, 1e-2, 0.3)
+optimizer("AdamWeightDecay", 0.1, weight_decay=0.1, grouped=True)
+optimizer("RMSProp")
+optimizer("RMSProp", 0.05, 0.5, 0.7, 1e-2, centered=True, loss_scale=2.0, weight_decay=0.1)
+optimizer("Adagrad")
+optimizer("Adagrad", 0.01, 0.1, loss_scale=2.0, weight_decay=0.1)
+
+
+def schedule_case(name, arguments, options, ms, random):
+    schedule = getattr(ms.nn, name)(*arguments)
+    if isinstance(schedule, list):
+        return [schedule]
+    return arrays(schedule(ms.Tensor(step, ms.int32)) for step in (0, 1, 3, 4, 7, 9))
+
+
+for variant in (False, True):
+    for cell in ("ExponentialDecayLR", "NaturalExpDecayLR", "InverseDecayLR"):
+        add("schedule", cell, schedule_case, 0.1, 0.7, 3, variant)
+    for function in ("exponential_decay_lr", "natural_exp_decay_lr", "inverse_decay_lr"):
+        add("schedule", function, schedule_case, 0.1, 0.7, 15, 2, 3, variant)
+    add("schedule", "PolynomialDecayLR", schedule_case, 0.1, 0.01, 3, 0.5, variant)
+    add("schedule", "polynomial_decay_lr", schedule_case, 0.1, 0.01, 15, 2, 3, 0.5, variant)
+add("schedule", "CosineDecayLR", schedule_case, 0.01, 0.1, 4)
+add("schedule", "cosine_decay_lr", schedule_case, 0.01, 0.1, 15, 2, 4)
+add("schedule", "WarmUpLR", schedule_case, 0.1, 4)
+add("schedule", "warmup_lr", schedule_case, 0.1, 15, 2, 4)
+add("schedule", "piecewise_constant_lr", schedule_case, [2, 5, 6], [0.1, 0.05, 0.01])
 
 
 def image_case(shape, dtype, name, arguments, options, ms, random):

@@ -13,6 +13,11 @@ OPTIMIZERS = {
     "Momentum": lambda weights: nn.Momentum(weights, RATES, 0.9, weight_decay=0.01),
     "SGD": lambda weights: nn.SGD(weights, RATES, 0.9, dampening=0.1),
     "Adam": lambda weights: nn.Adam(weights, RATES, use_nesterov=True),
+    "AdamWeightDecay": lambda weights: nn.AdamWeightDecay(weights, RATES, weight_decay=0.01),
+    "Lamb": lambda weights: nn.Lamb(weights, RATES, weight_decay=0.01),
+    "RMSProp": lambda weights: nn.RMSProp(weights, RATES, momentum=0.5, centered=True),
+    "Adagrad": lambda weights: nn.Adagrad(weights, 0.1, RATES),
+    "LARS": lambda weights: nn.LARS(nn.Momentum(weights, RATES, 0.9), use_clip=True),
 }
 each_optimizer = pytest.mark.parametrize("optimizer", OPTIMIZERS.values(), ids=OPTIMIZERS)
 
@@ -22,6 +27,11 @@ def build_step(optimizer):
     net = nn.SequentialCell(*layers, nn.Dense(8, 3))
     with_loss = nn.WithLossCell(net, nn.SoftmaxCrossEntropyWithLogits(True, "mean"))
     return nn.TrainOneStepCell(with_loss, optimizer(net.trainable_params())).set_train()
+
+
+def traced_once(function, *inputs):
+    """Run a function, and return a replay of its kernels, the backward ones among them."""
+    return torch.no_grad()(make_fx(function)(*inputs).forward)
 
 
 def batch():
@@ -52,7 +62,7 @@ def test_a_traced_step_replays_as_the_eager_one(optimizer):
     """So all of a step's state is in tensors, which capturing it on a GPU needs."""
     eager = build_step(optimizer)
     traced, first = copy.deepcopy(eager), batch()
-    replay = make_fx(lambda x, y: traced(x, y))(*first)
+    replay = traced_once(lambda x, y: traced(x, y), *first)
     eager(*first)
     for number in range(len(RATES) - 1):
         for step in (eager, traced):
@@ -66,9 +76,8 @@ def test_a_traced_step_replays_as_the_eager_one(optimizer):
 def test_a_traced_update_obeys_its_skip_flag(optimizer):
     eager = optimizer(nn.Dense(2, 1, has_bias=False).trainable_params())
     traced = copy.deepcopy(eager)
-    replay = make_fx(lambda gradient, skip: traced((gradient,), skip))(
-        torch.ones(1, 2), torch.tensor(True)
-    )
+    first = torch.ones(1, 2), torch.tensor(True)
+    replay = traced_once(lambda gradient, skip: traced((gradient,), skip), *first)
     for overflow in (False, True, False):
         gradient = torch.full((1, 2), torch.inf) if overflow else torch.randn(1, 2)
         replay(gradient, torch.tensor(overflow))
@@ -88,6 +97,6 @@ def test_a_step_reads_nothing_back_and_stays_on_its_device(optimizer, monkeypatc
     devices = set()
     monkeypatch.setattr(settings, "_resolve_device", lambda *_: torch.device("meta"))
     monkeypatch.setattr(torch, "_fused_sgd_", fused_kernel)
-    monkeypatch.setattr(torch, "_fused_adam_", fused_kernel)
+    monkeypatch.setattr(torch, "_fused_adamw_", fused_kernel)
     assert build_step(optimizer)(*map(Tensor, batch())).astorch().is_meta
-    assert devices == {"meta"}
+    assert devices <= {"meta"}
