@@ -33,6 +33,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.lenet
 	$(BIN)/python -m benchmarks.live_plot
 	$(BIN)/python -m benchmarks.optimizers
+	$(BIN)/python -m benchmarks.custom_step
 	$(BIN)/python -m benchmarks.import_time
 
 # Run the tutorials again, and store their outputs.

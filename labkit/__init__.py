@@ -6,6 +6,8 @@ from typing import Any as _Any
 from labkit import context, dataset, dtype, nn, ops, train
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.tensor import Tensor
+from labkit.ops.composite import jit
+from labkit.ops.gradients import grad, value_and_grad
 from labkit.runtime.dtypes import (
     bfloat16,
     bool_,
@@ -54,10 +56,12 @@ __all__ = [
     "float64",
     "get_context",
     "get_seed",
+    "grad",
     "int8",
     "int16",
     "int32",
     "int64",
+    "jit",
     "nn",
     "ops",
     "set_context",
@@ -67,6 +71,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "value_and_grad",
 ]
 
 

@@ -1,8 +1,10 @@
 """Plain torch modules, seen as cells."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from labkit.core.cell import Cell, join_path
 from labkit.core.parameter import Parameter
@@ -79,6 +81,17 @@ class TorchCell(Cell):
     @property
     def _module_that_runs(self) -> torch.nn.Module:
         return self._module
+
+    # Hooks go to the module, since its parent may call it without passing this bridge. They
+    # follow torch's rules, and are given torch tensors.
+    def register_forward_hook(self, *args: Any, **kwargs: Any) -> RemovableHandle:
+        return self._module.register_forward_hook(*args, **kwargs)
+
+    def register_forward_pre_hook(self, *args: Any, **kwargs: Any) -> RemovableHandle:
+        return self._module.register_forward_pre_hook(*args, **kwargs)
+
+    def register_backward_hook(self, hook_fn: Callable[..., Any]) -> RemovableHandle:
+        return self._module.register_full_backward_hook(hook_fn)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_module" not in vars(self):  # As while it is unpickled.

@@ -1,11 +1,13 @@
 """The special ways in which a cell is called: from outside, from torch, with hooks, on record."""
 
+import functools
 import traceback
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from labkit.core import hooks
 from labkit.core.gradients import record_pass
 from labkit.core.scope import forget_passes, recording, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
@@ -51,7 +53,7 @@ def call_outermost(cell: "Cell", args: Args, kwargs: Kwargs) -> Any:
 
 
 def run_with_hooks(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
-    """Run `construct` between the hooks registered through torch's methods.
+    """Run `construct` with its hooks and its `bprop`.
 
     Torch's own runner calls `forward`, a name that MindSpore programs use for other things.
     """
@@ -60,7 +62,11 @@ def run_with_hooks(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
             args, kwargs = hook(cell, args, kwargs) or (args, kwargs)
         elif (replaced := hook(cell, args)) is not None:
             args = replaced if isinstance(replaced, tuple) else (replaced,)
-    output = cell.construct(*args, **kwargs)
+    run = functools.partial(hooks.run_with_bprop, cell) if cell._has_bprop else cell.construct
+    if cell._backward_hooks and scope.recording:
+        output = hooks.run_with_backward_hooks(cell, functools.partial(run, **kwargs), args)
+    else:
+        output = run(*args, **kwargs)
     for key, hook in tuple(cell._forward_hooks.items()):
         inputs = (args, kwargs) if key in cell._forward_hooks_with_kwargs else (args,)
         if (replaced := hook(cell, *inputs, output)) is not None:
@@ -75,7 +81,9 @@ def expects_gradient(cell: "Cell") -> bool:
     second pass differ, by moving BatchNorm's statistics and drawing another dropout mask.
     """
     return cell.requires_grad or (
-        cell.training and settings.mode == GRAPH_MODE and not cell._updates_weights
+        cell.training
+        and (scope.in_jit or settings.mode == GRAPH_MODE)
+        and not cell._updates_weights
     )
 
 

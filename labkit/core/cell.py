@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from labkit.core import calling
 from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
@@ -21,6 +22,9 @@ class Cell(torch.nn.Module):
 
     A cell is also a torch module: called with torch tensors, it returns torch tensors and records
     a graph. Plain torch modules can be its parts. It starts with `training` off.
+
+    A method `bprop(self, *inputs, out, dout)` replaces the backward pass. It returns a gradient
+    for each input, and the cell's own weights then get zeros.
 
     Args:
         auto_prefix: Whether assigning a cell to the attribute `a` renames its parameters to
@@ -44,17 +48,17 @@ class Cell(torch.nn.Module):
     _params: dict[str, Parameter]
     _path = ""
     _updates_weights = False  # True of optimizers, and of cells that hold one.
+    _has_bprop: bool
     auto_prefix: bool
     requires_grad: bool
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
         super().__init__()
         checks.unsupported("Cell", flags=flags or None)
-        if hasattr(type(self), "bprop"):
-            raise NotImplementedError(f"{type(self).__name__}: labkit does not implement 'bprop'.")
         vars(self).update(
             _cells={},
             _params={},
+            _has_bprop=hasattr(type(self), "bprop"),
             auto_prefix=checks.boolean("Cell", "auto_prefix", auto_prefix),
             requires_grad=False,
             training=False,
@@ -81,7 +85,12 @@ class Cell(torch.nn.Module):
 
     @property
     def _run(self) -> Callable[..., Any]:
-        if self._forward_hooks or self._forward_pre_hooks:
+        if (
+            self._forward_hooks
+            or self._forward_pre_hooks
+            or self._backward_hooks
+            or self._has_bprop
+        ):
             return functools.partial(calling.run_with_hooks, self)
         return self.construct
 
@@ -101,6 +110,19 @@ class Cell(torch.nn.Module):
         """Keep each forward pass, so that a gradient on the same inputs need not run it again."""
         self.requires_grad = checks.boolean("set_grad", "requires_grad", requires_grad)
         return self
+
+    def register_backward_hook(self, hook_fn: Callable[..., Any]) -> RemovableHandle:
+        """Call a function with tuples of the gradients on both sides of this cell.
+
+        In the classic profile it is given (id string, arriving at the output, leaving to the
+        inputs); in the current one (cell, leaving, arriving). What it returns, unless None, leaves
+        instead. The handle's `remove()` ends it.
+        """
+        checks.function(self._label, "hook_fn", hook_fn)
+        handle = RemovableHandle(self._backward_hooks)
+        self._backward_hooks[handle.id] = hook_fn
+        forget_passes()
+        return handle
 
     def name_cells(self) -> dict[str, "Cell"]:
         """Return the direct parts by name. A shared cell is listed once."""
@@ -238,13 +260,12 @@ class Cell(torch.nn.Module):
     def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
         setattr(self, name, param)
 
-    def _no_backward_hooks(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def _no_full_backward_hooks(self, *args: Any, **kwargs: Any) -> NoReturn:
         # Torch's versions, which a cell would inherit, cannot see into labkit tensors.
-        raise NotImplementedError("labkit does not implement backward hooks on cells.")
+        raise NotImplementedError("On a cell, use register_backward_hook.")
 
-    register_backward_hook = _no_backward_hooks
-    register_full_backward_hook = _no_backward_hooks
-    register_full_backward_pre_hook = _no_backward_hooks
+    register_full_backward_hook = _no_full_backward_hooks
+    register_full_backward_pre_hook = _no_full_backward_hooks
 
     @property
     def _module_that_runs(self) -> torch.nn.Module:

@@ -18,6 +18,7 @@ Displaced = dict["Parameter", list[torch.Tensor]]
 class _Scope(threading.local):
     def __init__(self) -> None:
         self.inside_cell = False
+        self.in_jit = False
         # Parameters join the autograd graph only while this is true.
         self.recording = False
         self.displaced: Displaced | None = None

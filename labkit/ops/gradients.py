@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from labkit.core.bridge import as_cell
-from labkit.core.gradients import recorded_pass, zeros_for_none
+from labkit.core.gradients import RecordedPass, recorded_pass, zeros_for_none
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
@@ -39,8 +39,7 @@ class GradOperation:
     def __call__(
         self, fn: Callable[..., Any], weights: Parameter | Iterable[Parameter] | None = None
     ) -> Callable[..., Any]:
-        if not callable(fn):
-            raise TypeError(checks.complaint("GradOperation", "fn", "a function or a Cell", fn))
+        fn = _on_labkit_tensors("GradOperation", fn)
         if self.get_by_list == (weights is None):
             raise ValueError("GradOperation: give 'weights' if, and only if, get_by_list=True.")
         chosen = _as_weights(weights)
@@ -61,24 +60,105 @@ class GradOperation:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-        args = tuple(wrap(arg) if isinstance(arg, torch.Tensor) else arg for arg in args)
-        sens = None
-        if self.sens_param and "sens" in kwargs:
-            sens = kwargs.pop("sens")
-        elif self.sens_param:
-            if not args:
-                raise TypeError("GradOperation: with sens_param=True, pass the sensitivity last.")
-            args, sens = args[:-1], args[-1]
+        args, sens = _split_off_sens(args, kwargs, self.sens_param)
         given = [*args, *kwargs.values()]
         count = len(given) if self.get_all else 0 if self.get_by_list else 1
         if not (self.get_all or self.get_by_list):
             checks.instance("GradOperation", "the first input", next(iter(given), None), Tensor)
-        nested = scope.recording and torch.is_grad_enabled()
-        forward = recorded_pass(_on_labkit_tensors(fn), args, kwargs, track_inputs=count > 0)
-        inputs = forward.inputs[:count]
-        found = forward.gradients(inputs, weights, sens, create_graph=nested)
-        gradients = zeros_for_none(found, [*inputs, *(weight._leaf for weight in weights)])
-        return gradients[: len(inputs)], gradients[len(inputs) :]
+        forward = recorded_pass(fn, args, kwargs, track_inputs=count > 0)
+        return _gradients(forward, forward.inputs[:count], weights, sens)
+
+
+def value_and_grad(
+    fn: Callable[..., Any],
+    grad_position: int | tuple[int, ...] | None = 0,
+    weights: Parameter | Iterable[Parameter] | None = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Callable[..., tuple[Any, Any]]:
+    """Turn a function or cell into one that gives (its output, its gradients).
+
+    Args:
+        grad_position: Which inputs to differentiate by. Several give a tuple.
+        weights: Which parameters to differentiate by. With inputs too, gradients are a pair.
+        has_aux: Differentiate only the first of the function's outputs.
+        return_ids: Give each gradient as (input's position or parameter's name, gradient).
+        sens_param: Take the output's gradient as an extra last argument.
+
+    >>> w = Parameter([3.0], "w")
+    >>> loss, (of_w,) = value_and_grad(lambda x: (w * x) ** 2, None, [w])(Tensor([2.0]))
+    >>> loss.item(), of_w.item()
+    (36.0, 24.0)
+    """
+    owner = "grad"
+    fn, chosen = _on_labkit_tensors(owner, fn), _as_weights(weights)
+    for name, flag in {
+        "has_aux": has_aux,
+        "return_ids": return_ids,
+        "sens_param": sens_param,
+    }.items():
+        checks.boolean(owner, name, flag)
+    listed = grad_position if isinstance(grad_position, tuple) else (grad_position,)
+    positions = (
+        []
+        if grad_position is None
+        else [checks.integer(owner, "grad_position", each, 0) for each in listed]
+    )
+    if not positions and weights is None:
+        raise ValueError("grad: give 'grad_position' or 'weights', or there is nothing to return.")
+
+    def with_gradients(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        args, sens = _split_off_sens(args, kwargs, sens_param)
+        given = [*args, *kwargs.values()]
+        for position in positions:
+            checks.integer(owner, "grad_position", position, maximum=len(given) - 1)
+            checks.instance(owner, f"input {position}", given[position], Tensor)
+        nested = _is_nested()
+        forward = recorded_pass(fn, args, kwargs, track_inputs=bool(positions))
+        value = forward.output if nested else forward.detached_output()
+        if has_aux:
+            if not isinstance(value, tuple | list) or len(value) < 2:
+                forward.close()
+                raise ValueError("grad: with has_aux=True, 'fn' must return two outputs or more.")
+            forward.output = forward.output[0]
+        tensors = [i for i, arg in enumerate(given) if isinstance(arg, Tensor)]
+        inputs = [forward.inputs[tensors.index(position)] for position in positions]
+        by_input: Any
+        by_weight: Any
+        by_input, by_weight = _gradients(forward, inputs, chosen, sens)
+        if return_ids:
+            by_input = tuple(zip(positions, by_input, strict=True))
+            by_weight = tuple(zip((weight.name for weight in chosen), by_weight, strict=True))
+        by_input = by_input[0] if len(positions) == 1 else by_input
+        by_weight = by_weight[0] if isinstance(weights, Parameter) else by_weight
+        if weights is None:
+            return value, by_input
+        return value, (by_input, by_weight) if positions else by_weight
+
+    return with_gradients
+
+
+def grad(
+    fn: Callable[..., Any],
+    grad_position: int | tuple[int, ...] | None = 0,
+    weights: Parameter | Iterable[Parameter] | None = None,
+    has_aux: bool = False,
+    return_ids: bool = False,
+    sens_param: bool = False,
+) -> Callable[..., Any]:
+    """As `value_and_grad`, giving only the gradients; with `has_aux`, (gradients, other outputs).
+
+    >>> print(grad(grad(lambda x: x**3))(Tensor(2.0)))
+    12.0
+    """
+    both = value_and_grad(fn, grad_position, weights, has_aux, return_ids, sens_param)
+
+    def gradient_function(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, tuple(value[1:])) if has_aux else gradients
+
+    return gradient_function
 
 
 def stop_gradient(value: Any) -> Any:
@@ -98,5 +178,33 @@ def _as_weights(weights: Parameter | Iterable[Parameter] | None) -> ParameterTup
     return ParameterTuple([weights] if isinstance(weights, Parameter) else weights)
 
 
-def _on_labkit_tensors(fn: Callable[..., Any]) -> Callable[..., Any]:
-    return as_cell(fn, "GradOperation", "fn") if isinstance(fn, torch.nn.Module) else fn
+def _on_labkit_tensors(owner: str, fn: Any) -> Callable[..., Any]:
+    if isinstance(fn, torch.nn.Module):
+        return as_cell(fn, owner, "fn")
+    return checks.function(owner, "fn", fn, "a function or a Cell")
+
+
+def _split_off_sens(
+    args: tuple[Any, ...], kwargs: dict[str, Any], is_expected: bool
+) -> tuple[tuple[Any, ...], Any]:
+    args = tuple(wrap(arg) if isinstance(arg, torch.Tensor) else arg for arg in args)
+    if not is_expected:
+        return args, None
+    if "sens" in kwargs:
+        return args, kwargs.pop("sens")
+    if not args:
+        raise TypeError("With sens_param=True, pass the output's gradient as the last argument.")
+    return args[:-1], args[-1]
+
+
+def _is_nested() -> bool:
+    """Tell whether the gradient being taken will itself be differentiated."""
+    return scope.recording and torch.is_grad_enabled()
+
+
+def _gradients(
+    forward: RecordedPass, inputs: list[torch.Tensor], weights: ParameterTuple, sens: Any
+) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    found = forward.gradients(inputs, weights, sens, create_graph=_is_nested())
+    gradients = zeros_for_none(found, [*inputs, *(weight._leaf for weight in weights)])
+    return gradients[: len(inputs)], gradients[len(inputs) :]

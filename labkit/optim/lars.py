@@ -102,8 +102,7 @@ class LARS(Updater):
         return lars_gradient(weight, gradient, decay, self.coefficient, self.epsilon, rate)
 
     def _flags(self, name: str, choose: Filter) -> tuple[bool, ...]:
-        if not callable(choose):
-            raise TypeError(checks.complaint("LARS", name, "a function of a Parameter", choose))
+        checks.function("LARS", name, choose, "a function of a Parameter")
         return tuple(bool(choose(parameter)) for parameter in self.parameters)
 
     def _set_multiplier(self, multiplier: float) -> None:

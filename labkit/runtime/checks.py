@@ -4,7 +4,7 @@ import difflib
 import math
 import numbers
 import reprlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -107,6 +107,12 @@ def one_of(owner: str, name: str, value: Any, choices: Collection[T]) -> T:
 def instance(owner: str, name: str, value: Any, kind: type[T], expected: str = "") -> T:
     if not isinstance(value, kind):
         raise TypeError(complaint(owner, name, expected or f"a {kind.__name__}", value))
+    return value
+
+
+def function(owner: str, name: str, value: Any, expected: str = "a function") -> Callable[..., Any]:
+    if not callable(value):
+        raise TypeError(complaint(owner, name, expected, value))
     return value
 
 

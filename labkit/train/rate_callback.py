@@ -16,12 +16,9 @@ class LearningRateScheduler(Callback):
     """
 
     def __init__(self, learning_rate_function: Callable[[float, int], float]) -> None:
-        if not callable(learning_rate_function):
-            name, expected = "learning_rate_function", "a function of (rate, step)"
-            raise TypeError(
-                checks.complaint("LearningRateScheduler", name, expected, learning_rate_function)
-            )
-        self.learning_rate_function = learning_rate_function
+        self.learning_rate_function = checks.function(
+            "LearningRateScheduler", "learning_rate_function", learning_rate_function
+        )
 
     def on_train_begin(self, run_context: RunContext) -> None:
         assert isinstance(run_context, TrainingRun)

@@ -257,5 +257,12 @@ def test_a_helper_named_forward_is_left_alone_by_hooks():
 def test_methods_that_would_be_passed_over_are_refused():
     with pytest.raises(TypeError, match="Rename its 'forward'"):
         type("Masked", (nn.Dense,), {"forward": lambda self, x: x})
-    with pytest.raises(NotImplementedError, match="bprop"):
-        type("Reversed", (nn.ReLU,), {"bprop": lambda self, x, out, dout: (-dout,)})()
+    with pytest.raises(NotImplementedError, match="use register_backward_hook"):
+        nn.ReLU().register_full_backward_hook(print)
+
+
+def test_hooks_fire_on_a_torch_module_that_its_parent_calls():
+    holder, seen = Holder(torch.nn.Sequential(torch.nn.Tanh())), []
+    holder.inner[0].register_forward_hook(lambda module, inputs, output: seen.append(output.item()))
+    holder(Tensor(0.0))
+    assert seen == [0]

@@ -80,7 +80,11 @@ class HandWrittenStep(nn.Cell):
         return loss
 
 
-@pytest.mark.parametrize("how", ["graph mode", "set_grad"])
+class JitStep(HandWrittenStep):
+    construct = lk.jit(HandWrittenStep.construct)
+
+
+@pytest.mark.parametrize("how", ["graph mode", "set_grad", "jit"])
 def test_a_hand_written_step_runs_the_network_once(how):
     def train(make_step):
         lk.set_seed(1)
@@ -91,7 +95,8 @@ def test_a_hand_written_step_runs_the_network_once(how):
 
     expected = train(lambda net: nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 0.1)))
     lk.set_context(mode=lk.GRAPH_MODE if how == "graph mode" else lk.PYNATIVE_MODE)
-    assert train(lambda net: HandWrittenStep(net.set_grad(how == "set_grad"))) == expected
+    kind = JitStep if how == "jit" else HandWrittenStep
+    assert train(lambda net: kind(net.set_grad(how == "set_grad"))) == expected
 
 
 def test_a_kept_pass_is_used_only_while_it_holds(inputs):
@@ -172,3 +177,33 @@ def test_torchs_methods_drop_a_kept_pass(change, inputs):
     change(net)
     GradOperation()(net)(*inputs)
     assert net.passes == 2
+
+
+def test_a_gradient_penalty_trains_the_weights():
+    net = Product()
+
+    def penalty(x):
+        value, slope = lk.value_and_grad(net)(x, Tensor([1.0]))
+        return value + slope**2  # w·x + w²
+
+    assert lk.grad(penalty, None, net.w)(Tensor([3.0])).item() == 3 + 2 * 2
+
+
+def test_positions_count_arguments_that_are_not_tensors():
+    w = Parameter(2.0, "w")
+    pairs = lk.grad(lambda scale, x: scale * x * w, 1, w, return_ids=True)(3, Tensor(1.0))
+    assert [(name, gradient.item()) for name, gradient in pairs] == [(1, 6), ("w", 3)]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"grad_position": None}, ValueError, "nothing to return"),
+        ({"grad_position": 2}, ValueError, "'grad_position' must be at most 1"),
+        ({"grad_position": 1}, TypeError, "'input 1' must be a Tensor"),
+        ({"has_aux": True}, ValueError, "two outputs or more"),
+    ],
+)
+def test_bad_uses_of_grad(options, error, words):
+    with pytest.raises(error, match=words):
+        lk.grad(lambda x, n: x * n, **options)(Tensor(1.0), 2)

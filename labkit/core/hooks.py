@@ -1,0 +1,158 @@
+"""Stepping into the backward pass: gradient hooks, and a cell's own `bprop`."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from labkit.core.scope import recording, scope
+from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
+from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
+
+if TYPE_CHECKING:
+    from labkit.core.cell import Cell
+
+Gradients = tuple[Tensor, ...]
+
+
+def intercept(
+    value: Any,
+    owner: str,
+    on_gradients: Callable[[Gradients], Any],
+    needed_by: Sequence[torch.Tensor] = (),
+) -> Any:
+    """Return a nest whose float tensors show their gradients, together, to `on_gradients`.
+
+    What it returns, unless None, flows on instead. Autograd skips what the wanted gradients do
+    not need; the call is made whenever one of `needed_by` is wanted.
+    """
+    if not scope.recording:
+        return value
+    leaves, structure = pytree.tree_flatten(unwrap_all(value, wrap))
+    places = [i for i, leaf in enumerate(leaves) if _is_float_tensor(leaf)]
+    if not places:
+        return value
+
+    def backward(gradients: tuple[torch.Tensor, ...]) -> Sequence[torch.Tensor]:
+        replaced = _call_in_backward(on_gradients, tuple(map(wrap, gradients)))
+        return gradients if replaced is None else _one_for_each(owner, replaced, gradients)
+
+    passed = _Intercept.apply(backward, len(places), *(leaves[i] for i in places), *needed_by)
+    for place, tensor in zip(places, passed, strict=True):
+        leaves[place] = tensor
+    return pytree.tree_unflatten(leaves, structure)
+
+
+def run_with_backward_hooks(cell: "Cell", run: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """Call `run(*args)`, so that the cell's hooks see the gradients on both of its sides."""
+    hooks = tuple(cell._backward_hooks.values())
+    arriving: Gradients = ()
+    owner = f"A backward hook of {cell._label}"
+
+    def at_output(gradients: Gradients) -> None:
+        nonlocal arriving
+        arriving = gradients
+        if tapped is args:  # No input takes a gradient, so there is no later moment.
+            at_inputs(())
+
+    def at_inputs(leaving: Gradients) -> Gradients:
+        for hook in hooks:
+            if is_classic():
+                replaced = hook(f"{type(cell).__name__}({id(cell)})", arriving, leaving)
+            else:
+                replaced = hook(cell, leaving, arriving)
+            if replaced is not None:
+                leaving = tuple(map(wrap, _one_for_each(owner, replaced, unwrap_all(leaving))))
+        return leaving
+
+    weights = [parameter._leaf for parameter in cell.trainable_params()]
+    tapped = intercept(args, owner, at_inputs, needed_by=weights)
+    return intercept(run(*tapped), owner, at_output)
+
+
+def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
+    """Call `construct` off the record, with `bprop(*inputs, out, dout)` as its backward pass."""
+    if not scope.recording:
+        return cell.construct(*args, **kwargs)
+    if kwargs:
+        raise TypeError(f"{cell._label} has a bprop, so its inputs must be positional.")
+    places = [i for i, arg in enumerate(args) if isinstance(arg, Tensor)]
+    with torch.no_grad():
+        output = unwrap_all(cell.construct(*args), lambda data: wrap(data.detach()))
+    outputs, structure = pytree.tree_flatten(output)
+    if not all(isinstance(leaf, torch.Tensor) for leaf in outputs):
+        raise TypeError(f"{cell._label} has a bprop, so it must return only Tensors.")
+
+    def backward(saved: Sequence[torch.Tensor], douts: Sequence[torch.Tensor]) -> list[Any]:
+        inputs = list(args)
+        for place, tensor in zip(places, saved, strict=False):
+            inputs[place] = wrap(tensor)
+        out, dout = (
+            pytree.tree_unflatten(part, structure) for part in (saved[len(places) :], douts)
+        )
+        found = _call_in_backward(cell.bprop, *inputs, out, dout)
+        found = found if isinstance(found, tuple | list) else (found,)
+        if len(found) != len(args):
+            raise ValueError(
+                f"{cell._label}: bprop must return {len(args)} gradient(s), one for each input, "
+                f"but returned {len(found)}."
+            )
+        tracked = [i for i in places if args[i]._data.is_floating_point()]
+        likes = [args[i]._data for i in tracked]
+        checked = _one_for_each(f"{cell._label}: bprop", [found[i] for i in tracked], likes)
+        by_place = dict(zip(tracked, checked, strict=True))
+        return [by_place.get(place) for place in places]
+
+    results = _OwnBackward.apply(lambda: outputs, backward, *(args[i]._data for i in places))
+    return pytree.tree_unflatten(results, structure)
+
+
+def _is_float_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def _call_in_backward(function: Callable[..., Any], *args: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return function(*args)
+    with recording(scope.displaced):  # A second-order gradient will pass through it.
+        return function(*args)
+
+
+def _one_for_each(owner: str, given: Any, likes: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Check the gradients that users' code returned."""
+    listed = given if isinstance(given, tuple | list) else (given,)
+    shapes = [tuple(like.shape) for like in likes]
+    found = [
+        tuple(each.shape) if isinstance(each, Tensor | torch.Tensor) else checks.describe(each)
+        for each in listed
+    ]
+    if found != shapes:
+        raise ValueError(f"{owner} must return gradients of shapes {shapes}, but returned {found}.")
+    return [to_torch(each).to(like.dtype) for each, like in zip(listed, likes, strict=True)]
+
+
+class _Intercept(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, backward: Any, count: int, *tensors: torch.Tensor) -> Any:
+        ctx.run_backward, ctx.bystanders = backward, len(tensors) - count
+        # Copies, because autograd forbids writing to a view that a Function returned.
+        return tuple(tensor.clone() for tensor in tensors[:count])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
+        return None, None, *ctx.run_backward(gradients), *[None] * ctx.bystanders
+
+
+class _OwnBackward(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, get_outputs: Any, backward: Any, *inputs: torch.Tensor) -> Any:
+        outputs = tuple(tensor.clone() for tensor in get_outputs())
+        ctx.run_backward = backward
+        ctx.save_for_backward(*inputs, *outputs)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
+        return None, None, *ctx.run_backward(ctx.saved_tensors, gradients)

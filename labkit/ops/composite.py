@@ -1,0 +1,157 @@
+"""What hand-written steps are assembled from: maps over tuples, assignment, and `jit`."""
+
+import functools
+import numbers
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from labkit.core.parameter import Parameter
+from labkit.core.scope import forget_passes, scope
+from labkit.core.tensor import Tensor
+from labkit.runtime import checks
+
+T = TypeVar("T")
+
+_TYPES: dict[str, Any] = {
+    "Tensor": Tensor,
+    "Number": numbers.Number,
+    "Int": numbers.Integral,
+    "Float": float,
+    "Bool": bool,
+    "String": str,
+    "Tuple": tuple,
+    "List": list,
+    "Dictionary": dict,
+    "None": type(None),
+    "Function": Callable,
+}
+
+partial = functools.partial
+
+
+class MultitypeFuncGraph:
+    """A function with a body for each combination of argument types. The first that fits runs.
+
+    With `read_value`, a Parameter is passed as a plain Tensor.
+
+    >>> double = MultitypeFuncGraph("double")
+    >>> @double.register("Tensor")
+    ... def _(x):
+    ...     return x * 2
+    >>> [each.item() for each in HyperMap()(double, (Tensor(1), Tensor(2)))]
+    [2, 4]
+    """
+
+    def __init__(self, name: str, read_value: bool = False) -> None:
+        self.name = checks.instance("MultitypeFuncGraph", "name", name, str)
+        self.read_value = checks.boolean("MultitypeFuncGraph", "read_value", read_value)
+        self._bodies: list[tuple[tuple[str, ...], Callable[..., Any]]] = []
+
+    def register(self, *type_names: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+        for name in type_names:
+            checks.one_of(self.name, "type_names", name, _TYPES)
+
+        def add(body: Callable[..., T]) -> Callable[..., T]:
+            self._bodies.append((type_names, body))
+            return body
+
+        return add
+
+    def __call__(self, *args: Any) -> Any:
+        if self.read_value:
+            args = tuple(arg.value() if isinstance(arg, Parameter) else arg for arg in args)
+        for names, body in self._bodies:
+            if len(names) == len(args) and all(
+                map(isinstance, args, map(_TYPES.__getitem__, names))
+            ):
+                return body(*args)
+        if len(self._bodies) == 1 and len(self._bodies[0][0]) == len(args):
+            return self._bodies[0][1](*args)  # MindSpore does not check the types of a lone body.
+        raise ValueError(
+            f"{self.name}: no body takes {tuple(type(arg).__name__ for arg in args)}. "
+            f"Those registered take {[names for names, _ in self._bodies]}."
+        )
+
+
+class Map:
+    """Apply a function to the items of equally long sequences, and return a tuple.
+
+    The function is given here, or as the first argument of each call. `reverse` makes the calls
+    from the last item to the first.
+    """
+
+    def __init__(self, ops: Callable[..., Any] | None = None, reverse: bool = False) -> None:
+        owner = type(self).__name__
+        self.ops = None if ops is None else checks.function(owner, "ops", ops)
+        self.reverse = checks.boolean(owner, "reverse", reverse)
+
+    def __call__(self, *args: Any) -> Any:
+        function, *sequences = args if self.ops is None else (self.ops, *args)
+        return self._over(checks.function(type(self).__name__, "func", function), sequences)
+
+    def _over(self, function: Callable[..., Any], sequences: list[Any]) -> Any:
+        lengths = [len(each) if isinstance(each, tuple | list) else None for each in sequences]
+        if None in lengths or len(set(lengths)) != 1:
+            got = ", ".join("no sequence" if n is None else f"{n} item(s)" for n in lengths)
+            raise ValueError(f"{type(self).__name__} needs sequences of one length, but got {got}.")
+        step = -1 if self.reverse else 1
+        rows = list(zip(*sequences, strict=True))[::step]
+        return tuple(self._at(function, list(row)) for row in rows)[::step]
+
+    def _at(self, function: Callable[..., Any], items: list[Any]) -> Any:
+        return function(*items)
+
+
+class HyperMap(Map):
+    """`Map` that goes down into nested sequences."""
+
+    def _over(self, function: Callable[..., Any], sequences: list[Any]) -> Any:
+        if sequences and not isinstance(sequences[0], tuple | list):
+            return function(*sequences)
+        return super()._over(function, sequences)
+
+    def _at(self, function: Callable[..., Any], items: list[Any]) -> Any:
+        return self._over(function, items)
+
+
+def depend(value: T, expr: Any) -> T:
+    """Return `value`. It orders operations in a graph; here they run in the order written."""
+    return value
+
+
+def assign(variable: Parameter, value: Any) -> Parameter:
+    """Overwrite a parameter. Within a gradient's forward pass, the backward pass is unharmed."""
+    return checks.instance("assign", "variable", variable, Parameter).set_data(value)
+
+
+def assign_add(variable: Parameter, value: Any) -> Parameter:
+    """Add to a parameter in place."""
+    return assign(variable, variable + value)
+
+
+def assign_sub(variable: Parameter, value: Any) -> Parameter:
+    """Subtract from a parameter in place."""
+    return assign(variable, variable - value)
+
+
+def jit(fn: Callable[..., Any] | None = None) -> Any:
+    """Run a function as graph mode would: eagerly, reusing a forward pass for its gradient.
+
+    Use it as `@jit` or `@jit()`. MindSpore's compiler options are not taken.
+    """
+    if fn is None:
+        return jit
+    checks.function("jit", "fn", fn)
+
+    @functools.wraps(fn, updated=())
+    def in_graph_mode(*args: Any, **kwargs: Any) -> Any:
+        before = scope.inside_cell, scope.in_jit
+        scope.inside_cell = scope.in_jit = True
+        try:
+            return fn(*args, **kwargs)
+        finally:
+            scope.inside_cell, scope.in_jit = before
+            if not scope.inside_cell:
+                forget_passes()
+
+    return in_graph_mode

@@ -1,0 +1,27 @@
+"""The rescaling of LARS, for hand-written steps."""
+
+from collections.abc import Sequence
+
+from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.kernels.scaling import lars_gradient
+from labkit.runtime import checks
+
+
+class Lars:
+    """Return `hyperpara·‖w‖/(‖g‖ + λ‖w‖ + epsilon)·(g + λw)` for each weight and its gradient."""
+
+    def __init__(self, epsilon: float = 1e-5, hyperpara: float = 1e-3) -> None:
+        self.epsilon = checks.number("Lars", "epsilon", epsilon, minimum=0)
+        self.hyperpara = checks.number("Lars", "hyperpara", hyperpara, above=0)
+
+    def __call__(
+        self, weights: Sequence[Tensor], gradients: Sequence[Tensor], weight_decay: float | Tensor
+    ) -> tuple[Tensor, ...]:
+        shapes = [weight.shape for weight in weights]
+        if shapes != (found := [gradient.shape for gradient in gradients]):
+            raise ValueError(f"Lars: expected gradients of shapes {shapes}, but got {found}.")
+        decay = to_torch(weight_decay).reshape(())
+        return tuple(
+            wrap(lars_gradient(weight._data, gradient._data, decay, self.hyperpara, self.epsilon))
+            for weight, gradient in zip(weights, gradients, strict=True)
+        )
