@@ -49,6 +49,7 @@ from labkit.optim.schedules import (
     warmup_lr,
 )
 from labkit.optim.sgd import SGD, Momentum
+from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
 from labkit.train.metrics import (
     MAE,
     MSE,
@@ -63,6 +64,7 @@ from labkit.train.step import TrainOneStepCell, WithEvalCell, WithLossCell
 
 __all__ = [
     "ELU",
+    "F1",
     "GELU",
     "LARS",
     "MAE",
@@ -80,6 +82,7 @@ __all__ = [
     "BatchNorm2d",
     "Cell",
     "CellList",
+    "ConfusionMatrix",
     "Conv1d",
     "Conv2d",
     "CosineDecayLR",
@@ -88,6 +91,7 @@ __all__ = [
     "Dropout",
     "Embedding",
     "ExponentialDecayLR",
+    "Fbeta",
     "Flatten",
     "Identity",
     "InverseDecayLR",
@@ -107,9 +111,11 @@ __all__ = [
     "NaturalExpDecayLR",
     "Optimizer",
     "PolynomialDecayLR",
+    "Precision",
     "RMSProp",
     "ReLU",
     "ReLU6",
+    "Recall",
     "SequentialCell",
     "Sigmoid",
     "SmoothL1Loss",

@@ -1,6 +1,8 @@
 """Training: the step, `Model`, callbacks and metrics."""
 
 from labkit.train.callbacks import Callback, RunContext
+from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
+from labkit.train.epoch_callbacks import EarlyStopping, History
 from labkit.train.metrics import (
     MAE,
     MSE,
@@ -16,15 +18,22 @@ from labkit.train.monitors import LossMonitor, TimeMonitor
 from labkit.train.rate_callback import LearningRateScheduler
 
 __all__ = [
+    "F1",
     "MAE",
     "MSE",
     "Accuracy",
     "Callback",
+    "ConfusionMatrix",
+    "EarlyStopping",
+    "Fbeta",
+    "History",
     "LearningRateScheduler",
     "Loss",
     "LossMonitor",
     "Metric",
     "Model",
+    "Precision",
+    "Recall",
     "RunContext",
     "TimeMonitor",
     "Top1CategoricalAccuracy",

@@ -16,6 +16,9 @@ class Evaluation:
     metrics: dict[str, Any]
     mean_loss: float | None  # Over rows, so that a short last batch counts for less.
 
+    def for_callbacks(self) -> dict[str, Any]:
+        return self.metrics | ({} if self.mean_loss is None else {"eval_loss": self.mean_loss})
+
     def for_history(self) -> dict[str, Any]:
         if self.mean_loss is None:
             return self.metrics

@@ -1,6 +1,5 @@
 """Metrics: figures accumulated over the batches of an evaluation."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,8 @@ import torch
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+
+EVAL_TYPES = ("classification", "multilabel")
 
 
 class Metric:
@@ -42,23 +43,11 @@ class Metric:
         return np.asarray(data)
 
 
-class _Average(Metric):
-    """A total divided by a count."""
+class BuiltInMetric(Metric):
+    """The input checks that labkit's own metrics share."""
 
     def __init__(self) -> None:
         self.clear()
-
-    def clear(self) -> None:
-        self._total, self._count = 0.0, 0
-
-    def eval(self) -> float:
-        if not self._count:
-            raise RuntimeError(f"{type(self).__name__} has seen no data. Call update() first.")
-        return self._total / self._count
-
-    def _add(self, total: Any, count: int) -> None:
-        self._total += float(total)
-        self._count += count
 
     def _pair(self, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
         if len(inputs) != 2:
@@ -92,6 +81,35 @@ class _Average(Metric):
             )
         return scores, labels.astype(np.int64)
 
+    def _flags(self, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
+        """Return multilabel predictions and labels."""
+        predicted, labels = self._pair(inputs)
+        if predicted.shape != labels.shape or predicted.ndim < 2:
+            raise self._mismatch("both to have one shape (N, C)", predicted, labels)
+        if not (np.isin(predicted, (0, 1)).all() and np.isin(labels, (0, 1)).all()):
+            owner = type(self).__name__
+            raise ValueError(f"{owner}: 'multilabel' predictions and labels must be 0 or 1.")
+        return predicted.astype(bool), labels.astype(bool)
+
+    def _no_data(self) -> RuntimeError:
+        return RuntimeError(f"{type(self).__name__} has seen no data. Call update() first.")
+
+
+class _Average(BuiltInMetric):
+    """A total divided by a count."""
+
+    def clear(self) -> None:
+        self._total, self._count = 0.0, 0
+
+    def eval(self) -> float:
+        if not self._count:
+            raise self._no_data()
+        return self._total / self._count
+
+    def _add(self, total: Any, count: int) -> None:
+        self._total += float(total)
+        self._count += count
+
 
 class Accuracy(_Average):
     """The share of labels that are predicted right.
@@ -105,19 +123,14 @@ class Accuracy(_Average):
 
     def __init__(self, eval_type: str = "classification") -> None:
         super().__init__()
-        kinds = ("classification", "multilabel")
-        self.eval_type = checks.one_of("Accuracy", "eval_type", eval_type, kinds)
+        self.eval_type = checks.one_of("Accuracy", "eval_type", eval_type, EVAL_TYPES)
 
     def update(self, *inputs: Any) -> None:
         if self.eval_type == "classification":
             scores, classes = self._scores_and_classes(inputs)
-            is_right = (scores.argmax(axis=1) == classes) & _are_numbers(scores)
+            is_right = (scores.argmax(axis=1) == classes) & are_numbers(scores)
         else:
-            predicted, labels = self._pair(inputs)
-            if predicted.shape != labels.shape or predicted.ndim < 2:
-                raise self._mismatch("both to have one shape (N, C)", predicted, labels)
-            if not (np.isin(predicted, (0, 1)).all() and np.isin(labels, (0, 1)).all()):
-                raise ValueError("Accuracy: 'multilabel' predictions and labels must be 0 or 1.")
+            predicted, labels = self._flags(inputs)
             is_right = (predicted == labels).all(axis=1)
         self._add(is_right.sum(), is_right.size)
 
@@ -132,7 +145,7 @@ class TopKCategoricalAccuracy(_Average):
     def update(self, *inputs: Any) -> None:
         scores, classes = self._scores_and_classes(inputs)
         best = np.argsort(-scores.astype(np.float64), axis=1, kind="stable")[:, : self.k]
-        is_right = (best == classes[:, None]).any(axis=1) & _are_numbers(scores)
+        is_right = (best == classes[:, None]).any(axis=1) & are_numbers(scores)
         self._add(is_right.sum(), is_right.size)
 
 
@@ -182,41 +195,7 @@ class MSE(_Error):
     _power = 2
 
 
-_BY_NAME: dict[str, Callable[[], Metric]] = {
-    "acc": Accuracy,
-    "accuracy": Accuracy,
-    "loss": Loss,
-    "mae": MAE,
-    "mse": MSE,
-    "top_1_accuracy": Top1CategoricalAccuracy,
-    "top_5_accuracy": Top5CategoricalAccuracy,
-}
-
-
-def as_metrics(metrics: Any) -> dict[str, Metric]:
-    """Read Model's `metrics`: None, a set of names, or a dict of Metric objects."""
-    if metrics is None:
-        return {}
-    if isinstance(metrics, Mapping):
-        for name, metric in metrics.items():
-            checks.instance("Model", "metrics' keys", name, str, "strings")
-            checks.instance("Model", f"metrics[{name!r}]", metric, Metric, "a Metric object")
-        if len({id(metric) for metric in metrics.values()}) < len(metrics):
-            raise ValueError("Model: each name in 'metrics' needs a Metric object of its own.")
-        return dict(metrics)
-    if not isinstance(metrics, set | frozenset):
-        expected = "a set of names, such as {'acc'}, or a dict of Metric objects"
-        raise TypeError(checks.complaint("Model", "metrics", expected, metrics))
-    if unknown := metrics - _BY_NAME.keys():
-        name = min(unknown, key=str)
-        raise KeyError(
-            f"Model: there is no metric {name!r}.{checks.suggestion(name, _BY_NAME)} "
-            f"The names are {', '.join(_BY_NAME)}."
-        )
-    return {name: _BY_NAME[name]() for name in sorted(metrics)}
-
-
-def _are_numbers(scores: Array) -> Array:
+def are_numbers(scores: Array) -> Array:
     """Scores with a NaN predict nothing, though argmax would pick it."""
     return np.asarray(~np.isnan(scores).any(axis=1))
 

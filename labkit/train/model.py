@@ -18,7 +18,7 @@ from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunConte
 from labkit.train.evaluation import Evaluator
 from labkit.train.history import StepLog
 from labkit.train.loop import TrainingLoop
-from labkit.train.metrics import as_metrics
+from labkit.train.metric_names import as_metrics
 from labkit.train.progress import default_display
 from labkit.train.run import TrainingRun
 from labkit.train.schedule import read_schedule, validated_epochs
@@ -293,7 +293,8 @@ class Model:
             if context.get_stop_requested():
                 run.request_stop()
             if result is not None and context.original_args().cur_step_num >= (feed.steps or 0):
-                params.metrics = params.eval_results = result.metrics
+                params.metrics = result.metrics
+                params.eval_results = result.for_callbacks()
                 self._log.add_evaluation(result.for_history())
 
         return validate

@@ -271,3 +271,10 @@ def test_nan_scores_are_never_right():
         == nn.Top5CategoricalAccuracy()([[np.nan, 0]], [0])
         == 0
     )
+
+
+def test_confusion_matrix_of_probabilities_and_of_a_bad_class():
+    matrix = nn.ConfusionMatrix(2, threshold=0.3)
+    assert matrix([0.1, 0.4, 0.9], [0, 0, 1]).tolist() == [[1, 1], [0, 1]]
+    with pytest.raises(ValueError, match="from 0 to 1, but got 2"):
+        matrix([0, 1], [0, 2])

@@ -1,0 +1,119 @@
+"""Callbacks that act on each epoch's results."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from labkit.core.parameter import Parameter
+from labkit.core.tensor import Tensor
+from labkit.runtime import checks
+from labkit.train.callbacks import Callback, RunContext
+from labkit.train.history import loss_of
+
+_BETTER_WHEN_LOWER = re.compile(r"loss|error|distance|perplexity|(^|_)(mae|r?mse)$", re.IGNORECASE)
+
+
+class History(Callback):
+    """Keep each epoch's last loss, as `net_output`, and its metrics, in the dict `history`.
+
+    `Model.history` has every step, with no callback.
+    """
+
+    def __init__(self) -> None:
+        self.epoch: dict[str, list[int]] = {"epoch": []}
+        self.history: dict[str, list[Any]] = {}
+
+    def begin(self, run_context: RunContext) -> None:
+        self.epoch, self.history = {"epoch": []}, {}
+
+    def epoch_end(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
+        self.epoch["epoch"].append(run.cur_epoch_num)
+        for name, value in {"net_output": float(loss_of(run.net_outputs)), **run.metrics}.items():
+            self.history.setdefault(name, []).append(value)
+
+
+class EarlyStopping(Callback):
+    """Stop once a figure has not improved for `patience` epochs in a row, and at least one.
+
+    Args:
+        monitor: `"eval_loss"`, a metric's name, or `"loss"` for the epoch's last training loss.
+            Epochs without validation do not count, except for `"loss"`.
+        min_delta: By how much a figure must beat the best so far.
+        mode: `"min"` or `"max"`; `"auto"` takes losses and errors to be better when lower.
+        baseline: A figure to beat before an improvement renews the patience.
+        restore_best_weights: On stopping, give the network the weights of its best epoch.
+    """
+
+    def __init__(
+        self,
+        monitor: str = "eval_loss",
+        min_delta: float = 0,
+        patience: int = 0,
+        verbose: bool = False,
+        mode: str = "auto",
+        baseline: float | None = None,
+        restore_best_weights: bool = False,
+    ) -> None:
+        owner = "EarlyStopping"
+        self.monitor = checks.instance(owner, "monitor", monitor, str)
+        self.min_delta = abs(checks.number(owner, "min_delta", min_delta))
+        self.patience = checks.integer(owner, "patience", patience, 0)
+        self.verbose = checks.boolean(owner, "verbose", verbose)
+        self.baseline = None if baseline is None else checks.number(owner, "baseline", baseline)
+        self.restore_best_weights = checks.boolean(
+            owner, "restore_best_weights", restore_best_weights
+        )
+        if checks.one_of(owner, "mode", mode, ("auto", "min", "max")) == "auto":
+            mode = "min" if _BETTER_WHEN_LOWER.search(monitor) else "max"
+        self._sign = 1 if mode == "max" else -1
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.wait = self.stopped_epoch = 0
+        self.best = -self._sign * math.inf
+        self._best_weights: list[tuple[Parameter, Tensor]] = []
+
+    def on_train_begin(self, run_context: RunContext) -> None:
+        if self.monitor != "loss" and run_context.original_args().valid_dataset is None:
+            raise ValueError(
+                f"EarlyStopping watches {self.monitor!r}, but the run has no validation. Use "
+                "fit() with a 'valid_dataset', or monitor='loss'."
+            )
+        self._start_afresh()
+
+    def on_train_epoch_end(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
+        if (figure := self._figure(run)) is None:
+            return
+        self.wait += 1
+        if self._beats(figure, self.best):
+            self.best = figure
+            if self.restore_best_weights:
+                self._best_weights = [(p, p.value()) for p in run.network.get_parameters()]
+            if self.baseline is None or self._beats(figure, self.baseline):
+                self.wait = 0
+        if self.wait < max(self.patience, 1):
+            return
+        self.stopped_epoch = run.cur_epoch_num
+        run_context.request_stop()
+        for parameter, value in self._best_weights:
+            parameter.set_data(value)
+        if self.verbose:
+            print(f"Epoch {self.stopped_epoch}: early stopping; the best was {self.best:.6g}.")
+
+    def _beats(self, figure: float, other: float) -> bool:
+        return self._sign * (figure - other) > self.min_delta
+
+    def _figure(self, run: Any) -> float | None:
+        if self.monitor == "loss":
+            return float(loss_of(run.net_outputs))
+        if not run.eval_results:
+            return None
+        name = checks.one_of("EarlyStopping", "monitor", self.monitor, [*run.eval_results, "loss"])
+        figure = np.asarray(run.eval_results[name])
+        if figure.size != 1:
+            raise ValueError(f"EarlyStopping needs one number, but {name!r} has {figure.size}.")
+        return float(figure.item())
