@@ -210,6 +210,10 @@ class Cell(torch.nn.Module):
     # Parts are kept in __dict__ too, because torch's Module.__getattr__ is slow.
     def __setattr__(self, name: str, value: Any) -> None:
         members = vars(self)
+        if scope.kept_passes and any(
+            self in torch.nn.Module.modules(kept) for kept in scope.kept_passes
+        ):
+            forget_passes()
         if not isinstance(value, Parameter) and name in members.get("_params", ()):
             if value is not None:
                 self._params[name].set_data(value)

@@ -78,7 +78,10 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
         return cell.construct(*args, **kwargs)
     if kwargs:
         raise TypeError(f"{cell._label} has a bprop, so its inputs must be positional.")
-    places = [i for i, arg in enumerate(args) if isinstance(arg, Tensor)]
+    if getattr(cell, "internal_params", None):
+        raise NotImplementedError(f"{cell._label}: labkit's bprop cannot give weights' gradients.")
+    inputs, input_structure = pytree.tree_flatten(unwrap_all(args, wrap))
+    places = [i for i, leaf in enumerate(inputs) if _is_float_tensor(leaf)]
     with torch.no_grad():
         output = unwrap_all(cell.construct(*args), lambda data: wrap(data.detach()))
     outputs, structure = pytree.tree_flatten(output)
@@ -86,27 +89,42 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
         raise TypeError(f"{cell._label} has a bprop, so it must return only Tensors.")
 
     def backward(saved: Sequence[torch.Tensor], douts: Sequence[torch.Tensor]) -> list[Any]:
-        inputs = list(args)
+        leaves = list(inputs)
         for place, tensor in zip(places, saved, strict=False):
-            inputs[place] = wrap(tensor)
+            leaves[place] = tensor
+        given = pytree.tree_unflatten(leaves, input_structure)
         out, dout = (
             pytree.tree_unflatten(part, structure) for part in (saved[len(places) :], douts)
         )
-        found = _call_in_backward(cell.bprop, *inputs, out, dout)
+        found = _call_in_backward(cell.bprop, *given, out, dout)
         found = found if isinstance(found, tuple | list) else (found,)
         if len(found) != len(args):
             raise ValueError(
                 f"{cell._label}: bprop must return {len(args)} gradient(s), one for each input, "
                 f"but returned {len(found)}."
             )
-        tracked = [i for i in places if args[i]._data.is_floating_point()]
-        likes = [args[i]._data for i in tracked]
-        checked = _one_for_each(f"{cell._label}: bprop", [found[i] for i in tracked], likes)
-        by_place = dict(zip(tracked, checked, strict=True))
-        return [by_place.get(place) for place in places]
+        owner = f"{cell._label}: bprop"
+        return [
+            each for pair in zip(given, found, strict=True) for each in _for_input(owner, *pair)
+        ]
 
-    results = _OwnBackward.apply(lambda: outputs, backward, *(args[i]._data for i in places))
+    results = _OwnBackward.apply(lambda: outputs, backward, *(inputs[i] for i in places))
     return pytree.tree_unflatten(results, structure)
+
+
+def _for_input(owner: str, value: Any, gradient: Any) -> Sequence[torch.Tensor | None]:
+    """Return what `bprop` gave for each float tensor of one input, which may be a nest."""
+    likes = pytree.tree_leaves(value)
+    if gradient is None or not any(map(_is_float_tensor, likes)):
+        return [None for like in likes if _is_float_tensor(like)]
+    found = pytree.tree_leaves(gradient)
+    if len(found) != len(likes):
+        raise ValueError(f"{owner} must return {len(likes)} gradient(s) for an input of that many.")
+    return [
+        None if each is None else _one_for_each(owner, each, [like])[0]
+        for each, like in zip(found, likes, strict=True)
+        if _is_float_tensor(like)
+    ]
 
 
 def _is_float_tensor(value: Any) -> bool:

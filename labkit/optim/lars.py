@@ -8,6 +8,7 @@ import torch
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.scaling import lars_gradient
+from labkit.optim.groups import TorchParameter
 from labkit.optim.optimizer import Optimizer, Updater
 from labkit.runtime import checks
 
@@ -24,6 +25,8 @@ _INNER_ATTRIBUTES = (
 
 
 def _is_a_weight(parameter: Parameter) -> bool:
+    if isinstance(parameter, TorchParameter):  # It has no name to go by.
+        return parameter.ndim > 1
     return "LayerNorm" not in parameter.name and "bias" not in parameter.name
 
 
@@ -35,7 +38,7 @@ class LARS(Updater):
     Args:
         use_clip: Let the scaled rate be at most the optimizer's own.
         lars_filter: Which parameters to rescale; the others get no decay either. By default all
-            without "LayerNorm" or "bias" in their names.
+            without "LayerNorm" or "bias" in their names; of torch's nameless ones, the matrices.
         hyperpara, weight_decay, decay_filter: Early MindSpore's name for `coefficient`, and its
             ways to set λ and the parameters that it applies to.
     """
@@ -53,6 +56,11 @@ class LARS(Updater):
         decay_filter: Filter | None = None,
     ) -> None:
         checks.instance("LARS", "optimizer", optimizer, Optimizer, "one of labkit's optimizers")
+        if getattr(optimizer, "_is_within_lars", False):
+            raise ValueError(
+                "LARS: this optimizer has given its decay and loss scale to another LARS. "
+                "Build the optimizer again."
+            )
         super().__init__(optimizer.parameters)
         self.epsilon = checks.number("LARS", "epsilon", epsilon, minimum=0)
         chosen = coefficient if hyperpara is None else hyperpara
@@ -62,12 +70,12 @@ class LARS(Updater):
         self.decay_flags = optimizer.decay_flags
         if decay_filter is not None:
             self.decay_flags = self._flags("decay_filter", decay_filter)
-        self._decays = optimizer._plan().decays
+        self.weight_decay: float | tuple[float, ...] = tuple(optimizer._plan().decays)
         if weight_decay is not None:
-            decay = checks.number("LARS", "weight_decay", weight_decay, minimum=0)
-            self._decays = [decay] * len(self.parameters)
+            self.weight_decay = checks.number("LARS", "weight_decay", weight_decay, minimum=0)
         self.loss_scale = optimizer.loss_scale
         optimizer.loss_scale, optimizer.weight_decay = 1.0, 0.0
+        optimizer._is_within_lars = True
         self.opt = optimizer
 
     def construct(self, gradients: Sequence[Tensor], skip: Tensor | None = None) -> Any:
@@ -96,7 +104,8 @@ class LARS(Updater):
     def _rescaled(self, index: int, gradient: torch.Tensor) -> torch.Tensor:
         if not self.lars_flag[index]:
             return gradient
-        decay = self._decays[index] if self.decay_flags[index] else 0.0
+        decays = self.weight_decay
+        decay = (decays[index] if isinstance(decays, tuple) else decays) * self.decay_flags[index]
         rate = self.opt._rate_now(self.opt._plan().rates[index]) if self.use_clip else None
         weight = self.parameters[index]._leaf
         return lars_gradient(weight, gradient, decay, self.coefficient, self.epsilon, rate)

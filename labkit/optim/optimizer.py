@@ -93,6 +93,7 @@ class Optimizer(Updater):
         self.global_step = Parameter(Tensor([0], dtypes.int32), "global_step", requires_grad=False)
         self._set_rates(learning_rate, grouping)
         self._set_decay(checks.number(owner, "weight_decay", weight_decay, minimum=0), grouping)
+        self._steps_counted = 0
         self._latest_plan: UpdatePlan | None = None
         self._of_torch = [i for i, member in enumerate(grouping.members) if member.is_torchs]
         self._to_centralize = [i for i, member in enumerate(grouping.members) if member.centralize]
@@ -124,8 +125,9 @@ class Optimizer(Updater):
                 if self._decays_by_itself:
                     update.weight_decay, update.is_decayed = bucket.weight_decay, bucket.is_decayed
                 if at:
-                    self._update(update)
-            self._count_step(skipped)
+                    self._update_precisely(update)
+            self.global_step._leaf.add_(1 if skipped is None else (1 - skipped).int())
+        self._count_on_host()
         forget_passes()
         return (True,) * len(weights)
 
@@ -157,17 +159,20 @@ class Optimizer(Updater):
         return super()._run if is_built_in else self._run_subclass
 
     def _run_subclass(self, *args: Any, **kwargs: Any) -> Any:
-        version = self.global_step._leaf._version
+        version, counted = self.global_step._leaf._version, self._steps_counted
         self._last_rate = self._rate_now(self._plan().rates[0])
         result = super()._run(*args, **kwargs)
         if self.global_step._leaf._version == version:
-            self._count_step(None)
+            self.global_step._leaf.add_(1)
+        if self._steps_counted == counted:
+            self._count_on_host()
         return result
 
-    def _count_step(self, skip: torch.Tensor | None) -> None:
-        self.global_step._leaf.add_(1 if skip is None else (1 - skip).int())
+    def _count_on_host(self) -> None:
+        """Warn when a list of rates runs out, without reading the step back from the device."""
         for table in self._plan().tables:
-            table.count_update()
+            table.warn_if_ends_at(self._steps_counted)
+        self._steps_counted += 1
 
     def extra_repr(self) -> str:
         rate = self._plan().rates[0]
@@ -182,12 +187,30 @@ class Optimizer(Updater):
     def _update(self, update: Update) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define 'construct'.")
 
+    def _update_precisely(self, update: Update) -> None:
+        """Update half-precision weights in float32, like their state.
+
+        Squared gradients would underflow in float16, and torch 2.13's fused SGD on the CPU leaves
+        most elements of a half-precision tensor unchanged.
+        """
+        weights = update.weights
+        if weights[0].element_size() > 2:
+            self._update(update)
+            return
+        update.weights = [weight.float() for weight in weights]
+        update.gradients = [gradient.float() for gradient in update.gradients]
+        self._update(update)
+        torch._foreach_copy_(weights, update.weights)
+
     def _is_decayed_in_flat_list(self, name: str) -> bool:
         return "gamma" not in name and "beta" not in name
 
     def _new_state(self, prefix: str, value: float = 0.0) -> ParameterTuple:
         """Return a constant laid out like each parameter, named `<prefix>.<its name>`."""
-        states = (torch.full_like(parameter._leaf, value) for parameter in self.parameters)
+        states = (
+            torch.full_like(p._leaf, value, dtype=torch.promote_types(p._leaf.dtype, torch.float32))
+            for p in self.parameters
+        )
         return ParameterTuple(
             Parameter._over_tensor(torch.nn.Parameter(state, False), f"{prefix}.{name}")
             for state, name in zip(states, _distinct(p.name for p in self.parameters), strict=True)

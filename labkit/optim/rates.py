@@ -23,21 +23,19 @@ class RateTable(Cell):
     def __init__(self, rates: Array, name: str) -> None:
         super().__init__(auto_prefix=False)
         self.learning_rate = Parameter(Tensor(rates, dtypes.float32), name, requires_grad=False)
-        self._updates = 0  # Counted on the host, so that the warning reads nothing back.
 
     def construct(self, global_step: Tensor) -> Tensor:
         rates, step = self.learning_rate._data, global_step._data.reshape(1).long()
         rate = rates.index_select(0, step.clamp(max=len(rates) - 1)) * (step < len(rates))
         return Tensor(rate.reshape(()))
 
-    def count_update(self) -> None:
-        if self._updates == len(self.learning_rate):
+    def warn_if_ends_at(self, step: int) -> None:
+        if step == len(self.learning_rate):
             warnings.warn(
-                f"The learning-rate list has {self._updates} entries, one for each step, and has "
+                f"The learning-rate list has {step} entries, one for each step, and has "
                 "run out. The rate is 0 from here on.",
                 stacklevel=2,
             )
-        self._updates += 1
 
 
 def as_rate(owner: str, argument: str, value: Any, name: str) -> Rate:

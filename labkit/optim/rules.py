@@ -34,13 +34,6 @@ class Update:
 def momentum(update: Update, velocities: Tensors, mu: float, nesterov: bool) -> None:
     """m ← μm + g; w ← w − rate·m, or with Nesterov w ← w − rate·(g + μm)."""
     weights, gradients = update.weights, update.gradients
-    if weights[0].is_cpu and weights[0].element_size() == 2:
-        # torch 2.13's CPU kernel leaves most elements of a half-precision tensor unchanged.
-        wide = [[each.float() for each in tensors] for tensors in (weights, gradients, velocities)]
-        widened = dataclasses.replace(update, weights=wide[0], gradients=wide[1])
-        momentum(widened, wide[2], mu, nesterov)
-        torch._foreach_copy_(weights + velocities, wide[0] + wide[2])
-        return
     if weights[0].is_cpu and not mu and update.skip is None:  # Here the fused kernel is slower.
         torch._foreach_addcmul_(weights, gradients, [update.rate] * len(weights), value=-1)
         return

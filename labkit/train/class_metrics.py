@@ -85,8 +85,8 @@ class F1(Fbeta):
 class ConfusionMatrix(BuiltInMetric):
     """Counts with a row for each label and a column for each prediction.
 
-    Predictions are scores of shape (N, C, ...), class numbers, or floats that `threshold` turns
-    into the classes 0 and 1.
+    Predictions are scores of shape (N, C, ...), class numbers, or for two classes one float
+    that is compared with `threshold`.
 
     Args:
         normalize: `"no_norm"`, or divide by the sum of each `"target"`, `"prediction"` or `"all"`.
@@ -109,12 +109,16 @@ class ConfusionMatrix(BuiltInMetric):
         if np.isnan(given).any():
             raise ValueError("ConfusionMatrix: a prediction is NaN.")
         predicted = given
-        if given.ndim == labels.ndim + 1:
+        if given.ndim == labels.ndim + 1 and given.shape[1] == self.num_classes:
             predicted = given.argmax(axis=1)
-        elif given.dtype.kind == "f":
-            predicted = given >= self.threshold
+        elif given.ndim == labels.ndim + 1 and given.shape[1] == 1:
+            predicted = given[:, 0]
+        if predicted.dtype.kind == "f" and self.num_classes == 2:
+            predicted = predicted >= self.threshold
         if predicted.shape != labels.shape:
-            raise self._mismatch("one prediction for each label", given, labels)
+            raise self._mismatch(
+                f"a class, or {self.num_classes} scores, for each label", given, labels
+            )
         pairs = np.stack([labels.ravel(), predicted.ravel()])
         if (wrong := pairs[~np.isin(pairs, np.arange(self.num_classes))]).size:
             raise ValueError(

@@ -12,7 +12,10 @@ from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.history import loss_of
 
-_BETTER_WHEN_LOWER = re.compile(r"loss|error|distance|perplexity|(^|_)(mae|r?mse)$", re.IGNORECASE)
+_MODE_BY_NAME = {
+    "min": r"loss|err|distance|perplexity|entropy|(?<![a-z])(mae|r?mse|nll)(?![a-z])",
+    "max": r"acc|precision|recall|score|(?<![a-z])(f1|auc|m?iou|dice)(?![a-z])",
+}
 
 
 class History(Callback):
@@ -42,7 +45,7 @@ class EarlyStopping(Callback):
         monitor: `"eval_loss"`, a metric's name, or `"loss"` for the epoch's last training loss.
             Epochs without validation do not count, except for `"loss"`.
         min_delta: By how much a figure must beat the best so far.
-        mode: `"min"` or `"max"`; `"auto"` takes losses and errors to be better when lower.
+        mode: `"min"` or `"max"`; `"auto"` goes by the name, and refuses one that it cannot read.
         baseline: A figure to beat before an improvement renews the patience.
         restore_best_weights: On stopping, give the network the weights of its best epoch.
     """
@@ -67,7 +70,13 @@ class EarlyStopping(Callback):
             owner, "restore_best_weights", restore_best_weights
         )
         if checks.one_of(owner, "mode", mode, ("auto", "min", "max")) == "auto":
-            mode = "min" if _BETTER_WHEN_LOWER.search(monitor) else "max"
+            modes = [m for m, names in _MODE_BY_NAME.items() if re.search(names, monitor.lower())]
+            if len(modes) != 1:
+                raise ValueError(
+                    f"EarlyStopping cannot tell whether {monitor!r} is better when lower or "
+                    "higher. Pass mode='min' or mode='max'."
+                )
+            mode = modes[0]
         self._sign = 1 if mode == "max" else -1
         self._start_afresh()
 
@@ -109,6 +118,11 @@ class EarlyStopping(Callback):
 
     def _figure(self, run: Any) -> float | None:
         if self.monitor == "loss":
+            if "loss" in run.metrics:
+                raise ValueError(
+                    "EarlyStopping: monitor='loss' is the training loss, but a metric has that "
+                    "name too. Use monitor='eval_loss', or rename the metric."
+                )
             return float(loss_of(run.net_outputs))
         if not run.eval_results:
             return None

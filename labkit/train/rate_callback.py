@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from labkit.core.parameter import Parameter
+from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.run import TrainingRun
@@ -15,7 +16,7 @@ class LearningRateScheduler(Callback):
     step, which a schedule given to the optimizer does not.
     """
 
-    def __init__(self, learning_rate_function: Callable[[float, int], float]) -> None:
+    def __init__(self, learning_rate_function: Callable[[float, int], float | Tensor]) -> None:
         self.learning_rate_function = checks.function(
             "LearningRateScheduler", "learning_rate_function", learning_rate_function
         )
@@ -33,4 +34,6 @@ class LearningRateScheduler(Callback):
     def on_train_step_end(self, run_context: RunContext) -> None:
         rate = float(str(self._rate.asnumpy()))  # 0.1, not 0.10000000149.
         new = self.learning_rate_function(rate, run_context.original_args().cur_step_num)
+        if isinstance(new, Tensor):
+            new = new.item()
         self._rate.set_data(checks.number("LearningRateScheduler", "the new rate", new, minimum=0))

@@ -86,3 +86,15 @@ def test_wrong_gradients_from_users_code_are_named():
     short = type("Short", (Power,), {"bprop": lambda self, x, n, out, dout: (x,)})()
     with pytest.raises(ValueError, match=r"Short: bprop must return 2 gradient"):
         lk.grad(short)(Tensor(1.0), 2)
+
+
+def test_bprop_takes_nested_inputs_and_none_for_no_gradient():
+    class Sum(nn.Cell):
+        def construct(self, pair, label):
+            return pair[0] + pair[1] + label
+
+        def bprop(self, pair, label, out, dout):
+            return (dout * 5, dout * pair[0]), None
+
+    gradient = lk.grad(lambda a, b, c: Sum()((a, b), c), (0, 1, 2))
+    assert listed(gradient(Tensor(7.0), Tensor(1.0), Tensor(1.0))) == [5, 7, 0]

@@ -207,3 +207,14 @@ def test_positions_count_arguments_that_are_not_tensors():
 def test_bad_uses_of_grad(options, error, words):
     with pytest.raises(error, match=words):
         lk.grad(lambda x, n: x * n, **options)(Tensor(1.0), 2)
+
+
+def test_changing_an_attribute_drops_a_kept_pass(inputs):
+    net, other = Product().set_grad(), Product()
+    net(*inputs)
+    other.passes = 0  # Another cell's does not.
+    GradOperation()(net)(*inputs)
+    net(*inputs)
+    net.temperature = 2
+    GradOperation()(net)(*inputs)
+    assert net.passes == 3

@@ -213,8 +213,25 @@ def test_a_users_optimizer_gets_decay_scale_and_schedule(counts_itself):
 
     optimizer = Plain([0.5, 0.25], [one_weight()], weight_decay=0.5, loss_scale=4.0)
     assert descend(optimizer, 2) == [0.625, 0.625 - 0.25 * (1 / 4 + 0.5 * 0.625)]
+    with pytest.warns(UserWarning, match="run out"):
+        descend(optimizer, 1)
 
 
 def test_adagrad_without_slot_updates_keeps_its_divisor():
     """As documented. MindSpore's CPU kernel ignores the flag."""
     assert descend(nn.Adagrad([one_weight()], 4.0, 0.5, update_slots=False), 2) == [0.75, 0.5]
+
+
+def test_small_half_precision_gradients_do_not_underflow():
+    weights = [Parameter(torch.ones(1, dtype=kind)) for kind in (torch.float16, torch.float32)]
+    descend(nn.AdamWeightDecay(weights, 0.01), 20, gradient=1e-4)
+    assert weights[0].item() == pytest.approx(weights[1].item(), abs=0.01)
+
+
+def test_lars_with_torchs_parameters_and_run_twice():
+    module = torch.nn.Linear(1, 1)
+    inner, bias = nn.SGD(module.parameters(), 0.5), module.bias.item()
+    nn.LARS(inner)((Tensor([[1.0]]), Tensor([1.0])))
+    assert module.bias.item() == pytest.approx(bias - 0.5)
+    with pytest.raises(ValueError, match="Build the optimizer again"):
+        nn.LARS(inner)

@@ -30,6 +30,8 @@ def test_a_users_schedule_may_join_built_in_ones():
 def test_the_callback_sets_the_rate_after_each_step():
     halve_at_two = LearningRateScheduler(lambda rate, step: rate / 2 if step == 2 else rate)
     assert rates_used(0.5, halve_at_two) == [0.5, 0.5, 0.25, 0.25]
+    by_cell = LearningRateScheduler(lambda rate, step: nn.WarmUpLR(1.0, 4)(step))
+    assert rates_used(0.5, by_cell) == [0.5, 0.25, 0.5, 0.75]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def scripted_model(name, figures):
 @pytest.mark.parametrize(
     ("name", "figures", "options", "last_epoch"),
     [
-        ("mse", [3, 2, 2.5, 1], {}, 3),
+        ("MAE_val", [3, 2, 2.5, 1], {}, 3),
         ("acc", [1, 2, 3, 4], {}, 4),
         ("acc", [1, 2, 3, 4], {"mode": "min"}, 2),
         ("mse", [3, 4, 2, 2, 2, 1], {"patience": 2}, 5),
@@ -72,3 +72,10 @@ def test_a_figure_that_will_never_come_is_an_error(model, data):
         model.train(1, data, EarlyStopping())
     with pytest.raises(ValueError, match="Did you mean 'eval_loss'"):
         model.fit(1, data, data, callbacks=EarlyStopping("val_loss"))
+
+
+def test_an_unclear_figure_is_an_error(data):
+    with pytest.raises(ValueError, match="Pass mode='min' or mode='max'"):
+        EarlyStopping("l1")
+    with pytest.raises(ValueError, match="a metric has that name too"):
+        scripted_model("loss", [1]).fit(1, data, data, callbacks=EarlyStopping("loss"))

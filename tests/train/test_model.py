@@ -278,3 +278,7 @@ def test_confusion_matrix_of_probabilities_and_of_a_bad_class():
     assert matrix([0.1, 0.4, 0.9], [0, 0, 1]).tolist() == [[1, 1], [0, 1]]
     with pytest.raises(ValueError, match="from 0 to 1, but got 2"):
         matrix([0, 1], [0, 2])
+    assert matrix([[0.1], [0.4]], [0, 1]).tolist() == [[1, 0], [0, 1]]
+    assert nn.ConfusionMatrix(3)([2.0], [2])[2, 2] == 1
+    with pytest.raises(ValueError, match="or 3 scores"):
+        nn.ConfusionMatrix(3)([[0.1, 0.9]], [1])
