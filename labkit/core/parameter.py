@@ -129,12 +129,7 @@ class Parameter(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        leaves = pytree.tree_leaves((args, kwargs), is_leaf=lambda leaf: isinstance(leaf, Tensor))
-        if (
-            scope.recording
-            or Tensor in types
-            or not any(isinstance(leaf, torch.Tensor) for leaf in leaves)
-        ):
+        if scope.recording or Tensor in types or not _holds_a_torch_tensor((args, kwargs)):
             return super().__torch_function__(func, types, args, kwargs)
         # Torch code is using a cell's weights on its own tensors, and expects their gradients.
         with recording(None):
@@ -182,6 +177,11 @@ def write_behind(displaced: Displaced) -> None:
         latest = parameter._leaf
         parameter._table[parameter._key] = original
         parameter.set_data(latest)
+
+
+def _holds_a_torch_tensor(nest: Any) -> bool:
+    leaves = pytree.tree_leaves(nest, is_leaf=lambda leaf: isinstance(leaf, Tensor))
+    return any(isinstance(leaf, torch.Tensor) for leaf in leaves)
 
 
 def _is_differentiable(tensor: torch.Tensor) -> bool:

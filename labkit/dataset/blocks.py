@@ -86,6 +86,15 @@ def join(blocks: Sequence[Block]) -> Block:
     return tuple(_join_columns(parts) for parts in zip(*blocks, strict=True))
 
 
+def with_positions(stream: Iterable[Block]) -> Iterator[tuple[Block, Array]]:
+    """Yield each block with its rows' positions in the stream."""
+    start = 0
+    for block in stream:
+        stop = start + row_count(block)
+        yield block, np.arange(start, stop)
+        start = stop
+
+
 def regroup(blocks: Iterable[Block], rows: int) -> Iterator[Block]:
     """Yield the same rows in blocks of that many; the last may be shorter."""
     waiting: list[Block] = []

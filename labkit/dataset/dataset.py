@@ -185,9 +185,12 @@ class Dataset:
         lines = [f"Dataset of {self._extent()}", *(f"  {line}" for line in self._column_lines())]
         return "\n".join([*lines, "  plan: " + "\n     -> ".join(stages)])
 
+    @property
+    def _is_batched(self) -> bool:
+        return any(isinstance(stage, Batch) for stage in self._plan.chain())
+
     def _extent(self) -> str:
-        is_batched = any(isinstance(stage, Batch) for stage in self._plan.chain())
-        unit = "batches" if is_batched else "rows"
+        unit = "batches" if self._is_batched else "rows"
         # Counting a stream would read it.
         return f"{self._plan.size():,} {unit}" if self._plan.is_indexed else f"streamed {unit}"
 

@@ -84,7 +84,7 @@ class Map(Stage):
         return lambda positions: self._apply(draws, (read(positions), positions))
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
-        numbered = _with_positions(self.child.blocks(draws, rows))
+        numbered = blocks.with_positions(self.child.blocks(draws, rows))
         return ordered_map(functools.partial(self._apply, draws), numbered, self._own_workers)
 
     @functools.cached_property
@@ -130,14 +130,6 @@ class Map(Stage):
             replacements = dict(zip(self.inputs, new, strict=True))
             return [replacements.get(name, kept) for name, kept in zip(names, old, strict=True)]
         return [*new, *(kept for n, kept in zip(names, old, strict=True) if n not in self.inputs)]
-
-
-def _with_positions(stream: Iterator[Block]) -> Iterator[tuple[Block, Array]]:
-    start = 0
-    for block in stream:
-        stop = start + blocks.row_count(block)
-        yield block, np.arange(start, stop)
-        start = stop
 
 
 def _all_at_once(transform: Transform, values: Block, chance: Array) -> Column:

@@ -99,13 +99,11 @@ class Part(Reordering):
         return self.members.__getitem__
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
-        start = 0
-        for block in self.child.blocks(self.child_draws(draws), rows):
-            stop = start + blocks.row_count(block)
-            first, last = np.searchsorted(self.members, (start, stop))
+        child_blocks = self.child.blocks(self.child_draws(draws), rows)
+        for block, positions in blocks.with_positions(child_blocks):
+            first, last = np.searchsorted(self.members, (positions[0], positions[-1] + 1))
             if last > first:
-                yield blocks.select(block, self.members[first:last] - start)
-            start = stop
+                yield blocks.select(block, self.members[first:last] - positions[0])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

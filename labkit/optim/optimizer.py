@@ -28,7 +28,6 @@ class Updater(Cell):
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         super().__init__(auto_prefix=False)
         vars(self)["parameters"] = ParameterTuple(parameters)  # The network's, not its own.
-        self._multiplier = 1.0
         # The rate of the first parameter in the latest update, multiplier included.
         self._last_rate: torch.Tensor | float = torch.nan
 
@@ -40,7 +39,7 @@ class Updater(Cell):
 
     def _set_multiplier(self, multiplier: float) -> None:
         """Scale every rate from the next update on."""
-        self._multiplier = multiplier
+        raise NotImplementedError
 
     def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
         """Update from a backward pass, where None means that no gradient flowed."""
@@ -220,7 +219,6 @@ class Optimizer(Updater):
         return Parameter(Tensor(value, dtypes.float32), name, requires_grad=False)
 
     def _set_multiplier(self, multiplier: float) -> None:
-        super()._set_multiplier(multiplier)
         self._device_multiplier.fill_(multiplier)
 
     def _rate_now(self, rate: Rate) -> torch.Tensor:

@@ -58,3 +58,8 @@ def as_rate(owner: str, argument: str, value: Any, name: str) -> Rate:
     suspect = np.argmax(~np.isfinite(rates) | (rates < 0))  # The first bad rate, if there is one.
     checks.number(owner, f"{argument}[{suspect}]", rates[suspect].item(), minimum=0)
     return RateTable(rates, name)
+
+
+def as_written(setting: Parameter) -> float:
+    """Read a float32 setting back from its device as 0.9, not as 0.899999976."""
+    return float(str(setting.asnumpy()))

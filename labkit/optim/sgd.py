@@ -7,6 +7,7 @@ import torch
 from labkit.core.tensor import Tensor
 from labkit.optim import rules
 from labkit.optim.optimizer import Optimizer
+from labkit.optim.rates import as_written
 from labkit.optim.rules import Update
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
@@ -26,7 +27,7 @@ class _WithMomentum(Optimizer):
     def _momentum_now(self) -> float:
         """The kernel takes a Python number, so read the Parameter back, but only if it changed."""
         if self._momentum_read_at != self._momentum_version():
-            self._host_momentum = float(str(self.momentum.asnumpy()))  # 0.9, not 0.899999976.
+            self._host_momentum = as_written(self.momentum)
             self._momentum_read_at = self._momentum_version()
         return self._host_momentum
 

@@ -26,21 +26,26 @@ class TorchUpdater(Updater):
             raise TypeError("LBFGS runs the network many times a step, which labkit's step cannot.")
         super().__init__(())
         self.optimizer = optimizer
+        self._multiplier = 1.0
 
     @property
     def parameters(self) -> ParameterTuple:  # type: ignore[override]
+        tensors = enumerate(self._tensors())
+        return ParameterTuple(Parameter._over_tensor(tensor, f"param_{i}") for i, tensor in tensors)
+
+    def _tensors(self) -> list[torch.Tensor]:
         """Read afresh, since groups may be added during training."""
-        tensors = (tensor for group in self.optimizer.param_groups for tensor in group["params"])
-        return ParameterTuple(
-            Parameter._over_tensor(t, f"param_{i}") for i, t in enumerate(tensors)
-        )
+        return [tensor for group in self.optimizer.param_groups for tensor in group["params"]]
+
+    def _set_multiplier(self, multiplier: float) -> None:
+        self._multiplier = multiplier
 
     def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
-        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+        for weight, gradient in zip(self._tensors(), gradients, strict=True):
             if gradient is not None and not gradient.is_sparse:
                 # As `backward` would leave it: in memory of its own, laid out like the weight.
-                gradient = torch.empty_like(parameter._leaf).copy_(gradient)
-            parameter._leaf.grad = gradient
+                gradient = torch.empty_like(weight).copy_(gradient)
+            weight.grad = gradient
         groups = self.optimizer.param_groups
         rates = [group["lr"] for group in groups]
         try:

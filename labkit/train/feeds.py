@@ -15,7 +15,6 @@ from labkit.dataset import planner
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.loaders import sampled
-from labkit.dataset.ordering import Batch
 from labkit.dataset.sources import ArraySource
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device
@@ -45,7 +44,7 @@ class DatasetFeed(Feed):
         plan = dataset._plan
         self.steps = plan.size()
         self.is_endless = plan.is_endless
-        if not any(isinstance(stage, Batch) for stage in plan.chain()):
+        if not dataset._is_batched:
             self.advice = "The dataset is not batched; it may need .batch(32)."
         self._resident = None
         if self._device.type == "cuda":

@@ -344,8 +344,8 @@ class Model:
     @contextlib.contextmanager
     def _training_mode_kept(self) -> Iterator[None]:
         """Evaluation leaves training off, unless it happens in the middle of training."""
-        cells = [cell._module_that_runs for _, cell in self._train_network.cells_and_names()]
-        modes = {cell: cell.training for cell in cells} if self._run is not None else {}
+        cells = () if self._run is None else self._train_network.cells_and_names()
+        modes = {cell._module_that_runs: cell.training for _, cell in cells}
         try:
             yield
         finally:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
+from labkit.optim.rates import as_written
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.run import TrainingRun
@@ -32,7 +33,7 @@ class LearningRateScheduler(Callback):
         self._rate = rate
 
     def on_train_step_end(self, run_context: RunContext) -> None:
-        rate = float(str(self._rate.asnumpy()))  # 0.1, not 0.10000000149.
+        rate = as_written(self._rate)
         new = self.learning_rate_function(rate, run_context.original_args().cur_step_num)
         if isinstance(new, Tensor):
             new = new.item()
