@@ -15,6 +15,7 @@ from labkit.train.metrics import Loss, Metric
 class Evaluation:
     metrics: dict[str, Any]
     mean_loss: float | None  # Over rows, so that a short last batch counts for less.
+    is_whole: bool  # False if a callback stopped the pass before its last batch.
 
     def for_callbacks(self) -> dict[str, Any]:
         return self.metrics | ({} if self.mean_loss is None else {"eval_loss": self.mean_loss})
@@ -48,7 +49,7 @@ class Evaluator:
             metric.clear()
         listeners.notify("begin", context)
         listeners.notify("epoch_begin", context)
-        loss_sum, rows = 0.0, 0
+        loss_sum, rows, is_whole = 0.0, 0, True
         for batch in feed.batches(0):
             params.cur_step_num += 1
             params.valid_dataset_element = batch
@@ -64,6 +65,7 @@ class Evaluator:
             if is_abandoned():
                 return None
             if context.get_stop_requested():
+                is_whole = params.cur_step_num == feed.steps
                 break
         if not params.cur_step_num:
             raise ValueError(
@@ -72,7 +74,7 @@ class Evaluator:
         params.metrics = {name: metric.eval() for name, metric in self.metrics.items()}
         listeners.notify("epoch_end", context)
         listeners.notify("end", context)
-        return Evaluation(dict(params.metrics), loss_sum / rows if rows else None)
+        return Evaluation(dict(params.metrics), loss_sum / rows if rows else None, is_whole)
 
     def _update_metrics(self, outputs: tuple[Any, ...]) -> None:
         if self.indexes is None:

@@ -215,7 +215,7 @@ class Model:
             result = self._evaluator.run(feed, Listeners(listed, "eval"), context, lambda: False)
         assert result is not None
         has_columns_free = self._run is not None and self._run.original_args().valid_dataset is None
-        if has_columns_free and not context.get_stop_requested():
+        if has_columns_free and result.is_whole:
             self._log.add_evaluation(result.for_history())
         return result.metrics
 
@@ -292,7 +292,7 @@ class Model:
                 result = evaluator.run(feed, listeners, context, run.get_stop_requested)
             if context.get_stop_requested():
                 run.request_stop()
-            if result is not None and context.original_args().cur_step_num >= (feed.steps or 0):
+            if result is not None and result.is_whole:
                 params.metrics = result.metrics
                 params.eval_results = result.for_callbacks()
                 self._log.add_evaluation(result.for_history())

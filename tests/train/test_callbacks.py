@@ -105,9 +105,10 @@ def test_no_evaluation_overwrites_another(model, data, arrays):
     assert model.history.acc.iloc[-1] == model.eval(flipped)["acc"]
 
 
-def test_a_validation_that_a_callback_cuts_short_is_not_recorded(model, data):
+@pytest.mark.parametrize("form", [lambda data: data, iter], ids=["sized", "of unknown length"])
+def test_a_validation_that_a_callback_cuts_short_is_not_recorded(model, data, form):
     stop = Diary("on_eval_", "step_end 1.1", lambda context: context.request_stop())
-    model.fit(2, data, data, callbacks=stop)
+    model.fit(2, data, form(data), callbacks=stop)
     assert list(model.history) == ["step", "epoch", "loss", "lr", "seconds"]
 
 
