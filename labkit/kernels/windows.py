@@ -6,6 +6,8 @@ import math
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels.precision import with_wide_sums
+
 Margins = tuple[tuple[int, int], ...]
 
 
@@ -43,10 +45,10 @@ def convolve(
 ) -> torch.Tensor:
     """Convolve an (N, C, L) or (N, C, H, W) batch."""
     x, padding = _even_padding(x, window.margins(x.shape[2:]), 0.0)
+    arguments = weight, bias, window.stride, padding, window.dilation, groups
     if x.dim() == 3:
-        return torch.conv1d(x, weight, bias, window.stride, padding, window.dilation, groups)
-    x = _fastest_layout(x)
-    return torch.conv2d(x, weight, bias, window.stride, padding, window.dilation, groups)
+        return with_wide_sums(torch.conv1d, x, *arguments)
+    return with_wide_sums(torch.conv2d, _fastest_layout(x), *arguments)
 
 
 def max_pool(

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.precision import with_wide_sums
 from labkit.layers.activations import as_activation
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes
@@ -40,7 +41,8 @@ class Dense(Layer):
         data = self._floats(x, weight)
         if not data.dim() or data.shape[-1] != self.in_channels:
             self._wrong_shape(f"whose last axis has size {self.in_channels}", data)
-        output = wrap(F.linear(data, weight, None if self.bias is None else self.bias._data))
+        bias = None if self.bias is None else self.bias._data
+        output = wrap(with_wide_sums(F.linear, data, weight, bias))
         return output if self.activation is None else self.activation(output)
 
 

@@ -11,6 +11,7 @@ from labkit.runtime import checks, dtypes
 
 class _BatchNorm(Layer):
     _layouts: dict[int, str]  # The axes after the channels, for each accepted rank.
+    _widens_by_itself = True
 
     def __init__(
         self,
@@ -50,10 +51,9 @@ class _BatchNorm(Layer):
         self.gamma.requires_grad = self.beta.requires_grad = self.affine
 
     def construct(self, x: Tensor) -> Tensor:
-        gamma = self.gamma._data
-        given = self._tensor(x)
+        given, mean = self._tensor(x), self.moving_mean._leaf.detach()
         # Half-precision input may meet float32 statistics.
-        self._floats(given, None if given.element_size() == 2 else gamma)
+        self._floats(given, None if given.element_size() == 2 else mean)
         data = given.movedim(-1, 1) if self._channels_last and given.dim() > 2 else given
         if data.dim() not in self._layouts or data.shape[1] != self.num_features:
             form = "(N{axes}, {size})" if self._channels_last else "(N, {size}{axes})"
@@ -70,10 +70,10 @@ class _BatchNorm(Layer):
             )
         output = F.batch_norm(
             data,
-            self.moving_mean._leaf.detach(),
+            mean,
             self.moving_variance._leaf.detach(),
-            gamma,
-            self.beta._data,
+            self.gamma._data.to(mean.dtype),
+            self.beta._data.to(mean.dtype),
             from_batch,
             1 - self.momentum,
             self.eps,

@@ -1,5 +1,6 @@
-"""labkit against results recorded from real MindSpore 2.10."""
+"""labkit against results recorded from real MindSpore."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -8,23 +9,28 @@ import pytest
 import labkit as lk
 from labkit import nn
 from labkit.dataset import NumpySlicesDataset
-from tests.parity.cases import CASES, run_case
+from tests.parity.table import FAMILIES, RELEASES, cases_of, recording_of, run_case
 
 DATA = Path(__file__).parents[1] / "data"
+ALL = [(f, p, title) for f in FAMILIES for p in RELEASES for title in cases_of(f, p)]
 
 
-@pytest.fixture(scope="module")
-def recorded():
-    with np.load(DATA / "mindspore-2.10.0.npz") as file:
-        return dict(file)
+@functools.cache
+def recorded(family, profile):
+    by_title = {}
+    with np.load(recording_of(family, profile)) as file:
+        for key, array in file.items():
+            by_title.setdefault(key.rpartition(" #")[0], []).append(array)
+    return by_title
 
 
-@pytest.mark.parametrize("title", CASES)
-def test_case(title, recorded):
-    lk.set_context(profile="current")
-    expected = [array for key, array in recorded.items() if key.rpartition(" #")[0] == title]
-    for actual, wanted in zip(run_case(title, lk), expected, strict=True):
-        np.testing.assert_allclose(actual, wanted, rtol=2e-5, atol=1e-5, strict=True)
+@pytest.mark.parametrize(("family", "profile", "title"), ALL)
+def test_case(family, profile, title):
+    lk.set_context(profile=profile)
+    expected = recorded(family, profile)[title]
+    for actual, wanted in zip(run_case(family, profile, title, lk), expected, strict=True):
+        relative = 2e-3 if wanted.dtype == np.float16 else 2e-5
+        np.testing.assert_allclose(actual, wanted, rtol=relative, atol=1e-5, strict=True)
 
 
 class Recorded(nn.Cell):
