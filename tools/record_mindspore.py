@@ -2,8 +2,8 @@
 
 Run it from the project's root, in an environment of its own for each profile:
 
-    pip install mindspore==2.10.0 "numpy<2"      # The current profile
-    pip install mindspore==2.0.0 "numpy<1.24"    # The classic one, on Python 3.9
+    pip install mindspore==2.10.0 "numpy<2"                 # The current profile
+    pip install mindspore==2.0.0 "numpy<1.24" "pillow<10"   # The classic one, on Python 3.9
     python -m tools.record_mindspore [FAMILY ...]
 """
 
