@@ -3,10 +3,11 @@
 import importlib as _importlib
 from typing import Any as _Any
 
-from labkit import context, dataset, dtype, nn, ops, train
+from labkit import amp, context, dataset, dtype, nn, ops, train
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.tensor import Tensor
 from labkit.ops.composite import jit
+from labkit.ops.composite import jit as ms_function
 from labkit.ops.gradients import grad, value_and_grad
 from labkit.runtime.dtypes import (
     bfloat16,
@@ -31,6 +32,11 @@ from labkit.train import progress as _progress
 from labkit.train.callbacks import Callback
 from labkit.train.model import Model
 from labkit.train.monitors import LossMonitor, TimeMonitor
+from labkit.train.scale_managers import (
+    DynamicLossScaleManager,
+    FixedLossScaleManager,
+    LossScaleManager,
+)
 
 __version__ = "0.1.0"
 
@@ -38,12 +44,16 @@ __all__ = [
     "GRAPH_MODE",
     "PYNATIVE_MODE",
     "Callback",
+    "DynamicLossScaleManager",
+    "FixedLossScaleManager",
     "LossMonitor",
+    "LossScaleManager",
     "Model",
     "Parameter",
     "ParameterTuple",
     "Tensor",
     "TimeMonitor",
+    "amp",
     "bfloat16",
     "bool_",
     "complex64",
@@ -62,6 +72,7 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "ms_function",
     "nn",
     "ops",
     "set_context",

@@ -1,5 +1,6 @@
 """Plain torch modules, seen as cells."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from labkit.core.cell import Cell, join_path
 from labkit.core.parameter import Parameter
 from labkit.core.scope import forget_passes, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
+from labkit.core.torch_calls import autocast
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 
@@ -70,7 +72,12 @@ class TorchCell(Cell):
         # Contiguous, because convolutions leave channels last and torch code calls `view`.
         inputs = [unwrap_all(arg, torch.Tensor.contiguous) for arg in args]
         options = {key: unwrap_all(arg, torch.Tensor.contiguous) for key, arg in kwargs.items()}
-        with torch.set_grad_enabled(scope.recording and torch.is_grad_enabled()):
+        if scope.used is not None:
+            scope.used.update(map(id, (*self._module.parameters(), *self._module.buffers())))
+        with (
+            torch.set_grad_enabled(scope.recording and torch.is_grad_enabled()),
+            contextlib.nullcontext() if scope.precision is None else autocast(scope.precision),
+        ):
             return wrap_all(self._module(*inputs, **options))
 
     def set_train(self, mode: bool = True) -> Self:

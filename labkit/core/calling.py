@@ -9,6 +9,7 @@ import torch
 
 from labkit.core import hooks
 from labkit.core.gradients import record_pass
+from labkit.core.parameter import Parameter
 from labkit.core.scope import forget_passes, recording, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
 from labkit.runtime.settings import GRAPH_MODE, settings
@@ -74,7 +75,7 @@ def run_with_hooks(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
     return output
 
 
-def expects_gradient(cell: "Cell") -> bool:
+def expects_gradient(cell: "Cell", args: Args) -> bool:
     """Tell whether a cell that another cell calls may next be differentiated on the same inputs.
 
     Hand-written steps do that, and MindSpore runs the pass once. Only in training mode would a
@@ -84,6 +85,8 @@ def expects_gradient(cell: "Cell") -> bool:
         cell.training
         and (scope.in_jit or settings.mode == GRAPH_MODE)
         and not cell._updates_weights
+        # On record it would be given a copy, and could not assign to the parameter.
+        and not any(isinstance(arg, Parameter) for arg in args)
     )
 
 
@@ -91,7 +94,12 @@ def call_and_keep(cell: "Cell", args: Args, kwargs: Kwargs) -> Any:
     """Run a cell on record, and keep the pass for a gradient function to use."""
     if cell in scope.kept_passes:  # Free the last graph before building the next.
         scope.kept_passes.pop(cell).close()
-    kept = scope.kept_passes[cell] = record_pass(cell._run, args, kwargs, track_inputs=True)
+    read = scope.used = set()
+    try:
+        kept = record_pass(cell._run, args, kwargs, track_inputs=True)
+    finally:
+        scope.used = None
+    kept.read, scope.kept_passes[cell] = read, kept
     return kept.detached_output()
 
 

@@ -9,12 +9,15 @@ from torch.utils.hooks import RemovableHandle
 
 from labkit.core import calling
 from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
+from labkit.core.precision import Precision, run_in_precision
 from labkit.core.scope import forget_passes, scope
 from labkit.core.tensor import Tensor
-from labkit.runtime import checks
+from labkit.runtime import checks, dtypes
 
 if TYPE_CHECKING:
     from labkit.core.summary import Summary
+
+_COMPUTE_TYPES = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
 
 
 class Cell(torch.nn.Module):
@@ -49,6 +52,11 @@ class Cell(torch.nn.Module):
     _path = ""
     _updates_weights = False  # True of optimizers, and of cells that hold one.
     _has_bprop: bool
+    _precision: Precision | None = None
+    _has_own_precision = False  # Otherwise that of the calling cell, if it has one, goes first.
+    _is_exact = False  # True of what no precision may touch, such as an optimizer.
+    _only_passes_inputs_on = False  # So they stay unconverted: one of them may be a label.
+    _widens_by_itself = False  # It takes half-precision input, and computes in float32.
     auto_prefix: bool
     requires_grad: bool
 
@@ -79,20 +87,23 @@ class Cell(torch.nn.Module):
             if not scope.inside_cell:
                 self._require_init()
                 return calling.call_outermost(self, args, kwargs)
-            if calling.expects_gradient(self):
+            if calling.expects_gradient(self, args):
                 return calling.call_and_keep(self, args, kwargs)
         return self._run(*args, **kwargs)
 
     @property
     def _run(self) -> Callable[..., Any]:
+        run: Callable[..., Any] = self.construct
         if (
             self._forward_hooks
             or self._forward_pre_hooks
             or self._backward_hooks
             or self._has_bprop
         ):
-            return functools.partial(calling.run_with_hooks, self)
-        return self.construct
+            run = functools.partial(calling.run_with_hooks, self)
+        if self._precision is None and scope.precision is None:
+            return run
+        return functools.partial(run_in_precision, self, run)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Torch's name for calling the cell."""
@@ -109,6 +120,18 @@ class Cell(torch.nn.Module):
     def set_grad(self, requires_grad: bool = True) -> Self:
         """Keep each forward pass, so that a gradient on the same inputs need not run it again."""
         self.requires_grad = checks.boolean("set_grad", "requires_grad", requires_grad)
+        return self
+
+    def to_float(self, dst_type: Any) -> Self:
+        """Compute in float16, bfloat16 or float32, here and in every part.
+
+        Floating-point inputs are converted, and so are weights each time that they are used: the
+        stored ones keep their type. Call it on a part afterwards to make an exception.
+        """
+        dtype = checks.one_of("to_float", "dst_type", dst_type, _COMPUTE_TYPES).torch
+        self._hand_down(Precision(dtype, dtype))
+        vars(self)["_has_own_precision"] = True
+        forget_passes()
         return self
 
     def register_backward_hook(self, hook_fn: Callable[..., Any]) -> RemovableHandle:
@@ -281,6 +304,13 @@ class Cell(torch.nn.Module):
         """How errors name this cell."""
         kind = type(self._module_that_runs).__name__
         return f"{self._path} ({kind})" if self._path else kind
+
+    def _hand_down(self, precision: Precision) -> None:
+        """Tell the parts too, since they may be called directly."""
+        if not self._is_exact:
+            vars(self).update(_precision=precision, _has_own_precision=False)
+            for cell in self._cells.values():
+                cell._hand_down(precision)
 
     def _adopt(self, name: str, module: torch.nn.Module) -> None:
         self.insert_child_to_cell(name, module)

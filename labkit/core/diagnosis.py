@@ -1,5 +1,6 @@
 """Clear errors for tensor operations that have failed, or would go wrong silently."""
 
+import re
 import traceback
 from typing import Any
 
@@ -33,3 +34,9 @@ def explain_shapes(symbol: str, left: Any, right: Any, error: RuntimeError) -> N
         raise ValueError(
             f"'{symbol}' needs {need}, but got {shapes[0]} and {shapes[1]}."
         ) from error
+
+
+def explain_axis(data: torch.Tensor, error: IndexError) -> None:
+    """Raise ValueError, as MindSpore does, where torch has found no such axis."""
+    if axis := re.match(r"Dimension out of range .* but got (-?\d+)", str(error)):
+        raise ValueError(f"A tensor of shape {tuple(data.shape)} has no axis {axis[1]}.") from error

@@ -23,6 +23,15 @@ class RecordedPass:
     inputs: list[torch.Tensor]  # One for each Tensor among the arguments, if they are tracked.
     output: Any
     displaced: Displaced
+    # Of a kept pass: ids of the parameters' tensors that it read, and of those that its cell holds.
+    read: set[int] = dataclasses.field(default_factory=set)
+    held: set[int] | None = None
+
+    def used(self, cell: torch.nn.Module, parameter: Parameter) -> bool:
+        if self.held is None:  # Torch modules and running statistics are read unseen.
+            self.held = set(map(id, (*torch.nn.Module.parameters(cell), *cell.buffers())))
+        key = id(parameter._leaf)
+        return key in self.read or key in self.held or parameter in self.displaced
 
     def was_given(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         return (
@@ -150,6 +159,8 @@ def _starting_points(output: Any, sens: Any) -> tuple[list[torch.Tensor], list[A
             return live, [torch.ones_like(data) if data.dim() else None for data in live]
         return live, [torch.full_like(data, sens) for data in live]
     seeds = [to_torch(seed) for seed in pytree.tree_leaves(sens)]
+    if isinstance(sens, torch.Tensor):  # A loss scale, which serves every output.
+        seeds *= len(outputs)
     if len(seeds) != len(outputs) or any(
         seed.shape != data.shape and seed.numel() != 1
         for seed, data in zip(seeds, outputs, strict=True)

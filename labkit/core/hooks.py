@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils import _pytree as pytree
 
-from labkit.core.scope import recording, scope
+from labkit.core.scope import in_precision, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
@@ -80,6 +80,7 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
         raise TypeError(f"{cell._label} has a bprop, so its inputs must be positional.")
     if getattr(cell, "internal_params", None):
         raise NotImplementedError(f"{cell._label}: labkit's bprop cannot give weights' gradients.")
+    precision = scope.precision
     inputs, input_structure = pytree.tree_flatten(unwrap_all(args, wrap))
     places = [i for i, leaf in enumerate(inputs) if _is_float_tensor(leaf)]
     with torch.no_grad():
@@ -96,7 +97,8 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
         out, dout = (
             pytree.tree_unflatten(part, structure) for part in (saved[len(places) :], douts)
         )
-        found = _call_in_backward(cell.bprop, *given, out, dout)
+        with in_precision(precision):
+            found = _call_in_backward(cell.bprop, *given, out, dout)
         found = found if isinstance(found, tuple | list) else (found,)
         if len(found) != len(args):
             raise ValueError(

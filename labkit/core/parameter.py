@@ -7,8 +7,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from labkit.core.initializer import initializer
-from labkit.core.scope import Displaced, forget_passes, recording, scope
-from labkit.core.tensor import Tensor, to_torch, unwrap_all
+from labkit.core.scope import Displaced, forget_passes_that_used, recording, scope
+from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.runtime import checks
 
 UNNAMED = "Parameter"
@@ -75,8 +75,19 @@ class Parameter(Tensor):
 
     @property
     def _data(self) -> torch.Tensor:  # type: ignore[override]
+        data, precision = self._stored, scope.precision
+        if precision is None or not data.is_floating_point():
+            return data
+        return data.to(precision.dtype)
+
+    @property
+    def _stored(self) -> torch.Tensor:
         leaf = self._table[self._key]
-        return leaf if scope.recording else leaf.detach()
+        if not scope.recording:
+            return leaf.detach()
+        if scope.used is not None:
+            scope.used.add(id(leaf))
+        return leaf
 
     @property
     def requires_grad(self) -> bool:
@@ -88,7 +99,7 @@ class Parameter(Tensor):
         self._wants_grad = checks.boolean("Parameter", "requires_grad", value)
         if _is_differentiable(self._leaf):
             self._leaf.requires_grad_(self._wants_grad)
-        forget_passes()
+        forget_passes_that_used(self)
 
     @property
     def data(self) -> Self:
@@ -96,17 +107,18 @@ class Parameter(Tensor):
 
     def astorch(self) -> torch.Tensor:
         """Return the torch parameter itself, through which a torch program's gradients flow."""
-        return self._leaf
+        return self._stored if scope.recording else self._leaf
 
     def value(self) -> Tensor:
         """Return a copy of the present values."""
-        return self.copy()
+        return wrap(self._stored.clone())
 
     def set_data(self, data: Any) -> Self:
         """Overwrite the values with a tensor or array of the same shape, or with one number."""
         leaf = self._leaf
         is_number = isinstance(data, int | float)
-        new = torch.full_like(leaf, data) if is_number else to_torch(data).detach()
+        source = data._stored if isinstance(data, Parameter) else data
+        new = torch.full_like(leaf, data) if is_number else to_torch(source).detach()
         owner = f"Parameter '{self.name}'"
         if new.shape != leaf.shape and not new.numel() == leaf.numel() == 1:
             raise ValueError(checks.complaint(owner, "data", f"of shape {self.shape}", data))
@@ -118,13 +130,13 @@ class Parameter(Tensor):
             leaf = torch.nn.Parameter(torch.empty_like(leaf), leaf.requires_grad)
             self._table[self._key] = leaf
         leaf.detach().copy_(new.reshape(leaf.shape))
-        forget_passes()
+        forget_passes_that_used(self)
         return self
 
     def clone(self, init: Any = "same") -> "Parameter":
         """Return an independent parameter with these values, or with those of an initializer."""
         same = isinstance(init, str) and init == "same"
-        values = self if same else initializer(init, self.shape, self.dtype)
+        values = self.value() if same else initializer(init, self.shape, self.dtype)
         return Parameter(values, self.name, self.requires_grad)
 
     @classmethod

@@ -10,6 +10,7 @@ import torch
 
 if TYPE_CHECKING:
     from labkit.core.parameter import Parameter
+    from labkit.core.precision import Precision
 
 # The tensors that parameters held, oldest first, before assignments during a recorded pass.
 Displaced = dict["Parameter", list[torch.Tensor]]
@@ -22,6 +23,9 @@ class _Scope(threading.local):
         # Parameters join the autograd graph only while this is true.
         self.recording = False
         self.displaced: Displaced | None = None
+        self.precision: Precision | None = None  # That of the running cell.
+        # While a pass is recorded to be kept: the ids of the parameters' tensors that it reads.
+        self.used: set[int] | None = None
         # For each cell, a forward pass that a gradient function may be about to ask for.
         self.kept_passes: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
@@ -40,9 +44,26 @@ def recording(displaced: Displaced | None) -> Iterator[None]:
         scope.recording, scope.displaced = before
 
 
+@contextmanager
+def in_precision(precision: "Precision | None") -> Iterator[None]:
+    before, scope.precision = scope.precision, precision
+    try:
+        yield
+    finally:
+        scope.precision = before
+
+
 def forget_passes(spared: object = None) -> None:
     """Drop the kept forward passes, as after a change to a value that they may have used."""
     if scope.kept_passes:
-        cells = [cell for cell in scope.kept_passes if cell is not spared]
-        for kept in [scope.kept_passes.pop(cell) for cell in cells]:
-            kept.close()
+        _forget([cell for cell in scope.kept_passes if cell is not spared])
+
+
+def forget_passes_that_used(parameter: "Parameter") -> None:
+    if scope.kept_passes:
+        _forget([cell for cell, kept in scope.kept_passes.items() if kept.used(cell, parameter)])
+
+
+def _forget(cells: list[Any]) -> None:
+    for kept in [scope.kept_passes.pop(cell) for cell in cells]:
+        kept.close()

@@ -1,8 +1,6 @@
-"""Shapes, sizes and axes, in the forms that MindSpore programs give and expect."""
+"""Shapes and sizes, in the forms that MindSpore programs expect."""
 
-from typing import Any, Self
-
-Axes = int | tuple[int, ...] | list[int] | None
+from typing import Self
 
 
 class Shape(tuple[int, ...]):
@@ -21,15 +19,3 @@ class Count(int):
         if axis:
             raise TypeError("'size' is the number of elements. For one axis, use shape[axis].")
         return self
-
-
-def as_axes(axis: Axes) -> tuple[int, ...] | None:
-    """Return the axes to reduce, where None and () mean all."""
-    if isinstance(axis, tuple | list):
-        return tuple(axis) or None
-    return None if axis is None else (axis,)
-
-
-def as_varargs(values: tuple[Any, ...]) -> tuple[int, ...]:
-    """Read `f(2, 3)` and `f((2, 3))` alike."""
-    return tuple(values[0]) if len(values) == 1 and isinstance(values[0], tuple | list) else values

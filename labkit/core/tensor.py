@@ -1,17 +1,22 @@
 """The tensor type: a thin wrapper of a torch tensor, with MindSpore's meaning."""
 
+import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from labkit.core.binding import Wrapper, binary, named, operand
 from labkit.core.conversion import copy_to_device, share_array
-from labkit.core.diagnosis import explain_shapes, refuse_within_autograd_function
-from labkit.core.scope import forget_passes
-from labkit.core.shapes import Axes, Count, Shape, as_axes, as_varargs
-from labkit.kernels import arithmetic
+from labkit.core.diagnosis import refuse_within_autograd_function
+from labkit.core.methods import Methods
+from labkit.core.scope import forget_passes, scope
+from labkit.core.shapes import Count, Shape
+from labkit.core.torch_calls import autocast
+from labkit.kernels import indexing
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array, DType, as_dtype
 from labkit.runtime.settings import compute_device, is_classic
@@ -51,48 +56,7 @@ def _is_tensor(value: object) -> bool:
     return isinstance(value, Tensor)
 
 
-def _binary(
-    symbol: str, function: Callable[[Any, Any], torch.Tensor], reflected: bool = False
-) -> Callable[["Tensor", Any], "Tensor"]:
-    is_arithmetic = symbol in ("+", "-", "*", "/", "//", "%", "**")
-
-    def method(self: "Tensor", other: Any) -> "Tensor":
-        mine = self._data
-        if isinstance(other, Tensor):
-            other = other._data
-        elif isinstance(other, bool) and is_arithmetic and is_classic():
-            raise TypeError(f"'{symbol}' needs a number or a tensor, but got the bool {other}.")
-        elif isinstance(other, np.ndarray | list | tuple):
-            other = copy_to_device(other)
-        elif isinstance(other, np.generic):
-            other = other.item()
-        elif not isinstance(other, int | float | complex | torch.Tensor):
-            return NotImplemented
-        if isinstance(other, torch.Tensor) and other.dtype is not mine.dtype:
-            mine, other = arithmetic.promote(mine, other)
-        if not torch.is_grad_enabled():
-            refuse_within_autograd_function(Tensor)
-        left, right = (other, mine) if reflected else (mine, other)
-        try:
-            return wrap(function(left, right))
-        except RuntimeError as error:
-            explain_shapes(symbol, left, right, error)
-            raise
-
-    return method
-
-
-def _with_reflection(
-    symbol: str, function: Callable[[Any, Any], torch.Tensor]
-) -> tuple[Callable[["Tensor", Any], "Tensor"], Callable[["Tensor", Any], "Tensor"]]:
-    return _binary(symbol, function), _binary(symbol, function, reflected=True)
-
-
-def _unary(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[["Tensor"], "Tensor"]:
-    return lambda self: wrap(function(self._data))
-
-
-class Tensor:
+class Tensor(Methods):
     """An n-dimensional array on the compute device.
 
     NumPy data is copied and keeps its dtype; Python floats become float32. A torch tensor is
@@ -106,9 +70,8 @@ class Tensor:
     [[1.0, 0.0], [3.0, 4.0]]
     """
 
-    __slots__ = ("_data",)
+    __slots__ = ("_is_piece",)  # Set on what indexing gives: a write to it is meant for the whole.
     __array_priority__ = 100  # `array + tensor` is a Tensor.
-    _data: torch.Tensor
 
     def __init__(
         self, input_data: Any = None, dtype: Any = None, shape: Any = None, init: Any = None
@@ -135,29 +98,54 @@ class Tensor:
 
     @property
     def shape(self) -> Shape:
-        return Shape(self._data.shape)
+        return Shape(self._stored.shape)
 
     @property
     def dtype(self) -> DType:
-        return as_dtype(self._data.dtype)
+        return as_dtype(self._stored.dtype)
 
     @property
     def ndim(self) -> int:
-        return self._data.dim()
+        return self._stored.dim()
 
     @property
     def size(self) -> Count:
         """The number of elements."""
-        return Count(self._data.numel())
+        return Count(self._stored.numel())
+
+    @property
+    def itemsize(self) -> int:
+        return self._stored.element_size()
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The steps in bytes along each axis, were the elements stored in row order."""
+        return tuple(self.itemsize * math.prod(self.shape[i + 1 :]) for i in range(self.ndim))
 
     @property
     def T(self) -> "Tensor":
         return self.transpose()
 
+    @property
+    def mT(self) -> "Tensor":
+        return self.swapaxes(-1, -2)
+
+    def numel(self) -> int:
+        return self._stored.numel()
+
+    def dim(self) -> int:
+        return self.ndim
+
     def asnumpy(self) -> Array:
         """Return the values, sharing memory on the CPU. NumPy has no bfloat16: that is widened."""
-        data = self._data
+        data = self._stored
         return (data.float() if data.dtype is torch.bfloat16 else data).numpy(force=True)
+
+    numpy = asnumpy
 
     def astorch(self) -> torch.Tensor:
         """Return the torch tensor underneath, sharing memory."""
@@ -166,118 +154,54 @@ class Tensor:
     def astype(self, dtype: Any, copy: bool = True) -> "Tensor":
         return wrap(self._data.to(as_dtype(dtype, "astype").torch, copy=copy))
 
-    def item(self) -> Any:
-        return self._only_element("item()")
+    def to(self, dtype: Any) -> "Tensor":
+        return self.astype(dtype, copy=False)
+
+    def item(self, index: Any = None) -> Any:
+        """Return the only element as a Python number; with a flat or full index, a 0-d tensor."""
+        if index is None:
+            return self._only_element("item()")
+        return (self if isinstance(index, tuple) else self.ravel())[index]
 
     def tolist(self) -> Any:
-        return self._data.tolist()
+        return self._stored.tolist()
 
-    def reshape(self, *shape: Any) -> "Tensor":
-        wanted = as_varargs(shape)
-        try:
-            return wrap(self._data.reshape(wanted))
-        except RuntimeError as error:
-            raise ValueError(
-                f"reshape: shape {wanted} cannot hold the {self.size} elements of a tensor "
-                f"of shape {self.shape}."
-            ) from error
+    def add(self, other: Any, *, alpha: Any = 1) -> "Tensor":
+        return self + (other if alpha == 1 else other * alpha)
 
-    view = reshape
+    def sub(self, other: Any, *, alpha: Any = 1) -> "Tensor":
+        return self - (other if alpha == 1 else other * alpha)
 
-    def flatten(self, order: str = "C", *, start_dim: int = 0, end_dim: int = -1) -> "Tensor":
-        """Merge axes; by default all of them, the batch axis included."""
-        source = self.T if checks.one_of("flatten", "order", order, "CF") == "F" else self
-        return wrap(source._data.flatten(start_dim, end_dim))
-
-    def transpose(self, *axes: Any) -> "Tensor":
-        """Permute the axes; by default reverse them. Two bare axes of a higher rank are swapped."""
-        if len(axes) == 2 and (self.ndim > 2 or not is_classic()):
-            return wrap(self._data.transpose(*axes))
-        return wrap(self._data.permute(as_varargs(axes) or tuple(reversed(range(self.ndim)))))
-
-    def squeeze(self, axis: Axes = None) -> "Tensor":
-        axes = as_axes(axis)
-        if axes is None:
-            return wrap(self._data.squeeze())
-        if any(self.shape[each] != 1 for each in axes):
-            raise ValueError(f"squeeze: axis {axis} must have size 1 in shape {self.shape}.")
-        return wrap(self._data.squeeze(axes))
-
-    def expand_dims(self, axis: int) -> "Tensor":
-        return wrap(self._data.unsqueeze(axis))
-
-    def sum(self, axis: Axes = None, dtype: Any = None, keepdims: bool = False) -> "Tensor":
-        wanted = None if dtype is None else as_dtype(dtype, "sum").torch
-        return wrap(arithmetic.total(self._data, as_axes(axis), keepdims, wanted))
-
-    def mean(self, axis: Axes = None, keep_dims: bool = False) -> "Tensor":
-        return wrap(self._data.mean(as_axes(axis), keep_dims))
-
-    def max(self, *dim: Any, axis: Axes = None, keepdims: bool = False) -> Any:
-        """Return maxima. In the current profile, `x.max(0)` gives (values, indices)."""
-        return self._extreme(torch.amax, torch.max, dim, axis, keepdims)
-
-    def min(self, *dim: Any, axis: Axes = None, keepdims: bool = False) -> Any:
-        """Return minima. In the current profile, `x.min(0)` gives (values, indices)."""
-        return self._extreme(torch.amin, torch.min, dim, axis, keepdims)
-
-    def argmax(self, axis: int | None = None, keepdims: bool = False) -> "Tensor":
-        return wrap(self._data.argmax(axis, keepdims))
-
-    def argmin(self, axis: int | None = None, keepdims: bool = False) -> "Tensor":
-        return wrap(self._data.argmin(axis, keepdims).int())  # int32, unlike argmax.
-
-    def all(self, axis: Axes = None, keep_dims: bool = False) -> "Tensor":
-        return wrap(self._data.all(as_axes(axis), keep_dims))
-
-    def any(self, axis: Axes = None, keep_dims: bool = False) -> "Tensor":
-        return wrap(self._data.any(as_axes(axis), keep_dims))
-
-    copy = _unary(torch.clone)
-    exp = _unary(torch.exp)
-    log = _unary(torch.log)
-    sqrt = _unary(torch.sqrt)
-    abs = __abs__ = _unary(torch.abs)
-    __neg__ = _unary(torch.neg)
-    __pos__ = _unary(torch.positive)
-    __invert__ = _unary(torch.bitwise_not)
-
-    __add__, __radd__ = _with_reflection("+", torch.add)
-    __sub__, __rsub__ = _with_reflection("-", torch.sub)
-    __mul__, __rmul__ = _with_reflection("*", torch.mul)
-    __truediv__, __rtruediv__ = _with_reflection("/", arithmetic.divide)
-    __floordiv__, __rfloordiv__ = _with_reflection("//", torch.floor_divide)
-    __mod__, __rmod__ = _with_reflection("%", torch.remainder)
-    __pow__, __rpow__ = _with_reflection("**", torch.pow)
-    __matmul__, __rmatmul__ = _with_reflection("@", torch.matmul)
-    __and__, __rand__ = _with_reflection("&", torch.bitwise_and)
-    __or__, __ror__ = _with_reflection("|", torch.bitwise_or)
-    __xor__, __rxor__ = _with_reflection("^", torch.bitwise_xor)
-    __eq__ = _binary("==", torch.eq)  # type: ignore[assignment]
-    __ne__ = _binary("!=", torch.ne)  # type: ignore[assignment]
-    __lt__ = _binary("<", torch.lt)
-    __le__ = _binary("<=", torch.le)
-    __gt__ = _binary(">", torch.gt)
-    __ge__ = _binary(">=", torch.ge)
-    __hash__ = object.__hash__
+    def div(self, other: Any, *, rounding_mode: str | None = None) -> "Tensor":
+        if rounding_mode is None:
+            return self / other
+        checks.one_of("div", "rounding_mode", rounding_mode, ("floor", "trunc"))
+        return named(binary("/", partial(torch.div, rounding_mode=rounding_mode)))(self, other)
 
     def __getitem__(self, index: Any) -> "Tensor":
-        return wrap(self._data[_torch_index(index)])
+        if type(index) is int:
+            return _piece(self._data[index])
+        return _piece(indexing.select(self._data, _torch_index(index)))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         data = self._data
-        new = value if isinstance(value, int | float) else to_torch(value).to(data.dtype)
-        # The backward pass may need the old values; but a write to a view is meant for its base.
-        if data.requires_grad and data._base is None:
-            data = self._data = data.clone()
-        data[_torch_index(index)] = new
+        if not hasattr(self, "_is_piece") or data._base is None:
+            is_view = data._base is not None
+            # The backward pass may need the old values. In old releases reshaping made a copy.
+            if is_classic() if is_view else data.requires_grad:
+                data = self._data = data.clone()
+        indexing.assign(data, _torch_index(index), _new_values(value, data))
         forget_passes()
 
     def __len__(self) -> int:
-        return len(self._data)
+        return len(self._stored)
 
     def __iter__(self) -> Iterator["Tensor"]:
-        return map(wrap, self._data)
+        return map(_piece, self._data)
+
+    def __contains__(self, value: Any) -> bool:
+        equal = self == value
+        return isinstance(equal, Tensor) and bool(equal.any())
 
     def __bool__(self) -> bool:
         return bool(self._only_element("A truth value"))
@@ -310,7 +234,10 @@ class Tensor:
         if not torch.is_grad_enabled():
             refuse_within_autograd_function(Tensor)
         args, kwargs = unwrap_all((args, kwargs or {}))
-        return wrap_all(func(*args, **kwargs))
+        if scope.precision is None:
+            return wrap_all(func(*args, **kwargs))
+        with autocast(scope.precision):
+            return wrap_all(func(*args, **kwargs))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return wrap, (self._data.detach(),)
@@ -323,6 +250,11 @@ class Tensor:
 
     def __format__(self, spec: str) -> str:
         return format(self._only_element("A number format"), spec) if spec else str(self)
+
+    @property
+    def _stored(self) -> torch.Tensor:
+        """The values in their own type. A Parameter's `_data` has that of the running cell."""
+        return self._data
 
     def _description(self) -> str:
         text = f"shape={list(self.shape)}, dtype={self.dtype}"
@@ -338,29 +270,35 @@ class Tensor:
             raise ValueError(
                 f"{purpose} needs a tensor of one element, but got shape {self.shape}."
             )
-        return self._data.item()
-
-    def _extreme(
-        self, values: Any, with_indices: Any, positional: Any, axis: Axes, keepdims: bool
-    ) -> Any:
-        if len(positional) > 2 or (positional and axis is not None):
-            raise TypeError("max and min take 'axis' and 'keepdims', once each.")
-        if positional:
-            axis, keepdims = (*positional, keepdims)[:2]
-            if isinstance(axis, int) and not is_classic():
-                return tuple(map(wrap, with_indices(self._data, axis, keepdims)))
-        return wrap(values(self._data, as_axes(axis) or (), keepdims))
+        return self._stored.item()
 
 
-def _torch_index(index: Any) -> Any:
-    if isinstance(index, tuple | list):
-        return type(index)(map(_torch_index, index))
-    if isinstance(index, np.ndarray):
-        index = Tensor(index)
-    if not isinstance(index, Tensor):
-        return index
-    # torch would read uint8 positions as a mask.
-    return index._data.long() if arithmetic.is_integer(index._data.dtype) else index._data
+def _piece(data: torch.Tensor) -> Tensor:
+    piece = wrap(data)
+    piece._is_piece = True  # type: ignore[attr-defined]
+    return piece
+
+
+def _torch_index(index: Any) -> tuple[Any, ...]:
+    items = index if isinstance(index, tuple) else (index,)
+    return tuple(_stacked(i) if isinstance(i, tuple | list | range) else operand(i) for i in items)
+
+
+def _new_values(value: Any, like: torch.Tensor) -> Any:
+    value = _stacked(value) if isinstance(value, tuple | list) else operand(value)
+    return value if isinstance(value, int | float) else to_torch(value).to(like.dtype)
+
+
+def _stacked(values: Any) -> torch.Tensor:
+    """Convert a nested list, through whose tensors gradients go on flowing."""
+    if not any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(values)):
+        return copy_to_device(np.array(values))
+    return torch.stack(
+        [_stacked(v) if isinstance(v, tuple | list) else to_torch(v) for v in values]
+    )
+
+
+Wrapper._wrap = wrap
 
 
 pytree.register_pytree_node(

@@ -1,5 +1,6 @@
-"""Rescaling tensors by their norms."""
+"""Rescaling tensors, by their norms or by a loss scale."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -30,3 +31,32 @@ def global_norm(tensors: Sequence[torch.Tensor], order: float = 2.0) -> torch.Te
     wide = (tensor.to(torch.promote_types(tensor.dtype, torch.float32)) for tensor in tensors)
     norms = [torch.linalg.vector_norm(tensor, order) for tensor in wide]
     return torch.linalg.vector_norm(torch.stack(norms), order)
+
+
+def unscale(
+    gradients: Sequence[torch.Tensor | None], scale: torch.Tensor
+) -> tuple[list[torch.Tensor | None], torch.Tensor]:
+    """Divide gradients by a loss scale, and tell whether any element is then not finite."""
+    found = [
+        gradient.coalesce() if gradient.is_sparse else gradient
+        for gradient in gradients
+        if gradient is not None
+    ]
+    wide = [each.float() if each.element_size() == 2 else each for each in found]
+    # Not in place: autograd may give two weights one gradient, or an expanded one.
+    unscaled = torch._foreach_mul(wide, scale.reciprocal()) if wide else ()
+    overflow = any_not_finite([g.values() if g.is_sparse else g for g in unscaled], scale.device)
+    remaining = iter(unscaled)
+    return [None if gradient is None else next(remaining) for gradient in gradients], overflow
+
+
+def any_not_finite(tensors: Sequence[torch.Tensor], device: torch.device) -> torch.Tensor:
+    """Return a 0-d bool tensor, and read nothing back."""
+    filled = [tensor.detach() for tensor in tensors if tensor.numel()]
+    if not filled:
+        return torch.zeros((), dtype=torch.bool, device=device)
+    if device.type == "cpu":  # Here this is several times quicker than the maximum norm.
+        extremes = [end.double() for tensor in filled for end in tensor.aminmax()]
+    else:
+        extremes = list(torch._foreach_norm(filled, math.inf))
+    return ~torch.stack(extremes).isfinite().all()

@@ -121,24 +121,45 @@ def depend(value: T, expr: Any) -> T:
 
 def assign(variable: Parameter, value: Any) -> Parameter:
     """Overwrite a parameter. Within a gradient's forward pass, the backward pass is unharmed."""
-    return checks.instance("assign", "variable", variable, Parameter).set_data(value)
+    return _checked(variable).set_data(value)
 
 
 def assign_add(variable: Parameter, value: Any) -> Parameter:
     """Add to a parameter in place."""
-    return assign(variable, variable + value)
+    return assign(variable, _checked(variable).value() + value)
 
 
 def assign_sub(variable: Parameter, value: Any) -> Parameter:
     """Subtract from a parameter in place."""
-    return assign(variable, variable - value)
+    return assign(variable, _checked(variable).value() - value)
 
 
-def jit(fn: Callable[..., Any] | None = None) -> Any:
+def _checked(variable: Parameter) -> Parameter:
+    return checks.instance("assign", "variable", variable, Parameter)
+
+
+# Each steers MindSpore's compiler or its cache, and cannot change a result.
+_COMPILER_OPTIONS = (
+    "backend",
+    "capture_mode",
+    "compile_once",
+    "dynamic",
+    "fullgraph",
+    "hash_args",
+    "input_signature",
+    "jit_config",
+    "jit_level",
+    "mode",
+)
+
+
+def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Run a function as graph mode would: eagerly, reusing a forward pass for its gradient.
 
-    Use it as `@jit` or `@jit()`. MindSpore's compiler options are not taken.
+    Use it as `@jit` or `@jit()`. MindSpore's compiler options are accepted, and have no effect.
     """
+    for name in options.keys() - set(_COMPILER_OPTIONS):
+        raise TypeError(f"jit has no option {name!r}.{checks.suggestion(name, _COMPILER_OPTIONS)}")
     if fn is None:
         return jit
     checks.function("jit", "fn", fn)

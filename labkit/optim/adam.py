@@ -48,8 +48,8 @@ class Adam(_WithTwoMoments):
         self.use_locking = checks.boolean("Adam", "use_locking", use_locking)
         self.use_nesterov = checks.boolean("Adam", "use_nesterov", use_nesterov)
         self.use_amsgrad = checks.boolean("Adam", "use_amsgrad", use_amsgrad)
-        self.beta1_power = self._new_scalar([1.0], "beta1_power")
-        self.beta2_power = self._new_scalar([1.0], "beta2_power")
+        self.beta1_power = self._new_scalar(1.0, "beta1_power")
+        self.beta2_power = self._new_scalar(1.0, "beta2_power")
         self.moment1 = self._new_state("moment1")
         self.moment2 = self._new_state("moment2")
         self.vhat = self._new_state("vhat") if use_amsgrad else ParameterTuple(())
@@ -58,7 +58,7 @@ class Adam(_WithTwoMoments):
         power1, power2 = self.beta1_power._leaf, self.beta2_power._leaf
         power1.mul_(self.beta1 if skip is None else self.beta1 ** (1 - skip))
         power2.mul_(self.beta2 if skip is None else self.beta2 ** (1 - skip))
-        return ((1 - power2).sqrt() / (1 - power1)).reshape(()).float()
+        return ((1 - power2).sqrt() / (1 - power1)).float()
 
     def _update(self, update: Update) -> None:
         means, squares, peaks = map(update.state, (self.moment1, self.moment2, self.vhat))

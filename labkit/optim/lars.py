@@ -101,6 +101,10 @@ class LARS(Updater):
     def extra_repr(self) -> str:
         return f"coefficient={self.coefficient:g}"
 
+    @property
+    def _takes_skip(self) -> bool:
+        return type(self).construct is LARS.construct and self.opt._takes_skip
+
     def _rescaled(self, index: int, gradient: torch.Tensor) -> torch.Tensor:
         if not self.lars_flag[index]:
             return gradient

@@ -23,6 +23,7 @@ class Updater(Cell):
     """What a training step needs of an optimizer, whether labkit's or torch's."""
 
     _updates_weights = True
+    _is_exact = True
     parameters: ParameterTuple  # type: ignore[assignment]
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
@@ -41,9 +42,20 @@ class Updater(Cell):
         """Scale every rate from the next update on."""
         raise NotImplementedError
 
-    def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
+    @property
+    def _takes_skip(self) -> bool:
+        """Whether `construct` takes a second argument, and so skips without a read on the host."""
+        return False
+
+    def _step(
+        self, gradients: Sequence[torch.Tensor | None], skip: torch.Tensor | None = None
+    ) -> None:
         """Update from a backward pass, where None means that no gradient flowed."""
-        self._run(zeros_for_none(gradients, (parameter._leaf for parameter in self.parameters)))
+        filled = zeros_for_none(gradients, (parameter._leaf for parameter in self.parameters))
+        if skip is not None and self._takes_skip:
+            self._run(filled, wrap(skip))
+        elif skip is None or not skip:
+            self._run(filled)
 
 
 class Optimizer(Updater):
@@ -153,6 +165,10 @@ class Optimizer(Updater):
         return tuple(map(wrap, self._unscaled(self._checked(gradients))))
 
     @property
+    def _takes_skip(self) -> bool:
+        return type(self).construct is Optimizer.construct
+
+    @property
     def _run(self) -> Callable[..., Any]:
         is_built_in = type(self).construct is Optimizer.construct
         return super()._run if is_built_in else self._run_subclass
@@ -168,9 +184,12 @@ class Optimizer(Updater):
         return result
 
     def _count_on_host(self) -> None:
-        """Warn when a list of rates runs out, without reading the step back from the device."""
+        """Warn when a list of rates runs out. The step is read back only if that may be so."""
         for table in self._plan().tables:
-            table.warn_if_ends_at(self._steps_counted)
+            if self._steps_counted == len(table.learning_rate):
+                # Skipped updates have used no rate.
+                self._steps_counted = min(self._steps_counted, int(self.global_step) - 1)
+                table.warn_if_ends_at(self._steps_counted)
         self._steps_counted += 1
 
     def extra_repr(self) -> str:

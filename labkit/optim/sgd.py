@@ -88,6 +88,8 @@ class SGD(_WithMomentum):
             raise ValueError(checks.complaint("SGD", "dampening", "0 for Nesterov", dampening))
         self._set_momentum(momentum, nesterov)
         self.accum = self._new_state("accum")
+        self.stat = self._new_state("stat", 1.0)  # 1 until the first step with momentum, then 0.
+        self._started: set[int] = set()
 
     def _is_decayed_in_flat_list(self, name: str) -> bool:
         return is_classic() or super()._is_decayed_in_flat_list(name)
@@ -95,6 +97,12 @@ class SGD(_WithMomentum):
     def _update(self, update: Update) -> None:
         mu = self._momentum_now()
         if self.dampening and mu:
-            share = 1 - self.dampening * (self.global_step._leaf[0] > 0)
-            update.gradients = list(torch._foreach_mul(update.gradients, share))
+            is_first = update.state(self.stat)
+            shares = torch._foreach_mul(is_first, self.dampening)
+            torch._foreach_add_(shares, 1 - self.dampening)
+            update.gradients = list(torch._foreach_mul(update.gradients, shares))
+            torch._foreach_mul_(is_first, 0.0 if update.skip is None else update.skip)
+        elif mu and not self._started.issuperset(update.positions):  # Once: nothing reads it here.
+            torch._foreach_zero_(update.state(self.stat))
+            self._started.update(update.positions)
         rules.momentum(update, update.state(self.accum), mu, self.nesterov)

@@ -40,7 +40,12 @@ class TorchUpdater(Updater):
     def _set_multiplier(self, multiplier: float) -> None:
         self._multiplier = multiplier
 
-    def _step(self, gradients: Sequence[torch.Tensor | None]) -> None:
+    def _step(
+        self, gradients: Sequence[torch.Tensor | None], skip: torch.Tensor | None = None
+    ) -> None:
+        if skip is not None and skip:
+            self._last_rate = self.optimizer.param_groups[0]["lr"] * self._multiplier
+            return
         for weight, gradient in zip(self._tensors(), gradients, strict=True):
             if gradient is not None and not gradient.is_sparse:
                 # As `backward` would leave it: in memory of its own, laid out like the weight.

@@ -24,13 +24,21 @@ class Settings:
     device_id: int = 0
     profile: str = "classic"
     default_init: str = "fan_in"
-    # These steer MindSpore's graph compiler. They cannot change a result, and labkit has no use
-    # for them, so they are only stored.
+    # These steer MindSpore's compiler and runtime. They cannot change a result, and labkit has no
+    # use for them, so they are only stored.
     jit_level: str = "O0"
     save_graphs: bool | int = False
     save_graphs_path: str = "."
     enable_graph_kernel: bool = False
     max_call_depth: int = 1000
+    reserve_class_name_in_scope: bool = True
+    enable_mem_reuse: bool = True
+    enable_dynamic_memory: bool = True
+    enable_hccl: bool = False
+    enable_task_sink: bool = True
+    enable_loop_sink: bool = True
+    enable_ir_fusion: bool = True
+    enable_auto_mixed_precision: bool = False  # Only Ascend's compiler ever obeyed it.
 
 
 settings = Settings()
@@ -44,8 +52,8 @@ _CHECKS: dict[str, Callable[[str, str, Any], Any]] = {
     "jit_level": functools.partial(checks.one_of, choices=("O0", "O1")),
     "save_graphs": functools.partial(checks.instance, kind=int, expected="a bool or an int"),
     "save_graphs_path": functools.partial(checks.instance, kind=str),
-    "enable_graph_kernel": checks.boolean,
     "max_call_depth": functools.partial(checks.integer, minimum=1),
+    **{field.name: checks.boolean for field in dataclasses.fields(Settings) if field.type is bool},
 }
 
 

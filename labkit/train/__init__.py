@@ -3,6 +3,7 @@
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
 from labkit.train.epoch_callbacks import EarlyStopping, History
+from labkit.train.metric_names import get_metrics
 from labkit.train.metrics import (
     MAE,
     MSE,
@@ -39,4 +40,5 @@ __all__ = [
     "Top1CategoricalAccuracy",
     "Top5CategoricalAccuracy",
     "TopKCategoricalAccuracy",
+    "get_metrics",
 ]

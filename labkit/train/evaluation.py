@@ -1,13 +1,15 @@
 """One pass of evaluation."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from labkit.core.cell import Cell
+from labkit.runtime import checks
 from labkit.train.callbacks import Listeners, RunContext
 from labkit.train.feeds import Feed
 from labkit.train.history import VALIDATION_LOSS, loss_of
+from labkit.train.levels import Level, applied
 from labkit.train.metrics import Loss, Metric
 
 
@@ -33,7 +35,8 @@ class Evaluator:
 
     network: Cell
     metrics: dict[str, Metric]
-    indexes: tuple[int, ...] | None
+    indexes: Sequence[int] | None
+    level: Level | None
 
     def run(
         self,
@@ -54,7 +57,8 @@ class Evaluator:
             params.cur_step_num += 1
             params.valid_dataset_element = batch
             listeners.notify("step_begin", context)
-            params.net_outputs = outputs = self.network(*batch)
+            with applied(self.level):
+                params.net_outputs = outputs = self.network(*batch)
             outputs = outputs if isinstance(outputs, tuple) else (outputs,)
             self._update_metrics(outputs)
             if self.indexes is not None:
@@ -89,3 +93,11 @@ class Evaluator:
         loss, prediction, label = (outputs[index] for index in self.indexes)
         for metric in self.metrics.values():
             metric.update(*([loss] if isinstance(metric, Loss) else [prediction, label]))
+
+
+def read_indexes(indexes: Any) -> tuple[int, ...] | None:
+    if indexes is None:
+        return None
+    if not (isinstance(indexes, list | tuple) and len(indexes) == 3):
+        raise ValueError(checks.complaint("Model", "eval_indexes", "three ints", indexes))
+    return checks.int_tuple("Model", "eval_indexes", indexes, 3, 0)

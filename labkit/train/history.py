@@ -18,7 +18,15 @@ if TYPE_CHECKING:
 
 VALIDATION_LOSS = "val_loss"
 
-_COLUMN_TYPES = {"epoch": np.int64, "loss": np.float64, "lr": np.float32, "seconds": np.float64}
+_COLUMN_TYPES = {
+    "epoch": np.int64,
+    "loss": np.float64,
+    "lr": np.float32,
+    "seconds": np.float64,
+    "loss_scale": np.float64,
+    "overflow": np.bool_,
+}
+_SCALING_COLUMNS = ("loss_scale", "overflow")
 _MOST_PENDING = 256
 
 
@@ -35,9 +43,11 @@ class StepLog:
     """Losses and rates stay on the device until someone looks, and are then read in one batch."""
 
     def __init__(self) -> None:
-        self._columns = {name: np.empty(1024, dtype) for name, dtype in _COLUMN_TYPES.items()}
+        self._columns: dict[str, Array] = {
+            name: np.empty(1024, dtype) for name, dtype in _COLUMN_TYPES.items()
+        }
         self._stored = 0
-        self._pending: list[tuple[int, torch.Tensor | float, torch.Tensor | float, float]] = []
+        self._pending: list[tuple[torch.Tensor | float, ...]] = []
         # For each evaluated step, counted from 1, the figures by column name.
         self.evaluations: dict[int, dict[str, float]] = {}
 
@@ -45,9 +55,15 @@ class StepLog:
         return self._stored + len(self._pending)
 
     def append(
-        self, epoch: int, loss: torch.Tensor | float, rate: torch.Tensor | float, seconds: float
+        self,
+        epoch: int,
+        loss: torch.Tensor | float,
+        rate: torch.Tensor | float,
+        seconds: float,
+        loss_scale: torch.Tensor | float = math.nan,
+        overflow: torch.Tensor | bool = False,
     ) -> None:
-        self._pending.append((epoch, loss, rate, seconds))
+        self._pending.append((epoch, loss, rate, seconds, loss_scale, overflow))
         if len(self._pending) >= _MOST_PENDING:
             self._store_pending()
 
@@ -87,7 +103,8 @@ class StepLog:
         import pandas as pd
 
         columns = {"step": np.arange(1, len(self) + 1)}
-        columns |= {name: self.column(name) for name in _COLUMN_TYPES}
+        hidden = _SCALING_COLUMNS if np.isnan(self.column("loss_scale")).all() else ()
+        columns |= {name: self.column(name) for name in _COLUMN_TYPES if name not in hidden}
         for step, figures in self.evaluations.items():
             for name, value in figures.items():
                 if name not in columns:

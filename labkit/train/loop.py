@@ -8,6 +8,7 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.train.callbacks import Callback, Listeners
 from labkit.train.feeds import Feed
+from labkit.train.idleness import warn_if_stuck_in_overflow
 from labkit.train.interrupts import deferred_interrupt
 from labkit.train.run import TrainingRun
 from labkit.train.schedule import Schedule
@@ -29,6 +30,7 @@ class TrainingLoop:
         self._run = run
         self._callbacks = callbacks
         self._validate = validate
+        self._has_warned = False
         self._everyone = Listeners(callbacks, "train")
         once = schedule.reports_once_per_epoch
         self._each_step = Listeners(
@@ -94,6 +96,7 @@ class TrainingLoop:
             if run.get_stop_requested():
                 break
         self._each_sink.notify("step_end", run)
+        self._has_warned = self._has_warned or warn_if_stuck_in_overflow(run)
         if not run.get_stop_requested():
             self._validate(epoch)
         self._everyone.notify("epoch_end", run)

@@ -29,8 +29,8 @@ _BY_NAME: dict[str, Callable[[], Metric]] = {
 }
 
 
-def as_metrics(metrics: Any) -> dict[str, Metric]:
-    """Read Model's `metrics`: None, a set of names, or a dict of Metric objects."""
+def get_metrics(metrics: Any) -> dict[str, Metric]:
+    """Return Metric objects by name, from None, a set of names or a dict of such objects."""
     if metrics is None:
         return {}
     if isinstance(metrics, Mapping):
@@ -43,6 +43,8 @@ def as_metrics(metrics: Any) -> dict[str, Metric]:
     if not isinstance(metrics, set | frozenset):
         expected = "a set of names, such as {'acc'}, or a dict of Metric objects"
         raise TypeError(checks.complaint("Model", "metrics", expected, metrics))
+    if "topk" in metrics:  # MindSpore lists this name too, and fails on it with a TypeError.
+        raise TypeError("Model: 'topk' needs its k, as in {'top3': nn.TopKCategoricalAccuracy(3)}.")
     if unknown := metrics - _BY_NAME.keys():
         name = min(unknown, key=str)
         raise KeyError(

@@ -1,8 +1,7 @@
 """`Model`: a network with its loss, optimizer and metrics."""
 
 import contextlib
-import warnings
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -10,19 +9,23 @@ import torch
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
-from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks
-from labkit.runtime.settings import compute_device
-from labkit.train import feeds
+from labkit.runtime.dtypes import as_dtype
+from labkit.train import building, feeds
+from labkit.train.building import BY_LEVEL
 from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
-from labkit.train.evaluation import Evaluator
+from labkit.train.evaluation import Evaluator, read_indexes
 from labkit.train.history import StepLog
+from labkit.train.idleness import warning_if_nothing_learns
+from labkit.train.levels import Level, applied
 from labkit.train.loop import TrainingLoop
-from labkit.train.metric_names import as_metrics
+from labkit.train.metric_names import get_metrics
+from labkit.train.metrics import Metric
 from labkit.train.progress import default_display
-from labkit.train.run import TrainingRun
+from labkit.train.run import TrainingRun, parts_of
+from labkit.train.scale_managers import LossScaleManager
 from labkit.train.schedule import read_schedule, validated_epochs
-from labkit.train.step import TrainOneStepCell, WithEvalCell, WithLossCell
+from labkit.train.step import WithEvalCell
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +46,8 @@ class Model:
         eval_network: What to evaluate, in place of the network with its loss.
         eval_indexes: Where (loss, prediction, label) stand in the output of `eval_network`. With
             None, each metric is given the whole output.
+        amp_level, cast_model_type, keep_batchnorm_fp32, loss_scale_manager: Mixed precision, for
+            training, evaluation and prediction alike: see `amp.build_train_network`.
 
     >>> import numpy as np
     >>> from labkit import nn, set_seed
@@ -68,14 +73,32 @@ class Model:
         eval_indexes: list[int] | None = None,
         amp_level: str = "O0",
         boost_level: str = "O0",
+        *,
+        cast_model_type: Any = BY_LEVEL,
+        keep_batchnorm_fp32: bool = BY_LEVEL,
+        loss_scale_manager: LossScaleManager | None = BY_LEVEL,
+        **unknown: Any,
     ) -> None:
-        levels = {"amp_level": amp_level, "boost_level": boost_level}
-        checks.unsupported("Model", **{k: level for k, level in levels.items() if level != "O0"})
+        building.refuse_unknown("Model", unknown)
         self._network = as_cell(network, "Model", "network")
         self._loss_fn = loss_fn
         self._optimizer = optimizer
-        self._train_network = self._build_train_network()
-        self._evaluator = self._build_evaluator(as_metrics(metrics), eval_network, eval_indexes)
+        self._amp_level = building.read_level("Model", "amp_level", amp_level)
+        self._parallel_mode = "stand_alone"
+        self._loss_scale_manager = None if loss_scale_manager is BY_LEVEL else loss_scale_manager
+        options = building.Options(
+            self._amp_level, boost_level, cast_model_type, keep_batchnorm_fp32, loss_scale_manager
+        )
+        self._level: Level | None = None
+        if optimizer is None:
+            self._train_network = options.without_optimizer(self._network, loss_fn)
+        else:
+            self._train_network = options.step("Model", self._network, optimizer, loss_fn)
+            self._level = self._train_network._level
+        self._metric_fns: dict[str, Metric] = {}
+        self._eval_network: Cell | None = None
+        self._eval_indexes: Sequence[int] | None = None
+        self._build_eval_network(metrics, eval_network, eval_indexes)
         self._log = StepLog()
         self._run: TrainingRun | None = None  # While training.
 
@@ -84,7 +107,8 @@ class Model:
         """A row for each step trained so far, over all calls of `train` and `fit`.
 
         The columns are `step`, `epoch`, `loss`, `lr` (the rate really used) and `seconds` (time
-        trained so far); then `val_loss` and the metrics, on the steps after which they were taken.
+        trained so far); `loss_scale` and `overflow` if the step has a loss scale; then `val_loss`
+        and the metrics, on the steps after which they were taken.
         """
         return self._log.frame()
 
@@ -98,7 +122,7 @@ class Model:
 
     @property
     def eval_network(self) -> Cell | None:
-        return None if self._evaluator is None else self._evaluator.network
+        return self._eval_network
 
     def train(
         self,
@@ -172,20 +196,21 @@ class Model:
                 "Pass a DataLoader or a list, or wrap it in a GeneratorDataset."
             )
         steps = schedule.sink_size or feed.steps
-        params = self._params("train", listed, epoch_num=epoch, batch_num=steps)
+        params = self._params("train", listed, epoch_num=len(schedule.epochs), batch_num=steps)
         params.update(
             train_dataset=train_dataset,
             valid_dataset=valid_dataset,
-            dataset_sink_mode=bool(dataset_sink_mode),
+            train_dataset_element=None,
+            dataset_sink_mode=schedule.sinks,
             cur_epoch_num=initial_epoch + 1,
         )
         total = None if steps is None else steps * len(schedule.epochs)
-        run = TrainingRun(params, self._log, self._updaters(), total)
+        run = TrainingRun(params, self._log, self._train_network, total, self._loss_scale_manager)
         validated = validated_epochs(valid_frequency, schedule.epochs)
         validate = self._validation(run, valid_dataset, validated, batch_size)
         self._run = run
         try:
-            with self._warning_if_nothing_learns(run):
+            with warning_if_nothing_learns(self._network, run):
                 TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run()
         finally:
             self._run = None
@@ -202,7 +227,8 @@ class Model:
 
         Called by a callback of a run without validation, it also enters them in the history.
         """
-        if self._evaluator is None or not self._evaluator.metrics:
+        evaluator = self._evaluator()
+        if evaluator is None or not evaluator.metrics:
             raise ValueError("Model.eval needs metrics, as in Model(..., metrics={'acc'}).")
         listed = as_callbacks("Model", callbacks)
         checks.boolean("Model", "dataset_sink_mode", dataset_sink_mode)
@@ -212,7 +238,7 @@ class Model:
         with self._training_mode_kept(), contextlib.ExitStack() as stack:
             for callback in listed:
                 stack.enter_context(callback)
-            result = self._evaluator.run(feed, Listeners(listed, "eval"), context, lambda: False)
+            result = evaluator.run(feed, Listeners(listed, "eval"), context, lambda: False)
         assert result is not None
         has_columns_free = self._run is not None and self._run.original_args().valid_dataset is None
         if has_columns_free and result.is_whole:
@@ -222,7 +248,7 @@ class Model:
     def predict(self, *predict_data: Any) -> Any:
         """Run the network, with training off, on tensors or arrays."""
         narrow = feeds.computes_in_single_precision(self._network)
-        with self._training_mode_kept():
+        with self._training_mode_kept(), applied(self._level):
             self._network.set_train(False)
             return self._network(*(feeds.as_input(each, narrow) for each in predict_data))
 
@@ -231,46 +257,38 @@ class Model:
         facts = {"network": f"{_kind(self._network)}, {size:,} trainable parameters"}
         if self._loss_fn is not None:
             facts["loss"] = _kind(self._loss_fn)
-        for updater in self._updaters()[:1]:
+        for updater in parts_of(self._train_network, Updater)[:1]:
             facts["optimizer"] = f"{type(updater).__name__}({updater.extra_repr()})"
-        if self._evaluator is not None and self._evaluator.metrics:
-            facts["metrics"] = ", ".join(self._evaluator.metrics)
+        if self._level is not None:
+            facts["precision"] = f"{self._amp_level}, {as_dtype(self._level.precision.products)}"
+        if self._metric_fns:
+            facts["metrics"] = ", ".join(self._metric_fns)
         facts["trained"] = "not yet"
         if log := self._log:
             facts["trained"] = f"{len(log):,} steps, to epoch {log.last('epoch')}"
         return "\n".join(["Model", *(f"  {name}: {fact}" for name, fact in facts.items())])
 
-    def _build_train_network(self) -> Cell:
-        network = self._network
-        if self._loss_fn is not None:
-            network = WithLossCell(network, self._loss_fn)
-        if self._optimizer is None:
-            return network
-        # A torch module has just been moved to the device; state made from it must follow.
-        optimizer = as_updater(self._optimizer, "Model").to(compute_device())
-        return TrainOneStepCell(network, optimizer)
-
-    def _build_evaluator(
-        self, metrics: dict[str, Any], network: Any, indexes: Any
-    ) -> Evaluator | None:
-        if network is not None:
-            if indexes is not None and not (
-                isinstance(indexes, list | tuple) and len(indexes) == 3
-            ):
-                raise ValueError(checks.complaint("Model", "eval_indexes", "three ints", indexes))
-            indexes = indexes and checks.int_tuple("Model", "eval_indexes", indexes, 3, 0)
-            return Evaluator(as_cell(network, "Model", "eval_network"), metrics, indexes)
-        if indexes is not None:
+    # Programs override this method, and set these attributes, under MindSpore's private names.
+    def _build_eval_network(self, metrics: Any, eval_network: Any, eval_indexes: Any) -> None:
+        self._metric_fns = get_metrics(metrics)
+        if eval_network is not None:
+            self._eval_network = as_cell(eval_network, "Model", "eval_network")
+            self._eval_indexes = read_indexes(eval_indexes)
+        elif eval_indexes is not None:
             raise ValueError("Model: 'eval_indexes' needs an 'eval_network' to index.")
-        if self._loss_fn is not None:
-            return Evaluator(WithEvalCell(self._network, self._loss_fn), metrics, (0, 1, 2))
-        if metrics:
+        elif self._loss_fn is not None:
+            widens = self._amp_level in ("O2", "O3")
+            self._eval_network = WithEvalCell(self._network, self._loss_fn, widens)
+            self._eval_indexes = [0, 1, 2]
+        elif self._metric_fns:
             raise ValueError("Model: 'metrics' need a 'loss_fn' or an 'eval_network'.")
-        return None
 
-    def _updaters(self) -> list[Updater]:
-        cells = self._train_network.cells_and_names()
-        return [cell for _, cell in cells if isinstance(cell, Updater)]
+    def _evaluator(self) -> Evaluator | None:
+        if self._eval_network is None:
+            return None
+        return Evaluator(
+            self._eval_network, self._metric_fns or {}, self._eval_indexes, self._level
+        )
 
     def _validation(
         self, run: TrainingRun, data: Any, epochs: Container[int], batch_size: int | None
@@ -278,7 +296,7 @@ class Model:
         """Return what the loop calls after each epoch."""
         if data is None:
             return lambda epoch: None
-        evaluator, params = self._evaluator, run.original_args()
+        evaluator, params = self._evaluator(), run.original_args()
         if evaluator is None:
             raise ValueError("Model: validation needs a 'loss_fn' or an 'eval_network'.")
         feed = self._evaluation_feed(data, batch_size)
@@ -309,7 +327,12 @@ class Model:
         self, callbacks: list[Callback], data: Any, feed: feeds.Feed
     ) -> RunContext:
         params = self._params("eval", callbacks, epoch_num=1, batch_num=feed.steps)
-        params.update(valid_dataset=data, eval_network=self.eval_network, cur_epoch_num=1)
+        params.update(
+            valid_dataset=data,
+            eval_network=self.eval_network,
+            cur_epoch_num=1,
+            dataset_sink_mode=False,
+        )
         return RunContext(params)
 
     def _params(self, mode: str, callbacks: list[Callback], **more: Any) -> CallbackParams:
@@ -320,26 +343,13 @@ class Model:
             loss_fn=self._loss_fn,
             optimizer=self._optimizer,
             list_callback=callbacks,
-            parallel_mode="stand_alone",
+            parallel_mode=self._parallel_mode,
             device_number=1,
             cur_step_num=0,
             net_outputs=None,
             metrics={},
             **more,
         )
-
-    @contextlib.contextmanager
-    def _warning_if_nothing_learns(self, run: TrainingRun) -> Iterator[None]:
-        """With no optimizer in sight, the network has to update its own weights."""
-        watched = [] if run.optimizers else self._network.trainable_params()
-        before = [parameter._data.clone() for parameter in watched]
-        yield
-        if (
-            watched
-            and run.steps_done
-            and all(now._data.equal(then) for now, then in zip(watched, before, strict=True))
-        ):
-            warnings.warn("Model has no optimizer, and training changed no weight.", stacklevel=4)
 
     @contextlib.contextmanager
     def _training_mode_kept(self) -> Iterator[None]:

@@ -1,15 +1,24 @@
 """A training run as progress displays see it: its log, its clock and its controls."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
 from labkit.train.callbacks import RunContext
 from labkit.train.history import StepLog, loss_of
+from labkit.train.scale_managers import LossScaleManager
+from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
 
 _SPEED_WINDOW_SECONDS = 10.0
+
+T = TypeVar("T")
+
+
+def parts_of(step: Cell, kind: type[T]) -> list[T]:
+    return [cell for _, cell in step.cells_and_names() if isinstance(cell, kind)]
 
 
 class TrainingRun(RunContext):
@@ -19,12 +28,15 @@ class TrainingRun(RunContext):
         self,
         params: dict[str, Any],
         log: StepLog,
-        optimizers: Sequence[Updater],
+        step: Cell,
         total_steps: int | None,
+        manager: LossScaleManager | None,
     ) -> None:
         super().__init__(params)
         self.log = log
-        self.optimizers = optimizers
+        self.optimizers = parts_of(step, Updater)
+        self.scaled_steps = parts_of(step, TrainOneStepWithLossScaleCell)
+        self._manager = manager
         self.total_steps = total_steps
         self.steps_before = len(log)
         self.is_interrupted = False
@@ -42,7 +54,11 @@ class TrainingRun(RunContext):
 
     def record_step(self, epoch: int, outputs: Any) -> None:
         rate = self.optimizers[0]._last_rate if self.optimizers else float("nan")
-        self.log.append(epoch, loss_of(outputs), rate, time.perf_counter() - self._clock_zero)
+        scaling = self.scaled_steps[0]._latest if self.scaled_steps else ()
+        seconds = time.perf_counter() - self._clock_zero
+        self.log.append(epoch, loss_of(outputs), rate, seconds, *scaling)
+        if scaling and self._manager is not None:
+            self._manager._note(scaling[1])
 
     def speed(self) -> float | None:
         """Return recent steps a second, once there are two steps to measure between."""

@@ -1,7 +1,7 @@
 """The training step, and the cells that join a network to its loss."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,15 +10,20 @@ from labkit.core.bridge import TorchCell, as_cell
 from labkit.core.cell import Cell
 from labkit.core.gradients import Gradients, record_pass, zeros_for_none
 from labkit.core.parameter import ParameterTuple
-from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
+from labkit.core.precision import convert
+from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap_all
+from labkit.ops.gradients import GradOperation
 from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, dtypes
 from labkit.runtime.allocator import retain_freed_memory
+from labkit.train.levels import Level, applied
 
 
 class WithLossCell(Cell):
     """`loss_fn(backbone(data), label)`. With more inputs, the last one is the label."""
+
+    _only_passes_inputs_on = True
 
     def __init__(self, backbone: torch.nn.Module, loss_fn: Callable[..., Any]) -> None:
         super().__init__(auto_prefix=False)
@@ -38,6 +43,8 @@ class WithLossCell(Cell):
 class WithEvalCell(Cell):
     """Return (loss, outputs, label), the three things that metrics need."""
 
+    _only_passes_inputs_on = True
+
     def __init__(
         self, network: torch.nn.Module, loss_fn: Callable[..., Any], add_cast_fp32: bool = False
     ) -> None:
@@ -50,7 +57,7 @@ class WithEvalCell(Cell):
         data, label = _data_and_label(inputs)
         outputs = self._network(*data)
         if self.add_cast_fp32:
-            outputs, label = unwrap_all((outputs, label), _floats_widened)
+            outputs, label = convert((outputs, label), torch.float32)
         return self._loss_fn(outputs, label), outputs, label
 
 
@@ -59,6 +66,9 @@ class TrainOneStepCell(Cell):
 
     It returns the loss from before the update, and does not call `set_train`. The backward pass
     starts from `sens` for each element of the loss, so an unreduced loss trains on its sum.
+
+    A subclass may write its own `construct` from `network`, `weights`, `sens`, `grad`,
+    `grad_reducer` and `optimizer`; its network then runs once for the loss and the gradients.
 
     Args:
         optimizer: One of labkit's, or one from `torch.optim`.
@@ -72,6 +82,9 @@ class TrainOneStepCell(Cell):
     [4.0, 1.0, 0.25]
     """
 
+    _only_passes_inputs_on = True
+    _level: Level | None = None  # The mixed precision that `amp` has built this step with.
+
     def __init__(
         self,
         network: torch.nn.Module,
@@ -84,24 +97,41 @@ class TrainOneStepCell(Cell):
         self.network = as_cell(network, owner, "network")
         self.optimizer = as_updater(optimizer, owner)
         self.sens = 1.0 if sens is None else checks.number(owner, "sens", sens)
+        if not self.sens:
+            raise ValueError(checks.complaint(owner, "sens", "other than 0", sens))
         self.return_grad = checks.boolean(owner, "return_grad", return_grad)
-        vars(self)["weights"] = self.optimizer.parameters  # Subclasses read it.
+        vars(self)["weights"] = self.optimizer.parameters
+        self.grad = GradOperation(get_by_list=True, sens_param=True)
+        self.grad_reducer: Callable[[tuple[Tensor, ...]], Sequence[Tensor]] = _unreduced
+        if not type(self).construct.__module__.startswith("labkit."):
+            self.network.set_grad()
         self._has_stepped = False
         retain_freed_memory()
 
     def construct(self, *inputs: Any) -> Any:
+        loss, gradients = self._loss_and_gradients(inputs, self.sens)
+        self.optimizer._step(gradients)
+        if not self.return_grad:
+            return loss
+        names = (weight.name for weight in self.optimizer.parameters)
+        return loss, dict(zip(names, self._filled(gradients), strict=True))
+
+    def _loss_and_gradients(
+        self, inputs: tuple[Any, ...], sens: float | torch.Tensor
+    ) -> tuple[Any, Gradients]:
         weights = self.optimizer.parameters
-        forward = record_pass(self.network, inputs, {}, track_inputs=False)
-        gradients = forward.gradients((), weights, self.sens)
+        with applied(self._level):
+            forward = record_pass(self.network, inputs, {}, track_inputs=False)
+        gradients = forward.gradients((), weights, sens)
         if not self._has_stepped:
             self._check_that_it_trains(weights, gradients)
             self._has_stepped = True
-        self.optimizer._step(gradients)
-        loss = forward.detached_output()
-        if not self.return_grad:
-            return loss
-        filled = zeros_for_none(gradients, (weight._leaf for weight in weights))
-        return loss, dict(zip((weight.name for weight in weights), filled, strict=True))
+        if self.grad_reducer is not _unreduced:
+            gradients = [to_torch(each) for each in self.grad_reducer(self._filled(gradients))]
+        return forward.detached_output(), gradients
+
+    def _filled(self, gradients: Gradients) -> tuple[Tensor, ...]:
+        return zeros_for_none(gradients, (weight._leaf for weight in self.optimizer.parameters))
 
     def _check_that_it_trains(self, weights: ParameterTuple, gradients: Gradients) -> None:
         own = {id(parameter._leaf) for parameter in self.network.get_parameters()}
@@ -126,6 +156,10 @@ class TrainOneStepCell(Cell):
             )
 
 
+def _unreduced(gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return gradients
+
+
 def _data_and_label(inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
     if len(inputs) < 2:
         raise ValueError(
@@ -148,6 +182,8 @@ def _as_loss(owner: str, loss_fn: Any, network: Cell) -> Callable[..., Any]:
 
 
 class _TorchLoss(Cell):
+    _only_passes_inputs_on = True
+
     def __init__(self, loss_fn: Callable[..., Any]) -> None:
         super().__init__(auto_prefix=False)
         self.loss_fn = loss_fn
@@ -159,7 +195,3 @@ class _TorchLoss(Cell):
         if isinstance(self.loss_fn, Cell):
             return self.loss_fn(outputs, label)
         return wrap_all(self.loss_fn(*unwrap_all((outputs, label), torch.Tensor.contiguous)))
-
-
-def _floats_widened(data: torch.Tensor) -> Tensor:
-    return wrap(data.float() if data.is_floating_point() else data)

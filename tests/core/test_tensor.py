@@ -1,4 +1,6 @@
 import copy
+import inspect
+import itertools
 import operator
 import pickle
 
@@ -87,19 +89,62 @@ def test_methods_match_numpy(method, options):
     np.testing.assert_allclose(actual, getattr(array, method)(**options))
 
 
-def test_indexing_and_assignment_match_numpy():
-    array = np.arange(12.0).reshape(3, 4)
-    tensor, rows = Tensor(array), np.array([2, 0, 1], np.uint8)
-    np.testing.assert_array_equal(tensor[Tensor(rows), 1:], array[rows, 1:])
-    np.testing.assert_array_equal(tensor[rows], array[rows])
-    tensor[tensor > 8] = array[array > 8] = -1
-    tensor[0] = array[0] = [9, 8, 7, 6]
-    np.testing.assert_array_equal(tensor, array)
+SIGNED = [lk.int8, lk.int16, lk.int32, lk.int64]
+FLOATS = [lk.float16, lk.float32, lk.float64]
+WIDE_UNSIGNED = [lk.uint16, lk.uint32, lk.uint64]
+PROMOTABLE = [lk.uint8, *SIGNED, *FLOATS]
+
+
+@pytest.mark.parametrize("profile", ["classic", "current"])
+def test_the_promotion_table(profile):
+    """The later type in the list wins, but for uint8 with int8. A number keeps what it can."""
+    lk.set_context(profile=profile)
+    for left, right in itertools.product(PROMOTABLE, repeat=2):
+        common = max(left, right, key=PROMOTABLE.index)
+        common = lk.int16 if {left, right} == {lk.uint8, lk.int8} else common
+        assert (Tensor([1], left) + Tensor([1], right)).dtype is common
+    for dtype in PROMOTABLE:
+        assert (Tensor([1], dtype) + 2).dtype is dtype
+        assert (Tensor([1], dtype) + 2.0).dtype is (dtype if dtype in FLOATS else lk.float32)
+
+
+@pytest.mark.parametrize("dtype", WIDE_UNSIGNED)
+def test_wide_unsigned_types_compute_only_among_themselves(dtype):
+    x = Tensor([3, 60000], dtype)
+    for other in (2, 2.0, *(Tensor([1], each) for each in PROMOTABLE)):
+        with pytest.raises(TypeError, match="no common type"):
+            x + other
+    assert ((x // x).dtype, (x // x).tolist(), (x > 5).tolist()) == (dtype, [1, 1], [False, True])
+    assert (x.max().item(), x.sum().item(), x.argmin().item()) == (60000, 60003, 0)
+
+
+def test_a_comparison_does_not_wrap_its_number_round():
+    pixels = Tensor(np.uint8([1, 200]))
+    assert ((pixels > -1).tolist(), (pixels == 456).tolist()) == ([True, True], [False, False])
+    assert pixels.clip(-5, 300).tolist() == [1, 200]
+
+
+def test_repeat_tiles_in_the_current_profile_unless_an_axis_is_named():
+    lk.set_context(profile="current")
+    x = Tensor([1, 2])
+    assert (x.repeat(2).tolist(), x.repeat(2, axis=0).tolist()) == ([1, 2, 1, 2], [1, 1, 2, 2])
+
+
+def test_initial_takes_part_in_a_maximum():
+    assert Tensor([1, 2]).max(initial=5).item() == np.max([1, 2], initial=5)
+
+
+def test_methods_show_their_own_names_and_arguments():
+    method = Tensor([1]).swapaxes
+    assert method.__name__ == "swapaxes"
+    assert list(inspect.signature(method).parameters) == ["axis0", "axis1"]
 
 
 def test_a_truncating_division_warns():
     with pytest.warns(UserWarning, match="drops the fraction"):
         Tensor([True, False]).sum() / 2
+    with pytest.warns(UserWarning, match="drops the fraction"):
+        assert Tensor([1, 2]).mean() == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*drops the fraction")
@@ -129,6 +174,13 @@ def test_profiles_differ_in_max_and_transpose():
         (lambda x: x @ x, ValueError, r"inner sizes .* \(2, 3\) and \(2, 3\)"),
         (lambda x: x.reshape(4, -1), ValueError, r"\(4, -1\) cannot hold the 6 elements"),
         (lambda x: x.squeeze(0), ValueError, "axis 0 must have size 1"),
+        (lambda x: x.sum(2), ValueError, r"shape \(2, 3\) has no axis 2"),
+        (lambda x: x.sum(axis=0, dim=1), TypeError, "spellings of one argument"),
+        (lambda x: x.transpose((0, 0)), ValueError, "name each axis"),
+        (lambda x: x.broadcast_to((3, 3)), ValueError, r"\(2, 3\) does not broadcast"),
+        (lambda x: x.take([6], mode="raise"), IndexError, "out of range for 6"),
+        (lambda x: x.split([1, 1], 1), ValueError, "add up to 3"),
+        (lambda x: x.mul("2"), TypeError, "but got str"),
         (lambda x: x + True, TypeError, "the bool True"),
         (lambda x: x + x.astype(lk.uint16), TypeError, "Float32 and UInt16"),
         (lambda x: x.requires_grad_(), AttributeError, "requires_grad_"),

@@ -1,5 +1,6 @@
 import pytest
 
+import labkit as lk
 from labkit import Parameter, Tensor, nn, ops
 
 
@@ -51,3 +52,9 @@ def test_clipping_refuses_what_it_cannot_do():
 def test_the_first_norm_sums_magnitudes():
     """As documented. MindSpore 2.10 sums signed values, and can flip the gradient."""
     assert ops.clip_by_norm(Tensor([1.0, -3.0]), 2.0, 1.0).tolist() == pytest.approx([0.5, -1.5])
+
+
+def test_jit_takes_the_compilers_options_and_no_others():
+    assert lk.jit(jit_level="O1", fullgraph=True)(abs)(-1) == 1
+    with pytest.raises(TypeError, match="Did you mean 'backend'"):
+        lk.jit(backends="GE")

@@ -218,3 +218,14 @@ def test_changing_an_attribute_drops_a_kept_pass(inputs):
     net.temperature = 2
     GradOperation()(net)(*inputs)
     assert net.passes == 3
+
+
+def test_an_assignment_drops_only_the_passes_that_used_the_parameter():
+    outside, unrelated = Parameter([2.0]), Parameter([0.0])
+    net = nn.Identity().set_grad()
+    net.register_forward_hook(lambda cell, inputs, output: passes.append(1) or output * outside)
+    for changed, expected in ((unrelated, (2, 1)), (outside, (5, 2))):
+        passes, x = [], Tensor([1.0])
+        net(x)
+        changed.set_data(5.0)
+        assert (GradOperation()(net)(x).item(), len(passes)) == expected

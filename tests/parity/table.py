@@ -1,7 +1,7 @@
 """Cases that run unchanged on labkit and on real MindSpore. Each returns a list of arrays.
 
 A family is a module of `cases/` with a `Table` named `CASES`. `ms` is either package.
-`tools/record_mindspore.py` stores MindSpore's results.
+`tools/record_mindspore.py` stores MindSpore's results. MindSpore 2.0 runs them on Python 3.9.
 """
 
 import functools
@@ -51,6 +51,6 @@ def arrays(tensors):
 
 def flattened(nest):
     """The arrays of a nest, with the length of each tuple, so that its structure is compared."""
-    if isinstance(nest, tuple | list):
+    if isinstance(nest, (tuple, list)):
         return [len(nest), *(array for item in nest for array in flattened(item))]
     return [nest.asnumpy() if hasattr(nest, "asnumpy") else nest]

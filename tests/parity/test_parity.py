@@ -24,11 +24,15 @@ def recorded(family, profile):
     return by_title
 
 
+@pytest.mark.filterwarnings("ignore:.*drops the fraction")
 @pytest.mark.parametrize(("family", "profile", "title"), ALL)
 def test_case(family, profile, title):
     lk.set_context(profile=profile)
     expected = recorded(family, profile)[title]
     for actual, wanted in zip(run_case(family, profile, title, lk), expected, strict=True):
+        if wanted.dtype.kind == "U":
+            assert actual.tolist() == wanted.tolist()
+            continue
         relative = 2e-3 if wanted.dtype == np.float16 else 2e-5
         np.testing.assert_allclose(actual, wanted, rtol=relative, atol=1e-5, strict=True)
 

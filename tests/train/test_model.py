@@ -167,7 +167,6 @@ def test_repr(model, data):
         ({"loss_fn": nn.SGD([lk.Parameter(1.0)])}, TypeError, "'loss_fn' must be a loss"),
         ({"optimizer": torch.optim.LBFGS([torch.zeros(1)])}, TypeError, "LBFGS"),
         ({"optimizer": "adam"}, TypeError, "'optimizer' must be an optimizer"),
-        ({"amp_level": "O2"}, NotImplementedError, "'amp_level'"),
     ],
 )
 def test_bad_parts(options, error, words):

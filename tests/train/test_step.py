@@ -5,7 +5,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
-from labkit import Tensor, nn
+from labkit import Tensor, amp, nn
 from labkit.runtime import settings
 
 RATES = [0.1, 0.05, 0.2, 0.01, 0.1, 0.3]
@@ -27,6 +27,13 @@ def build_step(optimizer):
     net = nn.SequentialCell(*layers, nn.Dense(8, 3))
     with_loss = nn.WithLossCell(net, nn.SoftmaxCrossEntropyWithLogits(True, "mean"))
     return nn.TrainOneStepCell(with_loss, optimizer(net.trainable_params())).set_train()
+
+
+def build_scaled_step(optimizer):
+    step, manager = build_step(optimizer), amp.DynamicLossScaleManager(2**24, 64, 2)
+    return amp.build_train_network(
+        step.network, step.optimizer, None, "O2", loss_scale_manager=manager
+    )
 
 
 def traced_once(function, *inputs):
@@ -99,4 +106,20 @@ def test_a_step_reads_nothing_back_and_stays_on_its_device(optimizer, monkeypatc
     monkeypatch.setattr(torch, "_fused_sgd_", fused_kernel)
     monkeypatch.setattr(torch, "_fused_adamw_", fused_kernel)
     assert build_step(optimizer)(*map(Tensor, batch())).astorch().is_meta
+    assert build_scaled_step(optimizer)(*map(Tensor, batch()))[1].astorch().is_meta
     assert devices <= {"meta"}
+
+
+@each_optimizer
+def test_a_traced_step_with_a_loss_scale_replays_through_overflows(optimizer):
+    eager = build_scaled_step(optimizer)
+    traced, first = copy.deepcopy(eager), batch()
+    replay = traced_once(lambda x, y: traced(x, y), *first)
+    eager(*first)
+    overflows = set()
+    for _ in range(len(RATES) - 1):
+        inputs = batch()
+        torch.testing.assert_close(replay(*inputs), result := eager(*inputs))
+        overflows.add(bool(result[1]))
+    assert overflows == {True, False}
+    torch.testing.assert_close(traced.state_dict(), eager.state_dict())

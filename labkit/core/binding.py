@@ -1,0 +1,161 @@
+"""Making methods and operators of `Tensor` from plain functions on torch tensors."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import torch
+
+from labkit.core.conversion import copy_to_device
+from labkit.core.diagnosis import explain_axis, explain_shapes, refuse_within_autograd_function
+from labkit.core.scope import scope
+from labkit.kernels import arithmetic
+from labkit.runtime.dtypes import as_dtype
+from labkit.runtime.settings import is_classic
+
+if TYPE_CHECKING:
+    from labkit.core.tensor import Tensor
+
+Operator = Callable[["Wrapper", Any], "Tensor"]
+
+# MindSpore's releases and methods spell these in several ways. Each is accepted everywhere.
+_SPELLINGS = {
+    "axis": ("dim", "dims"),
+    "keepdims": ("keep_dims", "keepdim"),
+    "min": ("xmin",),
+    "max": ("xmax",),
+    "other": ("x",),
+}
+_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
+
+
+class Wrapper:
+    """What this module needs of `Tensor`, which builds on it."""
+
+    __slots__ = ("_data",)
+    _data: torch.Tensor
+    _wrap: ClassVar[Callable[[torch.Tensor], "Tensor"]]
+
+
+def operand(value: Any) -> Any:
+    """Return an argument as kernels take it: tensors and arrays become torch tensors."""
+    if isinstance(value, Wrapper):
+        return value._data
+    if isinstance(value, np.ndarray):
+        return copy_to_device(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if type(value) in (list, tuple):
+        return type(value)(map(operand, value))
+    return value
+
+
+def method(kernel: Callable[..., Any], takes_dim: bool = True) -> Callable[..., Any]:
+    """Return a method that calls `kernel(x, ...)`, and has its signature and docstring."""
+    names = inspect.signature(kernel).parameters
+    renamed = {
+        spelling: name
+        for name in names.keys() & _SPELLINGS.keys()
+        for spelling in _SPELLINGS[name]
+        if (spelling not in names or spelling == "x") and (takes_dim or name != "axis")
+    }
+
+    @functools.wraps(kernel)
+    def bound(self: Wrapper, *args: Any, **kwargs: Any) -> Any:
+        options = {renamed.get(key, key): operand(value) for key, value in kwargs.items()}
+        if len(options) != len(kwargs):
+            raise TypeError(f"Two of {sorted(kwargs)} are spellings of one argument.")
+        try:
+            result = kernel(self._data, *map(operand, args), **options)
+        except IndexError as error:
+            explain_axis(self._data, error)
+            raise
+        wrap = Wrapper._wrap
+        return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
+
+    return bound
+
+
+def unary(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[Wrapper], "Tensor"]:
+    return lambda self: Wrapper._wrap(function(self._data))
+
+
+def conversion(dtype: torch.dtype) -> Callable[[Wrapper], "Tensor"]:
+    return unary(lambda data: data.to(dtype))
+
+
+def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool = False) -> Operator:
+    """Return an operator with MindSpore's promotion. It gives NotImplemented for strange types."""
+
+    def operator(self: Wrapper, other: Any) -> "Tensor":
+        mine = self._data
+        if isinstance(other, Wrapper):
+            other = other._data
+        elif isinstance(other, np.ndarray | list | tuple):
+            other = copy_to_device(other)
+        elif isinstance(other, int | float | complex | np.generic):
+            mine, other = _beside_a_number(symbol, mine, operand(other))
+        elif not isinstance(other, torch.Tensor):
+            return NotImplemented
+        if not torch.is_grad_enabled():
+            refuse_within_autograd_function(Wrapper)
+        left, right = (other, mine) if reflected else (mine, other)
+        try:
+            return Wrapper._wrap(_combine(symbol, function, left, right, mine.dtype))
+        except RuntimeError as error:
+            explain_shapes(symbol, left, right, error)
+            raise
+
+    return operator
+
+
+def with_reflection(
+    symbol: str, function: Callable[..., torch.Tensor]
+) -> tuple[Operator, Operator]:
+    return binary(symbol, function), binary(symbol, function, reflected=True)
+
+
+def named(operator: Operator) -> Operator:
+    """Return an operator as a method such as `mul`, which must raise for a strange operand."""
+
+    def checked(self: Wrapper, other: Any) -> "Tensor":
+        result = operator(self, other)
+        if result is NotImplemented:
+            raise TypeError(f"Expected a number or a tensor, but got {type(other).__name__}.")
+        return result
+
+    return checked
+
+
+def _beside_a_number(symbol: str, mine: torch.Tensor, number: Any) -> tuple[torch.Tensor, Any]:
+    if symbol in _COMPARISONS:
+        return arithmetic.comparable(mine, number), number
+    if isinstance(number, bool) and symbol in _ARITHMETIC and is_classic():
+        raise TypeError(f"'{symbol}' needs a number or a tensor, but got the bool {number}.")
+    if mine.dtype in arithmetic.WIDE_UNSIGNED:
+        raise TypeError(
+            f"A {as_dtype(mine.dtype)} tensor and a number have no common type. "
+            "Convert the tensor with astype()."
+        )
+    return mine, number
+
+
+def _combine(
+    symbol: str, function: Callable[..., torch.Tensor], left: Any, right: Any, dtype: torch.dtype
+) -> torch.Tensor:
+    if isinstance(left, torch.Tensor) and isinstance(right, torch.Tensor):
+        is_mixed = left.dtype is not right.dtype
+        if symbol == "@" and (precision := scope.precision) is not None:
+            is_inexact = left.is_floating_point() and right.is_floating_point()
+            if is_inexact and (is_mixed or precision.products is not precision.dtype):
+                half = precision.products
+                return function(left.to(half), right.to(half)).to(precision.dtype)
+        if is_mixed:
+            left, right = arithmetic.promote(left, right)
+    if dtype not in arithmetic.WIDE_UNSIGNED:
+        return function(left, right)
+    result = function(arithmetic.signed(left), arithmetic.signed(right))
+    return result.to(dtype) if result.dtype is torch.int64 else result

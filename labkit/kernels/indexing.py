@@ -1,0 +1,76 @@
+"""Indexing and assignment by NumPy's rules, where torch's differ."""
+
+from typing import Any
+
+import torch
+
+from labkit.kernels.arithmetic import is_integer
+from labkit.runtime import checks
+
+Index = tuple[Any, ...]  # Of ints, slices, None, Ellipsis and torch tensors.
+
+
+def select(x: torch.Tensor, index: Index) -> torch.Tensor:
+    """Return `x[index]`."""
+    index, reversed_axes = _for_torch(x, index)
+    return (x.flip(reversed_axes) if reversed_axes else x)[index]
+
+
+def assign(x: torch.Tensor, index: Index, value: torch.Tensor | complex) -> None:
+    """Do `x[index] = value`."""
+    index, reversed_axes = _for_torch(x, index)
+    target = x.flip(reversed_axes) if reversed_axes else x
+    try:
+        target[index] = value  # type: ignore[assignment]
+    except RuntimeError as error:
+        place, given = tuple(target[index].shape), tuple(getattr(value, "shape", ()))
+        if "size" not in str(error) and "shape" not in str(error):
+            raise
+        raise ValueError(
+            f"A value of shape {given} does not broadcast to the indexed part, of shape {place}."
+        ) from error
+    if reversed_axes:
+        x.copy_(target.flip(reversed_axes))
+
+
+def _for_torch(x: torch.Tensor, index: Index) -> tuple[Index, list[int]]:
+    """Return an index that torch reads as NumPy would, once the listed axes are reversed."""
+    if sum(item is Ellipsis for item in index) > 1:
+        raise IndexError("An index can hold only one '...'.")
+    spare = x.dim() - sum(map(_axes_used, index))
+    if spare < 0:
+        raise IndexError(f"Too many indices for a tensor of shape {tuple(x.shape)}.")
+    has_arrays = any(isinstance(item, torch.Tensor) and item.dim() for item in index)
+    axis, items, reversed_axes = 0, [], []
+    for item in index:
+        used = spare if item is Ellipsis else _axes_used(item)
+        if isinstance(item, slice) and item.step is not None and item.step < 0:
+            last = x.shape[axis] - 1
+            start, stop, step = item.indices(last + 1)
+            item = slice(last - start, last - stop, -step)
+            reversed_axes.append(axis)
+        elif isinstance(item, torch.Tensor) and item.dtype is not torch.bool:
+            item = item.long()  # torch would read uint8 positions as a mask.
+            item = item.reshape(1) if has_arrays and not item.dim() else item
+        elif has_arrays and checks.is_int(item):
+            # Beside arrays NumPy counts an int as one too, which decides where their axes go.
+            item = torch.full((1,), item, device=x.device)
+        items.append(item)
+        axis += used
+    return tuple(items), reversed_axes
+
+
+def _axes_used(item: Any) -> int:
+    if isinstance(item, slice) or checks.is_int(item):
+        return 1
+    if item is None or item is Ellipsis or isinstance(item, bool):
+        return 0
+    if isinstance(item, torch.Tensor) and item.dtype is torch.bool:
+        return item.dim()
+    if isinstance(item, torch.Tensor) and (is_integer(item.dtype) or not item.numel()):
+        return 1
+    got = f"a tensor of {item.dtype}" if isinstance(item, torch.Tensor) else checks.describe(item)
+    raise IndexError(
+        f"An index is made of ints, slices, None, '...', and lists or tensors of ints or bools, "
+        f"but got {got}."
+    )

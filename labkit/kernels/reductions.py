@@ -1,0 +1,218 @@
+"""Reductions, running totals and sorting, with MindSpore's arguments and result types."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from labkit.kernels.arithmetic import is_integer, signed
+from labkit.runtime.dtypes import as_dtype
+from labkit.runtime.settings import is_classic
+
+Axes = int | tuple[int, ...] | list[int] | None
+Pair = tuple[torch.Tensor, torch.Tensor]
+
+
+def as_axes(axis: Axes) -> tuple[int, ...] | None:
+    """Return the axes to reduce, where None and () mean all."""
+    if isinstance(axis, tuple | list):
+        return tuple(axis) or None
+    return None if axis is None else (axis,)
+
+
+def total(
+    x: torch.Tensor,
+    axis: Axes = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+) -> torch.Tensor:
+    """Sum. In the classic profile, the sum of int32 or of bools is int32."""
+    if isinstance(dtype, bool):  # MindSpore 2.10 also takes (dim, keepdim).
+        dtype, keepdims = None, dtype
+    result = signed(x).sum(as_axes(axis), keepdims, dtype=_accumulator("sum", x, dtype))
+    return result if initial is None else result + initial
+
+
+def product(
+    x: torch.Tensor, axis: Axes = None, keepdims: bool = False, dtype: Any = None
+) -> torch.Tensor:
+    """Multiply the elements."""
+    wanted, axes = _accumulator("prod", x, dtype), as_axes(axis) or tuple(range(x.dim()))
+    result = signed(x)
+    for each in axes:
+        result = result.prod(each, True, dtype=wanted)
+    return result if keepdims else result.squeeze(axes)
+
+
+def mean(
+    x: torch.Tensor, axis: Axes = None, keepdims: bool = False, dtype: Any = None
+) -> torch.Tensor:
+    """Average. As in MindSpore the mean of integers is a truncated integer, with a warning."""
+    x = x if dtype is None else x.to(as_dtype(dtype, "mean").torch)
+    if not is_integer(x.dtype):
+        return _inexact(x).mean(as_axes(axis), keepdims)
+    warnings.warn(
+        "The mean of integers drops the fraction. Use astype(labkit.float32) first to keep it.",
+        stacklevel=3,
+    )
+    summed = signed(x).sum(as_axes(axis), keepdims)
+    return summed.div(x.numel() // max(summed.numel(), 1), rounding_mode="trunc").to(x.dtype)
+
+
+def variance(
+    x: torch.Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False
+) -> torch.Tensor:
+    """Return the sum of squared deviations divided by n − ddof: by default by n, unlike torch."""
+    return _inexact(x).var(as_axes(axis), correction=int(ddof), keepdim=keepdims)
+
+
+def deviation(
+    x: torch.Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False
+) -> torch.Tensor:
+    """Return the square root of `var`."""
+    return _inexact(x).std(as_axes(axis), correction=int(ddof), keepdim=keepdims)
+
+
+def norm(
+    x: torch.Tensor, ord: Any = None, axis: Axes = None, keepdims: bool = False
+) -> torch.Tensor:
+    """Return a vector or matrix norm, as `numpy.linalg.norm`."""
+    return torch.linalg.norm(x, ord, axis, keepdims)
+
+
+def _extreme(
+    values: Callable[..., torch.Tensor],
+    with_indices: Callable[..., Any],
+    pairwise: Callable[..., torch.Tensor],
+) -> Callable[..., Any]:
+    def reduce(
+        x: torch.Tensor,
+        *positional: Any,
+        axis: Axes = None,
+        keepdims: bool = False,
+        dim: int | None = None,
+        initial: Any = None,
+        where: Any = True,
+        return_indices: bool = False,
+    ) -> torch.Tensor | Pair:
+        """Return the extreme values; with `dim` or `return_indices`, (values, indices).
+
+        A positional int is `axis` in the classic profile, and `dim` in the current one.
+        """
+        if len(positional) > 2 or bool(positional) + (axis is not None) + (dim is not None) > 1:
+            raise TypeError("max and min take 'axis' and 'keepdims', once each.")
+        if positional:
+            axis, keepdims = (*positional, keepdims)[:2]
+        if dim is not None or (positional and isinstance(axis, int) and not is_classic()):
+            axis, return_indices = axis if dim is None else dim, True
+        data = signed(x)
+        if initial is not None:
+            floor = torch.as_tensor(initial, dtype=data.dtype, device=data.device)
+            data = pairwise(data if where is True else torch.where(where, data, floor), floor)
+        elif where is not True:
+            raise ValueError("max and min need 'initial' with 'where', for rows that it empties.")
+        if not return_indices:
+            return values(data, as_axes(axis) or (), keepdims).to(x.dtype)
+        if not isinstance(axis, int):
+            raise TypeError(f"max and min give indices along one axis, but got the axis {axis}.")
+        found, indices = with_indices(data, axis, keepdims)
+        return found.to(x.dtype), indices.int() if is_classic() else indices
+
+    return reduce
+
+
+maximum = _extreme(torch.amax, torch.max, torch.maximum)
+minimum = _extreme(torch.amin, torch.min, torch.minimum)
+
+
+def peak_to_peak(x: torch.Tensor, axis: Axes = None, keepdims: bool = False) -> torch.Tensor:
+    """Return the maximum minus the minimum."""
+    axes = as_axes(axis) or ()
+    return (signed(x).amax(axes, keepdims) - signed(x).amin(axes, keepdims)).to(x.dtype)
+
+
+def argmax(x: torch.Tensor, axis: int | None = None, keepdims: bool = False) -> torch.Tensor:
+    """Return the position of the first maximum, as int64."""
+    return _ordered(x).argmax(axis, keepdims)
+
+
+def argmin(x: torch.Tensor, axis: int | None = None, keepdims: bool = False) -> torch.Tensor:
+    """Return the position of the first minimum: as in MindSpore, int32."""
+    return _ordered(x).argmin(axis, keepdims).int()
+
+
+def all_true(x: torch.Tensor, axis: Axes = None, keepdims: bool = False) -> torch.Tensor:
+    """Tell whether every element is true."""
+    return x.bool().all(as_axes(axis), keepdims)
+
+
+def any_true(x: torch.Tensor, axis: Axes = None, keepdims: bool = False) -> torch.Tensor:
+    """Tell whether some element is true."""
+    return x.bool().any(as_axes(axis), keepdims)
+
+
+def running_total(x: torch.Tensor, axis: int | None = None, dtype: Any = None) -> torch.Tensor:
+    """Return running sums, by default of the flattened tensor. Small integers give int32."""
+    wanted = None if dtype is None else as_dtype(dtype, "cumsum").torch
+    if wanted is None and not (x.is_floating_point() or x.dtype in (torch.int64, torch.uint32)):
+        wanted = torch.int32 if x.element_size() <= 4 else None
+    return (signed(x).flatten() if axis is None else signed(x)).cumsum(axis or 0, dtype=wanted)
+
+
+def running_product(x: torch.Tensor, axis: int, dtype: Any = None) -> torch.Tensor:
+    """Return running products."""
+    return signed(x).cumprod(axis, dtype=_accumulator("cumprod", x, dtype))
+
+
+def trace(
+    x: torch.Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None
+) -> torch.Tensor:
+    """Sum a diagonal."""
+    return total(x.diagonal(offset, axis1, axis2), -1, dtype)
+
+
+def sort(x: torch.Tensor, axis: int = -1, descending: bool = False) -> Pair:
+    """Return (sorted values, int32 indices). Equal elements keep their order."""
+    values, indices = signed(x).sort(dim=axis, descending=descending, stable=True)
+    return values.to(x.dtype), indices.int()
+
+
+def argsort(x: torch.Tensor, axis: int = -1, descending: bool = False) -> torch.Tensor:
+    """Return the int32 indices that sort the values."""
+    return sort(x, axis, descending)[1]
+
+
+def top_k(
+    x: torch.Tensor, k: int, axis: int | None = None, largest: bool = True, sorted: bool = True
+) -> Pair:
+    """Return (the k largest values, int32 indices), by default along the last axis."""
+    axis = -1 if axis is None else axis
+    if not 0 <= k <= x.size(axis):
+        raise ValueError(f"topk: 'k' must be from 0 to {x.size(axis)}, but got {k}.")
+    values, indices = signed(x).topk(k, axis, largest, sorted)
+    return values.to(x.dtype), indices.int()
+
+
+def search_sorted(
+    x: torch.Tensor, v: Any, side: str = "left", sorter: torch.Tensor | None = None
+) -> torch.Tensor:
+    """Return the int32 positions at which `v` would keep the values in order."""
+    values = torch.as_tensor(v, device=x.device)
+    order = None if sorter is None else sorter.long()
+    return torch.searchsorted(x.contiguous(), values, side=side, sorter=order, out_int32=True)
+
+
+def _accumulator(owner: str, x: torch.Tensor, dtype: Any) -> torch.dtype | None:
+    if dtype is not None:
+        return as_dtype(dtype, owner).torch
+    return torch.int32 if x.dtype in (torch.int32, torch.bool) and is_classic() else None
+
+
+def _inexact(x: torch.Tensor) -> torch.Tensor:
+    return x if x.is_floating_point() or x.is_complex() else x.float()
+
+
+def _ordered(x: torch.Tensor) -> torch.Tensor:
+    return x.byte() if x.dtype is torch.bool else signed(x)

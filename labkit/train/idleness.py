@@ -1,0 +1,53 @@
+"""Warnings about runs that change no weight."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from labkit.core.cell import Cell
+from labkit.train.run import TrainingRun
+
+# Twice what the default scale needs to fall to 1.
+_SUSPECT_OVERFLOWS = 50
+
+
+@contextlib.contextmanager
+def warning_if_nothing_learns(network: Cell, run: TrainingRun) -> Iterator[None]:
+    """With no optimizer in sight, the network has to update its own weights."""
+    watched = [] if run.optimizers else network.trainable_params()
+    before = [parameter._data.clone() for parameter in watched]
+    yield
+    if (
+        watched
+        and run.steps_done
+        and all(now._data.equal(then) for now, then in zip(watched, before, strict=True))
+    ):
+        warnings.warn("Model has no optimizer, and training changed no weight.", stacklevel=4)
+    elif 0 < run.steps_done == _overflows_in_a_row(run) < _SUSPECT_OVERFLOWS:
+        warnings.warn(
+            f"All {run.steps_done} steps overflowed and were skipped, the last with a loss scale "
+            f"of {run.log.last('loss_scale'):g}. Train for longer, or start from a lower scale.",
+            stacklevel=4,
+        )
+
+
+def warn_if_stuck_in_overflow(run: TrainingRun) -> bool:
+    """Look at the latest steps, and tell whether it warned."""
+    count = _overflows_in_a_row(run)
+    if count >= _SUSPECT_OVERFLOWS:
+        warnings.warn(
+            f"The last {count} steps all overflowed and were skipped, at a loss scale of "
+            f"{run.log.last('loss_scale'):g}. Lower a fixed scale. If the loss itself is not "
+            "finite, check the data for NaN, lower the learning rate or try bfloat16.",
+            stacklevel=2,
+        )
+    return count >= _SUSPECT_OVERFLOWS
+
+
+def _overflows_in_a_row(run: TrainingRun) -> int:
+    if not run.scaled_steps:
+        return 0
+    latest_first = run.log.column("overflow")[run.steps_before :][::-1]
+    return len(latest_first) if latest_first.all() else int(np.argmin(latest_first))
