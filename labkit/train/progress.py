@@ -70,6 +70,7 @@ class ProgressBar(Callback):
         self._next_refresh = time.monotonic() + _REFRESH_SECONDS
         log, params = self._run.log, self._run.original_args()
         figures = {"loss": log.last("loss")} | next(reversed(log.evaluations.values()), {})
-        self._bar.set_description(f"epoch {params.cur_epoch_num}/{params.epoch_num}", refresh=False)
+        epoch = f"epoch {params.cur_epoch_num}/{self._run.last_epoch}"
+        self._bar.set_description(epoch, refresh=False)
         self._bar.set_postfix(figures, refresh=False)
         self._bar.update(self._run.steps_done - self._bar.n)

@@ -38,6 +38,7 @@ class TrainingRun(RunContext):
         self.scaled_steps = parts_of(step, TrainOneStepWithLossScaleCell)
         self._manager = manager
         self.total_steps = total_steps
+        self.last_epoch = params["cur_epoch_num"] - 1 + params["epoch_num"]
         self.steps_before = len(log)
         self.is_interrupted = False
         self._seconds_before: float = log.last("seconds")

@@ -150,7 +150,7 @@ class RunView:
         run, params = self._run, self._run.original_args()
         done, total, speed = run.steps_done, run.total_steps, run.speed()
         parts = [
-            f"epoch {params.cur_epoch_num}/{params.epoch_num}",
+            f"epoch {params.cur_epoch_num}/{run.last_epoch}",
             f"step {done:,}" + (f"/{total:,}" if total else ""),
         ]
         if speed is not None:

@@ -63,3 +63,8 @@ def test_a_malformed_request_changes_nothing(message):
     requests = chart.Requests()
     requests.take_in(message)
     assert requests == chart.Requests(has_arrived=True)
+
+
+def test_a_run_that_starts_late_shows_its_last_epoch(model):
+    model.train(5, DATA, plot := LivePlot(), initial_epoch=3)
+    assert "epoch 5/5" in plot.figure().texts[0].get_text()
