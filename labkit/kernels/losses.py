@@ -1,4 +1,4 @@
-"""Cross-entropy, with MindSpore's gradient and with checked labels."""
+"""Losses, with MindSpore's gradients and with checked labels."""
 
 from typing import Any
 
@@ -81,6 +81,22 @@ def binary_cross_entropy(probabilities: torch.Tensor, labels: torch.Tensor) -> t
     p = probabilities.to(torch.promote_types(probabilities.dtype, torch.float32))
     each = -(labels * (p + 1e-12).log() + (1 - labels) * (1 - p + 1e-12).log())
     return each.to(probabilities.dtype)
+
+
+def root_mean_square_error(predicted: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    # Unlike a square root, a norm has a finite gradient at 0.
+    return torch.linalg.vector_norm(predicted - target) / predicted.numel() ** 0.5
+
+
+def dice(
+    predicted: torch.Tensor,
+    target: torch.Tensor,
+    smooth: float,
+    axes: tuple[int, ...] | None = None,
+) -> torch.Tensor:
+    """Return 1 − 2·Σpt / (Σp² + Σt² + smooth), with sums over `axes`, by default all."""
+    overlap = (predicted * target).sum(axes)
+    return 1 - 2 * overlap / ((predicted.square() + target.square()).sum(axes) + smooth)
 
 
 def unlabelled_pull(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

@@ -1,24 +1,42 @@
 """Sums of products in half precision."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
+Result = TypeVar("Result")
 
-def with_wide_sums(
-    kernel: Callable[..., torch.Tensor], x: torch.Tensor, *rest: Any
-) -> torch.Tensor:
+
+def with_wide_sums(kernel: Callable[..., Result], x: torch.Tensor, *rest: Any) -> Result:
     """Call a kernel such as a convolution or a matrix product, on tensors of one type.
 
     Half-precision hardware multiplies 16-bit operands, sums in float32 and rounds once. On a CPU
     without it, torch does that ten times slower than the float32 kernel does; so that one is used.
     Results and gradients are rounded to 16 bits all the same, and overflow alike.
     """
-    if not (x.is_cpu and x.dtype in _EMULATED):
+    if x.is_cpu and x.dtype in _EMULATED:
+        return in_float32(kernel, x, *rest)
+    return kernel(x, *rest)
+
+
+def in_float32(kernel: Callable[..., Result], x: torch.Tensor, *rest: Any) -> Result:
+    """Call a kernel in float32 if `x` has half precision, on any device, and round its results.
+
+    Arguments and results may be lists or tuples of tensors.
+    """
+    if x.dtype is not torch.float16 and x.dtype is not torch.bfloat16:
         return kernel(x, *rest)
-    wide = (each.float() if getattr(each, "dtype", None) is x.dtype else each for each in rest)
-    return kernel(x.float(), *wide).to(x.dtype)
+    result = kernel(x.float(), *_converted(rest, x.dtype, torch.float32))
+    return _converted(result, torch.float32, x.dtype)
+
+
+def _converted(nest: Any, source: torch.dtype, target: torch.dtype) -> Any:
+    if isinstance(nest, torch.Tensor):
+        return nest.to(target) if nest.dtype is source else nest
+    if isinstance(nest, tuple | list):
+        return tuple(_converted(each, source, target) for each in nest)
+    return nest
 
 
 def _emulated_types() -> set[torch.dtype]:

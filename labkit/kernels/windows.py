@@ -1,14 +1,26 @@
-"""Convolution and pooling over one or two spatial axes."""
+"""Convolution and pooling over one, two or three spatial axes."""
 
 import dataclasses
 import math
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-from labkit.kernels.precision import with_wide_sums
+from labkit.kernels.padding import Margins, pad
+from labkit.kernels.precision import in_float32, with_wide_sums
 
-Margins = tuple[tuple[int, int], ...]
+# By the rank of an (N, C, ...) batch.
+Kernels = dict[int, Callable[..., Any]]
+_CONVOLVE: Kernels = {3: torch.conv1d, 4: torch.conv2d, 5: torch.conv3d}
+_SPREAD: Kernels = {3: torch.conv_transpose1d, 4: torch.conv_transpose2d, 5: torch.conv_transpose3d}
+_MAX: Kernels = {3: torch.max_pool1d, 4: torch.max_pool2d, 5: torch.max_pool3d}
+_MAX_WITH_INDICES: Kernels = {
+    3: F.max_pool1d_with_indices,
+    4: F.max_pool2d_with_indices,
+    5: F.max_pool3d_with_indices,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,12 +55,32 @@ class Window:
 def convolve(
     x: torch.Tensor, window: Window, weight: torch.Tensor, bias: torch.Tensor | None, groups: int
 ) -> torch.Tensor:
-    """Convolve an (N, C, L) or (N, C, H, W) batch."""
+    """Convolve an (N, C, ...) batch."""
     x, padding = _even_padding(x, window.margins(x.shape[2:]), 0.0)
     arguments = weight, bias, window.stride, padding, window.dilation, groups
-    if x.dim() == 3:
-        return with_wide_sums(torch.conv1d, x, *arguments)
-    return with_wide_sums(torch.conv2d, _fastest_layout(x), *arguments)
+    return with_wide_sums(_CONVOLVE[x.dim()], _fastest_layout(x), *arguments)
+
+
+def convolve_transposed(
+    x: torch.Tensor,
+    window: Window,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
+    groups: int,
+    extent: tuple[int, ...],
+) -> torch.Tensor:
+    """Compute the gradient of `convolve` for an input whose spatial axes have the given extent."""
+    padding, surplus, kept = [], [], []
+    for axis, (before, _) in enumerate(window.margins(extent)):
+        whole = (x.shape[2 + axis] - 1) * window.stride[axis] + window.reach[axis]
+        after = whole - before - extent[axis]
+        # Torch cuts both ends alike, so the rest is cut here.
+        padding.append(max(min(before, after), 0))
+        surplus.append(max(-after, 0))
+        kept.append(slice(before - padding[-1], before - padding[-1] + extent[axis]))
+    arguments = weight, bias, window.stride, padding, surplus, groups, window.dilation
+    output = with_wide_sums(_SPREAD[x.dim()], _fastest_layout(x), *arguments)
+    return output if output.shape[2:] == extent else output[(..., *kept)]
 
 
 def max_pool(
@@ -56,28 +88,54 @@ def max_pool(
 ) -> torch.Tensor | tuple[torch.Tensor, torch.Tensor]:
     """Take each window's maximum. Padding never wins."""
     x, padding = _even_padding(x, window.margins(x.shape[2:]), -math.inf)
-    geometry = window.size, window.stride, padding, window.dilation, ceil_mode
-    if return_indices:
-        return (F.max_pool1d_with_indices if x.dim() == 3 else F.max_pool2d_with_indices)(
-            x, *geometry
-        )
-    return (torch.max_pool1d if x.dim() == 3 else torch.max_pool2d)(x, *geometry)
+    kernel = (_MAX_WITH_INDICES if return_indices else _MAX)[x.dim()]
+    return kernel(x, window.size, window.stride, padding, window.dilation, ceil_mode)
 
 
 def average_pool(
     x: torch.Tensor, window: Window, ceil_mode: bool, count_padding: bool, divisor: int | None
 ) -> torch.Tensor:
-    """Average each window of an (N, C, H, W) batch. 'Same' padding is left out of the divisor."""
-    margins = window.margins(x.shape[2:])
-    padded, padding = _even_padding(x, margins, 0.0)
-    if padded is x:
-        count_padding = count_padding and window.padding is not None
-        return F.avg_pool2d(
-            x, window.size, window.stride, padding, ceil_mode, count_padding, divisor
-        )
-    inside, _ = _even_padding(x.new_ones(1, 1, *x.shape[2:]), margins, 0.0)
-    coverage = F.avg_pool2d(inside, window.size, window.stride)
-    return F.avg_pool2d(padded, window.size, window.stride) / coverage
+    """Average each window of an (N, C, ...) batch. With one spatial axis there is no `divisor`."""
+
+    def average(data: torch.Tensor, padding: list[int]) -> torch.Tensor:
+        options = window.size, window.stride, padding, ceil_mode, count_padding
+        if data.dim() == 3:
+            return F.avg_pool1d(data, *options)
+        if data.dim() == 4:
+            return F.avg_pool2d(data, *options, divisor)
+        return in_float32(F.avg_pool3d, data, *options, divisor)  # The CPU has no 16-bit kernel.
+
+    extent = x.shape[2:]
+    margins = window.margins(extent)
+    # Torch refuses a volume smaller than the kernel, even if its padding makes up for that.
+    is_small = x.dim() == 5 and any(map(int.__lt__, extent, window.size))
+    if not is_small and all(before == after for before, after in margins):
+        return average(x, [before for before, _ in margins])
+    none = [0] * len(margins)
+    output = average(pad(x, margins), none)
+    if ceil_mode:  # No window may start in the padding at the end.
+        axes = zip(extent, margins, window.stride, strict=True)
+        counts = (math.ceil((length + before) / stride) for length, (before, _), stride in axes)
+        output = _start_of(output, counts)
+    if count_padding or divisor is not None:
+        return output
+    coverage = average(pad(x.new_ones(1, 1, *extent), margins), none)
+    return output / _start_of(coverage, output.shape[2:])
+
+
+def patches(x: torch.Tensor, window: Window) -> torch.Tensor:
+    """Stack each window of an (N, C, H, W) batch along axis 1: by row, by column, by channel."""
+    x = pad(x, window.margins(x.shape[2:]))
+    for axis in (0, 1):
+        x = x.unfold(2 + axis, window.reach[axis], window.stride[axis])
+        x = x[..., :: window.dilation[axis]]
+    return x.permute(0, 4, 5, 1, 2, 3).flatten(1, 3)
+
+
+def _start_of(x: torch.Tensor, extent: Iterable[int]) -> torch.Tensor:
+    for axis, length in enumerate(extent, 2):
+        x = x.narrow(axis, 0, min(length, x.shape[axis]))
+    return x
 
 
 def _even_padding(x: torch.Tensor, margins: Margins, fill: float) -> tuple[torch.Tensor, list[int]]:
@@ -85,8 +143,7 @@ def _even_padding(x: torch.Tensor, margins: Margins, fill: float) -> tuple[torch
     even = [before for before, after in margins if before == after]
     if len(even) == len(margins):
         return x, even
-    last_axis_first = [side for margin in reversed(margins) for side in margin]
-    return F.pad(x, last_axis_first, value=fill), [0] * len(margins)
+    return pad(x, margins, fill=fill), [0] * len(margins)
 
 
 def _fastest_layout(x: torch.Tensor) -> torch.Tensor:
@@ -94,7 +151,7 @@ def _fastest_layout(x: torch.Tensor) -> torch.Tensor:
 
     The input is converted, not the weight, so that parameters stay plain contiguous tensors.
     """
-    if x.stride(1) == 1 or not (x.is_cpu or x.element_size() == 2):
+    if x.dim() != 4 or x.stride(1) == 1 or not (x.is_cpu or x.element_size() == 2):
         return x
     # With one channel, `contiguous` would keep strides that torch reads as channels-first.
     return x.to(memory_format=torch.channels_last)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from types import UnionType
 from typing import Any, NoReturn
 
 import torch
@@ -13,6 +14,9 @@ from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import settings
+
+# How errors name the spatial axes, by their number.
+AXIS_NAMES = {1: "L", 2: "H, W", 3: "D, H, W"}
 
 
 class Layer(Cell):
@@ -55,6 +59,10 @@ class Layer(Cell):
             self._wrong_dtype("integer", data, role, advice)
         return data
 
+    def _require_axis(self, data: torch.Tensor, axis: int) -> None:
+        if not -data.dim() <= axis < data.dim():
+            self._wrong_shape(f"that has an axis {axis}", data)
+
     def _wrong_dtype(
         self, expected: object, data: torch.Tensor, role: str, advice: str = ""
     ) -> NoReturn:
@@ -78,7 +86,7 @@ class Layer(Cell):
     def _add_weight_and_bias(
         self, shape: tuple[int, ...], weight_init: Any, bias_init: Any, has_bias: bool, dtype: Any
     ) -> None:
-        """Create `weight`, whose first axis is the outputs, and `bias` or None."""
+        """Create `weight`, and `bias` for each of `out_channels`, or None."""
         self.has_bias = checks.boolean(self._kind, "has_bias", has_bias)
         fan_in_rule = Uniform(1 / math.sqrt(math.prod(shape[1:])))
         by_fan_in = settings.default_init == "fan_in"
@@ -87,8 +95,9 @@ class Layer(Cell):
         if bias_init is None:
             bias_init = fan_in_rule if by_fan_in else Zero()
         self.weight = self._parameter("weight_init", weight_init, shape, dtype, "weight")
+        outputs = (self.out_channels,)
         self.bias = (
-            self._parameter("bias_init", bias_init, shape[:1], dtype, "bias") if has_bias else None
+            self._parameter("bias_init", bias_init, outputs, dtype, "bias") if has_bias else None
         )
 
     def extra_repr(self) -> str:
@@ -96,12 +105,22 @@ class Layer(Cell):
         shown = []
         for name, argument in inspect.signature(type(self).__init__).parameters.items():
             value = vars(self).get(name)
-            if isinstance(value, tuple) and len(set(value)) == 1:
+            if isinstance(value, tuple) and len(set(value)) == 1 and _takes_an_int(argument):
                 value = value[0]
             if isinstance(value, int | float | str | tuple) and value != argument.default:
                 shown.append(f"{name}={value!r}")
         return ", ".join(shown)
 
 
+def _takes_an_int(argument: inspect.Parameter) -> bool:
+    kind = argument.annotation
+    return kind is int or (isinstance(kind, UnionType) and int in kind.__args__)
+
+
 def is_channels_last(owner: str, data_format: str) -> bool:
     return checks.one_of(owner, "data_format", data_format, ("NCHW", "NHWC")) == "NHWC"
+
+
+def broadcasts_to(small: torch.Tensor, large: torch.Tensor) -> bool:
+    pairs = zip(reversed(small.shape), reversed(large.shape), strict=False)
+    return small.dim() <= large.dim() and all(size in (1, whole) for size, whole in pairs)

@@ -1,4 +1,4 @@
-"""Dense, embedding, dropout and reshaping layers."""
+"""The dense layer, the identity, and clipping by norm."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.precision import with_wide_sums
 from labkit.layers.activations import as_activation
-from labkit.layers.base import Layer
+from labkit.layers.base import Layer, broadcasts_to
 from labkit.runtime import checks, dtypes
 
 
@@ -46,105 +46,40 @@ class Dense(Layer):
         return output if self.activation is None else self.activation(output)
 
 
-class Embedding(Layer):
-    """Look up rows of `embedding_table` by integer id.
-
-    `padding_idx` zeroes that row at creation; unlike in torch, the row is still trained.
-    `use_one_hot` chooses between two MindSpore kernels that give the same result.
-
-    >>> Embedding(10, 4)(Tensor([[1, 2, 3]])).shape
-    (1, 3, 4)
-    """
-
-    def __init__(
-        self,
-        vocab_size: int,
-        embedding_size: int,
-        use_one_hot: bool = False,
-        embedding_table: Any = "normal",
-        dtype: Any = dtypes.float32,
-        padding_idx: int | None = None,
-    ) -> None:
-        super().__init__()
-        self.vocab_size = checks.integer(self._kind, "vocab_size", vocab_size, 1)
-        self.embedding_size = checks.integer(self._kind, "embedding_size", embedding_size, 1)
-        self.use_one_hot = checks.boolean(self._kind, "use_one_hot", use_one_hot)
-        self.padding_idx = padding_idx
-        shape = (self.vocab_size, self.embedding_size)
-        self.embedding_table = self._parameter(
-            "embedding_table", embedding_table, shape, dtype, "embedding_table"
-        )
-        if padding_idx is not None:
-            row = checks.integer(self._kind, "padding_idx", padding_idx, 0, vocab_size - 1)
-            self.embedding_table[row] = 0
-
-    def construct(self, ids: Tensor) -> Tensor:
-        data = self._integers(ids, "ids").long()
-        try:
-            return wrap(F.embedding(data, self.embedding_table._data))
-        except IndexError:
-            raise ValueError(
-                f"{self._label}: expected ids from 0 to {self.vocab_size - 1}, but got ids from "
-                f"{int(data.min())} to {int(data.max())}."
-            ) from None
-
-
-class Dropout(Layer):
-    """While training, zero elements at random and scale the others up to keep the mean.
-
-    The positional argument is the probability of **keeping** an element, 0.5 by default. The
-    keyword `p` is the probability of dropping it.
-
-    >>> Dropout(0.75).keep_prob, Dropout(p=0.75).keep_prob
-    (0.75, 0.25)
-    """
-
-    def __init__(
-        self, keep_prob: float | None = None, p: float | None = None, dtype: Any = dtypes.float32
-    ) -> None:
-        super().__init__()
-        dtypes.as_dtype(dtype, self._kind)  # As in MindSpore, the output has the input's type.
-        if p is None:
-            keep = 0.5 if keep_prob is None else keep_prob
-            self.keep_prob = checks.number(self._kind, "keep_prob", keep, above=0, maximum=1)
-        elif keep_prob is None:
-            self.p = p
-        else:
-            raise ValueError(f"{self._kind}: give 'keep_prob' or 'p', not both.")
-
-    @property
-    def p(self) -> float:
-        return 1 - self.keep_prob
-
-    @p.setter
-    def p(self, value: float) -> None:
-        self.keep_prob = 1 - checks.number(self._kind, "p", value, minimum=0, below=1)
-
-    def construct(self, x: Tensor) -> Tensor:
-        return wrap(torch.dropout(self._floats(x), self.p, self.training))
-
-
-class Flatten(Layer):
-    """Merge the axes from `start_dim` to `end_dim`; by default all but the batch axis."""
-
-    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
-        super().__init__()
-        self.start_dim = checks.integer(self._kind, "start_dim", start_dim)
-        self.end_dim = checks.integer(self._kind, "end_dim", end_dim)
-
-    def construct(self, x: Tensor) -> Tensor:
-        data = self._tensor(x)
-        if data.dim() == 1 and (self.start_dim, self.end_dim) == (1, -1):
-            return wrap(data.unsqueeze(1))
-        try:
-            return wrap(data.flatten(self.start_dim, self.end_dim))
-        except IndexError:
-            pass
-        self._wrong_shape(f"with axes from {self.start_dim} to {self.end_dim}", data)
-
-
 class Identity(Layer):
     """Return the input."""
 
     def construct(self, x: Tensor) -> Tensor:
         return x
+
+
+class ClipByNorm(Layer):
+    """x·clip_norm / max(‖x‖₂, clip_norm), in float32 or better.
+
+    Args:
+        axis: The axis or axes to take norms along; by default all.
+
+    >>> print(ClipByNorm()(Tensor([6.0, 8.0]), Tensor(5.0)))
+    [3. 4.]
+    """
+
+    def __init__(self, axis: int | tuple[int, ...] | list[int] | None = None) -> None:
+        super().__init__()
+        listed = () if axis is None else axis if isinstance(axis, tuple | list) else (axis,)
+        self.axis = tuple(checks.integer(self._kind, "axis", each) for each in listed)
+
+    def construct(self, x: Tensor, clip_norm: Tensor | float) -> Tensor:
+        data = self._floats(x)
+        for axis in self.axis:
+            self._require_axis(data, axis)
+        data = data.to(torch.promote_types(data.dtype, torch.float32))
+        if isinstance(clip_norm, int | float):
+            limit = data.new_full((), checks.number(self._label, "clip_norm", clip_norm, above=0))
+        else:
+            limit = self._floats(clip_norm, role="clip_norm").to(data.dtype)
+        if limit.numel() == 1:
+            limit = limit.reshape(())
+        elif not broadcasts_to(limit, data):
+            self._wrong_shape(f"that broadcasts to {tuple(data.shape)}", limit, "clip_norm")
+        norm = torch.linalg.vector_norm(data, dim=self.axis or None, keepdim=True)
+        return wrap(data * (limit / torch.maximum(norm, limit)))

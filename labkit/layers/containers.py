@@ -1,6 +1,6 @@
-"""Cells that hold a sequence of cells."""
+"""Cells that hold other cells, in a sequence or by name."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
 import torch
@@ -9,11 +9,23 @@ from labkit.core.cell import Cell, join_path
 from labkit.runtime import checks
 
 
-class _Sequence(Cell):
-    """List behaviour. Members are named by position, unless a dict gave them names."""
-
+class _Container(Cell):
     def __len__(self) -> int:
         return len(self._cells)
+
+    def _put(self, name: str, cell: Any) -> None:
+        self._check_member(cell)
+        self.insert_child_to_cell(name, cell)
+        if self.auto_prefix:
+            # With this container's own path, so that a late member's names cannot collide.
+            self._cells[name]._rename(join_path(self._path, name))
+
+    def _check_member(self, cell: Any) -> None:
+        checks.instance(self._label, "cell", cell, torch.nn.Module, "a Cell or a torch module")
+
+
+class _Sequence(_Container):
+    """List behaviour. Members are named by position, unless a dict gave them names."""
 
     def __iter__(self) -> Iterator[Cell]:
         return iter(self._cells.values())
@@ -39,16 +51,6 @@ class _Sequence(Cell):
         while str(position) in self._cells:
             position += 1
         self._put(str(position), cell)
-
-    def _put(self, name: str, cell: Any) -> None:
-        self._check_member(cell)
-        self.insert_child_to_cell(name, cell)
-        if self.auto_prefix:
-            # With this container's own path, so that a late member's names cannot collide.
-            self._cells[name]._rename(join_path(self._path, name))
-
-    def _check_member(self, cell: Any) -> None:
-        checks.instance(self._label, "cell", cell, torch.nn.Module, "a Cell or a torch module")
 
     def _replace_all(self, cells: Iterable[torch.nn.Module]) -> None:
         for name in list(self._cells):
@@ -117,3 +119,72 @@ class CellList(_Sequence):
     def __iadd__(self, cells: Iterable[torch.nn.Module]) -> Self:
         self.extend(cells)
         return self
+
+
+class CellDict(_Container):
+    """A dict whose cells are registered as parts of their owner, under their keys.
+
+    >>> from labkit import nn
+    >>> heads = CellDict({"colour": nn.Dense(4, 3, has_bias=False)})
+    >>> list(heads), [parameter.name for parameter in heads.trainable_params()]
+    (['colour'], ['colour.weight'])
+    """
+
+    def __init__(self, cells: Any = (), *, auto_prefix: bool = True) -> None:
+        super().__init__(auto_prefix)
+        self.update(cells)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._cells)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._cells
+
+    def __getitem__(self, key: str) -> Cell:
+        if key not in self._cells:
+            raise KeyError(f"{self._label} has no cell {key!r}.{checks.suggestion(key, self)}")
+        return self._cells[key]
+
+    def __setitem__(self, key: str, cell: torch.nn.Module) -> None:
+        self.update([(key, cell)])
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def keys(self) -> KeysView[str]:
+        return self._cells.keys()
+
+    def values(self) -> ValuesView[Cell]:
+        return self._cells.values()
+
+    def items(self) -> ItemsView[str, Cell]:
+        return self._cells.items()
+
+    def pop(self, key: str) -> Cell:
+        cell = self[key]
+        delattr(self, key)
+        return cell
+
+    def clear(self) -> None:
+        for key in list(self):
+            delattr(self, key)
+
+    def update(self, cells: Any) -> None:
+        """Add or replace cells, from a dict or (key, cell) pairs. A bad one stops them all."""
+        expected = "a dict of cells, or (key, cell) pairs"
+        if not isinstance(cells, Iterable):
+            raise TypeError(checks.complaint(self._label, "cells", expected, cells))
+        pairs = list(cells.items() if isinstance(cells, Mapping | CellDict) else cells)
+        for pair in pairs:
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                error = ValueError if isinstance(pair, tuple | list) else TypeError
+                raise error(checks.complaint(self._label, "cells", expected, pair))
+            self._check_key(pair[0])
+            self._check_member(pair[1])
+        for key, cell in pairs:
+            self._put(key, cell)
+
+    def _check_key(self, key: str) -> None:
+        self._check_member_name("key", checks.instance(self._label, "key", key, str))
+        if key not in self._cells and hasattr(self, key):
+            raise KeyError(checks.complaint(self._label, "key", "no attribute's name", key))

@@ -1,7 +1,7 @@
-"""Loss functions."""
+"""The base class of losses, and the usual ones for classification and regression."""
 
-import contextlib
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,7 +9,8 @@ import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels import losses
-from labkit.layers.base import Layer
+from labkit.kernels.precision import in_float32
+from labkit.layers.base import Layer, broadcasts_to
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
 
@@ -21,10 +22,12 @@ class LossBase(Layer):
         reduction: `"mean"`, `"sum"` or `"none"`.
     """
 
+    _reductions: tuple[str, ...] = ("mean", "sum", "none")
+
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()
         chosen = "none" if reduction is None else reduction
-        self.reduction = checks.one_of(self._kind, "reduction", chosen, ("mean", "sum", "none"))
+        self.reduction = checks.one_of(self._kind, "reduction", chosen, self._reductions)
 
     def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
         """Weight and reduce elementwise losses, in float32 or better."""
@@ -32,17 +35,37 @@ class LossBase(Layer):
         precise = wrap(data.to(torch.promote_types(data.dtype, torch.float32)))
         return wrap(losses.reduce((precise * weights)._data, self.reduction).to(data.dtype))
 
+    def _reduced(self, formula: Callable[..., torch.Tensor], *inputs: Any) -> Tensor:
+        """Reduce a formula's elementwise losses, all in float32 or better."""
+        reduction = self.reduction
+        return wrap(in_float32(lambda *wide: losses.reduce(formula(*wide), reduction), *inputs))
+
     def _class_loss(
         self, log_probabilities: torch.Tensor, labels: torch.Tensor, **options: Any
     ) -> Tensor:
-        shape = log_probabilities.shape
+        return wrap(self._checked_class_loss(log_probabilities, labels, self.reduction, **options))
+
+    def _at_labels(self, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Return the score of each label's class, where classes lie along axis 1."""
+        return -self._checked_class_loss(scores, labels, "none")
+
+    def _checked_class_loss(
+        self, scores: torch.Tensor, labels: torch.Tensor, reduction: str, **options: Any
+    ) -> torch.Tensor:
+        shape = scores.shape
         if labels.shape != shape[:1] + shape[2:]:
             expected = f"of shape {(shape[0], *shape[2:])} for logits of shape {tuple(shape)}"
             self._wrong_shape(expected, labels, "labels")
         try:
-            return wrap(losses.class_loss(log_probabilities, labels, self.reduction, **options))
+            return losses.class_loss(scores, labels, reduction, **options)
         except losses.LabelRangeError as error:
             raise ValueError(f"{self._label}: {error}") from None
+
+    def _class_weight(self, scores: torch.Tensor) -> torch.Tensor | None:
+        weight, classes = self._constant("weight", scores), scores.shape[1]
+        if weight is not None and weight.shape != (classes,):
+            self._wrong_shape(f"of shape ({classes},), one for each class", weight, "weight")
+        return weight
 
     def _matching(self, logits: Tensor, labels: Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         predicted, target = self._in_one_type(logits, labels)
@@ -65,10 +88,9 @@ class LossBase(Layer):
 
     def _elementwise_constant(self, name: str, logits: torch.Tensor) -> torch.Tensor | None:
         value = self._constant(name, logits)
-        with contextlib.suppress(RuntimeError):
-            return None if value is None else value.expand_as(logits)
-        assert value is not None
-        self._wrong_shape(f"that broadcasts to the logits' {tuple(logits.shape)}", value, name)
+        if value is not None and not broadcasts_to(value, logits):
+            self._wrong_shape(f"that broadcasts to the logits' {tuple(logits.shape)}", value, name)
+        return None if value is None else value.expand_as(logits)
 
 
 class SoftmaxCrossEntropyWithLogits(LossBase):
@@ -77,14 +99,21 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
     By default labels are rows of probabilities, and there is one loss for each row. With `sparse`
     they are class numbers of shape (N,); −1 stands for a row of zeros, but is an error with "mean".
 
+    `is_grad` marks a program for MindSpore 0.x. There, sparse labels gave the mean by default.
+
     >>> loss = SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
     >>> print(f"{loss(Tensor([[0.0, 0.0]]), Tensor([1])):.4f}")
     0.6931
     """
 
-    def __init__(self, sparse: bool = False, reduction: str | None = "none") -> None:
-        super().__init__(reduction)
+    def __init__(
+        self, sparse: bool = False, reduction: str | None = None, *, is_grad: bool | None = None
+    ) -> None:
+        is_early_mean = is_grad is not None and sparse and reduction is None
+        super().__init__("mean" if is_early_mean else reduction)
         self.sparse = checks.boolean(self._kind, "sparse", sparse)
+        if is_grad is not None:
+            checks.boolean(self._kind, "is_grad", is_grad)
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         scores = self._floats(logits, role="logits")
@@ -116,12 +145,7 @@ class _ClassWeighted(LossBase):
         scores = self._floats(logits, role="logits")
         if scores.dim() < 2:
             self._wrong_shape("of shape (N, C, ...)", scores, "logits")
-        weight = self._constant("weight", scores)
-        if weight is not None and weight.shape != scores.shape[1:2]:
-            self._wrong_shape(
-                f"of shape ({scores.shape[1]},), one for each class", weight, "weight"
-            )
-        return scores, weight
+        return scores, self._class_weight(scores)
 
 
 class NLLLoss(_ClassWeighted):
@@ -203,6 +227,32 @@ class L1Loss(_Distance):
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         return wrap(F.l1_loss(*self._broadcast(logits, labels), reduction=self.reduction))
+
+
+class MAELoss(L1Loss):
+    """`L1Loss` by another name."""
+
+
+class RMSELoss(_Distance):
+    """The square root of the mean of (logits − labels)². Where that is 0, so is the gradient."""
+
+    def __init__(self) -> None:
+        super().__init__("mean")
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return wrap(in_float32(losses.root_mean_square_error, *self._broadcast(logits, labels)))
+
+
+class HuberLoss(_Distance):
+    """d²/2 where d = |logits − labels| < delta, else delta·(d − delta/2)."""
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction)
+        self.delta = checks.number(self._kind, "delta", delta, above=0)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        pair = self._broadcast(logits, labels)
+        return wrap(in_float32(F.huber_loss, *pair, self.reduction, self.delta))
 
 
 class SmoothL1Loss(LossBase):

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
-from labkit.layers.base import Layer, is_channels_last
+from labkit.layers.base import AXIS_NAMES, Layer, is_channels_last
 from labkit.runtime import checks, dtypes
 
 
@@ -101,6 +102,152 @@ class BatchNorm2d(_BatchNorm):
     _layouts = {4: ", H, W"}  # noqa: RUF012
 
 
+class BatchNorm3d(Layer):
+    """`BatchNorm2d` for (N, C, D, H, W) volumes. As in MindSpore, its part `bn2d` does the work.
+
+    >>> [parameter.name for parameter in BatchNorm3d(3).trainable_params()]
+    ['bn2d.gamma', 'bn2d.beta']
+    """
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones",
+        use_batch_statistics: bool | None = None,
+        dtype: Any = dtypes.float32,
+        *,
+        data_format: str = "NCDHW",
+    ) -> None:
+        super().__init__()
+        checks.one_of(self._kind, "data_format", data_format, ("NCDHW",))
+        inits = gamma_init, beta_init, moving_mean_init, moving_var_init
+        try:
+            self.bn2d = BatchNorm2d(
+                num_features, eps, momentum, affine, *inits, use_batch_statistics, dtype=dtype
+            )
+        except (TypeError, ValueError) as error:
+            raise type(error)(str(error).replace("BatchNorm2d", self._kind, 1)) from None
+
+    def construct(self, x: Tensor) -> Tensor:
+        data, channels = self._floats(x), self.bn2d.num_features
+        if data.dim() != 5 or data.shape[1] != channels:
+            self._wrong_shape(f"of shape (N, {channels}, D, H, W)", data)
+        return wrap(self.bn2d(wrap(data.flatten(2, 3)))._data.unflatten(2, data.shape[2:4]))
+
+
+class _InstanceNorm(Layer):
+    _spatial_axes: int
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        dtype: Any = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        kind = self._kind
+        self.num_features = checks.integer(kind, "num_features", num_features, 1)
+        self.eps = checks.number(kind, "eps", eps, above=0)
+        self.momentum = checks.number(kind, "momentum", momentum, minimum=0, maximum=1)
+        self.affine = checks.boolean(kind, "affine", affine)
+        shape = (self.num_features,)
+        self.moving_mean = self._parameter("moving_mean", "zeros", shape, dtype, "mean")
+        self.moving_variance = self._parameter("moving_variance", "ones", shape, dtype, "variance")
+        self.gamma = self._parameter("gamma_init", gamma_init, shape, dtype, "gamma")
+        self.beta = self._parameter("beta_init", beta_init, shape, dtype, "beta")
+        self.moving_mean.requires_grad = self.moving_variance.requires_grad = False
+        self.gamma.requires_grad = self.beta.requires_grad = self.affine
+
+    def construct(self, x: Tensor) -> Tensor:
+        data = self._floats(x)
+        if data.dim() != self._spatial_axes + 2 or data.shape[1] != self.num_features:
+            axes = AXIS_NAMES[self._spatial_axes]
+            self._wrong_shape(f"of shape (N, {self.num_features}, {axes})", data)
+        if data.shape[2:].numel() == 1:
+            self._wrong_shape("with more than one value in a channel, to take a variance of", data)
+        if self.training:
+            self._move_statistics(data.detach())
+        # Torch's instance_norm has a wrong gradient for one sample that is stored channels last.
+        return _group_norm(data, self.num_features, self.gamma, self.beta, self.eps)
+
+    def _move_statistics(self, data: torch.Tensor) -> None:
+        stored = self.moving_variance._leaf.detach(), self.moving_mean._leaf.detach()
+        rows = data.flatten(2).to(torch.promote_types(data.dtype, torch.float32))
+        for moving, by_sample in zip(stored, torch.var_mean(rows, 2), strict=True):
+            moving.lerp_(by_sample.mean(0).to(moving.dtype), 1 - self.momentum)
+
+
+def _group_norm(data: torch.Tensor, groups: int, gamma: Tensor, beta: Tensor, eps: float) -> Tensor:
+    scale, shift = gamma._data.to(data.dtype), beta._data.to(data.dtype)
+    # Stored channels last, an input that needs no gradient crashes torch's backward pass.
+    return wrap(torch.group_norm(data.contiguous(), groups, scale, shift, eps))
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """`InstanceNorm2d` for (N, C, L) sequences."""
+
+    _spatial_axes = 1
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Normalise each channel of each image by its own mean and variance, then scale and shift.
+
+    Training moves the stored statistics as in `BatchNorm2d`, but no output depends on them.
+    """
+
+    _spatial_axes = 2
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """`InstanceNorm2d` for (N, C, D, H, W) volumes."""
+
+    _spatial_axes = 3
+
+
+class GroupNorm(Layer):
+    """Normalise each group of channels of each (C, ...) sample, then scale and shift by channel."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        dtype: Any = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        kind = self._kind
+        self.num_groups = checks.integer(kind, "num_groups", num_groups, 1)
+        self.num_channels = checks.integer(kind, "num_channels", num_channels, 1)
+        if num_channels % num_groups:
+            expected = f"a divisor of the {num_channels} channels"
+            raise ValueError(checks.complaint(kind, "num_groups", expected, num_groups))
+        self.eps = checks.number(kind, "eps", eps, above=0)
+        self.affine = checks.boolean(kind, "affine", affine)
+        shape = (self.num_channels,)
+        self.gamma = self._parameter("gamma_init", gamma_init, shape, dtype, "gamma")
+        self.beta = self._parameter("beta_init", beta_init, shape, dtype, "beta")
+        self.gamma.requires_grad = self.beta.requires_grad = self.affine
+
+    def construct(self, x: Tensor) -> Tensor:
+        data = self._floats(x)
+        if data.dim() < 2 or data.shape[1] != self.num_channels:
+            self._wrong_shape(f"of shape (N, {self.num_channels}, ...)", data)
+        return _group_norm(data, self.num_groups, self.gamma, self.beta, self.eps)
+
+
 class LayerNorm(Layer):
     """Normalise each sample over the axes from `begin_norm_axis` on, then scale and shift.
 
@@ -134,8 +281,7 @@ class LayerNorm(Layer):
     def construct(self, input_x: Tensor) -> Tensor:
         gamma, beta = self.gamma._data, self.beta._data
         data = self._floats(input_x, gamma)
-        if not -data.dim() <= self.begin_norm_axis < data.dim():
-            self._wrong_shape(f"that has an axis {self.begin_norm_axis}", data)
+        self._require_axis(data, self.begin_norm_axis)
         normalised = data.shape[self.begin_norm_axis :]
         if data.shape[self.begin_params_axis :] != self.normalized_shape:
             self._wrong_shape(

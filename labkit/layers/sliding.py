@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from labkit.kernels.windows import Margins, Window
-from labkit.layers.base import Layer, is_channels_last
+from labkit.kernels.padding import Margins
+from labkit.kernels.windows import Window
+from labkit.layers.base import AXIS_NAMES, Layer, is_channels_last
 from labkit.runtime import checks
 
 _GEOMETRY = ("kernel_size", "stride", "dilation", "pad_mode", "padding")
@@ -36,7 +37,9 @@ class SlidingLayer(Layer):
             expected = f"0 with pad_mode={pad_mode!r} (use pad_mode='pad' to set it)"
             raise ValueError(checks.complaint(self._kind, "padding", expected, padding))
         self.data_format = data_format
-        self._channels_last = is_channels_last(self._kind, data_format)
+        if self._spatial_axes == 3:
+            checks.one_of(self._kind, "data_format", data_format, ("NCDHW",))
+        self._channels_last = self._spatial_axes == 2 and is_channels_last(self._kind, data_format)
 
     def _read_padding(self, padding: Any) -> Margins:
         """Read one padding for each axis, which applies to both of its ends."""
@@ -62,7 +65,7 @@ class SlidingLayer(Layer):
             first = data.permute(0, 3, 1, 2) if self._channels_last else data
             if channels is None or first.shape[1] == channels:
                 return first
-        axes = ["L"] if self._spatial_axes == 1 else ["H", "W"]
+        axes = [AXIS_NAMES[self._spatial_axes]]
         axes.insert(len(axes) if self._channels_last else 0, str(channels or "C"))
         self._wrong_shape(
             f"of shape (N, {', '.join(axes)})", data, advice=self._hint(data, channels)
@@ -84,6 +87,7 @@ class SlidingLayer(Layer):
     def _hint(self, data: torch.Tensor, channels: int | None) -> str:
         if data.dim() == self._spatial_axes + 1:
             return " The batch axis or the channel axis is missing."
-        if data.dim() == 4 and data.shape[3] == channels and not self._channels_last:
+        is_images = self._spatial_axes == 2 and data.dim() == 4
+        if is_images and data.shape[3] == channels and not self._channels_last:
             return " If the channels come last, add vision.HWC2CHW() to the dataset."
         return ""

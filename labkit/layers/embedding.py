@@ -1,0 +1,155 @@
+"""Layers that turn integer ids into vectors."""
+
+import numbers
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.precision import in_float32
+from labkit.layers.base import Layer
+from labkit.runtime import checks, dtypes
+
+
+class _Table(Layer):
+    def _add_table(
+        self, vocab_size: int, embedding_size: int, argument: str, init: Any, dtype: Any
+    ) -> None:
+        self.vocab_size = checks.integer(self._kind, "vocab_size", vocab_size, 1)
+        self.embedding_size = checks.integer(self._kind, "embedding_size", embedding_size, 1)
+        shape = (self.vocab_size, self.embedding_size)
+        self.embedding_table = self._parameter(argument, init, shape, dtype, "embedding_table")
+
+
+class Embedding(_Table):
+    """Look up rows of `embedding_table` by integer id.
+
+    `padding_idx` zeroes that row at creation; unlike in torch, the row is still trained.
+    `use_one_hot` chooses between two MindSpore kernels that give the same result.
+
+    >>> Embedding(10, 4)(Tensor([[1, 2, 3]])).shape
+    (1, 3, 4)
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        use_one_hot: bool = False,
+        embedding_table: Any = "normal",
+        dtype: Any = dtypes.float32,
+        padding_idx: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.use_one_hot = checks.boolean(self._kind, "use_one_hot", use_one_hot)
+        self.padding_idx = padding_idx
+        self._add_table(vocab_size, embedding_size, "embedding_table", embedding_table, dtype)
+        if padding_idx is not None:
+            row = checks.integer(self._kind, "padding_idx", padding_idx, 0, vocab_size - 1)
+            self.embedding_table[row] = 0
+
+    def construct(self, ids: Tensor) -> Tensor:
+        data = self._integers(ids, "ids").long()
+        try:
+            return wrap(F.embedding(data, self.embedding_table._data))
+        except IndexError:
+            raise ValueError(
+                f"{self._label}: expected ids from 0 to {self.vocab_size - 1}, but got ids from "
+                f"{int(data.min())} to {int(data.max())}."
+            ) from None
+
+
+class EmbeddingLookup(_Table):
+    """`Embedding` in which an id out of range gives zeros.
+
+    Rows longer than `max_norm` come out scaled down to it. `target`, `sparse` and `slice_mode` say
+    where MindSpore keeps the table; here it is whole, on the network's device.
+    """
+
+    BATCH_SLICE = "batch_slice"
+    FIELD_SLICE = "field_slice"
+    TABLE_ROW_SLICE = "table_row_slice"
+    TABLE_COLUMN_SLICE = "table_column_slice"
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        param_init: Any = "normal",
+        target: str = "CPU",
+        slice_mode: str = "batch_slice",
+        manual_shapes: tuple[int, ...] | None = None,
+        max_norm: float | None = None,
+        sparse: bool = True,
+        vocab_cache_size: int = 0,
+        dtype: Any = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        kind = self._kind
+        checks.integer(kind, "vocab_cache_size", vocab_cache_size, 0)
+        checks.unsupported(
+            kind, manual_shapes=manual_shapes, vocab_cache_size=vocab_cache_size or None
+        )
+        self.target = checks.one_of(kind, "target", target, ("CPU", "DEVICE"))
+        modes = self.BATCH_SLICE, self.FIELD_SLICE, self.TABLE_ROW_SLICE, self.TABLE_COLUMN_SLICE
+        self.slice_mode = checks.one_of(kind, "slice_mode", slice_mode, modes)
+        self.sparse = checks.boolean(kind, "sparse", sparse)
+        if target == "CPU" and not sparse:
+            raise ValueError(checks.complaint(kind, "sparse", "True with target='CPU'", sparse))
+        self.max_norm = max_norm
+        if max_norm is not None:
+            checks.number(kind, "max_norm", max_norm, above=0)
+        self._add_table(vocab_size, embedding_size, "param_init", param_init, dtype)
+
+    def construct(self, indices: Tensor) -> Tensor:
+        ids = self._integers(indices, "indices").long()
+        nearest = ids.clamp(0, self.vocab_size - 1)
+        rows = F.embedding(nearest, self.embedding_table._data)
+        rows = rows.masked_fill((ids != nearest)[..., None], 0)
+        if self.max_norm is None:
+            return wrap(rows)
+        return wrap(in_float32(_clip_rows, rows, self.max_norm))
+
+
+def _clip_rows(rows: torch.Tensor, limit: float) -> torch.Tensor:
+    return rows * (limit / torch.linalg.vector_norm(rows, dim=-1, keepdim=True).clamp_min(limit))
+
+
+class OneHot(Layer):
+    """Insert an axis of size `depth` that is on at each index. One out of range turns none on.
+
+    >>> print(OneHot(depth=3)(Tensor([2, -1])))
+    [[0. 0. 1.]
+     [0. 0. 0.]]
+    """
+
+    def __init__(
+        self,
+        axis: int = -1,
+        depth: int = 1,
+        on_value: float | Tensor = 1.0,
+        off_value: float | Tensor = 0.0,
+        dtype: Any = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.axis = checks.integer(self._kind, "axis", axis, -1)
+        self.depth = checks.integer(self._kind, "depth", depth, 0)
+        self.on_value = self._one_number("on_value", on_value)
+        self.off_value = self._one_number("off_value", off_value)
+        self.dtype = dtypes.as_dtype(dtype, self._kind)
+
+    def _one_number(self, name: str, value: Any) -> Any:
+        if isinstance(value, Tensor) and value.size == 1:
+            return value.item()
+        if not isinstance(value, numbers.Real):
+            raise TypeError(checks.complaint(self._kind, name, "one number", value))
+        return value
+
+    def construct(self, indices: Tensor) -> Tensor:
+        ids = self._integers(indices, "indices").long()
+        if self.axis > ids.dim():
+            self._wrong_shape(f"with at least {self.axis} axes", ids, "indices")
+        is_on = ids[..., None] == torch.arange(self.depth, device=ids.device)
+        output = torch.full_like(is_on, self.off_value, dtype=self.dtype.torch)
+        return wrap(output.masked_fill_(is_on, self.on_value).movedim(-1, self.axis))

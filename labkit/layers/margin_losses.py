@@ -1,0 +1,183 @@
+"""Losses that want a margin: between classes, or between distances."""
+
+import contextlib
+
+import torch
+import torch.nn.functional as F
+
+from labkit.core.tensor import Tensor
+from labkit.layers.base import broadcasts_to
+from labkit.layers.losses import LossBase
+from labkit.runtime import checks
+
+
+class SoftMarginLoss(LossBase):
+    """log(1 + exp(−labels·logits)), for labels of 1 or −1."""
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return self._reduced(lambda x, y: F.softplus(-y * x), *self._matching(logits, labels))
+
+
+class MultiLabelSoftMarginLoss(LossBase):
+    """`BCEWithLogitsLoss` averaged over the classes of each row, before the reduction."""
+
+    def __init__(self, weight: Tensor | None = None, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self._keep_constant("weight", weight)
+
+    def construct(self, x: Tensor, target: Tensor) -> Tensor:
+        def by_row(x: torch.Tensor, y: torch.Tensor, weight: torch.Tensor | None) -> torch.Tensor:
+            return F.binary_cross_entropy_with_logits(x, y, weight, reduction="none").mean(-1)
+
+        scores, labels = self._matching(x, target)
+        return self._reduced(by_row, scores, labels, self._elementwise_constant("weight", scores))
+
+
+class MultiMarginLoss(LossBase):
+    """weight[y]·Σ max(margin − x[y] + x[i], 0)ᵖ / C over the classes i ≠ y of (N, C) scores."""
+
+    def __init__(
+        self, p: int = 1, margin: float = 1.0, reduction: str = "mean", weight: Tensor | None = None
+    ) -> None:
+        super().__init__(reduction)
+        self.p = checks.integer(self._kind, "p", p, 1, 2)
+        self.margin = checks.number(self._kind, "margin", margin)
+        self._keep_constant("weight", weight)
+
+    def construct(self, x: Tensor, target: Tensor) -> Tensor:
+        scores, labels = self._floats(x, role="logits"), self._integers(target, "labels")
+        if scores.dim() != 2:
+            self._wrong_shape("of shape (N, C)", scores, "logits")
+
+        def by_row(scores: torch.Tensor, weight: torch.Tensor | None) -> torch.Tensor:
+            own = self._at_labels(scores, labels)
+            is_own = labels[:, None] == torch.arange(scores.shape[1], device=scores.device)
+            shortfall = (self.margin - own[:, None] + scores).relu().masked_fill(is_own, 0)
+            each = shortfall.pow(self.p).mean(1)
+            if weight is None:
+                return each
+            return each * self._at_labels(weight.expand_as(scores), labels)
+
+        return self._reduced(by_row, scores, self._class_weight(scores))
+
+
+class HingeEmbeddingLoss(LossBase):
+    """logits where labels are 1, and max(margin − logits, 0) where they are −1."""
+
+    def __init__(self, margin: float = 1.0, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.margin = checks.number(self._kind, "margin", margin)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        def hinge(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+            return torch.where(y > 0, x, torch.where(y < 0, (self.margin - x).relu(), 0))
+
+        return self._reduced(hinge, *self._matching(logits, labels))
+
+
+class _Comparing(LossBase):
+    def _alike(self, **inputs: Tensor) -> list[torch.Tensor]:
+        """Check floating-point inputs of one shape, and return them in the widest type."""
+        found = {role: self._floats(each, role=role) for role, each in inputs.items()}
+        first_role, first = next(iter(found.items()))
+        dtype = first.dtype
+        for role, data in found.items():
+            if data.shape != first.shape:
+                self._wrong_shape(f"of {first_role}'s shape {tuple(first.shape)}", data, role)
+            dtype = torch.promote_types(dtype, data.dtype)
+        return [data.to(dtype) for data in found.values()]
+
+
+class MarginRankingLoss(_Comparing):
+    """max(margin − target·(input1 − input2), 0): a target of 1 wants `input1` to be the larger."""
+
+    def __init__(self, margin: float = 0.0, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.margin = checks.number(self._kind, "margin", margin)
+
+    def construct(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
+        first, second = self._alike(input1=input1, input2=input2)
+        signs = self._tensor(target, "target")
+        if not broadcasts_to(signs, first):
+            self._wrong_shape(f"of input1's shape {tuple(first.shape)}", signs, "target")
+        return self._reduced(
+            lambda a, b, y: (self.margin - y * (a - b)).relu(), first, second, signs.to(first.dtype)
+        )
+
+
+class CosineEmbeddingLoss(_Comparing):
+    """1 − cos where labels are 1, and max(cos − margin, 0) where they are −1, along axis 1."""
+
+    def __init__(self, margin: float = 0.0, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.margin = checks.number(self._kind, "margin", margin, minimum=-1, maximum=1)
+
+    def construct(self, logits_x1: Tensor, logits_x2: Tensor, labels: Tensor) -> Tensor:
+        first, second = self._alike(logits_x1=logits_x1, logits_x2=logits_x2)
+        self._require_axis(first, 1)
+        signs, shape = self._tensor(labels, "labels"), (len(first), *first.shape[2:])
+        if signs.shape != shape:
+            self._wrong_shape(f"of shape {shape}", signs, "labels")
+
+        def by_pair(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+            cosine = F.cosine_similarity(a, b)
+            apart = torch.where(signs == -1, (cosine - self.margin).relu(), 0)
+            return torch.where(signs == 1, 1 - cosine, apart)
+
+        return self._reduced(by_pair, first, second)
+
+
+class TripletMarginLoss(LossBase):
+    """max(d(x, positive) − d(x, negative) + margin, 0), where d(a, b) = ‖a − b + eps‖ₚ by sample.
+
+    With `swap`, d(positive, negative) stands in for the second distance where it is smaller.
+    A margin given in the call counts unless the constructor set one other than 1.
+    """
+
+    def __init__(
+        self,
+        p: int = 2,
+        swap: bool = False,
+        eps: float = 1e-6,
+        reduction: str = "mean",
+        margin: float | Tensor = 1.0,
+    ) -> None:
+        super().__init__(reduction)
+        self.p = checks.integer(self._kind, "p", p, 0)
+        self.swap = checks.boolean(self._kind, "swap", swap)
+        self.eps = checks.number(self._kind, "eps", eps)
+        self.margin = float(self._margin(margin))
+
+    def _margin(self, margin: float | Tensor) -> float | torch.Tensor:
+        if not isinstance(margin, Tensor):
+            return checks.number(self._label, "margin", margin)
+        if margin.shape:
+            self._wrong_shape("of shape ()", margin._data, "margin")
+        return margin._data
+
+    def construct(
+        self, x: Tensor, positive: Tensor, negative: Tensor, margin: float | Tensor = 1.0
+    ) -> Tensor:
+        wanted = self._margin(margin) if self.margin == 1 else self.margin
+        anchor = self._floats(x)
+        triplet = [anchor, self._floats(positive, anchor, "positive")]
+        triplet.append(self._floats(negative, anchor, "negative"))
+        shapes = [tuple(each.shape) for each in triplet]
+        with contextlib.suppress(RuntimeError):
+            triplet = list(torch.broadcast_tensors(*triplet))
+        if triplet[0].dim() < 2 or any(each.shape != triplet[0].shape for each in triplet):
+            raise ValueError(
+                f"{self._label}: expected inputs that broadcast to one shape (N, D, ...), "
+                f"but got shapes {', '.join(map(str, shapes))}."
+            )
+
+        def distance(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+            return F.pairwise_distance(a.flatten(1), b.flatten(1), self.p, self.eps)
+
+        def by_sample(x: torch.Tensor, near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
+            gap = distance(x, far)
+            if self.swap:
+                gap = torch.minimum(gap, distance(near, far))
+            return (distance(x, near) - gap + wanted).relu()
+
+        return self._reduced(by_sample, *triplet)

@@ -1,0 +1,70 @@
+"""Convolution and pooling layers."""
+
+import functools
+
+from tests.parity.cases.layers import BOTH, IMAGES, add_layer
+from tests.parity.table import Table
+
+CASES = Table()
+layer = functools.partial(add_layer, CASES)
+both = functools.partial(layer, profiles=BOTH)
+SEQUENCES, SMALL, VOLUMES = (2, 4, 9), (2, 4, 3, 4), (2, 2, 4, 5, 3)
+
+both(IMAGES, "Conv2d", 4, 2, 3)
+both(IMAGES, "Conv2d", 4, 2, (2, 4), stride=2, has_bias=True)
+both(IMAGES, "Conv2d", 4, 2, 3, stride=(3, 2))
+both(IMAGES, "Conv2d", 4, 2, 2, dilation=3)
+both(IMAGES, "Conv2d", 4, 6, 3, pad_mode="valid", group=2)
+both(IMAGES, "Conv2d", 4, 2, 3, pad_mode="pad", padding=(0, 1, 2, 3))
+layer((2, 1, 6, 6), "Conv2d", 1, 3, 5, pad_mode="pad", padding=2)
+layer((2, 4, 9), "Conv1d", 4, 2, 4, stride=2, has_bias=True)
+layer((2, 4, 9), "Conv1d", 4, 2, 3, pad_mode="pad", padding=1, dilation=2)
+for pool in ("MaxPool2d", "AvgPool2d"):
+    both(IMAGES, pool, 2)
+    both(IMAGES, pool, 2, 2)
+    both(IMAGES, pool, 3, 2, "same")
+    layer(IMAGES, pool, (3, 5), 1, "same")
+    layer(IMAGES, pool, 3, 2, "pad", 1, ceil_mode=True)
+layer(IMAGES, "AvgPool2d", 3, 2, "pad", 1, count_include_pad=False)
+layer(IMAGES, "AvgPool2d", 3, 2, "pad", 1, divisor_override=4)
+layer(IMAGES, "AdaptiveAvgPool2d", (3, None))
+
+both(VOLUMES, "Conv3d", 2, 3, (2, 3, 2), (1, 2, 2), has_bias=True)
+layer(VOLUMES, "Conv3d", 2, 4, 2, pad_mode="valid", dilation=(1, 2, 1), group=2)
+layer(VOLUMES, "Conv3d", 2, 2, 3, 2, "pad", (0, 1, 2, 0, 1, 1))
+both(SEQUENCES, "Conv1dTranspose", 4, 2, 3, 2, has_bias=True)
+layer(SEQUENCES, "Conv1dTranspose", 4, 2, 3, 2, "pad", 1, 2, 2)
+both(SMALL, "Conv2dTranspose", 4, 2, 3)
+both(SMALL, "Conv2dTranspose", 4, 2, (3, 4), 2, has_bias=True)
+both(SMALL, "Conv2dTranspose", 4, 2, 2, (3, 1), dilation=(1, 3), has_bias=True)
+both(SMALL, "Conv2dTranspose", 4, 6, (2, 4), 3, "valid", group=2, has_bias=True)
+both(SMALL, "Conv2dTranspose", 4, 2, 3, 2, "pad", (0, 1, 2, 1))
+both(SMALL, "Conv2dTranspose", 4, 2, 3, 2, "pad", 1, output_padding=1)
+layer(SMALL, "Conv2dTranspose", 4, 2, 3, 2, "pad", 1, (0, 1), 2, 1, True)
+both(VOLUMES, "Conv3dTranspose", 2, 3, (3, 2, 4), (2, 1, 2), has_bias=True)
+layer(VOLUMES, "Conv3dTranspose", 2, 2, (2, 3, 1), 2, "valid", has_bias=True)
+layer(VOLUMES, "Conv3dTranspose", 2, 2, 3, 2, "pad", (1, 1, 0, 0, 2, 1), 1, 1, (1, 1, 0), True)
+
+for kind in ("Max", "Avg"):
+    for shape, pool in ((SEQUENCES, f"{kind}Pool1d"), (VOLUMES, f"{kind}Pool3d")):
+        both(shape, pool, 2)
+        layer(shape, pool, 2, 2, "same")
+        layer(shape, pool, 3, 1, "same")
+        layer(shape, pool, 3, 2, "pad", 1, ceil_mode=True)
+        layer(shape[1:], pool, 2, 2)
+    layer(IMAGES[1:], f"{kind}Pool2d", 2, 2)
+    layer((2, 3, 8), f"Adaptive{kind}Pool1d", 4)
+    layer(VOLUMES, f"Adaptive{kind}Pool3d", (3, 2, 2))
+layer(SEQUENCES, "MaxPool1d", 3, 2, "pad", 1, 2)
+layer(SEQUENCES, "MaxPool1d", 3, 2, "pad", 1, return_indices=True)
+layer(IMAGES, "MaxPool2d", 3, 2, "pad", 1, return_indices=True)
+layer(VOLUMES, "MaxPool3d", 2, (1, 2, 1), "pad", (1, 0, 1), (1, 2, 1), True)
+layer(SEQUENCES, "AvgPool1d", 3, 2, "pad", 1, count_include_pad=False)
+layer(VOLUMES, "AvgPool3d", (2, 3, 2), 1, "same", count_include_pad=False)
+layer(VOLUMES, "AvgPool3d", (2,), (1,), divisor_override=3)
+layer((1, 2, 2, 4, 1), "AvgPool3d", 3, 1, "pad", 1)
+layer((1, 2, 2, 4, 1), "AvgPool3d", 3, 2, "pad", 1, count_include_pad=False)
+layer(VOLUMES[1:], "AdaptiveAvgPool3d", (None, 3, 1))
+layer(IMAGES, "AdaptiveMaxPool2d", (3, None))
+layer(IMAGES, "AdaptiveMaxPool2d", 4, True)
+layer(VOLUMES, "AdaptiveMaxPool3d", 2, True)
