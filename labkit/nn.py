@@ -130,6 +130,7 @@ from labkit.optim.schedules import (
 )
 from labkit.optim.sgd import SGD, Momentum
 from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
+from labkit.train.metric_names import get_metrics
 from labkit.train.metrics import (
     MAE,
     MSE,
@@ -139,6 +140,11 @@ from labkit.train.metrics import (
     Top1CategoricalAccuracy,
     Top5CategoricalAccuracy,
     TopKCategoricalAccuracy,
+)
+from labkit.train.scaled_step import (
+    DynamicLossScaleUpdateCell,
+    FixedLossScaleUpdateCell,
+    TrainOneStepWithLossScaleCell,
 )
 from labkit.train.step import TrainOneStepCell, WithEvalCell, WithLossCell
 
@@ -197,11 +203,13 @@ __all__ = [
     "Dropout1d",
     "Dropout2d",
     "Dropout3d",
+    "DynamicLossScaleUpdateCell",
     "Embedding",
     "EmbeddingLookup",
     "ExponentialDecayLR",
     "FastGelu",
     "Fbeta",
+    "FixedLossScaleUpdateCell",
     "Flatten",
     "FocalLoss",
     "GRUCell",
@@ -284,6 +292,7 @@ __all__ = [
     "Top5CategoricalAccuracy",
     "TopKCategoricalAccuracy",
     "TrainOneStepCell",
+    "TrainOneStepWithLossScaleCell",
     "TripletMarginLoss",
     "Unflatten",
     "Unfold",
@@ -294,6 +303,7 @@ __all__ = [
     "cosine_decay_lr",
     "exponential_decay_lr",
     "get_activation",
+    "get_metrics",
     "inverse_decay_lr",
     "natural_exp_decay_lr",
     "piecewise_constant_lr",

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
@@ -20,6 +21,11 @@ class _Table(Layer):
         self.embedding_size = checks.integer(self._kind, "embedding_size", embedding_size, 1)
         shape = (self.vocab_size, self.embedding_size)
         self.embedding_table = self._parameter(argument, init, shape, dtype, "embedding_table")
+
+    def _rows(self, ids: torch.Tensor) -> torch.Tensor:
+        """In mixed precision, only the rows that are looked up are converted."""
+        rows = F.embedding(ids, self.embedding_table._stored)
+        return rows if scope.precision is None else rows.to(scope.precision.dtype)
 
 
 class Embedding(_Table):
@@ -52,7 +58,7 @@ class Embedding(_Table):
     def construct(self, ids: Tensor) -> Tensor:
         data = self._integers(ids, "ids").long()
         try:
-            return wrap(F.embedding(data, self.embedding_table._data))
+            return wrap(self._rows(data))
         except IndexError:
             raise ValueError(
                 f"{self._label}: expected ids from 0 to {self.vocab_size - 1}, but got ids from "
@@ -105,7 +111,7 @@ class EmbeddingLookup(_Table):
     def construct(self, indices: Tensor) -> Tensor:
         ids = self._integers(indices, "indices").long()
         nearest = ids.clamp(0, self.vocab_size - 1)
-        rows = F.embedding(nearest, self.embedding_table._data)
+        rows = self._rows(nearest)
         rows = rows.masked_fill((ids != nearest)[..., None], 0)
         if self.max_norm is None:
             return wrap(rows)

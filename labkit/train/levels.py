@@ -11,7 +11,7 @@ from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.core.precision import Precision, lent_to
 from labkit.core.scope import forget_passes
-from labkit.layers import basic, convolution, normalization
+from labkit.layers import activations, basic, convolution, normalization, recurrent
 from labkit.layers.losses import LossBase
 from labkit.runtime import checks, dtypes
 
@@ -33,12 +33,22 @@ def applied(level: Level | None) -> contextlib.AbstractContextManager[None]:
 
 def get_white_list() -> list[type]:
     """Return the layers that O1 runs in half precision."""
-    return [convolution.Conv1d, convolution.Conv2d, basic.Dense]
+    return [
+        *(convolution.Conv1d, convolution.Conv2d, convolution.Conv3d),
+        *(convolution.Conv1dTranspose, convolution.Conv2dTranspose, convolution.Conv3dTranspose),
+        *(recurrent.RNNCell, recurrent.LSTMCell, recurrent.GRUCell),
+        *(basic.Dense, activations.PReLU),
+    ]
 
 
 def get_black_list() -> list[type]:
     """Return the layers that O2 keeps in float32."""
-    return [normalization.BatchNorm1d, normalization.BatchNorm2d, normalization.LayerNorm]
+    return [
+        normalization.BatchNorm1d,
+        normalization.BatchNorm2d,
+        normalization.BatchNorm3d,
+        normalization.LayerNorm,
+    ]
 
 
 def half_only_in(
