@@ -8,8 +8,9 @@ import torch
 import labkit as lk
 from benchmarks.report import interleaved, print_table, ratios, spread
 from labkit import nn
+from labkit.runtime.allocator import retain_freed_memory
 
-ROUNDS = 25
+ROUNDS = 51
 PAIRS = {
     "Momentum": (
         lambda p: nn.Momentum(p, 0.1, 0.9, weight_decay=1e-4),
@@ -41,11 +42,12 @@ def resnet50_shapes() -> list[tuple[int, ...]]:
 
 
 def compare(build_ours, build_theirs) -> list[str]:
-    gradients = [torch.randn(shape) for shape in resnet50_shapes()]
-    weights = [torch.nn.Parameter(torch.randn_like(gradient)) for gradient in gradients]
-    for weight, gradient in zip(weights, gradients, strict=True):
-        weight.grad = gradient.clone()
-    ours = build_ours([lk.Parameter(weight, f"w{i}") for i, weight in enumerate(weights)])
+    # Both update the very same tensors: where memory lies can change a time by a tenth.
+    parameters = [lk.Parameter(torch.randn(s), f"w{i}") for i, s in enumerate(resnet50_shapes())]
+    weights = [parameter.astorch() for parameter in parameters]
+    for weight in weights:
+        weight.grad = torch.randn_like(weight)
+    ours, gradients = build_ours(parameters), [weight.grad for weight in weights]
     wrapped = tuple(map(lk.Tensor, gradients))
     steps = {"labkit": lambda: ours(wrapped), "torch": build_theirs(weights).step}
     times = defaultdict(list)
@@ -60,7 +62,7 @@ def compare(build_ours, build_theirs) -> list[str]:
 
 
 def main() -> None:
-    torch.set_default_device(lk.Tensor(0).astorch().device)
+    retain_freed_memory()  # As in labkit's training; it spares torch's temporaries page faults.
     rows = [[name, *compare(*pair)] for name, pair in PAIRS.items()]
     print_table(["", "labkit, ms", "torch, ms", "Ratio"], rows)
 
