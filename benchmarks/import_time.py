@@ -1,5 +1,6 @@
 """Time `import labkit` in processes that have just imported torch."""
 
+import os
 import subprocess
 import sys
 
@@ -15,7 +16,9 @@ print(middle - start, now() - middle)
 
 
 def main() -> None:
-    outputs = [subprocess.check_output([sys.executable, "-c", MEASURE]) for _ in range(ROUNDS + 1)]
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # An installed package has bytecode.
+    command = [sys.executable, "-c", MEASURE]
+    outputs = [subprocess.check_output(command, env=environment) for _ in range(ROUNDS + 1)]
     # The first round compiles bytecode and fills the disk cache.
     torch, labkit = zip(*(map(float, output.split()) for output in outputs[1:]), strict=True)
     rows = [["import torch", spread(torch)], ["then import labkit", spread(labkit, 3)]]
