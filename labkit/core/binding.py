@@ -35,9 +35,24 @@ _ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
 class Wrapper:
     """What this module needs of `Tensor`, which builds on it."""
 
-    __slots__ = ("_data",)
+    __slots__ = ("_cut_from", "_data")
     _data: torch.Tensor
+    _cut_from: tuple["Tensor", tuple[Any, ...]]  # Set only on what basic indexing gives.
     _wrap: ClassVar[Callable[[torch.Tensor], "Tensor"]]
+
+    @property
+    def _whole(self) -> "tuple[Tensor, tuple[Any, ...]] | None":
+        """The tensor that this is a piece of, and the index. A write to a piece goes there too."""
+        return getattr(self, "_cut_from", None)
+
+    @property
+    def _stored(self) -> torch.Tensor:
+        """The values in their own type. A Parameter's `_data` has that of the running cell."""
+        return self._data
+
+    def _derived(self, data: torch.Tensor) -> "Tensor":
+        """Wrap a result that may be a view of this tensor."""
+        return Wrapper._wrap(data)
 
 
 def operand(value: Any) -> Any:
@@ -73,18 +88,18 @@ def method(kernel: Callable[..., Any], takes_dim: bool = True) -> Callable[..., 
         except IndexError as error:
             explain_axis(self._data, error)
             raise
-        wrap = Wrapper._wrap
+        wrap = self._derived
         return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
 
     return bound
 
 
 def unary(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[Wrapper], "Tensor"]:
-    return lambda self: Wrapper._wrap(function(self._data))
+    return lambda self: self._derived(function(self._data))
 
 
 def conversion(dtype: torch.dtype) -> Callable[[Wrapper], "Tensor"]:
-    return unary(lambda data: data.to(dtype))
+    return lambda self: self._derived(self._stored.to(dtype))
 
 
 def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool = False) -> Operator:
@@ -155,6 +170,9 @@ def _combine(
                 return function(left.to(half), right.to(half)).to(precision.dtype)
         if is_mixed:
             left, right = arithmetic.promote(left, right)
+            if symbol == "@" and left.dtype is not right.dtype:
+                kinds = f"{as_dtype(left.dtype)} and {as_dtype(right.dtype)}"
+                raise TypeError(f"'@' needs tensors of one type, but got {kinds}.")
     if dtype not in arithmetic.WIDE_UNSIGNED:
         return function(left, right)
     result = function(arithmetic.signed(left), arithmetic.signed(right))

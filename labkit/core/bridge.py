@@ -33,6 +33,7 @@ class TorchCell(Cell):
     """A cell that runs a torch module. Its parts and attributes are the module's, live."""
 
     _module: torch.nn.Module
+    _is_called_by_torch = False  # Its parent calls the module, and passes this bridge by.
 
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()
@@ -65,6 +66,11 @@ class TorchCell(Cell):
                 cells[name] = known[name]
             elif child is not None:
                 cells[name] = child if isinstance(child, Cell) else TorchCell(child)
+                is_list = isinstance(self._module, torch.nn.ModuleList | torch.nn.ModuleDict)
+                if cells[name] is not child:
+                    vars(cells[name])["_is_called_by_torch"] = (
+                        self._is_called_by_torch or not is_list
+                    )
                 cells[name]._rename(join_path(self._path, name))
         return cells
 
@@ -84,6 +90,13 @@ class TorchCell(Cell):
         self._module.train(checks.boolean("set_train", "mode", mode))
         forget_passes()
         return self
+
+    def to_float(self, dst_type: Any) -> Self:
+        if self._is_called_by_torch:
+            raise NotImplementedError(
+                f"{self._label} is part of a torch module, which has one precision as a whole."
+            )
+        return super().to_float(dst_type)
 
     @property
     def _module_that_runs(self) -> torch.nn.Module:

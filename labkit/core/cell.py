@@ -101,6 +101,8 @@ class Cell(torch.nn.Module):
             or self._has_bprop
         ):
             run = functools.partial(calling.run_with_hooks, self)
+        for tap in scope.update_taps if self._is_exact else scope.call_taps:
+            run = functools.partial(tap, self, run)
         if self._precision is None and scope.precision is None:
             return run
         return functools.partial(run_in_precision, self, run)

@@ -6,10 +6,12 @@ from typing import Any, Self
 import torch
 from torch.utils import _pytree as pytree
 
+from labkit.core.assignment import shares_memory
 from labkit.core.initializer import initializer
 from labkit.core.scope import Displaced, forget_passes_that_used, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
 
 UNNAMED = "Parameter"
 _OWN_SLOT = ""
@@ -88,6 +90,11 @@ class Parameter(Tensor):
         if scope.used is not None:
             scope.used.add(id(leaf))
         return leaf
+
+    def _derived(self, data: torch.Tensor) -> Tensor:
+        """In old releases a slice of a weight, such as one kept for a log, stayed as it was."""
+        is_live = not scope.recording and is_classic() and shares_memory(data, self._leaf)
+        return wrap(data.clone() if is_live else data)
 
     @property
     def requires_grad(self) -> bool:

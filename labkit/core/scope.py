@@ -1,7 +1,7 @@
 """What the current thread is in the middle of: a cell's call, a recorded pass, or neither."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -26,6 +26,10 @@ class _Scope(threading.local):
         self.precision: Precision | None = None  # That of the running cell.
         # While a pass is recorded to be kept: the ids of the parameters' tensors that it reads.
         self.used: set[int] | None = None
+        # Hooks on every cell and optimizer, each called as tap(cell, run, *args, **kwargs). No cell
+        # holds them, so none is copied, saved or left behind with one.
+        self.call_taps: tuple[Callable[..., Any], ...] = ()
+        self.update_taps: tuple[Callable[..., Any], ...] = ()
         # For each cell, a forward pass that a gradient function may be about to ask for.
         self.kept_passes: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 

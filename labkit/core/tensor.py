@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from labkit.core.assignment import assign
 from labkit.core.binding import Wrapper, binary, named, operand
 from labkit.core.conversion import copy_to_device, share_array
 from labkit.core.diagnosis import refuse_within_autograd_function
@@ -19,7 +20,7 @@ from labkit.core.torch_calls import autocast
 from labkit.kernels import indexing
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array, DType, as_dtype
-from labkit.runtime.settings import compute_device, is_classic
+from labkit.runtime.settings import compute_device
 
 _new = object.__new__
 
@@ -70,7 +71,7 @@ class Tensor(Methods):
     [[1.0, 0.0], [3.0, 4.0]]
     """
 
-    __slots__ = ("_is_piece",)  # Set on what indexing gives: a write to it is meant for the whole.
+    __slots__ = ()
     __array_priority__ = 100  # `array + tensor` is a Tensor.
 
     def __init__(
@@ -152,7 +153,8 @@ class Tensor(Methods):
         return self._data
 
     def astype(self, dtype: Any, copy: bool = True) -> "Tensor":
-        return wrap(self._data.to(as_dtype(dtype, "astype").torch, copy=copy))
+        wanted = as_dtype(np.float64 if dtype is float else dtype, "astype")
+        return self._derived(self._stored.to(wanted.torch, copy=copy))
 
     def to(self, dtype: Any) -> "Tensor":
         return self.astype(dtype, copy=False)
@@ -180,24 +182,28 @@ class Tensor(Methods):
 
     def __getitem__(self, index: Any) -> "Tensor":
         if type(index) is int:
-            return _piece(self._data[index])
-        return _piece(indexing.select(self._data, _torch_index(index)))
+            return self._row(index, self._data[index])
+        piece = self._derived(indexing.select(self._data, items := _torch_index(index)))
+        if not any(isinstance(item, torch.Tensor) and item.dim() for item in items):
+            piece._cut_from = self, items
+        return piece
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        data = self._data
-        if not hasattr(self, "_is_piece") or data._base is None:
-            is_view = data._base is not None
-            # The backward pass may need the old values. In old releases reshaping made a copy.
-            if is_classic() if is_view else data.requires_grad:
-                data = self._data = data.clone()
-        indexing.assign(data, _torch_index(index), _new_values(value, data))
+        index, value = _torch_index(index), _new_values(value, self._data.dtype)
+        assign(self, index, value)
+        if self._whole is not None:
+            whole, place = self._whole
+            # Cut afresh, since the whole may have changed meanwhile.
+            piece = wrap(indexing.select(whole._stored, place).clone())
+            piece[index] = value
+            whole[place] = piece
         forget_passes()
 
     def __len__(self) -> int:
         return len(self._stored)
 
     def __iter__(self) -> Iterator["Tensor"]:
-        return map(_piece, self._data)
+        return map(self._row, range(len(self)), self._data)
 
     def __contains__(self, value: Any) -> bool:
         equal = self == value
@@ -251,10 +257,10 @@ class Tensor(Methods):
     def __format__(self, spec: str) -> str:
         return format(self._only_element("A number format"), spec) if spec else str(self)
 
-    @property
-    def _stored(self) -> torch.Tensor:
-        """The values in their own type. A Parameter's `_data` has that of the running cell."""
-        return self._data
+    def _row(self, position: int, data: torch.Tensor) -> "Tensor":
+        row = self._derived(data)
+        row._cut_from = self, (position,)
+        return row
 
     def _description(self) -> str:
         text = f"shape={list(self.shape)}, dtype={self.dtype}"
@@ -273,20 +279,14 @@ class Tensor(Methods):
         return self._stored.item()
 
 
-def _piece(data: torch.Tensor) -> Tensor:
-    piece = wrap(data)
-    piece._is_piece = True  # type: ignore[attr-defined]
-    return piece
-
-
 def _torch_index(index: Any) -> tuple[Any, ...]:
     items = index if isinstance(index, tuple) else (index,)
     return tuple(_stacked(i) if isinstance(i, tuple | list | range) else operand(i) for i in items)
 
 
-def _new_values(value: Any, like: torch.Tensor) -> Any:
+def _new_values(value: Any, dtype: torch.dtype) -> Any:
     value = _stacked(value) if isinstance(value, tuple | list) else operand(value)
-    return value if isinstance(value, int | float) else to_torch(value).to(like.dtype)
+    return value if isinstance(value, int | float) else to_torch(value).to(dtype)
 
 
 def _stacked(values: Any) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Type promotion, and elementwise arithmetic with MindSpore's meaning."""
 
+import math
 import warnings
 from typing import Any
 
@@ -94,4 +95,7 @@ def where(x: torch.Tensor, condition: torch.Tensor, y: Any) -> torch.Tensor:
 
 def masked_fill(x: torch.Tensor, mask: torch.Tensor, value: Any) -> torch.Tensor:
     """Return a copy with `value` where `mask` holds."""
+    is_number = x.is_floating_point() and not isinstance(value, torch.Tensor)
+    if is_number and abs(value) > torch.finfo(x.dtype).max:  # As -1e9 is in float16.
+        value = math.copysign(math.inf, value)
     return x.masked_fill(mask, value)

@@ -181,6 +181,7 @@ def choose(x: torch.Tensor, choices: Any, mode: str = "clip") -> torch.Tensor:
     """Take each element from the one of `choices` that the value in its place numbers."""
     options = [torch.as_tensor(choice, device=x.device) for choice in choices]
     which, *options = torch.broadcast_tensors(x, *options)
+    which = which.clamp_min(0) if mode == "clip" else which
     which = _within("choose", which, len(options), mode, x.device)
     return torch.stack(options).gather(0, which.long().unsqueeze(0)).squeeze(0)
 

@@ -65,14 +65,14 @@ def variance(
     x: torch.Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False
 ) -> torch.Tensor:
     """Return the sum of squared deviations divided by n − ddof: by default by n, unlike torch."""
-    return _inexact(x).var(as_axes(axis), correction=int(ddof), keepdim=keepdims)
+    return _inexact(x).var(as_axes(axis), correction=ddof, keepdim=keepdims)
 
 
 def deviation(
     x: torch.Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False
 ) -> torch.Tensor:
     """Return the square root of `var`."""
-    return _inexact(x).std(as_axes(axis), correction=int(ddof), keepdim=keepdims)
+    return _inexact(x).std(as_axes(axis), correction=ddof, keepdim=keepdims)
 
 
 def norm(
@@ -113,6 +113,10 @@ def _extreme(
             data = pairwise(data if where is True else torch.where(where, data, floor), floor)
         elif where is not True:
             raise ValueError("max and min need 'initial' with 'where', for rows that it empties.")
+        if not data.numel() and (axis is None or 0 in map(data.size, as_axes(axis) or ())):
+            raise ValueError(f"A tensor of shape {tuple(x.shape)} has no maximum or minimum there.")
+        if not return_indices and isinstance(axis, int):  # The first of equals gets the gradient.
+            return with_indices(data, axis, keepdims)[0].to(x.dtype)
         if not return_indices:
             return values(data, as_axes(axis) or (), keepdims).to(x.dtype)
         if not isinstance(axis, int):

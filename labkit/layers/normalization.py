@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.layers.base import AXIS_NAMES, Layer, is_channels_last
 from labkit.runtime import checks, dtypes
@@ -69,16 +70,16 @@ class _BatchNorm(Layer):
                 given,
                 advice=" If this is a short last batch, use batch(..., drop_remainder=True).",
             )
+        stored = [mean, self.moving_variance._leaf.detach()]
+        # In mixed precision a batch may overflow and be skipped; it must not ruin the statistics.
+        is_guarded = from_batch and scope.precision is not None
+        moved = [each.clone() for each in stored] if is_guarded else stored
+        gamma, beta = self.gamma._data.to(mean.dtype), self.beta._data.to(mean.dtype)
         output = F.batch_norm(
-            data,
-            mean,
-            self.moving_variance._leaf.detach(),
-            self.gamma._data.to(mean.dtype),
-            self.beta._data.to(mean.dtype),
-            from_batch,
-            1 - self.momentum,
-            self.eps,
+            data, moved[0], moved[1], gamma, beta, from_batch, 1 - self.momentum, self.eps
         )
+        for old, new in zip(stored, moved, strict=True) if is_guarded else ():
+            old.copy_(torch.where(new.isfinite(), new, old))
         return wrap(output.movedim(1, -1) if self._channels_last else output)
 
 

@@ -24,6 +24,8 @@ class Shape(Operator):
 class DType(Operator):
     """Return a tensor's element type."""
 
+    _reads_stored_type = True
+
     def compute(self, x: torch.Tensor) -> dtypes.DType:
         return dtypes.as_dtype(x.dtype)
 
@@ -32,6 +34,7 @@ class Cast(Operator):
     """Convert a tensor, or a number, to a type."""
 
     _tensor_inputs = ()
+    _reads_stored_type = True
 
     def compute(self, x: Any, dtype: Any) -> torch.Tensor:
         wanted = dtypes.as_dtype(dtype, self.name)
@@ -77,21 +80,24 @@ class OneHot(Operator):
 
     axis: int = -1
 
-    def compute(self, indices: torch.Tensor, depth: int, on: Any, off: Any) -> torch.Tensor:
+    def compute(
+        self, indices: torch.Tensor, depth: Any, on_value: Any, off_value: Any
+    ) -> torch.Tensor:
         if not is_integer(indices.dtype):
             got = dtypes.as_dtype(indices.dtype)
             raise TypeError(f"{self.name}: 'indices' must be integers, but got {got}.")
         checks.integer(self.name, "axis", self.axis, -1, indices.dim())
+        depth = depth.item() if isinstance(depth, torch.Tensor) else depth
         classes = torch.arange(checks.integer(self.name, "depth", depth, 0), device=indices.device)
         is_on = (indices.long().unsqueeze(-1) == classes).movedim(-1, self.axis)
-        return torch.where(is_on, to_torch(on), to_torch(off))
+        return torch.where(is_on, to_torch(on_value), to_torch(off_value))
 
 
 class Reshape(Operator):
     """Give the elements another shape, in which one size may be −1."""
 
-    def compute(self, x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
-        return arranging.reshape(x, shape)
+    def compute(self, x: torch.Tensor, shape: Sequence[int] | torch.Tensor) -> torch.Tensor:
+        return arranging.reshape(x, shape.tolist() if isinstance(shape, torch.Tensor) else shape)
 
 
 class Transpose(Operator):

@@ -167,6 +167,8 @@ def stop_gradient(value: Any) -> Any:
     >>> print(GradOperation()(lambda x: x * stop_gradient(x))(Tensor([3.0])))
     [3.]
     """
+    if isinstance(value, Parameter):
+        return wrap(value._data.detach().clone())
     return unwrap_all(wrap_all(value), lambda data: wrap(data.detach()))
 
 

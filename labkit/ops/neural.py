@@ -10,6 +10,7 @@ from labkit.kernels import losses, resizing
 from labkit.kernels.reductions import Axes, Pair, as_axes
 from labkit.ops.base import Operator
 from labkit.runtime import checks
+from labkit.runtime.dtypes import as_dtype
 
 
 class GeLU(Operator):
@@ -53,6 +54,8 @@ class L2Normalize(Operator):
     epsilon: float = 1e-4
 
     def compute(self, x: torch.Tensor) -> torch.Tensor:
+        if not x.is_floating_point():
+            raise TypeError(f"{self.name}: 'x' must be floating-point, but is {as_dtype(x.dtype)}.")
         wide = x.to(torch.promote_types(x.dtype, torch.float32))
         squares = wide.square().sum(as_axes(self.axis), keepdim=True)
         return (wide * squares.clamp_min(self.epsilon).rsqrt()).to(x.dtype)

@@ -42,7 +42,7 @@ class ReduceMax(Operator):
     keep_dims: bool = False
 
     def compute(self, x: torch.Tensor, axis: Axes = ()) -> torch.Tensor:
-        return reductions.maximum(x, axis=axis, keepdims=self.keep_dims)
+        return reductions.maximum(x, axis=reductions.as_axes(axis), keepdims=self.keep_dims)
 
 
 class ReduceMin(Operator):
@@ -51,7 +51,7 @@ class ReduceMin(Operator):
     keep_dims: bool = False
 
     def compute(self, x: torch.Tensor, axis: Axes = ()) -> torch.Tensor:
-        return reductions.minimum(x, axis=axis, keepdims=self.keep_dims)
+        return reductions.minimum(x, axis=reductions.as_axes(axis), keepdims=self.keep_dims)
 
 
 class ArgMaxWithValue(Operator):

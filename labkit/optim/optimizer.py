@@ -104,6 +104,7 @@ class Optimizer(Updater):
         self.global_step = Parameter(Tensor([0], dtypes.int32), "global_step", requires_grad=False)
         self._set_rates(learning_rate, grouping)
         self._set_decay(checks.number(owner, "weight_decay", weight_decay, minimum=0), grouping)
+        self._groups = [member.group or 0 for member in grouping.members]
         self._steps_counted = 0
         self._latest_plan: UpdatePlan | None = None
         self._of_torch = [i for i, member in enumerate(grouping.members) if member.is_torchs]
@@ -258,9 +259,11 @@ class Optimizer(Updater):
             group: as_rate(owner, "lr", value, f"learning_rate_group_{group}")
             for group, value in grouping.rates.items()
         }
-        self.learning_rate = tuple(by_group.get(m.group, default) for m in grouping.members)
-        for index, rate in enumerate(dict.fromkeys(self.learning_rate)):
+        rates: Any = tuple(by_group.get(member.group, default) for member in grouping.members)
+        for index, rate in enumerate(dict.fromkeys(rates)):
             setattr(self, f"_rate_{index}", rate)
+        are_constant = all(isinstance(rate, Parameter) for rate in rates)
+        self.learning_rate = ParameterTuple(rates) if are_constant else rates
 
     def _set_decay(self, weight_decay: float, grouping: Grouping) -> None:
         self.weight_decay: Any

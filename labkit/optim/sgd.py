@@ -89,7 +89,7 @@ class SGD(_WithMomentum):
         self._set_momentum(momentum, nesterov)
         self.accum = self._new_state("accum")
         self.stat = self._new_state("stat", 1.0)  # 1 until the first step with momentum, then 0.
-        self._started: set[int] = set()
+        self._started: frozenset[int] = frozenset()
 
     def _is_decayed_in_flat_list(self, name: str) -> bool:
         return is_classic() or super()._is_decayed_in_flat_list(name)
@@ -104,5 +104,5 @@ class SGD(_WithMomentum):
             torch._foreach_mul_(is_first, 0.0 if update.skip is None else update.skip)
         elif mu and not self._started.issuperset(update.positions):  # Once: nothing reads it here.
             torch._foreach_zero_(update.state(self.stat))
-            self._started.update(update.positions)
+            self._started |= set(update.positions)
         rules.momentum(update, update.state(self.accum), mu, self.nesterov)

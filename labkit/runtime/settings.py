@@ -38,6 +38,7 @@ class Settings:
     enable_task_sink: bool = True
     enable_loop_sink: bool = True
     enable_ir_fusion: bool = True
+    enable_profiling: bool = False
     enable_auto_mixed_precision: bool = False  # Only Ascend's compiler ever obeyed it.
 
 
@@ -78,6 +79,7 @@ def set_context(**options: Any) -> None:
         key: _CHECKS[_known_key("set_context", key)]("set_context", key, value)
         for key, value in options.items()
     }
+    checks.unsupported("set_context", enable_profiling=checked.get("enable_profiling") or None)
     proposed = dataclasses.replace(settings, **checked)
     _resolve_device(proposed.device_target, proposed.device_id)
     for key, value in checked.items():

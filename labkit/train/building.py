@@ -96,8 +96,8 @@ class Options:
     def without_optimizer(self, network: Cell, loss_fn: Any) -> Cell:
         """Return what `Model` trains when the network is a whole step, or is only evaluated."""
         asks_nothing = (
-            (self.level, self.boost_level) == ("O0", "O0")
-            and self.cast_model_type in (BY_LEVEL, dtypes.float32)
+            self._precision("Model", network) is None
+            and (self.level, self.boost_level) == ("O0", "O0")
             and self.loss_scale_manager in (BY_LEVEL, None)
         )
         if not asks_nothing:

@@ -72,7 +72,8 @@ def auto_mixed_precision(
 ) -> Cell:
     """Make a network run at a level of mixed precision from now on, and return it.
 
-    Its outputs are float32. "auto" is O1 here. A torch module comes back as a cell that runs it.
+    Its outputs are float32. "auto" is O1 here, and "O0" ends an earlier level. A torch module comes
+    back as a cell that runs it.
 
     >>> from labkit import Tensor, nn
     >>> net = auto_mixed_precision(nn.Dense(1, 1, "ones", has_bias=False), "O2")
@@ -84,7 +85,7 @@ def auto_mixed_precision(
     half = checks.one_of(owner, "dtype", dtype, HALF_TYPES).torch
     level = checks.one_of(owner, "amp_level", amp_level, LEVELS)
     if level == "O0":
-        return cell
+        return _given(cell, None) if cell._precision and cell._precision.output else cell
     if level in ("O1", "auto"):
         return _given(cell, half_only_in(cell, get_white_list(), half, products=True))
     return _given(cell, half_except_in(cell, get_black_list() if level == "O2" else (), half))
@@ -108,6 +109,10 @@ def custom_mixed_precision(
         isinstance(kind, type) and issubclass(kind, Cell) for kind in kinds
     ):
         raise TypeError(checks.complaint(owner, name, "a list of Cell classes", kinds))
+    if white_list and not any(
+        isinstance(part, tuple(kinds)) for part in cell._module_that_runs.modules()
+    ):
+        raise ValueError(f"{owner}: the network holds none of the layers in 'white_list'.")
     if white_list is None:
         return _given(cell, half_except_in(cell, kinds, half))
     return _given(cell, half_only_in(cell, kinds, half, products=False))
@@ -119,7 +124,17 @@ def _for_root(network: Cell, precision: Precision) -> Precision:
     return dataclasses.replace(precision.for_part(network), output=torch.float32)
 
 
-def _given(cell: Cell, precision: Precision) -> Cell:
-    vars(cell).update(_precision=precision, _has_own_precision=True)
+def _given(cell: Cell, precision: Precision | None) -> Cell:
+    _tell_parts(cell, precision)
+    vars(cell).update(_precision=precision, _has_own_precision=precision is not None)
     forget_passes()
     return cell
+
+
+def _tell_parts(cell: Cell, precision: Precision | None) -> None:
+    """Parts may be called directly, as by a method `encode`."""
+    for part in cell.cells():
+        if not (part._has_own_precision or part._is_exact):
+            own = precision and dataclasses.replace(precision.for_part(part), output=torch.float32)
+            vars(part)["_precision"] = own
+            _tell_parts(part, own)

@@ -10,7 +10,8 @@ from labkit.core.bridge import TorchCell, as_cell
 from labkit.core.cell import Cell
 from labkit.core.gradients import Gradients, record_pass, zeros_for_none
 from labkit.core.parameter import ParameterTuple
-from labkit.core.precision import convert
+from labkit.core.precision import Precision, convert
+from labkit.core.scope import in_precision, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap_all
 from labkit.ops.gradients import GradOperation
 from labkit.optim.optimizer import Updater
@@ -37,7 +38,7 @@ class WithLossCell(Cell):
 
     def construct(self, *inputs: Any) -> Any:
         data, label = _data_and_label(inputs)
-        return self._loss_fn(self._backbone(*data), label)
+        return _loss(self._loss_fn, self._backbone(*data), label)
 
 
 class WithEvalCell(Cell):
@@ -58,7 +59,7 @@ class WithEvalCell(Cell):
         outputs = self._network(*data)
         if self.add_cast_fp32:
             outputs, label = convert((outputs, label), torch.float32)
-        return self._loss_fn(outputs, label), outputs, label
+        return _loss(self._loss_fn, outputs, label), outputs, label
 
 
 class TrainOneStepCell(Cell):
@@ -154,6 +155,14 @@ class TrainOneStepCell(Cell):
                 "again, or the new layer will not train.",
                 stacklevel=2,
             )
+
+
+def _loss(loss_fn: Callable[..., Any], outputs: Any, label: Any) -> Any:
+    """Under a level of mixed precision any loss is float32, whatever its class."""
+    if scope.precision is None or not scope.precision.exceptions:
+        return loss_fn(outputs, label)
+    with in_precision(Precision(torch.float32, torch.float32)):
+        return loss_fn(convert(outputs, torch.float32), label)
 
 
 def _unreduced(gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

@@ -96,3 +96,67 @@ def test_a_value_of_the_wrong_shape_changes_nothing(index):
     with pytest.raises(ValueError, match=r"shape \(2,\) does not broadcast"):
         x[index] = [7, 8]
     assert x.sum() == 6
+
+
+both_profiles = pytest.mark.parametrize("profile", ["classic", "current"])
+
+
+@both_profiles
+def test_a_value_may_overlap_its_place(profile):
+    lk.set_context(profile=profile)
+    array = np.arange(9.0).reshape(3, 3)
+    for x in (tensor := Tensor(array), array):
+        x[:, 1:] = x[:, :-1]
+        x[:] = x.T
+    np.testing.assert_array_equal(tensor, array)
+
+
+@both_profiles
+def test_a_write_to_an_earlier_piece_counts_on_and_off_the_record(profile):
+    def edited(w):
+        y = w * 1
+        row = y[0]
+        y[1] = 0.0
+        row[0] = 7.0
+        return y.sum()
+
+    lk.set_context(profile=profile)
+    w = Tensor([[2.0, 3.0], [4.0, 5.0]])
+    value, gradient = lk.value_and_grad(edited)(w)
+    assert (edited(w).item(), value.item(), gradient.tolist()) == (10, 10, [[0, 1], [0, 0]])
+
+
+@both_profiles
+def test_a_buffer_can_be_filled_from_itself(profile):
+    def powers(w):
+        buffer = Tensor(np.ones((3, 2), np.float32))
+        for row in (1, 2):
+            buffer[row] = buffer[row - 1] * w
+        return buffer
+
+    lk.set_context(profile=profile)
+    assert lk.grad(powers)(Tensor([1.0, 2.0])).tolist() == [1 + 2 * 1, 1 + 2 * 2]
+
+
+@both_profiles
+def test_a_chained_write_reaches_a_parameter_in_any_precision(profile):
+    class Writes(lk.nn.Cell):
+        def construct(self, x):
+            self.w[0][1] = self.w[0][1] + 1
+            return x
+
+    lk.set_context(profile=profile)
+    net = Writes()
+    net.w = lk.Parameter([[2049.0, 0.0]])
+    lk.grad(net)(Tensor(1.0))
+    net.to_float(lk.float16)(Tensor(1.0))
+    assert net.w.tolist() == [[2049, 2]]
+
+
+def test_a_tensor_that_shares_nothing_is_filled_without_copies():
+    x = Tensor(np.zeros((3, 2)))
+    place = x.astorch().data_ptr()
+    x[0] = 1
+    x[1] = x[0] + 1
+    x[2][1] = 3
+    assert (x.astorch().data_ptr(), x.tolist()) == (place, [[1, 1], [2, 2], [0, 3]])

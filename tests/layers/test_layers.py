@@ -288,3 +288,8 @@ def test_gradients_of_normalisation_beside_a_channels_last_convolution(layer, pe
 def test_the_printed_form_shortens_a_tuple_only_where_one_int_means_the_same():
     assert repr(nn.MaxPool2d((2, 2))) == "MaxPool2d(kernel_size=2)"
     assert repr(nn.Unflatten(1, (2, 2))) == "Unflatten(axis=1, unflattened_size=(2, 2))"
+
+
+def test_one_hot_lookup_gives_the_same_rows():
+    table = np.float32([[1, 2], [3, 4]])
+    assert nn.Embedding(2, 2, True, Tensor(table))(Tensor([1])).tolist() == [[3, 4]]

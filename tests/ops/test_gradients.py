@@ -229,3 +229,9 @@ def test_an_assignment_drops_only_the_passes_that_used_the_parameter():
         net(x)
         changed.set_data(5.0)
         assert (GradOperation()(net)(x).item(), len(passes)) == expected
+
+
+def test_stop_gradient_cuts_a_nest_and_a_parameter():
+    w = Parameter([2.0])
+    product = lk.grad(lambda x: x * lk.ops.stop_gradient((x, w))[0] * lk.ops.stop_gradient(w), 0, w)
+    assert values(product(Tensor([3.0]))) == [[6], [0]]

@@ -235,3 +235,11 @@ def test_lars_with_torchs_parameters_and_run_twice():
     assert module.bias.item() == pytest.approx(bias - 0.5)
     with pytest.raises(ValueError, match="Build the optimizer again"):
         nn.LARS(inner)
+
+
+def test_the_names_of_lambs_state_and_of_a_groups_rate():
+    first, second = Parameter([1.0], "a"), Parameter([1.0], "b")
+    optimizer = nn.Lamb([{"params": [first]}, {"params": [second], "lr": 0.2}], 0.1)
+    names = {"lamb_m.a", "lamb_v.b", "learning_rate", "learning_rate_group_1", "global_step"}
+    assert names < set(optimizer.parameters_dict())
+    assert isinstance(optimizer.learning_rate, lk.ParameterTuple)

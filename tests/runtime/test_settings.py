@@ -80,3 +80,24 @@ def test_dtypes_are_singletons_and_others_are_refused():
     assert pickle.loads(pickle.dumps(lk.bool_)) is lk.bool_
     with pytest.raises(TypeError, match=r"'dtype' must be a dtype .* but got 'flaot'"):
         lk.Tensor(1, "flaot")
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "save_graphs",
+        "enable_graph_kernel",
+        "enable_hccl",
+        "enable_task_sink",
+        "enable_loop_sink",
+        "enable_ir_fusion",
+        "enable_dynamic_memory",
+        "enable_auto_mixed_precision",
+    ],
+)
+def test_settings_of_mindspores_compiler_are_only_stored(key):
+    for value in (True, False):
+        lk.set_context(**{key: value}, enable_profiling=False)
+        assert lk.get_context(key) is value
+    with pytest.raises(NotImplementedError, match="enable_profiling"):
+        lk.set_context(enable_profiling=True)

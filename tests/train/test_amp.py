@@ -224,3 +224,44 @@ def test_bad_arguments(options, error, words):
 def test_mixed_precision_needs_an_optimizer(options):
     with pytest.raises(ValueError, match="needs an 'optimizer'"):
         Model(Net(), nn.MSELoss(), **options)
+
+
+def test_a_cast_reads_a_parameter_unrounded():
+    class Exact(nn.Dense):
+        def construct(self):
+            return ops.cast(self.weight, F32), self.weight.astype(F32), self.weight.float()
+
+    assert [each.item() for each in Exact(1, 1, 2049.0).to_float(F16)()] == [2049] * 3
+
+
+def test_a_networks_own_level_reaches_direct_calls_and_ends_with_o0():
+    net, x = nn.SequentialCell(nn.Dense(1, 1, "ones", has_bias=False)), Tensor([[2049.0]])
+    for level, expected in (("O2", 2048), ("O0", 2049)):
+        amp.auto_mixed_precision(net, level)
+        assert (net(x).item(), net[0](x).item(), net[0](x).dtype) == (expected, expected, F32)
+
+
+def test_requests_that_could_have_no_effect_are_refused():
+    net = nn.SequentialCell(torch.nn.Sequential(torch.nn.Linear(1, 1)))
+    with pytest.raises(NotImplementedError, match="part of a torch module"):
+        net[0][0].to_float(F16)
+    with pytest.raises(ValueError, match="holds none of the layers"):
+        amp.custom_mixed_precision(net, white_list=amp.get_white_list())
+
+
+def test_any_loss_within_a_with_loss_cell_is_float32():
+    class Squared(nn.Cell):
+        def construct(self, output, label):
+            return (output - label) ** 2
+
+    net = nn.Dense(1, 1, "ones", has_bias=False)
+    step = amp.build_train_network(
+        nn.WithLossCell(net, Squared()), nn.SGD([net.weight]), None, "O3"
+    )
+    assert step(Tensor([[300.0]]), Tensor([[0.0]])).item() == 90_000
+
+
+def test_a_batch_that_overflows_leaves_the_statistics_alone():
+    net = amp.auto_mixed_precision(nn.SequentialCell(nn.BatchNorm1d(1)), "O2").set_train()
+    net(Tensor([[7e4], [0.0]]))
+    assert (net[0].moving_mean.item(), net[0].moving_variance.item()) == (0, 1)

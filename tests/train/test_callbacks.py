@@ -184,3 +184,21 @@ def test_no_bar_when_turned_off_or_piped():
         [sys.executable, "-c", SCRIPT, "True"], stderr=subprocess.STDOUT, text=True
     )
     assert re.fullmatch(PRINTED, piped)
+
+
+def test_the_state_of_a_run_holds_its_parts(model, data, capsys):
+    class Look(Callback):
+        def end(self, run_context):
+            seen.update(run_context.original_args())
+
+    seen, callbacks = {}, [Look(), TimeMonitor(data_size=3)]
+    model.train(1, data, callbacks)
+    parts = [model.predict_network, model.train_network, model.train_network.optimizer, data]
+    assert [
+        seen[key] for key in ("network", "train_network", "optimizer", "train_dataset")
+    ] == parts
+    assert (seen["list_callback"], type(seen["loss_fn"]).__name__) == (
+        callbacks,
+        "CrossEntropyLoss",
+    )
+    assert "per step time" in capsys.readouterr().out

@@ -281,3 +281,13 @@ def test_confusion_matrix_of_probabilities_and_of_a_bad_class():
     assert nn.ConfusionMatrix(3)([2.0], [2])[2, 2] == 1
     with pytest.raises(ValueError, match="or 3 scores"):
         nn.ConfusionMatrix(3)([[0.1, 0.9]], [1])
+
+
+def test_the_names_of_ranked_accuracies():
+    scores, labels = np.tile(np.arange(6.0), (3, 1)), np.array([5, 1, 0])
+    model = Model(
+        nn.Identity(), nn.CrossEntropyLoss(), metrics={"top_1_accuracy", "top_5_accuracy"}
+    )
+    assert model.eval((scores, labels)) == {"top_1_accuracy": 1 / 3, "top_5_accuracy": 2 / 3}
+    with pytest.raises(TypeError, match="'topk' needs its k"):
+        nn.get_metrics({"topk"})

@@ -43,6 +43,7 @@ operators(
     BOTH,
     """
     ReduceSum()(x)  ReduceSum(True)(x, ())  ReduceSum()(x, (0, -1))  ReduceSum()(k)
+    ReduceSum()(x, axis=1)  Reshape()(m, T([4, 3]))  ReduceMax()(m * 0, 1)
     ReduceMean(True)(x, 1)  ReduceMax()(x, [1, 2])  ReduceMin()(x)
     ArgMaxWithValue()(m)  ArgMinWithValue(-1, True)(x)  Argmax()(x)  Argmin(0)(m)  TopK()(m, 2)
     Split(1, 2)(m)  split(x, 2, 3)  split(m, [1, 2])

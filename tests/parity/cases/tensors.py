@@ -16,7 +16,8 @@ def expression_case(text, arguments, options, ms, random):
         "u": np.uint8([1, 200]),
         "v": np.float32([1, 3, 5]),
     }
-    scope = {name: ms.Tensor(array) for name, array in names.items()} | {"ms": ms, "T": ms.Tensor}
+    scope = {name: ms.Tensor(array) for name, array in names.items()}
+    scope.update(ms=ms, T=ms.Tensor, __name__=__name__)
     *statements, expression = text.split("; ")
     exec("\n".join(statements), scope)
     return flattened(eval(expression, scope))
@@ -57,6 +58,8 @@ expressions(
     u - 2  u + 1.5  b * 2  b * 1.5  b * x  ~b  ~i  i @ i.T  u + u.astype(ms.int8)
     i + x.astype(ms.float16)  x.astype(ms.float16) * T(2.0)
     u.astype(ms.uint16) + u.astype(ms.uint16)
+    x.astype(float)  T([-1, 0, 5]).choose([[1, 2, 3], [4, 5, 6]])  x.half().masked_fill(b, -1e9)
+    ms.grad(lambda y: y.max(axis=1))(x * 0)  ms.grad(lambda y: y.max())(x * 0)
     x.mul(v)  x.maximum(v)  x.pow(2)  x.less(v)  T(1)  T(1.0)
     """,
 )
@@ -64,6 +67,10 @@ expressions(
     ("classic",),
     """
     x.repeat(2)  x.repeat(2, 1)  x.repeat([1, 2], 0)  x.repeat(repeats=2, axis=1)
+    v[0], v[1] = v[1], v[0]; v  y = x[0]; x[0] = 9.0; y  y = x.T; x[0] = 9.0; y
+    y = v.flatten(); y[0] = 9.0; v  y = v.float(); y[0] = 9.0; v  x[:, 1:] = x[:, :-1]; x
+    y = v.broadcast_to((2, 3)); y[0][0] = 9.0; y, v  v[[1, 0, 2]] = v; v
+    p = ms.Parameter(x); y = p[0], p.T, p.reshape(-1); p.set_data(x * 2); y
     x.item(1)  x.item((1, 1))  v.searchsorted(3, side='right')
     """,
 )
