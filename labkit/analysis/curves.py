@@ -44,10 +44,7 @@ def envelope(log: StepLog, first: int = 1, last: int | None = None) -> Envelope:
     """Bin the steps from `first` to `last`, which count from 1."""
     offset = max(first, 1) - 1
     losses, rates = log.column("loss")[offset:last], log.column("lr")[offset:last]
-    # A power of two, so that bins keep their edges, and the curve its shape, as the run grows.
-    width = 1 << max(0, math.ceil(len(losses) / MOST_BINS) - 1).bit_length()
-    starts = np.arange(0, len(losses), width)
-    stops = np.minimum(starts + width, len(losses))
+    starts, stops = _bins_of(len(losses))
     with np.errstate(all="ignore"):
         means = np.add.reduceat(losses, starts) / (stops - starts)
         is_broken = ~np.isfinite(means)
@@ -85,9 +82,21 @@ def smoothed(values: Array) -> Array:
 
 def evaluation_series(log: StepLog) -> tuple[Points, dict[str, Points]]:
     """Return the finite (step, value) points of the validation loss, and of each metric."""
-    series: dict[str, Points] = {}
-    for step, figures in log.evaluations.items():
-        for name, value in figures.items():
-            if math.isfinite(value):
-                series.setdefault(name, []).append((step, value))
-    return series.pop(VALIDATION_LOSS, []), series
+    points = {name: _thinned(each.steps, each.values) for name, each in log.evaluations.items()}
+    return points.pop(VALIDATION_LOSS, []), {name: each for name, each in points.items() if each}
+
+
+def _thinned(steps: Array, values: Array) -> Points:
+    """Beyond `MOST_BINS` points, return the means of bins."""
+    if len(steps) > MOST_BINS:
+        starts, stops = _bins_of(len(steps))
+        steps, values = steps[stops - 1], np.add.reduceat(values, starts) / (stops - starts)
+    is_finite = np.isfinite(values)
+    return list(zip(steps[is_finite].tolist(), values[is_finite].tolist(), strict=True))
+
+
+def _bins_of(count: int) -> tuple[Array, Array]:
+    # A power of two wide, so that bins keep their edges, and a curve its shape, as the run grows.
+    width = 1 << max(0, math.ceil(count / MOST_BINS) - 1).bit_length()
+    starts = np.arange(0, count, width)
+    return starts, np.minimum(starts + width, count)

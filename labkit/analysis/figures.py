@@ -1,22 +1,27 @@
 """Static figures of a training run."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from labkit.analysis.curves import Envelope, Points, envelope, evaluation_series
+from labkit.analysis.style import (
+    BROKEN,
+    INK,
+    METRICS,
+    RATE,
+    TRAINING,
+    VALIDATION,
+    add_legend,
+    over_steps,
+    styled,
+)
 from labkit.train.history import StepLog
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.lines import Line2D
 
-# Mid-tones on a transparent ground, so that one picture reads on light and dark pages.
-INK = "#7d858f"
-TRAINING, VALIDATION, RATE, BROKEN = "#2f81f7", "#e8790c", "#a371f7", "#e5484d"
-METRICS = ("#1a9e6f", "#db61a2", "#b8940a", "#1d9fbf", "#a9714b")
 _MOST_MARKERS = 40
 _LEGEND_ROW_HEIGHT = 0.18
 
@@ -36,14 +41,14 @@ def training_figure(log: StepLog, title: str = "", log_scale: bool = False) -> "
     figure.text(0.008, 0.985, title, color=INK, size=10, weight="bold", va="top", parse_math=False)
 
     def panel(place: Any, heading: str) -> "Axes":
-        return _styled(figure.add_subplot(place), heading, len(log))
+        return over_steps(styled(figure.add_subplot(place), heading), len(log))
 
     _draw_loss(panel(grid[0, :], "Loss"), bins, validation, log_scale)
     if metrics:
         axes = panel(grid[1, 0], "Metrics")
         for index, (name, points) in enumerate(metrics.items()):
             _draw_points(axes, points, name, METRICS[index % len(METRICS)])
-        _add_legend(axes, axes.lines, columns=1)
+        add_legend(axes, axes.lines, columns=1)
     axes = panel(grid[1, 1] if metrics else grid[1, :], "Learning rate")
     axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5)
     if (bins.rate > 0).any():
@@ -74,7 +79,7 @@ def _draw_loss(axes: "Axes", bins: Envelope, validation: Points, log_scale: bool
         _mark_top(axes, bins.middle[is_above], "^", TRAINING, label)
     if bins.is_broken.any():
         _mark_top(axes, bins.middle[bins.is_broken], "x", BROKEN, "NaN or infinite")
-    _add_legend(axes, axes.lines[1:], columns=4)  # All but the raw loss.
+    add_legend(axes, axes.lines[1:], columns=4)  # All but the raw loss.
 
 
 def _draw_points(axes: "Axes", points: Points, name: str, color: str) -> None:
@@ -88,35 +93,3 @@ def _mark_top(axes: "Axes", steps: Any, marker: str, color: str, label: str) -> 
     height = np.full(len(steps), 0.97)
     place = axes.get_xaxis_transform()
     axes.plot(steps, height, marker, color=color, markersize=5, transform=place, label=label)
-
-
-def _add_legend(axes: "Axes", lines: Sequence["Line2D"], columns: int) -> None:
-    # Listed explicitly, or matplotlib would drop a metric whose name starts with an underscore.
-    legend = axes.legend(
-        lines,
-        [str(line.get_label()) for line in lines],
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=columns,
-        frameon=False,
-        fontsize=8.5,
-        labelcolor=INK,
-        borderaxespad=0,
-        handlelength=1.2,
-        columnspacing=1.2,
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
-
-
-def _styled(axes: "Axes", heading: str, steps: int) -> "Axes":
-    from matplotlib.ticker import MaxNLocator
-
-    axes.set_facecolor("none")
-    axes.set_title(heading, loc="left", color=INK, size=9.5, weight="bold", y=1.0, pad=5)
-    axes.set_xlim(0, max(steps, 1) * 1.015)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
-    axes.tick_params(which="both", colors=INK, labelsize=8.5, length=0)
-    axes.grid(color=INK, alpha=0.2, linewidth=0.6)
-    axes.spines[:].set_visible(False)
-    return axes

@@ -60,7 +60,8 @@ class Callback:
     A callback is also a context manager around the run: `__exit__` is called even after an error.
     """
 
-    _shows_progress = False  # If so it hears every step, and replaces the default display.
+    _shows_progress = False  # If so it replaces the default display.
+    _hears_every_step = False  # Even where sinking reports once an epoch.
 
     def __init_subclass__(cls) -> None:
         known = [f"on_train_{event}" for event in EVENTS]

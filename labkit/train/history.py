@@ -1,5 +1,6 @@
 """The record of a model's training, a row for each step."""
 
+import copy
 import itertools
 import math
 import numbers
@@ -17,13 +18,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 VALIDATION_LOSS = "val_loss"
+FORMAT = 1  # Of the DataFrame's columns and `attrs`, which users store.
 
 _COLUMN_TYPES = {
-    "epoch": np.int64,
+    "epoch": np.int32,
     "loss": np.float64,
     "lr": np.float32,
     "seconds": np.float64,
-    "loss_scale": np.float64,
+    "loss_scale": np.float32,
     "overflow": np.bool_,
 }
 _SCALING_COLUMNS = ("loss_scale", "overflow")
@@ -39,6 +41,29 @@ def loss_of(outputs: Any) -> torch.Tensor | float:
     return data.float().mean() if data.dim() else data
 
 
+class Series:
+    """Figures that only some steps have, in 12 bytes each."""
+
+    def __init__(self) -> None:
+        self._steps: Array = np.empty(16, np.uint32)
+        self._values: Array = np.empty(16)
+        self._count = 0
+
+    @property
+    def steps(self) -> Array:
+        return self._steps[: self._count]
+
+    @property
+    def values(self) -> Array:
+        return self._values[: self._count]
+
+    def append(self, step: int, value: float) -> None:
+        if self._count == len(self._steps):
+            self._steps, self._values = (_grown(self._steps), _grown(self._values))
+        self._steps[self._count], self._values[self._count] = step, value
+        self._count += 1
+
+
 class StepLog:
     """Losses and rates stay on the device until someone looks, and are then read in one batch."""
 
@@ -48,8 +73,8 @@ class StepLog:
         }
         self._stored = 0
         self._pending: list[tuple[torch.Tensor | float, ...]] = []
-        # For each evaluated step, counted from 1, the figures by column name.
-        self.evaluations: dict[int, dict[str, float]] = {}
+        self.evaluations: dict[str, Series] = {}  # By column name. Steps count from 1.
+        self.settings: dict[str, Any] = {}  # What was trained, and how.
 
     def __len__(self) -> int:
         return self._stored + len(self._pending)
@@ -74,21 +99,26 @@ class StepLog:
         """
         if not len(self):
             return
-        figures = self.evaluations.setdefault(len(self), {})
         for name, value in results.items():
             number = np.asarray(value) if np.isscalar(value) or hasattr(value, "shape") else None
             if number is not None and number.size == 1 and number.dtype.kind in "biuf":
                 column = f"val_{name}" if name == "step" or name in _COLUMN_TYPES else name
-                spellings = (f"{column}_{n}" if n > 1 else column for n in itertools.count(1))
-                figures[next(each for each in spellings if each not in figures)] = float(
-                    number.item()
-                )
+                for count in itertools.count(1):
+                    spelling = f"{column}_{count}" if count > 1 else column
+                    if spelling not in self.evaluations:
+                        self.evaluations[spelling] = Series()
+                    if len(self) not in self.evaluations[spelling].steps[-1:]:
+                        self.evaluations[spelling].append(len(self), number.item())
+                        break
 
     def snapshot(self) -> "StepLog":
         """Return the log as it is now. Stored steps never change, so their memory is shared."""
         frozen = StepLog()
         frozen._columns = {name: self.column(name) for name in _COLUMN_TYPES}
-        frozen._stored, frozen.evaluations = len(self), dict(self.evaluations)
+        frozen._stored, frozen.evaluations = (
+            len(self),
+            {name: copy.copy(series) for name, series in self.evaluations.items()},
+        )
         return frozen
 
     def column(self, name: str) -> Array:
@@ -105,12 +135,12 @@ class StepLog:
         columns = {"step": np.arange(1, len(self) + 1)}
         hidden = _SCALING_COLUMNS if np.isnan(self.column("loss_scale")).all() else ()
         columns |= {name: self.column(name) for name in _COLUMN_TYPES if name not in hidden}
-        for step, figures in self.evaluations.items():
-            for name, value in figures.items():
-                if name not in columns:
-                    columns[name] = np.full(len(self), np.nan)
-                columns[name][step - 1] = value
-        return pd.DataFrame(columns, copy=True)
+        for name, series in self.evaluations.items():
+            columns[name] = np.full(len(self), np.nan)
+            columns[name][series.steps - 1] = series.values
+        frame = pd.DataFrame(columns, copy=True).astype({"epoch": np.int64})
+        frame.attrs = {"labkit_format": FORMAT, "settings": dict(self.settings)}
+        return frame
 
     def _store_pending(self) -> None:
         if not self._pending:
@@ -118,9 +148,13 @@ class StepLog:
         start, stop = self._stored, len(self)
         for name, values in zip(_COLUMN_TYPES, zip(*self._pending, strict=True), strict=True):
             if stop > len(self._columns[name]):
-                self._columns[name] = np.resize(self._columns[name], 2 * stop)
+                self._columns[name] = _grown(self._columns[name])
             self._columns[name][start:stop] = _read_back(values)
         self._stored, self._pending = stop, []
+
+
+def _grown(array: Array) -> Array:
+    return np.concatenate([array, np.empty_like(array, shape=len(array) // 2)])
 
 
 def _read_back(values: tuple[Any, ...]) -> list[Any]:

@@ -34,10 +34,10 @@ class TrainingLoop:
         self._everyone = Listeners(callbacks, "train")
         once = schedule.reports_once_per_epoch
         self._each_step = Listeners(
-            [c for c in callbacks if c._shows_progress or not once], "train"
+            [c for c in callbacks if c._hears_every_step or not once], "train"
         )
         self._each_sink = Listeners(
-            [c for c in callbacks if once and not c._shows_progress], "train"
+            [c for c in callbacks if once and not c._hears_every_step], "train"
         )
 
     def run(self) -> None:

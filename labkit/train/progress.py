@@ -40,7 +40,7 @@ def default_display(callbacks: list[Callback]) -> list[Callback]:
 class ProgressBar(Callback):
     """One tqdm bar for the whole run. What the program prints appears above it."""
 
-    _shows_progress = True
+    _shows_progress = _hears_every_step = True
 
     def __init__(self) -> None:
         self._cleanup = contextlib.ExitStack()
@@ -69,7 +69,8 @@ class ProgressBar(Callback):
     def _refresh(self) -> None:
         self._next_refresh = time.monotonic() + _REFRESH_SECONDS
         log, params = self._run.log, self._run.original_args()
-        figures = {"loss": log.last("loss")} | next(reversed(log.evaluations.values()), {})
+        figures = {"loss": log.last("loss")}
+        figures |= {name: series.values[-1] for name, series in log.evaluations.items()}
         epoch = f"epoch {params.cur_epoch_num}/{self._run.last_epoch}"
         self._bar.set_description(epoch, refresh=False)
         self._bar.set_postfix(figures, refresh=False)

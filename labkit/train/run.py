@@ -1,9 +1,12 @@
 """A training run as progress displays see it: its log, its clock and its controls."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
+
+import torch
 
 from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
@@ -41,6 +44,8 @@ class TrainingRun(RunContext):
         self.last_epoch = params["cur_epoch_num"] - 1 + params["epoch_num"]
         self.steps_before = len(log)
         self.is_interrupted = False
+        self.latest_loss: torch.Tensor | float = math.nan  # A float if the step gave no tensor.
+        self.overflowed: torch.Tensor | bool = False
         self._seconds_before: float = log.last("seconds")
         self._clock_zero = time.perf_counter() - self._seconds_before
 
@@ -57,7 +62,8 @@ class TrainingRun(RunContext):
         rate = self.optimizers[0]._last_rate if self.optimizers else float("nan")
         scaling = self.scaled_steps[0]._latest if self.scaled_steps else ()
         seconds = time.perf_counter() - self._clock_zero
-        self.log.append(epoch, loss_of(outputs), rate, seconds, *scaling)
+        self.latest_loss, self.overflowed = loss_of(outputs), scaling[1] if scaling else False
+        self.log.append(epoch, self.latest_loss, rate, seconds, *scaling)
         if scaling and self._manager is not None:
             self._manager._note(scaling[1])
 

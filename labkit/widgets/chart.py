@@ -10,7 +10,7 @@ import anywidget
 import numpy as np
 import traitlets
 
-from labkit.analysis import figures
+from labkit.analysis import style
 from labkit.analysis.curves import Envelope, envelope, evaluation_series
 from labkit.train.history import StepLog
 
@@ -55,11 +55,11 @@ class Chart(anywidget.AnyWidget):
 
     def __init__(self, log_scale: bool, on_message: Callable[[Any], None]) -> None:
         colors = {
-            "training": figures.TRAINING,
-            "validation": figures.VALIDATION,
-            "rate": figures.RATE,
-            "broken": figures.BROKEN,
-            "metrics": figures.METRICS,
+            "training": style.TRAINING,
+            "validation": style.VALIDATION,
+            "rate": style.RATE,
+            "broken": style.BROKEN,
+            "metrics": style.METRICS,
         }
         super().__init__(options={"logScale": log_scale, "colors": colors})
         self.on_msg(lambda widget, message, buffers: on_message(message))

@@ -31,7 +31,7 @@ class LivePlot(Callback):
     ['Loss', 'Learning rate']
     """
 
-    _shows_progress = True
+    _shows_progress = _hears_every_step = True
 
     def __init__(self, log_scale: bool = False) -> None:
         self._log_scale = checks.boolean("LivePlot", "log_scale", log_scale)

@@ -1,0 +1,260 @@
+"""Telling, from what was measured, why a network does not learn.
+
+Each rule compares a network with itself, by depth or over time, where it can: the sizes of healthy
+gradients differ by many powers of ten between networks.
+"""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+import torch
+
+from labkit.analysis.layers import Layer
+from labkit.analysis.origin import Origin
+from labkit.analysis.probe import Probe
+from labkit.runtime.dtypes import Array
+
+Kind = Literal["non_finite", "exploding", "vanishing", "dead_units", "no_gradient", "not_updated"]
+
+_SAMPLES_IN_A_ROW = 3
+_DEAD_SHARE = 0.9
+_STARVED, _STARVED_ALONE = 1e-3, 1e-5  # Of the largest gradient: for several layers, and for one.
+_HUGE = 1e3  # A gradient's norm, or the size of a fresh network's activations.
+_GROWTH_IN_TIME, _GROWTH_IN_DEPTH = 1e2, 1e4
+_SILENT_STEPS, _SILENT_STEPS_AT_FIRST = 200, 20
+
+_ORIGINS = {
+    "input": "The input of {label} holds NaN or infinity. Check the data, and its normalisation.",
+    "weights": "The weights of {label} hold NaN or infinity. Check how they were set or loaded.",
+    "output": "The output of {label} holds NaN or infinity, though its input did not.{advice}",
+    "code": "The code of {label} turned finite values into NaN or infinity, between its parts."
+    "{advice}",
+    "backward": "The backward pass of {label} gave NaN or infinity, though its output was finite. "
+    "Look for a square root, a norm or a division at 0, and add a small epsilon.",
+    "loss": "The network's outputs are finite, but the loss or its gradient is not. Check the "
+    "labels, and the loss for log(0), a square root of 0 or a division by 0.",
+    "scale": "The gradients overflow at every step, so none is taken. Lower the loss scale.",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """A fault, the path of its layer ("" is the network itself), and the step it was seen from."""
+
+    kind: Kind
+    layer: str
+    step: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}, from step {self.step}: {self.message}"
+
+
+class Diagnosis:
+    """`non_finite` and `exploding` are events, and stay. The others go when their cause does."""
+
+    def __init__(self, layers: list[Layer], first_step: int) -> None:
+        self._layers = layers
+        self._first_step = first_step
+        self.events: dict[Kind, Finding] = {}
+        self._states: dict[tuple[Kind, str], Finding] = {}
+        self._recent: collections.deque[_Evidence] = collections.deque(maxlen=_SAMPLES_IN_A_ROW)
+        self._updated: set[int] = set()  # The ids of the weights that the optimizers hold.
+        self._first_norm: float | None = None
+        self._updates = 0
+        # For each layer, the latest update with a gradient for it, and that update's step.
+        self._last_flow = [(0, first_step - 1)] * len(layers)
+        self._last_any_flow = 0
+        self._has_zero_layer = False
+
+    @property
+    def findings(self) -> list[Finding]:
+        kinds = ("exploding", "non_finite")
+        return [*(self.events[k] for k in kinds if k in self.events), *self._states.values()]
+
+    def see_gradients(self, step: int, norms: dict[int, float]) -> None:
+        """Take note of every step: the norm of each layer's gradient, by the layer's position."""
+        self._updates += 1
+        for position, norm in norms.items():
+            if norm:
+                self._last_flow[position] = self._updates, step
+                self._last_any_flow = self._updates
+        largest = max(norms.values(), default=0.0)
+        self._first_norm = self._first_norm or largest
+        if largest > _HUGE and largest > _GROWTH_IN_TIME * self._first_norm:
+            layer = self._layers[max(norms, key=norms.__getitem__)]
+            message = (
+                f"The gradient of {layer.label} has reached a norm of {largest:.2g}; at the first "
+                f"step none was above {self._first_norm:.2g}. Lower the learning rate, warm it up, "
+                "or clip the gradients."
+            )
+            self.events.setdefault("exploding", Finding("exploding", layer.path, step, message))
+
+    def see_non_finite(self, step: int, origin: Origin) -> None:
+        advice = " Look there for log(0), a negative root, a division by 0 or an overflow."
+        if "exploding" in self.events:
+            advice = " The gradients exploded before that, so cure those first."
+        message = _ORIGINS[origin.place].format(label=origin.label, advice=advice)
+        self.events["non_finite"] = Finding("non_finite", origin.path, step, message)
+
+    def see_sample(self, probe: Probe, held: Sequence[torch.Tensor]) -> None:
+        self._updated = set(map(id, held))
+        if probe.sample.is_broken:
+            return
+        evidence = _Evidence(probe, self._layers)
+        self._has_zero_layer |= bool((probe.sample["weight_norm"] == 0).any())
+        self._recent.append(evidence)
+        if "exploding" not in self.events and (finding := self._exploding(evidence)):
+            self.events["exploding"] = finding
+        self.review(is_final=False)
+
+    def review(self, is_final: bool) -> None:
+        """During a run a state must have lasted a while; at its end, what there is must do."""
+        if not self._recent or ("non_finite" in self.events and is_final):
+            is_final = False
+        found = list(self._not_updated()) if self._updated else []
+        if self._recent and (is_final or len(self._recent) == _SAMPLES_IN_A_ROW):
+            dead = dict(self._dead_units())
+            found += [*dead.values(), *self._vanishing(), *self._no_gradient(dead, is_final)]
+        earlier = self._states
+        self._states = {
+            (each.kind, each.layer): dataclasses.replace(
+                each, step=earlier.get((each.kind, each.layer), each).step
+            )
+            for each in found
+        }
+
+    def _not_updated(self) -> Iterator[Finding]:
+        for layer in self._layers:
+            missing = [
+                name
+                for name, weight in layer.weights.items()
+                if weight.requires_grad and id(weight) not in self._updated
+            ]
+            if missing:
+                message = (
+                    f"The optimizer does not hold the trainable {' and '.join(missing)} of "
+                    f"{layer.label}. Build it from all trainable parameters, once the network is "
+                    "complete; or, to freeze the layer, set requires_grad = False."
+                )
+                yield Finding("not_updated", layer.path, self._first_step, message)
+
+    def _dead_units(self) -> Iterator[tuple[int, Finding]]:
+        for position in self._recent[-1].order:
+            layer = self._layers[position]
+            masks = [each.dead.get(position) for each in self._recent]
+            saturated = min(each.saturated.get(position, 0.0) for each in self._recent)
+            shapes = {None if mask is None else mask.shape for mask in masks}
+            is_known = len(shapes) == 1 and None not in shapes
+            dead = np.all(np.array(masks), axis=0) if is_known else np.zeros(1)
+            if dead.mean() >= _DEAD_SHARE:
+                message = (
+                    f"{dead.sum()} of the {dead.size} units of {layer.label} are dead: their "
+                    "activation is 0 for every input, and passes no gradient. Look for a large "
+                    "negative bias, lower the learning rate, or use LeakyReLU."
+                )
+            elif saturated >= _DEAD_SHARE:
+                message = (
+                    f"{saturated:.0%} of the outputs of {layer.label} saturate the activation "
+                    "after it, which then passes almost no gradient. Scale the inputs or the "
+                    "initial weights down, or normalise before the activation."
+                )
+            else:
+                continue
+            yield position, Finding("dead_units", layer.path, self._recent[0].step, message)
+
+    def _vanishing(self) -> Iterator[Finding]:
+        """Gradients vanish towards the input. Small ones in a side branch are often by design."""
+        if not all(each.starved for each in self._recent):
+            return
+        latest = self._recent[-1]
+        first, largest = latest.starved[0], max(latest.trained, key=latest.norms.__getitem__)
+        count = len(latest.starved)
+        message = (
+            f"The gradient of {self._layers[first].label} is {latest.norms[first]:.1e}, against "
+            f"{latest.norms[largest]:.1e} in {self._layers[largest].label}, so the first "
+            f"{f'{count} layers barely learn' if count > 1 else 'layer barely learns'}. Use ReLU "
+            "in place of sigmoid, He or Xavier initialisation, normalisation or skip connections."
+        )
+        yield Finding("vanishing", self._layers[first].path, self._recent[0].step, message)
+
+    def _no_gradient(self, dead: dict[int, Finding], is_final: bool) -> Iterator[Finding]:
+        latest = self._recent[-1]
+        # Behind a layer that starts at zero, gradients take a few steps to arrive.
+        patience = _SILENT_STEPS_AT_FIRST if not is_final else 5 if self._has_zero_layer else 1
+        shut = [latest.order.index(position) for position in dead if position in latest.dead]
+        explained = {*latest.order[: max(shut, default=-1) + 1], *latest.starved}
+        for position, layer in enumerate(self._layers):
+            update, step = self._last_flow[position]
+            # Counted while other layers still had gradients: a perfect fit has none anywhere.
+            silent = self._last_any_flow - update if self._last_any_flow else self._updates
+            if (
+                latest.norms[position] == 0
+                and position not in explained
+                and silent >= (_SILENT_STEPS if update else patience)
+            ):
+                cause = (
+                    "Look between it and the loss for stop_gradient, detach, asnumpy, argmax or "
+                    "rounding, or for an output that is never used."
+                    if position in latest.order
+                    else "The network never calls it: call it, or remove it."
+                )
+                message = f"No gradient reaches {layer.label}. {cause}"
+                yield Finding("no_gradient", layer.path, step + 1, message)
+
+    def _exploding(self, seen: "_Evidence") -> Finding | None:
+        norms = [seen.norms[position] for position in seen.trained]
+        if max(norms, default=0.0) <= _HUGE:
+            return None
+        # Only in a fresh network: a trained one may have learnt to give large values.
+        huge = [p for p in seen.order if seen.sizes[p] > _HUGE and self._layers[p].weights]
+        if huge and seen.step == 1:
+            layer = self._layers[huge[0]]
+            message = (
+                f"The outputs of {layer.label} are about {seen.sizes[huge[0]]:.2g} in size before "
+                f"any training, and gradients reach {max(norms):.2g}. Scale the inputs or the "
+                "initial weights down, or add normalisation."
+            )
+        elif 0 < _GROWTH_IN_DEPTH * norms[-1] < max(norms):
+            last = max(i for i, norm in enumerate(norms) if norm > _GROWTH_IN_DEPTH * norms[-1])
+            layer = self._layers[seen.trained[last]]
+            message = (
+                f"On its way back the gradient grows from {norms[-1]:.2g} in the last layer to "
+                f"{norms[last]:.2g} in {layer.label}. Use smaller initial weights from there on, "
+                "or clip the gradients."
+            )
+        else:
+            return None
+        return Finding("exploding", layer.path, seen.step, message)
+
+
+class _Evidence:
+    """What the rules need of one sample."""
+
+    def __init__(self, probe: Probe, layers: list[Layer]) -> None:
+        sample = probe.sample
+        self.step, self.order = sample.step, list(probe.order)
+        self.dead, self.saturated = probe.dead, probe.saturated
+        self.norms: Array = sample["grad_norm"]
+        self.sizes = np.hypot(sample["activation_mean"], sample["activation_std"])
+        # A module around weighted parts has no one depth.
+        self.trained = [
+            position
+            for position in self.order
+            if self.norms[position] >= 0 and not layers[position].holds_weighted_parts
+        ]
+        self.starved = self._starved()
+
+    def _starved(self) -> list[int]:
+        """Return the first layers, if their gradients are tiny but for some not plain zero."""
+        largest = max((self.norms[position] for position in self.trained), default=0.0)
+        starved = list(
+            itertools.takewhile(lambda p: self.norms[p] < _STARVED * largest, self.trained)
+        )
+        faint = [self.norms[position] for position in starved if self.norms[position]]
+        is_telling = len(faint) > 1 or (faint and faint[0] < _STARVED_ALONE * largest)
+        return starved if is_telling else []

@@ -1,0 +1,277 @@
+"""`GradientRecorder`: a callback that looks inside a network while it trains."""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+import numpy as np
+import torch
+
+from labkit.analysis import gradient_figures, measures
+from labkit.analysis.findings import Diagnosis, Finding
+from labkit.analysis.layers import LayerMap, check_filter
+from labkit.analysis.origin import FirstCall, Origin
+from labkit.analysis.probe import Probe
+from labkit.analysis.samples import HISTOGRAMS, Sample, SampleStore
+from labkit.analysis.taps import UpdateTap
+from labkit.optim.optimizer import Updater
+from labkit.runtime import checks
+from labkit.train.callbacks import Callback, RunContext
+from labkit.train.history import StepLog
+from labkit.train.run import TrainingRun
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+P = ParamSpec("P")
+
+_EARLY_SAMPLES, _DEFAULT_INTERVAL = (1, 2, 5, 10, 20, 50), 100
+_OVERFLOWS_PAST_ANY_SCALE = 30  # The default dynamic scale falls to 1 in 24.
+
+
+def _never_ending_the_run(
+    method: Callable[Concatenate["GradientRecorder", P], None],
+) -> Callable[Concatenate["GradientRecorder", P], None]:
+    @functools.wraps(method)
+    def guarded(self: "GradientRecorder", /, *args: P.args, **kwargs: P.kwargs) -> None:
+        if self._update_tap is None:
+            return
+        try:
+            method(self, *args, **kwargs)
+        except Exception as error:
+            self._detach()
+            warnings.warn(f"{type(self).__name__} failed and has stopped: {error!r}", stacklevel=2)
+
+    return guarded
+
+
+class GradientRecorder(Callback):
+    """Measure each layer's gradients, weights and outputs on sampled steps, and name faults.
+
+    Gradients are those that the optimizer is given, without any loss scale. In place of a step that
+    is skipped for overflow, the next one is sampled.
+
+    Args:
+        every: Sample a run's first step, and every so many. By default its steps 1, 2, 5, 10, 20
+            and 50, and every 100th.
+        layers: Only these: a path or a pattern such as `"block*.fc"`, a class, a function of
+            (path, cell), or a list of those.
+        max_samples: Beyond this many, older samples are thinned out evenly.
+
+    >>> from labkit import Model, nn
+    >>> net = nn.SequentialCell(nn.Dense(2, 8, bias_init=-9), nn.ReLU(), nn.Dense(8, 1))
+    >>> model = Model(net, nn.MSELoss(), nn.SGD(net.trainable_params()))
+    >>> model.train(5, (np.ones((8, 2)), np.ones((8, 1))), recorder := GradientRecorder())
+    >>> [(finding.kind, finding.layer) for finding in recorder.findings]
+    [('dead_units', '0')]
+    """
+
+    _hears_every_step = True
+
+    def __init__(
+        self, every: int | None = None, layers: Any = None, max_samples: int = 500
+    ) -> None:
+        owner = type(self).__name__
+        self._every = None if every is None else checks.integer(owner, "every", every, 1)
+        self._filter = check_filter(owner, layers)
+        self._max_samples = checks.integer(owner, "max_samples", max_samples, 2)
+        self._store = SampleStore([], [], max_samples)
+        self._log: StepLog | None = None
+        self._diagnosis: Diagnosis | None = None
+        self._update_tap: UpdateTap | None = None
+        self._first_call: FirstCall | None = None
+        self._probe: Probe | None = None
+
+    @property
+    def frame(self) -> "pd.DataFrame":
+        """A row for each sampled step and layer, with the layers in the order in which they run."""
+        return self._store.frame()
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The faults of the latest run. It is empty for a healthy one."""
+        return [] if self._diagnosis is None else self._diagnosis.findings
+
+    def histogram(
+        self, layer: str, of: str = "gradients", step: int | None = None
+    ) -> "pd.DataFrame":
+        """Return the `share` of a layer's "gradients", "weights" or "activations" in each bin.
+
+        It is taken from up to 4,096 evenly spaced values, at the sample nearest to `step`; by
+        default the latest.
+        """
+        import pandas as pd
+
+        kind = HISTOGRAMS.index(checks.one_of("histogram", "of", of, HISTOGRAMS))
+        sample, position = self._sample_at(step), self._position_of(layer)
+        low, high = sample.ranges[position, kind]
+        if math.isnan(low):
+            raise ValueError(f"Layer {layer!r} has no finite {of} at step {sample.step}.")
+        edges, shares = np.linspace(low, high, measures.BINS + 1), sample.shares[position, kind]
+        return pd.DataFrame({"left": edges[:-1], "right": edges[1:], "share": shares.astype(float)})
+
+    def figure(self, step: int | None = None, layer: str | None = None) -> "Figure":
+        """Draw the findings, the gradients by depth and by step, and a layer's histograms."""
+        sample = self._sample_at(step)
+        position = self._telling_layer() if layer is None else self._position_of(layer)
+        return gradient_figures.overview(self._store, self.findings, sample, position)
+
+    def __str__(self) -> str:
+        if not self._store.samples:
+            return "No step has been sampled."
+        return "\n".join(map(str, self.findings)) or "No fault found."
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def on_train_begin(self, run_context: RunContext) -> None:
+        owner = type(self).__name__
+        run = checks.instance(owner, "run_context", run_context, TrainingRun, "a Model's")
+        if not run.optimizers:
+            raise ValueError(f"{owner} reads gradients at the optimizer, and this step holds none.")
+        self._detach()
+        self._layers = LayerMap(owner, run.original_args().network, self._filter)
+        paths = [layer.path for layer in self._layers.layers]
+        if run.log is not self._log or paths != self._store.paths:  # Otherwise it trains on.
+            kinds = [layer.kind for layer in self._layers.layers]
+            self._log, self._store = run.log, SampleStore(paths, kinds, self._max_samples)
+        self._diagnosis = Diagnosis(self._layers.layers, run.steps_before + 1)
+        self._run, self._due, self._overflows = run, run.steps_before + 1, 0
+        self._optimizers = _outermost(run.optimizers)
+        self._updated: set[int] = set()  # The optimizers that have made the step in hand.
+        self._update_tap = UpdateTap(self._optimizers, self._before_update, self._after_update)
+
+    def on_train_step_begin(self, run_context: RunContext) -> None:
+        self._begin_step()
+
+    def on_train_step_end(self, run_context: RunContext) -> None:
+        self._check_loss()
+        self._end_step()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._update_tap is not None and self._diagnosis is not None:
+            self._diagnosis.review(is_final=True)
+        self._detach()
+
+    @_never_ending_the_run
+    def _begin_step(self) -> None:
+        self._remove_call_taps()
+        self._step, self._norms = len(self._run.log) + 1, dict[int, float]()
+        self._updated.clear()
+        self._first_call = FirstCall(self._layers)
+        self._probe = Probe(self._layers, self._step) if self._step >= self._due else None
+
+    @_never_ending_the_run
+    def _before_update(
+        self, weights: list[torch.Tensor], gradients: Sequence[torch.Tensor | None], scale: float
+    ) -> None:
+        """Every step is checked here: after this update, a NaN would be in every weight."""
+        if self._first_call is None:
+            return
+        given = [(w, g) for w, g in zip(weights, gradients, strict=True) if g is not None]
+        values = [measures.readable(g) if g.is_sparse or g.requires_grad else g for _, g in given]
+        norms = torch.stack(torch._foreach_norm(values)).tolist() if values else []
+        if not math.isfinite(sum(norms)):
+            norms = [measures.norm([measures.readable(each)]) for each in values]
+            if not math.isfinite(sum(norms)):
+                self._find_origin("loss")
+        owner_of, by_layer = self._layers.owner_of, self._norms
+        for (weight, _), norm in zip(given, norms, strict=True):
+            if (position := owner_of.get(id(weight))) is not None:
+                by_layer[position] = math.hypot(by_layer.get(position, 0.0), norm / scale)
+        if self._probe is not None:
+            self._probe.see_update(weights, gradients, scale)
+
+    def _after_update(self, optimizer: Updater) -> None:
+        self._updated.add(id(optimizer))
+
+    @_never_ending_the_run
+    def _check_loss(self) -> None:
+        """A step that was skipped never reached the optimizer."""
+        if self._updated:
+            self._overflows = 0
+        loss = self._run.latest_loss
+        self._overflows += bool(self._run.overflowed)
+        if isinstance(loss, torch.Tensor) and not math.isfinite(loss):
+            self._find_origin("loss")
+        elif self._overflows >= _OVERFLOWS_PAST_ANY_SCALE:
+            self._find_origin("scale" if self._run.log.last("loss_scale") > 1 else "loss")
+
+    @_never_ending_the_run
+    def _end_step(self) -> None:
+        assert self._diagnosis is not None
+        probe = self._probe
+        self._remove_call_taps()
+        if not self._updated:
+            return
+        self._updated.clear()
+        if math.isfinite(sum(self._norms.values())):
+            self._diagnosis.see_gradients(self._step, self._norms)
+        if probe is None:
+            return
+        if probe.failure is not None:
+            raise probe.failure
+        self._store.add(probe.finish())
+        self._store.put_in_order(list(probe.order))
+        held = [weight._leaf for optimizer in self._optimizers for weight in optimizer.parameters]
+        self._diagnosis.see_sample(probe, held)
+        self._due = self._next_sample_after(self._step)
+
+    def _find_origin(self, otherwise: str) -> None:
+        assert self._diagnosis is not None
+        if "non_finite" in self._diagnosis.events or self._first_call is None:
+            return
+        origin = None
+        if self._probe is not None:
+            self._probe.remove()
+            origin = self._probe.origin()
+        origin = origin or self._first_call.replay() or Origin("", "", otherwise)
+        self._diagnosis.see_non_finite(self._step, origin)
+        self._due = self._step + 1
+
+    def _next_sample_after(self, step: int) -> int:
+        interval, before = self._every or _DEFAULT_INTERVAL, self._run.steps_before
+        early = () if self._every else (before + each for each in _EARLY_SAMPLES)
+        return min([(step // interval + 1) * interval, *(each for each in early if each > step)])
+
+    def _remove_call_taps(self) -> None:
+        for tap in (self._first_call, self._probe):
+            if tap is not None:
+                tap.remove()
+        self._first_call = self._probe = None
+
+    def _detach(self) -> None:
+        self._remove_call_taps()
+        if self._update_tap is not None:
+            self._update_tap.remove()
+        self._update_tap = None
+
+    def _sample_at(self, step: int | None) -> Sample:
+        if not self._store.samples:
+            raise RuntimeError(
+                f"{type(self).__name__} has sampled no step. Pass it in train(..., callbacks=...)."
+            )
+        if step is None:
+            return self._store.samples[-1]
+        return self._store.nearest(checks.integer(type(self).__name__, "step", step, 1))
+
+    def _position_of(self, layer: str) -> int:
+        if layer not in self._store.paths:
+            hint = checks.suggestion(layer, self._store.paths)
+            raise KeyError(f"{type(self).__name__} has no layer {layer!r}.{hint}")
+        return self._store.paths.index(layer)
+
+    def _telling_layer(self) -> int:
+        """The layer of the first finding, or else the first one with a gradient."""
+        store, norms = self._store, self._store.samples[0]["grad_norm"]
+        found = [store.paths.index(f.layer) for f in self.findings if f.layer in store.paths]
+        return [*found, *(each for each in store.order if norms[each] >= 0), store.order[0]][0]
+
+
+def _outermost(optimizers: Sequence[Updater]) -> list[Updater]:
+    """Leave out those that another one, such as LARS, feeds."""
+    inner = {part for each in optimizers for part in each.cells()}
+    return [each for each in optimizers if each not in inner]

@@ -1,0 +1,70 @@
+"""Trying something on a network, and leaving no trace."""
+
+import contextlib
+import copy
+import random
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from labkit.core.scope import forget_passes
+from labkit.optim.torch_adapter import TorchUpdater
+from labkit.runtime.settings import compute_device
+
+
+@contextlib.contextmanager
+def restored(
+    roots: Iterable[torch.nn.Module], generators: Iterable[torch.Generator] = ()
+) -> Iterator[None]:
+    """Afterwards, put back these modules' tensors and attributes, and the random generators."""
+    device = compute_device()
+    with contextlib.ExitStack() as stack:
+        stack.callback(forget_passes)
+        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        for generator in generators:
+            stack.callback(generator.set_state, generator.get_state())
+        for module in {module for root in roots for module in root.modules()}:
+            stack.enter_context(_module_restored(module))
+            if isinstance(module, TorchUpdater):
+                stack.enter_context(_optimizer_restored(module.optimizer))
+        yield
+
+
+@contextlib.contextmanager
+def _module_restored(module: torch.nn.Module) -> Iterator[None]:
+    attributes = dict(vars(module))
+    tables: list[dict[str, Any]] = [module._parameters, module._buffers]
+    held = [
+        (table, name, tensor, tensor.detach().to("cpu", copy=True))  # A GPU may have no room.
+        for table in tables
+        for name, tensor in table.items()
+        if tensor is not None
+    ]
+    try:
+        yield
+    finally:
+        vars(module).clear()
+        vars(module).update(attributes)
+        for table, name, tensor, values in held:
+            table[name] = tensor
+            tensor.detach().copy_(values)
+
+
+@contextlib.contextmanager
+def _optimizer_restored(optimizer: torch.optim.Optimizer) -> Iterator[None]:
+    state = {weight: copy.deepcopy(entries) for weight, entries in optimizer.state.items()}
+    groups = [dict(group) for group in optimizer.param_groups]
+    gradients = [(weight, weight.grad) for group in groups for weight in group["params"]]
+    try:
+        yield
+    finally:
+        optimizer.state.clear()
+        optimizer.state.update(state)
+        for group, before in zip(optimizer.param_groups, groups, strict=False):
+            group.update(before)
+        for weight, gradient in gradients:
+            weight.grad = gradient
