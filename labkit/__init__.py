@@ -1,6 +1,7 @@
 """See and steer neural-network training in Jupyter, with MindSpore's API on torch."""
 
 import importlib as _importlib
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 from labkit import amp, context, dataset, dtype, nn, ops, train
@@ -83,13 +84,20 @@ __all__ = [
     "uint32",
     "uint64",
     "value_and_grad",
+    "watch",
 ]
 
 
+if _TYPE_CHECKING:
+    from labkit.watching import watch
+
+
 def __getattr__(name: str) -> _Any:
-    """Import the widgets, and with them Jupyter's libraries, only when they are asked for."""
-    if name == "widgets":
-        return _importlib.import_module("labkit.widgets")
+    """Import the tools for looking at training only when they are asked for."""
+    if name in ("analysis", "widgets"):
+        return _importlib.import_module(f"labkit.{name}")
+    if name == "watch":
+        return _importlib.import_module("labkit.watching").watch
     raise AttributeError(f"module 'labkit' has no attribute {name!r}")
 
 

@@ -86,6 +86,16 @@ def evaluation_series(log: StepLog) -> tuple[Points, dict[str, Points]]:
     return points.pop(VALIDATION_LOSS, []), {name: each for name, each in points.items() if each}
 
 
+def extremes_at(values: Array) -> Array:
+    """Return a few positions that draw a long curve truly: the ends, and each bin's extremes."""
+    if len(values) <= 4 * MOST_BINS:
+        return np.arange(len(values))
+    starts, _ = _bins_of(len(values))
+    bins = np.pad(values, (0, -len(values) % starts[1]), "edge").reshape(len(starts), -1)
+    found = [starts + bins.argmin(1), starts + bins.argmax(1), [0, len(values) - 1]]
+    return np.unique(np.concatenate(found).clip(max=len(values) - 1))
+
+
 def _thinned(steps: Array, values: Array) -> Points:
     """Beyond `MOST_BINS` points, return the means of bins."""
     if len(steps) > MOST_BINS:

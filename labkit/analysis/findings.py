@@ -144,8 +144,11 @@ class Diagnosis:
                 yield Finding("not_updated", layer.path, self._first_step, message)
 
     def _dead_units(self) -> Iterator[tuple[int, Finding]]:
-        for position in self._recent[-1].order:
+        latest, has_found = self._recent[-1], False
+        for position in latest.order:
             layer = self._layers[position]
+            if has_found and latest.sizes[position] < 1e-6 and not layer.module._modules:
+                continue  # It is only fed the zeros of a dead layer.
             masks = [each.dead.get(position) for each in self._recent]
             saturated = min(each.saturated.get(position, 0.0) for each in self._recent)
             shapes = {None if mask is None else mask.shape for mask in masks}
@@ -165,6 +168,7 @@ class Diagnosis:
                 )
             else:
                 continue
+            has_found = True
             yield position, Finding("dead_units", layer.path, self._recent[0].step, message)
 
     def _vanishing(self) -> Iterator[Finding]:
@@ -186,8 +190,8 @@ class Diagnosis:
         latest = self._recent[-1]
         # Behind a layer that starts at zero, gradients take a few steps to arrive.
         patience = _SILENT_STEPS_AT_FIRST if not is_final else 5 if self._has_zero_layer else 1
-        shut = [latest.order.index(position) for position in dead if position in latest.dead]
-        explained = {*latest.order[: max(shut, default=-1) + 1], *latest.starved}
+        # Dead units silence the layers before them, and the weights of the next one.
+        explained = set(latest.order if dead.keys() & latest.dead.keys() else latest.starved)
         for position, layer in enumerate(self._layers):
             update, step = self._last_flow[position]
             # Counted while other layers still had gradients: a perfect fit has none anywhere.

@@ -132,5 +132,5 @@ def _refuse_compiled(owner: str, path: str, module: torch.nn.Module) -> None:
     if is_compiled or isinstance(module, torch.jit.ScriptModule):
         raise ValueError(
             f"{owner}: {label_of(path, module)} is compiled, so hooks cannot see its layers run. "
-            "Inspect it before compiling it."
+            "Inspect it before compiling it; or, for the plot alone, watch it with gradients=False."
         )

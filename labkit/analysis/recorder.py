@@ -70,6 +70,7 @@ class GradientRecorder(Callback):
     """
 
     _hears_every_step = True
+    _is_loop_free = False
 
     def __init__(
         self, every: int | None = None, layers: Any = None, max_samples: int = 500
@@ -187,6 +188,21 @@ class GradientRecorder(Callback):
 
     def _after_update(self, optimizer: Updater) -> None:
         self._updated.add(id(optimizer))
+        if self._is_loop_free and len(self._updated) == len(self._optimizers):
+            self._end_step()
+            self._begin_step()
+
+    def _follow_a_free_loop(self) -> None:
+        """In `watch`, a step lasts until the optimizers have stepped, before or after `log`."""
+        self._is_loop_free = True
+        self._begin_step()
+
+    def _after_log(self) -> None:
+        self._check_loss()
+        if self._updated:  # Not all the optimizers take part in each step.
+            self._end_step()
+        if self._first_call is None or self._first_call.module is None:
+            self._begin_step()
 
     @_never_ending_the_run
     def _check_loss(self) -> None:
@@ -266,7 +282,8 @@ class GradientRecorder(Callback):
 
     def _telling_layer(self) -> int:
         """The layer of the first finding, or else the first one with a gradient."""
-        store, norms = self._store, self._store.samples[0]["grad_norm"]
+        store = self._store
+        norms = store.samples[0]["grad_norm"] if store.samples else np.zeros(len(store.paths))
         found = [store.paths.index(f.layer) for f in self.findings if f.layer in store.paths]
         return [*found, *(each for each in store.order if norms[each] >= 0), store.order[0]][0]
 

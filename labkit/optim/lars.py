@@ -120,3 +120,6 @@ class LARS(Updater):
 
     def _set_multiplier(self, multiplier: float) -> None:
         self.opt._set_multiplier(multiplier)
+
+    def _use_rate(self, rate: float) -> None:
+        self.opt._use_rate(rate)

@@ -42,6 +42,10 @@ class Updater(Cell):
         """Scale every rate from the next update on."""
         raise NotImplementedError
 
+    def _use_rate(self, rate: float) -> None:
+        """Give every parameter one constant rate, in place of its own rate or schedule."""
+        raise NotImplementedError
+
     @property
     def _takes_skip(self) -> bool:
         """Whether `construct` takes a second argument, and so skips without a read on the host."""
@@ -240,6 +244,11 @@ class Optimizer(Updater):
 
     def _set_multiplier(self, multiplier: float) -> None:
         self._device_multiplier.fill_(multiplier)
+
+    def _use_rate(self, rate: float) -> None:
+        constant = self._new_scalar(rate, "learning_rate")
+        rates = (constant,) * len(self.parameters) if self.is_group_lr else constant
+        vars(self)["learning_rate"] = rates
 
     def _rate_now(self, rate: Rate) -> torch.Tensor:
         if isinstance(rate, Parameter):

@@ -62,4 +62,4 @@ def as_rate(owner: str, argument: str, value: Any, name: str) -> Rate:
 
 def as_written(setting: Parameter) -> float:
     """Read a float32 setting back from its device as 0.9, not as 0.899999976."""
-    return float(str(setting.asnumpy()))
+    return float(str(setting.asnumpy().reshape(())))

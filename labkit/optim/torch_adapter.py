@@ -27,6 +27,7 @@ class TorchUpdater(Updater):
         super().__init__(())
         self.optimizer = optimizer
         self._multiplier = 1.0
+        self._unscaled: list[tuple[dict[str, Any], Any]] = []
 
     @property
     def parameters(self) -> ParameterTuple:  # type: ignore[override]
@@ -40,6 +41,10 @@ class TorchUpdater(Updater):
     def _set_multiplier(self, multiplier: float) -> None:
         self._multiplier = multiplier
 
+    def _use_rate(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+
     def _step(
         self, gradients: Sequence[torch.Tensor | None], skip: torch.Tensor | None = None
     ) -> None:
@@ -51,18 +56,25 @@ class TorchUpdater(Updater):
                 # As `backward` would leave it: in memory of its own, laid out like the weight.
                 gradient = torch.empty_like(weight).copy_(gradient)
             weight.grad = gradient
-        groups = self.optimizer.param_groups
-        rates = [group["lr"] for group in groups]
+        self._scale_rates()
         try:
-            # Only for this step, so that a torch scheduler goes on from the unscaled rate.
-            for group, rate in zip(groups, rates, strict=True):
-                group["lr"] = rate * self._multiplier
-            self._last_rate = groups[0]["lr"]
             self.optimizer.step()
         finally:
-            for group, rate in zip(groups, rates, strict=True):
-                group["lr"] = rate
+            self._restore_rates()
         forget_passes()
+
+    def _scale_rates(self) -> None:
+        """Only for one step, so that a torch scheduler goes on from the unscaled rate."""
+        self._restore_rates()
+        self._unscaled = [(group, group["lr"]) for group in self.optimizer.param_groups]
+        for group, rate in self._unscaled:
+            group["lr"] = rate * self._multiplier
+        self._last_rate = self.optimizer.param_groups[0]["lr"]
+
+    def _restore_rates(self) -> None:
+        for group, rate in self._unscaled:
+            group["lr"] = rate
+        self._unscaled = []
 
     def extra_repr(self) -> str:
         return f"torch.optim.{type(self.optimizer).__name__}"

@@ -110,6 +110,14 @@ def are_arrays(data: Any) -> bool:
     return (isinstance(data, tuple) or is_list_of_arrays) and len(data) > 0
 
 
+def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any) -> None:
+    if batch_size is not None and not any(map(are_arrays, datasets)):
+        raise ValueError(
+            f"{owner}: 'batch_size' applies only to a tuple of arrays. A Dataset or a DataLoader "
+            "makes its own batches."
+        )
+
+
 def computes_in_single_precision(network: Cell) -> bool:
     kinds = {parameter.dtype for parameter in network.get_parameters()}
     return dtypes.float32 in kinds and dtypes.float64 not in kinds

@@ -14,6 +14,7 @@ from labkit.runtime.dtypes import as_dtype
 from labkit.train import building, feeds
 from labkit.train.building import BY_LEVEL
 from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
+from labkit.train.description import description, settings_of
 from labkit.train.evaluation import Evaluator, read_indexes
 from labkit.train.history import StepLog
 from labkit.train.idleness import warning_if_nothing_learns
@@ -188,7 +189,7 @@ class Model:
         if checks.boolean(owner, "progress", progress):
             listed += default_display(listed)
         checks.boolean(owner, "valid_dataset_sink_mode", valid_dataset_sink_mode)
-        _check_batch_size_is_used(batch_size, train_dataset, valid_dataset)
+        feeds.check_batch_size_is_used("Model", batch_size, train_dataset, valid_dataset)
         feed = feeds.as_feed(owner, "train_dataset", train_dataset, self._network, batch_size, True)
         if not feed.restarts and len(schedule.epochs) > 1:
             raise ValueError(
@@ -208,7 +209,7 @@ class Model:
         run = TrainingRun(params, self._log, self._train_network, total, self._loss_scale_manager)
         validated = validated_epochs(valid_frequency, schedule.epochs)
         validate = self._validation(run, valid_dataset, validated, batch_size)
-        self._run = run
+        self._run, self._log.settings = run, self._settings()
         try:
             with warning_if_nothing_learns(self._network, run):
                 TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run()
@@ -232,7 +233,7 @@ class Model:
             raise ValueError("Model.eval needs metrics, as in Model(..., metrics={'acc'}).")
         listed = as_callbacks("Model", callbacks)
         checks.boolean("Model", "dataset_sink_mode", dataset_sink_mode)
-        _check_batch_size_is_used(batch_size, valid_dataset)
+        feeds.check_batch_size_is_used("Model", batch_size, valid_dataset)
         feed = self._evaluation_feed(valid_dataset, batch_size)
         context = self._evaluation_context(listed, valid_dataset, feed)
         with self._training_mode_kept(), contextlib.ExitStack() as stack:
@@ -253,20 +254,14 @@ class Model:
             return self._network(*(feeds.as_input(each, narrow) for each in predict_data))
 
     def __repr__(self) -> str:
-        size = sum(parameter.size for parameter in self._network.trainable_params())
-        facts = {"network": f"{_kind(self._network)}, {size:,} trainable parameters"}
-        if self._loss_fn is not None:
-            facts["loss"] = _kind(self._loss_fn)
-        for updater in parts_of(self._train_network, Updater)[:1]:
-            facts["optimizer"] = f"{type(updater).__name__}({updater.extra_repr()})"
+        return description(self._settings(), list(self._metric_fns or ()), self._log)
+
+    def _settings(self) -> dict[str, Any]:
+        level = None
         if self._level is not None:
-            facts["precision"] = f"{self._amp_level}, {as_dtype(self._level.precision.products)}"
-        if self._metric_fns:
-            facts["metrics"] = ", ".join(self._metric_fns)
-        facts["trained"] = "not yet"
-        if log := self._log:
-            facts["trained"] = f"{len(log):,} steps, to epoch {log.last('epoch')}"
-        return "\n".join(["Model", *(f"  {name}: {fact}" for name, fact in facts.items())])
+            level = f"{self._amp_level}, {as_dtype(self._level.precision.products)}"
+        optimizers = parts_of(self._train_network, Updater)
+        return settings_of(self._network, self._loss_fn, optimizers, level)
 
     # Programs override this method, and set these attributes, under MindSpore's private names.
     def _build_eval_network(self, metrics: Any, eval_network: Any, eval_indexes: Any) -> None:
@@ -361,16 +356,3 @@ class Model:
         finally:
             for cell, mode in modes.items():
                 cell.training = mode
-
-
-def _check_batch_size_is_used(batch_size: int | None, *datasets: Any) -> None:
-    if batch_size is not None and not any(map(feeds.are_arrays, datasets)):
-        raise ValueError(
-            "Model: 'batch_size' applies only to a tuple of arrays. A Dataset or a DataLoader "
-            "makes its own batches."
-        )
-
-
-def _kind(part: Any) -> str:
-    part = part._module_that_runs if isinstance(part, Cell) else part
-    return getattr(part, "__name__", type(part).__name__)

@@ -68,10 +68,9 @@ class ProgressBar(Callback):
 
     def _refresh(self) -> None:
         self._next_refresh = time.monotonic() + _REFRESH_SECONDS
-        log, params = self._run.log, self._run.original_args()
+        log = self._run.log
         figures = {"loss": log.last("loss")}
         figures |= {name: series.values[-1] for name, series in log.evaluations.items()}
-        epoch = f"epoch {params.cur_epoch_num}/{self._run.last_epoch}"
-        self._bar.set_description(epoch, refresh=False)
+        self._bar.set_description(self._run.epoch_text, refresh=False)
         self._bar.set_postfix(figures, refresh=False)
         self._bar.update(self._run.steps_done - self._bar.n)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -41,9 +41,11 @@ class TrainingRun(RunContext):
         self.scaled_steps = parts_of(step, TrainOneStepWithLossScaleCell)
         self._manager = manager
         self.total_steps = total_steps
-        self.last_epoch = params["cur_epoch_num"] - 1 + params["epoch_num"]
+        epochs = params["epoch_num"]  # None in a loop of the user's own.
+        self._of_epochs = "" if epochs is None else f"/{params['cur_epoch_num'] - 1 + epochs}"
         self.steps_before = len(log)
         self.is_interrupted = False
+        self.while_paused: list[Callable[[], None]] = []  # Called often, to keep views alive.
         self.latest_loss: torch.Tensor | float = math.nan  # A float if the step gave no tensor.
         self.overflowed: torch.Tensor | bool = False
         self._seconds_before: float = log.last("seconds")
@@ -52,6 +54,11 @@ class TrainingRun(RunContext):
     @property
     def steps_done(self) -> int:
         return len(self.log) - self.steps_before
+
+    @property
+    def epoch_text(self) -> str:
+        epoch = self.original_args().cur_epoch_num
+        return "" if epoch is None else f"epoch {epoch}{self._of_epochs}"
 
     @property
     def elapsed(self) -> float:

@@ -1,5 +1,8 @@
 """Notebook views and controls."""
 
+from labkit.widgets.inspector import GradientInspector
 from labkit.widgets.live_plot import LivePlot
+from labkit.widgets.run_comparison import RunComparison
+from labkit.widgets.schedule_preview import SchedulePreview
 
-__all__ = ["LivePlot"]
+__all__ = ["GradientInspector", "LivePlot", "RunComparison", "SchedulePreview"]

@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -13,8 +12,8 @@ import traitlets
 from labkit.analysis import style
 from labkit.analysis.curves import Envelope, envelope, evaluation_series
 from labkit.train.history import StepLog
+from labkit.widgets.showing import static_text
 
-_STATIC = Path(__file__).parent / "static"
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -46,9 +45,8 @@ class Requests:
 class Chart(anywidget.AnyWidget):
     """Whole states are sent, never changes, so that a reloaded page has all it needs."""
 
-    # One module, since anywidget loads no file by a relative import.
-    _esm = "\n".join((_STATIC / name).read_text("utf-8") for name in ("panel.js", "live_plot.js"))
-    _css = (_STATIC / "live_plot.css").read_text("utf-8")
+    _esm = static_text("panel.js", "mounting.js", "live_plot.js")
+    _css = static_text("shared.css", "live_plot.css")
 
     options = traitlets.Dict().tag(sync=True)
     state = traitlets.Dict().tag(sync=True)

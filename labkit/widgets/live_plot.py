@@ -47,9 +47,9 @@ class LivePlot(Callback):
 
     def on_train_begin(self, run_context: RunContext) -> None:
         run = checks.instance("LivePlot", "run_context", run_context, TrainingRun, "a Model's")
-        self._view = RunView(run, self._log_scale)
+        self._view = RunView(run, self._log_scale, repr(self))
         if in_notebook():
-            self._view.open(repr(self))
+            self._view.open()
 
     def on_train_step_end(self, run_context: RunContext) -> None:
         if self._view is not None:
@@ -61,10 +61,10 @@ class LivePlot(Callback):
 
     def __exit__(self, *exception: object) -> None:
         if self._view is not None and self._view.is_running:
-            self._view.finish(exception[0], repr(self))
+            self._view.finish(exception[0])
 
     def __repr__(self) -> str:
         return "LivePlot()"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any] | None:
-        return None if self._view is None else self._view.widget_bundle(repr(self))
+        return None if self._view is None else self._view.bundle()

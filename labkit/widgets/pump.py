@@ -1,14 +1,16 @@
 """Receiving a widget's messages while a cell is running.
 
-A kernel reads no message until its cell ends. Between steps, the pump reads ahead: it handles
-what is meant for one widget, and passes the rest on to wait as it would have. Every private name
-of ipykernel and pyzmq that labkit uses is in this file.
+A kernel reads no message until its cell ends. Between steps, the pump reads ahead: it handles what
+is meant for labkit's live widgets, and passes the rest on to wait as it would have. Every private
+name of ipykernel and pyzmq that labkit uses is in this file.
 """
 
 import threading
 from typing import Any
 
 _CONTROL_TARGET = "jupyter.widget.control"  # A reloaded page asks it for every widget's state.
+# Any pump serves all of these: a message that it passed on would wait until the cell ends.
+_served: set[str] = set()
 
 
 class Pump:
@@ -16,6 +18,10 @@ class Pump:
         self._kernel = kernel
         self._stream = stream
         self._comm_id = comm_id
+        _served.add(comm_id)
+
+    def close(self) -> None:
+        _served.discard(self._comm_id)
 
     def poll(self) -> None:
         """Handle the messages that have arrived, without waiting for any."""
@@ -42,9 +48,7 @@ class Pump:
             comms.comm_open(self._stream, identities, session.deserialize(parts, copy=False))
             return True
         comm = comms.comms.get(content.get("comm_id")) if kind == "comm_msg" else None
-        if comm is None or not (
-            comm.comm_id == self._comm_id or comm.target_name == _CONTROL_TARGET
-        ):
+        if comm is None or not (comm.comm_id in _served or comm.target_name == _CONTROL_TARGET):
             return False
         # Not comm.handle_msg, whose post_execute event would flush the user's open figures.
         comm._msg_callback(session.deserialize(parts, copy=False))

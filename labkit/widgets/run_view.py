@@ -1,23 +1,17 @@
 """One run's live chart: keeping it fresh, obeying its controls, and leaving a picture."""
 
-import base64
 import dataclasses
-import io
 import os
 import time
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
-from IPython.display import display
 
 from labkit.analysis.figures import training_figure
 from labkit.runtime.settings import compute_device
 from labkit.train.run import TrainingRun
 from labkit.widgets.chart import Chart, Requests
-from labkit.widgets.pump import Pump, find_pump
+from labkit.widgets.showing import Bundle, Showing, widget_bundle
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,14 +22,12 @@ _REFRESH_SECONDS = 0.25
 _CROWDED_REFRESH_SECONDS = 1.0
 _PAUSED_POLL_SECONDS = 0.03
 _SECONDS_TO_HEAR_BACK = 5.0
-_PICTURE_DPI, _PICTURE_WIDTH = 150, 800
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
 class RunView:
     """One run's chart and controls."""
 
-    def __init__(self, run: TrainingRun, log_scale: bool) -> None:
+    def __init__(self, run: TrainingRun, log_scale: bool, text: str) -> None:
         self.is_running = True
         self._run = run
         self._log = run.log
@@ -43,23 +35,23 @@ class RunView:
         self._status = "Training"
         self._final_progress: dict[str, Any] | None = None
         self._chart: Chart | None = None
-        self._pump: Pump | None = None
-        self._display: Any = None
+        self._showing = Showing(text)
+        self._text = text
         self._requests, self._answered = Requests(), Requests()
         self._multiplier = 1.0
         self._opened_at = self._next_poll = self._next_refresh = time.monotonic()
 
-    def open(self, text: str) -> None:
-        with self._never_ending_the_run():
+    def open(self) -> None:
+        with self._showing.never_ending_the_run():
             self._chart = Chart(self._log_scale, self._receive)
-            self._pump = find_pump(self._chart.model_id)
+            self._showing.serve(self._chart)
             self._publish()
-            self._display = display(self.widget_bundle(text), raw=True, display_id=True)
+            self._showing.open(self._chart)
 
     def tick(self, status: str) -> None:
-        if self._chart is None or not self.is_running or time.monotonic() < self._next_poll:
+        if not (self._is_shown and self.is_running) or time.monotonic() < self._next_poll:
             return
-        with self._never_ending_the_run():
+        with self._showing.never_ending_the_run():
             self._obey()
             if self._is_paused():
                 self._wait_while_paused()
@@ -68,7 +60,7 @@ class RunView:
                 self._publish()
         self._next_poll = min(time.monotonic() + _POLL_SECONDS, self._next_refresh)
 
-    def finish(self, exception: object, text: str) -> None:
+    def finish(self, exception: object) -> None:
         run = self._run
         if run.is_interrupted or exception is KeyboardInterrupt:
             self._status = "Interrupted"
@@ -79,32 +71,24 @@ class RunView:
         self.is_running = False
         self._log = run.log.snapshot()  # The model may train on.
         self._final_progress = self._progress()
-        if self._display is None:
-            return
-        with self._never_ending_the_run():
+        with self._showing.never_ending_the_run():
             self._publish()
-            # The picture alone: beside a widget, a reopened notebook would show only an error.
-            # The widget stays open, for a page that was reloaded and misses this update.
-            self._display.update(
-                {"image/png": self._picture(), "text/plain": text},
-                metadata={"image/png": {"width": _PICTURE_WIDTH}},
-                raw=True,
-            )
+            self._showing.end_as(self.figure)
 
     def figure(self) -> "Figure":
         progress = self._progress()
         title = f"{progress['status']}  ·  {progress['text']}"
         return training_figure(self._log, title, self._log_scale)
 
-    def widget_bundle(self, text: str) -> dict[str, Any] | None:
-        if self._chart is None:
-            return None
-        view = {"version_major": 2, "version_minor": 1, "model_id": self._chart.model_id}
-        return {_WIDGET_VIEW: view, "text/plain": text}
+    def bundle(self) -> Bundle | None:
+        return widget_bundle(self._chart, self._text) if self._is_shown else None
+
+    @property
+    def _is_shown(self) -> bool:
+        return self._chart is not None and not self._showing.has_failed
 
     def _obey(self) -> None:
-        if self._pump is not None:
-            self._pump.poll()
+        self._showing.poll()
         if self._requests.stop:
             self._run.request_stop()
         if self._requests.multiplier != self._multiplier:
@@ -125,6 +109,8 @@ class RunView:
                     self._publish()
                 time.sleep(_PAUSED_POLL_SECONDS)
                 self._obey()
+                for keep_alive in self._run.while_paused:
+                    keep_alive()
 
     def _receive(self, message: Any) -> None:
         self._requests.take_in(message)
@@ -132,7 +118,7 @@ class RunView:
             self._publish()
 
     def _publish(self) -> None:
-        if self._chart is None:
+        if self._chart is None or self._showing.has_failed:
             return
         self._answered = dataclasses.replace(self._requests)
         self._chart.show(self._log, self._progress(), self._requests.zoom)
@@ -147,12 +133,10 @@ class RunView:
     def _progress(self) -> dict[str, Any]:
         if self._final_progress is not None:
             return self._final_progress
-        run, params = self._run, self._run.original_args()
+        run = self._run
         done, total, speed = run.steps_done, run.total_steps, run.speed()
-        parts = [
-            f"epoch {params.cur_epoch_num}/{run.last_epoch}",
-            f"step {done:,}" + (f"/{total:,}" if total else ""),
-        ]
+        parts = [run.epoch_text] if run.epoch_text else []
+        parts.append(f"step {done:,}" + (f"/{total:,}" if total else ""))
         if speed is not None:
             parts.append(_speed_text(speed))
         if not self.is_running:
@@ -175,20 +159,7 @@ class RunView:
         if self._requests.has_arrived:
             return "ready"
         is_overdue = time.monotonic() - self._opened_at > _SECONDS_TO_HEAR_BACK
-        return "absent" if self._pump is None or is_overdue else "waiting"
-
-    def _picture(self) -> str:
-        picture = io.BytesIO()
-        self.figure().savefig(picture, format="png", dpi=_PICTURE_DPI, transparent=True)
-        return base64.b64encode(picture.getvalue()).decode()
-
-    @contextmanager
-    def _never_ending_the_run(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._chart = None
-            warnings.warn(f"LivePlot failed and has stopped updating: {error!r}", stacklevel=3)
+        return "absent" if self._showing.pump is None or is_overdue else "waiting"
 
 
 def _speed_text(steps_per_second: float) -> str:

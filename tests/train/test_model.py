@@ -150,7 +150,7 @@ def test_repr(model, data):
         "Model",
         "  network: Dense, 8 trainable parameters",
         "  loss: CrossEntropyLoss",
-        "  optimizer: Momentum(2 parameters, learning_rate=0.1)",
+        "  optimizer: Momentum, learning rate 0.1",
         "  metrics: acc",
         "  trained: 6 steps, to epoch 2",
     ]

@@ -10,7 +10,7 @@ from labkit.train import progress
 
 pytest.importorskip("anywidget")
 
-from labkit.widgets import LivePlot, chart, live_plot, run_view
+from labkit.widgets import LivePlot, chart, live_plot, showing
 
 DATA = np.ones((64, 1)), np.ones((64, 1))
 
@@ -25,7 +25,7 @@ def model():
 def display(monkeypatch):
     for module in (progress, live_plot):
         monkeypatch.setattr(module, "in_notebook", lambda: True)
-    monkeypatch.setattr(run_view, "display", stand_in := mock.Mock())
+    monkeypatch.setattr(showing, "display", stand_in := mock.Mock())
     return stand_in
 
 

@@ -1,14 +1,13 @@
-"""The live plot in a real JupyterLab. Screenshots are left in `screenshots/`, to be looked at."""
+"""The live plot in a real JupyterLab."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.widgets.looking import expect_picture, photograph
+
 expect = pytest.importorskip("playwright.sync_api").expect
 pytestmark = pytest.mark.browser
-
-SCREENSHOTS = Path(__file__).parents[2] / "screenshots"
 
 SET_UP = """
 import time
@@ -28,14 +27,6 @@ loss = nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
 model = lk.Model(net, loss, nn.Momentum(net.trainable_params(), 0.01, 0.9), metrics={"acc"})
 """
 ENDLESS_FIT = "model.fit(1000, train, valid, callbacks=[Slow()])"
-
-
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    from tools.jupyterlab import running_lab
-
-    with running_lab(tmp_path_factory.mktemp("lab")) as running:
-        yield running
 
 
 def live_plot(notebook, cell=1):
@@ -65,14 +56,6 @@ def pause(plot):
 def point_at(plot, share):
     box = plot.locator(".lk-loss canvas").bounding_box()
     plot.page.mouse.move(box["x"] + share * box["width"], box["y"] + box["height"] / 3)
-
-
-def photograph(locator, name):
-    locator.screenshot(path=SCREENSHOTS / f"{name}.png")
-
-
-def expect_picture(output):
-    expect(output.locator("img")).to_have_js_property("naturalWidth", 1200)
 
 
 def test_curve_grows_and_controls_take_effect(lab):
@@ -237,7 +220,7 @@ model.train(5, train, callbacks=[Fail()])
 
 
 def test_controls_are_hidden_on_a_kernel_that_cannot_be_pumped(lab):
-    no_pump = "import labkit.widgets.run_view as module\nmodule.find_pump = lambda comm_id: None"
+    no_pump = "import labkit.widgets.showing as module\nmodule.find_pump = lambda comm_id: None"
     with lab.notebook(SET_UP, f"{no_pump}\n{ENDLESS_FIT}") as notebook:
         notebook.run_all()
         plot = live_plot(notebook)

@@ -1,4 +1,4 @@
-// The live plot's view. It follows panel.js in one module; chart.py defines the state it is sent.
+// The live plot's view. It follows panel.js and mounting.js; chart.py defines the state it is sent.
 
 const MULTIPLIERS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10];
 const MOST_DOTS = 40;
@@ -40,20 +40,11 @@ const MARKUP = `
   </div>`;
 
 function decodeBins({ steps, values, broken, ceiling }) {
-  const bytes = (view) => view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
   const bins = { broken, ceiling };
   for (const name in steps) bins[name] = new Uint32Array(bytes(steps[name]));
   for (const name in values) bins[name] = new Float32Array(bytes(values[name]));
   bins.middle = Array.from(bins.first, (first, i) => (first + bins.last[i]) / 2);
   return bins;
-}
-
-function nearest(positions, wanted) {
-  let best = 0;
-  positions.forEach((position, i) => {
-    if (Math.abs(position - wanted) < Math.abs(positions[best] - wanted)) best = i;
-  });
-  return best;
 }
 
 function pointSeries(name, points, color) {
@@ -73,17 +64,13 @@ function latestOf({ name, color, y }) {
   return labelled({ name, color, text: y.length ? formatNumber(y.at(-1)) : "" });
 }
 
-class LivePlotView {
+class LivePlotView extends View {
   constructor(model, root) {
-    this.model = model;
-    this.root = root;
-    // MathJax would typeset a name between dollar signs.
-    root.classList.add("lk-live-plot", "tex2jax_ignore", "mathjax_ignore");
-    root.innerHTML = MARKUP;
+    super(model, root, "lk-live-plot", MARKUP);
     this.colors = model.get("options").colors;
     this.isLog = model.get("options").logScale;
     this.zoom = model.get("state").zoom;
-    this.pointer = this.dragFrom = this.frame = null;
+    this.pointer = this.dragFrom = null;
     this.panels = {};
     for (const name of ["loss", "metrics", "rate"]) {
       this.panels[name] = new Panel(this.find(`.lk-${name} canvas`));
@@ -91,10 +78,6 @@ class LivePlotView {
     }
     this.listenToToolbar();
     this.update();
-  }
-
-  find(selector) {
-    return this.root.querySelector(selector);
   }
 
   listenToToolbar() {
@@ -168,13 +151,6 @@ class LivePlotView {
     this.redraw();
   }
 
-  redraw() {
-    this.frame ??= requestAnimationFrame(() => {
-      this.frame = null;
-      this.draw();
-    });
-  }
-
   draw() {
     const { state, colors, zoom } = this;
     // Finer bins follow a zoom once the kernel has answered; until then the overview serves.
@@ -239,30 +215,9 @@ class LivePlotView {
     ];
     tooltip.replaceChildren(heading, ...rows.map(labelled));
 
-    const area = tooltip.parentElement.getBoundingClientRect();
-    const [x, y] = [this.pointer.x - area.left, this.pointer.y - area.top];
-    const left = x > area.width / 2 ? x - tooltip.offsetWidth - 14 : x + 14;
-    tooltip.style.left = `${Math.max(0, left)}px`;
-    tooltip.style.top = `${Math.max(0, Math.min(y, area.height - tooltip.offsetHeight))}px`;
+    placeTooltip(tooltip, this.pointer);
     return [bins.middle[i], bins.middle[i]];
   }
 }
 
-function render({ model, el }) {
-  const view = new LivePlotView(model, el.appendChild(document.createElement("div")));
-  const update = () => view.update();
-  model.on("change:state", update);
-  const sizes = new ResizeObserver(() => view.redraw());
-  sizes.observe(view.root);
-  // A canvas keeps its colours when the theme changes, and JupyterLab marks that on the body.
-  const themes = new MutationObserver(() => view.redraw());
-  themes.observe(document.body, { attributes: true });
-  model.send({ hello: true });
-  return () => {
-    model.off("change:state", update);
-    sizes.disconnect();
-    themes.disconnect();
-  };
-}
-
-export default { render };
+export default { render: ({ model, el }) => mount(LivePlotView, model, el) };

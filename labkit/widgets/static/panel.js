@@ -49,6 +49,16 @@ function valueRange({ series, steps, log, ceiling, fromZero }) {
   return log ? range.map((exponent) => 10 ** exponent) : range;
 }
 
+// Give a canvas as many pixels as it has on the screen, and return its context in CSS pixels.
+function fitToScreen(canvas) {
+  const ratio = window.devicePixelRatio || 1;
+  const size = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * ratio));
+  if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
+  const context = canvas.getContext("2d");
+  context.setTransform(ratio, 0, 0, ratio, 0, 0);
+  return context;
+}
+
 class Panel {
   constructor(canvas) {
     this.canvas = canvas;
@@ -61,7 +71,7 @@ class Panel {
   draw(plot) {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     if (width <= MARGIN.left + MARGIN.right) return;
-    this.resize(width, height);
+    fitToScreen(this.canvas);
     this.steps = plot.steps;
     this.box = { ...MARGIN, right: width - MARGIN.right, bottom: height - MARGIN.bottom };
     const range = valueRange(plot);
@@ -94,15 +104,6 @@ class Panel {
     const share = (x - this.box.left) / (this.box.right - this.box.left);
     const [first, last] = this.steps;
     return first + Math.min(1, Math.max(0, share)) * (last - first);
-  }
-
-  resize(width, height) {
-    const ratio = window.devicePixelRatio || 1;
-    const size = [Math.round(width * ratio), Math.round(height * ratio)];
-    if (this.canvas.width !== size[0] || this.canvas.height !== size[1]) {
-      [this.canvas.width, this.canvas.height] = size;
-    }
-    this.context.setTransform(ratio, 0, 0, ratio, 0, 0);
   }
 
   drawAxes([low, high], log, style) {

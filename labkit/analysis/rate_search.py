@@ -1,0 +1,153 @@
+"""The range test: a short run with a rising learning rate, to see which rates work."""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+import warnings
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from labkit.analysis.rate_figures import search_figure
+from labkit.analysis.snapshots import restored
+from labkit.analysis.style import PICTURE_WIDTH, as_png
+from labkit.optim.optimizer import Updater
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+from labkit.train import feeds
+from labkit.train.history import loss_of
+from labkit.train.model import Model
+from labkit.train.run import parts_of
+from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_OWNER = "find_lr"
+_SMOOTHING_REACH = 4  # Steps on each side.
+_BLOWN_UP = 4  # Times the first losses.
+_MARGIN = 5  # The loss is lowest just before it blows up, which is no place to train.
+_MOST_OVERFLOWS_IN_A_ROW = 30
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RateSearch:
+    """What `find_lr` found. A notebook shows it as its figure.
+
+    `suggestion` is a fifth of the rate with the lowest smoothed loss, or None if the loss never
+    fell. `frame` has the columns `lr`, `loss` and `smooth`.
+    """
+
+    suggestion: float | None
+    frame: "pd.DataFrame" = dataclasses.field(repr=False)
+
+    def figure(self) -> "Figure":
+        return search_figure(self.frame, self.suggestion)
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return as_png(self.figure()), {"width": PICTURE_WIDTH}
+
+
+def find_lr(
+    model: Model,
+    dataset: Any,
+    start: float = 1e-6,
+    end: float = 10.0,
+    steps: int = 150,
+    *,
+    batch_size: int | None = None,
+) -> RateSearch:
+    """Train while the rate rises from `start` to `end`, or until the loss blows up.
+
+    All parameter groups get that one rate. Afterwards the weights, running statistics, optimizer,
+    loss scale and random generators are as they were, also after an error or an interrupt.
+
+    >>> from labkit import nn
+    >>> net, x = nn.Dense(1, 1), np.random.randn(256, 1)
+    >>> search = find_lr(Model(net, nn.MSELoss(), nn.SGD(net.trainable_params())), (x, 3 * x))
+    >>> 0.01 < search.suggestion < 0.5
+    True
+    """
+    import pandas as pd
+
+    step = checks.instance(_OWNER, "model", model, Model).train_network
+    checks.number(_OWNER, "end", end, above=checks.number(_OWNER, "start", start, above=0))
+    rates = np.geomspace(start, end, checks.integer(_OWNER, "steps", steps, 10))
+    if not parts_of(step, Updater):
+        raise ValueError(f"{_OWNER}: this Model has no optimizer.")
+    feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)
+    if isinstance(dataset, Iterator):
+        raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
+    with restored([step], _generators_of(dataset)):
+        feed = feeds.as_feed(_OWNER, "dataset", dataset, model.predict_network, batch_size, True)
+        with contextlib.closing(_endless(feed)) as batches:
+            losses = np.array(_losses(step.set_train(), batches, rates))
+    if not np.isfinite(losses[:1]).any():
+        raise ValueError(
+            f"{_OWNER}: the loss is not finite, or every step overflows, at the very first rate. "
+            "A GradientRecorder can tell why."
+        )
+    rates, smooth = rates[: len(losses)], _smoothed(losses)
+    frame = pd.DataFrame({"lr": rates, "loss": losses, "smooth": smooth})
+    return RateSearch(_suggestion(rates, losses, smooth, len(losses) == steps), frame)
+
+
+def _losses(step: Any, batches: Generator[list[Any], None, None], rates: Array) -> list[float]:
+    optimizers, scaled = parts_of(step, Updater), parts_of(step, TrainOneStepWithLossScaleCell)
+    losses: list[float] = []
+    for rate in rates:
+        for optimizer in optimizers:
+            optimizer._use_rate(float(rate))
+        for batch in itertools.islice(batches, _MOST_OVERFLOWS_IN_A_ROW):
+            loss = float(loss_of(step(*batch)))
+            if not (scaled and scaled[0]._latest[1]):  # A skipped step has not tried the rate.
+                break
+        else:
+            break
+        losses.append(loss)
+        first = losses[: 2 * _SMOOTHING_REACH]
+        ceiling = max(first) + (_BLOWN_UP - 1) * max(map(abs, first))
+        if not math.isfinite(loss) or min(losses[-2:]) > ceiling:
+            break
+    return losses
+
+
+def _smoothed(losses: Array) -> Array:
+    finite = losses[np.isfinite(losses)]  # Only the last can be otherwise.
+    weights = np.bartlett(2 * _SMOOTHING_REACH + 3)[1:-1]
+    smooth = np.convolve(np.pad(finite, _SMOOTHING_REACH, "symmetric"), weights, "valid")
+    return np.append(smooth / weights.sum(), [np.nan] * (len(losses) - len(finite)))
+
+
+def _suggestion(rates: Array, losses: Array, smooth: Array, is_whole: bool) -> float | None:
+    lowest, early = int(np.nanargmin(smooth)), losses[: max(2, len(losses) // 8)]
+    if not smooth[lowest] < early.mean() - 1.5 * early.std():
+        warnings.warn(
+            "The loss fell at no rate by more than it varies from batch to batch. The model may be "
+            "trained already; if not, try a lower 'start', more 'steps', or a GradientRecorder.",
+            stacklevel=3,
+        )
+        return None
+    if is_whole and lowest == len(losses) - 1:
+        warnings.warn("The loss still falls at the last rate: try a higher 'end'.", stacklevel=3)
+    return float(f"{rates[lowest] / _MARGIN:.2g}")
+
+
+def _endless(feed: feeds.Feed) -> Generator[list[Any], None, None]:
+    for epoch in itertools.count():
+        batches = feed.batches(epoch)
+        if (first := next(batches, None)) is None:
+            raise ValueError(f"{_OWNER}: 'dataset' gave no batches.")
+        yield first
+        yield from batches
+
+
+def _generators_of(data: Any) -> list[torch.Generator]:
+    """A DataLoader may shuffle with a generator of its own."""
+    holders = data, getattr(data, "sampler", None)
+    found = (getattr(holder, "generator", None) for holder in holders)
+    return [each for each in found if isinstance(each, torch.Generator)]

@@ -1,0 +1,105 @@
+"""What the views between runs are made of: stock controls over a matplotlib figure."""
+
+import html
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import anywidget
+import ipywidgets
+import traitlets
+
+from labkit.analysis.style import BROKEN, PICTURE_WIDTH, VALIDATION, as_png
+from labkit.widgets.showing import (
+    PICTURE_METADATA,
+    Bundle,
+    picture_bundle,
+    static_text,
+    widget_bundle,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class TextButton(anywidget.AnyWidget):
+    """Copies `text`; or with a `filename`, saves what `content` returns."""
+
+    _esm = static_text("buttons.js")
+
+    label = traitlets.Unicode().tag(sync=True)
+    text = traitlets.Unicode().tag(sync=True)
+    filename = traitlets.Unicode().tag(sync=True)
+
+    def __init__(
+        self, label: str, filename: str = "", content: Callable[[], bytes] = bytes
+    ) -> None:
+        super().__init__(label=label, filename=filename)
+        self.on_msg(lambda *_: self.send({}, [content()]))
+
+
+class Board:
+    """A subclass defines `figure`, and lays out its controls in `_build`."""
+
+    def __init__(self) -> None:
+        layout = {"width": "100%", "max_width": f"{PICTURE_WIDTH}px"}
+        self._picture = ipywidgets.Image(format="png", layout=layout)
+        self._notes = text_area()
+        self._box: ipywidgets.VBox | None = None
+
+    def figure(self) -> "Figure":
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[Bundle, Bundle]:
+        """With a picture too, for where a notebook is read without a kernel."""
+        if self._box is None:
+            self._box = ipywidgets.VBox(self._build(), layout={"max_width": f"{PICTURE_WIDTH}px"})
+            self._box.add_class("lk-board")
+        self._redraw()
+        picture = picture_bundle(bytes(self._picture.value), repr(self))
+        return picture | widget_bundle(self._box, repr(self)), PICTURE_METADATA
+
+    def _build(self) -> list[Any]:
+        raise NotImplementedError
+
+    def _refresh(self) -> list[str]:
+        """Bring what is shown beside the figure up to date, and return warnings."""
+        return []
+
+    def _redraw_on(self, controls: Iterable[Any]) -> None:
+        for control in controls:
+            control.observe(lambda _: self._redraw(), "value")
+
+    def _redraw(self) -> None:
+        if self._box is None:
+            return
+        try:
+            notes, color = self._refresh(), VALIDATION
+            self._picture.value = as_png(self.figure())
+            self._picture.layout.visibility = "visible"
+        except ValueError as error:  # Jupyter would hide it in its log.
+            notes, color = [str(error)], BROKEN
+            self._picture.layout.visibility = "hidden"
+        style = f"border-left: 3px solid {color}; padding-left: 8px; line-height: 1.5"
+        self._notes.value = "".join(
+            f'<div role="alert" style="{style}">{html.escape(note)}</div>' for note in notes
+        )
+
+
+def text_area() -> ipywidgets.HTML:
+    """Return an HTML widget in which MathJax leaves users' dollar signs alone."""
+    return ipywidgets.HTML().add_class("tex2jax_ignore").add_class("mathjax_ignore")
+
+
+def row(*controls: Any) -> ipywidgets.HBox:
+    return ipywidgets.HBox(controls, layout={"flex_flow": "row wrap"})
+
+
+def log_axis_box() -> ipywidgets.Checkbox:
+    return ipywidgets.Checkbox(
+        description="Log axis",
+        indent=False,
+        layout={"width": "100px", "margin": "2px 2px 2px 20px"},
+    )

@@ -1,0 +1,200 @@
+// The gradient inspector's view. inspector_view.py defines the state that it is sent.
+
+const MEASURES = {
+  grad_norm: ["Gradient norm", "log"],
+  update_ratio: ["Update ÷ weight", "log"],
+  weight_norm: ["Weight norm", "log"],
+  activation_std: ["Activation spread", "log"],
+  activation_mean: ["Activation mean", "linear"],
+  dead_share: ["Dead or saturated", "share"],
+};
+const HISTOGRAMS = ["Gradients", "Weights", "Activations"];
+
+// Constant markup only. Whatever comes from the run is set as textContent.
+const MARKUP = `
+  <div class="lk-verdict" role="status"></div>
+  <ul class="lk-findings"></ul>
+  <div class="lk-body">
+    <div class="lk-choices">
+      <select class="lk-measure" aria-label="Figure to show"></select>
+      <label>Step <input type="range" min="0" aria-label="Sampled step"></label>
+      <output></output>
+      <span class="lk-scale"><span></span><i></i><span></span></span>
+    </div>
+    <div class="lk-maps">
+      <canvas class="lk-flow" role="img" aria-label="By depth"></canvas>
+      <canvas class="lk-heat" role="img" aria-label="By depth and step"></canvas>
+      <div class="lk-tooltip" role="tooltip" hidden></div>
+    </div>
+    <div class="lk-choices">
+      <select class="lk-layer" aria-label="Layer"></select>
+      <span class="lk-figures"></span>
+    </div>
+    <div class="lk-histograms">
+      ${HISTOGRAMS.map((name) => `<figure><figcaption>${name}</figcaption>
+        <canvas role="img" aria-label="${name} histogram"></canvas></figure>`).join("")}
+    </div>
+  </div>`;
+
+function element(tag, text) {
+  return Object.assign(document.createElement(tag), { textContent: text });
+}
+
+class InspectorView extends View {
+  constructor(model, root) {
+    super(model, root, "lk-inspector", MARKUP);
+    this.measure = "grad_norm";
+    this.step = null; // While null, it follows the latest sample.
+    this.layer = null; // While null, the kernel's choice.
+    this.pointer = this.asked = null;
+    const measures = Object.entries(MEASURES).map(([key, [name]]) => new Option(name, key));
+    this.find(".lk-measure").append(...measures);
+    this.listen();
+    this.update();
+  }
+
+  listen() {
+    this.find(".lk-measure").onchange = (event) => this.choose({ measure: event.target.value });
+    this.find(".lk-layer").onchange = (event) => this.choose({ layer: Number(event.target.value) });
+    this.find("input").oninput = (event) => this.choose({ step: this.stepAt(event.target.value) });
+    for (const canvas of this.root.querySelectorAll(".lk-maps canvas")) {
+      canvas.onpointermove = ({ clientX: x, clientY: y }) => this.choose({ pointer: { canvas, x, y } });
+      canvas.onpointerleave = () => this.choose({ pointer: null });
+      canvas.onclick = ({ clientX: x, clientY: y }) => {
+        const place = this.placeOf({ canvas, x, y });
+        if (place) this.choose({ layer: place.layer, step: this.stepAt(place.column) });
+      };
+    }
+  }
+
+  choose(choices) {
+    Object.assign(this, choices);
+    this.redraw();
+  }
+
+  stepAt(column) {
+    return Number(column) === this.state.steps.length - 1 ? null : this.state.steps[column];
+  }
+
+  get column() {
+    return this.step === null ? this.state.steps.length - 1 : nearest(this.state.steps, this.step);
+  }
+
+  // The layer and the sample under the pointer.
+  placeOf({ canvas, x, y }) {
+    const box = canvas.getBoundingClientRect();
+    const layer = this.rows[Math.floor(((y - box.top) / (box.height - ROW_AXIS)) * this.rows.length)];
+    const count = this.state.steps.length;
+    const across = Math.min(count - 1, Math.max(0, Math.floor(((x - box.left) / box.width) * count)));
+    const column = canvas.matches(".lk-heat") ? across : this.column;
+    return layer === undefined ? null : { layer, column };
+  }
+
+  valueOf(measure, layer, column) {
+    const { columns, layers } = this.state;
+    return this.values[(column * layers.length + layer) * columns.length + columns.indexOf(measure)];
+  }
+
+  isBroken(layer, column) {
+    return this.valueOf("non_finite", layer, column) > 0;
+  }
+
+  update() {
+    const before = this.state;
+    const state = (this.state = this.model.get("state"));
+    this.values = new Float32Array(bytes(state.values));
+    this.root.dataset.samples = state.steps.length;
+    this.find(".lk-body").hidden = state.steps.length === 0;
+    // Left alone while they stay the same, so that an open menu or selected text survives.
+    if (String(state.layers) !== String(before?.layers)) {
+      const options = state.layers.map(([name, kind], i) => new Option(`${name} (${kind})`, i));
+      this.find(".lk-layer").replaceChildren(...options);
+    }
+    if (JSON.stringify(state.findings) !== JSON.stringify(before?.findings)) this.listFindings();
+    this.find(".lk-verdict").textContent = state.verdict;
+    this.root.toggleAttribute("data-faulty", state.findings.length > 0);
+    this.redraw();
+  }
+
+  listFindings() {
+    const items = this.state.findings.map(({ kind, step, message, layer }) => {
+      const item = document.createElement("li");
+      const button = item.appendChild(element("button", `${kind}, from step ${formatStep(step)}`));
+      button.onclick = () => this.choose({ layer: layer ?? this.layer, step });
+      item.append(message);
+      return item;
+    });
+    this.find(".lk-findings").replaceChildren(...items);
+  }
+
+  draw() {
+    const { state, measure, column } = this;
+    if (state.steps.length === 0 || this.root.clientWidth === 0) return;
+    const colors = this.model.get("colors");
+    const layer = this.layer ?? state.layer;
+    const cellOf = (each, at) => ({ value: this.valueOf(measure, each, at), isBroken: this.isBroken(each, at) });
+    const applies = (each) => state.steps.some((_, at) => !Number.isNaN(this.valueOf(measure, each, at)));
+    const every = state.layers.map((_, each) => each);
+    this.rows = every.some(applies) ? every.filter(applies) : every;
+    const shown = this.rows.flatMap((each) => state.steps.map((_, at) => cellOf(each, at).value));
+    const scale = new Scale(shown, MEASURES[measure][1]);
+    const selected = this.rows.indexOf(layer);
+
+    const height = Math.min(Math.max(20 * this.rows.length, 80), 440) + ROW_AXIS;
+    this.find(".lk-maps").style.height = `${height}px`;
+    const rows = this.rows.map((each) => ({
+      ...cellOf(each, column),
+      name: state.layers[each][0],
+      isFaulty: state.findings.some((finding) => finding.layer === each),
+    }));
+    drawFlow(this.find(".lk-flow"), { rows, scale, selected, colors });
+    const cell = (row, at) => cellOf(this.rows[row], at);
+    const heat = { rowCount: rows.length, steps: state.steps, cell, scale, selected, column, colors };
+    drawHeat(this.find(".lk-heat"), heat);
+
+    Object.assign(this.find("input"), { max: state.steps.length - 1, value: column });
+    this.find("output").textContent = formatStep(state.steps[column]) + (this.step === null ? " (latest)" : "");
+    this.find(".lk-scale :first-child").textContent = formatNumber(scale.from, 2);
+    this.find(".lk-scale :last-child").textContent = formatNumber(scale.to, 2);
+    this.find(".lk-scale i").style.background = `linear-gradient(90deg, ${HEAT.map((c) => `rgb(${c})`)})`;
+    this.find(".lk-layer").value = layer;
+    this.find(".lk-figures").textContent = this.figuresOf(layer, column).join("  ·  ");
+    this.drawHistograms(layer, state.steps[column], colors);
+    this.updateTooltip();
+  }
+
+  figuresOf(layer, column) {
+    const figures = Object.entries(MEASURES).flatMap(([key, [name, kind]]) => {
+      const value = this.valueOf(key, layer, column);
+      const text = kind === "share" ? `${Math.round(100 * value)}%` : formatNumber(value, 3);
+      return Number.isNaN(value) ? [] : [`${name.toLowerCase()} ${text}`];
+    });
+    const count = this.valueOf("non_finite", layer, column);
+    return count ? [...figures, `${formatStep(count)} values NaN or infinite`] : figures;
+  }
+
+  // There are too many to send, so the kernel is asked for the ones in view.
+  drawHistograms(layer, step, colors) {
+    const { detail } = this.state;
+    const [wanted, isHere] = [`${layer} ${step}`, detail.layer === layer && detail.step === step];
+    if (!isHere && this.asked !== wanted) this.model.send({ layer, step });
+    this.asked = wanted;
+    this.find(".lk-histograms").dataset.shows = isHere ? wanted : "";
+    this.root.querySelectorAll(".lk-histograms canvas").forEach((canvas, i) => {
+      if (isHere) drawHistogram(canvas, detail.histograms[i], colors.histograms[i]);
+    });
+  }
+
+  updateTooltip() {
+    const tooltip = this.find(".lk-tooltip");
+    const place = this.pointer && this.placeOf(this.pointer);
+    tooltip.hidden = !place;
+    if (!place) return;
+    const heading = `${this.state.layers[place.layer][0]}, step ${formatStep(this.state.steps[place.column])}`;
+    const figures = this.figuresOf(place.layer, place.column).map((text) => element("span", text));
+    tooltip.replaceChildren(element("b", heading), ...figures);
+    placeTooltip(tooltip, this.pointer);
+  }
+}
+
+export default { render: ({ model, el }) => mount(InspectorView, model, el) };

@@ -1,0 +1,126 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from labkit import Model, nn
+from labkit.analysis import Comparison
+from labkit.analysis.style import as_png
+from tests.analysis.networks import adam, images, mlp, momentum
+
+SAMPLES = Path(__file__).parents[1] / "data" / "histories"
+
+
+@pytest.fixture
+def models():
+    def fitted(optimizer, epochs):
+        model = Model(net := mlp(1), nn.CrossEntropyLoss(), optimizer(net), {"acc"})
+        model.fit(epochs, images(), images())
+        return model
+
+    return {"slow": fitted(momentum(0.001), 2), "fast": fitted(adam(0.01), 3)}
+
+
+def history(**columns):
+    return pd.DataFrame({"step": np.arange(len(columns["loss"])) + 1, **columns})
+
+
+def test_the_table_has_settings_and_best_figures(models):
+    table, fast = Comparison(models).table, models["fast"].history
+    assert table.optimizer.to_dict() == {"slow": "Momentum", "fast": "Adam"}
+    assert table[["learning_rate", "steps", "epochs"]].to_numpy().tolist() == [
+        [0.001, 40, 2],
+        [0.01, 60, 3],
+    ]
+    best = table.loc["fast", ["final loss", "min val_loss", "max acc"]].tolist()
+    assert best == [fast.loss[-3:].mean(), fast.val_loss.min(), fast.acc.max()]
+
+
+def test_saved_histories_give_the_same_results(models, tmp_path):
+    expected = Comparison(models).table
+    for name, model in models.items():
+        model.history.to_pickle(tmp_path / f"{name}.pickle")
+        model.history.to_csv(tmp_path / f"{name}.csv")
+    pickled = {name: pd.read_pickle(tmp_path / f"{name}.pickle") for name in models}
+    pd.testing.assert_frame_equal(Comparison(pickled).table, expected)
+    Comparison(models).to_csv(tmp_path / "both.csv")
+    for runs in ([tmp_path / f"{name}.csv" for name in models], tmp_path / "both.csv"):
+        pd.testing.assert_frame_equal(Comparison(runs).table, expected.loc[:, "steps":])
+
+
+def test_histories_of_format_1_still_open():
+    frame = pd.read_csv(SAMPLES / "format-1.csv")
+    frame.attrs = json.loads((SAMPLES / "format-1-attrs.json").read_text())
+    for run in (SAMPLES / "format-1.csv", frame):
+        comparison = Comparison({"old": run})
+        assert comparison.columns == ["loss", "val_loss", "acc", "lr", "loss_scale"]
+        assert comparison.table.loc["old", ["steps", "max acc"]].tolist() == [4, 0.75]
+    assert comparison.table.optimizer["old"] == "Momentum"
+    frame.attrs["labkit_format"] = 2
+    with pytest.raises(ValueError, match="a newer labkit"):
+        Comparison([frame])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"sep": ";", "decimal": ","}, {"sep": "\t", "encoding": "utf-16"}, {"encoding": "utf-8-sig"}],
+)
+def test_a_file_that_a_spreadsheet_has_saved(options, tmp_path):
+    history(loss=[1.5, 0.25]).to_csv(tmp_path / "run.csv", index=False, **options)
+    assert Comparison(tmp_path / "run.csv").frame.loss.tolist() == [1.5, 0.25]
+
+
+def test_names_stay_text_in_a_spreadsheet_and_come_back_whole(tmp_path):
+    names = ["=1+1", "-0.1 decay", "'quoted", "NA", "007", "$a_b$ <i>"]
+    comparison = Comparison({name: history(loss=[-1.0], **{"@acc": [1.0]}) for name in names})
+    head, *rows = csv.reader(io.StringIO(comparison.to_csv()))
+    assert (head[-1], rows[0][0], rows[1][:3]) == ("'@acc", "'=1+1", ["'-0.1 decay", "1", "-1.0"])
+    comparison.to_csv(tmp_path / "runs.csv")
+    pd.testing.assert_frame_equal(Comparison(tmp_path / "runs.csv").frame, comparison.frame)
+    assert as_png(comparison.figure("@acc"))
+
+
+def test_smoothing_is_a_moving_average_that_leaves_validation_alone():
+    comparison = Comparison([history(loss=[4.0, 2.0, 0.0, 0.0], acc=[np.nan, 0.2, np.nan, 0.8])])
+    raw, smooth = comparison.figure(smoothing=0.5).axes[0].lines
+    assert raw.get_ydata().tolist() == [4, 2, 0, 0]
+    assert smooth.get_ydata()[:3] == pytest.approx([4, (2 + 4 / 2) / 1.5, (2 / 2 + 4 / 4) / 1.75])
+    assert comparison.figure("acc").axes[0].lines[0].get_xydata().tolist() == [[2, 0.2], [4, 0.8]]
+
+
+def test_epochs_of_different_lengths_line_up():
+    runs = [history(loss=[1.0] * 4, epoch=[1, 1, 2, 2]), history(loss=[1.0] * 2, epoch=[1, 2])]
+    lines = Comparison(runs).figure(by="epoch", smoothing=0).axes[0].lines
+    assert [line.get_xdata().tolist() for line in lines] == [[0.5, 1, 1.5, 2], [1, 2]]
+
+
+def test_a_long_run_keeps_its_spike_and_a_diverged_one_does_not_flatten_the_rest():
+    calm = np.ones(100_000)
+    calm[54_321] = 2
+    comparison = Comparison([history(loss=calm), history(loss=[1, 1e12, np.nan])])
+    axes = comparison.figure(smoothing=0).axes[0]
+    assert [54_322, 2] in axes.lines[0].get_xydata().tolist()
+    assert (len(axes.lines[0].get_xdata()) < 2000, axes.get_ylim()[1] < 5) == (True, True)
+    assert np.isnan(comparison.table["final loss"].iloc[1])
+
+
+def test_bad_input(tmp_path):
+    (tmp_path / "empty.csv").write_text("")
+    (tmp_path / "words.csv").write_text("step,loss\n1,high\n")
+    for runs, error, words in [
+        ({}, ValueError, "'runs' is empty"),
+        ({"new": Model(nn.ReLU())}, ValueError, "history of 'new' is empty. Train the model"),
+        ([3], TypeError, "a Model, a history"),
+        ([pd.DataFrame({"step": [1]})], ValueError, "no column 'loss'"),
+        (tmp_path / "empty.csv", ValueError, "is not a history saved as CSV"),
+        (tmp_path / "words.csv", ValueError, "numbers as loss, but has 'high'"),
+        (tmp_path / "missing.csv", FileNotFoundError, "missing.csv"),
+    ]:
+        with pytest.raises(error, match=words):
+            Comparison(runs)
+    with pytest.raises(ValueError, match="Did you mean 'loss'"):
+        Comparison([history(loss=[1.0])]).figure("los")

@@ -1,0 +1,206 @@
+import copy
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import labkit as lk
+from labkit import nn
+from labkit.analysis import Comparison
+from tests.analysis.networks import Convolutional, Functional, images
+
+
+def batches(count=20):
+    x, y = map(torch.tensor, images())
+    return list(zip(x.split(32), y.split(32), strict=True))[:count]
+
+
+def step(module, optimizer, x, y, log=lambda loss: None, logs_first=False):
+    loss = F.cross_entropy(module(x), y)
+    if logs_first:
+        log(loss)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    if not logs_first:
+        log(loss)
+    return loss.item()
+
+
+def parts(kind=Functional):
+    torch.manual_seed(0)
+    module = kind()
+    return module, torch.optim.Adam(module.parameters(), 0.003)
+
+
+@pytest.mark.parametrize("kind", [Functional, Convolutional])
+@pytest.mark.parametrize("logs_first", [False, True])
+def test_a_watched_loop_is_recorded_and_unchanged(kind, logs_first):
+    plain, optimizer = parts(kind)
+    losses, norms = [], []
+    for batch in batches():
+        losses.append(step(plain, optimizer, *batch))
+        norms.append(
+            torch.cat([p.grad.ravel() for p in list(plain.parameters())[-2:]]).norm().item()
+        )
+    module, optimizer = parts(kind)
+    with lk.watch(module, optimizer, every=5) as run:
+        for batch in batches():
+            step(module, optimizer, *batch, run.log, logs_first)
+    torch.testing.assert_close(module.state_dict(), plain.state_dict(), rtol=0, atol=0)
+    assert run.history.loss.tolist() == losses
+    last_layer = run.gradients.frame.groupby("step").grad_norm.last().to_dict()
+    assert last_layer == pytest.approx({n: norms[n - 1] for n in (1, 5, 10, 15, 20)}, rel=1e-5)
+    assert run.gradients.findings == []
+
+
+def test_epochs_metrics_validation_and_a_scheduler():
+    module, optimizer = parts()
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+    with lk.watch(module, optimizer, every=1) as run:
+        for epoch in (1, 2):
+            for x, y in batches(2):
+                loss = step(module, optimizer, x, y)
+                run.log(loss=loss, epoch=epoch, size=torch.tensor(len(x)))
+            scheduler.step()
+            with torch.no_grad():
+                run.log(val_loss=module(x * 1e6).isnan().sum() + epoch)
+            saved = pickle.dumps(copy.deepcopy(module))
+    history = run.history
+    assert (history.epoch.tolist(), history["size"].tolist()) == ([1, 1, 2, 2], [32] * 4)
+    np.testing.assert_allclose(history.lr, [0.003, 0.003, 0.0015, 0.0015])
+    assert history.val_loss.dropna().to_dict() == {1: 1, 3: 2}
+    assert run.gradients.frame.activation_std.max() < 10  # Validation is not measured.
+    assert b"labkit" not in saved
+    assert Comparison({"loop": run}).table.optimizer["loop"] == "torch.optim.Adam"
+
+
+def test_faults_are_found():
+    module, _ = parts()
+    optimizer = torch.optim.SGD([*module.conv.parameters(), *module.head.parameters()], 0.01)
+    with lk.watch(module, optimizer) as run:
+        for number, (x, y) in enumerate(batches(), 1):
+            step(module, optimizer, x * (np.inf if number == 13 else 1), y, run.log)
+    found = [(each.kind, each.layer, each.step) for each in run.gradients.findings]
+    assert found == [("non_finite", "", 13), ("not_updated", "fc", 1)]
+
+
+def test_a_nan_is_traced_through_keyword_arguments():
+    class Roots(torch.nn.Linear):
+        def forward(self, *, x, power):
+            return super().forward(x) ** power
+
+    module = torch.nn.Sequential()
+    module.part = Roots(1, 8)
+    module.forward = lambda **named: module.part(**named)
+    optimizer = torch.optim.SGD(module.parameters(), 0.01)
+    with lk.watch(module, optimizer) as run:
+        for power in (1, 1, 0.5):
+            (loss := module(x=torch.ones(1), power=power).sum()).backward()
+            optimizer.step()
+            run.log(loss)
+    assert [(each.layer, each.step) for each in run.gradients.findings] == [("part", 3)]
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_gradients_under_a_grad_scaler_are_unscaled(fused):
+    def first_norms(scaler):
+        module, _ = parts()
+        optimizer = torch.optim.Adam(module.parameters(), fused=fused)
+        with lk.watch(module, optimizer) as run:
+            for x, y in batches(1) * 12:
+                loss = F.cross_entropy(module(x).half().float(), y)
+                optimizer.zero_grad()
+                scaler.scale(loss).backward()
+                scaler.step(optimizer)
+                scaler.update()
+                run.log(loss)
+        assert run.gradients.findings == []
+        return run.gradients.frame.head(3)
+
+    scaled = first_norms(torch.amp.GradScaler("cpu", 2.0**26))
+    assert scaled.step[0] > 1
+    plain = first_norms(torch.amp.GradScaler("cpu", enabled=False))
+    np.testing.assert_allclose(scaled.grad_norm, plain.grad_norm, rtol=1e-2)
+
+
+def test_two_optimizers_and_labkits_own():
+    net = nn.SequentialCell(nn.Dense(2, 2), nn.Dense(2, 1))
+    optimizers = [nn.SGD(part.trainable_params(), 0.25) for part in net]
+    with lk.watch(net, optimizers, every=1) as run:
+        for _ in range(3):
+            for optimizer in optimizers:
+                loss, gradients = lk.value_and_grad(net, None, optimizer.parameters)(
+                    lk.Tensor([[1.0, 2.0]])
+                )
+                optimizer(gradients)
+            run.log(loss)
+    assert run.gradients.frame.groupby("step").grad_norm.count().to_dict() == {1: 2, 2: 2, 3: 2}
+    assert (run.history.lr.tolist(), run.gradients.findings) == ([0.25] * 3, [])
+
+
+def test_the_controls_scale_the_rate_and_leave_the_loop():
+    weight = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.zeros_(weight.weight)
+    optimizer = torch.optim.SGD(weight.parameters(), 1.0)
+    with lk.watch(weight, optimizer) as run:
+        while True:
+            optimizer.zero_grad()
+            (loss := weight(torch.ones(1))).backward()
+            optimizer.step()
+            run._run.set_multiplier(0.25)
+            if len(run.history) == 2:
+                run._run.request_stop()
+            run.log(loss)
+    assert (run.history.lr.tolist(), weight.weight.item()) == ([1, 0.25, 0.25], -1.5)
+    assert optimizer.param_groups[0]["lr"] == 1
+
+
+def test_an_error_passes_through_and_keeps_the_history():
+    module, optimizer = parts()
+    with pytest.raises(RuntimeError, match="channels"), lk.watch(module, optimizer) as run:
+        step(module, optimizer, *batches(1)[0], run.log)
+        module(torch.ones(1, 2, 14, 14))
+    assert len(run.history) == 1
+    assert not module._forward_hooks
+
+
+def test_a_compiled_module_is_plotted_but_not_inspected():
+    module, optimizer = parts()
+    compiled = torch.compile(module, backend="eager")
+    with (
+        pytest.raises(ValueError, match=r"is compiled.*gradients=False"),
+        lk.watch(compiled, optimizer),
+    ):
+        pass
+    with lk.watch(compiled, optimizer, gradients=False) as run:
+        step(compiled, optimizer, *batches(1)[0], run.log)
+    assert len(run.history) == 1
+
+
+def test_a_history_with_a_metric_takes_under_100_bytes_a_step():
+    with lk.watch(*parts(), gradients=False) as run:
+        tracemalloc.start()
+        for number in range(1, 20_001):
+            run.log(1.0, acc=0.5)
+            if number % 1024 == 0 and number > 5000:
+                assert tracemalloc.get_traced_memory()[0] < 100 * number
+        tracemalloc.stop()
+
+
+def test_bad_use():
+    module, optimizer = parts()
+    with pytest.warns(UserWarning, match="Nothing was logged"), lk.watch(module, optimizer) as run:
+        with pytest.raises(ValueError, match="give a 'loss'"):
+            run.log(acc=1)
+        with pytest.raises(TypeError, match="'acc' must be one number"):
+            run.log(1.0, acc=torch.ones(2))
+    with pytest.raises(RuntimeError, match="within `with"):
+        run.log(1.0)
+    with pytest.warns(UserWarning, match="took no step"), lk.watch(module, optimizer) as run:
+        run.log(1.0)
+    with pytest.raises(TypeError, match="'optimizer' must be an optimizer"):
+        lk.watch(module, module.parameters())

@@ -1,0 +1,139 @@
+"""The schedule preview and the run comparison in a real JupyterLab."""
+
+import re
+from contextlib import contextmanager
+
+import pandas as pd
+import pytest
+
+from tests.widgets.looking import expect, expect_picture, photograph
+
+pytestmark = pytest.mark.browser
+
+SET_UP = """
+import labkit as lk
+from labkit import analysis, nn
+from labkit.dataset import fashion_mnist, vision
+from labkit.widgets import RunComparison, SchedulePreview
+
+train, valid = (fashion_mnist(s).map(vision.ToTensor()).batch(64) for s in ("train", "test"))
+def model_of(optimizer, *settings):
+    lk.set_seed(0)
+    net = nn.SequentialCell(nn.Flatten(), nn.Dense(784, 32, activation="relu"), nn.Dense(32, 10))
+    optimizer = optimizer(net.trainable_params(), *settings)
+    return lk.Model(net, nn.CrossEntropyLoss(), optimizer, {"acc"})
+"""
+RUNS = """
+models = {"Momentum": model_of(nn.Momentum, 0.01, 0.9), "=<b>$Adam$</b>": model_of(nn.Adam)}
+for model in models.values():
+    model.fit(3, train, valid, progress=False)
+RunComparison(models)
+"""
+
+
+@contextmanager
+def redrawing(board):
+    before = board.locator("img").get_attribute("src")
+    yield
+    expect(board.locator("img")).not_to_have_attribute("src", before)
+
+
+def slide(board, name, text):
+    """Type into the readout, as a user may."""
+    readout = board.locator(".widget-slider", has_text=name).locator(".widget-readout")
+    with redrawing(board):
+        readout.fill(text)
+        readout.press("Enter")
+
+
+def choose(board, name, option):
+    with redrawing(board):
+        board.get_by_label(name, exact=True).select_option(option)
+
+
+def tick_log_axis(board):
+    with redrawing(board):
+        board.get_by_label("Log axis").click()
+
+
+def test_the_designer(lab):
+    report = """
+exec(preview.code)
+print(len(schedule), max(schedule), schedule[-1], schedule == preview.schedule)
+"""
+    with lab.notebook(
+        SET_UP, "preview = SchedulePreview(steps_per_epoch=100)\npreview", report
+    ) as notebook:
+        notebook.run_all()
+        board = notebook.output(1).locator(".lk-board")
+        code = board.locator("pre")
+        expect(code).to_contain_text("nn.cosine_decay_lr")
+        expect(notebook.output(2)).to_contain_text("1000 0.01 0.0001 True")
+
+        choose(board, "Family", "polynomial")
+        slide(board, "Power", "3")
+        expect(code).to_contain_text("power=3.0")
+        choose(board, "Family", "steps")
+        slide(board, "Drops", "3")
+        expect(code).to_contain_text("milestone=[250, 500, 750, 1000]")
+        slide(board, "Decay over", "0.3")
+        expect(board.get_by_role("alert")).to_contain_text("long before")
+        photograph(board, "designer-warning")
+        slide(board, "Decay over", "1")
+        board.locator(".widget-slider", has_text="Floor").locator(".noUi-handle").press("Home")
+        expect(board.get_by_role("alert")).to_contain_text("floor must be above 0")
+
+        choose(board, "Family", "cosine")
+        slide(board, "Floor", "0.1")
+        slide(board, "Peak", "0.1")
+        slide(board, "Warm-up", "0.1")
+        with redrawing(board):
+            board.get_by_label("Steps", exact=True).fill("500")
+            board.get_by_label("Steps", exact=True).press("Enter")
+        tick_log_axis(board)
+        tick_log_axis(board)
+        choose(board, "By", "epoch")
+        expect(board.get_by_role("alert")).to_have_count(0)
+        photograph(board, "designer")
+
+        notebook.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        board.get_by_role("button", name="Copy the code").click()
+        expect(board.get_by_role("button", name="Copied")).to_be_visible()
+        assert notebook.page.evaluate("navigator.clipboard.readText()") == code.inner_text()
+        notebook.run_cell(2)
+        expect(notebook.output(2)).to_contain_text("500 0.1 0.01 True")
+
+
+def test_overlaid_schedules_and_a_rate_search(lab):
+    overlay = """
+SchedulePreview({"<i>$short$</i>": [0.05] * 300}, nn.CosineDecayLR(0.0, 0.1, 1000), steps=1000)
+"""
+    with lab.notebook(SET_UP, overlay, "analysis.find_lr(model_of(nn.Adam), train)") as notebook:
+        notebook.use_theme("JupyterLab Dark")
+        try:
+            notebook.run_all()
+            board = notebook.output(1).locator(".lk-board")
+            expect(board.get_by_role("alert")).to_contain_text("<i>$short$</i>: The list has 300")
+            photograph(board, "schedules-dark")
+            expect_picture(notebook.output(2))
+            photograph(notebook.output(2), "rate-search-dark")
+        finally:
+            notebook.use_theme("JupyterLab Light")
+
+
+def test_the_comparison(lab):
+    with lab.notebook(SET_UP, RUNS) as notebook:
+        notebook.run_all()
+        board = notebook.output(1).locator(".lk-board")
+        expect(board.locator("th").last).to_contain_text("=<b>$Adam$</b>")
+        expect(board.locator("tr", has_text="max acc")).to_contain_text(re.compile(r"0\.[78]"))
+        photograph(board, "comparison")
+        slide(board, "Smoothing", "0.5")
+        tick_log_axis(board)
+        choose(board, "By", "epoch")
+        choose(board, "Show", "acc")
+        photograph(board, "comparison-acc")
+        with notebook.page.expect_download() as download:
+            board.get_by_role("button", name="Download CSV").click()
+        counts = pd.read_csv(download.value.path()).groupby("run").size().to_dict()
+        assert counts == {"Momentum": 282, "'=<b>$Adam$</b>": 282}
