@@ -32,6 +32,8 @@ lint: install
 benchmark: install
 	$(BIN)/python -m benchmarks.lenet
 	$(BIN)/python -m benchmarks.live_plot
+	$(BIN)/python -m benchmarks.inspector
+	$(BIN)/python -m benchmarks.long_run
 	$(BIN)/python -m benchmarks.optimizers
 	$(BIN)/python -m benchmarks.custom_step
 	$(BIN)/python -m benchmarks.import_time

@@ -5,26 +5,16 @@ spell of the machine hits both alike. The server and the browser share the cores
 """
 
 import argparse
-import json
-import math
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.lenet import save_images
+from benchmarks.in_lab import added_percent, run_in_lab, write_result
 from benchmarks.lenet_labkit import model_and_data
-from benchmarks.report import print_table, ratios
+from benchmarks.report import print_table
 from labkit.widgets import LivePlot
 
 STEPS_IN_A_SPAN = 600
-CELL = """
-import sys
-sys.path.insert(0, {root!r})
-from benchmarks.live_plot import train_in_spans
-train_in_spans({pairs})
-"""
 
 
 class SwitchedPlot(LivePlot):
@@ -54,34 +44,19 @@ def train_in_spans(pairs: int) -> None:
     picture = time.perf_counter() - plot.span_ends[-1]
     spans = np.diff(plot.span_ends).tolist()
     result = {"on": spans[::2], "off": spans[1::2], "busy": plot.busy_seconds, "picture": picture}
-    Path("partial.json").write_text(json.dumps(result))
-    Path("partial.json").rename("result.json")
+    write_result(result)
 
 
 def main() -> None:
-    from tools.jupyterlab import running_lab
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=150)
-    cell = CELL.format(root=str(Path(__file__).parents[1]), pairs=parser.parse_args().pairs)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        save_images(folder / "images.npz")
-        with running_lab(folder) as lab, lab.notebook(cell) as notebook:
-            notebook.run_all()
-            notebook.output(0).locator(".lk-live-plot[data-controls=ready]").wait_for()
-            while not (folder / "result.json").exists():  # Polling the page would load it.
-                time.sleep(1)
-        result = json.loads((folder / "result.json").read_text())
-    added = [100 * (ratio - 1) for ratio in ratios(result["on"], result["off"])]
-    # The order statistics that enclose the true median 95 times in 100.
-    reach = 0.98 / math.sqrt(len(added))
-    low, median, high = np.quantile(added, np.clip([0.5 - reach, 0.5, 0.5 + reach], 0, 1))
+    call = f"train_in_spans({parser.parse_args().pairs})"
+    result = run_in_lab("live_plot", call, ".lk-live-plot[data-controls=ready]")
     print_table(
         ["Cost of the live plot", "Measured"],
         [
             ["In the kernel", f"{100 * result['busy'] / sum(result['off']):.1f}%"],
-            ["With server and browser", f"{median:.1f}% (95% interval {low:.1f} to {high:.1f})"],
+            ["With server and browser", added_percent(result)],
             ["The final picture, once a run", f"{result['picture']:.2f} s"],
         ],
     )

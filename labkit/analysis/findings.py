@@ -25,11 +25,13 @@ _DEAD_SHARE = 0.9
 _STARVED, _STARVED_ALONE = 1e-3, 1e-5  # Of the largest gradient: for several layers, and for one.
 _HUGE = 1e3  # A gradient's norm, or the size of a fresh network's activations.
 _GROWTH_IN_TIME, _GROWTH_IN_DEPTH = 1e2, 1e4
-_SILENT_STEPS, _SILENT_STEPS_AT_FIRST = 200, 20
+_SILENT_LOOKS, _SILENT_LOOKS_AT_FIRST = 50, 20  # At all gradients, on steps spread over the run.
 
 _ORIGINS = {
     "input": "The input of {label} holds NaN or infinity. Check the data, and its normalisation.",
     "weights": "The weights of {label} hold NaN or infinity. Check how they were set or loaded.",
+    "update": "The update before this step gave {label} weights that are NaN or infinite. Look at "
+    "what its output goes through, for a square root, a norm or a division at 0.",
     "output": "The output of {label} holds NaN or infinity, though its input did not.{advice}",
     "code": "The code of {label} turned finite values into NaN or infinity, between its parts."
     "{advice}",
@@ -77,7 +79,7 @@ class Diagnosis:
         return [*(self.events[k] for k in kinds if k in self.events), *self._states.values()]
 
     def see_gradients(self, step: int, norms: dict[int, float]) -> None:
-        """Take note of every step: the norm of each layer's gradient, by the layer's position."""
+        """Take note of a step, sampled or not: each layer's gradient norm, by its position."""
         self._updates += 1
         for position, norm in norms.items():
             if norm:
@@ -98,7 +100,8 @@ class Diagnosis:
         advice = " Look there for log(0), a negative root, a division by 0 or an overflow."
         if "exploding" in self.events:
             advice = " The gradients exploded before that, so cure those first."
-        message = _ORIGINS[origin.place].format(label=origin.label, advice=advice)
+        place = "update" if origin.place == "weights" and self._updates else origin.place
+        message = _ORIGINS[place].format(label=origin.label, advice=advice)
         self.events["non_finite"] = Finding("non_finite", origin.path, step, message)
 
     def see_sample(self, probe: Probe, held: Sequence[torch.Tensor]) -> None:
@@ -189,7 +192,7 @@ class Diagnosis:
     def _no_gradient(self, dead: dict[int, Finding], is_final: bool) -> Iterator[Finding]:
         latest = self._recent[-1]
         # Behind a layer that starts at zero, gradients take a few steps to arrive.
-        patience = _SILENT_STEPS_AT_FIRST if not is_final else 5 if self._has_zero_layer else 1
+        patience = _SILENT_LOOKS_AT_FIRST if not is_final else 5 if self._has_zero_layer else 1
         # Dead units silence the layers before them, and the weights of the next one.
         explained = set(latest.order if dead.keys() & latest.dead.keys() else latest.starved)
         for position, layer in enumerate(self._layers):
@@ -199,7 +202,7 @@ class Diagnosis:
             if (
                 latest.norms[position] == 0
                 and position not in explained
-                and silent >= (_SILENT_STEPS if update else patience)
+                and silent >= (_SILENT_LOOKS if update else patience)
             ):
                 cause = (
                     "Look between it and the loss for stop_gradient, detach, asnumpy, argmax or "

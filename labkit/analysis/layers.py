@@ -10,6 +10,7 @@ import torch
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell, join_path
 from labkit.runtime import checks
+from labkit.runtime.settings import compute_device
 from labkit.train.step import WithLossCell
 
 
@@ -48,6 +49,11 @@ class LayerMap:
                 _refuse_compiled(owner, path, module)
                 self.modules.setdefault(id(module), (path, module))
         self.has_torch_modules = not all(isinstance(m, Cell) for _, m in self.modules.values())
+        weights = (w for root in roots.values() for w in torch.nn.Module.parameters(root))
+        device = next((weight.device for weight in weights), compute_device())
+        self.device_kind, self.generator = device.type, torch.default_generator
+        if device.type == "cuda":
+            self.generator = torch.cuda.default_generators[device.index]
         every = list(self._layers())
         self.layers = [layer for layer in every if _matches(chosen, layer)]
         if not self.layers:

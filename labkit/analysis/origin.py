@@ -16,7 +16,6 @@ from labkit.analysis.taps import Args, CallTap, Module
 from labkit.core.cell import Cell
 from labkit.core.precision import lent_to
 from labkit.core.scope import in_precision, recording, scope
-from labkit.runtime.settings import compute_device
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,11 +124,9 @@ class FirstCall(CallTap):
             return
         self.remove()
         self.module, self._args, self._kwargs = module, args, kwargs or {}
-        self._precision, self._device = scope.precision, compute_device()
-        kind = self._device.type
+        self._precision, self._random = scope.precision, self._layers.generator.get_state()
+        kind = self._layers.device_kind
         self._autocast = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind)
-        self._generator = _generator_of(self._device)
-        self._random = self._generator.get_state()
         if kwargs is None:
             keep = module.register_forward_hook(self._keep, with_kwargs=True, always_call=True)
             self._handles.append(keep)
@@ -141,7 +138,7 @@ class FirstCall(CallTap):
         weights = [w for w in torch.nn.Module.parameters(self.module) if w.requires_grad]
         with restored([self.module]), contextlib.ExitStack() as stack:
             stack.callback((trace := _BackwardTrace(self._layers)).remove)
-            self._generator.set_state(self._random)
+            self._layers.generator.set_state(self._random)
             with self._as_it_was():
                 outputs = list(floats_in(self.module(*self._args, **self._kwargs)))
             trace.remove()
@@ -163,7 +160,7 @@ class FirstCall(CallTap):
             stack.enter_context(torch.enable_grad())
             stack.enter_context(in_precision(self._precision))
             if self._autocast:
-                stack.enter_context(torch.autocast(self._device.type, self._autocast))
+                stack.enter_context(torch.autocast(self._layers.device_kind, self._autocast))
             if isinstance(self.module, Cell) and self._precision is not None:
                 stack.enter_context(lent_to(self.module, self._precision))
             yield
@@ -182,8 +179,3 @@ def _total(tensor: torch.Tensor) -> torch.Tensor:
     tensor = tensor.detach()
     tensor = tensor.coalesce().values() if tensor.is_sparse else tensor
     return tensor.sum(dtype=torch.promote_types(tensor.dtype, torch.float32))
-
-
-def _generator_of(device: torch.device) -> torch.Generator:
-    is_cuda = device.type == "cuda"
-    return torch.cuda.default_generators[device.index or 0] if is_cuda else torch.default_generator

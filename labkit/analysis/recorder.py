@@ -15,7 +15,10 @@ from labkit.analysis.layers import LayerMap, check_filter
 from labkit.analysis.origin import FirstCall, Origin
 from labkit.analysis.probe import Probe
 from labkit.analysis.samples import HISTOGRAMS, Sample, SampleStore
+from labkit.analysis.sentinel import Sentinel, norms_of
 from labkit.analysis.taps import UpdateTap
+from labkit.core.parameter import Parameter
+from labkit.core.tensor import to_torch
 from labkit.optim.optimizer import Updater
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
@@ -85,6 +88,7 @@ class GradientRecorder(Callback):
         self._update_tap: UpdateTap | None = None
         self._first_call: FirstCall | None = None
         self._probe: Probe | None = None
+        self._logged: tuple[int, FirstCall, Probe | None] | None = None
 
     @property
     def frame(self) -> "pd.DataFrame":
@@ -141,7 +145,7 @@ class GradientRecorder(Callback):
             self._log, self._store = run.log, SampleStore(paths, kinds, self._max_samples)
         self._diagnosis = Diagnosis(self._layers.layers, run.steps_before + 1)
         self._run, self._due, self._overflows = run, run.steps_before + 1, 0
-        self._optimizers = _outermost(run.optimizers)
+        self._optimizers, self._sentinel = _outermost(run.optimizers), Sentinel()
         self._updated: set[int] = set()  # The optimizers that have made the step in hand.
         self._update_tap = UpdateTap(self._optimizers, self._before_update, self._after_update)
 
@@ -166,23 +170,29 @@ class GradientRecorder(Callback):
         self._probe = Probe(self._layers, self._step) if self._step >= self._due else None
 
     @_never_ending_the_run
-    def _before_update(
-        self, weights: list[torch.Tensor], gradients: Sequence[torch.Tensor | None], scale: float
-    ) -> None:
+    def _before_update(self, held: Sequence[Any], given: Sequence[Any], scale: float) -> None:
         """Every step is checked here: after this update, a NaN would be in every weight."""
         if self._first_call is None:
             return
-        given = [(w, g) for w, g in zip(weights, gradients, strict=True) if g is not None]
-        values = [measures.readable(g) if g.is_sparse or g.requires_grad else g for _, g in given]
-        norms = torch.stack(torch._foreach_norm(values)).tolist() if values else []
+        if self._logged is not None and self._first_call.module is None:
+            self._remove_call_taps()
+            self._step, self._first_call, self._probe = self._logged
+        self._logged = None
+        if len(self._optimizers) == 1 and self._sentinel.is_calm(given) and not self._probe:
+            return
+        weights = [each._leaf if isinstance(each, Parameter) else each for each in held]
+        gradients = [None if each is None else to_torch(each) for each in given]
+        norms = norms_of(gradients)
         if not math.isfinite(sum(norms)):
-            norms = [measures.norm([measures.readable(each)]) for each in values]
-            if not math.isfinite(sum(norms)):
-                self._find_origin("loss")
-        owner_of, by_layer = self._layers.owner_of, self._norms
-        for (weight, _), norm in zip(given, norms, strict=True):
-            if (position := owner_of.get(id(weight))) is not None:
-                by_layer[position] = math.hypot(by_layer.get(position, 0.0), norm / scale)
+            self._find_origin("loss")
+        positions = [self._layers.owner_of.get(id(weight)) for weight in weights]
+        for position, norm in zip(positions, norms, strict=True):
+            if position is not None:
+                self._norms[position] = math.hypot(self._norms.get(position, 0.0), norm / scale)
+        depths: dict[int | None, float] = {
+            position: depth for depth, position in enumerate(self._store.order)
+        }
+        self._sentinel.choose(gradients, norms, [depths.get(each, math.inf) for each in positions])
         if self._probe is not None:
             self._probe.see_update(weights, gradients, scale)
 
@@ -201,14 +211,18 @@ class GradientRecorder(Callback):
         self._check_loss()
         if self._updated:  # Not all the optimizers take part in each step.
             self._end_step()
-        if self._first_call is None or self._first_call.module is None:
-            self._begin_step()
+        elif self._first_call is not None and self._first_call.module is not None:
+            # Its update may still come. Or it was skipped, or its gradients are being accumulated.
+            self._logged = self._step, self._first_call, self._probe
+        self._begin_step()
 
     @_never_ending_the_run
     def _check_loss(self) -> None:
         """A step that was skipped never reached the optimizer."""
         if self._updated:
             self._overflows = 0
+            if not self._norms and not self._is_loop_free:  # The sentinel was calm.
+                return
         loss = self._run.latest_loss
         self._overflows += bool(self._run.overflowed)
         if isinstance(loss, torch.Tensor) and not math.isfinite(loss):
@@ -224,7 +238,7 @@ class GradientRecorder(Callback):
         if not self._updated:
             return
         self._updated.clear()
-        if math.isfinite(sum(self._norms.values())):
+        if self._norms and math.isfinite(sum(self._norms.values())):
             self._diagnosis.see_gradients(self._step, self._norms)
         if probe is None:
             return
@@ -263,7 +277,7 @@ class GradientRecorder(Callback):
         self._remove_call_taps()
         if self._update_tap is not None:
             self._update_tap.remove()
-        self._update_tap = None
+        self._update_tap = self._logged = None
 
     def _sample_at(self, step: int | None) -> Sample:
         if not self._store.samples:

@@ -8,7 +8,6 @@ from torch.nn.modules import module as torch_modules
 from torch.optim import optimizer as torch_optimizers
 
 from labkit.core.scope import scope
-from labkit.core.tensor import to_torch
 from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import TorchUpdater
 
@@ -68,14 +67,14 @@ class CallTap:
 class UpdateTap:
     """Shows each update's gradients, as the optimizer is given them, just before it is made.
 
-    `before` gets the weights, their gradients and what those are still multiplied by. Neither it
-    nor `after` hears of an update that is skipped.
+    `before` gets the weights and their gradients, as tensors of either kind, and what the gradients
+    are still multiplied by. Neither it nor `after` hears of an update that is skipped.
     """
 
     def __init__(
         self,
         optimizers: Sequence[Updater],
-        before: Callable[[list[torch.Tensor], Sequence[torch.Tensor | None], float], None],
+        before: Callable[[Sequence[Any], Sequence[Any], float], None],
         after: Callable[[Updater], None],
     ) -> None:
         self._before, self._after = before, after
@@ -101,11 +100,11 @@ class UpdateTap:
             return run(*args, **kwargs)
         gradients: Any
         gradients, skip = (*args, *kwargs.values(), None, None)[:2]
-        weights = [parameter._leaf for parameter in cell.parameters]
+        weights = cell.parameters
         is_usual = isinstance(gradients, tuple | list) and len(gradients) == len(weights)
-        if not is_usual or (cell._takes_skip and skip is not None and skip):
+        if not is_usual or (skip is not None and cell._takes_skip and skip):
             return run(*args, **kwargs)
-        self._before(weights, list(map(to_torch, gradients)), cell.loss_scale)
+        self._before(weights, gradients, cell.loss_scale)
         result = run(*args, **kwargs)
         self._after(cell)
         return result

@@ -255,3 +255,19 @@ def test_a_finding_goes_when_its_cause_does():
 
     recorder, _ = train(net, recorder=Cure(5))
     assert (len(recorder.ever), recorder.findings) == (1, [])
+
+
+@pytest.mark.parametrize("depth", [2, 8])
+def test_faults_that_begin_late_and_between_samples(depth):
+    def from_call(number, fault):
+        calls = itertools.count(1)
+        return {depth: lambda x: fault(x) if next(calls) >= number else x}
+
+    def first(after, epochs=2):
+        finding = train(mlp(depth, nn.Tanh, after=after), adam(1e-4), epochs)[0].findings[0]
+        return finding.kind, finding.layer, finding.step
+
+    assert first(from_call(37, lambda x: (x - x).sqrt() + x)) == ("non_finite", "extra", 37)
+    assert first(from_call(37, networks.amplify_gradient(1e6)))[::2] == ("exploding", 37)
+    kind, layer, step = first(from_call(37, ops.stop_gradient), 35)
+    assert (kind, layer, 26 < step <= 37) == ("no_gradient", "block1.fc", True)

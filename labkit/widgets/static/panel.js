@@ -17,6 +17,7 @@ function linearTicks(low, high, most, smallest = 0) {
   const spacing = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.ceil(low / spacing);
   const count = Math.floor(high / spacing) - first + 1;
+  if (count < 2 && rough > smallest) return linearTicks(low, high, 2 * most, smallest);
   return Array.from({ length: count }, (_, index) => (first + index) * spacing);
 }
 

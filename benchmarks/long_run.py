@@ -1,0 +1,76 @@
+"""Measure the history's memory, and the kernel's time for a refresh, at a million steps."""
+
+import io
+import time
+import tracemalloc
+from collections import defaultdict
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import labkit as lk
+from benchmarks.inspector import resnet8
+from benchmarks.report import interleaved, print_table, ratios, spread
+from labkit.analysis import GradientRecorder
+from labkit.train.history import StepLog
+from labkit.widgets.chart import Chart
+from labkit.widgets.inspector_view import InspectorView
+
+STEPS = 1_000_000
+ROUNDS = 21
+PEER = "The same losses as a matplotlib picture"
+
+
+def long_log(metrics: int) -> tuple[StepLog, float]:
+    """Return a log with so many metrics at every step, and its largest size for a step."""
+    losses, log, worst = np.random.default_rng(0).random(STEPS), StepLog(), 0.0
+    tracemalloc.start()
+    for step, loss in enumerate(losses, 1):
+        log.append(1, float(loss), 0.1, float(step))
+        log.add_evaluation({f"metric {number}": 0.5 for number in range(metrics)})
+        if step >= 10_000 and step % 1000 == 0:
+            worst = max(worst, tracemalloc.get_traced_memory()[0] / step)
+    tracemalloc.stop()
+    return log, worst
+
+
+def full_recorder() -> GradientRecorder:
+    """Its store is as full as it ever gets, which is all that a refresh depends on."""
+    batch = lk.Tensor(np.random.rand(4, 1, 8, 8), lk.float32), lk.Tensor([0, 1, 2, 3])
+    resnet8().train(500, [batch], recorder := GradientRecorder(every=1), progress=False)
+    return recorder
+
+
+def picture(log: StepLog) -> None:
+    figure = Figure()
+    figure.add_subplot().plot(log.column("loss"))
+    figure.savefig(io.BytesIO(), format="png")
+
+
+def main() -> None:
+    (plain, plain_bytes), (with_metric, metric_bytes) = long_log(0), long_log(1)
+    recorder, chart = full_recorder(), Chart(False, print)
+    view = InspectorView(recorder._store, print)
+
+    def refresh(log: StepLog) -> None:
+        log.append(1, 0.5, 0.1, 0.0)
+        chart.show(log, {}, None)
+
+    refreshes = {
+        "The live plot": lambda: refresh(plain),
+        "The live plot, with a metric at every step": lambda: refresh(with_metric),
+        "The inspector of ResNet-8": lambda: view.show([], np.random.randint(9), True),
+        PEER: lambda: picture(plain),
+    }
+    times = defaultdict(list)
+    for name in interleaved(list(refreshes), ROUNDS):
+        began = time.perf_counter()
+        refreshes[name]()
+        times[name].append(1000 * (time.perf_counter() - began))
+    rows = [[name, spread(ms, 1), spread(ratios(ms, times[PEER]), 4)] for name, ms in times.items()]
+    print_table(["One refresh", "ms", "Ratio"], rows)
+    print(f"History: {plain_bytes:.0f} bytes a step at most; with the metric, {metric_bytes:.0f}.")
+
+
+if __name__ == "__main__":
+    main()
