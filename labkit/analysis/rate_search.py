@@ -13,7 +13,6 @@ import torch
 
 from labkit.analysis.rate_figures import search_figure
 from labkit.analysis.snapshots import restored
-from labkit.analysis.style import PICTURE_WIDTH, as_png
 from labkit.optim.optimizer import Updater
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -48,8 +47,9 @@ class RateSearch:
     def figure(self) -> "Figure":
         return search_figure(self.frame, self.suggestion)
 
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        return as_png(self.figure()), {"width": PICTURE_WIDTH}
+    def _repr_png_(self) -> Any:
+        picture: Any = self.figure()
+        return picture._repr_png_()
 
 
 def find_lr(

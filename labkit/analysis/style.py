@@ -44,10 +44,10 @@ def add_legend(axes: "Axes", lines: Sequence["Line2D"], columns: int) -> None:
 
 def single_panel(heading: str, entries: int, inches: float) -> tuple["Figure", "Axes"]:
     """Return a figure of one panel, with room above it for a legend in two columns."""
-    from matplotlib.figure import Figure
+    from labkit.analysis.picture import Picture
 
     height = 0.45 + inches + 0.14 + 0.19 * -(-entries // 2)
-    figure = Figure(figsize=(8, height), facecolor="none")
+    figure = Picture(figsize=(8, height), facecolor="none")
     return figure, styled(figure.add_axes((0.085, 0.45 / height, 0.895, inches / height)), heading)
 
 

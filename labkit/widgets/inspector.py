@@ -7,10 +7,10 @@ from labkit.analysis.recorder import GradientRecorder
 from labkit.train.callbacks import RunContext
 from labkit.train.progress import in_notebook
 from labkit.widgets.inspector_view import InspectorView
-from labkit.widgets.showing import Bundle, Showing, widget_bundle
+from labkit.widgets.showing import Bundle, Showing, seconds_to_next_refresh, widget_bundle
 
 _POLL_SECONDS = 0.2
-_REFRESH_SECONDS = 1.0
+_REFRESH_SECONDS, _CROWDED_SECONDS = 1.0, 10.0
 
 
 class GradientInspector(GradientRecorder):
@@ -26,7 +26,7 @@ class GradientInspector(GradientRecorder):
     def on_train_begin(self, run_context: RunContext) -> None:
         super().on_train_begin(run_context)
         self._view, self._showing, self._is_running = None, Showing(repr(self)), True
-        self._next_poll = self._next_refresh = 0.0
+        self._opened_at = self._next_poll = self._next_refresh = time.monotonic()
         if in_notebook():
             with self._showing.never_ending_the_run():
                 self._showing.serve(view := self._new_view())
@@ -71,8 +71,8 @@ class GradientInspector(GradientRecorder):
         if not self._showing.has_failed:
             with self._showing.never_ending_the_run():
                 self._showing.poll()
-                is_stale = self._shown != (self._store.added, len(self.findings))
-                if self._view.wanted != self._answered or (is_stale and now >= self._next_refresh):
+                is_due = self._samples_shown != self._store.added and now >= self._next_refresh
+                if is_due or self._answered != (self._view.wanted, len(self.findings)):
                     self._publish()
 
     def _answer(self) -> None:
@@ -81,6 +81,12 @@ class GradientInspector(GradientRecorder):
 
     def _publish(self) -> None:
         assert self._view is not None
-        self._shown, self._answered = (self._store.added, len(self.findings)), self._view.wanted
-        self._next_refresh = time.monotonic() + _REFRESH_SECONDS * bool(self._store.samples)
+        self._samples_shown = self._store.added
+        self._answered = self._view.wanted, len(self.findings)
+        if self._store.samples:
+            now = time.monotonic()
+            wait = seconds_to_next_refresh(
+                now - self._opened_at, _REFRESH_SECONDS, _CROWDED_SECONDS
+            )
+            self._next_refresh = now + wait
         self._view.show(self.findings, self._telling_layer(), self._is_running)

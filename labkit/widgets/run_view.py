@@ -1,25 +1,19 @@
 """One run's live chart: keeping it fresh, obeying its controls, and leaving a picture."""
 
 import dataclasses
-import os
 import time
 from typing import TYPE_CHECKING, Any
 
-import torch
-
 from labkit.analysis.figures import training_figure
-from labkit.runtime.settings import compute_device
 from labkit.train.run import TrainingRun
 from labkit.widgets.chart import Chart, Requests
-from labkit.widgets.showing import Bundle, Showing, widget_bundle
+from labkit.widgets.showing import Bundle, Showing, seconds_to_next_refresh, widget_bundle
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _POLL_SECONDS = 0.2
-_REFRESH_SECONDS = 0.25
-# Where training fills every core, a browser on the same machine draws at its expense.
-_CROWDED_REFRESH_SECONDS = 1.0
+_REFRESH_SECONDS, _CROWDED_SECONDS = 0.25, 1.0
 _PAUSED_POLL_SECONDS = 0.03
 _SECONDS_TO_HEAR_BACK = 5.0
 
@@ -123,12 +117,8 @@ class RunView:
         self._answered = dataclasses.replace(self._requests)
         self._chart.show(self._log, self._progress(), self._requests.zoom)
         now = time.monotonic()
-        is_crowded = compute_device().type == "cpu" and torch.get_num_threads() >= (
-            os.cpu_count() or 1
-        )
-        slowest = _CROWDED_REFRESH_SECONDS if is_crowded else _REFRESH_SECONDS
-        # A young curve changes fast, so it is refreshed often even then.
-        self._next_refresh = now + min(max((now - self._opened_at) / 2, _REFRESH_SECONDS), slowest)
+        wait = seconds_to_next_refresh(now - self._opened_at, _REFRESH_SECONDS, _CROWDED_SECONDS)
+        self._next_refresh = now + wait
 
     def _progress(self) -> dict[str, Any]:
         if self._final_progress is not None:

@@ -1,15 +1,18 @@
 """Showing a widget during a run: it is served between steps, and ends as a picture."""
 
 import base64
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from IPython.display import display
 
 from labkit.analysis.style import PICTURE_WIDTH, as_png
+from labkit.runtime.settings import compute_device
 from labkit.widgets.pump import Pump, find_pump
 
 if TYPE_CHECKING:
@@ -72,3 +75,12 @@ class Showing:
             self.has_failed = True
             name = self._text.removesuffix("()")
             warnings.warn(f"{name} failed and has stopped updating: {error!r}", stacklevel=3)
+
+
+def seconds_to_next_refresh(age: float, usual: float, when_crowded: float) -> float:
+    """Where training fills every core, a browser on the same machine draws at its expense.
+
+    A young run changes fast, so it is refreshed often even then.
+    """
+    is_crowded = compute_device().type == "cpu" and torch.get_num_threads() >= (os.cpu_count() or 1)
+    return min(max(age / 2, usual), when_crowded if is_crowded else usual)

@@ -9,7 +9,6 @@ import pytest
 
 from labkit import Model, nn
 from labkit.analysis import Comparison
-from labkit.analysis.style import as_png
 from tests.analysis.networks import adam, images, mlp, momentum
 
 SAMPLES = Path(__file__).parents[1] / "data" / "histories"
@@ -81,7 +80,7 @@ def test_names_stay_text_in_a_spreadsheet_and_come_back_whole(tmp_path):
     assert (head[-1], rows[0][0], rows[1][:3]) == ("'@acc", "'=1+1", ["'-0.1 decay", "1", "-1.0"])
     comparison.to_csv(tmp_path / "runs.csv")
     pd.testing.assert_frame_equal(Comparison(tmp_path / "runs.csv").frame, comparison.frame)
-    assert as_png(comparison.figure("@acc"))
+    assert comparison.figure("@acc")._repr_png_()[0].startswith(b"\x89PNG")
 
 
 def test_smoothing_is_a_moving_average_that_leaves_validation_alone():

@@ -101,7 +101,7 @@ def test_every_control_answers_during_a_run_and_a_pause(lab):
         notebook.run_all()
         output = notebook.output(1)
         view, plot = output.locator(".lk-inspector"), output.locator(".lk-live-plot")
-        wait_for_samples(view, 12)
+        wait_for_samples(view, 8)
         expect(view.locator(".lk-verdict")).to_have_text("1 fault found")
         expect(view.get_by_role("listitem")).to_contain_text(
             "The gradient of <b>$first$</b> (Dense)"
@@ -178,7 +178,7 @@ def test_a_loop_of_ones_own_can_be_paused_steered_and_stopped(lab):
         notebook.run_all()
         output = notebook.output(1)
         plot, view = output.locator(".lk-live-plot"), output.locator(".lk-inspector")
-        wait_for_samples(view, 8)
+        wait_for_samples(view, 7)
         expect(view.locator(".lk-verdict")).to_have_text("No fault found so far")
         plot.get_by_role("button", name="Pause").click()
         expect(plot).to_have_attribute("data-status", "Paused")

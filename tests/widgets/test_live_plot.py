@@ -10,7 +10,7 @@ from labkit.train import progress
 
 pytest.importorskip("anywidget")
 
-from labkit.widgets import LivePlot, chart, live_plot, showing
+from labkit.widgets import LivePlot, chart, inspector, live_plot, showing
 
 DATA = np.ones((64, 1)), np.ones((64, 1))
 
@@ -68,3 +68,13 @@ def test_a_malformed_request_changes_nothing(message):
 def test_a_run_that_starts_late_shows_its_last_epoch(model):
     model.train(5, DATA, plot := LivePlot(), initial_epoch=3)
     assert "epoch 5/5" in plot.figure().texts[0].get_text()
+
+
+def test_a_failing_inspector_view_ends_neither_the_run_nor_the_recording(
+    model, display, monkeypatch
+):
+    monkeypatch.setattr(inspector, "in_notebook", lambda: True)
+    monkeypatch.setattr(inspector.InspectorView, "show", mock.Mock(side_effect=MemoryError))
+    with pytest.warns(UserWarning, match="GradientInspector failed and has stopped updating"):
+        model.train(3, DATA, recorder := inspector.GradientInspector(every=1))
+    assert recorder.frame.step.tolist() == [1, 2, 3, 4, 5, 6]
