@@ -1,6 +1,5 @@
 """Several runs side by side, from their histories."""
 
-import codecs
 import contextlib
 import io
 import math
@@ -28,6 +27,7 @@ _NO_METRICS = ("lr", "loss_scale")
 _LOWER_IS_BETTER = re.compile(
     r"loss|error|perplexity|(?<![a-z])(err|mae|r?mse|ppl|nll|[wc]er)(?![a-z])", re.IGNORECASE
 )
+_NUMBER = r"|nan|[-+]?(inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)"
 _MOST_MARKERS = 40
 
 
@@ -165,19 +165,24 @@ def _read_csv(path: Path) -> "pd.DataFrame":
     import pandas as pd
 
     try:
-        raw = path.read_bytes()
-        is_wide = raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        text = raw.decode("utf-16" if is_wide else "utf-8-sig")
+        text = path.read_text("utf-8-sig")
         separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
         frame = pd.read_csv(io.StringIO(text), sep=separator, dtype=str, keep_default_na=False)
     except ValueError as error:
-        raise ValueError(f"{_OWNER}: {path} is not a history saved as CSV: {error}") from error
-    frame = frame.rename(columns=lambda name: _from_text(name).strip())
+        raise ValueError(
+            f"{_OWNER}: {path} is not a history saved as UTF-8 CSV: {error}"
+        ) from error
+    frame = frame.rename(columns=_column_name)
     frame = frame.loc[(frame != "").any(axis=1), ~frame.columns.str.startswith("Unnamed: ")]
-    return frame.apply(lambda cells: _typed(cells, has_decimal_commas=separator != ","))
+    return frame.apply(lambda cells: _typed(path, cells, has_decimal_commas=separator != ","))
 
 
-def _typed(cells: "pd.Series[str]", has_decimal_commas: bool) -> "pd.Series[Any]":
+def _column_name(heading: str) -> str:
+    name = _from_text(heading).strip()
+    return name.lower() if name.lower() in (*_NO_FIGURES, *_NO_METRICS, "loss") else name
+
+
+def _typed(path: Path, cells: "pd.Series[str]", has_decimal_commas: bool) -> "pd.Series[Any]":
     if cells.name == "run":
         return cells.map(_from_text)
     words = cells.str.strip().str.lower()
@@ -187,6 +192,12 @@ def _typed(cells: "pd.Series[str]", has_decimal_commas: bool) -> "pd.Series[Any]
     for kind in (int, float):
         with contextlib.suppress(ValueError, OverflowError):
             return words.replace("", "nan").map(kind)
+    if words.str.match(r"[-+.]?\d").any():  # As text, the column would vanish from the plots.
+        row = (~words.str.fullmatch(_NUMBER)).argmax()
+        raise ValueError(
+            f"{_OWNER}: in {path}, {cells.name!r} must hold plain numbers, but row {row + 1} has "
+            f"{cells.iloc[row]!r}."
+        )
     return cells
 
 

@@ -66,7 +66,7 @@ def test_histories_of_format_1_still_open():
 
 @pytest.mark.parametrize(
     "options",
-    [{"sep": ";", "decimal": ","}, {"sep": "\t", "encoding": "utf-16"}, {"encoding": "utf-8-sig"}],
+    [{"sep": ";", "decimal": ","}, {"sep": "\t"}, {"encoding": "utf-8-sig"}],
 )
 def test_a_file_that_a_spreadsheet_has_saved(options, tmp_path):
     history(loss=[1.5, 0.25]).to_csv(tmp_path / "run.csv", index=False, **options)
@@ -110,12 +110,14 @@ def test_a_long_run_keeps_its_spike_and_a_diverged_one_does_not_flatten_the_rest
 def test_bad_input(tmp_path):
     (tmp_path / "empty.csv").write_text("")
     (tmp_path / "words.csv").write_text("step,loss\n1,high\n")
+    (tmp_path / "thousands.csv").write_text('STEP,Loss,size\n1,0.5,12\n2,0.4,"1,200"\n')
     for runs, error, words in [
+        (tmp_path / "thousands.csv", ValueError, "'size' must hold plain numbers, but row 2 has"),
         ({}, ValueError, "'runs' is empty"),
         ({"new": Model(nn.ReLU())}, ValueError, "history of 'new' is empty. Train the model"),
         ([3], TypeError, "a Model, a history"),
         ([pd.DataFrame({"step": [1]})], ValueError, "no column 'loss'"),
-        (tmp_path / "empty.csv", ValueError, "is not a history saved as CSV"),
+        (tmp_path / "empty.csv", ValueError, "is not a history saved as UTF-8 CSV"),
         (tmp_path / "words.csv", ValueError, "numbers as loss, but has 'high'"),
         (tmp_path / "missing.csv", FileNotFoundError, "missing.csv"),
     ]:
