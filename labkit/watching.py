@@ -157,6 +157,8 @@ def watch(
     (3, [])
     """
     checks.instance(_OWNER, "module", module, torch.nn.Module, "a torch module or a Cell")
+    if any(map(torch.nn.parameter.is_lazy, torch.nn.Module.parameters(module))):
+        raise ValueError(f"{_OWNER}: the module has lazy layers. Call it once before watching it.")
     listed = optimizer if isinstance(optimizer, list | tuple) and optimizer else [optimizer]
     optimizers = [as_updater(each, _OWNER) for each in listed]
     if steps is not None:

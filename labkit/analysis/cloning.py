@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from labkit.core.tensor import Tensor
+
 
 def clone_iterator(iterator: Iterator[Any]) -> Iterator[Any]:
     """Return an iterator of the same items. Python cannot copy a generator, so one is made anew."""
@@ -17,7 +19,7 @@ def clone_iterator(iterator: Iterator[Any]) -> Iterator[Any]:
         raise TypeError("it is a generator that has already begun")
     code, frame = iterator.gi_code, iterator.gi_frame
     assert frame is not None
-    given = {name: _clone_argument(value) for name, value in frame.f_locals.items()}
+    given = {name: clone_holder(value) for name, value in frame.f_locals.items()}
     closure = tuple(types.CellType(given[name]) for name in code.co_freevars)
     function = types.FunctionType(code, frame.f_globals, closure=closure)
     names = inspect.getargs(code)
@@ -36,7 +38,12 @@ def clone_scheduler(scheduler: torch.optim.lr_scheduler.LRScheduler) -> Any:
     return copy.deepcopy(scheduler, shared)
 
 
-def _clone_argument(value: Any) -> Any:
+def clone_holder(value: Any) -> Any:
+    """Copy a container or a plain object, or a method's object, one level deep."""
     if isinstance(value, Iterator):
         return clone_iterator(value)
-    return copy.copy(value) if isinstance(value, list | dict | set) else value
+    if isinstance(value, types.MethodType):
+        return types.MethodType(value.__func__, clone_holder(value.__self__))
+    is_shared = isinstance(value, types.ModuleType | torch.nn.Module | torch.Tensor | Tensor)
+    is_holder = isinstance(value, list | dict | set) or hasattr(value, "__dict__")
+    return copy.copy(value) if is_holder and not is_shared else value

@@ -25,7 +25,9 @@ _OWNER = "Comparison"
 _NO_FIGURES = (*AXES, "run", "overflow")
 _NO_METRICS = ("lr", "loss_scale")
 _LOWER_IS_BETTER = re.compile(
-    r"loss|error|perplexity|(?<![a-z])(err|mae|r?mse|ppl|nll|[wc]er)(?![a-z])", re.IGNORECASE
+    r"(loss|error|perplexity|cross.?entropy|(?<![a-z])(err|b?ce|mae|s?mape|r?msl?e|ppl|nll|[wc]er))"
+    r"(?![a-z])",
+    re.IGNORECASE,
 )
 _NUMBER = r"|nan|[-+]?(inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)"
 _MOST_MARKERS = 40

@@ -7,7 +7,8 @@ gradients differ by many powers of ten between networks.
 import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -59,14 +60,20 @@ class Finding:
 class Diagnosis:
     """`non_finite` and `exploding` are events, and stay. The others go when their cause does."""
 
-    def __init__(self, layers: list[Layer], first_step: int) -> None:
+    def __init__(
+        self, layers: list[Layer], first_step: int, held: Callable[[], Iterable[torch.Tensor]]
+    ) -> None:
         self._layers = layers
-        self._first_step = first_step
+        self._held = held  # The weights that the optimizers hold now.
+        self._first_step = self._sampled_step = first_step
+        self._has_sampled = False
         self.events: dict[Kind, Finding] = {}
         self._states: dict[tuple[Kind, str], Finding] = {}
         self._recent: collections.deque[_Evidence] = collections.deque(maxlen=_SAMPLES_IN_A_ROW)
-        self._updated: set[int] = set()  # The ids of the weights that the optimizers hold.
-        self._first_norm: float | None = None
+        self._norms: dict[int, float] = {}  # Each layer's latest.
+        self._first_norm = self._largest_norm = 0.0
+        self._first_loss = math.nan
+        self._suspect: Finding | None = None
         self._updates = 0
         # For each layer, the latest update with a gradient for it, and that update's step.
         self._last_flow = [(0, first_step - 1)] * len(layers)
@@ -78,25 +85,33 @@ class Diagnosis:
         kinds = ("exploding", "non_finite")
         return [*(self.events[k] for k in kinds if k in self.events), *self._states.values()]
 
-    def see_gradients(self, step: int, norms: dict[int, float]) -> None:
+    def see_gradients(self, step: int, norms: dict[int, float], loss: float) -> None:
         """Take note of a step, sampled or not: each layer's gradient norm, by its position."""
         self._updates += 1
+        self._norms |= norms
         for position, norm in norms.items():
             if norm:
                 self._last_flow[position] = self._updates, step
                 self._last_any_flow = self._updates
-        largest = max(norms.values(), default=0.0)
-        self._first_norm = self._first_norm or largest
-        if largest > _HUGE and largest > _GROWTH_IN_TIME * self._first_norm:
+        largest, previous = max(norms.values()), self._largest_norm
+        self._first_norm, self._largest_norm = self._first_norm or largest, max(largest, previous)
+        self._first_loss = loss if math.isnan(self._first_loss) else self._first_loss
+        is_grown = largest > max(_HUGE, _GROWTH_IN_TIME * self._first_norm)
+        if is_grown and self._suspect is None:
             layer = self._layers[max(norms, key=norms.__getitem__)]
             message = (
                 f"The gradient of {layer.label} has reached a norm of {largest:.2g}; at the first "
                 f"step none was above {self._first_norm:.2g}. Lower the learning rate, warm it up, "
                 "or clip the gradients."
             )
-            self.events.setdefault("exploding", Finding("exploding", layer.path, step, message))
+            self._suspect = Finding("exploding", layer.path, step, message)
+        # Gradients also grow, by degrees, while a network learns to give large values.
+        if largest > _GROWTH_IN_TIME * previous or loss > 2 * abs(self._first_loss):
+            self._confirm_explosion()
+        self._suspect = self._suspect if is_grown else None
 
     def see_non_finite(self, step: int, origin: Origin) -> None:
+        self._confirm_explosion()
         advice = " Look there for log(0), a negative root, a division by 0 or an overflow."
         if "exploding" in self.events:
             advice = " The gradients exploded before that, so cure those first."
@@ -104,8 +119,9 @@ class Diagnosis:
         message = _ORIGINS[place].format(label=origin.label, advice=advice)
         self.events["non_finite"] = Finding("non_finite", origin.path, step, message)
 
-    def see_sample(self, probe: Probe, held: Sequence[torch.Tensor]) -> None:
-        self._updated = set(map(id, held))
+    def see_sample(self, probe: Probe) -> None:
+        self._sampled_step = probe.sample.step if self._has_sampled else self._first_step
+        self._has_sampled = True
         if probe.sample.is_broken:
             return
         evidence = _Evidence(probe, self._layers)
@@ -117,9 +133,8 @@ class Diagnosis:
 
     def review(self, is_final: bool) -> None:
         """During a run a state must have lasted a while; at its end, what there is must do."""
-        if not self._recent or ("non_finite" in self.events and is_final):
-            is_final = False
-        found = list(self._not_updated()) if self._updated else []
+        is_final = is_final and "non_finite" not in self.events
+        found = list(self._not_updated())
         if self._recent and (is_final or len(self._recent) == _SAMPLES_IN_A_ROW):
             dead = dict(self._dead_units())
             found += [*dead.values(), *self._vanishing(), *self._no_gradient(dead, is_final)]
@@ -131,12 +146,17 @@ class Diagnosis:
             for each in found
         }
 
+    def _confirm_explosion(self) -> None:
+        if self._suspect is not None:
+            self.events.setdefault("exploding", self._suspect)
+
     def _not_updated(self) -> Iterator[Finding]:
+        held = set(map(id, self._held()))
         for layer in self._layers:
             missing = [
                 name
                 for name, weight in layer.weights.items()
-                if weight.requires_grad and id(weight) not in self._updated
+                if weight.requires_grad and id(weight) not in held
             ]
             if missing:
                 message = (
@@ -144,7 +164,7 @@ class Diagnosis:
                     f"{layer.label}. Build it from all trainable parameters, once the network is "
                     "complete; or, to freeze the layer, set requires_grad = False."
                 )
-                yield Finding("not_updated", layer.path, self._first_step, message)
+                yield Finding("not_updated", layer.path, self._sampled_step, message)
 
     def _dead_units(self) -> Iterator[tuple[int, Finding]]:
         latest, has_found = self._recent[-1], False
@@ -194,13 +214,14 @@ class Diagnosis:
         # Behind a layer that starts at zero, gradients take a few steps to arrive.
         patience = _SILENT_LOOKS_AT_FIRST if not is_final else 5 if self._has_zero_layer else 1
         # Dead units silence the layers before them, and the weights of the next one.
-        explained = set(latest.order if dead.keys() & latest.dead.keys() else latest.starved)
+        explained = latest.reached if dead.keys() & latest.dead.keys() else latest.starved
         for position, layer in enumerate(self._layers):
             update, step = self._last_flow[position]
             # Counted while other layers still had gradients: a perfect fit has none anywhere.
             silent = self._last_any_flow - update if self._last_any_flow else self._updates
             if (
-                latest.norms[position] == 0
+                self._norms.get(position) == 0
+                and any(weight.requires_grad for weight in layer.weights.values())
                 and position not in explained
                 and silent >= (_SILENT_LOOKS if update else patience)
             ):
@@ -245,7 +266,7 @@ class _Evidence:
     def __init__(self, probe: Probe, layers: list[Layer]) -> None:
         sample = probe.sample
         self.step, self.order = sample.step, list(probe.order)
-        self.dead, self.saturated = probe.dead, probe.saturated
+        self.dead, self.saturated, self.reached = probe.dead, probe.saturated, probe.reached
         self.norms: Array = sample["grad_norm"]
         self.sizes = np.hypot(sample["activation_mean"], sample["activation_std"])
         # A module around weighted parts has no one depth.

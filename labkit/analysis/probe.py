@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,14 @@ class Probe(Trace):
         self._unit_axis = -1
         self._gradients: dict[int, list[torch.Tensor]] = collections.defaultdict(list)
         self._before: dict[int, torch.Tensor] = {}
+        self._saturating: dict[int, torch.Tensor] = {}  # Outputs, by the layer that fed them.
+        self.reached: set[int] = set()  # By the backward pass, if only with zeros.
+        self._handles += [
+            weight.register_hook(self._noting_arrival(position))
+            for position, layer in enumerate(layers.layers)
+            for weight in layer.weights.values()
+            if weight.requires_grad
+        ]
 
     def entered(self, module: Module, args: Args, kwargs: dict[str, Any] | None) -> None:
         super().entered(module, args, kwargs)
@@ -73,7 +81,11 @@ class Probe(Trace):
             position = self._layers.position.get(id(module))
             first = next(measures.floats_in(output), None)
             if position is not None and first is not None:
-                self._measure_output(position, measures.readable(first))
+                self._measure_output(position, first)
+            if not self._open:  # A confident output is no fault.
+                for tensor in measures.floats_in(output):
+                    for fed in [fed for fed, its in self._saturating.items() if its is tensor]:
+                        self.saturated.pop(fed, None)
         except Exception as error:  # It must not end the user's forward pass.
             self.failure = error
 
@@ -93,7 +105,7 @@ class Probe(Trace):
             self._gradients[position].append(measures.readable(values) / scale)
 
     def finish(self) -> Sample:
-        if self._final_saturated is not None:  # A confident output is no fault.
+        if self._final_saturated is not None:  # No weights came after it.
             self.saturated.pop(self._final_saturated, None)
         for position, layer in enumerate(self._layers.layers):
             if layer.weights:
@@ -104,7 +116,15 @@ class Probe(Trace):
                 self._record_outputs(position, self._outputs[position])
         return self.sample
 
-    def _measure_output(self, position: int, output: torch.Tensor) -> None:
+    def _noting_arrival(self, position: int) -> Callable[[torch.Tensor | None], None]:
+        def note(gradient: torch.Tensor | None) -> None:
+            if gradient is not None:
+                self.reached.add(position)
+
+        return torch.utils.hooks.unserializable_hook(note)
+
+    def _measure_output(self, position: int, given: torch.Tensor) -> None:
+        output = measures.readable(given)
         seen, layer = self._outputs[position], self._layers.layers[position]
         if len(seen.moments) < _MOST_CALLS_MEASURED:
             seen.moments.append(moments := measures.moments(output))
@@ -123,7 +143,7 @@ class Probe(Trace):
                 seen.off_shares.append(((output - centre).abs() > reach).float().mean().item())
                 if self._feeding is not None:
                     self.saturated[self._feeding] = seen.off_shares[-1]
-                    self._final_saturated = self._feeding
+                    self._final_saturated, self._saturating[self._feeding] = self._feeding, given
 
     def _credit_dead(self, position: int | None, is_off: Array) -> None:
         if position is not None:
@@ -143,11 +163,11 @@ class Probe(Trace):
         self._record("gradients", "grad_norm", position, gradients)
         # An activation that is a function has no hook; but a unit that it has shut off shows.
         is_off = self._outputs[position].always_negative if position in self._outputs else None
-        if position not in self.dead and is_off is not None and is_off.any():
-            rows = next((g for g in gradients if g.shape[:1] == is_off.shape), None)
-            if rows is not None:
-                is_idle = measures.peak_of_each_unit(rows.abs(), 0) == 0
-                self.dead[position] = is_off & is_idle
+        if position in self.reached and position not in self.dead and is_off is not None:
+            by_unit = [g for g in gradients if g.shape[:1] == is_off.shape and is_off.any()]
+            if by_unit:
+                peaks = [measures.peak_of_each_unit(each.abs(), 0) for each in by_unit]
+                self.dead[position] = is_off & ~np.any(peaks, axis=0)
 
     def _record_outputs(self, position: int, seen: _Outputs) -> None:
         sample = self.sample

@@ -82,7 +82,7 @@ def find_lr(
     feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)
     if isinstance(dataset, Iterator):
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
-    with restored([step], _generators_of(dataset)):
+    with restored([step]), _loader_restored(dataset):
         feed = feeds.as_feed(_OWNER, "dataset", dataset, model.predict_network, batch_size, True)
         with contextlib.closing(_endless(feed)) as batches:
             losses = np.array(_losses(step.set_train(), batches, rates))
@@ -146,8 +146,17 @@ def _endless(feed: feeds.Feed) -> Generator[list[Any], None, None]:
         yield from batches
 
 
-def _generators_of(data: Any) -> list[torch.Generator]:
-    """A DataLoader may shuffle with a generator of its own."""
-    holders = data, getattr(data, "sampler", None)
-    found = (getattr(holder, "generator", None) for holder in holders)
-    return [each for each in found if isinstance(each, torch.Generator)]
+@contextlib.contextmanager
+def _loader_restored(data: Any) -> Iterator[None]:
+    """A DataLoader may shuffle with a generator of its own, and keep its workers."""
+    if not isinstance(data, torch.utils.data.DataLoader):
+        yield
+        return
+    holders = data, data.sampler, getattr(data.batch_sampler, "sampler", None)
+    generators = (getattr(holder, "generator", None) for holder in holders)
+    workers, data._iterator = data._iterator, None
+    try:
+        with restored([], [each for each in generators if isinstance(each, torch.Generator)]):
+            yield
+    finally:
+        data._iterator = workers

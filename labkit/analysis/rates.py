@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from labkit.analysis.cloning import clone_iterator, clone_scheduler
+from labkit.analysis.cloning import clone_holder, clone_iterator, clone_scheduler
 from labkit.analysis.snapshots import restored
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch
 from labkit.optim.lars import LARS
-from labkit.optim.optimizer import Optimizer, Updater
+from labkit.optim.optimizer import Optimizer, Updater, outermost
 from labkit.optim.rates import RateTable
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import checks, dtypes
@@ -120,9 +120,10 @@ def read_rates(source: Any, steps: int, looks_ahead: bool = True) -> dict[str, R
 
 def _optimizer_of(source: Any) -> Any:
     if isinstance(source, Model):
-        optimizers = parts_of(source.train_network, Updater)
-        if not optimizers:
-            raise ValueError(f"{_OWNER}: this Model has no optimizer.")
+        optimizers = outermost(parts_of(source.train_network, Updater))
+        if len(optimizers) != 1:
+            found = "several optimizers: give one of them" if optimizers else "no optimizer"
+            raise ValueError(f"{_OWNER}: this Model has {found}.")
         source = optimizers[0]
     source = source.opt if isinstance(source, LARS) else source
     return source.optimizer if isinstance(source, TorchUpdater) else source
@@ -152,7 +153,7 @@ def _read_one(source: Any, first: int, steps: int, horizon: int) -> Rates:
         return Rates(np.full(steps, float(source)), np.empty(0))
     if callable(source) and not isinstance(source, type):
         with restored([source] if isinstance(source, Cell) else []):
-            return _read_function(source, first, steps, horizon)
+            return _read_function(clone_holder(source), first, steps, horizon)
     if not isinstance(source, Iterable) or isinstance(source, str | bytes | dict | set):
         expected = "an optimizer, a list of rates, a schedule, a function or a torch scheduler"
         raise TypeError(checks.complaint(_OWNER, "source", expected, source))

@@ -19,7 +19,7 @@ from labkit.analysis.sentinel import Sentinel, norms_of
 from labkit.analysis.taps import UpdateTap
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import to_torch
-from labkit.optim.optimizer import Updater
+from labkit.optim.optimizer import Updater, outermost
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.history import StepLog
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 _EARLY_SAMPLES, _DEFAULT_INTERVAL = (1, 2, 5, 10, 20, 50), 100
+_MOST_EXTRA_SAMPLES = 10
 _OVERFLOWS_PAST_ANY_SCALE = 30  # The default dynamic scale falls to 1 in 24.
 
 
@@ -143,9 +144,10 @@ class GradientRecorder(Callback):
         if run.log is not self._log or paths != self._store.paths:  # Otherwise it trains on.
             kinds = [layer.kind for layer in self._layers.layers]
             self._log, self._store = run.log, SampleStore(paths, kinds, self._max_samples)
-        self._diagnosis = Diagnosis(self._layers.layers, run.steps_before + 1)
+        self._diagnosis = Diagnosis(self._layers.layers, run.steps_before + 1, self._held)
         self._run, self._due, self._overflows = run, run.steps_before + 1, 0
-        self._optimizers, self._sentinel = _outermost(run.optimizers), Sentinel()
+        self._optimizers, self._sentinel = outermost(run.optimizers), Sentinel()
+        self._unsampled = set(map(id, self._optimizers))
         self._updated: set[int] = set()  # The optimizers that have made the step in hand.
         self._update_tap = UpdateTap(self._optimizers, self._before_update, self._after_update)
 
@@ -237,18 +239,24 @@ class GradientRecorder(Callback):
         self._remove_call_taps()
         if not self._updated:
             return
-        self._updated.clear()
+        updated, self._updated = self._updated, set()
         if self._norms and math.isfinite(sum(self._norms.values())):
-            self._diagnosis.see_gradients(self._step, self._norms)
+            self._diagnosis.see_gradients(self._step, self._norms, float(self._run.latest_loss))
         if probe is None:
             return
         if probe.failure is not None:
             raise probe.failure
         self._store.add(probe.finish())
         self._store.put_in_order(list(probe.order))
-        held = [weight._leaf for optimizer in self._optimizers for weight in optimizer.parameters]
-        self._diagnosis.see_sample(probe, held)
-        self._due = self._next_sample_after(self._step)
+        self._diagnosis.see_sample(probe)
+        # Optimizers may take turns, so sampling goes on for a while until each has been seen.
+        self._unsampled -= updated
+        if not self._unsampled or self._step >= self._due + _MOST_EXTRA_SAMPLES:
+            self._due = self._next_sample_after(self._step)
+            self._unsampled = set(map(id, self._optimizers))
+
+    def _held(self) -> list[torch.Tensor]:
+        return [weight._leaf for optimizer in self._optimizers for weight in optimizer.parameters]
 
     def _find_origin(self, otherwise: str) -> None:
         assert self._diagnosis is not None
@@ -300,9 +308,3 @@ class GradientRecorder(Callback):
         norms = store.samples[0]["grad_norm"] if store.samples else np.zeros(len(store.paths))
         found = [store.paths.index(f.layer) for f in self.findings if f.layer in store.paths]
         return [*found, *(each for each in store.order if norms[each] >= 0), store.order[0]][0]
-
-
-def _outermost(optimizers: Sequence[Updater]) -> list[Updater]:
-    """Leave out those that another one, such as LARS, feeds."""
-    inner = {part for each in optimizers for part in each.cells()}
-    return [each for each in optimizers if each not in inner]

@@ -109,11 +109,25 @@ class UpdateTap:
         self._after(cell)
         return result
 
-    def _before_step(self, optimizer: Any, args: Args, kwargs: dict[str, Any]) -> None:
-        if self._updates(optimizer):
-            weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-            scale = getattr(optimizer, "grad_scale", None)  # A fused one unscales by itself.
-            self._before(weights, [w.grad for w in weights], 1.0 if scale is None else float(scale))
+    def _before_step(self, optimizer: Any, args: Args, kwargs: dict[str, Any]) -> Any:
+        closure = args[1] if len(args) > 1 else kwargs.get("closure")
+        if not self._updates(optimizer):
+            return None
+        if closure is None:
+            self._show(optimizer)
+            return None
+
+        def closure_then_show() -> Any:  # Only then are there gradients.
+            loss = closure()
+            self._show(optimizer)
+            return loss
+
+        return args[:1], kwargs | {"closure": closure_then_show}
+
+    def _show(self, optimizer: Any) -> None:
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        scale = getattr(optimizer, "grad_scale", None)  # A fused one unscales by itself.
+        self._before(weights, [w.grad for w in weights], 1.0 if scale is None else float(scale))
 
     def _after_step(self, optimizer: Any, args: Args, kwargs: dict[str, Any]) -> None:
         if self._updates(optimizer):

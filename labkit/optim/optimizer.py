@@ -350,3 +350,9 @@ def _distinct(names: Iterable[str]) -> list[str]:
         distinct.append(f"{name}_{counts[name]}" if counts[name] else name)
         counts[name] += 1
     return distinct
+
+
+def outermost(optimizers: Sequence[Updater]) -> list[Updater]:
+    """Leave out those that another one, such as LARS, feeds."""
+    inner = {part for each in optimizers for part in each.cells()}
+    return [each for each in optimizers if each not in inner]

@@ -23,7 +23,7 @@ class TorchUpdater(Updater):
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         if isinstance(optimizer, torch.optim.LBFGS):
-            raise TypeError("LBFGS runs the network many times a step, which labkit's step cannot.")
+            raise TypeError("LBFGS runs the network many times a step, which labkit cannot follow.")
         super().__init__(())
         self.optimizer = optimizer
         self._multiplier = 1.0

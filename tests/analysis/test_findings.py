@@ -11,7 +11,7 @@ from labkit import amp, nn, ops
 from labkit.analysis import GradientRecorder
 from labkit.common.initializer import Normal
 from tests.analysis import networks
-from tests.analysis.networks import adam, images, mlp, momentum, train
+from tests.analysis.networks import Block, adam, images, mlp, momentum, train
 
 PLACES = pytest.mark.parametrize(("depth", "at"), [(1, 1), (3, 2), (8, 1), (8, 6)])
 
@@ -271,3 +271,36 @@ def test_faults_that_begin_late_and_between_samples(depth):
     assert first(from_call(37, networks.amplify_gradient(1e6)))[::2] == ("exploding", 37)
     kind, layer, step = first(from_call(37, ops.stop_gradient), 35)
     assert (kind, layer, 26 < step <= 37) == ("no_gradient", "block1.fc", True)
+
+
+def test_gradients_that_grow_with_large_targets_are_healthy():
+    x = np.random.randn(64, 8)
+    net = nn.SequentialCell(nn.Dense(8, 32, activation="relu"), Block(32, nn.ReLU), nn.Dense(32, 1))
+    recorder, _ = train(net, adam(0.01), 150, data=(x, 2e5 + 6e4 * x[:, :1]), loss=nn.MSELoss())
+    norms = recorder.frame.groupby("step").grad_norm.max()
+    assert (norms.max() > 100 * norms[1], recorder.findings) == (True, [])
+
+
+class TwoHeads(nn.Cell):
+    def __init__(self, first, second, join):
+        super().__init__()
+        self.first, self.second, self.join = first, second, join
+
+    def construct(self, x):
+        return self.join(self.first(x), self.second(x))
+
+
+def test_a_cut_is_told_from_dead_units_beside_it():
+    dead = mlp(1)
+    dead.block1.fc.bias, dead.head.bias = -50, -1
+    cut = nn.SequentialCell(nn.Flatten(), nn.Dense(196, 10, bias_init=-9))
+    recorder, _ = train(TwoHeads(dead, cut, lambda a, b: a + ops.stop_gradient(b)))
+    assert named(recorder) == [("dead_units", "first.block1.fc"), ("no_gradient", "second.1")]
+
+
+def test_a_confident_output_is_healthy_when_another_head_follows():
+    x = np.float32([[-3], [3]] * 16)
+    net = TwoHeads(nn.Dense(1, 1, 9.0, activation="sigmoid"), nn.Dense(1, 1), lambda a, b: (a, b))
+    loss = lambda outputs, y: sum(((each - y) ** 2).mean() for each in outputs)  # noqa: E731
+    recorder, _ = train(net, adam(), 30, data=(x, np.float32(x > 0)), loss=loss)
+    assert named(recorder, "dead_units") == []

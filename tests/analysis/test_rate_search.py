@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
 
 import labkit as lk
 from labkit import Model, nn
@@ -112,3 +112,18 @@ def test_bad_input():
     ]:
         with pytest.raises(error, match=words):
             find_lr(*arguments)
+
+
+@pytest.mark.filterwarnings("ignore:The loss")
+@pytest.mark.parametrize("keeps_workers", [False, True])
+def test_a_loader_goes_on_as_it_would_have(keeps_workers):
+    def order(search):
+        lk.set_seed(0)
+        rows = TensorDataset(*(torch.tensor(column[:64]) for column in images()))
+        sampler = RandomSampler(rows, generator=None if keeps_workers else torch.Generator())
+        workers = {"num_workers": int(keeps_workers), "persistent_workers": keeps_workers}
+        loader = DataLoader(rows, batch_sampler=BatchSampler(sampler, 32, False), **workers)
+        search(model_of(mlp(1), adam()), loader)
+        return [labels.tolist() for _, labels in loader]
+
+    assert order(lambda *both: find_lr(*both, steps=10)) == order(lambda *both: None)

@@ -203,3 +203,19 @@ def test_warm_up_joined_to_a_decay_has_its_true_peak_and_floor(family):
         pytest.approx(0.003),
     )
     assert (np.diff(rates[:21]) > 0).all() and (np.diff(rates[20:]) <= 0).all()
+
+
+def test_an_object_that_holds_its_rate_is_not_advanced():
+    class Halving:
+        rate = 1.0
+
+        def __call__(self, step):
+            self.rate /= 2
+            return self.rate
+
+        def rates(self):
+            yield from map(self, range(9))
+
+    holder = Halving()
+    for source in (holder, holder.__call__, holder.rates()):
+        assert (learning_rates(source, 2).lr.tolist(), holder.rate) == ([0.5, 0.25], 1)

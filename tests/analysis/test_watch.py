@@ -204,3 +204,49 @@ def test_bad_use():
         run.log(1.0)
     with pytest.raises(TypeError, match="'optimizer' must be an optimizer"):
         lk.watch(module, module.parameters())
+
+
+def test_a_step_with_a_closure():
+    def closure():
+        optimizer.zero_grad()
+        (loss := module(torch.full((1,), float(len(run.history) + 1))).sum()).backward()
+        return loss
+
+    module = torch.nn.Linear(1, 1, bias=False)
+    optimizer = torch.optim.SGD(module.parameters(), 0.1)
+    with lk.watch(module, optimizer, every=1) as run:
+        run.log(optimizer.step(closure))
+        run.log(optimizer.step(closure=closure))
+    assert run.gradients.frame.grad_norm.tolist() == [1, 2]
+
+
+def test_layers_that_are_unfrozen_late():
+    module, _ = parts()
+    module.conv.requires_grad_(False), module.fc.requires_grad_(False)
+    optimizer = torch.optim.SGD(module.head.parameters(), 0.01)
+    with lk.watch(module, optimizer) as run:
+        for number, batch in enumerate(batches(19), 1):
+            if number == 8:
+                module.fc.requires_grad_(True)
+            if number == 15:
+                optimizer.add_param_group({"params": module.conv.requires_grad_().parameters()})
+            step(module, optimizer, *batch, run.log)
+    assert [(f.kind, f.layer, f.step) for f in run.gradients.findings] == [
+        ("not_updated", "fc", 10)
+    ]
+
+
+def test_optimizers_that_take_turns_are_each_sampled():
+    pair = torch.nn.ModuleDict({"maker": torch.nn.Linear(2, 2), "judge": torch.nn.Linear(2, 1)})
+    rarely, always = (torch.optim.SGD(part.parameters(), 0.01) for part in pair.values())
+    with lk.watch(pair, [always, rarely]) as run:
+        for number in range(120):
+            pair.zero_grad()
+            (loss := pair.judge(pair.maker(torch.ones(2)).detach()).sum()).backward()
+            for optimizer in (always, rarely) if number % 5 == 2 else (always,):
+                optimizer.step()
+            run.log(loss)
+    assert run.gradients.frame.query("layer == 'maker'").grad_norm.dropna().size >= 4
+    assert [(each.kind, each.layer) for each in run.gradients.findings] == [
+        ("no_gradient", "maker")
+    ]
