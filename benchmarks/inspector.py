@@ -17,7 +17,7 @@ from labkit import nn
 from labkit.core.scope import scope
 from labkit.widgets import GradientInspector
 
-STEPS_IN_A_SPAN = 200  # Whole numbers of samples and of the dataset's blocks.
+STEPS_IN_A_SPAN = 200  # One sample, and a whole number of the dataset's blocks.
 NETWORKS = {"LeNet-5": 180, "ResNet-8": 24}  # With their numbers of pairs.
 
 
@@ -77,7 +77,7 @@ def train_in_spans(network: str, pairs: int) -> None:
     model.train(epochs, data, callbacks=[inspector], progress=False)
     picture = time.perf_counter() - inspector.span_ends[-1]
     spans = np.diff(inspector.span_ends)[2 : 2 + 2 * pairs].tolist()
-    assert len(inspector.frame.step.unique()) >= min(2 * pairs, 250)
+    assert len(inspector.frame.step.unique()) >= min(pairs, 250)
     write_result({"on": spans[::2], "off": spans[1::2], "picture": picture})
 
 

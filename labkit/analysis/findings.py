@@ -131,6 +131,17 @@ class Diagnosis:
             self.events["exploding"] = finding
         self.review(is_final=False)
 
+    def has_a_hint(self) -> bool:
+        """Tell whether the latest sample shows a state that is no finding yet."""
+        if not self._recent:
+            return False
+        latest, kinds = self._recent[-1], {kind for kind, _ in self._states}
+        shares = [*(mask.mean() for mask in latest.dead.values()), *latest.saturated.values()]
+        is_dead = max(shares, default=0.0) >= _DEAD_SHARE
+        return (is_dead and "dead_units" not in kinds) or bool(
+            latest.starved and "vanishing" not in kinds
+        )
+
     def review(self, is_final: bool) -> None:
         """During a run a state must have lasted a while; at its end, what there is must do."""
         is_final = is_final and "non_finite" not in self.events

@@ -31,7 +31,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 
-_EARLY_SAMPLES, _DEFAULT_INTERVAL = (1, 2, 5, 10, 20, 50), 100
+_EARLY_SAMPLES, _DEFAULT_INTERVAL = (1, 2, 5, 10, 20, 50, 100), 200
+_FOLLOW_UPS, _FOLLOW_UP_GAP = 2, 5
 _MOST_EXTRA_SAMPLES = 10
 _OVERFLOWS_PAST_ANY_SCALE = 30  # The default dynamic scale falls to 1 in 24.
 
@@ -59,8 +60,8 @@ class GradientRecorder(Callback):
     is skipped for overflow, the next one is sampled.
 
     Args:
-        every: Sample a run's first step, and every so many. By default its steps 1, 2, 5, 10, 20
-            and 50, and every 100th.
+        every: Sample a run's first step, and every so many. By default its steps 1, 2, 5, 10, 20,
+            50 and 100, every 200th, and two more after one that hints at a fault.
         layers: Only these: a path or a pattern such as `"block*.fc"`, a class, a function of
             (path, cell), or a list of those.
         max_samples: Beyond this many, older samples are thinned out evenly.
@@ -89,6 +90,7 @@ class GradientRecorder(Callback):
         self._update_tap: UpdateTap | None = None
         self._first_call: FirstCall | None = None
         self._probe: Probe | None = None
+        self._norms: dict[int, float] = {}  # Of the step in hand, by layer.
         self._logged: tuple[int, FirstCall, Probe | None] | None = None
 
     @property
@@ -148,6 +150,7 @@ class GradientRecorder(Callback):
         self._run, self._due, self._overflows = run, run.steps_before + 1, 0
         self._optimizers, self._sentinel = outermost(run.optimizers), Sentinel()
         self._unsampled = set(map(id, self._optimizers))
+        self._follow_ups = 0
         self._updated: set[int] = set()  # The optimizers that have made the step in hand.
         self._update_tap = UpdateTap(self._optimizers, self._before_update, self._after_update)
 
@@ -155,6 +158,12 @@ class GradientRecorder(Callback):
         self._begin_step()
 
     def on_train_step_end(self, run_context: RunContext) -> None:
+        if self._updated and not (
+            self._norms or self._probe
+        ):  # The sentinel was calm, as on most steps.
+            self._overflows = 0
+            self._remove_call_taps()
+            return
         self._check_loss()
         self._end_step()
 
@@ -166,7 +175,7 @@ class GradientRecorder(Callback):
     @_never_ending_the_run
     def _begin_step(self) -> None:
         self._remove_call_taps()
-        self._step, self._norms = len(self._run.log) + 1, dict[int, float]()
+        self._step, self._norms = len(self._run.log) + 1, {}
         self._updated.clear()
         self._first_call = FirstCall(self._layers)
         self._probe = Probe(self._layers, self._step) if self._step >= self._due else None
@@ -223,8 +232,6 @@ class GradientRecorder(Callback):
         """A step that was skipped never reached the optimizer."""
         if self._updated:
             self._overflows = 0
-            if not self._norms and not self._is_loop_free:  # The sentinel was calm.
-                return
         loss = self._run.latest_loss
         self._overflows += bool(self._run.overflowed)
         if isinstance(loss, torch.Tensor) and not math.isfinite(loss):
@@ -254,6 +261,12 @@ class GradientRecorder(Callback):
         if not self._unsampled or self._step >= self._due + _MOST_EXTRA_SAMPLES:
             self._due = self._next_sample_after(self._step)
             self._unsampled = set(map(id, self._optimizers))
+        wants_more = not self._every and self._diagnosis.has_a_hint()
+        self._follow_ups = (
+            self._follow_ups + 1 if wants_more and self._follow_ups < _FOLLOW_UPS else 0
+        )
+        if self._follow_ups:
+            self._due = min(self._due, self._step + _FOLLOW_UP_GAP)
 
     def _held(self) -> list[torch.Tensor]:
         return [weight._leaf for optimizer in self._optimizers for weight in optimizer.parameters]

@@ -29,7 +29,8 @@ class CallTap:
             ]
 
     def remove(self) -> None:
-        scope.call_taps = tuple(tap for tap in scope.call_taps if tap != self._around_cell)
+        if taps := scope.call_taps:
+            scope.call_taps = tuple(tap for tap in taps if tap != self._around_cell)
         while self._handles:
             self._handles.pop().remove()
 

@@ -304,3 +304,16 @@ def test_a_confident_output_is_healthy_when_another_head_follows():
     loss = lambda outputs, y: sum(((each - y) ** 2).mean() for each in outputs)  # noqa: E731
     recorder, _ = train(net, adam(), 30, data=(x, np.float32(x > 0)), loss=loss)
     assert named(recorder, "dead_units") == []
+
+
+def test_units_that_die_late_are_confirmed_soon():
+    net = mlp(2)
+
+    class Kill(lk.Callback):
+        def epoch_end(self, run_context):
+            if run_context.original_args().cur_epoch_num == 4:
+                net.block2.fc.bias = -50
+
+    train(net, None, 6, [recorder := GradientRecorder(), Kill()])
+    assert named(recorder) == [("dead_units", "block2.fc")]
+    assert recorder.frame.step.unique().tolist()[-3:] == [100, 105, 110]
