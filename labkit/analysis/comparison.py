@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labkit.analysis.curves import extremes_at
-from labkit.analysis.style import SERIES, add_legend, single_panel
+from labkit.analysis.style import MOST_MARKERS, SERIES, add_legend, single_panel
 from labkit.runtime import checks
 from labkit.train.history import FORMAT
 
@@ -30,7 +30,6 @@ _LOWER_IS_BETTER = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = r"|nan|[-+]?(inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)"
-_MOST_MARKERS = 40
 
 
 class Comparison:
@@ -119,7 +118,7 @@ class Comparison:
                 at = extremes_at(y)
                 axes.plot(x[at], y[at], color=color, alpha=0.18, linewidth=0.7)
                 y = _averaged(y, smoothing)
-            at, marker = extremes_at(y), "o" * (len(y) <= _MOST_MARKERS)
+            at, marker = extremes_at(y), "o" * (len(y) <= MOST_MARKERS)
             named += axes.plot(x[at], y[at], color=color, lw=1.6, marker=marker, ms=4, label=name)
             bounds += [(y.min(), y.max(), y[0])] if len(y) else []
         if log_scale and any(high > 0 for _, high, _ in bounds):

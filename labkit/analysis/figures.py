@@ -9,6 +9,7 @@ from labkit.analysis.style import (
     BROKEN,
     INK,
     METRICS,
+    MOST_MARKERS,
     RATE,
     TRAINING,
     VALIDATION,
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_MARKERS = 40
 _LEGEND_ROW_HEIGHT = 0.18
 
 
@@ -84,7 +84,7 @@ def _draw_loss(axes: "Axes", bins: Envelope, validation: Points, log_scale: bool
 
 def _draw_points(axes: "Axes", points: Points, name: str, color: str) -> None:
     steps, values = zip(*points, strict=True)
-    marker = "o" if len(points) <= _MOST_MARKERS else ""
+    marker = "o" if len(points) <= MOST_MARKERS else ""
     label = f"{name} {values[-1]:.4g}"
     axes.plot(steps, values, color=color, linewidth=1.5, marker=marker, markersize=4, label=label)
 

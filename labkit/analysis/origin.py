@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from labkit.analysis.layers import LayerMap, label_of
-from labkit.analysis.measures import floats_in
+from labkit.analysis.measures import floats_in, readable
 from labkit.analysis.snapshots import restored
 from labkit.analysis.taps import Args, CallTap, Module
 from labkit.core.cell import Cell
@@ -176,6 +176,4 @@ class FirstCall(CallTap):
 
 def _total(tensor: torch.Tensor) -> torch.Tensor:
     """Return a number that is finite if the elements are."""
-    tensor = tensor.detach()
-    tensor = tensor.coalesce().values() if tensor.is_sparse else tensor
-    return tensor.sum(dtype=torch.promote_types(tensor.dtype, torch.float32))
+    return readable(tensor).sum()

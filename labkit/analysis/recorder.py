@@ -158,9 +158,8 @@ class GradientRecorder(Callback):
         self._begin_step()
 
     def on_train_step_end(self, run_context: RunContext) -> None:
-        if self._updated and not (
-            self._norms or self._probe
-        ):  # The sentinel was calm, as on most steps.
+        sentinel_was_calm = not (self._norms or self._probe)
+        if self._updated and sentinel_was_calm:
             self._overflows = 0
             self._remove_call_taps()
             return

@@ -14,6 +14,7 @@ INK = "#7d858f"
 TRAINING, VALIDATION, RATE, BROKEN = "#2f81f7", "#e8790c", "#a371f7", "#e5484d"
 METRICS = ("#1a9e6f", "#db61a2", "#b8940a", "#1d9fbf", "#a9714b")
 SERIES = (TRAINING, VALIDATION, METRICS[0], RATE, *METRICS[1:], BROKEN)
+MOST_MARKERS = 40  # A curve with more points is drawn without them.
 PICTURE_DPI, PICTURE_WIDTH = 150, 800
 
 

@@ -6,15 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import anywidget
-import numpy as np
 import traitlets
 
 from labkit.analysis import style
 from labkit.analysis.curves import Envelope, envelope, evaluation_series
 from labkit.train.history import StepLog
-from labkit.widgets.showing import static_text
-
-_LARGEST = float(np.finfo(np.float32).max)
+from labkit.widgets.showing import float32_bytes, static_text
 
 
 @dataclasses.dataclass
@@ -80,8 +77,7 @@ def _encoded(bins: Envelope) -> dict[str, Any]:
     ceiling = bins.ceiling()
     steps = {name: getattr(bins, name).astype("<u4").tobytes() for name in ("first", "last")}
     values = {
-        name: getattr(bins, name).clip(-_LARGEST, _LARGEST).astype("<f4").tobytes()
-        for name in ("low", "high", "smooth", "rate")
+        name: float32_bytes(getattr(bins, name)) for name in ("low", "high", "smooth", "rate")
     }
     return {
         "steps": steps,

@@ -12,10 +12,9 @@ from labkit.analysis import style
 from labkit.analysis.findings import Finding
 from labkit.analysis.gradient_figures import HISTOGRAM_COLORS
 from labkit.analysis.samples import FIGURES, Sample, SampleStore
-from labkit.widgets.showing import static_text
+from labkit.widgets.showing import float32_bytes, static_text
 
 _MOST_COLUMNS = 100
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 class InspectorView(anywidget.AnyWidget):
@@ -40,7 +39,7 @@ class InspectorView(anywidget.AnyWidget):
         samples = [*store.samples[:-1:stride], *store.samples[-1:]]
         table = store.table(samples)
         counts = table[..., len(FIGURES) :].sum(-1, keepdims=True)
-        values = np.concatenate([table[..., : len(FIGURES)], counts], -1).clip(-_LARGEST, _LARGEST)
+        values = np.concatenate([table[..., : len(FIGURES)], counts], -1)
         rows = {store.paths[position]: row for row, position in enumerate(store.order)}
         self.state = {
             "verdict": _verdict(len(findings), bool(samples), is_running),
@@ -48,7 +47,7 @@ class InspectorView(anywidget.AnyWidget):
             "layers": [[store.paths[at] or "the network", store.kinds[at]] for at in store.order],
             "steps": [sample.step for sample in samples],
             "columns": [*FIGURES, "non_finite"],
-            "values": values.astype("<f4").tobytes(),
+            "values": float32_bytes(values),
             "layer": (row := store.order.index(layer)),
             "detail": self._detail(*(self.wanted or (row, samples[-1].step))) if samples else {},
         }

@@ -30,7 +30,6 @@ class RunView:
         self._final_progress: dict[str, Any] | None = None
         self._chart: Chart | None = None
         self._showing = Showing(text)
-        self._text = text
         self._requests, self._answered = Requests(), Requests()
         self._multiplier = 1.0
         self._opened_at = self._next_poll = self._next_refresh = time.monotonic()
@@ -75,7 +74,7 @@ class RunView:
         return training_figure(self._log, title, self._log_scale)
 
     def bundle(self) -> Bundle | None:
-        return widget_bundle(self._chart, self._text) if self._is_shown else None
+        return widget_bundle(self._chart, self._showing.text) if self._is_shown else None
 
     @property
     def _is_shown(self) -> bool:

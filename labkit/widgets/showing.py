@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from IPython.display import display
 
 from labkit.analysis.style import PICTURE_WIDTH, as_png
+from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import compute_device
 from labkit.widgets.pump import Pump, find_pump
 
@@ -26,6 +28,12 @@ def static_text(*names: str) -> str:
     """Join files into one, since anywidget loads none by a relative import."""
     folder = Path(__file__).parent / "static"
     return "\n".join((folder / name).read_text("utf-8") for name in names)
+
+
+def float32_bytes(values: Array) -> bytes:
+    """Encode values for the page. What float32 cannot hold becomes its largest number."""
+    largest = float(np.finfo(np.float32).max)
+    return values.clip(-largest, largest).astype("<f4").tobytes()
 
 
 def widget_bundle(widget: Any, text: str) -> Bundle:
@@ -43,14 +51,14 @@ class Showing:
     def __init__(self, text: str) -> None:
         self.has_failed = False
         self.pump: Pump | None = None
-        self._text = text
+        self.text = text
         self._display: Any = None
 
     def serve(self, widget: Any) -> None:
         self.pump = find_pump(widget.model_id)
 
     def open(self, widget: Any) -> None:
-        self._display = display(widget_bundle(widget, self._text), raw=True, display_id=True)
+        self._display = display(widget_bundle(widget, self.text), raw=True, display_id=True)
 
     def poll(self) -> None:
         if self.pump is not None:
@@ -64,7 +72,7 @@ class Showing:
         if self.pump is not None:
             self.pump.close()
         if self._display is not None and figure is not None:
-            bundle = picture_bundle(as_png(figure()), self._text)
+            bundle = picture_bundle(as_png(figure()), self.text)
             self._display.update(bundle, metadata=PICTURE_METADATA, raw=True)
 
     @contextmanager
@@ -73,7 +81,7 @@ class Showing:
             yield
         except Exception as error:
             self.has_failed = True
-            name = self._text.removesuffix("()")
+            name = self.text.removesuffix("()")
             warnings.warn(f"{name} failed and has stopped updating: {error!r}", stacklevel=3)
 
 
