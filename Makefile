@@ -37,6 +37,8 @@ benchmark: install
 	$(BIN)/python -m benchmarks.optimizers
 	$(BIN)/python -m benchmarks.custom_step
 	$(BIN)/python -m benchmarks.import_time
+	$(BIN)/python -m benchmarks.privacy
+	$(BIN)/python -m benchmarks.privacy_memory
 
 # Run the tutorials again, and store their outputs.
 notebooks: install

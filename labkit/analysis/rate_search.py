@@ -9,10 +9,9 @@ from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from labkit.analysis.rate_figures import search_figure
-from labkit.analysis.snapshots import restored
+from labkit.analysis.snapshots import loader_restored, restored
 from labkit.optim.optimizer import Updater
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -82,7 +81,7 @@ def find_lr(
     feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)
     if isinstance(dataset, Iterator):
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
-    with restored([step]), _loader_restored(dataset):
+    with restored([step]), loader_restored(dataset):
         feed = feeds.as_feed(_OWNER, "dataset", dataset, model.predict_network, batch_size, True)
         with contextlib.closing(_endless(feed)) as batches:
             losses = np.array(_losses(step.set_train(), batches, rates))
@@ -144,19 +143,3 @@ def _endless(feed: feeds.Feed) -> Generator[list[Any], None, None]:
             raise ValueError(f"{_OWNER}: 'dataset' gave no batches.")
         yield first
         yield from batches
-
-
-@contextlib.contextmanager
-def _loader_restored(data: Any) -> Iterator[None]:
-    """A DataLoader may shuffle with a generator of its own, and keep its workers."""
-    if not isinstance(data, torch.utils.data.DataLoader):
-        yield
-        return
-    holders = data, data.sampler, getattr(data.batch_sampler, "sampler", None)
-    generators = (getattr(holder, "generator", None) for holder in holders)
-    workers, data._iterator = data._iterator, None
-    try:
-        with restored([], [each for each in generators if isinstance(each, torch.Generator)]):
-            yield
-    finally:
-        data._iterator = workers

@@ -2,16 +2,14 @@
 
 import contextlib
 import copy
-import random
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
 import torch
 
 from labkit.core.scope import forget_passes
 from labkit.optim.torch_adapter import TorchUpdater
-from labkit.runtime.settings import compute_device
+from labkit.runtime.seeds import generators_restored
 
 
 @contextlib.contextmanager
@@ -19,12 +17,9 @@ def restored(
     roots: Iterable[torch.nn.Module], generators: Iterable[torch.Generator] = ()
 ) -> Iterator[None]:
     """Afterwards, put back these modules' tensors and attributes, and the random generators."""
-    device = compute_device()
     with contextlib.ExitStack() as stack:
         stack.callback(forget_passes)
-        stack.enter_context(torch.random.fork_rng([device] if device.type == "cuda" else []))
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
+        stack.enter_context(generators_restored())
         for generator in generators:
             stack.callback(generator.set_state, generator.get_state())
         for module in {module for root in roots for module in root.modules()}:
@@ -68,3 +63,19 @@ def _optimizer_restored(optimizer: torch.optim.Optimizer) -> Iterator[None]:
             group.update(before)
         for weight, gradient in gradients:
             weight.grad = gradient
+
+
+@contextlib.contextmanager
+def loader_restored(data: Any) -> Iterator[None]:
+    """A DataLoader may shuffle with a generator of its own, and keep its workers."""
+    if not isinstance(data, torch.utils.data.DataLoader):
+        yield
+        return
+    holders = data, data.sampler, getattr(data.batch_sampler, "sampler", None)
+    generators = (getattr(holder, "generator", None) for holder in holders)
+    workers, data._iterator = data._iterator, None
+    try:
+        with restored([], [each for each in generators if isinstance(each, torch.Generator)]):
+            yield
+    finally:
+        data._iterator = workers

@@ -59,9 +59,7 @@ class MnistDataset(Dataset):
         )
         as_workers(owner, num_parallel_workers)
         usage = checks.one_of(owner, "usage", usage or "all", ("train", "test", "all"))
-        if not isinstance(dataset_dir, str | os.PathLike):
-            raise TypeError(checks.complaint(owner, "dataset_dir", "a path", dataset_dir))
-        folder = Path(dataset_dir).expanduser()
+        folder = checks.path(owner, "dataset_dir", dataset_dir)
         if not folder.is_dir():
             raise ValueError(f"{owner}: 'dataset_dir' must be a folder, but {folder} is not one.")
         splits = [usage]

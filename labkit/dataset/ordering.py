@@ -80,6 +80,22 @@ class Take(Reordering):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
+class Chosen(Reordering):
+    """Certain rows of an indexed plan."""
+
+    positions: Array
+
+    def describe(self) -> str:
+        return f"choose({len(self.positions)} of {self.child.size()})"
+
+    def size(self) -> int:
+        return len(self.positions)
+
+    def child_positions(self, draws: Draws) -> Callable[[Array], Array]:
+        return self.positions.__getitem__
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Part(Reordering):
     """One part of a split. The child's order is held fixed, so that parts never share a row."""
 

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ def run(plan: Plan, draws: Draws) -> Iterator[Block]:
     # Users' code may be slow or count its calls, so it never runs ahead of the row in hand.
     if plan.runs_user_code:
         return plan.blocks(draws, 1)
-    return plan.blocks(draws, min(_MOST_ROWS, math.ceil(BLOCK_BYTES / _row_bytes(plan))))
+    return plan.blocks(draws, min(_MOST_ROWS, math.ceil(BLOCK_BYTES / row_bytes(plan))))
 
 
 def device_rows(plan: Plan, draws: Draws, device: torch.device) -> Iterator[Row]:
@@ -81,8 +81,8 @@ def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident
         and all(stage.is_deterministic and stage in before_batch for stage in maps)
     ):
         return None
-    row_plan = _rebuilt(source, maps)
-    if _row_bytes(row_plan) * source.size() > most_bytes:
+    row_plan = rebuilt(source, maps)
+    if row_bytes(row_plan) * source.size() > most_bytes:
         return None
     columns = blocks.join(list(run(row_plan, ANY_DRAWS)))
     # Torch cannot index its wider unsigned types on every device.
@@ -91,18 +91,19 @@ def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident
     indices = ArraySource(source.name, ["index"], (np.arange(source.size()),))
     return Resident(
         tuple(share_array(np.asarray(column)).to(device) for column in columns),
-        _rebuilt(indices, [stage for stage in stages if stage not in maps]),
+        rebuilt(indices, [stage for stage in stages if stage not in maps]),
     )
 
 
-def _rebuilt(plan: Plan, stages: list[Plan] | list[Map]) -> Plan:
+def rebuilt(plan: Plan, stages: Iterable[Plan]) -> Plan:
+    """Put stages over another plan. They keep their random draws."""
     for stage in stages:
         assert isinstance(stage, Stage)
         plan = dataclasses.replace(stage, child=plan)
     return plan
 
 
-def _row_bytes(plan: Plan) -> int:
+def row_bytes(plan: Plan) -> int:
     first = next(plan.blocks(ANY_DRAWS, 1), ())
     return max(1, sum(column[0].nbytes for column in first))
 

@@ -3,8 +3,10 @@
 import difflib
 import math
 import numbers
+import os
 import reprlib
 from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -114,6 +116,12 @@ def function(owner: str, name: str, value: Any, expected: str = "a function") ->
     if not callable(value):
         raise TypeError(complaint(owner, name, expected, value))
     return value
+
+
+def path(owner: str, name: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(complaint(owner, name, "a path", value))
+    return Path(value).expanduser()
 
 
 def unsupported(owner: str, **arguments: object) -> None:

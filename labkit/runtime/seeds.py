@@ -1,5 +1,6 @@
 """The global seed."""
 
+import contextlib
 import dataclasses
 import itertools
 import random
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 from labkit.runtime import checks
+from labkit.runtime.settings import compute_device
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,3 +50,28 @@ def next_ordinal() -> int:
 
 def latest_seeding() -> Seeding:
     return _latest
+
+
+@contextlib.contextmanager
+def temporary_seed(seed: int) -> Iterator[None]:
+    """Act as after `set_seed`, and then put the earlier seed and all generators back."""
+    global _latest
+    before = _latest
+    with generators_restored():
+        try:
+            set_seed(seed)
+            yield
+        finally:
+            _latest = before
+
+
+@contextlib.contextmanager
+def generators_restored() -> Iterator[None]:
+    device = compute_device()
+    states = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])

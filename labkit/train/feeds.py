@@ -1,7 +1,8 @@
 """Batches for a run, from a dataset, from arrays, or from any iterable such as a DataLoader."""
 
 import abc
-from collections.abc import Iterable, Iterator, Mapping, Sized
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,11 @@ from labkit.dataset import planner
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.loaders import sampled
+from labkit.dataset.ordering import Repeat
 from labkit.dataset.sources import ArraySource
+from labkit.dataset.transforms import TypeCast
 from labkit.runtime import checks, dtypes
+from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import compute_device
 
 DEFAULT_BATCH_SIZE = 32
@@ -28,6 +32,8 @@ class Feed(abc.ABC):
     """The batches of each epoch, as labkit tensors on the compute device."""
 
     steps: int | None  # In one epoch, if that is known.
+    batch_size: int | None = None
+    repeats = 1  # How often an epoch goes through the rows.
     is_endless = False
     restarts = True
     advice = ""  # Added to an error in the first step.
@@ -44,7 +50,12 @@ class DatasetFeed(Feed):
         plan = dataset._plan
         self.steps = plan.size()
         self.is_endless = plan.is_endless
-        if not dataset._is_batched:
+        self.repeats = math.prod(
+            each.count or 1 for each in plan.chain() if isinstance(each, Repeat)
+        )
+        if dataset._is_batched:
+            self.batch_size = dataset.get_batch_size()
+        else:
             self.advice = "The dataset is not batched; it may need .batch(32)."
         self._resident = None
         if self._device.type == "cuda":
@@ -65,6 +76,7 @@ class IterableFeed(Feed):
     def __init__(self, batches: Iterable[Any], network: Cell) -> None:
         self._batches = batches
         self._network = network
+        self.batch_size = getattr(batches, "batch_size", None)
         self.restarts = not isinstance(batches, Iterator)
         try:
             self.steps = len(batches) if isinstance(batches, Sized) else None
@@ -74,10 +86,7 @@ class IterableFeed(Feed):
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         narrow = computes_in_single_precision(self._network)
         for batch in self._batches:
-            if isinstance(batch, Mapping):
-                batch = _label_last(batch)
-            columns = batch if isinstance(batch, tuple | list) else [batch]
-            yield [as_input(column, narrow) for column in columns]
+            yield [as_input(column, narrow) for column in columns_of("Model", batch)]
 
 
 def as_feed(
@@ -89,13 +98,8 @@ def as_feed(
         feed = DatasetFeed(_batched_arrays(owner, name, data, network, batch_size, shuffle))
     elif isinstance(data, Dataset):
         feed = DatasetFeed(data)
-    elif isinstance(data, torch.utils.data.Dataset) and not isinstance(data, Iterable):
-        raise TypeError(f"{owner}: '{name}' is a torch Dataset. Wrap it in a DataLoader.")
-    elif _holds_batches(data):
-        feed = IterableFeed(data, network)
     else:
-        expected = "a Dataset, a torch DataLoader, or a tuple of arrays such as (x, y)"
-        raise TypeError(checks.complaint(owner, name, expected, data))
+        feed = IterableFeed(as_batches(owner, name, data), network)
     if feed.steps == 0:
         raise ValueError(
             f"{owner}: '{name}' has no batches. It is empty, or smaller than one batch whose "
@@ -110,6 +114,39 @@ def are_arrays(data: Any) -> bool:
     return (isinstance(data, tuple) or is_list_of_arrays) and len(data) > 0
 
 
+def as_columns(owner: str, name: str, data: Any) -> list[Array]:
+    """Check a tuple of arrays such as (x, y)."""
+    columns = [as_array(column, f"{owner}: '{name}'") for column in data]
+    if not all(column.ndim for column in columns) or len({len(c) for c in columns}) > 1:
+        raise ValueError(
+            f"{owner}: the arrays of '{name}' need the same number of rows, but have the shapes "
+            f"{', '.join(str(column.shape) for column in columns)}."
+        )
+    if any(column.dtype.kind in "US" for column in columns):
+        raise TypeError(
+            f"{owner}: '{name}' must hold numbers, but holds text. Number the classes first, "
+            "as with np.unique(labels, return_inverse=True)."
+        )
+    return columns
+
+
+def as_batches(owner: str, name: str, data: Any) -> Iterable[Any]:
+    """Check data that is neither arrays nor a Dataset."""
+    if isinstance(data, torch.utils.data.Dataset) and not isinstance(data, Iterable):
+        raise TypeError(f"{owner}: '{name}' is a torch Dataset. Wrap it in a DataLoader.")
+    if not _holds_batches(data):
+        expected = "a Dataset, a torch DataLoader, or a tuple of arrays such as (x, y)"
+        raise TypeError(checks.complaint(owner, name, expected, data))
+    return data
+
+
+def columns_of(owner: str, batch: Any) -> Sequence[Any]:
+    """Return the parts of a DataLoader's batch, with the label last."""
+    if isinstance(batch, Mapping):
+        return _label_last(owner, batch)
+    return batch if isinstance(batch, tuple | list) else [batch]
+
+
 def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any) -> None:
     if batch_size is not None and not any(map(are_arrays, datasets)):
         raise ValueError(
@@ -121,6 +158,14 @@ def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any)
 def computes_in_single_precision(network: Cell) -> bool:
     kinds = {parameter.dtype for parameter in network.get_parameters()}
     return dtypes.float32 in kinds and dtypes.float64 not in kinds
+
+
+def narrowed(data: Dataset) -> Dataset:
+    """Convert the columns that are in NumPy's default type to the network's."""
+    for name, dtype in zip(data.get_col_names(), data.output_types(), strict=True):
+        if dtype == np.float64:
+            data = data.map(TypeCast(np.float32), name)
+    return data
 
 
 def as_input(value: Any, narrow: bool) -> Any:
@@ -149,11 +194,11 @@ def _holds_batches(data: Any) -> bool:
     return isinstance(data, Iterable) and not (isinstance(data, str | Mapping) or _is_array(data))
 
 
-def _label_last(batch: Mapping[str, Any]) -> list[Any]:
+def _label_last(owner: str, batch: Mapping[str, Any]) -> list[Any]:
     labels = [key for key in batch if key in _LABEL_KEYS]
     if len(labels) != 1 and len(batch) > 1:
         raise ValueError(
-            f"Model: a batch that is a dict needs one key among {', '.join(_LABEL_KEYS)} to mark "
+            f"{owner}: a batch that is a dict needs one key among {', '.join(_LABEL_KEYS)} to mark "
             f"its label, but has the keys {list(batch)}. Or give tuples, with the label last."
         )
     return [batch[key] for key in sorted(batch, key=labels.__contains__)]
@@ -162,17 +207,7 @@ def _label_last(batch: Mapping[str, Any]) -> list[Any]:
 def _batched_arrays(
     owner: str, name: str, data: Any, network: Cell, batch_size: int | None, shuffle: bool
 ) -> Dataset:
-    columns = [as_array(column, f"{owner}: '{name}'") for column in data]
-    if not all(column.ndim for column in columns) or len({len(c) for c in columns}) > 1:
-        raise ValueError(
-            f"{owner}: the arrays of '{name}' need the same number of rows, but have the shapes "
-            f"{', '.join(str(column.shape) for column in columns)}."
-        )
-    if any(column.dtype.kind in "US" for column in columns):
-        raise TypeError(
-            f"{owner}: '{name}' must hold numbers, but holds text. Number the classes first, "
-            "as with np.unique(labels, return_inverse=True)."
-        )
+    columns = as_columns(owner, name, data)
     if computes_in_single_precision(network):  # NumPy's default type is not the network's.
         columns = [c.astype(np.float32) if c.dtype == np.float64 else c for c in columns]
     source = ArraySource(name, [f"column_{i}" for i in range(len(columns))], tuple(columns))

@@ -102,6 +102,9 @@ class Model:
         self._build_eval_network(metrics, eval_network, eval_indexes)
         self._log = StepLog()
         self._run: TrainingRun | None = None  # While training.
+        # How it has been trained, for an audit to train others alike.
+        self._passes = 0.0
+        self._batch_size: int | None = None
 
     @property
     def history(self) -> "pd.DataFrame":
@@ -214,7 +217,9 @@ class Model:
             with warning_if_nothing_learns(self._network, run):
                 TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run()
         finally:
-            self._run = None
+            self._run, self._batch_size = None, feed.batch_size
+            epochs = params.cur_epoch_num - initial_epoch
+            self._passes += run.steps_done * feed.repeats / feed.steps if feed.steps else epochs
 
     def eval(
         self,

@@ -3,7 +3,8 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from labkit.train.callbacks import Callback, RunContext
@@ -12,6 +13,7 @@ from labkit.train.run import TrainingRun
 _REFRESH_SECONDS = 0.1
 
 _notebook_display: Callable[[], Callback] | None = None
+_is_hidden = ContextVar("is_hidden", default=False)
 
 
 def set_notebook_display(factory: Callable[[], Callback]) -> None:
@@ -25,8 +27,20 @@ def in_notebook() -> bool:
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
+@contextlib.contextmanager
+def default_display_hidden() -> Iterator[None]:
+    """For work that trains many models, and shows its own progress."""
+    token = _is_hidden.set(True)
+    try:
+        yield
+    finally:
+        _is_hidden.reset(token)
+
+
 def default_display(callbacks: list[Callback]) -> list[Callback]:
     """Return the display to add to a run's callbacks, if any."""
+    if _is_hidden.get():
+        return []
     if in_notebook():
         if _notebook_display is None or any(each._shows_progress for each in callbacks):
             return []

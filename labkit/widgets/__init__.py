@@ -2,7 +2,8 @@
 
 from labkit.widgets.inspector import GradientInspector
 from labkit.widgets.live_plot import LivePlot
+from labkit.widgets.privacy_report import PrivacyReport
 from labkit.widgets.run_comparison import RunComparison
 from labkit.widgets.schedule_preview import SchedulePreview
 
-__all__ = ["GradientInspector", "LivePlot", "RunComparison", "SchedulePreview"]
+__all__ = ["GradientInspector", "LivePlot", "PrivacyReport", "RunComparison", "SchedulePreview"]

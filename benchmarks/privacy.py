@@ -1,0 +1,90 @@
+"""What the privacy audit finds, and what it costs beside the training of its target.
+
+python -m benchmarks.privacy [--tasks mlp convolutional letters dna] [--seeds 0 1 2]
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import labkit as lk
+from benchmarks.privacy_tasks import ROWS, TASKS, Task, fashion
+from benchmarks.report import print_table, spread
+from labkit.dataset import NumpySlicesDataset
+from labkit.privacy import MembershipInference, audit
+from labkit.privacy.roc import Roc
+
+REFERENCES = 8
+FIGURES = ["auc", "tpr_at_1pct", "tpr_at_0_1pct"]
+
+
+def halves(rows, seed: int):
+    parts = np.array_split(np.random.default_rng(seed).permutation(len(rows[0])), 2)
+    return [tuple(column[part] for column in rows) for part in parts]
+
+
+def timed(function, *args, **kwargs):
+    began = time.perf_counter()
+    return function(*args, **kwargs), time.perf_counter() - began
+
+
+def mindarmour_figures(model, members, others, seed: int) -> list[float]:
+    """Fit MindArmour's logistic regression on half of each set, and rank the other halves by it."""
+    sets = [[NumpySlicesDataset(h).batch(128) for h in halves(s, seed)] for s in (members, others)]
+    fitted, held_out = zip(*sets, strict=True)
+    attack = MembershipInference(model, 1)
+    with warnings.catch_warnings(action="ignore"):  # On some tasks it stops short of converging.
+        attack.train(*fitted, [{"method": "lr", "params": {"C": [0.01, 1]}}])
+    pool, features = attack._features(*held_out)
+    regression = attack._attackers[0].best_estimator_.fitted_
+    roc = Roc(regression.decision_function(features), pool.is_member)
+    return [roc.auc().value, roc.tpr(0.01).value, roc.tpr(0.001).value]
+
+
+def measure(name: str, task: Task, seeds: list[int]) -> None:
+    rows, summaries, strangers, costs, accuracies = task.data(), [], [], [], []
+    for seed in seeds:
+        members, others = halves(rows, seed)
+        lk.set_seed(seed)
+        model, before = timed(task.trained, members)
+        options = {"seed": seed, "progress": False}
+        report, seconds = timed(
+            audit, model, members, others, build=task.build, references=REFERENCES, **options
+        )
+        # The second training is timed too. On the main task it sees none of the audited rows.
+        elsewhere = halves(fashion(ROWS), seed)[0] if name == "mlp" else members
+        stranger, after = timed(task.trained, elsewhere)
+        if name == "mlp":
+            null = audit(stranger, members, others, references=report.references, **options)
+            strangers.append(null.summary)
+        summaries.append(report.summary[FIGURES])
+        summaries[-1].loc["MindArmour's lr"] = mindarmour_figures(model, members, others, seed)
+        costs.append(seconds / (REFERENCES * (before + after) / 2))
+        accuracies.append(report.accuracy.loc["target"])
+    means = pd.concat(summaries).groupby(level=0, sort=False).mean()
+    own, new = np.mean(accuracies, axis=0)
+    print(f"\n{name}: accuracy {own:.3f} on members and {new:.3f} on others; seeds {seeds}")
+    print_table(
+        ["Score", "AUC", "% at 1%", "% at 0.1%"],
+        [[s, f"{a:.3f}", f"{100 * b:.1f}", f"{100 * c:.1f}"] for s, a, b, c in means.itertuples()],
+    )
+    print(f"The audit's time over {REFERENCES} trainings of the target: {spread(costs)}")
+    if strangers:
+        aucs = pd.concat(strangers)["auc"]
+        print(f"AUC of a model that saw none of the rows, all scores: {spread(list(aucs), 3)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=["mlp"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    arguments = parser.parse_args()
+    for name in arguments.tasks:
+        measure(name, TASKS[name], arguments.seeds)
+
+
+if __name__ == "__main__":
+    main()

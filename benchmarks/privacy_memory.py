@@ -1,0 +1,42 @@
+"""The memory that an audit of a million rows takes beyond its data. Linux only."""
+
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+
+import labkit as lk
+from labkit import nn
+from labkit.privacy import audit
+
+ROWS, FEATURES, CLASSES = 1_000_000, 100, 100
+
+
+def megabytes(field: str) -> float:
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def build() -> lk.Model:
+    net = nn.SequentialCell(nn.Dense(FEATURES, 128, activation="relu"), nn.Dense(128, CLASSES))
+    return lk.Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params()))
+
+
+def main() -> None:
+    lk.set_seed(0)
+    x = np.random.default_rng(0).standard_normal((ROWS, FEATURES), np.float32)
+    y = x[:, :CLASSES].argmax(axis=1)
+    members, others = ((x[half], y[half]) for half in (slice(ROWS // 2), slice(ROWS // 2, None)))
+    model = build()
+    model.train(1, members, batch_size=1024, progress=False)
+    before = megabytes("VmRSS")
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    for name, options in {"alone": {}, "with 8 references": {"build": build}}.items():
+        began = time.perf_counter()
+        audit(model, members, others, progress=False, **options)._repr_html_()
+        seconds, peak = time.perf_counter() - began, megabytes("VmHWM") - before
+        print(f"{ROWS:,} rows, {name}: {peak:.0f} MB at the peak, {seconds:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

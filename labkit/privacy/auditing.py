@@ -1,0 +1,222 @@
+"""`audit`: from a model and two sets of rows to a report."""
+
+import contextlib
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labkit.dataset.dataset import Dataset
+from labkit.privacy import attacks, doubts
+from labkit.privacy.combined import combined
+from labkit.privacy.outputs import Outputs, Scorer, check_model, left_as_it_is
+from labkit.privacy.pool import Pool
+from labkit.privacy.recipes import Built, HandTrained, Recipe
+from labkit.privacy.references import References
+from labkit.privacy.report import AuditReport
+from labkit.privacy.rows import as_rows
+from labkit.privacy.training import Trainer
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+from labkit.train import feeds
+from labkit.train.model import Model
+
+_OWNER = "audit"
+_USUAL_REFERENCES = 8
+
+
+def audit(
+    model: Any,
+    members: Any,
+    non_members: Any,
+    *,
+    build: Callable[[], Model] | None = None,
+    train: Callable[[Dataset], Any] | None = None,
+    references: int | References | str | os.PathLike[str] = _USUAL_REFERENCES,
+    seed: int = 0,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    save_to: str | os.PathLike[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    allow_overlap: bool = False,
+    progress: bool = True,
+) -> AuditReport:
+    """Measure how well an attacker can tell which rows a classifier was trained on.
+
+    With `build` or `train`, reference models train on random halves of all the rows, and show what
+    is usual for each row. Attacks without them miss most of a leak. The model's weights and mode,
+    and the random generators, are left as they were.
+
+    Args:
+        model: A Model, Cell, torch module or scikit-learn classifier, or a function of arrays. It
+            gives logits or probabilities.
+        members: The rows that it trained on: a Dataset, a DataLoader, or arrays such as `(x, y)`.
+        non_members: Rows of the same kind that it never saw.
+        build: Returns a new, untrained Model, set up as the target was.
+        train: Instead of `build`: trains a new model on the Dataset it is given, and returns it.
+        references: How many to train, an even number. Or earlier ones, or the path of their file.
+        epochs, batch_size: For the references; by default, those of the target's own training.
+        save_to: A file to which each reference is added. Those that it holds are not trained again.
+        allow_overlap: Accept rows that are in both sets, for data in which rows repeat by nature.
+
+    >>> from labkit import nn
+    >>> x, y = np.random.randn(400, 30), np.random.randint(2, size=400)
+    >>> def build():
+    ...     net = nn.SequentialCell(nn.Dense(30, 64, activation="relu"), nn.Dense(64, 2))
+    ...     return Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params(), 0.02))
+    >>> model = build()
+    >>> model.train(10, (x[:200], y[:200]))
+    >>> report = audit(model, (x[:200], y[:200]), (x[200:], y[200:]), build=build, references=4)
+    >>> bool(report.summary.loc["combined", "auc_low"] > 0.7)
+    True
+    """
+    check_model(_OWNER, "model", model)
+    checks.integer(_OWNER, "seed", seed, 0, 2**32 - 1)
+    checks.boolean(_OWNER, "progress", progress)
+    file = None if save_to is None else checks.path(_OWNER, "save_to", save_to)
+    _check_training_arguments(build, train, references, epochs, batch_size, file)
+    remarks: list[str] = []
+
+    def warn(messages: Iterable[str]) -> None:
+        for message in messages:
+            remarks.append(message)
+            warnings.warn(message, stacklevel=3)
+
+    with left_as_it_is(model), contextlib.ExitStack() as stack:
+        sets = {"members": members, "non_members": non_members}
+        pool = Pool(_OWNER, {name: as_rows(_OWNER, name, data) for name, data in sets.items()})
+        remarks += _about_overlap(pool, checks.boolean(_OWNER, "allow_overlap", allow_overlap))
+        batch_size = batch_size or getattr(model, "_batch_size", None) or pool.batch_size
+        scorer = Scorer(pool, batch_size)
+        outputs = scorer.outputs(model, "the model")
+        names = _class_names(class_names, outputs.classes)
+        warn([*pool.doubts, *doubts.about_class_mix(pool.labels, pool.is_member)])
+        recipe = _recipe(model, build, train, epochs, batch_size, scorer)
+        done = _at_hand(references, file, pool, recipe is not None)
+        if done is not None and recipe is not None:
+            trainer = Trainer(done, recipe, scorer, seed, file)
+            stack.enter_context(trainer.kept_if_interrupted())
+            done = trainer.finished(progress)
+        scores = attacks.without_references(outputs, pool.labels, pool.is_member, seed)
+        if done is not None:
+            done = _whole_pairs(done, warn)
+            warn(doubts.about_references(done, outputs.predicted == pool.labels, pool.is_member))
+            scores |= _with_references(outputs, done, pool, seed)
+        return AuditReport(pool, outputs, scores, done, names, remarks)
+
+
+def _check_training_arguments(
+    build: Any, train: Any, references: Any, epochs: Any, batch_size: Any, file: Path | None
+) -> None:
+    if build is not None and train is not None:
+        raise ValueError(f"{_OWNER}: give either 'build' or 'train', not both.")
+    for name, function in {"build": build, "train": train}.items():
+        if function is not None and (isinstance(function, Model) or not callable(function)):
+            expected = "a function that makes a new model on each call"
+            raise TypeError(checks.complaint(_OWNER, name, expected, function))
+    for name, count in {"epochs": epochs, "batch_size": batch_size}.items():
+        if count is not None:
+            checks.integer(_OWNER, name, count, 1)
+    if epochs is not None and build is None:
+        raise ValueError(f"{_OWNER}: 'epochs' applies only to references that come from 'build'.")
+    is_count = not isinstance(references, References | str | os.PathLike)
+    if is_count:
+        checks.integer(_OWNER, "references", references, 0)
+    if build is None and train is None:
+        if file is not None or (is_count and references not in (0, _USUAL_REFERENCES)):
+            name = "references" if file is None else "save_to"
+            raise ValueError(
+                f"{_OWNER}: '{name}' needs 'build' or 'train', to train references with. To use "
+                "saved ones, pass their path as 'references'."
+            )
+    elif is_count and (references % 2 or not references):
+        expected = "2, 4, 6 and so on, since each two train on complementary halves"
+        raise ValueError(checks.complaint(_OWNER, "references", expected, references))
+    elif file is not None and not is_count and file.exists():
+        raise ValueError(
+            f"{_OWNER}: both 'references' and the file of 'save_to' hold references. Give a count "
+            "as 'references' to go on from the file, or save to a new one."
+        )
+
+
+def _about_overlap(pool: Pool, is_allowed: bool) -> list[str]:
+    shared = pool.in_both_sets()
+    if not shared.size:
+        return []
+    fact = f"Some rows are in both sets: {pool.describe(shared)}."
+    if not is_allowed:
+        raise ValueError(
+            f"{_OWNER}: {fact} No attack can tell those apart, so the risk would come out too low. "
+            "Remove them from 'non_members'; or if rows repeat by nature, pass allow_overlap=True."
+        )
+    return [f"{fact} No attack can tell those apart."]
+
+
+def _class_names(names: Any, classes: int) -> list[str]:
+    if names is None:
+        return [str(number) for number in range(classes)]
+    if (
+        isinstance(names, str | dict | set)
+        or not hasattr(names, "__len__")
+        or len(names) != classes
+    ):
+        expected = f"a list of {classes} names, one for each of the model's classes"
+        raise ValueError(checks.complaint(_OWNER, "class_names", expected, names))
+    return [str(name) for name in names]
+
+
+def _recipe(
+    target: Any, build: Any, train: Any, epochs: int | None, batch_size: int | None, scorer: Scorer
+) -> Recipe | None:
+    if train is not None:
+        return HandTrained(target, train, batch_size or feeds.DEFAULT_BATCH_SIZE)
+    if build is None:
+        return None
+    if epochs is None and isinstance(target, Model) and target._passes:
+        epochs = max(1, round(target._passes))
+    if epochs is None:
+        raise ValueError(
+            f"{_OWNER}: this model did not train with Model.train or Model.fit, so the references "
+            "cannot follow its run. Pass 'epochs' and 'batch_size'."
+        )
+    return Built(target, build, epochs, batch_size or feeds.DEFAULT_BATCH_SIZE, scorer)
+
+
+def _at_hand(references: Any, file: Path | None, pool: Pool, can_train: bool) -> References | None:
+    """Return the references that need no training, or None if there are to be none."""
+    if isinstance(references, References):
+        return references._in_order_of(pool.digests, "'references'")
+    if not checks.is_int(references):
+        return References.load(references)._in_order_of(pool.digests, str(references))
+    if file is not None and file.exists():
+        saved = References.load(file)._in_order_of(pool.digests, str(file))
+        return dataclasses.replace(saved, planned=int(references))
+    return References._none_yet(pool.digests, int(references)) if can_train else None
+
+
+def _whole_pairs(done: References, warn: Callable[[Iterable[str]], None]) -> References:
+    usable = min(done.planned, len(done) - len(done) % 2)
+    unfinished = f"Only {len(done)} of {done.planned} references are finished"
+    advice = "Pass 'build' or 'train' as well, to train the rest."
+    if usable < 2:
+        raise ValueError(f"{_OWNER}: {unfinished}, and 2 are needed. {advice}")
+    if usable < done.planned:
+        warn([f"{unfinished}, so {usable} are used. {advice}"])
+    return done._first(usable)
+
+
+def _with_references(outputs: Outputs, done: References, pool: Pool, seed: int) -> dict[str, Array]:
+    target = outputs.log_odds
+    calibrated = attacks.calibrated(
+        np.vstack([target, done.log_odds], dtype=np.float32), pool.labels
+    )
+    return {
+        "lira": attacks.lira(target, done.log_odds, done.trained_on),
+        "rmia": attacks.rmia(target, done.log_odds),
+        "rmia_calibrated": attacks.rmia(calibrated[0], calibrated[1:], attacks.TEMPERATURE),
+        "combined": combined(calibrated, done.trained_on, pool.labels, pool.inputs, seed),
+    }

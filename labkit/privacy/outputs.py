@@ -1,0 +1,182 @@
+"""What a model says about each row of a pool, reduced to a few numbers a row."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from labkit.analysis.snapshots import restored
+from labkit.core.bridge import TorchCell
+from labkit.core.calling import first_tensor
+from labkit.core.cell import Cell
+from labkit.core.conversion import share_array
+from labkit.core.tensor import to_torch
+from labkit.privacy.pool import Pool
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+from labkit.train.model import Model
+
+KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
+DEFAULT_BATCH_SIZE = 256
+_VALUES_AT_ONCE = 1 << 20
+_SMALLEST_PROBABILITY = 1e-45  # What float32 rounds to 0.
+
+Predict = Callable[..., Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    log_odds: Array  # Of the true class.
+    top_log_odds: Array  # Of the predicted class.
+    entropy: Array
+    predicted: Array
+    classes: int
+
+    @property
+    def loss(self) -> Array:
+        return np.logaddexp(0, -self.log_odds)
+
+
+def network_of(model: Any) -> torch.nn.Module | None:
+    network = model.predict_network if isinstance(model, Model) else model
+    if isinstance(network, TorchCell):
+        return network._module_that_runs
+    return network if isinstance(network, torch.nn.Module) else None
+
+
+def check_model(owner: str, name: str, model: Any) -> None:
+    can_predict = isinstance(model, Model) or hasattr(model, "predict_proba") or callable(model)
+    if not can_predict or isinstance(model, type):
+        raise TypeError(checks.complaint(owner, name, KINDS_OF_MODEL, model))
+
+
+def left_as_it_is(model: Any) -> contextlib.AbstractContextManager[None]:
+    """Put a model's weights, statistics and mode back afterwards."""
+    network = model.predict_network if isinstance(model, Model) else network_of(model)
+    return restored([] if network is None else [network])
+
+
+class Scorer:
+    """Runs models over a pool, in batches of one size, since some networks take no other."""
+
+    def __init__(self, pool: Pool, batch_size: int | None) -> None:
+        self.pool = pool
+        self._batch_size = batch_size or DEFAULT_BATCH_SIZE
+
+    def outputs(self, model: Any, who: str, positions: Array | None = None) -> Outputs:
+        """Outputs are taken for logits, unless those of all rows can be probabilities."""
+        positions = np.arange(len(self.pool)) if positions is None else positions
+        readings: dict[bool, list[tuple[Array, ...]]] = {True: [], False: []}
+        for span, values in self.raw(model, who, positions):
+            if not _can_be_probabilities(values):
+                readings.pop(True, None)
+            labels = torch.from_numpy(self.pool.labels[span])
+            for are_probabilities, parts in readings.items():
+                parts.append(_reduced(as_logits(values, are_probabilities), labels))
+        log_odds, top, entropy, predicted = map(
+            np.concatenate, zip(*readings[True in readings], strict=True)
+        )
+        return Outputs(log_odds, top, entropy, predicted, classes=max(2, values.shape[1]))
+
+    def raw(self, model: Any, who: str, positions: Array) -> Iterator[tuple[Array, torch.Tensor]]:
+        """Yield positions with the checked outputs there, as (rows, classes) in float64."""
+        predict = _predictor(model, int(self.pool.labels.max()) + 1)
+        waiting: list[torch.Tensor] = []
+        done = 0
+        for start in range(0, len(positions), self._batch_size):
+            batch = positions[start : start + self._batch_size]
+            output = predict(*self.pool.inputs(np.resize(batch, self._batch_size)))
+            waiting.append(self._as_table(output, who)[: len(batch)])
+            stop = start + len(batch)
+            if stop == len(positions) or (stop - done) * waiting[0].shape[1] >= _VALUES_AT_ONCE:
+                values = torch.cat(waiting).to("cpu").double()
+                self._check(values, who, positions[done:stop])
+                yield positions[done:stop], values
+                waiting, done = [], stop
+
+    def _as_table(self, output: Any, who: str) -> torch.Tensor:
+        if isinstance(output, Mapping) and "logits" in output:
+            output = output["logits"]
+        tensor = share_array(output) if isinstance(output, np.ndarray) else first_tensor((output,))
+        shape = () if tensor is None else tuple(tensor.shape)
+        if tensor is None or shape[:1] != (self._batch_size,) or sum(n > 1 for n in shape[1:]) > 1:
+            raise ValueError(
+                f"{self.pool.owner}: {who} must give a row of logits or probabilities for each "
+                f"input, but gave {checks.describe(output)} for {self._batch_size} inputs."
+            )
+        return to_torch(tensor).detach().reshape(self._batch_size, -1).clone()
+
+    def _check(self, values: torch.Tensor, who: str, positions: Array) -> None:
+        pool, classes = self.pool, max(2, values.shape[1])
+        if (strays := np.flatnonzero(pool.labels >= classes)).size:
+            raise ValueError(
+                f"{pool.owner}: {who} has {classes} classes, so labels must be from 0 to "
+                f"{classes - 1}, but they are out of range, up to {pool.labels.max()}, in "
+                f"{pool.describe(strays)}."
+            )
+        if (broken := positions[~values.isfinite().all(dim=1).numpy()]).size:
+            raise ValueError(
+                f"{pool.owner}: {who} gave non-finite outputs (NaN or infinity) for "
+                f"{pool.describe(broken)}. Check those inputs, and whether training diverged."
+            )
+
+
+def as_logits(values: torch.Tensor, are_probabilities: bool) -> torch.Tensor:
+    """A single column stands for the second of two classes."""
+    if values.shape[1] == 1:
+        values = torch.cat([1 - values if are_probabilities else 0 * values, values], dim=1)
+    return values.clamp(min=_SMALLEST_PROBABILITY).log() if are_probabilities else values
+
+
+def _can_be_probabilities(values: torch.Tensor) -> bool:
+    if not (values.min() >= 0 and values.max() <= 1):
+        return False
+    return values.shape[1] == 1 or bool(((values.sum(dim=1) - 1).abs() < 0.01).all())
+
+
+def _reduced(logits: torch.Tensor, labels: torch.Tensor) -> tuple[Array, ...]:
+    predicted = logits.argmax(dim=1)
+    log_probabilities = logits.log_softmax(dim=1)
+    entropy = -(log_probabilities.exp() * log_probabilities).sum(dim=1)
+    columns = _log_odds(logits, labels), _log_odds(logits, predicted), entropy, predicted
+    return tuple(column.numpy() for column in columns)
+
+
+def _log_odds(logits: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
+    """Return log(p / (1 - p)) without forming 1 - p, which rounds to 0 for a sure model."""
+    others = logits.scatter(1, classes[:, None], -torch.inf)
+    return logits.gather(1, classes[:, None])[:, 0] - others.logsumexp(dim=1)
+
+
+def _predictor(model: Any, classes: int) -> Predict:
+    """Return the function from a batch of arrays to the model's output, with training off."""
+    if isinstance(model, Model | Cell):
+        return (model if isinstance(model, Model) else Model(model)).predict
+    if isinstance(model, torch.nn.Module):
+        return functools.partial(_run_module, model.eval())
+    if hasattr(model, "predict_proba"):
+        return functools.partial(_run_estimator, model, classes)
+    return model
+
+
+def _run_module(module: torch.nn.Module, *arrays: Array) -> Any:
+    """Bring the inputs to the module, which a `Model` would move to the compute device instead."""
+    weight = next((p for p in module.parameters() if p.is_floating_point()), torch.empty(0))
+    inputs = (share_array(array) for array in arrays)
+    with torch.no_grad():
+        return module(
+            *(x.to(weight.device, weight.dtype if x.is_floating_point() else None) for x in inputs)
+        )
+
+
+def _run_estimator(estimator: Any, classes: int, *arrays: Array) -> Array:
+    """Give a column to the classes that the estimator has never met, too."""
+    probabilities = np.asarray(estimator.predict_proba(*arrays))
+    known = np.asarray(getattr(estimator, "classes_", range(probabilities.shape[1]))).astype(int)
+    table = np.zeros((len(probabilities), max(classes, known.max() + 1)))
+    table[:, known] = probabilities
+    return table

@@ -1,0 +1,182 @@
+"""The two ways to train a reference: from the user's `build`, or with the user's `train`."""
+
+import abc
+import hashlib
+import re
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import stats
+
+from labkit.dataset.dataset import Dataset, Names
+from labkit.dataset.ordering import Shuffle
+from labkit.dataset.plan import Plan
+from labkit.privacy.outputs import KINDS_OF_MODEL, Scorer, check_model, network_of
+from labkit.runtime import checks
+from labkit.train import feeds
+from labkit.train.callbacks import Callback, RunContext
+from labkit.train.model import Model
+
+OnProgress = Callable[[float], object]  # Told which share of one reference's training is done.
+
+_TRAINED_LOSS_SHARE = 0.7  # Of the loss of guessing by the classes' shares.
+_BUILDS_THAT_RULE_OUT_LUCK = 5
+_PROBED_MEMBERS = 256
+
+
+class Recipe(abc.ABC):
+    """Trains references, and sees to it that each is a new model."""
+
+    argument: str
+
+    def __init__(self, target: Any, batch_size: int) -> None:
+        self._target, self._batch_size = target, batch_size
+        self._earlier: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+    @abc.abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Return what is known of the training, to tell whether saved references had the same."""
+
+    @abc.abstractmethod
+    def trained(self, rows: Plan, on_progress: OnProgress) -> Any:
+        """Return a new model that has trained on these rows."""
+
+    def _check_is_new(self, model: Any, remember: bool = True) -> None:
+        parts = {id(part): part for part in _own_parts(model)}
+        advice = "It must make a new network, and a new optimizer, on each call."
+        if not parts.keys().isdisjoint(map(id, _own_parts(self._target))):
+            raise ValueError(
+                f"audit: '{self.argument}' returned the target itself, or a model that shares its "
+                f"weights. {advice}"
+            )
+        if not parts.keys().isdisjoint(self._earlier):
+            raise ValueError(
+                f"audit: '{self.argument}' returned a model that is already trained: it has the "
+                f"weights of an earlier reference. {advice}"
+            )
+        if remember:
+            self._earlier.update(parts)
+
+
+class Built(Recipe):
+    argument = "build"
+
+    def __init__(
+        self, target: Any, build: Callable[[], Any], epochs: int, batch_size: int, scorer: Scorer
+    ) -> None:
+        super().__init__(target, batch_size)
+        self._build, self._epochs, self._scorer = build, epochs, scorer
+
+    def describe(self) -> dict[str, Any]:
+        model = self._fresh()
+        again = (self._fresh() for _ in range(_BUILDS_THAT_RULE_OUT_LUCK - 1))
+        if self._fits_already(model) and all(map(self._fits_already, again)):
+            raise ValueError(
+                "audit: 'build' returned a model that is already trained: it fits the members "
+                "before any training. To fine-tune from such weights on purpose, pass 'train'."
+            )
+        layers = re.sub(r"0x[0-9a-fA-F]+", "", repr(model.predict_network))
+        return {
+            "epochs": self._epochs,
+            "batch_size": self._batch_size,
+            "layers": hashlib.sha256(layers.encode()).hexdigest()[:12],
+            **{name: str(value) for name, value in model._settings().items()},
+        }
+
+    def trained(self, rows: Plan, on_progress: OnProgress) -> Model:
+        model = self._fresh()
+        self._check_is_new(model)
+        data = Dataset(Shuffle(rows))
+        if feeds.computes_in_single_precision(model.predict_network):
+            data = feeds.narrowed(data)
+        # BatchNorm cannot train on a batch of one row.
+        leaves_one = self._batch_size > 1 and rows.size() % self._batch_size == 1 < rows.size()
+        batches = data.batch(self._batch_size, drop_remainder=leaves_one)
+        model.train(self._epochs, batches, _Reporting(on_progress))
+        return model
+
+    def _fresh(self) -> Model:
+        model = self._build()
+        if not isinstance(model, Model):
+            raise TypeError(
+                f"audit: 'build' must return a Model, but returned {checks.describe(model)}. To "
+                "train in a loop of your own, pass 'train' instead."
+            )
+        self._check_is_new(model, remember=False)
+        if len(model._log):
+            raise ValueError(
+                f"audit: 'build' returned a model that is already trained, for {len(model._log):,} "
+                "steps. It must return an untrained one."
+            )
+        return model
+
+    def _fits_already(self, model: Model) -> bool:
+        pool = self._scorer.pool
+        sample = np.random.default_rng(0).permutation(pool.member_count)[:_PROBED_MEMBERS]
+        loss = self._scorer.outputs(model, "the model from 'build'", sample).loss.mean()
+        guessing = stats.entropy(np.unique(pool.labels[sample], return_counts=True)[1])
+        return bool(loss < _TRAINED_LOSS_SHARE * guessing)
+
+
+class HandTrained(Recipe):
+    argument = "train"
+
+    def __init__(self, target: Any, train: Callable[[Dataset], Any], batch_size: int) -> None:
+        super().__init__(target, batch_size)
+        self._train = train
+
+    def describe(self) -> dict[str, Any]:
+        return {"train": getattr(self._train, "__name__", ""), "batch_size": self._batch_size}
+
+    def trained(self, rows: Plan, on_progress: OnProgress) -> Any:
+        model = self._train(ReferenceRows(Dataset(Shuffle(rows)), self._batch_size))
+        if model is None:
+            raise TypeError(f"audit: 'train' must return what it trained: {KINDS_OF_MODEL}.")
+        check_model("audit", "the result of train", model)
+        self._check_is_new(model)
+        return model
+
+
+class ReferenceRows(Dataset):
+    """Shuffled batches, ready to train on. `map`, `shuffle` and `batch` still act on the rows."""
+
+    def __init__(self, rows: Dataset, batch_size: int) -> None:
+        super().__init__(rows.batch(batch_size)._plan)
+        self._rows, self._batch_size = rows, batch_size
+
+    def map(
+        self,
+        operations: Callable[..., Any] | Sequence[Callable[..., Any]],
+        input_columns: Names = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Dataset:
+        mapped = self._rows.map(operations, input_columns, *args, **kwargs)
+        return ReferenceRows(mapped, self._batch_size)
+
+    def shuffle(self, buffer_size: int) -> Dataset:
+        return ReferenceRows(self._rows.shuffle(buffer_size), self._batch_size)
+
+    def batch(self, *args: Any, **kwargs: Any) -> Dataset:
+        return self._rows.batch(*args, **kwargs)
+
+
+class _Reporting(Callback):
+    def __init__(self, on_progress: OnProgress) -> None:
+        self._on_progress = on_progress
+
+    def epoch_end(self, run_context: RunContext) -> None:
+        params = run_context.original_args()
+        self._on_progress(params.cur_epoch_num / params.epoch_num)
+
+
+def _own_parts(model: Any) -> list[Any]:
+    """Return what two separately trained models cannot share. A frozen part they can."""
+    network = network_of(model)
+    if network is None:
+        return [model]
+    weights: list[torch.Tensor] = [each for each in network.parameters() if each.requires_grad]
+    return [network, *weights]

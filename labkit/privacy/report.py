@@ -1,0 +1,181 @@
+"""The result of an audit."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from labkit.formats.atomic import replacing
+from labkit.privacy import figures, pages, wording
+from labkit.privacy.attacks import positions_by_value
+from labkit.privacy.outputs import Outputs
+from labkit.privacy.pool import Pool
+from labkit.privacy.references import References
+from labkit.privacy.roc import CONFIDENCE, Estimate, Roc
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_EXPOSED_ROWS = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class EpsilonBound:
+    """The training is not ε-differentially private for any smaller ε. It bounds nothing above."""
+
+    value: float
+    confidence: float = CONFIDENCE
+    assumptions: str = wording.EPSILON_ASSUMPTIONS
+
+
+class AuditReport:
+    """What `audit` found. Rates are fractions, and intervals have 95% confidence.
+
+    Attributes:
+        headline: The score that the verdict, `risk`, the classes and ε go by. It is settled before
+            the audit: `"combined"`, or without references `"loss"`.
+        summary: For each score `auc`, `tpr_at_1pct` and `tpr_at_0_1pct`, each with `_low` and
+            `_high`. A rate that needs more non-members is NaN.
+        records: A row for each input row, members first. `row` is its place in its own data, and
+            `risk` the share of non-members that look less like a member.
+        scores: Every score of every row, in that order. Higher means more like a member.
+        accuracy: Of the target and of each reference, on rows that it trained on and on new ones.
+        references: To save, or to pass to another audit of these rows; or None.
+        warnings: Reasons to doubt the figures.
+    """
+
+    def __init__(
+        self,
+        pool: Pool,
+        outputs: Outputs,
+        scores: dict[str, Array],
+        references: References | None,
+        class_names: Sequence[str],
+        warnings: Sequence[str],
+    ) -> None:
+        self.headline = "loss" if references is None else "combined"
+        self.references, self.warnings = references, tuple(warnings)
+        self.scores = pd.DataFrame(scores)
+        self._rocs = {name: Roc(values, pool.is_member) for name, values in scores.items()}
+        self.summary = pd.DataFrame(
+            map(_summary_row, self._rocs.values()), pd.Index(scores, name="score")
+        )
+        self.records = pd.DataFrame(
+            {
+                "member": pool.is_member,
+                "row": pool.numbers,
+                "label": pool.labels,
+                "predicted": outputs.predicted,
+                "loss": outputs.loss,
+                "score": scores[self.headline],
+                "risk": self._rocs[self.headline].risk(scores[self.headline]),
+            }
+        )
+        self.accuracy = _accuracy(outputs.predicted == pool.labels, pool.is_member, references)
+        self._class_names, self._feature_names = class_names, pool.feature_names
+        # Users may sort or change the public tables; the views go by these.
+        self._is_member, self._labels = pool.is_member, pool.labels
+        self._scores = scores
+        ranked = np.argsort(-scores[self.headline][: pool.member_count], kind="stable")
+        self._most_exposed = self.records.iloc[ranked[:_MOST_EXPOSED_ROWS]].copy()
+        self._most_exposed_inputs = pool.inputs(ranked[:_MOST_EXPOSED_ROWS])[0]
+
+    @property
+    def verdict(self) -> str:
+        """The finding in plain words."""
+        return wording.verdict(self._rocs, self.headline, len(self.references or ()))
+
+    @functools.cached_property
+    def epsilon(self) -> EpsilonBound:
+        return EpsilonBound(self._rocs[self.headline].epsilon())
+
+    @functools.cached_property
+    def by_class(self) -> pd.DataFrame:
+        """A row for each class. `exposed` goes by the one threshold of 1% false alarms overall."""
+        return self._by_class(0.01, self.headline)
+
+    def exposed(self, false_alarms: float = 0.01, score: str | None = None) -> pd.DataFrame:
+        """Return the records of the members that are identified, the most exposed first."""
+        score = self._known("exposed", score)
+        checks.number("exposed", "false_alarms", false_alarms, minimum=0, maximum=1)
+        values = self._scores[score]
+        found = np.flatnonzero(
+            self._is_member & (values > self._rocs[score].threshold(false_alarms))
+        )
+        return self.records.loc[found[np.argsort(-values[found], kind="stable")]]
+
+    def figure(self, false_alarms: float = 0.01, score: str | None = None) -> "Figure":
+        """Draw the ROC curves, the two sets' scores, and the classes."""
+        checks.number("figure", "false_alarms", false_alarms, above=0, below=1)
+        return figures.report_figure({"": self}, false_alarms, self._known("figure", score))
+
+    def save(self, path: str | os.PathLike[str], *, show_inputs: bool = False) -> None:
+        """Write one self-contained HTML page.
+
+        The inputs of the most exposed rows are private, so they are left out unless asked for.
+        """
+        file = checks.path("save", "path", path)
+        if file.suffix.lower() not in (".html", ".htm"):
+            raise ValueError(
+                checks.complaint("save", "path", "a name that ends in .html", str(path))
+                + " The tables are DataFrames, and `references` has its own save()."
+            )
+        page = pages.page(self, checks.boolean("save", "show_inputs", show_inputs))
+        with replacing(file) as opened:
+            opened.write(page.encode())
+
+    def __repr__(self) -> str:
+        return wording.as_text(self.verdict, self.warnings, self.summary)
+
+    def _repr_html_(self) -> str:
+        return pages.overview(self)
+
+    def _known(self, owner: str, score: Any) -> str:
+        return self.headline if score is None else checks.one_of(owner, "score", score, self._rocs)
+
+    def _by_class(self, false_alarms: float, score: str) -> pd.DataFrame:
+        overall = self._rocs[score]
+        threshold = overall.threshold(false_alarms)
+        rows = {}
+        for label, positions in positions_by_value(self._labels).items():
+            roc = Roc(self._scores[score][positions], self._is_member[positions])
+            rows[label] = {
+                "name": self._class_names[label],
+                "members": len(roc.members),
+                "non_members": len(roc.others),
+                **_columns("auc", roc.auc()),
+                **{
+                    name: (side > threshold).mean()
+                    if len(side) and overall.can_measure(false_alarms)
+                    else np.nan
+                    for name, side in (("exposed", roc.members), ("false_alarms", roc.others))
+                },
+            }
+        return pd.DataFrame(rows.values(), pd.Index(rows, name="label"))
+
+
+def _summary_row(roc: Roc) -> dict[str, float]:
+    estimates = {"auc": roc.auc(), **{name: roc.tpr(rate) for name, rate in wording.RATES.items()}}
+    row = {name: estimate.value for name, estimate in estimates.items()}
+    for name, estimate in estimates.items():
+        row |= _columns(name, estimate)
+    return row
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+
+
+def _accuracy(is_correct: Array, is_member: Array, references: References | None) -> pd.DataFrame:
+    models = {"target": (is_correct, is_member)}
+    if references is not None:
+        pairs = zip(references.is_correct, references.trained_on, strict=True)
+        models |= {f"reference {number}": pair for number, pair in enumerate(pairs, 1)}
+    rows = [(correct[own].mean(), correct[~own].mean()) for correct, own in models.values()]
+    return pd.DataFrame(rows, pd.Index(models, name="model"), ["training_rows", "new_rows"])

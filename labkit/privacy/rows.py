@@ -1,0 +1,228 @@
+"""A user's data as numbered rows, whatever shuffling and batching it came with."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from torch.utils import data as torch_data
+
+from labkit.analysis.snapshots import loader_restored
+from labkit.dataset import blocks, planner
+from labkit.dataset.blocks import Block
+from labkit.dataset.dataset import Dataset
+from labkit.dataset.draws import Draws, seeded_user_code
+from labkit.dataset.mapping import Map
+from labkit.dataset.ordering import Batch, Chosen, Part, Repeat, Shuffle, Take
+from labkit.dataset.plan import Plan, Reader
+from labkit.dataset.sources import ArraySource, Source
+from labkit.dataset.transform import is_built_in
+from labkit.runtime.dtypes import Array
+from labkit.train import feeds
+
+# Every model is shown the same draw of a random transform.
+FIXED_DRAWS = Draws((0,), (0,), seeds_user_code=True)
+_PROBED_ROWS = 32
+_SAMPLERS_OF_ALL_ROWS = (
+    torch_data.SequentialSampler,
+    torch_data.RandomSampler,
+    torch_data.WeightedRandomSampler,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """One set of rows in input order: an indexed plan, and the transforms that go over it."""
+
+    stored: Plan
+    numbers: Array  # Where each row stands in its source.
+    maps: Sequence[Map] = ()
+    batch_size: int | None = None
+    feature_names: Sequence[str] = ()
+    holds_one_draw: bool = False  # Random transforms ran once, and their results are stored.
+    changes_each_pass: bool = False  # Another pass would hold other rows.
+
+    @property
+    def transformed(self) -> Plan:
+        return planner.rebuilt(self.stored, self.maps)
+
+
+def as_rows(owner: str, name: str, data: Any) -> Rows:
+    if feeds.are_arrays(data):
+        rows = _in_memory(tuple(feeds.as_columns(owner, name, data)))
+        names = [str(column) for column in getattr(data[0], "columns", ())]
+        rows = dataclasses.replace(rows, feature_names=names)
+    elif isinstance(data, Dataset):
+        rows = _of_dataset(data)
+    else:
+        with loader_restored(data):
+            rows = _of_batches(f"{owner}: '{name}'", feeds.as_batches(owner, name, data))
+    if not len(rows.numbers):
+        raise ValueError(f"{owner}: '{name}' is empty.")
+    if len(rows.transformed.columns) < 2:
+        raise ValueError(f"{owner}: '{name}' needs an input and a label, but has one column.")
+    return rows
+
+
+def is_random(plan: Plan) -> bool:
+    """Tell whether two passes would give other values for the same rows."""
+    steps = [step for stage in plan.chain() if isinstance(stage, Map) for step in stage.operations]
+    if any(is_built_in(step) and step._is_random for step in steps):
+        return True
+    if not (plan.runs_user_code and plan.is_indexed):
+        return False
+    positions = np.arange(min(plan.size(), _PROBED_ROWS))
+    first, second = (
+        [
+            row.tobytes()
+            for column in plan.reader(draws)(positions)
+            for row in blocks.rows_of(column)
+        ]
+        for draws in (FIXED_DRAWS, dataclasses.replace(FIXED_DRAWS, augment=(1,)))
+    )
+    return first != second
+
+
+def _in_memory(columns: Block, names: Sequence[str] = (), **facts: Any) -> Rows:
+    names = names or [f"column_{index}" for index in range(len(columns))]
+    count = blocks.row_count(columns) if columns else 0
+    return Rows(ArraySource("rows", names, columns), np.arange(count), **facts)
+
+
+def _unbatched(batches: Iterable[Block], names: Sequence[str] = (), **facts: Any) -> Rows:
+    listed = list(batches)
+    size = max(map(blocks.row_count, listed), default=None)
+    return _in_memory(blocks.join(listed), names, batch_size=size, **facts)
+
+
+def _of_dataset(dataset: Dataset) -> Rows:
+    source, *stages = dataset._plan.chain()
+    stages = _once_and_in_order(stages)
+    plan = planner.rebuilt(source, stages)
+    draws = dataclasses.replace(FIXED_DRAWS, order=dataset._draws(0).order)
+    changes = _takes_from_a_shuffle(stages)
+    maps = [stage for stage in stages if isinstance(stage, Map)]
+    before_batch = list(itertools.takewhile(lambda stage: not isinstance(stage, Batch), stages))
+    is_batched = dataset._is_batched or _looks_batched(plan, draws)
+    comes_batched = is_batched and not dataset._is_batched
+    if source.is_indexed and not comes_batched and all(each in before_batch for each in maps):
+        numbers = ArraySource("rows", ["number"], (np.arange(source.size()),))
+        chosen = planner.run(planner.rebuilt(numbers, (s for s in stages if s not in maps)), draws)
+        pieces = [np.concatenate(c, axis=None) if isinstance(c, list) else c for (c,) in chosen]
+        positions = np.unique(np.concatenate([np.empty(0, int), *pieces], axis=None))
+        size = dataset.get_batch_size() if is_batched else None
+        return Rows(Chosen(source, positions), positions, maps, size, changes_each_pass=changes)
+    facts = {"holds_one_draw": is_random(plan), "changes_each_pass": changes}
+    one_pass = planner.run(plan, draws)
+    if not is_batched:
+        return _in_memory(blocks.join(list(one_pass)), plan.columns, **facts)
+    batches = (zip(*map(blocks.rows_of, block), strict=True) for block in one_pass)
+    return _unbatched(itertools.chain.from_iterable(batches), plan.columns, **facts)
+
+
+def _once_and_in_order(stages: Sequence[Plan]) -> list[Plan]:
+    """Leave out the shuffles and repeats that have no say in which rows the dataset holds."""
+    last_cut = max((i for i, s in enumerate(stages) if isinstance(s, Take | Part)), default=-1)
+    kept = list(stages[: last_cut + 1])
+    for index, stage in enumerate(stages[len(kept) :], len(kept)):
+        if isinstance(stage, Batch) and any(
+            isinstance(s, Shuffle | Repeat) for s in stages[:index]
+        ):
+            kept.append(dataclasses.replace(stage, drop_remainder=False))
+        elif not isinstance(stage, Shuffle | Repeat):
+            kept.append(stage)
+    return kept
+
+
+def _takes_from_a_shuffle(stages: Sequence[Plan]) -> bool:
+    is_shuffled = changes = False
+    for stage in stages:
+        if isinstance(stage, Part):  # A split holds all that is below it fixed.
+            is_shuffled = changes = False
+        is_shuffled |= isinstance(stage, Shuffle)
+        if is_shuffled and isinstance(stage, Take):
+            changes |= stage.child.is_endless or stage.count < stage.child.size()
+    return changes
+
+
+def _looks_batched(plan: Plan, draws: Draws) -> bool:
+    """Tell a source that yields whole batches from one that yields rows with one-hot labels."""
+    first = list(itertools.islice(plan.blocks(draws, 1), 8))
+    items = [[column[0] for column in block] for block in first]
+    if not items or any(len({np.shape(value)[:1] for value in item}) > 1 for item in items):
+        return False
+    labels = [np.asarray(item[-1]) for item in items]
+    if labels[0].size <= 1 or labels[0].dtype.kind in "US":
+        return False
+    return not all(label.ndim == 1 and np.isclose(label.sum(), 1) for label in labels)
+
+
+def _of_batches(origin: str, batches: Iterable[Any]) -> Rows:
+    if (
+        not isinstance(batches, torch_data.DataLoader)
+        or isinstance(batches.dataset, torch_data.IterableDataset)
+        or batches.batch_sampler is None
+    ):
+        return _unbatched(_as_block(origin, batch) for batch in batches)
+    positions = _sampled_positions(batches)
+    if not len(positions):
+        return _in_memory(())
+    source = _tensors_of(batches) or _Collated(origin, batches, int(positions[0]))
+    return Rows(Chosen(source, positions), positions, batch_size=batches.batch_size)
+
+
+def _sampled_positions(loader: torch_data.DataLoader[Any]) -> Array:
+    batches: Any = loader.batch_sampler
+    sampler = getattr(batches, "sampler", None)
+    if isinstance(sampler, torch_data.SubsetRandomSampler):
+        return np.asarray(sampler.indices, int)
+    is_shuffled = not isinstance(sampler, torch_data.SequentialSampler)
+    if isinstance(sampler, _SAMPLERS_OF_ALL_ROWS) and is_shuffled:
+        return np.arange(len(loader.dataset))  # type: ignore[arg-type]
+    return np.unique(np.fromiter(itertools.chain.from_iterable(batches), int))
+
+
+def _tensors_of(loader: torch_data.DataLoader[Any]) -> Plan | None:
+    """Read a TensorDataset as arrays, which is many times faster than row by row."""
+
+    def plan_of(dataset: Any) -> Plan | None:
+        if type(dataset) is torch_data.TensorDataset:
+            return _in_memory(_as_block("TensorDataset", dataset.tensors)).stored
+        whole = plan_of(dataset.dataset) if type(dataset) is torch_data.Subset else None
+        return None if whole is None else Chosen(whole, np.asarray(dataset.indices, int))
+
+    return plan_of(loader.dataset) if loader.collate_fn is torch_data.default_collate else None
+
+
+def _as_block(origin: str, batch: Any) -> Block:
+    # Copied unless they are torch's: a generator may fill the same buffer again.
+    return tuple(
+        blocks.as_array(column.copy() if isinstance(column, np.ndarray) else column, origin)
+        for column in feeds.columns_of(origin, batch)
+    )
+
+
+class _Collated(Source):
+    """The rows of a DataLoader's dataset, as its `collate_fn` joins them."""
+
+    is_indexed = runs_user_code = True
+
+    def __init__(self, origin: str, loader: torch_data.DataLoader[Any], any_position: int) -> None:
+        self._origin, self._loader = origin, loader
+        columns = range(len(self._read([any_position])))
+        super().__init__("DataLoader", [f"column_{index}" for index in columns])
+
+    def size(self) -> int:
+        return len(self._loader.dataset)  # type: ignore[arg-type]
+
+    def reader(self, draws: Draws) -> Reader:
+        def read(positions: Array) -> Block:
+            with seeded_user_code(draws, 0, positions[0]):
+                return self._read(positions.tolist())
+
+        return read
+
+    def _read(self, positions: list[int]) -> Block:
+        items = [self._loader.dataset[position] for position in positions]
+        return _as_block(self._origin, self._loader.collate_fn(items))

@@ -1,0 +1,92 @@
+"""`PrivacyReport`: one audit, or two side by side, with a slider for the false alarms."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets
+
+from labkit.runtime import checks
+from labkit.widgets.board import Board, row, text_area
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from labkit.privacy import AuditReport
+
+_OWNER = "PrivacyReport"
+_RATES = [round(step * 10.0**power, 6) for power in range(-4, 0) for step in (1, 2, 5)]
+
+
+class PrivacyReport(Board):
+    """The verdict, ROC curves, scores, classes and most exposed rows of `privacy.audit`.
+
+    Args:
+        report: A report; or a list, or a dict by name, of one or two.
+        other: A second report, to show beside the first.
+    """
+
+    def __init__(self, report: Any, other: "AuditReport | None" = None) -> None:
+        # Imported here, so that the live plot need not wait for scikit-learn.
+        from labkit.privacy import wording
+
+        super().__init__()
+        self._reports = reports = _by_name(report, other)
+        rocs = [each._rocs[each.headline] for each in reports.values()]
+        rates = [r for r in _RATES if r >= 0.01 or any(roc.can_measure(r) for roc in rocs)]
+        self._false_alarms = ipywidgets.SelectionSlider(
+            options=[(wording.rate(rate), rate) for rate in rates],
+            value=0.01,
+            description="False alarms",
+            continuous_update=False,
+            style={"description_width": "initial"},
+            layout={"width": "380px"},
+        )
+        headlines = {each.headline for each in reports.values()}
+        self._score = ipywidgets.Dropdown(
+            options=min((list(each._rocs) for each in reports.values()), key=len),
+            value=headlines.pop() if len(headlines) == 1 else "loss",
+            description="Score",
+            layout={"width": "240px"},
+        )
+        self._exposure = text_area()
+
+    def figure(self) -> "Figure":
+        from labkit.privacy.figures import report_figure
+
+        return report_figure(self._reports, self._false_alarms.value, self._score.value)
+
+    def _build(self) -> list[Any]:
+        from labkit.privacy import pages
+
+        self._redraw_on([self._false_alarms, self._score])
+        verdicts, galleries = text_area(), text_area()
+        verdicts.value = pages.verdicts(self._reports)
+        galleries.value = pages.galleries(self._reports)
+        controls = row(self._false_alarms, self._score)
+        return [verdicts, controls, self._exposure, self._picture, self._notes, galleries]
+
+    def _refresh(self) -> list[str]:
+        from labkit.privacy import pages
+
+        self._exposure.value = pages.exposures(
+            self._reports, self._false_alarms.value, self._score.value
+        )
+        return []
+
+
+def _by_name(report: Any, other: Any) -> dict[str, "AuditReport"]:
+    from labkit.privacy import AuditReport
+
+    if other is not None:
+        report = [report, other]
+    if isinstance(report, Mapping):
+        named = {str(name): each for name, each in report.items()}
+    elif isinstance(report, list | tuple) and len(report) != 1:
+        named = {f"Report {number}": each for number, each in enumerate(report, 1)}
+    else:
+        named = {"": report[0] if isinstance(report, list | tuple) else report}
+    if not 1 <= len(named) <= 2:
+        raise ValueError(f"{_OWNER} shows one report or two, but got {len(named)}.")
+    for each in named.values():
+        checks.instance(_OWNER, "report", each, AuditReport, "what privacy.audit returns")
+    return named
