@@ -16,6 +16,7 @@ from benchmarks.report import print_table, spread
 from labkit.dataset import NumpySlicesDataset
 from labkit.privacy import MembershipInference, audit
 from labkit.privacy.roc import Roc
+from labkit.runtime.seeds import generators_restored
 
 REFERENCES = 8
 FIGURES = ["auc", "tpr_at_1pct", "tpr_at_0_1pct"]
@@ -26,9 +27,26 @@ def halves(rows, seed: int):
     return [tuple(column[part] for column in rows) for part in parts]
 
 
-def timed(function, *args, **kwargs):
+def timed_audit(task: Task, model, members, others, seed: int):
+    """Return the report, and the audit's time over that of as many trainings of the target.
+
+    Those take turns with the references. The time that they take is not counted as the audit's.
+    """
+    trainings = []
+
+    def build() -> lk.Model:
+        with generators_restored():
+            began = time.perf_counter()
+            task.trained(members)
+            trainings.append(time.perf_counter() - began)
+        return task.build()
+
     began = time.perf_counter()
-    return function(*args, **kwargs), time.perf_counter() - began
+    report = audit(
+        model, members, others, build=build, references=REFERENCES, seed=seed, progress=False
+    )
+    seconds = time.perf_counter() - began - sum(trainings)
+    return report, seconds / (REFERENCES * np.mean(trainings))
 
 
 def mindarmour_figures(model, members, others, seed: int) -> list[float]:
@@ -49,20 +67,14 @@ def measure(name: str, task: Task, seeds: list[int]) -> None:
     for seed in seeds:
         members, others = halves(rows, seed)
         lk.set_seed(seed)
-        model, before = timed(task.trained, members)
-        options = {"seed": seed, "progress": False}
-        report, seconds = timed(
-            audit, model, members, others, build=task.build, references=REFERENCES, **options
-        )
-        # The second training is timed too. On the main task it sees none of the audited rows.
-        elsewhere = halves(fashion(ROWS), seed)[0] if name == "mlp" else members
-        stranger, after = timed(task.trained, elsewhere)
+        model = task.trained(members)
+        report, cost = timed_audit(task, model, members, others, seed)
         if name == "mlp":
-            null = audit(stranger, members, others, references=report.references, **options)
-            strangers.append(null.summary)
+            stranger = task.trained(halves(fashion(ROWS), seed)[0])
+            strangers.append(audit(stranger, members, others, references=report.references).summary)
         summaries.append(report.summary[FIGURES])
         summaries[-1].loc["MindArmour's lr"] = mindarmour_figures(model, members, others, seed)
-        costs.append(seconds / (REFERENCES * (before + after) / 2))
+        costs.append(cost)
         accuracies.append(report.accuracy.loc["target"])
     means = pd.concat(summaries).groupby(level=0, sort=False).mean()
     own, new = np.mean(accuracies, axis=0)

@@ -68,8 +68,8 @@ class MembershipInference:
 
     def _features(self, members: Dataset, others: Dataset) -> tuple[Pool, Array]:
         sets = {"dataset_train": members, "dataset_test": others}
+        pool = Pool(_OWNER, {name: as_rows(_OWNER, name, data) for name, data in sets.items()})
         with left_as_it_is(self._model):
-            pool = Pool(_OWNER, {name: as_rows(_OWNER, name, data) for name, data in sets.items()})
             parts = Scorer(pool, pool.batch_size).raw(
                 self._predict, "the model", np.arange(len(pool))
             )

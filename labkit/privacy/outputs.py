@@ -22,7 +22,7 @@ from labkit.train.model import Model
 
 KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
 DEFAULT_BATCH_SIZE = 256
-_VALUES_AT_ONCE = 1 << 20
+_VALUES_AT_ONCE = 1 << 17
 _SMALLEST_PROBABILITY = 1e-45  # What float32 rounds to 0.
 
 Predict = Callable[..., Any]
@@ -70,17 +70,19 @@ class Scorer:
     def outputs(self, model: Any, who: str, positions: Array | None = None) -> Outputs:
         """Outputs are taken for logits, unless those of all rows can be probabilities."""
         positions = np.arange(len(self.pool)) if positions is None else positions
-        readings: dict[bool, list[tuple[Array, ...]]] = {True: [], False: []}
+        # Allocated ahead: small results between large batches would fragment the heap.
+        readings = {reading: np.empty((4, len(positions))) for reading in (True, False)}
+        done = 0
         for span, values in self.raw(model, who, positions):
             if not _can_be_probabilities(values):
                 readings.pop(True, None)
             labels = torch.from_numpy(self.pool.labels[span])
-            for are_probabilities, parts in readings.items():
-                parts.append(_reduced(as_logits(values, are_probabilities), labels))
-        log_odds, top, entropy, predicted = map(
-            np.concatenate, zip(*readings[True in readings], strict=True)
-        )
-        return Outputs(log_odds, top, entropy, predicted, classes=max(2, values.shape[1]))
+            for are_probabilities, table in readings.items():
+                logits = as_logits(values, are_probabilities)
+                table[:, done : done + len(span)] = _reduced(logits, labels)
+            done += len(span)
+        log_odds, top, entropy, predicted = readings[True in readings]
+        return Outputs(log_odds, top, entropy, predicted.astype(int), max(2, values.shape[1]))
 
     def raw(self, model: Any, who: str, positions: Array) -> Iterator[tuple[Array, torch.Tensor]]:
         """Yield positions with the checked outputs there, as (rows, classes) in float64."""
@@ -107,6 +109,11 @@ class Scorer:
             raise ValueError(
                 f"{self.pool.owner}: {who} must give a row of logits or probabilities for each "
                 f"input, but gave {checks.describe(output)} for {self._batch_size} inputs."
+            )
+        if not to_torch(tensor).is_floating_point():
+            raise ValueError(
+                f"{self.pool.owner}: {who} must give logits or probabilities, but gave "
+                f"{tensor.dtype} values, as for predicted classes."
             )
         return to_torch(tensor).detach().reshape(self._batch_size, -1).clone()
 

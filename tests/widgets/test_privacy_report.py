@@ -1,0 +1,83 @@
+"""The privacy report: its arguments, and its controls in a real JupyterLab."""
+
+import re
+
+import pytest
+
+from labkit.privacy import audit
+from labkit.widgets import PrivacyReport
+from tests.privacy.subjects import MEMBERS, OTHERS, first_features
+from tests.widgets.looking import expect, photograph
+
+SET_UP = """
+import numpy as np, pandas as pd
+import labkit as lk
+from labkit import nn, privacy
+from labkit.dataset import fashion_mnist, vision
+from labkit.widgets import PrivacyReport
+
+lk.set_seed(0)
+members, others, _ = fashion_mnist().map(vision.ToTensor()).split([1000, 1000, 4000])
+names = "T-shirt Trouser Pullover Dress Coat Sandal <b>$Shirt$</b> Sneaker Bag Boot".split()
+def build():
+    net = nn.SequentialCell(nn.Flatten(), nn.Dense(784, 64, activation="relu"), nn.Dense(64, 10))
+    return lk.Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params(), 3e-3))
+def audited(epochs):
+    model = build()
+    model.train(epochs, members.batch(100), progress=False)
+    return privacy.audit(model, members, others, build=build, references=4, class_names=names)
+long, short = audited(30), audited(3)
+long.save("report.html", show_inputs=True)
+long
+"""
+TABLE = """
+x = pd.DataFrame(np.random.randn(300, 12), columns=["<i>age</i>", *"abcdefghijk"])
+y = np.random.randint(2, size=300)
+PrivacyReport(privacy.audit(lambda x: x[:, :2], (x[:200], y[:200]), (x[200:], y[200:])))
+"""
+COUNTS = "print(len(long.exposed(0.02)), len(long.exposed(0.02, 'lira')))"
+
+
+def test_it_takes_one_report_or_two():
+    report = audit(first_features, MEMBERS, OTHERS)
+    for given, panels in (([report], 3), ([[report]], 3), ([report, report], 6)):
+        assert len(PrivacyReport(*given).figure().axes) == panels
+    with pytest.raises(ValueError, match="one report or two"):
+        PrivacyReport([report] * 3)
+    with pytest.raises(TypeError, match=r"privacy\.audit"):
+        PrivacyReport({"summary": report.summary})
+
+
+@pytest.mark.browser
+def test_in_a_browser(lab):
+    both = "PrivacyReport({'30 epochs': long, '<b>3</b> epochs': short})"
+    with lab.notebook(SET_UP, "PrivacyReport(long)", both, TABLE, COUNTS) as notebook:
+        notebook.run_all()
+        expect(notebook.output(4)).to_contain_text(re.compile(r"\d \d"), timeout=90_000)
+        combined, lira = notebook.output(4).inner_text().split()
+        expect(notebook.output(0)).to_contain_text("Training 4 references: 100%")
+        photograph(notebook.output(0), "privacy-overview")
+
+        one, two, table = (notebook.output(i).locator(".lk-board") for i in (1, 2, 3))
+        picture = one.locator("img.widget-image")
+        expect(picture).to_have_js_property("naturalWidth", 1200)
+        photograph(one, "privacy-report")
+        before = picture.get_attribute("src")
+        one.locator(".noUi-handle").press("ArrowRight")
+        expect(one.get_by_role("status")).to_contain_text(
+            f"At 2% false alarms, {combined} of 1,000"
+        )
+        expect(picture).not_to_have_attribute("src", before)
+        one.get_by_label("Score").select_option("lira")
+        expect(one.get_by_role("status")).to_contain_text(f"At 2% false alarms, {lira} of 1,000")
+
+        expect(two).to_contain_text("<b>3</b> epochs")
+        expect(two.locator("img[alt^=Row]")).to_have_count(24)
+        photograph(two, "privacy-two-reports")
+        expect(table).to_contain_text("<i>age</i>")
+        photograph(table, "privacy-table")
+
+        page = notebook.page.context.new_page()
+        page.set_content((notebook.path.parent / "report.html").read_text("utf-8"))
+        expect(page.locator("body")).to_contain_text("<b>$Shirt$</b>")
+        photograph(page.locator("body"), "privacy-page")
