@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 from torch.utils.data import IterableDataset
 
-from labkit.dataset import blocks
+from labkit.dataset import blocks, ordering, samplers
 from labkit.dataset.blocks import Column
 from labkit.dataset.dataset import Dataset, as_names, as_workers
 from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Shuffle, Take
 from labkit.dataset.plan import Plan
+from labkit.dataset.sampling import Drawn, Shard
+from labkit.dataset.shuffle_mode import Shuffle, as_shuffle
 from labkit.dataset.sources import ArraySource, IndexedSource, Source, StreamSource
 from labkit.dataset.transforms import TypeCast
 from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+
+# The rows that `Shuffle.GLOBAL` mixes at a time, where they can only be streamed.
+STREAM_WINDOW = 10_000
 
 
 class NumpySlicesDataset(Dataset):
@@ -43,12 +48,11 @@ class NumpySlicesDataset(Dataset):
         num_samples: int | None = None,
         num_parallel_workers: int | None = 1,
         shuffle: bool | None = None,
-        sampler: None = None,
-        num_shards: None = None,
-        shard_id: None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
     ) -> None:
         owner = "NumpySlicesDataset"
-        checks.unsupported(owner, sampler=sampler, num_shards=num_shards, shard_id=shard_id)
         as_workers(owner, num_parallel_workers)
         if isinstance(data, Mapping) or hasattr(data, "columns"):
             named = {str(name): values for name, values in data.items()}
@@ -66,7 +70,8 @@ class NumpySlicesDataset(Dataset):
                 f"{owner}: 'column_names' renames by position, so {list(names)} would swap the "
                 f"columns {list(named)}. Reorder 'data' instead."
             )
-        super().__init__(sampled(array_source(owner, names, named.values()), shuffle, num_samples))
+        source = array_source(owner, names, named.values())
+        super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
 
 
 class GeneratorDataset(Dataset):
@@ -96,15 +101,13 @@ class GeneratorDataset(Dataset):
         num_samples: int | None = None,
         num_parallel_workers: int | None = 1,
         shuffle: bool | None = None,
-        sampler: None = None,
-        num_shards: None = None,
-        shard_id: None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
         python_multiprocessing: bool = True,
     ) -> None:
         owner = "GeneratorDataset"
-        checks.unsupported(
-            owner, schema=schema, sampler=sampler, num_shards=num_shards, shard_id=shard_id
-        )
+        checks.unsupported(owner, schema=schema)
         names = as_names(owner, "column_names", column_names)
         workers = as_workers(owner, num_parallel_workers)
         if not checks.boolean(owner, "python_multiprocessing", python_multiprocessing):
@@ -119,7 +122,7 @@ class GeneratorDataset(Dataset):
                 "a generator function, an iterable, or an object with __getitem__ and __len__"
             )
             raise TypeError(checks.complaint(owner, "source", expected, source))
-        plan = sampled(rows, shuffle, num_samples)
+        plan = sampled(rows, shuffle, num_samples, sampler, num_shards, shard_id)
         if column_types is not None:
             if not isinstance(column_types, list | tuple) or len(column_types) != len(names):
                 expected = f"a list of {len(names)} dtype(s)"
@@ -138,19 +141,73 @@ def array_source(owner: str, names: tuple[str, ...], columns: Iterable[Any]) -> 
     return ArraySource(owner, names, data)
 
 
-def sampled(source: Source, shuffle: bool | None, num_samples: int | None) -> Plan:
-    """Apply the `shuffle` and `num_samples` arguments that all sources take."""
-    plan: Plan = source
-    if source.is_indexed if shuffle is None else checks.boolean(source.name, "shuffle", shuffle):
-        if not source.is_indexed:
-            raise ValueError(
-                f"{source.name}: shuffle=True needs a source with __getitem__ and __len__. "
-                "For a stream, use dataset.shuffle(buffer_size)."
-            )
-        plan = Shuffle(plan)
-    if num_samples is not None and checks.integer(source.name, "num_samples", num_samples, 0):
-        plan = Take(plan, num_samples)
-    return plan
+def sampled(
+    source: Source,
+    shuffle: bool | Shuffle | None,
+    num_samples: int | None,
+    sampler: Any = None,
+    num_shards: int | None = None,
+    shard_id: int | None = None,
+) -> Plan:
+    """Apply the arguments with which all sources choose and order their rows.
+
+    An indexed source with `file_sizes` takes every `Shuffle` mode, and its shards are runs of
+    rows. A stream is shuffled only by `Shuffle.GLOBAL`, within a window.
+    """
+    count = samplers.as_sample_count(source.name, num_samples)
+    is_sharded = num_shards is not None or shard_id is not None
+    if sampler is not None:
+        _check_sampler_is_alone(source, sampler, shuffle, count, is_sharded)
+        return samplers.first_rows(samplers.by_sampler(source, sampler), count)
+    mode = as_shuffle(source.name, source.is_indexed if shuffle is None else shuffle)
+    if not source.is_indexed and mode is not Shuffle.FALSE and shuffle is not Shuffle.GLOBAL:
+        raise ValueError(
+            f"{source.name}: shuffle={shuffle} needs a source with __getitem__ and __len__. "
+            "For a stream, use dataset.shuffle(buffer_size)."
+        )
+    plan = _shuffled(source, mode)
+    if is_sharded:
+        shards, number = samplers.as_shard(source.name, num_shards, shard_id)
+        is_one_run = source.is_indexed and source.file_sizes is not None
+        plan = Shard(plan, shards, number, is_one_run=is_one_run)
+        if mode is Shuffle.GLOBAL:  # Dealing the rows is blind to the seed; their order is not.
+            plan = ordering.Shuffle(plan, None if source.is_indexed else STREAM_WINDOW)
+    return samplers.first_rows(plan, count)
+
+
+def _check_sampler_is_alone(
+    source: Source, sampler: Any, shuffle: object, count: int | None, is_sharded: bool
+) -> None:
+    owner, is_class = source.name, isinstance(sampler, samplers.Sampler)
+    if not source.is_indexed:
+        raise ValueError(f"{owner}: 'sampler' needs a source with __getitem__ and __len__.")
+    if shuffle or (is_class and shuffle is not None):
+        raise RuntimeError(f"{owner}: the sampler sets the order, so leave 'shuffle' out.")
+    if is_sharded:
+        raise RuntimeError(
+            f"{owner}: 'sampler' cannot go with 'num_shards' and 'shard_id'. Make your sampler "
+            "the child of a DistributedSampler."
+        )
+    if is_class and count is not None:
+        raise ValueError(f"{owner}: give 'num_samples' to the sampler instead.")
+
+
+def _shuffled(source: Source, mode: Shuffle) -> Plan:
+    if mode is Shuffle.FALSE:
+        return source
+    if mode is Shuffle.GLOBAL:
+        return ordering.Shuffle(source, None if source.is_indexed else STREAM_WINDOW)
+    if source.file_sizes is None:
+        raise ValueError(f"{source.name}: 'shuffle' must be True or False, but got {mode!r}.")
+    ends = np.cumsum(source.file_sizes)
+
+    def draw(random: np.random.Generator) -> Array:
+        files = np.split(np.arange(ends[-1]), ends[:-1])
+        if mode is Shuffle.FILES:
+            return np.concatenate([files[number] for number in random.permutation(len(files))])
+        return np.concatenate([random.permutation(rows) for rows in files])
+
+    return Drawn(source, f"shuffle({mode})", source.size(), draw)
 
 
 def _as_column(owner: str, name: str, values: Any) -> Column:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,15 +49,13 @@ class MnistDataset(Dataset):
         num_samples: int | None = None,
         num_parallel_workers: int | None = None,
         shuffle: bool | None = None,
-        sampler: None = None,
-        num_shards: None = None,
-        shard_id: None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
         cache: None = None,
     ) -> None:
-        owner = "MnistDataset"
-        checks.unsupported(
-            owner, sampler=sampler, num_shards=num_shards, shard_id=shard_id, cache=cache
-        )
+        owner = type(self).__name__
+        checks.unsupported(owner, cache=cache)
         as_workers(owner, num_parallel_workers)
         usage = checks.one_of(owner, "usage", usage or "all", ("train", "test", "all"))
         folder = checks.path(owner, "dataset_dir", dataset_dir)
@@ -67,7 +66,11 @@ class MnistDataset(Dataset):
             splits = [s for s in ("test", "train") if _holds_any_of(folder, s)] or ["train"]
         images, labels = blocks.join([read_split(folder, split) for split in splits])
         source = ArraySource(owner, _COLUMNS, (images, np.asarray(labels, np.uint32)))
-        super().__init__(sampled(source, shuffle, num_samples))
+        super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
+
+
+class FashionMnistDataset(MnistDataset):
+    """A folder of Fashion-MNIST's files, which have MNIST's names and format."""
 
 
 def fashion_mnist(

@@ -16,12 +16,22 @@ MOST_REPLAYED_BYTES = 1 << 30
 
 
 class Source(Plan):
+    # The rows of each file, if the source is several files one after another.
+    file_sizes: Sequence[int] | None = None
+
     def __init__(self, name: str, columns: Sequence[str]) -> None:
         self.name = name
         self.columns = tuple(columns)
 
     def describe(self) -> str:
         return self.name
+
+    def labels(self, column: str) -> Array:
+        """Return a column's one value for each row, without reading the rows."""
+        raise ValueError(
+            f"PKSampler: {self.name} does not hold '{column}' in memory as one class for each row. "
+            "Choose the rows yourself, and give them to a SubsetSampler."
+        )
 
 
 class ArraySource(Source):
@@ -36,6 +46,12 @@ class ArraySource(Source):
 
     def reader(self, draws: Draws) -> Reader:
         return self._gather
+
+    def labels(self, column: str) -> Array:
+        values = self.data[self.columns.index(column)]
+        if isinstance(values, list) or values.size != len(values):
+            return super().labels(column)
+        return values.ravel()
 
     def _gather(self, positions: Array) -> Block:
         # Indexing copies an array. Rows of a list are copied too: user code may write to them.

@@ -194,7 +194,7 @@ def test_an_error_in_a_function_says_where(workers):
     [
         (lambda: NumpySlicesDataset(([1, 2], [1])), ValueError, "has 2, 'column_1' has 1"),
         (lambda: NumpySlicesDataset(([1], [1]), ["x"]), ValueError, r"must be 2 name\(s\)"),
-        (lambda: NumpySlicesDataset([1], num_shards=2), NotImplementedError, "'num_shards'"),
+        (lambda: NumpySlicesDataset([1], num_shards=2), RuntimeError, "'shard_id'"),
         (lambda: GeneratorDataset([1]), TypeError, "'column_names' must be"),
         (lambda: GeneratorDataset(iter([1]), "n", shuffle=True), ValueError, "buffer_size"),
         (lambda: listed(GeneratorDataset([(1, 2)], "n")), ValueError, "row 0 .* but gave 2"),
