@@ -49,7 +49,7 @@ def _grid(method: str, params: dict[str, Any]) -> dict[str, list[Any]]:
         if name not in known:
             hint = checks.suggestion(name, known)
             raise KeyError(f"{_OWNER}: the method {method} has no parameter {name!r}.{hint}")
-        if not isinstance(values, list | tuple | np.ndarray):
+        if not isinstance(values, list | tuple | range | np.ndarray):
             raise TypeError(checks.complaint(_OWNER, name, "a list of values to try", values))
     return {name: list(values) for name, values in params.items()}
 

@@ -94,18 +94,19 @@ def audit(
         scorer = Scorer(pool, batch_size)
         outputs = scorer.outputs(model, "the model")
         names = _class_names(class_names, outputs.classes)
-        warn([*pool.doubts, *doubts.about_class_mix(pool.labels, pool.is_member)])
+        distinct, _ = pool.distinct()
+        pool.differences += doubts.about_class_mix(pool.labels[distinct], pool.is_member[distinct])
+        warn([*pool.differences, *pool.doubts, *doubts.about_copies(len(pool), len(distinct))])
         recipe = _recipe(model, build, train, epochs, batch_size, scorer)
         done = _at_hand(references, file, pool, recipe is not None)
         if done is not None and recipe is not None:
             trainer = Trainer(done, recipe, scorer, seed, file)
             stack.enter_context(trainer.kept_if_interrupted())
             done = trainer.finished(progress)
-        scores = attacks.without_references(outputs, pool.labels, pool.is_member, seed)
         if done is not None:
             done = _whole_pairs(done, warn)
             warn(doubts.about_references(done, outputs.predicted == pool.labels, pool.is_member))
-            scores |= _with_references(outputs, done, pool, seed)
+        scores = _scores(outputs, done, pool, distinct, seed)
         return AuditReport(pool, outputs, scores, done, names, remarks)
 
 
@@ -209,14 +210,21 @@ def _whole_pairs(done: References, warn: Callable[[Iterable[str]], None]) -> Ref
     return done._first(usable)
 
 
-def _with_references(outputs: Outputs, done: References, pool: Pool, seed: int) -> dict[str, Array]:
-    target = outputs.log_odds
-    calibrated = attacks.calibrated(
-        np.vstack([target, done.log_odds], dtype=np.float32), pool.labels
-    )
-    return {
-        "lira": attacks.lira(target, done.log_odds, done.trained_on),
-        "rmia": attacks.rmia(target, done.log_odds),
+def _scores(
+    outputs: Outputs, references: References | None, pool: Pool, distinct: Array, seed: int
+) -> dict[str, Array]:
+    """Score the distinct rows. A row's copy would give it away to the methods that learn."""
+    outputs, labels = outputs.at(distinct), pool.labels[distinct]
+    scores = attacks.without_references(outputs, labels, pool.is_member[distinct], seed)
+    if references is None:
+        return scores
+    target, theirs = outputs.log_odds, references._of_rows(distinct)
+    calibrated = attacks.calibrated(np.vstack([target, theirs.log_odds], dtype=np.float32), labels)
+    return scores | {
+        "lira": attacks.lira(target, theirs.log_odds, theirs.trained_on),
+        "rmia": attacks.rmia(target, theirs.log_odds),
         "rmia_calibrated": attacks.rmia(calibrated[0], calibrated[1:], attacks.TEMPERATURE),
-        "combined": combined(calibrated, done.trained_on, pool.labels, pool.inputs, seed),
+        "combined": combined(
+            calibrated, theirs.trained_on, labels, lambda rows: pool.inputs(distinct[rows]), seed
+        ),
     }

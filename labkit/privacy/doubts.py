@@ -30,6 +30,14 @@ def about_class_mix(labels: Array, is_member: Array) -> Iterator[str]:
         )
 
 
+def about_copies(rows: int, distinct: int) -> Iterator[str]:
+    if rows - distinct > _NOTABLE_SHIFT * rows:
+        yield (
+            f"{rows - distinct:,} of the {rows:,} rows are copies of others in their set. Copies "
+            "get one score, and count once in the figures."
+        )
+
+
 def about_references(references: References, is_correct: Array, is_member: Array) -> Iterator[str]:
     """References that behave unlike the target make a weak attack."""
     for rows, of_target, of_references in (
@@ -39,10 +47,11 @@ def about_references(references: References, is_correct: Array, is_member: Array
         target, theirs = is_correct[of_target].mean(), references.is_correct[of_references].mean()
         mean = (target + theirs) / 2
         noise = math.sqrt(mean * (1 - mean) / of_target.sum())
-        if target - theirs > max(_NOTABLE_ACCURACY_GAP, 3 * noise):
+        if abs(target - theirs) > max(_NOTABLE_ACCURACY_GAP, 3 * noise):
             yield (
-                f"The references are much less accurate than the target on {rows}: {theirs:.1%} "
-                f"against {target:.1%}. The audit then understates the risk. Train them as the "
-                "target was trained, and pass all of its training rows as members."
+                f"The references are much {'less' if theirs < target else 'more'} accurate than "
+                f"the target on {rows}: {theirs:.1%} against {target:.1%}. The audit then "
+                "understates the risk. Train them as the target was trained, and pass all of its "
+                "training rows as members."
             )
             return

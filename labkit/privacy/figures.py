@@ -95,7 +95,7 @@ def _draw_scores(axes: "Axes", roc: Roc, name: str, false_alarms: float) -> None
     low, high = np.quantile(np.concatenate([roc.members, roc.others]), [0.002, 0.998])
     if roc.can_measure(false_alarms):
         low, high = min(low, threshold), max(high, threshold + 0.04 * (threshold - low))
-        axes.axvline(threshold, color=INK, linewidth=0.8, linestyle="--", label="flagged beyond")
+        axes.plot([threshold] * 2, [1e-9, 1], "--", color=INK, linewidth=0.8, label="threshold")
     margin = 0.5 if high - low <= 1e-9 * max(1, abs(high)) else 0
     edges = np.linspace(low - margin, high + margin, _BINS + 1)
     for label, scores, color in (

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from labkit.analysis.snapshots import restored
@@ -19,6 +20,7 @@ from labkit.privacy.pool import Pool
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.model import Model
+from labkit.train.step import WithLossCell
 
 KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
 DEFAULT_BATCH_SIZE = 256
@@ -35,6 +37,11 @@ class Outputs:
     entropy: Array
     predicted: Array
     classes: int
+
+    def at(self, positions: Array) -> "Outputs":
+        columns = self.log_odds, self.top_log_odds, self.entropy, self.predicted
+        log_odds, top, entropy, predicted = (column[positions] for column in columns)
+        return Outputs(log_odds, top, entropy, predicted, self.classes)
 
     @property
     def loss(self) -> Array:
@@ -54,10 +61,16 @@ def check_model(owner: str, name: str, model: Any) -> None:
         raise TypeError(checks.complaint(owner, name, KINDS_OF_MODEL, model))
 
 
-def left_as_it_is(model: Any) -> contextlib.AbstractContextManager[None]:
-    """Put a model's weights, statistics and mode back afterwards."""
+@contextlib.contextmanager
+def left_as_it_is(model: Any) -> Iterator[None]:
+    """Put a model's weights, statistics and mode back. A Model cannot train meanwhile."""
     network = model.predict_network if isinstance(model, Model) else network_of(model)
-    return restored([] if network is None else [network])
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(restored([] if network is None else [network]))
+        if isinstance(model, Model):
+            stack.callback(setattr, model, "_why_not_train", model._why_not_train)
+            model._why_not_train = "audit: 'train' must train a new model, not the target itself."
+        yield
 
 
 class Scorer:
@@ -86,7 +99,7 @@ class Scorer:
 
     def raw(self, model: Any, who: str, positions: Array) -> Iterator[tuple[Array, torch.Tensor]]:
         """Yield positions with the checked outputs there, as (rows, classes) in float64."""
-        predict = _predictor(model, int(self.pool.labels.max()) + 1)
+        predict = _predictor(model, self.pool)
         waiting: list[torch.Tensor] = []
         done = 0
         for start in range(0, len(positions), self._batch_size):
@@ -159,14 +172,16 @@ def _log_odds(logits: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
     return logits.gather(1, classes[:, None])[:, 0] - others.logsumexp(dim=1)
 
 
-def _predictor(model: Any, classes: int) -> Predict:
+def _predictor(model: Any, pool: Pool) -> Predict:
     """Return the function from a batch of arrays to the model's output, with training off."""
+    if isinstance(network := network_of(model), WithLossCell):
+        model = network.backbone_network
     if isinstance(model, Model | Cell):
         return (model if isinstance(model, Model) else Model(model)).predict
     if isinstance(model, torch.nn.Module):
         return functools.partial(_run_module, model.eval())
     if hasattr(model, "predict_proba"):
-        return functools.partial(_run_estimator, model, classes)
+        return functools.partial(_run_estimator, model, pool)
     return model
 
 
@@ -180,10 +195,12 @@ def _run_module(module: torch.nn.Module, *arrays: Array) -> Any:
         )
 
 
-def _run_estimator(estimator: Any, classes: int, *arrays: Array) -> Array:
+def _run_estimator(estimator: Any, pool: Pool, inputs: Any) -> Array:
     """Give a column to the classes that the estimator has never met, too."""
-    probabilities = np.asarray(estimator.predict_proba(*arrays))
+    if hasattr(estimator, "feature_names_in_") and pool.feature_names:
+        inputs = pd.DataFrame(inputs, columns=list(pool.feature_names))
+    probabilities = np.asarray(estimator.predict_proba(inputs))
     known = np.asarray(getattr(estimator, "classes_", range(probabilities.shape[1]))).astype(int)
-    table = np.zeros((len(probabilities), max(classes, known.max() + 1)))
+    table = np.zeros((len(probabilities), max(pool.labels.max(), known.max()) + 1))
     table[:, known] = probabilities
     return table

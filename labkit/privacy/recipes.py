@@ -2,21 +2,22 @@
 
 import abc
 import hashlib
-import re
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import stats
 
+from labkit.core.conversion import share_array
 from labkit.dataset.dataset import Dataset, Names
 from labkit.dataset.ordering import Shuffle
 from labkit.dataset.plan import Plan
+from labkit.dataset.transforms import TypeCast
+from labkit.optim.rates import RateTable
 from labkit.privacy.outputs import KINDS_OF_MODEL, Scorer, check_model, network_of
 from labkit.runtime import checks
-from labkit.train import feeds
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.model import Model
 
@@ -78,20 +79,17 @@ class Built(Recipe):
                 "audit: 'build' returned a model that is already trained: it fits the members "
                 "before any training. To fine-tune from such weights on purpose, pass 'train'."
             )
-        layers = re.sub(r"0x[0-9a-fA-F]+", "", repr(model.predict_network))
         return {
             "epochs": self._epochs,
             "batch_size": self._batch_size,
-            "layers": hashlib.sha256(layers.encode()).hexdigest()[:12],
             **{name: str(value) for name, value in model._settings().items()},
+            "digest of the other settings": _digest_of_settings(model),
         }
 
     def trained(self, rows: Plan, on_progress: OnProgress) -> Model:
         model = self._fresh()
         self._check_is_new(model)
-        data = Dataset(Shuffle(rows))
-        if feeds.computes_in_single_precision(model.predict_network):
-            data = feeds.narrowed(data)
+        data = _shuffled(rows, model)
         # BatchNorm cannot train on a batch of one row.
         leaves_one = self._batch_size > 1 and rows.size() % self._batch_size == 1 < rows.size()
         batches = data.batch(self._batch_size, drop_remainder=leaves_one)
@@ -132,7 +130,14 @@ class HandTrained(Recipe):
         return {"train": getattr(self._train, "__name__", ""), "batch_size": self._batch_size}
 
     def trained(self, rows: Plan, on_progress: OnProgress) -> Any:
-        model = self._train(ReferenceRows(Dataset(Shuffle(rows)), self._batch_size))
+        try:
+            model = self._train(ReferenceRows(_shuffled(rows, self._target), self._batch_size))
+        except (AttributeError, TypeError, RuntimeError) as error:
+            error.add_note(
+                "Raised in the audit's 'train', which is given a labkit Dataset. For a torch "
+                "loop, write: for x, y in data.torch_batches()."
+            )
+            raise
         if model is None:
             raise TypeError(f"audit: 'train' must return what it trained: {KINDS_OF_MODEL}.")
         check_model("audit", "the result of train", model)
@@ -141,7 +146,7 @@ class HandTrained(Recipe):
 
 
 class ReferenceRows(Dataset):
-    """Shuffled batches, ready to train on. `map`, `shuffle` and `batch` still act on the rows."""
+    """Shuffled batches, ready to train on. The methods below still act on single rows."""
 
     def __init__(self, rows: Dataset, batch_size: int) -> None:
         super().__init__(rows.batch(batch_size)._plan)
@@ -160,6 +165,18 @@ class ReferenceRows(Dataset):
     def shuffle(self, buffer_size: int) -> Dataset:
         return ReferenceRows(self._rows.shuffle(buffer_size), self._batch_size)
 
+    def repeat(self, count: int | None = None) -> Dataset:
+        return ReferenceRows(self._rows.repeat(count), self._batch_size)
+
+    def split(self, *args: Any, **kwargs: Any) -> tuple[Dataset, ...]:
+        return tuple(ReferenceRows(p, self._batch_size) for p in self._rows.split(*args, **kwargs))
+
+    def torch_batches(self) -> Iterator[list[torch.Tensor]]:
+        """Yield one pass as torch tensors on the CPU, with whole labels as int64."""
+        for *inputs, labels in self.create_tuple_iterator(output_numpy=True):
+            labels = labels.astype(np.int64) if labels.dtype.kind in "iu" else labels
+            yield [share_array(column) for column in (*inputs, labels)]
+
     def batch(self, *args: Any, **kwargs: Any) -> Dataset:
         return self._rows.batch(*args, **kwargs)
 
@@ -171,6 +188,32 @@ class _Reporting(Callback):
     def epoch_end(self, run_context: RunContext) -> None:
         params = run_context.original_args()
         self._on_progress(params.cur_epoch_num / params.epoch_num)
+
+
+def _shuffled(rows: Plan, model: Any) -> Dataset:
+    """Return rows for a model like this one: NumPy's default type is seldom a network's."""
+    data, network = Dataset(Shuffle(rows)), network_of(model)
+    if network is None or any(each.dtype is torch.float64 for each in network.parameters()):
+        return data
+    for name, dtype in zip(data.get_col_names(), data.output_types(), strict=True):
+        if dtype == np.float64:
+            data = data.map(TypeCast(np.float32), name)
+    return data
+
+
+def _digest_of_settings(model: Model) -> str:
+    """Cover each part's plain public attributes, and the rates of a schedule."""
+    digest = hashlib.sha256()
+    for part in model.train_network.modules():
+        plain = {
+            name: value
+            for name, value in sorted(vars(part).items())
+            if not name.startswith("_") and isinstance(value, int | float | str)
+        }
+        digest.update(f"{type(part).__name__}{plain}".encode())
+        if isinstance(part, RateTable):
+            digest.update(part.learning_rate.asnumpy().tobytes())
+    return digest.hexdigest()[:12]
 
 
 def _own_parts(model: Any) -> list[Any]:

@@ -61,8 +61,15 @@ class AuditReport:
     ) -> None:
         self.headline = "loss" if references is None else "combined"
         self.references, self.warnings = references, tuple(warnings)
-        self.scores = pd.DataFrame(scores)
-        self._rocs = {name: Roc(values, pool.is_member) for name, values in scores.items()}
+        distinct, which = pool.distinct()
+        # The figures and views go by these, which count copies once, and which users cannot sort.
+        self._is_member, self._labels = pool.is_member[distinct], pool.labels[distinct]
+        self._scores, self._sets_differ = scores, bool(pool.differences)
+        self._rocs = {
+            name: Roc(values, self._is_member, is_cross_validated=name == "classifier")
+            for name, values in scores.items()
+        }
+        self.scores = pd.DataFrame({name: values[which] for name, values in scores.items()})
         self.summary = pd.DataFrame(
             map(_summary_row, self._rocs.values()), pd.Index(scores, name="score")
         )
@@ -73,23 +80,23 @@ class AuditReport:
                 "label": pool.labels,
                 "predicted": outputs.predicted,
                 "loss": outputs.loss,
-                "score": scores[self.headline],
-                "risk": self._rocs[self.headline].risk(scores[self.headline]),
+                "score": scores[self.headline][which],
+                "risk": self._rocs[self.headline].risk(scores[self.headline])[which],
             }
         )
         self.accuracy = _accuracy(outputs.predicted == pool.labels, pool.is_member, references)
         self._class_names, self._feature_names = class_names, pool.feature_names
-        # Users may sort or change the public tables; the views go by these.
-        self._is_member, self._labels = pool.is_member, pool.labels
-        self._scores = scores
-        ranked = np.argsort(-scores[self.headline][: pool.member_count], kind="stable")
-        self._most_exposed = self.records.iloc[ranked[:_MOST_EXPOSED_ROWS]].copy()
-        self._most_exposed_inputs = pool.inputs(ranked[:_MOST_EXPOSED_ROWS])[0]
+        self._members = self.records.iloc[distinct[self._is_member]]
+        ranked = np.argsort(-scores[self.headline][self._is_member], kind="stable")
+        self._most_exposed = self._members.iloc[ranked[:_MOST_EXPOSED_ROWS]]
+        self._most_exposed_inputs = pool.inputs(distinct[ranked[:_MOST_EXPOSED_ROWS]])[0]
 
     @property
     def verdict(self) -> str:
         """The finding in plain words."""
-        return wording.verdict(self._rocs, self.headline, len(self.references or ()))
+        return wording.verdict(
+            self._rocs, self.headline, len(self.references or ()), self._sets_differ
+        )
 
     @functools.cached_property
     def epsilon(self) -> EpsilonBound:
@@ -103,12 +110,12 @@ class AuditReport:
     def exposed(self, false_alarms: float = 0.01, score: str | None = None) -> pd.DataFrame:
         """Return the records of the members that are identified, the most exposed first."""
         score = self._known("exposed", score)
-        checks.number("exposed", "false_alarms", false_alarms, minimum=0, maximum=1)
-        values = self._scores[score]
-        found = np.flatnonzero(
-            self._is_member & (values > self._rocs[score].threshold(false_alarms))
-        )
-        return self.records.loc[found[np.argsort(-values[found], kind="stable")]]
+        checks.number("exposed", "false_alarms", false_alarms, above=0, maximum=1)
+        roc, values = self._rocs[score], self._scores[score][self._is_member]
+        if not roc.can_measure(false_alarms):
+            raise ValueError(wording.exposure(roc, false_alarms))
+        ranked = np.argsort(-values, kind="stable")
+        return self._members.iloc[ranked[: roc.exposed(false_alarms)]]
 
     def figure(self, false_alarms: float = 0.01, score: str | None = None) -> "Figure":
         """Draw the ROC curves, the two sets' scores, and the classes."""

@@ -24,7 +24,9 @@ NOT_MEASURABLE = Estimate(math.nan, math.nan, math.nan)
 class Roc:
     """The attack that flags each row whose score is above a threshold."""
 
-    def __init__(self, scores: Array, is_member: Array) -> None:
+    def __init__(self, scores: Array, is_member: Array, is_cross_validated: bool = False) -> None:
+        # In cross-validation each row shapes the others' scores, which up to doubles the variance.
+        self._inflation = 2 if is_cross_validated else 1
         self.members, self.others = np.sort(scores[is_member]), np.sort(scores[~is_member])
 
     def can_measure(self, false_alarms: float) -> bool:
@@ -54,7 +56,7 @@ class Roc:
         if trials > 1:
             variance = wins.var(ddof=1) / len(wins) + losses.var(ddof=1) / len(losses)
             trials = auc * (1 - auc) / variance if variance > 0 else trials
-        pull = float(special.ndtri((1 + confidence) / 2)) ** 2 / trials
+        pull = float(special.ndtri((1 + confidence) / 2)) ** 2 * self._inflation / trials
         centre, reach = auc + pull / 2, math.sqrt(pull * auc * (1 - auc) + pull**2 / 4)
         low, high = ((centre + sign * reach) / (1 + pull) for sign in (-1, 1))
         return Estimate(auc, max(0.0, min(low, auc)), min(1.0, max(high, auc)))

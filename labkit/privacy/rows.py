@@ -15,7 +15,7 @@ from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.mapping import Map
 from labkit.dataset.ordering import Batch, Chosen, Part, Repeat, Shuffle, Take
-from labkit.dataset.plan import Plan, Reader
+from labkit.dataset.plan import Plan, Reader, Reordering
 from labkit.dataset.sources import ArraySource, Source
 from labkit.dataset.transform import is_built_in
 from labkit.runtime.dtypes import Array
@@ -24,11 +24,6 @@ from labkit.train import feeds
 # Every model is shown the same draw of a random transform.
 FIXED_DRAWS = Draws((0,), (0,), seeds_user_code=True)
 _PROBED_ROWS = 32
-_SAMPLERS_OF_ALL_ROWS = (
-    torch_data.SequentialSampler,
-    torch_data.RandomSampler,
-    torch_data.WeightedRandomSampler,
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,10 +98,9 @@ def _of_dataset(dataset: Dataset) -> Rows:
     draws = dataclasses.replace(FIXED_DRAWS, order=dataset._draws(0).order)
     changes = _takes_from_a_shuffle(stages)
     maps = [stage for stage in stages if isinstance(stage, Map)]
-    before_batch = list(itertools.takewhile(lambda stage: not isinstance(stage, Batch), stages))
     is_batched = dataset._is_batched or _looks_batched(plan, draws)
     comes_batched = is_batched and not dataset._is_batched
-    if source.is_indexed and not comes_batched and all(each in before_batch for each in maps):
+    if source.is_indexed and not comes_batched and _moves_whole_rows(stages):
         numbers = ArraySource("rows", ["number"], (np.arange(source.size()),))
         chosen = planner.run(planner.rebuilt(numbers, (s for s in stages if s not in maps)), draws)
         pieces = [np.concatenate(c, axis=None) if isinstance(c, list) else c for (c,) in chosen]
@@ -119,6 +113,21 @@ def _of_dataset(dataset: Dataset) -> Rows:
         return _in_memory(blocks.join(list(one_pass)), plan.columns, **facts)
     batches = (zip(*map(blocks.rows_of, block), strict=True) for block in one_pass)
     return _unbatched(itertools.chain.from_iterable(batches), plan.columns, **facts)
+
+
+def _moves_whole_rows(stages: Sequence[Plan]) -> bool:
+    """Tell whether each stage either only arranges rows, or could transform them one by one."""
+    is_batched = False
+    for stage in stages:
+        if isinstance(stage, Map):
+            if is_batched and not all(
+                is_built_in(s) and s._is_elementwise for s in stage.operations
+            ):
+                return False
+        elif not (isinstance(stage, Reordering | Repeat) or type(stage) is Batch):
+            return False
+        is_batched |= isinstance(stage, Batch)
+    return True
 
 
 def _once_and_in_order(stages: Sequence[Plan]) -> list[Plan]:
@@ -169,7 +178,8 @@ def _of_batches(origin: str, batches: Iterable[Any]) -> Rows:
     if not len(positions):
         return _in_memory(())
     source = _tensors_of(batches) or _Collated(origin, batches, int(positions[0]))
-    return Rows(Chosen(source, positions), positions, batch_size=batches.batch_size)
+    size = batches.batch_size or getattr(batches.batch_sampler, "batch_size", None)
+    return Rows(Chosen(source, positions), positions, batch_size=size)
 
 
 def _sampled_positions(loader: torch_data.DataLoader[Any]) -> Array:
@@ -177,8 +187,9 @@ def _sampled_positions(loader: torch_data.DataLoader[Any]) -> Array:
     sampler = getattr(batches, "sampler", None)
     if isinstance(sampler, torch_data.SubsetRandomSampler):
         return np.asarray(sampler.indices, int)
-    is_shuffled = not isinstance(sampler, torch_data.SequentialSampler)
-    if isinstance(sampler, _SAMPLERS_OF_ALL_ROWS) and is_shuffled:
+    if isinstance(sampler, torch_data.WeightedRandomSampler):
+        return np.flatnonzero(sampler.weights.numpy())
+    if isinstance(sampler, torch_data.RandomSampler):
         return np.arange(len(loader.dataset))  # type: ignore[arg-type]
     return np.unique(np.fromiter(itertools.chain.from_iterable(batches), int))
 
@@ -197,10 +208,13 @@ def _tensors_of(loader: torch_data.DataLoader[Any]) -> Plan | None:
 
 def _as_block(origin: str, batch: Any) -> Block:
     # Copied unless they are torch's: a generator may fill the same buffer again.
-    return tuple(
+    block = tuple(
         blocks.as_array(column.copy() if isinstance(column, np.ndarray) else column, origin)
         for column in feeds.columns_of(origin, batch)
     )
+    if not all(column.ndim for column in block):
+        raise ValueError(f"{origin} must give batches, but gives single rows. Set its batch size.")
+    return block
 
 
 class _Collated(Source):

@@ -57,7 +57,7 @@ class Trainer:
         done, pool = self._done, self._scorer.pool
         number = len(done)
         half = ~done.trained_on[-1] if number % 2 else _half(pool.digests, self._seed, number)
-        rows = Chosen(pool.for_training, np.flatnonzero(half))
+        rows = Chosen(pool.for_training(), np.flatnonzero(half))
         # A reference depends on the seed and its number alone, not on earlier interruptions.
         with temporary_seed(int(np.random.SeedSequence((self._seed, number)).generate_state(1)[0])):
             model = self._recipe.trained(rows, lambda share: bar.update(number + share - bar.n))
@@ -68,7 +68,8 @@ class Trainer:
 
     def _note_recipe(self) -> None:
         """References that were trained in another way are never mixed in."""
-        now, then = self._recipe.describe(), self._done.recipe
+        shared = {"seed": int(self._seed), "transforms": self._scorer.pool.transforms}
+        now, then = self._recipe.describe() | shared, self._done.recipe
         if len(self._done) and now != then:
             changed = [name for name in now | then if now.get(name) != then.get(name)]
             changes = ", ".join(f"{n} {then.get(n)} is now {now.get(n)}" for n in changed)
@@ -89,7 +90,9 @@ class Trainer:
         try:
             yield
         except BaseException as error:
-            if len(self._done) > before:
+            if not len(self._done):
+                _unfinished = None
+            elif len(self._done) > before:
                 _unfinished = self._done
                 error.add_note(
                     f"{len(self._done)} of {self._done.planned} references are finished. To go on "
@@ -99,11 +102,10 @@ class Trainer:
 
 
 def _half(digests: Array, seed: int, number: int) -> Array:
-    """Choose half of the rows, the same whichever of them are the members."""
-    half = np.zeros(len(digests), bool)
-    order = np.random.default_rng((seed, number)).permutation(np.argsort(digests, kind="stable"))
-    half[order[: len(order) // 2]] = True
-    return half
+    """Choose half of the rows, the same whichever of them are the members. Copies stay together."""
+    distinct, which = np.unique(digests, return_inverse=True)
+    places = np.random.default_rng((seed, number)).permutation(len(distinct))
+    return (places < len(distinct) // 2)[which]
 
 
 def _progress_bar(done: int, total: int, is_shown: bool) -> "tqdm[Any]":

@@ -24,30 +24,33 @@ def rate(false_alarms: float) -> str:
     return f"{100 * false_alarms:.3g}%"
 
 
-def verdict(rocs: Mapping[str, Roc], headline: str, references: int) -> str:
+def verdict(rocs: Mapping[str, Roc], headline: str, references: int, sets_differ: bool) -> str:
     roc = rocs[headline]
     auc, found = roc.auc(), roc.tpr(0.01)
     # The other scores are only asked whether the headline has missed something, and share one
     # chance of error.
     strictly = 1 - (1 - CONFIDENCE) / len(rocs)
     others = [name for name, other in rocs.items() if other.auc(strictly).low > 0.5]
-    leaks = True
-    if found.low > 0.01:
+    is_reversed = rocs["loss"].auc(strictly).high < 0.5
+    leaks = found.low > 0.01 or auc.low > 0.5 or bool(others)
+    if is_reversed or (leaks and sets_differ):
+        opening = "This audit is inconclusive: the sets differ in more than membership."
+    elif found.low > 0.01:
         opening = "This model leaks: an attacker can single out some of its training rows."
     elif auc.low > 0.5:
         opening = "This model leaks: it treats its training rows differently from others."
     elif others:
         opening = f"This model leaks: '{headline}' does not show it, but '{others[-1]}' does."
     else:
-        opening, leaks = "This audit found no leak, which is no guarantee of privacy.", False
+        opening = "This audit found no leak, which is no guarantee of privacy."
     sentences = [
         opening,
         exposure(roc, 0.01),
         f"The AUC is {auc.value:.3f} ({auc.low:.3f} to {auc.high:.3f}), where guessing gives 0.5.",
     ]
-    if auc.high < 0.5:
+    if is_reversed:
         sentences.append(
-            "The non-members look more like members than the members do: check that the sets are "
+            "The model fits the non-members better than the members: check that the sets are "
             "not swapped, and come from the same data."
         )
     if not references:

@@ -11,6 +11,7 @@ from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.history import loss_of
+from labkit.train.run import TrainingRun
 
 _MODE_BY_NAME = {
     "min": r"loss|err|distance|perplexity|entropy|(?<![a-z])(mae|r?mse|nll)(?![a-z])",
@@ -81,7 +82,7 @@ class EarlyStopping(Callback):
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self.wait = self.stopped_epoch = 0
+        self.wait = self.stopped_epoch = self._best_step = 0
         self.best = -self._sign * math.inf
         self._best_weights: list[tuple[Parameter, Tensor]] = []
 
@@ -99,7 +100,7 @@ class EarlyStopping(Callback):
             return
         self.wait += 1
         if self._beats(figure, self.best):
-            self.best = figure
+            self.best, self._best_step = figure, run.cur_step_num
             if self.restore_best_weights:
                 self._best_weights = [(p, p.value()) for p in run.network.get_parameters()]
             if self.baseline is None or self._beats(figure, self.baseline):
@@ -110,6 +111,8 @@ class EarlyStopping(Callback):
         run_context.request_stop()
         for parameter, value in self._best_weights:
             parameter.set_data(value)
+        if self._best_weights and isinstance(run_context, TrainingRun):
+            run_context.steps_undone = run.cur_step_num - self._best_step
         if self.verbose:
             print(f"Epoch {self.stopped_epoch}: early stopping; the best was {self.best:.6g}.")
 

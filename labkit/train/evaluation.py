@@ -7,7 +7,7 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.runtime import checks
 from labkit.train.callbacks import Listeners, RunContext
-from labkit.train.feeds import Feed
+from labkit.train.feeds import Feed, rows_in
 from labkit.train.history import VALIDATION_LOSS, loss_of
 from labkit.train.levels import Level, applied
 from labkit.train.metrics import Loss, Metric
@@ -62,7 +62,7 @@ class Evaluator:
             outputs = outputs if isinstance(outputs, tuple) else (outputs,)
             self._update_metrics(outputs)
             if self.indexes is not None:
-                size = next((each.shape[0] for each in batch if getattr(each, "ndim", 0)), 1)
+                size = rows_in(batch)
                 loss_sum += float(loss_of(outputs[self.indexes[0]])) * size
                 rows += size
             listeners.notify("step_end", context)

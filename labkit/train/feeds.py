@@ -18,7 +18,6 @@ from labkit.dataset.dataset import Dataset
 from labkit.dataset.loaders import sampled
 from labkit.dataset.ordering import Repeat
 from labkit.dataset.sources import ArraySource
-from labkit.dataset.transforms import TypeCast
 from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import compute_device
@@ -32,7 +31,6 @@ class Feed(abc.ABC):
     """The batches of each epoch, as labkit tensors on the compute device."""
 
     steps: int | None  # In one epoch, if that is known.
-    batch_size: int | None = None
     repeats = 1  # How often an epoch goes through the rows.
     is_endless = False
     restarts = True
@@ -53,9 +51,7 @@ class DatasetFeed(Feed):
         self.repeats = math.prod(
             each.count or 1 for each in plan.chain() if isinstance(each, Repeat)
         )
-        if dataset._is_batched:
-            self.batch_size = dataset.get_batch_size()
-        else:
+        if not dataset._is_batched:
             self.advice = "The dataset is not batched; it may need .batch(32)."
         self._resident = None
         if self._device.type == "cuda":
@@ -76,7 +72,6 @@ class IterableFeed(Feed):
     def __init__(self, batches: Iterable[Any], network: Cell) -> None:
         self._batches = batches
         self._network = network
-        self.batch_size = getattr(batches, "batch_size", None)
         self.restarts = not isinstance(batches, Iterator)
         try:
             self.steps = len(batches) if isinstance(batches, Sized) else None
@@ -147,6 +142,10 @@ def columns_of(owner: str, batch: Any) -> Sequence[Any]:
     return batch if isinstance(batch, tuple | list) else [batch]
 
 
+def rows_in(batch: Sequence[Any]) -> int:
+    return next((each.shape[0] for each in batch if getattr(each, "ndim", 0)), 1)
+
+
 def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any) -> None:
     if batch_size is not None and not any(map(are_arrays, datasets)):
         raise ValueError(
@@ -158,14 +157,6 @@ def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any)
 def computes_in_single_precision(network: Cell) -> bool:
     kinds = {parameter.dtype for parameter in network.get_parameters()}
     return dtypes.float32 in kinds and dtypes.float64 not in kinds
-
-
-def narrowed(data: Dataset) -> Dataset:
-    """Convert the columns that are in NumPy's default type to the network's."""
-    for name, dtype in zip(data.get_col_names(), data.output_types(), strict=True):
-        if dtype == np.float64:
-            data = data.map(TypeCast(np.float32), name)
-    return data
 
 
 def as_input(value: Any, narrow: bool) -> Any:

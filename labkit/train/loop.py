@@ -7,7 +7,7 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.train.callbacks import Callback, Listeners
-from labkit.train.feeds import Feed
+from labkit.train.feeds import Feed, rows_in
 from labkit.train.idleness import warn_if_stuck_in_overflow
 from labkit.train.interrupts import deferred_interrupt
 from labkit.train.run import TrainingRun
@@ -87,6 +87,8 @@ class TrainingLoop:
         self._step.set_train()
         self._each_sink.notify("step_begin", run)
         for batch in batches:
+            if run.batch_size is None:
+                run.batch_size = rows_in(batch)
             params.cur_step_num += 1
             params.train_dataset_element = batch
             self._each_step.notify("step_begin", run)

@@ -105,6 +105,7 @@ class Model:
         # How it has been trained, for an audit to train others alike.
         self._passes = 0.0
         self._batch_size: int | None = None
+        self._why_not_train = ""
 
     @property
     def history(self) -> "pd.DataFrame":
@@ -183,6 +184,8 @@ class Model:
         owner = "Model"
         if self._run is not None:
             raise RuntimeError("This model is training already; a callback cannot train it again.")
+        if self._why_not_train:
+            raise ValueError(self._why_not_train)
         if self._optimizer is None and self._loss_fn is not None:
             raise ValueError("Model has no optimizer, so training would change nothing.")
         schedule = read_schedule(
@@ -217,9 +220,8 @@ class Model:
             with warning_if_nothing_learns(self._network, run):
                 TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run()
         finally:
-            self._run, self._batch_size = None, feed.batch_size
-            epochs = params.cur_epoch_num - initial_epoch
-            self._passes += run.steps_done * feed.repeats / feed.steps if feed.steps else epochs
+            self._run, self._batch_size = None, run.batch_size or self._batch_size
+            self._passes = max(self._passes, initial_epoch) + run.passes(feed)
 
     def eval(
         self,

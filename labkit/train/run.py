@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
 from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
 from labkit.train.callbacks import RunContext
+from labkit.train.feeds import Feed
 from labkit.train.history import StepLog, loss_of
 from labkit.train.scale_managers import LossScaleManager
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
@@ -45,6 +47,8 @@ class TrainingRun(RunContext):
         self._of_epochs = "" if epochs is None else f"/{params['cur_epoch_num'] - 1 + epochs}"
         self.steps_before = len(log)
         self.is_interrupted = False
+        self.batch_size: int | None = None  # Of the first batch.
+        self.steps_undone = 0  # By going back to earlier weights.
         self.while_paused: list[Callable[[], None]] = []  # Called often, to keep views alive.
         self.latest_loss: torch.Tensor | float = math.nan  # A float if the step gave no tensor.
         self.overflowed: torch.Tensor | bool = False
@@ -64,6 +68,12 @@ class TrainingRun(RunContext):
     def elapsed(self) -> float:
         """Seconds from the start of this run to the end of its latest step."""
         return self.log.last("seconds") - self._seconds_before
+
+    def passes(self, feed: Feed) -> float:
+        """Return how often the weights have been through the rows in this run."""
+        epochs = len(np.unique(self.log.column("epoch")[self.steps_before :]))
+        steps_in_epoch = feed.steps or self.steps_done / max(epochs, 1) or 1
+        return (self.steps_done - self.steps_undone) * feed.repeats / steps_in_epoch
 
     def record_step(self, epoch: int, outputs: Any) -> None:
         rate = self.optimizers[0]._last_rate if self.optimizers else float("nan")

@@ -1,5 +1,6 @@
 import copy
 import random
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -163,7 +164,6 @@ def test_the_seed_alone_decides():
     assert not scores(1).rmia.equals(scores(2).rmia)
 
 
-@pytest.mark.filterwarnings("ignore:The references")
 @pytest.mark.parametrize(
     ("runs", "options", "epochs", "steps"),
     [
@@ -177,28 +177,47 @@ def test_references_follow_the_targets_run(runs, options, epochs, steps):
     model, built = build(), []
     for count, size, repeats in runs:
         model.train(count, NumpySlicesDataset(MEMBERS).batch(size).repeat(repeats))
-    audit(model, MEMBERS, OTHERS, build=recording_build(built), references=2, **options)
+    with warnings.catch_warnings(action="ignore"):
+        audit(model, MEMBERS, OTHERS, build=recording_build(built), references=2, **options)
     for reference in built[-2:]:
         assert reference.history.epoch.value_counts().tolist() == [steps] * epochs
 
 
-def test_references_stop_where_the_target_stopped():
-    class Stop(lk.Callback):
-        def epoch_end(self, run_context):
-            if run_context.original_args().cur_epoch_num == 12:
-                run_context.request_stop()
-
+@pytest.mark.parametrize("restores", [False, True])
+def test_references_stop_where_the_targets_weights_did(restores):
     model, built = build(), []
-    model.train(100, MEMBERS, Stop(), batch_size=100)
-    audit(model, MEMBERS, OTHERS, build=recording_build(built), references=2)
-    assert built[-1].history.epoch.max() == 12
+    stop = lk.train.EarlyStopping(patience=5, restore_best_weights=restores)
+    batches = [tuple(column[at : at + 50] for column in MEMBERS) for at in range(0, 200, 50)]
+    model.fit(100, batches, OTHERS, callbacks=stop)
+    with warnings.catch_warnings(action="ignore"):
+        audit(model, MEMBERS, OTHERS, build=recording_build(built), references=2)
+    assert len(built[-1].history) == 4 * (stop.stopped_epoch - 5 * restores)
+
+
+def test_a_torch_loop_trains_references():
+    def train(data):
+        net = torch.nn.Linear(FEATURES, CLASSES)
+        optimizer = torch.optim.SGD(net.parameters(), 0.5)
+        for x, y in (batch for _ in range(10) for batch in data.torch_batches()):
+            optimizer.zero_grad()
+            torch.nn.functional.cross_entropy(net(x), y).backward()
+            optimizer.step()
+        return net
+
+    members, others = ((x.astype(float), y.astype(np.uint32)) for x, y in (MEMBERS, OTHERS))
+    target = torch.nn.Linear(FEATURES, CLASSES)
+    with pytest.warns(UserWarning, match="much more accurate"):
+        report = audit(target, members, others, train=train, references=2)
+    assert report.accuracy.training_rows.iloc[1:].min() > 0.55  # Guessing gives a third.
+    with pytest.raises(AttributeError, match="torch_batches"):
+        audit(target, members, others, train=lambda data: next(iter(data))[0].backward())
 
 
 @pytest.mark.parametrize(
     "prepare",
     [
         lambda data: data,
-        lambda data: data.shuffle(50).map(lambda x: x.reshape(FEATURES)).batch(100),
+        lambda data: data.shuffle(50).repeat(1).map(lambda x: x.reshape(FEATURES)).batch(100),
     ],
 )
 def test_train_gets_complementary_halves_ready_to_use(prepare):
@@ -251,6 +270,7 @@ def test_a_train_that_goes_on_with_the_target_does_not_change_it():
     with pytest.raises(ValueError, match="the target itself"):
         audit(model, MEMBERS, OTHERS, train=lambda data: model.train(1, data) or model)
     np.testing.assert_array_equal(model.predict(MEMBERS[0]).asnumpy(), before)
+    assert len(model.history) == 24
 
 
 @pytest.mark.parametrize(

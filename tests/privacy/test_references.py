@@ -73,6 +73,12 @@ def test_references_of_two_recipes_are_not_mixed(tmp_path):
     audit(model, MEMBERS, OTHERS, build=build, **options)
     with pytest.raises(ValueError, match=r"learning_rate 0\.03 is now 0\.01"):
         audit(model, MEMBERS, OTHERS, build=lambda: build(0.01), **options)
+    with pytest.raises(ValueError, match="seed 0 is now 1"):
+        audit(model, MEMBERS, OTHERS, build=build, seed=1, **options)
+    options["save_to"] = tmp_path / "scheduled.npz"
+    audit(model, MEMBERS, OTHERS, build=lambda: build([0.03] * 24), **options)
+    with pytest.raises(ValueError, match="other settings"):
+        audit(model, MEMBERS, OTHERS, build=lambda: build([0.02] * 24), **options)
 
 
 def test_a_bad_file_fails_before_any_training_and_is_left_alone(tmp_path):
@@ -93,7 +99,10 @@ def test_format_1_opens_and_finds_its_rows():
     references = audit(lambda x: x, *sample_rows(), references=SAMPLE).references
     np.testing.assert_array_equal(references.log_odds, np.outer([1, 2], np.arange(8)))
     assert references.is_correct.all() and (references.trained_on.sum(axis=0) == 1).all()
-    assert (references.planned, references.recipe) == (2, {"train": "train", "batch_size": 32})
+    assert (references.planned, references.recipe) == (
+        2,
+        {"train": "train", "batch_size": 32, "seed": 0, "transforms": []},
+    )
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -27,6 +27,8 @@ def test_risk_exposure_and_classes_agree_with_the_records(report):
         records.risk, (others < records.score.to_numpy()[:, None]).mean(axis=1)
     )
     exposed = report.exposed(0.1)
+    with pytest.raises(ValueError, match="not measurable"):
+        report.exposed(0.001)
     assert set(exposed.index) == set(records.index[records.member & (records.risk >= 0.9)])
     assert exposed.score.is_monotonic_decreasing
     for label, part in records.groupby("label"):
@@ -45,7 +47,8 @@ def test_alone_the_verdict_says_that_it_understates(report):
 def test_a_leak_that_only_another_score_shows_is_reported():
     """Members are given less extreme outputs, with the same median loss."""
     (x, y), (z, w) = rows(1500), rows(1500, seed=1)
-    report = audit(lambda x: x[:, 5], (x / 3, y * 0), (z, w * 0))
+    x[:, 5] /= 3
+    report = audit(lambda x: x[:, 5], (x, y * 0), (z, w * 0))
     assert "'loss' does not show it, but 'classifier' does" in report.verdict
 
 
@@ -83,3 +86,9 @@ def test_few_rows_and_constant_scores_can_be_drawn(count):
 
 def test_a_report_pickles(report):
     assert pickle.loads(pickle.dumps(report))._repr_html_() == report._repr_html_()
+
+
+def test_sorting_the_records_changes_no_result(report):
+    before = report.exposed(0.1)
+    report.records.iloc[:] = report.records.iloc[::-1].reset_index(drop=True)
+    pd.testing.assert_frame_equal(report.exposed(0.1), before)

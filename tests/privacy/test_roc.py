@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
+from labkit.privacy.attacks import _cross_validated
 from labkit.privacy.roc import Roc
 
 TIED_SCORES = st.lists(st.integers(0, 12), min_size=1, max_size=60)
@@ -73,3 +74,12 @@ def test_the_bound_on_epsilon_holds_and_is_near(epsilon, share):
         bounds.append(Roc(answer + random.random(4000) / 2, is_member).epsilon())
     assert np.mean(np.array(bounds) > epsilon) <= 0.05
     assert np.median(bounds) >= 0.75 * epsilon
+
+
+def test_the_interval_of_a_cross_validated_score_covers_too():
+    random, is_member, covered = np.random.default_rng(0), np.arange(400) < 200, []
+    for seed in range(120):
+        scores = _cross_validated(random.standard_normal((400, 3)), is_member, seed)
+        _, low, high = Roc(scores, is_member, is_cross_validated=True).auc()
+        covered.append(low <= 0.5 <= high)
+    assert 0.9 <= np.mean(covered) < 1

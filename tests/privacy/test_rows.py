@@ -1,5 +1,7 @@
 """Whatever form the data has, a record belongs to its input row."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ import torch
 from torch.utils import data as td
 
 from labkit.dataset import GeneratorDataset, NumpySlicesDataset, transforms, vision
-from labkit.privacy import audit, pool
+from labkit.privacy import audit, joining
 from tests.privacy.subjects import CLASSES, first_features, loss_of_first_features, rows
 
 MEMBERS, OTHERS = rows(50), rows(45, seed=1)
@@ -60,7 +62,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_records_come_in_input_order(form, is_small, monkeypatch):
     if not is_small:
-        monkeypatch.setattr(pool, "_MOST_KEPT_BYTES", 0)
+        monkeypatch.setattr(joining, "_MOST_KEPT_BYTES", 0)
     records = audit(first_features, FORMS[form](*MEMBERS), OTHERS).records
     np.testing.assert_allclose(records.loss, loss_of_first_features(MEMBERS, OTHERS), atol=1e-6)
     assert records.row.tolist() == [*range(50), *range(45)]
@@ -104,7 +106,7 @@ def test_rows_that_an_unshuffled_dataset_always_drops_are_no_members():
 
 
 def test_taking_from_a_shuffle_is_doubted():
-    with pytest.warns(UserWarning, match="takes other rows from a shuffle on each pass"):
+    with pytest.warns(UserWarning, match="takes other rows from a shuffle"):
         audit(first_features, slices(*MEMBERS).take(30).batch(8), OTHERS)
     fixed = slices(*MEMBERS, shuffle=False).take(30).shuffle(30).batch(8)
     assert not audit(first_features, fixed, OTHERS).warnings
@@ -140,7 +142,7 @@ def test_all_rows_train_augmented_and_are_scored_plain(flip):
     assert not views
     with pytest.raises(ValueError, match="in both sets"):
         audit(first_features, members, slices(*images(MEMBERS)))
-    assert audit(first_features, members, others, references=report.references).references
+    assert audit(first_features, images(MEMBERS), others, references=report.references).references
 
 
 class Noisy(td.Dataset):
@@ -155,16 +157,63 @@ class Noisy(td.Dataset):
 
 
 def test_every_model_is_shown_the_same_draw_of_a_random_source(monkeypatch):
-    monkeypatch.setattr(pool, "_MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr(joining, "_MOST_KEPT_BYTES", 0)
     loaders = [td.DataLoader(Noisy(*side), 8, shuffle=True) for side in (MEMBERS, OTHERS)]
-    report = audit(first_features, *loaders, train=recording_train([]), references=2)
+    with pytest.warns(UserWarning, match="same random augmentation"):
+        report = audit(first_features, *loaders, train=recording_train([]), references=2)
     for log_odds in report.references.log_odds:
         np.testing.assert_allclose(log_odds, report.scores.loss, atol=1e-6)
 
 
-def test_a_source_that_augments_one_set_only_is_doubted():
-    with pytest.warns(UserWarning, match="Only 'members' is randomly augmented"):
-        audit(first_features, td.DataLoader(Noisy(*MEMBERS), 8), OTHERS)
+def test_the_rows_of_a_random_source_are_known_again():
+    warnings.filterwarnings("ignore", "The two sets cannot")
+    members, others, strangers = (
+        td.DataLoader(Noisy(*s), 8) for s in (MEMBERS, OTHERS, rows(45, 3))
+    )
+    with pytest.raises(ValueError, match="in both sets"):
+        audit(first_features, members, members)
+    references = audit(first_features, members, others, train=recording_train([])).references
+    assert audit(first_features, others, members, references=references).references
+    with pytest.raises(ValueError, match="other rows"):
+        audit(first_features, members, strangers, references=references)
+
+
+def test_transforms_are_not_swapped_between_rows_stored_on_other_scales():
+    x, y = images(MEMBERS)
+    members = slices(255 * x, y).map([vision.RandomHorizontalFlip(0), vision.Rescale(1 / 255, 0)])
+    with pytest.warns(UserWarning, match="same random augmentation|known again"):
+        records = audit(first_features, members, slices(*images(OTHERS))).records
+    np.testing.assert_allclose(records.loss, loss_of_first_features(MEMBERS, OTHERS), atol=1e-5)
+
+
+def test_sets_that_are_prepared_differently_give_no_verdict():
+    with pytest.warns(UserWarning, match="differ in level or spread"):
+        report = audit(first_features, rows(500), (rows(500, 1)[0] / 3, rows(500, 1)[1]))
+    assert "inconclusive" in report.verdict
+
+
+def test_columns_in_another_order_are_refused():
+    members, others = ((pd.DataFrame(x), y) for x, y in (MEMBERS, OTHERS))
+    with pytest.raises(ValueError, match="same columns in the same order"):
+        audit(first_features, members, (others[0].iloc[:, ::-1], others[1]))
+
+
+def test_copies_count_once_and_train_together():
+    thrice = tuple(np.concatenate([column] * 3) for column in MEMBERS)
+    with pytest.warns(UserWarning, match="100 of the 195 rows are copies"):
+        report = audit(first_features, thrice, OTHERS, train=recording_train([]), references=2)
+    once = audit(first_features, MEMBERS, OTHERS, train=recording_train([]), references=2)
+    pd.testing.assert_frame_equal(report.summary, once.summary)
+    assert report.records.risk[:150].tolist() == once.records.risk[:50].tolist() * 3
+    assert (report.references.trained_on[:, :50] == report.references.trained_on[:, 50:100]).all()
+
+
+def test_rows_that_a_sampler_never_draws_are_no_members():
+    sampler = td.WeightedRandomSampler(np.arange(50) % 2, 100)
+    records = audit(
+        first_features, td.DataLoader(tensors(*MEMBERS), 8, sampler=sampler), OTHERS
+    ).records
+    assert records.row[records.member].tolist() == list(range(1, 50, 2))
 
 
 X, Y = OTHERS
