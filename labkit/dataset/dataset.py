@@ -1,28 +1,34 @@
-"""The `Dataset` class: the methods that extend a plan, and those that read it."""
+"""The `Dataset` class: the methods that extend a plan."""
 
-import contextlib
-import secrets
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from labkit.dataset import blocks, planner
-from labkit.dataset.draws import Draws, generator
+from labkit.dataset import batching, config, planner, samplers, splitting
+from labkit.dataset.arguments import (
+    Names,
+    as_count,
+    as_names,
+    as_processes,
+    as_workers,
+    distinct_columns,
+)
+from labkit.dataset.combining import Concat, Zip
 from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Take
-from labkit.dataset.plan import Plan
-from labkit.dataset.sources import StreamSource
+from labkit.dataset.ordering import Batch, Repeat, Shuffle, Skip, Take
+from labkit.dataset.padding import as_padding
+from labkit.dataset.plan import VARYING, Plan
+from labkit.dataset.reading import ReadablePlan
+from labkit.dataset.selecting import Columns, Filter
+from labkit.dataset.sources import Source
 from labkit.dataset.transforms import flatten_operations
-from labkit.runtime import checks, seeds
-from labkit.runtime.dtypes import Array
-from labkit.runtime.settings import compute_device
+from labkit.runtime import checks
 
-Names = str | Sequence[str] | None
+__all__ = ["Dataset", "Names", "as_names", "as_workers", "zip_datasets"]
+
+PadInfo = Mapping[str, Any] | None
 
 
-class Dataset:
+class Dataset(ReadablePlan):
     """Rows with named columns. Each method returns a new dataset, and leaves this one as it is.
 
     Nothing is read until the dataset is iterated. Each pass shuffles and augments anew; after
@@ -34,11 +40,7 @@ class Dataset:
     [[10, 20], [30, 40], [50]]
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._own_seed = secrets.randbits(64)  # Stands in until `set_seed` is called.
-        self._seeding = seeds.latest_seeding()
-        self._passes = 0
+    _origin: "Dataset | None" = None  # The source dataset that this one was made from.
 
     def map(
         self,
@@ -46,47 +48,195 @@ class Dataset:
         input_columns: Names = None,
         output_columns: Names = None,
         num_parallel_workers: int | None = None,
+        *,
+        column_order: Names = None,
+        python_multiprocessing: bool = True,
+        max_rowsize: int | list[int] | None = None,
+        cache: None = None,
+        callbacks: None = None,
+        offload: bool | None = None,
     ) -> "Dataset":
         """Apply transforms or functions, in order, to NumPy values of the input columns.
 
-        The input defaults to the first column, and the outputs take the inputs' names. With
-        `num_parallel_workers` above 1, functions run in that many processes.
+        The input defaults to the first column, and the outputs take the inputs' names.
+        `column_order` then keeps those columns, in that order. With `num_parallel_workers` above
+        1, functions run in that many processes, unless `python_multiprocessing` is False.
         """
+        checks.unsupported("map", cache=cache, callbacks=callbacks, offload=offload or None)
         steps = flatten_operations("map", "operations", operations)
         inputs = self._known_columns("map", "input_columns", input_columns, self._plan.columns[:1])
         outputs = (
             inputs if output_columns is None else as_names("map", "output_columns", output_columns)
         )
-        plan = Map(self._plan, steps, inputs, outputs, as_workers("map", num_parallel_workers))
-        if len(set(plan.columns)) < len(plan.columns):
-            raise ValueError(f"map: 'output_columns' would repeat a name: {list(plan.columns)}.")
+        workers = as_processes("map", num_parallel_workers, python_multiprocessing, max_rowsize)
+        plan = Map(self._plan, steps, inputs, outputs, workers, ordinal=config.next_ordinal())
+        distinct_columns("map", plan.columns, "Choose other 'output_columns'.")
         plan.warn_of_slips()
-        return Dataset(plan)
+        return self._then(plan)._in_order("map", "column_order", column_order)
+
+    def filter(
+        self,
+        predicate: Callable[..., Any],
+        input_columns: Names = None,
+        num_parallel_workers: int | None = None,
+    ) -> "Dataset":
+        """Keep the rows for which `predicate` is true. By default it is given all columns."""
+        inputs = self._known_columns("filter", "input_columns", input_columns, self._plan.columns)
+        function = checks.function("filter", "predicate", predicate)
+        plan = Filter(self._plan, function, inputs, as_workers("filter", num_parallel_workers))
+        return self._then(plan)
+
+    def project(self, columns: str | Sequence[str]) -> "Dataset":
+        """Keep these columns, in this order."""
+        return self._in_order("project", "columns", as_names("project", "columns", columns))
+
+    def rename(
+        self, input_columns: str | Sequence[str], output_columns: str | Sequence[str]
+    ) -> "Dataset":
+        old = as_names("rename", "input_columns", input_columns)
+        self._known_columns("rename", "input_columns", old, ())
+        new = as_names("rename", "output_columns", output_columns)
+        if len(new) != len(old):
+            expected = f"{len(old)} name(s), one for each input column"
+            raise ValueError(checks.complaint("rename", "output_columns", expected, output_columns))
+        names = tuple(new[old.index(name)] if name in old else name for name in self._plan.columns)
+        distinct_columns("rename", names, "Choose other 'output_columns'.")
+        return self._then(Columns(self._plan, self._plan.columns, names))
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         """Shuffle within a moving window of that many rows."""
-        return Dataset(
-            Shuffle(self._plan, checks.integer("shuffle", "buffer_size", buffer_size, 2))
-        )
+        window = checks.integer("shuffle", "buffer_size", buffer_size, 2)
+        return self._then(Shuffle(self._plan, window))
 
     def batch(
-        self, batch_size: int, drop_remainder: bool = False, num_parallel_workers: int | None = None
+        self,
+        batch_size: int | Callable[[batching.BatchInfo], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        per_batch_map: Callable[..., Any] | None = None,
+        input_columns: Names = None,
+        output_columns: Names = None,
+        *,
+        column_order: Names = None,
+        pad_info: PadInfo = None,
+        python_multiprocessing: bool = True,
+        max_rowsize: int | list[int] | None = None,
     ) -> "Dataset":
-        """Stack consecutive rows. That is a reshape, which needs no workers."""
-        as_workers("batch", num_parallel_workers)
-        size = checks.integer("batch", "batch_size", batch_size, 1)
-        return Dataset(
-            Batch(self._plan, size, checks.boolean("batch", "drop_remainder", drop_remainder))
+        """Stack consecutive rows.
+
+        Args:
+            batch_size: A number, or a function from a `BatchInfo` to the size of that batch.
+            num_parallel_workers: Processes that run `per_batch_map`. Stacking needs none.
+            per_batch_map: Takes a list of rows for each input column (by default, all) and a
+                `BatchInfo`, and returns a tuple with the rows of each output column.
+            pad_info: As for `padded_batch`. Padding follows `per_batch_map`.
+        """
+        workers = as_processes("batch", num_parallel_workers, python_multiprocessing, max_rowsize)
+        drops = checks.boolean("batch", "drop_remainder", drop_remainder)
+        size_of = batch_size if callable(batch_size) else None
+        size = VARYING if size_of else checks.integer("batch", "batch_size", batch_size, 1)
+        batch_map, columns = None, self._plan.columns
+        if per_batch_map is not None:
+            inputs = self._known_columns("batch", "input_columns", input_columns, columns)
+            named = inputs if output_columns is None else output_columns
+            function = checks.function("batch", "per_batch_map", per_batch_map)
+            outputs = as_names("batch", "output_columns", named)
+            batch_map = batching.BatchMap(function, inputs, outputs, workers)
+            columns = batch_map.placed(columns, columns, outputs)
+            distinct_columns("batch", columns, "Choose other 'output_columns'.")
+        elif input_columns is not None or output_columns is not None:
+            raise ValueError("batch: 'input_columns' and 'output_columns' need a 'per_batch_map'.")
+        padding = None if pad_info is None else as_padding("batch", pad_info, columns)
+        plan = Batch(self._plan, size, drops)
+        if size_of or batch_map or padding:
+            plan = batching.CustomBatch(self._plan, size, drops, size_of, batch_map, padding)
+        return self._then(plan)._in_order("batch", "column_order", column_order)
+
+    def padded_batch(
+        self,
+        batch_size: int | Callable[[batching.BatchInfo], int],
+        drop_remainder: bool = False,
+        num_parallel_workers: int | None = None,
+        pad_info: PadInfo = None,
+    ) -> "Dataset":
+        """Pad rows at their ends to one shape, and stack them.
+
+        `pad_info` maps a column to `(shape, value)`. A None shape, or a None in it, stands for
+        the batch's longest; rows longer than a given length are **cut**. Without `pad_info`, or
+        with an empty one, all columns are padded with zeros or empty strings.
+
+        >>> from labkit.dataset import NumpySlicesDataset
+        >>> ragged = NumpySlicesDataset({"x": [[1], [2, 3]]}, shuffle=False)
+        >>> [x.tolist() for (x,) in ragged.padded_batch(2, pad_info={"x": ([3], -1)})]
+        [[[1, -1, -1], [2, 3, -1]]]
+        """
+        padding = {} if pad_info is None else pad_info
+        return self.batch(batch_size, drop_remainder, num_parallel_workers, pad_info=padding)
+
+    def bucket_batch_by_length(
+        self,
+        column_names: str | Sequence[str],
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        element_length_function: Callable[..., int] | None = None,
+        pad_info: PadInfo = None,
+        pad_to_bucket_boundary: bool = False,
+        drop_remainder: bool = False,
+    ) -> "Dataset":
+        """Make padded batches of rows of similar length.
+
+        Args:
+            column_names: What `element_length_function` is given. Without one, the length is
+                that of the one column's first axis.
+            bucket_boundaries: Rising lengths, each the first of a new bucket.
+            bucket_batch_sizes: One for each bucket, so one more than there are boundaries.
+            pad_to_bucket_boundary: Pad each None in the shapes of `pad_info` to the bucket's
+                greatest length. No row may then reach the last boundary.
+        """
+        owner = "bucket_batch_by_length"
+        names = as_names(owner, "column_names", column_names)
+        if element_length_function is not None:
+            checks.function(owner, "element_length_function", element_length_function)
+        elif len(names) > 1:
+            raise ValueError(f"{owner}: several columns need an 'element_length_function'.")
+        boundaries, sizes = batching.as_buckets(owner, bucket_boundaries, bucket_batch_sizes)
+        plan = batching.Buckets(
+            self._plan,
+            sizes[0] if len(set(sizes)) == 1 else VARYING,
+            checks.boolean(owner, "drop_remainder", drop_remainder),
+            boundaries,
+            sizes,
+            self._known_columns(owner, "column_names", names, ()),
+            element_length_function,
+            as_padding(owner, {} if pad_info is None else pad_info, self._plan.columns),
+            checks.boolean(owner, "pad_to_bucket_boundary", pad_to_bucket_boundary),
         )
+        return self._then(plan)
 
     def repeat(self, count: int | None = None) -> "Dataset":
         """Make each pass go through the rows `count` times; with None or -1, without end."""
-        return Dataset(Repeat(self._plan, _as_count("repeat", count)))
+        return self._then(Repeat(self._plan, as_count("repeat", count)))
 
     def take(self, count: int = -1) -> "Dataset":
         """Keep the first rows of each pass; with -1, all."""
-        rows = _as_count("take", count)
-        return Dataset(self._plan if rows is None else Take(self._plan, rows))
+        rows = as_count("take", count)
+        return self._then(self._plan if rows is None else Take(self._plan, rows))
+
+    def skip(self, count: int) -> "Dataset":
+        """Leave out the first rows of each pass."""
+        return self._then(Skip(self._plan, checks.integer("skip", "count", count, 0)))
+
+    def zip(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
+        """Put other datasets' columns beside this one's, until the shortest ends."""
+        return zip_datasets([self, *_as_datasets("zip", datasets)])
+
+    def concat(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
+        """Put other datasets' rows after this one's, as `+` does."""
+        plans = [each._plan for each in (self, *_as_datasets("concat", datasets))]
+        return Dataset(Concat(plans))
+
+    def __add__(self, other: "Dataset | Sequence[Dataset]") -> "Dataset":
+        return self.concat(other)
 
     def split(
         self, sizes: Sequence[int] | Sequence[float], randomize: bool = True
@@ -95,222 +245,62 @@ class Dataset:
 
         Which row goes where is settled now. Parts of a shuffled dataset are shuffled too.
         """
-        if self._plan.is_endless:
-            raise RuntimeError("split: the dataset repeats without end. Split it before repeat().")
-        total = self.get_dataset_size()
-        counts = _split_counts(sizes, total)
-        order = self._draws(0).order
-        positions = np.arange(total)
-        if checks.boolean("split", "randomize", randomize):
-            generator(order, self._plan.depth + 1).shuffle(positions)
-        parts: list[Plan] = [
-            Part(self._plan, np.sort(members), order)
-            for members in np.split(positions, np.cumsum(counts)[:-1])
-        ]
+        is_random = checks.boolean("split", "randomize", randomize)
+        return tuple(map(self._then, splitting.split(self._plan, sizes, is_random, self._draws(0))))
+
+    def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
+        """Return `apply_func(self)`, so that your own steps can stand in a chain of calls."""
+        result = checks.function("apply", "apply_func", apply_func)(self)
+        if not isinstance(result, Dataset):
+            raise TypeError(
+                f"apply: 'apply_func' must return a dataset, but gave {checks.describe(result)}."
+            )
+        return result
+
+    def use_sampler(self, new_sampler: Any) -> None:
+        """Choose the rows of a source or a concat anew. Unlike other methods, this changes it."""
         source, *stages = self._plan.chain()
-        if isinstance(source, StreamSource) and not source.starts_alike():
-            warnings.warn(
-                "split: the source gives other rows on each pass. If it shuffles them, the parts "
-                "will overlap; let the dataset shuffle instead.",
-                stacklevel=2,
+        if self._origin is not None or not (isinstance(source, Source) and source.is_indexed):
+            raise TypeError(
+                "use_sampler: only a source that can be read by position, or a concat of such, "
+                "takes a sampler. Call it before any other step."
             )
-        if windows := [stage.window for stage in stages if isinstance(stage, Shuffle)]:
-            widest = None if None in windows else max(filter(None, windows))
-            parts = [Shuffle(part, widest) for part in parts]
-        return tuple(map(Dataset, parts))
+        others = [stage for stage in stages if not planner.only_moves_rows(stage)]
+        self._plan = planner.rebuilt(samplers.by_sampler(source, new_sampler), others)
 
-    def create_tuple_iterator(
-        self,
-        columns: Names = None,
-        num_epochs: int = -1,
-        output_numpy: bool = False,
-        do_copy: bool = True,
-    ) -> "RowIterator":
-        """Iterate over rows as lists of Tensors, or of arrays. Text stays in arrays.
+    def num_classes(self) -> int | None:
+        """Return the number of classes, if the source knows it."""
+        return None if self._origin is None else self._origin.num_classes()
 
-        When a pass ends, the iterator can be used again, up to `num_epochs` times. Rows never
-        share memory with the source, whatever `do_copy` says.
-        """
-        owner = "create_tuple_iterator"
-        names = self._known_columns(owner, "columns", columns, self._plan.columns)
-        picked = [self._plan.columns.index(name) for name in names]
-        return self._iterator(
-            owner, lambda row: [row[i] for i in picked], num_epochs, output_numpy, do_copy
-        )
+    def get_class_indexing(self) -> dict[str, int]:
+        """Return each class's label by its name, if the source knows them."""
+        return {} if self._origin is None else self._origin.get_class_indexing()
 
-    def create_dict_iterator(
-        self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = True
-    ) -> "RowIterator":
-        """As `create_tuple_iterator`, with each row as a dict by column name."""
-        return self._iterator(
-            "create_dict_iterator",
-            lambda row: dict(zip(self._plan.columns, row, strict=True)),
-            num_epochs,
-            output_numpy,
-            do_copy,
-        )
+    def _then(self, plan: Plan) -> "Dataset":
+        dataset = Dataset(plan)
+        dataset._origin = self if self._origin is None else self._origin
+        return dataset
 
-    def get_dataset_size(self) -> int:
-        """Return the rows in one pass, which after `batch` are batches."""
-        return self._plan.size()
-
-    def get_col_names(self) -> list[str]:
-        return list(self._plan.columns)
-
-    def get_batch_size(self) -> int:
-        sizes = [stage.batch_size for stage in self._plan.chain() if isinstance(stage, Batch)]
-        return sizes[-1] if sizes else 1
-
-    def get_repeat_count(self) -> int:
-        counts = [stage.count or -1 for stage in self._plan.chain() if isinstance(stage, Repeat)]
-        return counts[-1] if counts else 1
-
-    def output_shapes(self) -> list[list[int]]:
-        """Return the shape of each column of the first row."""
-        return [list(value.shape) for value in self._first_row()]
-
-    def output_types(self) -> list[np.dtype[Any]]:
-        return [value.dtype for value in self._first_row()]
-
-    def __iter__(self) -> "RowIterator":
-        return self.create_tuple_iterator(num_epochs=1)
-
-    def __len__(self) -> int:
-        if self._plan.is_endless:
-            raise TypeError("This dataset repeats without end, so it has no length.")
-        return self.get_dataset_size()
-
-    def __repr__(self) -> str:
-        stages = [stage.describe() for stage in self._plan.chain()]
-        lines = [f"Dataset of {self._extent()}", *(f"  {line}" for line in self._column_lines())]
-        return "\n".join([*lines, "  plan: " + "\n     -> ".join(stages)])
-
-    @property
-    def _is_batched(self) -> bool:
-        return any(isinstance(stage, Batch) for stage in self._plan.chain())
-
-    def _extent(self) -> str:
-        unit = "batches" if self._is_batched else "rows"
-        # Counting a stream would read it.
-        return f"{self._plan.size():,} {unit}" if self._plan.is_indexed else f"streamed {unit}"
-
-    def _column_lines(self) -> list[str]:
-        """Describe each column; by name alone where that would run the user's code, or fails."""
-        if not self._plan.runs_user_code:
-            with contextlib.suppress(ValueError, TypeError):
-                row = zip(self._plan.columns, self._first_row(), strict=True)
-                return [f"{name}: {value.dtype} {value.shape}" for name, value in row]
-        return list(self._plan.columns)
-
-    def _draws(self, epoch: int) -> Draws:
-        seed = seeds.get_seed()
-        key = (self._own_seed if seed is None else seed, epoch)
-        # Unless labkit is seeded, users' own seeding of NumPy holds, where it can: in this process.
-        return Draws(key, key, seeds_user_code=seed is not None or self._plan.workers > 1)
-
-    def _next_pass(self, output_numpy: bool) -> Iterator[Sequence[Any]]:
-        if self._seeding is not seeds.latest_seeding():
-            self._seeding, self._passes = seeds.latest_seeding(), 0
-        draws = self._draws(self._passes)
-        self._passes += 1
-        if output_numpy:
-            for block in planner.run(self._plan, draws):
-                yield from zip(*map(blocks.rows_of, block), strict=True)
-        else:
-            yield from planner.device_rows(self._plan, draws, compute_device())
-
-    def _first_row(self) -> list[Array]:
-        block = next(self._plan.blocks(self._draws(0), 1), ())
-        return [next(blocks.rows_of(column)) for column in block]
-
-    def _iterator(
-        self,
-        owner: str,
-        shape_row: Callable[[Sequence[Any]], Any],
-        num_epochs: int,
-        output_numpy: bool,
-        do_copy: bool,
-    ) -> "RowIterator":
-        checks.boolean(owner, "output_numpy", output_numpy)
-        checks.boolean(owner, "do_copy", do_copy)
-        passes = _as_count(owner, num_epochs, "num_epochs")
-        return RowIterator(lambda: map(shape_row, self._next_pass(output_numpy)), passes)
-
-    def _known_columns(
-        self, owner: str, argument: str, value: Names, default: tuple[str, ...]
-    ) -> tuple[str, ...]:
-        names = default if value is None else as_names(owner, argument, value)
-        return tuple(checks.one_of(owner, argument, name, self._plan.columns) for name in names)
+    def _in_order(self, owner: str, argument: str, columns: Names) -> "Dataset":
+        if columns is None:
+            return self
+        names = self._known_columns(owner, argument, columns, ())
+        return self._then(Columns(self._plan, names, names))
 
 
-class RowIterator:
-    """An iterator that starts another pass each time it is used after its end."""
+def zip_datasets(datasets: Sequence[Dataset]) -> Dataset:
+    """Put datasets' columns side by side, until the shortest ends.
 
-    def __init__(self, start_pass: Callable[[], Iterator[Any]], passes: int | None) -> None:
-        self._start_pass = start_pass
-        self._passes = passes
-        self._started = 0
-        self._rows: Iterator[Any] | None = None
-
-    def __iter__(self) -> "RowIterator":
-        return self
-
-    def __next__(self) -> Any:
-        if self._rows is None:
-            if self._started == self._passes:
-                raise RuntimeError(
-                    f"This iterator has made its {self._passes} pass(es). Create another, or "
-                    "give a larger 'num_epochs'."
-                )
-            self._rows = self._start_pass()
-            self._started += 1
-        try:
-            return next(self._rows)
-        except StopIteration:
-            self._rows = None
-            raise
+    If datasets are seeded when this is called, branches that shuffle alike keep their rows paired.
+    """
+    plans = [each._plan for each in _as_datasets("zip", datasets)]
+    if len(plans) < 2:
+        raise ValueError(checks.complaint("zip", "datasets", "two or more datasets", datasets))
+    return Dataset(Zip(plans, shares_order=config.get_seed() is not None))
 
 
-def as_names(owner: str, argument: str, value: Any) -> tuple[str, ...]:
-    names = [value] if isinstance(value, str) else value
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise TypeError(checks.complaint(owner, argument, "a column name or a list of them", value))
-    if not names or not all(names) or len(set(names)) < len(names):
-        raise ValueError(checks.complaint(owner, argument, "distinct, non-empty names", value))
-    return tuple(names)
-
-
-def as_workers(owner: str, value: int | None) -> int:
-    return 1 if value is None else checks.integer(owner, "num_parallel_workers", value, 1)
-
-
-def _as_count(owner: str, value: int | None, argument: str = "count") -> int | None:
-    """Return a positive count, or None for no limit."""
-    if value is None or checks.integer(owner, argument, value) == -1:
-        return None
-    if value < 1:
-        raise ValueError(checks.complaint(owner, argument, "at least 1, or -1 for no limit", value))
-    return int(value)
-
-
-def _split_counts(sizes: Any, total: int) -> list[int]:
-    if not isinstance(sizes, list | tuple) or not sizes:
-        raise TypeError(checks.complaint("split", "sizes", "a list of counts or fractions", sizes))
-    if all(map(checks.is_int, sizes)):
-        counts = [checks.integer("split", "sizes", size, 1) for size in sizes]
-        if sum(counts) != total:
-            raise RuntimeError(
-                f"split: 'sizes' must sum to the dataset's {total} rows, but sum to {sum(counts)}."
-            )
-        return counts
-    fractions = [checks.number("split", "sizes", size, above=0, maximum=1) for size in sizes]
-    if abs(sum(fractions) - 1) > 1e-5:
-        raise ValueError(checks.complaint("split", "sizes", "fractions that sum to 1", sizes))
-    counts = [round(fraction * total) for fraction in fractions]
-    # What rounding lost or gained is settled with the first part that can bear it.
-    difference = total - sum(counts)
-    settled = next((i for i, count in enumerate(counts) if count + difference > 0), None)
-    if min(counts) == 0 or settled is None:
-        raise RuntimeError(f"split: {total} rows in the shares {sizes} would leave a part empty.")
-    counts[settled] += difference
-    return counts
+def _as_datasets(owner: str, value: Any) -> list[Dataset]:
+    given = value if isinstance(value, list | tuple) else [value]
+    if not given or not all(isinstance(each, Dataset) for each in given):
+        raise TypeError(checks.complaint(owner, "datasets", "a dataset or a list of them", value))
+    return list(given)

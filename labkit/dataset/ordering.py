@@ -10,11 +10,21 @@ import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block, Column
-from labkit.dataset.draws import ANY_DRAWS, Draws, Key, generator
-from labkit.dataset.plan import Reader, Reordering, Stage
+from labkit.dataset.draws import Draws, Key, generator
+from labkit.dataset.plan import Plan, Reader, Reordering, Stage
 from labkit.runtime.dtypes import Array
 
 Item = TypeVar("Item")
+
+# With user code seeded, counting leaves the global generators as they were.
+_COUNTING_DRAWS = Draws((0, 0), (0, 0), seeds_user_code=True)
+
+
+def count_rows(plan: Plan, draws: Draws = _COUNTING_DRAWS) -> int:
+    """Read a plan to count its rows. Of an endless stage, count what one repetition gives."""
+    if plan.is_endless and isinstance(plan, Stage):
+        plan = dataclasses.replace(plan, child=Take(plan.child, max(1, plan.child.size())))
+    return sum(map(blocks.row_count, plan.blocks(draws, 1)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -65,7 +75,7 @@ class Take(Reordering):
 
     @functools.cached_property
     def _streamed_size(self) -> int:
-        return sum(map(blocks.row_count, self.stream(ANY_DRAWS, 1)))
+        return count_rows(self)
 
     def child_positions(self, draws: Draws) -> Callable[[Array], Array]:
         return lambda positions: positions
@@ -77,6 +87,27 @@ class Take(Reordering):
             left -= blocks.row_count(block)
             if left <= 0:
                 return
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Skip(Reordering):
+    count: int
+
+    def describe(self) -> str:
+        return f"skip({self.count})"
+
+    def size(self) -> int:
+        return self.child.size() if self.is_endless else max(0, self.child.size() - self.count)
+
+    def child_positions(self, draws: Draws) -> Callable[[Array], Array]:
+        return lambda positions: positions + self.count
+
+    def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
+        left = self.count
+        for block in self.child.blocks(draws, rows):
+            if left < blocks.row_count(block):
+                yield blocks.select(block, slice(left, None))
+            left = max(0, left - blocks.row_count(block))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -166,6 +197,9 @@ class Batch(Stage):
     batch_size: int
     drop_remainder: bool
 
+    def _own_traits(self) -> dict[str, object]:
+        return {"rows_per_batch": self.batch_size}
+
     def describe(self) -> str:
         return f"batch({self.batch_size}{', drop_remainder=True' if self.drop_remainder else ''})"
 
@@ -200,18 +234,18 @@ class Batch(Stage):
             return column.reshape(len(counts), counts[0], *column.shape[1:])
         ends = np.cumsum(counts)
         return blocks.to_column(
-            [
-                self._as_batch(name, column[end - n : end])
-                for n, end in zip(counts, ends, strict=True)
-            ]
+            [as_batch(name, column[end - n : end]) for n, end in zip(counts, ends, strict=True)]
         )
 
-    def _as_batch(self, name: str, rows: Column) -> Array:
-        stacked = blocks.to_column(rows) if isinstance(rows, list) else rows
-        if isinstance(stacked, list):
-            forms = dict.fromkeys(f"{row.dtype} {row.shape}" for row in stacked)
-            raise ValueError(
-                f"batch: the rows of column '{name}' must have one shape and dtype, but got "
-                f"{' and '.join(list(forms)[:3])}. Resize, pad or cast them with map() first."
-            )
-        return stacked
+
+def as_batch(name: str, rows: Column) -> Array:
+    """Stack one column of one batch."""
+    stacked = blocks.to_column(rows) if isinstance(rows, list) else rows
+    if isinstance(stacked, list):
+        forms = dict.fromkeys(f"{row.dtype} {row.shape}" for row in stacked)
+        raise ValueError(
+            f"batch: the rows of column '{name}' must have one shape and dtype, but got "
+            f"{' and '.join(list(forms)[:3])}. Resize or cast them with map() first, or use "
+            "padded_batch()."
+        )
+    return stacked

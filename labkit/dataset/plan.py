@@ -17,6 +17,8 @@ from labkit.dataset.workers import ordered_map
 from labkit.runtime.dtypes import Array
 
 Reader = Callable[[Array], Block]
+VARYING = -1
+_TRAITS = ("columns", "workers", "is_indexed", "is_endless", "runs_user_code", "rows_per_batch")
 
 
 class Plan(abc.ABC):
@@ -28,6 +30,9 @@ class Plan(abc.ABC):
     is_indexed = False
     is_endless = False
     runs_user_code = False
+    # None unless the rows are batches, and VARYING if those have no one size.
+    rows_per_batch: int | None = None
+    branches: tuple["Plan", ...] = ()  # The plans that a zip or a concat joins.
 
     @abc.abstractmethod
     def size(self) -> int:
@@ -54,8 +59,13 @@ class Plan(abc.ABC):
         return ordered_map(self.reader(draws), spans, self.workers)
 
     def chain(self) -> list["Plan"]:
-        """Return the source, then each stage up to this one."""
+        """Return the source, then each stage up to this one. A zip or a concat is a source."""
         return [self]
+
+    def walk(self) -> list["Plan"]:
+        """Return the chain, after all that is in its branches."""
+        chain = self.chain()
+        return [*(plan for branch in chain[0].branches for plan in branch.walk()), *chain]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -66,8 +76,7 @@ class Stage(Plan):
     depth: int = dataclasses.field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
-        traits = ("columns", "workers", "is_indexed", "is_endless", "runs_user_code")
-        inherited = {name: getattr(self.child, name) for name in traits}
+        inherited = {name: getattr(self.child, name) for name in _TRAITS}
         vars(self).update(inherited | self._own_traits(), depth=self.depth or self.child.depth + 1)
 
     def _own_traits(self) -> dict[str, object]:

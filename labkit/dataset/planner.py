@@ -12,10 +12,12 @@ from labkit.core.conversion import share_array
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block, Column
+from labkit.dataset.combining import Combination
 from labkit.dataset.draws import ANY_DRAWS, Draws
 from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Batch
-from labkit.dataset.plan import Plan, Stage
+from labkit.dataset.ordering import Batch, Repeat
+from labkit.dataset.plan import Plan, Reordering, Stage
+from labkit.dataset.selecting import Columns
 from labkit.dataset.sources import ArraySource
 from labkit.runtime.dtypes import Array
 
@@ -43,6 +45,8 @@ def device_rows(plan: Plan, draws: Draws, device: torch.device) -> Iterator[Row]
 
 def merge_maps(plan: Plan) -> Plan:
     """Join consecutive deterministic maps of one column, so that their steps can be fused."""
+    if isinstance(plan, Combination):
+        return plan.over(tuple(map(merge_maps, plan.branches)))
     if not isinstance(plan, Stage):
         return plan
     child = merge_maps(plan.child)
@@ -74,14 +78,18 @@ def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident
     """Transform every row once and keep it, if that gives the same rows and fits."""
     source, *stages = plan.chain()
     before_batch = list(itertools.takewhile(lambda stage: not isinstance(stage, Batch), stages))
-    maps = [stage for stage in stages if isinstance(stage, Map)]
+    on_rows = [stage for stage in stages if not only_moves_rows(stage)]
     if not (
         isinstance(source, ArraySource)
         and source.size()
-        and all(stage.is_deterministic and stage in before_batch for stage in maps)
+        and all(
+            isinstance(stage, Columns)
+            or (isinstance(stage, Map) and stage.is_deterministic and stage in before_batch)
+            for stage in on_rows
+        )
     ):
         return None
-    row_plan = rebuilt(source, maps)
+    row_plan = rebuilt(source, on_rows)
     if row_bytes(row_plan) * source.size() > most_bytes:
         return None
     columns = blocks.join(list(run(row_plan, ANY_DRAWS)))
@@ -91,8 +99,13 @@ def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident
     indices = ArraySource(source.name, ["index"], (np.arange(source.size()),))
     return Resident(
         tuple(share_array(np.asarray(column)).to(device) for column in columns),
-        rebuilt(indices, [stage for stage in stages if stage not in maps]),
+        rebuilt(indices, [stage for stage in stages if stage not in on_rows]),
     )
+
+
+def only_moves_rows(stage: Plan) -> bool:
+    """Tell whether a stage is blind to its rows' values, and so can run on their numbers."""
+    return isinstance(stage, Reordering | Repeat) or type(stage) is Batch
 
 
 def rebuilt(plan: Plan, stages: Iterable[Plan]) -> Plan:

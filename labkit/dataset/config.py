@@ -1,0 +1,102 @@
+"""Settings that hold for all datasets."""
+
+import dataclasses
+import random
+import warnings
+
+import numpy as np
+
+from labkit.runtime import checks, seeds
+
+__all__ = [
+    "get_enable_shared_mem",
+    "get_num_parallel_workers",
+    "get_numa_enable",
+    "get_prefetch_size",
+    "get_seed",
+    "set_enable_shared_mem",
+    "set_num_parallel_workers",
+    "set_numa_enable",
+    "set_prefetch_size",
+    "set_seed",
+]
+
+
+@dataclasses.dataclass
+class _Settings:
+    workers: int = 1
+    prefetch_size: int = 8
+    seeding: seeds.Seeding = dataclasses.field(default_factory=seeds.Seeding)
+    # `seeding` holds until `labkit.set_seed` replaces this one.
+    overridden: seeds.Seeding | None = None
+
+
+_settings = _Settings()
+
+
+def set_seed(seed: int) -> None:
+    """Seed datasets, NumPy and `random`, but not weights or dropout, as `labkit.set_seed` does.
+
+    Of the two, the later call decides for datasets.
+
+    >>> set_seed(7)
+    >>> get_seed()
+    7
+    """
+    seed = checks.integer("config.set_seed", "seed", seed, 0, 2**32 - 1)
+    _settings.seeding, _settings.overridden = seeds.Seeding(seed), seeds.latest_seeding()
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+def get_seed() -> int | None:
+    """Return the seed that datasets follow, or None."""
+    return current_seeding().seed
+
+
+def set_num_parallel_workers(num: int) -> None:
+    """Set the workers of steps and sources made from now on with `num_parallel_workers=None`."""
+    _settings.workers = checks.integer("config.set_num_parallel_workers", "num", num, 1)
+
+
+def get_num_parallel_workers() -> int:
+    return _settings.workers
+
+
+def set_prefetch_size(size: int) -> None:
+    """Set how many batches workers prepare ahead, together. Each worker has at least one."""
+    _settings.prefetch_size = checks.integer("config.set_prefetch_size", "size", size, 1)
+
+
+def get_prefetch_size() -> int:
+    return _settings.prefetch_size
+
+
+def set_enable_shared_mem(enable: bool) -> None:
+    """Accept False. True warns: workers send their rows through sockets, which have no limit."""
+    if checks.boolean("config.set_enable_shared_mem", "enable", enable):
+        warnings.warn("labkit's data workers use no shared memory.", stacklevel=2)
+
+
+def get_enable_shared_mem() -> bool:
+    return False
+
+
+def set_numa_enable(numa_enable: bool) -> None:
+    """Accept False. True warns: labkit leaves it to the system where workers run."""
+    if checks.boolean("config.set_numa_enable", "numa_enable", numa_enable):
+        warnings.warn("labkit binds no worker to a NUMA node; use numactl.", stacklevel=2)
+
+
+def get_numa_enable() -> bool:
+    return False
+
+
+def current_seeding() -> seeds.Seeding:
+    latest = seeds.latest_seeding()
+    return _settings.seeding if _settings.overridden is latest else latest
+
+
+def next_ordinal() -> int:
+    """Count from 0 since datasets were last seeded, to give alike stages different draws."""
+    return next(current_seeding().ordinals)

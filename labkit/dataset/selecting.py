@@ -1,0 +1,108 @@
+"""Stages that keep some columns, or the rows that pass a test."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from labkit.dataset import blocks, config
+from labkit.dataset.blocks import Block
+from labkit.dataset.draws import Draws, seeded_user_code
+from labkit.dataset.ordering import count_rows
+from labkit.dataset.plan import Plan, Reader, Stage
+from labkit.dataset.workers import ordered_map
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Columns(Stage):
+    """The child's columns `kept`, in that order, under `names`."""
+
+    kept: tuple[str, ...]
+    names: tuple[str, ...]
+
+    def _own_traits(self) -> dict[str, object]:
+        return {"columns": self.names}
+
+    def describe(self) -> str:
+        return f"{'project' if self.kept == self.names else 'rename'}({', '.join(self.names)})"
+
+    def reader(self, draws: Draws) -> Reader:
+        read = self.child.reader(draws)
+        return lambda positions: picked(self.child, read(positions), self.kept)
+
+    def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
+        return (picked(self.child, block, self.kept) for block in self.child.blocks(draws, rows))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Filter(Stage):
+    """Where a row lands depends on all before it, so a filter streams."""
+
+    predicate: Callable[..., Any]
+    inputs: tuple[str, ...]
+    asked_workers: int
+    ordinal: int = dataclasses.field(default_factory=config.next_ordinal)
+
+    def _own_traits(self) -> dict[str, object]:
+        workers = max(self.child.workers, self.asked_workers)
+        return {"is_indexed": False, "runs_user_code": True, "workers": workers}
+
+    def describe(self) -> str:
+        return f"filter({', '.join(self.inputs)}: {name_of(self.predicate)})"
+
+    def size(self) -> int:
+        return self._counted
+
+    @functools.cached_property
+    def _counted(self) -> int:
+        return count_rows(self)
+
+    def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
+        numbered = blocks.with_positions(self.child.blocks(draws, rows))
+        kept = ordered_map(functools.partial(self._keep, draws), numbered, self.asked_workers)
+        return (block for block in kept if blocks.row_count(block))
+
+    def _keep(self, draws: Draws, numbered: tuple[Block, Array]) -> Block:
+        block, positions = numbered
+        rows = zip(*map(blocks.rows_of, picked(self.child, block, self.inputs)), strict=True)
+        with choosing(self, draws, self.ordinal, positions[0]):
+            verdicts = [self._verdict(self.predicate(*row)) for row in rows]
+        return blocks.select(block, np.flatnonzero(verdicts))
+
+    def _verdict(self, answer: Any) -> bool:
+        if answer is None or isinstance(answer, str) or np.size(answer) != 1:
+            raise TypeError(
+                f"filter: 'predicate' must give True or False, but gave {checks.describe(answer)}."
+            )
+        return bool(np.asarray(answer).item())
+
+
+def picked(plan: Plan, block: Block, names: tuple[str, ...]) -> Block:
+    return tuple(block[plan.columns.index(name)] for name in names)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+@contextlib.contextmanager
+def running(stage: Plan, draws: Draws, ordinal: int, position: int) -> Iterator[None]:
+    """Seed a user's function, and say in its errors which stage it belongs to."""
+    try:
+        with seeded_user_code(draws, ordinal, position):
+            yield
+    except Exception as error:
+        error.add_note(f"Raised in the dataset's {stage.describe()}.")
+        raise
+
+
+def choosing(
+    stage: Plan, draws: Draws, ordinal: int, position: int
+) -> contextlib.AbstractContextManager[None]:
+    """As `running`, for a function that decides where rows go: a split holds its draws fixed."""
+    return running(stage, dataclasses.replace(draws, augment=draws.order), ordinal, position)
