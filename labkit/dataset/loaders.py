@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from torch.utils.data import IterableDataset
 
-from labkit.dataset import blocks, ordering, samplers
-from labkit.dataset.blocks import Column
+from labkit.dataset import ordering, samplers
+from labkit.dataset.columns import as_column
 from labkit.dataset.dataset import Dataset, as_names, as_workers
 from labkit.dataset.mapping import Map
 from labkit.dataset.plan import Plan
@@ -55,22 +55,25 @@ class NumpySlicesDataset(Dataset):
         owner = "NumpySlicesDataset"
         as_workers(owner, num_parallel_workers)
         if isinstance(data, Mapping) or hasattr(data, "columns"):
-            named = {str(name): values for name, values in data.items()}
+            own_names = [str(name) for name, _ in data.items()]
+            given = tuple(values for _, values in data.items())
         else:
             given = data if isinstance(data, tuple) else (data,)
-            named = {f"column_{index}": values for index, values in enumerate(given)}
-        names = as_names(
-            owner, "column_names", list(named) if column_names is None else column_names
-        )
-        if len(names) != len(named):
-            expected = f"{len(named)} name(s), one for each column of 'data'"
+            own_names = [f"column_{index}" for index in range(len(given))]
+        if column_names is None and len(set(own_names)) < len(own_names):
+            raise ValueError(
+                f"{owner}: the columns {own_names} repeat a name. Rename them with 'column_names'."
+            )
+        names = as_names(owner, "column_names", own_names if column_names is None else column_names)
+        if len(names) != len(given):
+            expected = f"{len(given)} name(s), one for each column of 'data'"
             raise ValueError(checks.complaint(owner, "column_names", expected, column_names))
-        if set(names) == named.keys() and names != tuple(named):
+        if set(names) == set(own_names) and names != tuple(own_names):
             raise ValueError(
                 f"{owner}: 'column_names' renames by position, so {list(names)} would swap the "
-                f"columns {list(named)}. Reorder 'data' instead."
+                f"columns {own_names}. Reorder 'data' instead."
             )
-        source = array_source(owner, names, named.values())
+        source = array_source(owner, names, given)
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
 
 
@@ -134,7 +137,10 @@ class GeneratorDataset(Dataset):
 
 def array_source(owner: str, names: tuple[str, ...], columns: Iterable[Any]) -> ArraySource:
     """Copy users' columns, which must be of one length."""
-    data = tuple(_as_column(owner, *pair) for pair in zip(names, columns, strict=True))
+    data = tuple(
+        as_column(f"{owner}: column '{name}'", values)
+        for name, values in zip(names, columns, strict=True)
+    )
     if len({len(column) for column in data}) > 1:
         lengths = ", ".join(f"'{n}' has {len(c)}" for n, c in zip(names, data, strict=True))
         raise ValueError(f"{owner}: every column needs the same number of rows, but {lengths}.")
@@ -208,19 +214,6 @@ def _shuffled(source: Source, mode: Shuffle) -> Plan:
         return np.concatenate([random.permutation(rows) for rows in files])
 
     return Drawn(source, f"shuffle({mode})", source.size(), draw)
-
-
-def _as_column(owner: str, name: str, values: Any) -> Column:
-    origin = f"{owner}: column '{name}'"
-    if isinstance(values, list):
-        rows = [blocks.as_array(row, origin) for row in values]
-        if len({row.shape for row in rows}) > 1:
-            return [row.copy() for row in rows]
-        return np.array(rows)
-    array = blocks.as_array(values, origin)
-    if not array.ndim:
-        raise TypeError(f"{origin} must be an array or a list, but got {checks.describe(values)}.")
-    return array.copy()
 
 
 def _can_be_indexed(source: Any) -> bool:

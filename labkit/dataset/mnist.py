@@ -8,6 +8,7 @@ import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.dataset import Dataset, as_workers
+from labkit.dataset.folders import as_folder
 from labkit.dataset.loaders import sampled
 from labkit.dataset.sources import ArraySource
 from labkit.formats.idx import read_idx
@@ -58,9 +59,7 @@ class MnistDataset(Dataset):
         checks.unsupported(owner, cache=cache)
         as_workers(owner, num_parallel_workers)
         usage = checks.one_of(owner, "usage", usage or "all", ("train", "test", "all"))
-        folder = checks.path(owner, "dataset_dir", dataset_dir)
-        if not folder.is_dir():
-            raise ValueError(f"{owner}: 'dataset_dir' must be a folder, but {folder} is not one.")
+        folder = as_folder(owner, dataset_dir)
         splits = [usage]
         if usage == "all":  # Test rows come first, as in MindSpore.
             splits = [s for s in ("test", "train") if _holds_any_of(folder, s)] or ["train"]

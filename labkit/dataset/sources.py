@@ -26,6 +26,9 @@ class Source(Plan):
     def describe(self) -> str:
         return self.name
 
+    def explain(self, error: Exception) -> None:
+        """Add what this source knows to an error that a later stage raised on its latest rows."""
+
     def labels(self, column: str) -> Array:
         """Return a column's one value for each row, without reading the rows."""
         raise ValueError(

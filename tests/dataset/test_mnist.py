@@ -7,8 +7,10 @@ import threading
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
-from labkit.dataset import MnistDataset, fashion_mnist, mnist
+from labkit.dataset import FashionMnistDataset, MnistDataset, fashion_mnist, mnist
 
 PIXELS = bytes(range(12))
 IMAGE_FILE = struct.pack(">4I", 2051, 2, 2, 3) + PIXELS
@@ -125,3 +127,22 @@ def test_a_wrong_or_failed_download_is_refused_and_not_kept(mirror, tmp_path):
     with pytest.raises(OSError, match=r"could not download .* use full=False"):
         fashion_mnist("train", full=True)
     assert not list((tmp_path / "cache").rglob("*.gz"))
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.integers(0, 15),
+    st.integers(1, 255),
+    st.sampled_from([bytes, lambda b: gzip.compress(b, mtime=0)]),
+)
+def test_no_damage_to_a_header_goes_unnoticed(folder, place, flipped_bits, pack):
+    damaged = bytearray(IMAGE_FILE)
+    damaged[place] ^= flipped_bits
+    (folder / IMAGE_NAME).write_bytes(pack(damaged))
+    with pytest.raises(ValueError, match=IMAGE_NAME):
+        MnistDataset(folder)
+
+
+def test_a_fashion_folder_is_read_alike_and_takes_samplers(folder):
+    images, labels = whole(FashionMnistDataset(folder, sampler=[1, 0]))
+    assert (images[::-1].tobytes(), labels.tolist()) == (PIXELS, [3, 7])

@@ -1,0 +1,270 @@
+"""CSV files: finding the table in one, and reading its rows."""
+
+import collections
+import contextlib
+import csv
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from labkit.formats import numerals
+from labkit.formats.lines import MOST_LINE_CHARACTERS, Line, TextFile
+from labkit.runtime.checks import describe
+from labkit.runtime.dtypes import Array
+
+_DELIMITERS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?\s*')  # Excel's way to name the delimiter.
+_GROUP_ROWS = 1000
+_GROUP_BYTES = 1 << 18
+
+Column = Array | list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What the user said of a file. What is None is worked out from its first rows."""
+
+    delimiter: str | None = None
+    defaults: Sequence[float | str] = ()
+    names: Sequence[str] | None = None  # Given for a file without a header.
+    decimal: str | None = None
+    skip_rows: int = 0
+
+
+class Record(NamedTuple):
+    line: int
+    start: int
+    stop: int
+    cells: list[str]
+
+
+class Table:
+    """The layout of one file: its delimiter, its header, its decimal mark and its columns."""
+
+    def __init__(self, file: TextFile, options: Options) -> None:
+        self._file, self._options = file, options
+        self._skipped = options.skip_rows
+        first = next(itertools.islice(file.lines(), self._skipped, None), None)
+        if stated := _SEPARATOR_LINE.fullmatch(first.text if first else ""):
+            self._skipped += 1
+        self._delimiter = options.delimiter or (stated[1] if stated else self._likely_delimiter())
+        self._sample = self._first_records(self._delimiter)
+        self._header: Record | None = None
+        if options.names is None:
+            self._header, *self._sample = self._below_title(self._sample)
+            self._places, self.names = self._named_columns(self._header)
+        else:
+            self._places, self.names = list(range(len(options.names))), tuple(options.names)
+        self._check_delimiter()
+        if len(options.defaults) > len(self.names):
+            raise ValueError(
+                f"{file.path} has the {len(self.names)} column(s) {describe(list(self.names))}, "
+                f"but 'column_defaults' has {len(options.defaults)} values. Give one for each "
+                "column. If those names are a title, give 'skip_rows'."
+            )
+        self._defaults = [*options.defaults, *[""] * (len(self.names) - len(options.defaults))]
+        self._decimal = options.decimal or self._likely_decimal()
+
+    def doubt(self) -> str | None:
+        """Say so if a header seems taken for a row, or a row for the header."""
+        if self._header is None:
+            if any(tuple(map(str.strip, r.cells)) == self.names for r in self._sample[:1]):
+                return (
+                    f"With 'column_names', the header of {self._file.path} is read as a row. "
+                    "Leave 'column_names' out, or give skip_rows=1."
+                )
+        elif all(map(numerals.is_number, self.names)) and self.names != tuple(
+            map(str, self._places)
+        ):
+            return (
+                f"{self._at(self._header.line)} is read as the header, but holds only numbers. If "
+                "the file has no header, give 'column_names'."
+            )
+        return None
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Check every row, and yield where its bytes start and stop."""
+        records = self._records(self._delimiter)
+        if (header := self._header) is not None:
+            records = itertools.dropwhile(lambda record: record.line <= header.line, records)
+        while group := _next_group(records):
+            for record in group:
+                self._check_row(record)
+            self._columns([record.cells for record in group], [record.line for record in group])
+            yield from ((record.start, record.stop) for record in group)
+        del self._sample[1:]
+
+    def decode(self, rows: Sequence[bytes]) -> list[Column]:
+        """Return the columns of rows that `spans` gave."""
+        texts = (row.decode(self._file.encoding) for row in rows)
+        with _long_cells_allowed():
+            return self._columns(list(csv.reader(texts, delimiter=self._delimiter)), ())
+
+    def _columns(self, rows: Sequence[list[str]], lines: Sequence[int]) -> list[Column]:
+        columns: list[Column] = []
+        for name, place, default in zip(self.names, self._places, self._defaults, strict=True):
+            cells = [row[place] for row in rows]
+            if isinstance(default, str):
+                columns.append(cells)
+                continue
+            try:
+                columns.append(numerals.to_numbers(cells, default, self._decimal))
+            except numerals.CellError as error:
+                line = lines[error.row] if lines else None
+                raise ValueError(
+                    f"{self._at(line)}, column {name!r}: {describe(cells[error.row])} {error}"
+                    + self._first_row_hint(line)
+                ) from None
+        return columns
+
+    def _records(self, delimiter: str) -> Iterator[Record]:
+        """Yield the rows that are not blank."""
+        taken: list[Line] = []
+
+        def texts() -> Iterator[str]:
+            for line in itertools.islice(self._file.lines(), self._skipped, None):
+                taken.append(line)
+                yield line.text
+
+        try:
+            for cells in csv.reader(texts(), delimiter=delimiter, strict=True):
+                if "".join(cells).strip():
+                    yield Record(taken[0].number, taken[0].start, taken[-1].stop, cells)
+                taken.clear()
+        except csv.Error as error:
+            raise _QuotingError(
+                f"{self._at(taken[0].number)}: a quoted cell does not end properly ({error}). "
+                f"Cells are taken to be divided by {delimiter!r}; a quote within one is doubled."
+            ) from None
+
+    def _first_records(self, delimiter: str) -> list[Record]:
+        return _next_group(self._records(delimiter))
+
+    def _likely_delimiter(self) -> str:
+        """Return the one that divides the most rows alike; of equals, the first."""
+        names = self._options.names
+        scores = dict.fromkeys(_DELIMITERS, 0)
+        for delimiter in _DELIMITERS:
+            widths: collections.Counter[int] = collections.Counter()
+            with contextlib.suppress(_QuotingError), _long_cells_allowed():
+                for record in itertools.islice(self._records(delimiter), 50):
+                    widths[len(record.cells)] += 1
+            fitting = [n for w, n in widths.items() if w > 1 and (not names or w == len(names))]
+            scores[delimiter] = max(fitting, default=0)
+        best = max(scores, key=scores.__getitem__)
+        if best == "," and scores[";"] == scores[","] > 0:  # As in `1,5;2`.
+            cells = [cell for record in self._first_records(";") for cell in record.cells]
+            if numerals.decimal_marks(cells) == {","}:
+                raise ValueError(
+                    f"{self._file.path}: its cells could be divided by ',', or by ';' with a "
+                    "decimal comma. Give 'field_delim'."
+                )
+        return best
+
+    def _check_delimiter(self) -> None:
+        """Refuse a single column that the given delimiter has merely failed to divide."""
+        if self._header is None or len(self.names) > 1:
+            return
+        for other in _DELIMITERS.replace(self._delimiter, ""):
+            if all(other in "".join(r.cells) for r in (self._header, *self._sample)):
+                raise ValueError(
+                    f"{self._at(self._header.line)}: the cells seem divided by {other!r}, not by "
+                    f"{self._delimiter!r}. Give field_delim={other!r}, or if there is one column, "
+                    "give 'column_names' and skip_rows=1."
+                )
+
+    def _below_title(self, records: list[Record]) -> list[Record]:
+        """Leave out rows of a single cell, if names over numbers plainly follow them."""
+        if not records:
+            raise ValueError(f"{self._file.path} is empty: it has no header and no rows.")
+        rest = list(itertools.dropwhile(lambda r: len(_filled(r.cells)) == 1, records))
+        is_table = (
+            len(rest) > 1
+            and not any(map(numerals.is_number, rest[0].cells))
+            and any(map(numerals.is_number, rest[1].cells))
+        )
+        return rest if is_table else records
+
+    def _named_columns(self, header: Record) -> tuple[list[int], tuple[str, ...]]:
+        names = {place: cell.strip() for place, cell in enumerate(header.cells) if cell.strip()}
+        if 0 not in names and any(record.cells[0].strip() for record in self._sample):
+            names = {0: "column_0", **names}  # The index that pandas and R write.
+        for name, count in collections.Counter(names.values()).items():
+            if count > 1:
+                raise ValueError(
+                    f"{self._at(header.line)}: the header has the name {name!r} {count} times. "
+                    "Rename them, or if the file has no header, give 'column_names'."
+                )
+        return list(names), tuple(names.values())
+
+    def _likely_decimal(self) -> str | None:
+        typed = zip(self._places, self._defaults, strict=True)
+        places = [place for place, default in typed if not isinstance(default, str)]
+        cells = [r.cells[place] for r in self._sample for place in places if place < len(r.cells)]
+        marks = numerals.decimal_marks(cells)
+        if len(marks) == 1:
+            return marks.pop()
+        # Spreadsheets write semicolons where the comma is the decimal mark, so `1.234` is in doubt.
+        has_commas = any("," in cell for cell in cells)
+        return None if not marks and (self._delimiter == ";" or has_commas) else "."
+
+    def _check_row(self, record: Record) -> None:
+        cells, places = record.cells, self._places
+        if self._header is not None and cells == self._header.cells and len(places) > 1:
+            raise ValueError(
+                f"{self._at(record.line)} repeats the header. Remove it, or give the parts as "
+                "separate files."
+            )
+        if len(cells) == len(places) == places[-1] + 1:
+            return
+        is_short = len(cells) <= places[-1]
+        if is_short or len(_filled(cells)) > len(_filled([cells[place] for place in places])):
+            remedy = "Complete or remove the row."
+            if not is_short:
+                remedy = f"Name every column, and quote any cell that holds {self._delimiter!r}."
+            raise ValueError(
+                f"{self._at(record.line)} has the {len(cells)} cell(s) {describe(cells)}, but the "
+                f"columns are the {len(places)} of {describe(list(self.names))}. {remedy}"
+                + self._first_row_hint(record.line)
+            )
+
+    def _first_row_hint(self, line: int | None) -> str:
+        if line not in [record.line for record in self._sample[:2]]:
+            return ""
+        if self._header is None:
+            return " If the file starts with a header or a title, leave it out with 'skip_rows'."
+        return f" If line {self._header.line} is a title and not the header, give 'skip_rows'."
+
+    def _at(self, line: int | None) -> str:
+        return f"{self._file.path}, line {line}" if line else str(self._file.path)
+
+
+class _QuotingError(ValueError):
+    pass
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [cell for cell in cells if cell.strip()]
+
+
+def _next_group(records: Iterator[Record]) -> list[Record]:
+    """Take as many rows as are cheap to hold."""
+    group: list[Record] = []
+    with _long_cells_allowed():
+        for record in itertools.islice(records, _GROUP_ROWS):
+            group.append(record)
+            if len(group) > 10 and record.stop - group[0].start > _GROUP_BYTES:
+                break
+    return group
+
+
+@contextlib.contextmanager
+def _long_cells_allowed() -> Iterator[None]:
+    # The limit is global, and users' own code may rely on it.
+    before = csv.field_size_limit(MOST_LINE_CHARACTERS)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
