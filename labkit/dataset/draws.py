@@ -40,17 +40,27 @@ def generator(key: Key, stage: int) -> np.random.Generator:
     return np.random.default_rng(_seed_sequence(key, stage))
 
 
-def uniform_by_position(key: Key, stage: int, positions: Array) -> Array:
-    """Return a number in [0, 1) for each position, whichever others are drawn with it.
+def chance_by_position(key: Key, stage: int, positions: Array) -> Array:
+    """Return 64 random bits for each position, whichever others are drawn with it.
 
-    NumPy's generators cannot be read at scattered positions, so this is SplitMix64, whose state
-    at any position is a product.
+    These bits, a row's *chance*, settle all of the row's random choices.
     """
-    start = _seed_sequence(key, stage).generate_state(1, np.uint64)
-    bits = start + (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / float(1 << 53)
+    return _split_mix(_seed_sequence(key, stage).generate_state(1, np.uint64), positions)
+
+
+def branch(chance: Array, number: int) -> Array:
+    """Return a further chance for each row, independent of `chance` and of other numbers."""
+    return _split_mix(chance, np.array([number]))
+
+
+def uniform(chance: Array) -> Array:
+    """Return a number in [0, 1) for each row."""
+    return (chance >> np.uint64(11)) / float(1 << 53)
+
+
+def integers(chance: Array, least: int, most: int) -> Array:
+    """Return a whole number from `least` to `most`, both included, for each row."""
+    return least + (uniform(chance) * (most - least + 1)).astype(np.int64)
 
 
 @contextmanager
@@ -70,6 +80,14 @@ def seeded_user_code(draws: Draws, ordinal: int, position: int) -> Iterator[None
         random.setstate(states[0])
         np.random.set_state(states[1])
         torch.set_rng_state(states[2])
+
+
+def _split_mix(start: Array, positions: Array) -> Array:
+    # NumPy's generators cannot be read at scattered positions; SplitMix64's state is a product.
+    bits = start + (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
 
 
 def _seed_sequence(key: Key, stage: int) -> np.random.SeedSequence:

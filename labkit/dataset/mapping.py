@@ -3,25 +3,23 @@
 import contextlib
 import dataclasses
 import functools
-import itertools
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.blocks import Block, Column
-from labkit.dataset.draws import Draws, seeded_user_code, uniform_by_position
+from labkit.dataset.blocks import Block
+from labkit.dataset.draws import Draws, chance_by_position, seeded_user_code
 from labkit.dataset.plan import Reader, Stage
-from labkit.dataset.transform import Transform, fuse, is_built_in
-from labkit.dataset.transforms import Compose
+from labkit.dataset.steps import Steps, as_block
+from labkit.dataset.transform import Operation, is_built_in, name_of, runs_user_code
 from labkit.dataset.workers import ordered_map, warn_of_own_generator
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import next_ordinal
 
-Operation = Callable[..., Any]
-_NO_CHANCE = np.empty(0)
+_NO_CHANCE = np.empty(0, np.uint64)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,19 +45,15 @@ class Map(Stage):
 
     @property
     def _has_user_code(self) -> bool:
-        return not all(map(is_built_in, self.operations))
+        return any(map(runs_user_code, self.operations))
 
     @property
     def _own_workers(self) -> int:
-        # A built-in transform takes less time on a block than sending the block to a worker.
+        # Built-in transforms use threads instead, which spares sending blocks between processes.
         return self.asked_workers if self._has_user_code else 1
 
     def describe(self) -> str:
-        names = (
-            repr(each) if is_built_in(each) else getattr(each, "__name__", type(each).__name__)
-            for each in self.operations
-        )
-        return f"map({', '.join(self.inputs)}: {', '.join(names)})"
+        return f"map({', '.join(self.inputs)}: {', '.join(map(name_of, self.operations))})"
 
     def warn_of_slips(self) -> None:
         for operation in self.operations if self._own_workers > 1 else ():
@@ -88,31 +82,21 @@ class Map(Stage):
         return ordered_map(functools.partial(self._apply, draws), numbered, self._own_workers)
 
     @functools.cached_property
-    def _steps(self) -> list[Operation]:
-        """Neighbouring functions are chained, so that any object can pass between them."""
-        steps: list[Operation] = []
-        for are_built_in, group in itertools.groupby(self.operations, is_built_in):
-            run = list(group)
-            steps += fuse(run) if are_built_in else [run[0] if len(run) == 1 else Compose(run)]
-        return steps
+    def _steps(self) -> Steps:
+        return Steps(self.operations)
 
     def _apply(self, draws: Draws, numbered: tuple[Block, Array]) -> Block:
         block, positions = numbered
         values: Block = tuple(block[self.child.columns.index(name)] for name in self.inputs)
+        chance = _NO_CHANCE
+        if self._steps.is_random:
+            chance = chance_by_position(draws.augment, self.depth, positions)
+        threads = self.asked_workers if self._own_workers == 1 else 1
         try:
             with contextlib.ExitStack() as stack:
                 if self._has_user_code:
                     stack.enter_context(seeded_user_code(draws, self.ordinal, positions[0]))
-                for number, step in enumerate(self._steps):
-                    if not is_built_in(step):
-                        values = _row_by_row(step, values)
-                        continue
-                    chance = _NO_CHANCE
-                    if step._is_random:
-                        chance = uniform_by_position(
-                            (*draws.augment, number), self.depth, positions
-                        )
-                    values = (_all_at_once(step, values, chance),)
+                values = as_block(self._steps.run(values, chance, threads))
             if len(values) != len(self.outputs):
                 raise ValueError(
                     f"map: expected {len(self.outputs)} value(s), for the output columns "
@@ -130,27 +114,3 @@ class Map(Stage):
             replacements = dict(zip(self.inputs, new, strict=True))
             return [replacements.get(name, kept) for name, kept in zip(names, old, strict=True)]
         return [*new, *(kept for n, kept in zip(names, old, strict=True) if n not in self.inputs)]
-
-
-def _all_at_once(transform: Transform, values: Block, chance: Array) -> Column:
-    if len(values) != 1:
-        raise ValueError(f"A built-in transform takes one column, but got {len(values)}.")
-    column = values[0]
-    if isinstance(column, np.ndarray):
-        return transform._apply(column, chance)
-    return blocks.to_column(
-        [transform._apply(row[None], chance[i : i + 1])[0, ...] for i, row in enumerate(column)]
-    )
-
-
-def _row_by_row(function: Operation, values: Block) -> Block:
-    origin = f"map: {getattr(function, '__name__', type(function).__name__)}"
-    rows: list[list[Array]] = []
-    for arguments in zip(*map(blocks.rows_of, values), strict=True):
-        result = function(*arguments)
-        items = result if isinstance(result, tuple) else (result,)
-        if rows and len(items) != len(rows[0]):
-            raise ValueError(f"{origin} gave {len(rows[0])} value(s), and then {len(items)}.")
-        # Copied, because the function may fill the same buffer again for the next row.
-        rows.append([blocks.as_array(item, origin).copy() for item in items])
-    return blocks.from_rows(rows)

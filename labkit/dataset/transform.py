@@ -2,43 +2,103 @@
 
 import abc
 import itertools
+import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
-from labkit.dataset.blocks import as_array
+from labkit.dataset import blocks
 from labkit.runtime.dtypes import Array
 
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
-class Transform(abc.ABC):
-    """A transform of one column, written once, for a stack of rows.
+# A column between the steps of one map, where a list may hold Pillow's images as well as arrays.
+Values = Array | list[Any]
+Columns = tuple[Values, ...]
+Operation = Callable[..., Any]
 
-    Calling it on one row runs the same code on a stack of one, so the two forms cannot differ.
+
+class Operator(abc.ABC):
+    """A built-in step of a map, written once, for many rows.
+
+    Calling it on one row runs the same code on a block of one, so the two forms cannot differ.
     """
 
     # Whether each value depends only on the same value of the input and on its last axis.
     _is_elementwise = False
     _is_random = False
+    # Whether it spends its time in code that releases the interpreter lock, given large images.
+    _is_costly = False
+    _decodes = False
+    _holds_user_code = False
+    _overwrites_argument = False
     _needs_channels_last = False
     _puts_channels_first = False
 
     @abc.abstractmethod
-    def _apply(self, rows: Array, chance: Array) -> Array:
-        """Return new rows. For a random transform, `chance` is a number in [0, 1) for each."""
+    def _on_columns(self, columns: Columns, chance: Array) -> Columns:
+        """Return new columns. If it is random, `chance` has 64 random bits for each row."""
 
-    def __call__(self, data: Any) -> Array:
-        chance = np.random.random(1 if self._is_random else 0)
-        return self._apply(as_array(data, "The caller")[None], chance)[0, ...]
+    def __call__(self, *data: Any) -> Any:
+        chance = np.random.randint(0, 1 << 64, 1 if self._is_random else 0, np.uint64)
+        columns = tuple(
+            [each] if is_pillow(each) else blocks.as_array(each, "The caller")[None]
+            for each in data
+        )
+        results = [next(blocks.rows_of(column)) for column in self._on_columns(columns, chance)]
+        if self._overwrites_argument and isinstance(data[0], np.ndarray):
+            data[0][...] = results[0]
+            return data[0]
+        return results[0] if len(results) == 1 else tuple(results)
 
     def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(self._shown_settings())})"
+
+    def _shown_settings(self) -> list[str]:
         settings = (value for name, value in vars(self).items() if not name.startswith("_"))
-        shown = (f"{value:g}" if isinstance(value, float) else str(value) for value in settings)
-        return f"{type(self).__name__}({', '.join(shown)})"
+        return [f"{value:g}" if isinstance(value, float) else str(value) for value in settings]
 
     def _wrong_shape(self, expected: str, rows: Array, advice: str = "") -> ValueError:
         return ValueError(
             f"{type(self).__name__}: expected {expected}, but got shape {rows.shape[1:]}.{advice}"
+        )
+
+    def _expect_columns(self, count: int, columns: Columns) -> None:
+        if len(columns) != count:
+            expected = "one column" if count == 1 else f"{count} columns"
+            raise ValueError(f"{type(self).__name__} takes {expected}, but got {len(columns)}.")
+
+
+class Transform(Operator):
+    """An operator on one column, written for a stack of rows of one shape."""
+
+    @abc.abstractmethod
+    def _apply(self, rows: Array, chance: Array) -> Values:
+        """Return new rows, and leave these as they are."""
+
+    def _apply_to_pillow(self, image: "Image", chance: Array) -> Any:
+        """Transform one image of Pillow's. Unless a transform says otherwise, it gives an array."""
+        return self._apply_to_row(np.array(image), chance)
+
+    def _apply_to_row(self, row: Array, chance: Array) -> Any:
+        return next(blocks.rows_of(self._apply(row[None], chance)))
+
+    def _on_columns(self, columns: Columns, chance: Array) -> Columns:
+        self._expect_columns(1, columns)
+        return (self._on_column(columns[0], chance),)
+
+    def _on_column(self, column: Values, chance: Array) -> Values:
+        if isinstance(column, np.ndarray):
+            return self._apply(column, chance)
+        return gathered(
+            [
+                (self._apply_to_pillow if is_pillow(row) else self._apply_to_row)(
+                    row, chance[index : index + 1]
+                )
+                for index, row in enumerate(column)
+            ]
         )
 
 
@@ -71,13 +131,16 @@ class Fused(Transform):
 
     def _step_by_step(self, rows: Array, chance: Array) -> Array:
         for step in self._steps:
-            rows = step._apply(rows, chance)
+            rows = np.asarray(step._apply(rows, chance))
         return rows
 
+    def _expect_columns(self, count: int, columns: Columns) -> None:
+        self._steps[0]._expect_columns(count, columns)
 
-def fuse(operations: Sequence[Callable[..., Any]]) -> list[Callable[..., Any]]:
+
+def fuse(operations: Sequence[Operation]) -> list[Operation]:
     """Merge each run of elementwise transforms."""
-    fused: list[Callable[..., Any]] = []
+    fused: list[Operation] = []
     for is_elementwise, group in itertools.groupby(
         operations, lambda each: is_built_in(each) and each._is_elementwise
     ):
@@ -86,6 +149,29 @@ def fuse(operations: Sequence[Callable[..., Any]]) -> list[Callable[..., Any]]:
     return fused
 
 
-def is_built_in(operation: object) -> TypeGuard[Transform]:
+def is_built_in(operation: object) -> TypeGuard[Operator]:
     """A user's subclass that defines its own call counts as user code."""
-    return isinstance(operation, Transform) and type(operation).__call__ is Transform.__call__
+    return isinstance(operation, Operator) and type(operation).__call__ is Operator.__call__
+
+
+def runs_user_code(operation: Operation) -> bool:
+    return not is_built_in(operation) or operation._holds_user_code
+
+
+def name_of(operation: Operation) -> str:
+    """Return a built-in with its settings, or the bare name of user code."""
+    if is_built_in(operation):
+        return repr(operation)
+    return getattr(operation, "__name__", type(operation).__name__)
+
+
+def is_pillow(value: object) -> bool:
+    # Without importing Pillow: if it is not loaded, nobody has one of its images.
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def gathered(rows: list[Any]) -> Values:
+    """Stack rows, if they are arrays of one shape and dtype."""
+    if not all(isinstance(row, np.ndarray) for row in rows):
+        return rows
+    return np.ascontiguousarray(rows[0][None]) if len(rows) == 1 else blocks.to_column(rows)

@@ -1,0 +1,65 @@
+"""Transforms for images: arrays of shape (H, W) or (H, W, C) unless stated, or Pillow's images."""
+
+from labkit.dataset.vision.colour import (
+    RandomColor,
+    RandomColorAdjust,
+    RandomGrayscale,
+    RandomSharpness,
+)
+from labkit.dataset.vision.cropping import Border, CenterCrop, Crop, Pad, RandomCrop
+from labkit.dataset.vision.decoding import Decode, ToPIL
+from labkit.dataset.vision.erasing import CutOut, RandomErasing
+from labkit.dataset.vision.flipping import RandomHorizontalFlip, RandomVerticalFlip
+from labkit.dataset.vision.levels import (
+    AutoContrast,
+    Equalize,
+    Invert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from labkit.dataset.vision.mixing import MixUpBatch
+from labkit.dataset.vision.policies import RandomSelectSubpolicy
+from labkit.dataset.vision.resizing import (
+    Inter,
+    RandomCropDecodeResize,
+    RandomResizedCrop,
+    Resize,
+)
+from labkit.dataset.vision.scaling import HWC2CHW, Normalize, NormalizePad, Rescale, ToTensor
+from labkit.dataset.vision.warping import RandomAffine, RandomRotation
+
+__all__ = [
+    "HWC2CHW",
+    "AutoContrast",
+    "Border",
+    "CenterCrop",
+    "Crop",
+    "CutOut",
+    "Decode",
+    "Equalize",
+    "Inter",
+    "Invert",
+    "MixUpBatch",
+    "Normalize",
+    "NormalizePad",
+    "Pad",
+    "RandomAffine",
+    "RandomColor",
+    "RandomColorAdjust",
+    "RandomCrop",
+    "RandomCropDecodeResize",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomPosterize",
+    "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSelectSubpolicy",
+    "RandomSharpness",
+    "RandomSolarize",
+    "RandomVerticalFlip",
+    "Rescale",
+    "Resize",
+    "ToPIL",
+    "ToTensor",
+]

@@ -1,0 +1,130 @@
+"""Transforms that map each of the 256 levels of a uint8 image to another."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from labkit.dataset.draws import branch, integers
+from labkit.dataset.vision import arguments
+from labkit.dataset.vision.base import OneByOne, Stacked
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+
+class AutoContrast(OneByOne):
+    """Stretch each channel to the range 0 to 255.
+
+    The darkest and the lightest `cutoff` percent of pixels, and the levels in `ignore`, do not
+    count towards its range.
+    """
+
+    _dtypes = ("uint8",)
+
+    def __init__(self, cutoff: float = 0.0, ignore: int | Sequence[int] | None = None) -> None:
+        self.cutoff = checks.number("AutoContrast", "cutoff", cutoff, minimum=0, below=50)
+        levels = ignore if isinstance(ignore, tuple | list) else [] if ignore is None else [ignore]
+        self.ignore = [checks.integer("AutoContrast", "ignore", each, 0, 255) for each in levels]
+
+    def _on_array(self, image: Array, random: Random) -> Array:
+        import cv2
+
+        tables = [self._table(image[..., channel]) for channel in range(image.shape[2])]
+        return cv2.LUT(image, np.dstack(tables))
+
+    def _table(self, plane: Array) -> Array:
+        counts = np.bincount(plane.ravel(), minlength=256)
+        counts[self.ignore] = 0
+        up_to = counts.cumsum()
+        cut = int(self.cutoff / 100 * up_to[-1])
+        darkest, lightest = np.searchsorted(up_to, [cut + 1, up_to[-1] - cut]).tolist()
+        levels = np.arange(256, dtype=np.float32)
+        if darkest < lightest:
+            scale = np.float32(255 / (lightest - darkest))
+            levels = (levels * scale - np.float32(darkest) * scale).clip(0, 255)
+        return levels.astype(np.uint8)
+
+    def _on_pillow(self, image: "Image", random: Random) -> "Image":
+        from PIL import ImageOps
+
+        return ImageOps.autocontrast(image, self.cutoff, self.ignore)
+
+
+class Equalize(OneByOne):
+    """Flatten the histogram of each channel."""
+
+    _dtypes = ("uint8",)
+
+    def _on_array(self, image: Array, random: Random) -> Array:
+        import cv2
+
+        return cv2.merge([cv2.equalizeHist(plane) for plane in cv2.split(image)])
+
+    def _on_pillow(self, image: "Image", random: Random) -> "Image":
+        from PIL import ImageOps
+
+        return ImageOps.equalize(image)
+
+
+class Invert(Stacked):
+    """255 − x."""
+
+    _dtypes = ("uint8",)
+    _needs_channels_last = False
+
+    def _on_images(self, images: Array, chance: Array) -> Array:
+        return ~images
+
+    def _apply_to_pillow(self, image: "Image", chance: Array) -> "Image":
+        from PIL import ImageOps
+
+        return ImageOps.invert(image)
+
+
+class _RandomLevels(Stacked):
+    _is_random = True
+    _dtypes = ("uint8",)
+    _needs_channels_last = False
+
+    def _apply_to_pillow(self, image: "Image", chance: Array) -> Any:
+        return self._apply_to_row(np.asarray(image), chance)
+
+
+class RandomPosterize(_RandomLevels):
+    """Keep the highest `bits` of each value: a number from 1 to 8, or a range to draw it from.
+
+    >>> RandomPosterize(2)(np.array([[63, 64, 255]], np.uint8))
+    array([[  0,  64, 192]], dtype=uint8)
+    """
+
+    def __init__(self, bits: int | Sequence[int] = (8, 8)) -> None:
+        pair = bits if isinstance(bits, tuple | list) else (bits, bits)
+        self.bits = arguments.int_span("RandomPosterize", "bits", pair, 1, 8)
+
+    def _on_images(self, images: Array, chance: Array) -> Array:
+        return images & _for_each_image(256 - (256 >> integers(chance, *self.bits)))
+
+
+class RandomSolarize(_RandomLevels):
+    """Invert the values between two levels, each drawn uniformly from `threshold`.
+
+    If the two are the same, all values from that level up are inverted.
+    """
+
+    def __init__(self, threshold: Sequence[int] = (0, 255)) -> None:
+        self.threshold = arguments.int_span("RandomSolarize", "threshold", threshold, 0, 255)
+
+    def _on_images(self, images: Array, chance: Array) -> Array:
+        ends = [integers(branch(chance, end), *self.threshold) for end in range(2)]
+        least, most = np.sort(ends, axis=0)
+        most[least == most] = 255
+        is_inside = (images >= _for_each_image(least)) & (images <= _for_each_image(most))
+        return images ^ (is_inside * np.uint8(255))
+
+
+def _for_each_image(levels: Array) -> Array:
+    return levels.astype(np.uint8).reshape(-1, 1, 1, 1)
