@@ -38,7 +38,7 @@ class ImageFolderDataset(Dataset):
     are ignored.
 
     Args:
-        num_parallel_workers: Processes that read the files and run the steps after them.
+        num_parallel_workers: Threads for `decode=True`; by default, as many as torch computes with.
         extensions: The endings of the files to read, in upper or lower case. By default, all.
         class_indexing: The label for each folder's name. Other folders are left out.
         decode: True gives RGB pixels, uint8 (H, W, 3). False gives each file's bytes.
@@ -69,8 +69,8 @@ class ImageFolderDataset(Dataset):
             self._class_indexing,
             checks.boolean(_OWNER, "decode", decode),
             None if decrypt is None else checks.function(_OWNER, "decrypt", decrypt),
+            None if num_parallel_workers is None else as_workers(_OWNER, num_parallel_workers),
         )
-        source.workers = as_workers(_OWNER, num_parallel_workers)
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
 
     def get_class_indexing(self) -> dict[str, int]:
@@ -91,12 +91,14 @@ class ImageFiles(Source):
         class_indexing: Mapping[str, int],
         decodes: bool,
         decrypt: Callable[[str], bytes] | None,
+        threads: int | None,
     ) -> None:
         super().__init__(_OWNER, ("image", "label"))
         self._root, self._decodes, self._decrypt = str(root), decodes, decrypt
         self._names = [os.path.join(folder, name) for folder in files for name in files[folder]]
         labels = np.array([class_indexing[folder] for folder in files], np.int32)
         self._labels = labels.repeat([len(names) for names in files.values()])
+        self._threads = threads
         self._latest_paths: list[str] = []
         self.runs_user_code = decrypt is not None
 
@@ -122,7 +124,7 @@ class ImageFiles(Source):
         self._latest_paths = paths
         images = list(map(self._bytes_of, paths))
         if self._decodes:
-            images = _all_decoded(paths, images)
+            images = _all_decoded(paths, images, self._threads or torch.get_num_threads())
         return blocks.to_column(images), self._labels[positions]
 
     def _bytes_of(self, path: str) -> Array:
@@ -142,8 +144,8 @@ class ImageFiles(Source):
         return np.frombuffer(bytearray(data), np.uint8)
 
 
-def _all_decoded(paths: list[str], files: list[Array]) -> list[Array]:
-    threads = min(torch.get_num_threads(), len(files))
+def _all_decoded(paths: list[str], files: list[Array], threads: int) -> list[Array]:
+    threads = min(threads, len(files))
     if threads == 1 or sum(map(len, files)) < _LEAST_THREADED_BYTES * len(files):
         return list(map(_decoded, paths, files))
     with ThreadPoolExecutor(threads) as pool:  # The decoders release the interpreter lock.

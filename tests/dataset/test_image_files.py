@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -56,7 +55,7 @@ def test_labels_and_order_are_mindspores_whatever_litter_there_is(folder):
         ({"extensions": [".jpg"]}, [(3, 0), (1, 3), (0, 3)]),
         ({"extensions": ["PNG"]}, [(2, 1)]),
         ({"class_indexing": {"b": 7, "a": 9}}, [(2, 9), (1, 7), (0, 7)]),
-        ({"num_shards": 2, "shard_id": 1, "num_parallel_workers": 2}, [(2, 1), (0, 3)]),
+        ({"num_shards": 2, "shard_id": 1}, [(2, 1), (0, 3)]),
         ({"sampler": ds.PKSampler(1), "shuffle": None}, [(3, 0), (2, 1), (1, 3)]),
         ({"decrypt": lambda path: path[-2:].encode(), "num_samples": 1}, [(*b"pg", 0)]),
     ],
@@ -76,11 +75,11 @@ def test_every_kind_of_image_is_read_as_rgb(tmp_path):
     np.testing.assert_array_equal(photo, np.full((4, 5, 3), 80))
 
 
-def test_threads_keep_images_with_their_labels(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+def test_threads_keep_images_with_their_labels(tmp_path):
     for label in range(6):
         write(tmp_path, f"{label}/x.bmp", Image.new("RGB", (64, 64), (label, 0, 0)))
-    ((images, labels),) = rows_of(ds.ImageFolderDataset(tmp_path, decode=True).batch(6))
+    dataset = ds.ImageFolderDataset(tmp_path, decode=True, num_parallel_workers=3)
+    ((images, labels),) = rows_of(dataset.batch(6))
     assert images[:, 0, 0, 0].tolist() == labels.tolist() != list(range(6))
 
 
