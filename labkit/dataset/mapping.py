@@ -13,6 +13,7 @@ from labkit.dataset import blocks
 from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws, chance_by_position, seeded_user_code
 from labkit.dataset.plan import Reader, Stage
+from labkit.dataset.sources import Source
 from labkit.dataset.steps import Steps, as_block
 from labkit.dataset.transform import Operation, is_built_in, name_of, runs_user_code
 from labkit.dataset.workers import ordered_map, warn_of_own_generator
@@ -104,6 +105,10 @@ class Map(Stage):
                 )
         except Exception as error:
             error.add_note(f"Raised in the dataset's {self.describe()}.")
+            if any(step._decodes for step in self._steps.built_ins):
+                for plan in self.walk():  # Only the source knows which file the bytes came from.
+                    if isinstance(plan, Source):
+                        plan.explain(error)
             raise
         return tuple(self._placed(block, values))
 

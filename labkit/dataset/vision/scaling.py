@@ -59,8 +59,11 @@ class Normalize(Transform):
             layout = "(H, W, {})" if self._is_hwc else "({}, H, W)"
             advice = " After HWC2CHW or ToTensor, pass is_hwc=False." if self._is_hwc else ""
             raise self._wrong_shape(f"shape {layout.format(len(self.mean))}", rows, advice)
-        shape = (-1,) if self._is_hwc else (-1, 1, 1)
-        mean, std = (np.array(each, np.float32).reshape(shape) for each in (self.mean, self.std))
+        mean, std = (np.array(each, np.float32) for each in (self.mean, self.std))
+        if not self._is_hwc:
+            mean, std = mean[:, None, None], std[:, None, None]
+        elif len(mean) > 1:  # For a whole line, since NumPy is slow to repeat a single pixel.
+            mean, std = (np.tile(each, (rows.shape[-2], 1)) for each in (mean, std))
         centred = np.subtract(rows, mean, dtype=np.float32)
         centred /= std
         return centred
