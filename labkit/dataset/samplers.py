@@ -196,10 +196,10 @@ class WeightedRandomSampler(Sampler):
 
 
 class PKSampler(Sampler):
-    """`num_val` rows of each class, class after class. A smaller class repeats its rows.
+    """`num_val` random rows of each class, class after class. A smaller class repeats its rows.
 
-    It gives each class's first rows; with `shuffle`, random ones, and the classes in random order.
-    `class_column` must be a column that the source holds in memory, such as a label.
+    With `shuffle`, the classes come in random order. `class_column` must be a column that the
+    source holds in memory, such as a label.
     """
 
     def __init__(
@@ -225,12 +225,11 @@ class PKSampler(Sampler):
         _, counts = np.unique(labels, return_counts=True)
         ends = np.cumsum(counts)
         classes, each = np.split(np.argsort(labels, kind="stable"), ends)[:-1], self.num_val
-        if not (self.shuffle and classes):
-            return Chosen(rows, np.array([np.resize(c, each) for c in classes], int).ravel())
+        shuffles_classes = self.shuffle
 
         def draw(random: np.random.Generator) -> Array:
-            picks = [np.resize(random.permutation(members), each) for members in classes]
-            return random.permutation(np.array(picks)).ravel()
+            picks = np.array([np.resize(random.permutation(own), each) for own in classes], int)
+            return (random.permutation(picks) if shuffles_classes else picks).ravel()
 
         return Drawn(rows, "PKSampler", len(classes) * each, draw)
 

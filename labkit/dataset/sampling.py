@@ -7,10 +7,10 @@ import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block
+from labkit.dataset.config import next_ordinal
 from labkit.dataset.draws import Draws, generator, seeded_user_code
 from labkit.dataset.plan import Reordering
 from labkit.runtime.dtypes import Array
-from labkit.runtime.seeds import next_ordinal
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

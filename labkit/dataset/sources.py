@@ -6,11 +6,11 @@ from typing import Any
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block
+from labkit.dataset.config import next_ordinal
 from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.plan import Plan, Reader
 from labkit.dataset.workers import warn_of_own_generator
 from labkit.runtime.dtypes import Array
-from labkit.runtime.seeds import next_ordinal
 
 MOST_REPLAYED_BYTES = 1 << 30
 

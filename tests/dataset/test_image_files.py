@@ -56,7 +56,7 @@ def test_labels_and_order_are_mindspores_whatever_litter_there_is(folder):
         ({"extensions": ["PNG"]}, [(2, 1)]),
         ({"class_indexing": {"b": 7, "a": 9}}, [(2, 9), (1, 7), (0, 7)]),
         ({"num_shards": 2, "shard_id": 1}, [(2, 1), (0, 3)]),
-        ({"sampler": ds.PKSampler(1), "shuffle": None}, [(3, 0), (2, 1), (1, 3)]),
+        ({"sampler": ds.PKSampler(2, num_samples=3), "shuffle": None}, [(3, 0), (3, 0), (2, 1)]),
         ({"decrypt": lambda path: path[-2:].encode(), "num_samples": 1}, [(*b"pg", 0)]),
     ],
 )

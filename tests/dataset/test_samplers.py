@@ -143,10 +143,14 @@ def test_rows_come_in_proportion_to_their_weights():
 def test_pk_takes_as_many_of_each_class():
     data = {"row": np.arange(7), "label": [1, 0, 1, 1, 2, 0, 1]}
     in_order = ds.NumpySlicesDataset(data, sampler=ds.PKSampler(3))
-    assert one_pass(in_order) == [1, 5, 1, 0, 2, 3, 4, 4, 4]
+    passes = np.array([one_pass(in_order) for _ in range(20)])
+    assert (np.take(data["label"], passes) == np.repeat([0, 1, 2], 3)).all()
+    assert set(passes.flat) == set(range(7))
     shuffled = ds.NumpySlicesDataset(data, sampler=ds.PKSampler(3, shuffle=True))
-    labels = np.take(data["label"], one_pass(shuffled)).reshape(3, 3)
-    assert sorted(labels.tolist()) == [[0] * 3, [1] * 3, [2] * 3]
+    labels = np.take(data["label"], [one_pass(shuffled) for _ in range(20)]).reshape(20, 3, 3)
+    assert (np.sort(labels, axis=1) == [[0], [1], [2]]).all()
+    assert (labels == labels[..., :1]).all()
+    assert set(labels[:, 0, 0]) == {0, 1, 2}
 
 
 def test_parts_of_a_users_random_sampler_never_overlap():
