@@ -89,6 +89,8 @@ def test_a_broken_image_is_named(tmp_path, kept):
     write(tmp_path, "a/2.jpg", whole[:kept])
     with pytest.raises(ValueError, match=r"cannot decode .*2\.jpg"):
         rows_of(ds.ImageFolderDataset(tmp_path, decode=True))
+    with pytest.raises(ValueError, match=r"cannot decode .*2\.jpg"):
+        rows_of(ds.ImageFolderDataset(tmp_path).map(ds.vision.Decode(), "image").batch(2))
 
 
 def test_stray_files_and_folders_are_warned_of(folder):
