@@ -7,6 +7,7 @@ from labkit.dataset.dataset import Dataset
 from labkit.dataset.dataset import zip_datasets as zip
 from labkit.dataset.image_folder import ImageFolderDataset
 from labkit.dataset.loaders import GeneratorDataset, NumpySlicesDataset
+from labkit.dataset.mind_dataset import MindDataset
 from labkit.dataset.mnist import FashionMnistDataset, MnistDataset, fashion_mnist
 from labkit.dataset.samplers import (
     DistributedSampler,
@@ -18,8 +19,10 @@ from labkit.dataset.samplers import (
     SubsetSampler,
     WeightedRandomSampler,
 )
+from labkit.dataset.schema import Schema
 from labkit.dataset.shuffle_mode import Shuffle
 from labkit.dataset.text_files import CSVDataset, TextFileDataset
+from labkit.dataset.tfrecord_dataset import TFRecordDataset
 
 __all__ = [
     "BatchInfo",
@@ -31,15 +34,18 @@ __all__ = [
     "FashionMnistDataset",
     "GeneratorDataset",
     "ImageFolderDataset",
+    "MindDataset",
     "MnistDataset",
     "NumpySlicesDataset",
     "PKSampler",
     "RandomSampler",
     "Sampler",
+    "Schema",
     "SequentialSampler",
     "Shuffle",
     "SubsetRandomSampler",
     "SubsetSampler",
+    "TFRecordDataset",
     "TextFileDataset",
     "WeightedRandomSampler",
     "config",

@@ -16,7 +16,7 @@ class Pad:
     """How one column is padded. None stands for the batch's longest, and for zero or no text."""
 
     shape: tuple[int | None, ...] | None = None
-    value: float | str | bytes | None = None
+    value: Any = None  # A number or a string.
 
     def apply(self, name: str, column: Column, open_length: int | None = None) -> Column:
         """Pad or cut the rows. `open_length` is what a None within the shape stands for."""
@@ -38,7 +38,7 @@ class Pad:
         padded = np.full((len(rows), *shape), fill)
         for number, row in enumerate(rows):
             corner = tuple(map(slice, map(min, row.shape, shape)))
-            padded[(number, *corner)] = row[corner]
+            padded[number, ...][corner] = row[corner]
         return padded
 
     def _fill(self, name: str, dtype: np.dtype[Any]) -> Any:

@@ -1,0 +1,200 @@
+"""TFRecord files: a run of records, each with checksums of its length and of its data."""
+
+import functools
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import google_crc32c
+import numpy as np
+
+from labkit.runtime.dtypes import Array
+
+MOST_RECORD_BYTES = 1 << 30
+Feature = Array | list[bytes]
+
+_HEAD = struct.Struct("<QI")  # The data's length, and the checksum of that.
+_CHECKSUM_BYTES = 4
+_FRAME_BYTES = _HEAD.size + _CHECKSUM_BYTES
+_WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
+_MOST_EXPANSION = 1032  # Of the deflate format.
+_READ_SIZE = 1 << 16
+_SEEKING_BUFFER_BYTES = 4096
+
+
+def compression_of(path: Path) -> str:
+    """Return "GZIP", "ZLIB" or "", by how a file starts."""
+    with path.open("rb") as file:
+        start = file.read(24)
+    if not start or (len(start) >= _HEAD.size and _length_in(start[: _HEAD.size]) is not None):
+        return ""
+    if start.startswith(b"\x1f\x8b"):
+        return "GZIP"
+    if start[0] == 0x78 and int.from_bytes(start[:2], "big") % 31 == 0:
+        return "ZLIB"
+    raise ValueError(f"{path} is not a TFRecord file, or is damaged: it starts with {start!r}.")
+
+
+def record_starts(path: Path) -> Iterator[int]:
+    """Yield where each record of an uncompressed file starts, without reading its data."""
+    size, at, number = path.stat().st_size, 0, 0
+    with path.open("rb", _SEEKING_BUFFER_BYTES) as file:
+        while at < size:
+            yield at
+            file.seek(at)
+            try:
+                at += _FRAME_BYTES + _read_length(file, size - at)
+            except ValueError as error:
+                raise damaged(path, number, error) from None
+            number += 1
+
+
+def records_at(path: Path, starts: Array, numbers: Array) -> list[bytes]:
+    """Return the data of certain records of an uncompressed file."""
+    size, found = path.stat().st_size, []
+    with path.open("rb", _SEEKING_BUFFER_BYTES) as file:
+        for number, start in zip(numbers.tolist(), starts[numbers].tolist(), strict=True):
+            file.seek(start)
+            try:
+                found.append(_read_record(file, size - start))
+            except ValueError as error:
+                raise damaged(path, number, error) from None
+    return found
+
+
+def records(path: Path, compression: str) -> Iterator[bytes]:
+    """Yield the data of each record in turn."""
+    most = path.stat().st_size * (_MOST_EXPANSION if compression else 1)
+    number = 0
+    with path.open("rb") as stored:
+        file = io.BufferedReader(_Inflated(stored, compression)) if compression else stored
+        try:
+            while file.peek(1):
+                yield _read_record(file, most)
+                number += 1
+        except (ValueError, zlib.error) as error:
+            raise damaged(path, number, error) from None
+
+
+def parse_example(data: bytes) -> dict[str, Feature]:
+    """Return the features of a `tf.train.Example`: int64 or float32 vectors, or lists of bytes."""
+    example_class, decode_error = _protobuf()
+    try:
+        entries = example_class.FromString(data).features.entries
+        return {entry.key.decode(): _values(entry.value) for entry in entries}
+    except (decode_error, UnicodeDecodeError):
+        raise ValueError("it is not a tf.train.Example") from None
+
+
+def damaged(path: Path, number: int, problem: object) -> ValueError:
+    return ValueError(f"{path} is damaged in record {number}: {problem}. Copy or write it again.")
+
+
+def _values(feature: Any) -> Feature:
+    if feature.HasField("bytes_list"):
+        return list(feature.bytes_list.values)
+    if feature.HasField("float_list"):
+        return np.array(feature.float_list.values, np.float32)
+    return np.array(feature.int64_list.values, np.int64)
+
+
+def _read_record(file: BinaryIO, bytes_left: int) -> bytes:
+    length = _read_length(file, bytes_left)
+    # In steps, so that a compressed file is given no more memory than it has filled.
+    steps = range(length, 0, -_READ_SIZE * 256)
+    data = b"".join(file.read(min(left, -steps.step)) for left in steps)
+    stored = file.read(_CHECKSUM_BYTES)
+    if len(stored) < _CHECKSUM_BYTES:
+        raise ValueError("the file is cut short")
+    if int.from_bytes(stored, "little") != _checksum(data):
+        raise ValueError("its data does not match its checksum")
+    return data
+
+
+def _read_length(file: BinaryIO, bytes_left: int) -> int:
+    head = file.read(_HEAD.size)
+    if len(head) < _HEAD.size:
+        raise ValueError("the file is cut short")
+    if (length := _length_in(head)) is None:
+        raise ValueError("its length does not match its checksum")
+    if _FRAME_BYTES + length > bytes_left:
+        raise ValueError(f"it claims {length:,} bytes, but the file is cut short")
+    if length > MOST_RECORD_BYTES:
+        raise ValueError(f"it claims {length:,} bytes, and the limit is {MOST_RECORD_BYTES:,}")
+    return length
+
+
+def _length_in(head: bytes) -> int | None:
+    length, stored = _HEAD.unpack(head)
+    return length if stored == _checksum(head[:8]) else None
+
+
+def _checksum(data: bytes) -> int:
+    """Return the CRC-32C, rotated and offset as the format asks."""
+    crc = google_crc32c.value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+class _Inflated(io.RawIOBase):
+    """Compressed streams, one after another, as one file. `gzip` would not read zlib's."""
+
+    def __init__(self, file: BinaryIO, compression: str) -> None:
+        self._file = file
+        self._new_inflater = functools.partial(zlib.decompressobj, _WINDOW_BITS[compression])
+        self._inflater = self._new_inflater()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            if self._inflater.eof:
+                if not (packed := self._inflater.unused_data or self._file.read(_READ_SIZE)):
+                    return 0
+                self._inflater = self._new_inflater()
+            else:
+                packed = self._inflater.unconsumed_tail or self._file.read(_READ_SIZE)
+            if data := self._inflater.decompress(packed, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not packed and not self._inflater.eof:
+                raise ValueError("the file is cut short")
+
+
+@functools.cache
+def _protobuf() -> tuple[Any, type[Exception]]:
+    """Return the class of an Example, built from its description, and protobuf's error."""
+    from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+
+    field = descriptor_pb2.FieldDescriptorProto
+    one, many = field.LABEL_OPTIONAL, field.LABEL_REPEATED
+    # The fields of each message are numbered from 1. A map is a list of entries on the wire.
+    messages: dict[str, list[tuple[str, Any, Any]]] = {
+        "Bytes": [("values", many, field.TYPE_BYTES)],
+        "Floats": [("values", many, field.TYPE_FLOAT)],
+        "Int64s": [("values", many, field.TYPE_INT64)],
+        "Feature": [
+            ("bytes_list", one, "Bytes"),
+            ("float_list", one, "Floats"),
+            ("int64_list", one, "Int64s"),
+        ],
+        "Entry": [("key", one, field.TYPE_BYTES), ("value", one, "Feature")],
+        "Features": [("entries", many, "Entry")],
+        "Example": [("features", one, "Features")],
+    }
+    description = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
+    for name, fields in messages.items():
+        described = description.message_type.add(name=name)
+        for number, (field_name, label, kind) in enumerate(fields, 1):
+            added = described.field.add(name=field_name, number=number, label=label)
+            if isinstance(kind, str):
+                added.type, added.type_name = field.TYPE_MESSAGE, f".{kind}"
+            else:
+                added.type = kind
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(description)
+    example = message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+    return example, message.DecodeError
