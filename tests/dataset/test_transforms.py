@@ -266,6 +266,11 @@ def test_where_mindspore_departs_from_its_manual_the_manual_holds():
     np.testing.assert_array_equal(np.array(shifted)[3:], image[:6])
 
 
+def test_a_dropped_fraction_of_cutoff_is_warned_of():
+    with pytest.warns(UserWarning, match="drops the fraction of 'cutoff'"):
+        vision.AutoContrast(0.5)(noise(4, 4))
+
+
 def test_duplicate_and_concatenate_change_the_columns():
     vectors = GeneratorDataset([np.array([1]), np.array([2, 3])], ["x"], shuffle=False)
     twice = vectors.map(transforms.Duplicate(), "x", ["x", "y"])

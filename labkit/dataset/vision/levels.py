@@ -1,5 +1,6 @@
 """Transforms that map each of the 256 levels of a uint8 image to another."""
 
+import warnings
 from collections.abc import Sequence
 from random import Random
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ class AutoContrast(OneByOne):
     """Stretch each channel to the range 0 to 255.
 
     The darkest and the lightest `cutoff` percent of pixels, and the levels in `ignore`, do not
-    count towards its range.
+    count towards its range. On arrays, `cutoff` is rounded down, as in MindSpore.
     """
 
     _dtypes = ("uint8",)
@@ -33,6 +34,12 @@ class AutoContrast(OneByOne):
     def _on_array(self, image: Array, random: Random) -> Array:
         import cv2
 
+        if self.cutoff % 1:
+            warnings.warn(
+                f"On arrays, {self} drops the fraction of 'cutoff', as in MindSpore. Give a whole "
+                "number, or apply ToPIL first.",
+                stacklevel=1,
+            )
         tables = [self._table(image[..., channel]) for channel in range(image.shape[2])]
         return cv2.LUT(image, np.dstack(tables))
 
@@ -40,7 +47,7 @@ class AutoContrast(OneByOne):
         counts = np.bincount(plane.ravel(), minlength=256)
         counts[self.ignore] = 0
         up_to = counts.cumsum()
-        cut = int(self.cutoff / 100 * up_to[-1])
+        cut = int(int(self.cutoff) / 100 * up_to[-1])
         darkest, lightest = np.searchsorted(up_to, [cut + 1, up_to[-1] - cut]).tolist()
         levels = np.arange(256, dtype=np.float32)
         if darkest < lightest:

@@ -125,7 +125,9 @@ class Resize(_Resizing):
     def _output_size(self, height: int, width: int) -> tuple[int, int]:
         if not isinstance(self.size, int):
             return self.size
-        longer = int(self.size * max(height, width) / min(height, width))
+        # In float32, like MindSpore, which now and then rounds to a pixel less.
+        aspect = np.float32(max(height, width) / min(height, width))
+        longer = int(aspect * np.float32(self.size))
         return (self.size, longer) if height < width else (longer, self.size)
 
 

@@ -46,6 +46,7 @@ def both(name, *arguments, **options):
 for method in ("NEAREST", "BILINEAR", "BICUBIC", "AREA", "PILCUBIC"):
     both("Resize", 6, interpolation=method)
     both("RandomResizedCrop", (5, 6), (2, 2), (0.5, 0.8), interpolation=method)
+both("Resize", 11, shape=(11, 13))
 image("Resize", (5, 17), pillow=True, interpolation="ANTIALIAS")
 both("RandomResizedCrop", 4, (2, 2), (2, 3))
 both("RandomResizedCrop", 2, (0.4, 0.4), (1.5, 1.5), shape=(4, 5, 3), repeats=150)
@@ -89,8 +90,9 @@ image("RandomColorAdjust", (1.63, 1.63), (0.37, 0.37), (1.41, 1.41), shape=(2, 3
 image("RandomColorAdjust", contrast=(0.37, 0.37), shape=(2, 3, 3), dtype="float32")
 image("RandomSharpness", (1.63, 1.63), shape=(5, 6))
 image("RandomGrayscale", 0.5, pillow=True, repeats=30)
-for settings in ((), (10.0,), (2.5,), (5.0, [20, 21, 229])):
+for settings in ((), (10.0,), (2.9,), (5.0, [20, 21, 229])):
     both("AutoContrast", *settings)
+image("AutoContrast", 2.9, shape=(20, 30))
 both("Equalize", shape=(20, 30))
 both("Equalize")
 both("Invert", shape=(2, 3, 3))
