@@ -21,7 +21,7 @@ from PIL import Image
 
 from benchmarks.report import interleaved, print_table, ratios, spread
 
-IMAGES = 960
+IMAGES = 640
 SIZE = (500, 375)  # ImageNet's commonest.
 CROP = 224
 BATCH = 32
