@@ -12,15 +12,13 @@ import numpy as np
 from labkit.dataset import blocks, config
 from labkit.dataset.blocks import Block, Column
 from labkit.dataset.draws import Draws
-from labkit.dataset.ordering import Batch, as_batch, count_rows
+from labkit.dataset.ordering import Batch, as_batch, count_rows, small_block
 from labkit.dataset.padding import Padding
 from labkit.dataset.plan import Reader
 from labkit.dataset.selecting import choosing, name_of, picked, running
 from labkit.dataset.workers import ordered_map, warn_of_own_generator
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-
-_ROWS_READ_AT_ONCE = 16  # Where the size of the next batch is not known yet.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,11 +141,11 @@ class CustomBatch(Batch):
             yield checks.integer("batch", f"batch_size() for batch {number}", size, 1)
 
     def _groups(self, draws: Draws) -> Iterator[Block]:
-        stream = self.child.blocks(draws, _ROWS_READ_AT_ONCE if self.size_of else self.batch_size)
+        step = small_block(self.child) if self.size_of else self.batch_size
         sizes = self._sizes(draws)
         waiting: list[Block] = []
         count = size = 0
-        for block in stream:
+        for block in self.child.blocks(draws, step):
             waiting.append(block)
             count += blocks.row_count(block)
             # A size is asked for only when there is a row for its batch.

@@ -24,7 +24,12 @@ def count_rows(plan: Plan, draws: Draws = _COUNTING_DRAWS) -> int:
     """Read a plan to count its rows. Of an endless stage, count what one repetition gives."""
     if plan.is_endless and isinstance(plan, Stage):
         plan = dataclasses.replace(plan, child=Take(plan.child, max(1, plan.child.size())))
-    return sum(map(blocks.row_count, plan.blocks(draws, 1)))
+    return sum(map(blocks.row_count, plan.blocks(draws, small_block(plan))))
+
+
+def small_block(plan: Plan) -> int:
+    """Return how many rows to read at once where no batch size says."""
+    return 1 if plan.rows_per_batch else 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from labkit.dataset import blocks, config
 from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws, seeded_user_code
-from labkit.dataset.ordering import count_rows
+from labkit.dataset.ordering import count_rows, small_block
 from labkit.dataset.plan import Plan, Reader, Stage
 from labkit.dataset.workers import ordered_map
 from labkit.runtime import checks
@@ -63,9 +63,10 @@ class Filter(Stage):
         return count_rows(self)
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
-        numbered = blocks.with_positions(self.child.blocks(draws, rows))
+        # The predicate is seeded for each block, so blocks must not depend on the steps above.
+        numbered = blocks.with_positions(self.child.blocks(draws, small_block(self.child)))
         kept = ordered_map(functools.partial(self._keep, draws), numbered, self.asked_workers)
-        return (block for block in kept if blocks.row_count(block))
+        return blocks.regroup((block for block in kept if blocks.row_count(block)), rows)
 
     def _keep(self, draws: Draws, numbered: tuple[Block, Array]) -> Block:
         block, positions = numbered

@@ -225,8 +225,8 @@ def _parse_header(stored: Any, file_size: int) -> Header:
         raise ValueError("two pages have one number")
     if (needed := max((p.start + p.used for p in pages if p.used), default=0)) > file_size:
         raise ValueError(f"it needs {needed:,} bytes, but the file is cut short at {file_size:,}")
-    if any(page.kind == RAW for page in pages) and not any(page.rows for page in pages):
-        raise ValueError("it lists cells, but no rows")
+    if file_size > header_size and not any(page.rows for page in pages):
+        raise ValueError("it lists no rows, but the file has pages")
     return Header(
         header_size,
         page_size,

@@ -35,6 +35,9 @@ class Field:
 
     def checked(self, value: Any) -> Any:
         """Return a value as this field holds it: bytes, a str, a Python number or an array."""
+        is_small_int = type(value) is int and abs(value) < 1 << 31
+        if is_small_int and self.shape is None and self.type.startswith("int"):
+            return value  # The usual label needs no NumPy.
         if self.type in _NUMBERS:
             numbers = self._numbers(value)
             return numbers.item() if self.shape is None else numbers

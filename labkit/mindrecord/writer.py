@@ -229,5 +229,11 @@ def _cells_of(shard: Shard) -> Iterator[writing.Cells]:
 
 
 def _discard_in(process: int, layout: writing.Layout) -> None:
-    if os.getpid() == process:  # A fork must leave its parent's files alone.
+    # A fork must leave its parent's files alone.
+    if os.getpid() == process and layout.partial(layout.paths[-1]).exists():
         writing.discard(layout)
+        warnings.warn(
+            f"FileWriter: {layout.paths[0]} was not written, because its writer was dropped "
+            "before commit().",
+            stacklevel=1,
+        )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import labkit as lk
@@ -21,14 +21,38 @@ STAGES = {
     "rescale": lambda data: data.map(vision.Rescale(0.5, 1)),
     "normalize": lambda data: data.map(vision.Normalize([1, 2, 3], [4, 5, 6])),
     "resize": lambda data: data.map(vision.Resize((6, 3))),
+    "skip": lambda data: data.skip(3),
+    "rename": lambda data: data.rename("image", "other").rename("other", "image"),
+    "filter": lambda data: data.filter(lambda image: image.flat[0] > image.flat[1]),
+    "concat": lambda data: data + data.shuffle(3).take(4),
+    "zip": lambda data: data.skip(1).rename("image", "other").zip(data.shuffle(3)).project("image"),
+    "split": lambda data: data.split([0.6, 0.4])[0] if can_be_split(data) else data,
 }
+BATCHES = {
+    "plain": lambda data, size: data.batch(size),
+    "shuffled": lambda data, size: data.batch(size, True).shuffle(2).project("image"),
+    "padded": lambda data, size: data.padded_batch(size, pad_info={"image": ([5, None, 3], 1)}),
+    "mapped": lambda data, size: data.batch(
+        size, per_batch_map=lambda rows, info: (np.array(rows[::-1]) + info.get_batch_num(),)
+    ),
+    "sized": lambda data, size: data.batch(lambda info: 1 + info.get_batch_num() % size, True),
+    "buckets": lambda data, size: data.bucket_batch_by_length(
+        "image", [1], [size, 2], lambda image: int(image.flat[0] > image.flat[2])
+    ),
+}
+NOT_RESIDENT = {"flip", "filter", "concat", "zip", "padded", "mapped", "sized", "buckets"}
 plans = st.lists(st.sampled_from(list(STAGES)), max_size=5)
+batches = st.sampled_from(list(BATCHES))
 
 
-def build(dataset, stages, batch_size):
+def can_be_split(data):
+    return "filter" not in repr(data) and len(data) > 2
+
+
+def build(dataset, stages, batch, batch_size):
     for stage in stages:
         dataset = STAGES[stage](dataset)
-    return dataset.batch(batch_size)
+    return BATCHES[batch](dataset, batch_size)
 
 
 def indexed():
@@ -40,19 +64,21 @@ def assert_same_rows(actual, expected):
         np.testing.assert_array_equal(np.asarray(row), np.asarray(wanted), strict=True)
 
 
-@given(plans, st.integers(1, 6))
-def test_gathering_by_position_equals_streaming(stages, batch_size):
+@settings(max_examples=150)
+@given(plans, batches, st.integers(1, 6))
+def test_gathering_by_position_equals_streaming(stages, batch, batch_size):
     streamed = GeneratorDataset(lambda: iter(IMAGES), "image")
-    gathered = build(indexed(), stages, batch_size)
-    assert_same_rows(gathered, build(streamed, stages, batch_size))
-    assert len(gathered) == len(list(gathered))
+    gathered = build(indexed(), stages, batch, batch_size)
+    assert_same_rows(gathered, build(streamed, stages, batch, batch_size))
+    if "filter" not in stages and batch != "buckets":  # Their sizes can change with the pass.
+        assert len(gathered) == len(list(gathered))
 
 
-@given(plans, st.integers(1, 6))
-def test_resident_rows_equal_gathered_ones(stages, batch_size):
-    dataset = build(indexed(), stages, batch_size)
+@given(plans, batches, st.integers(1, 6))
+def test_resident_rows_equal_gathered_ones(stages, batch, batch_size):
+    dataset = build(indexed(), stages, batch, batch_size)
     resident = planner.make_resident(dataset._plan, CPU, most_bytes=1 << 20)
-    assert (resident is None) == ("flip" in stages)
+    assert (resident is None) == bool(NOT_RESIDENT & {*stages, batch})
     if resident is not None:
         assert_same_rows(resident.rows(dataset._draws(0)), dataset)
 

@@ -1,0 +1,138 @@
+"""Whatever happens in a worker or to its parent, nothing hangs and no process is left."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+
+import numpy as np
+import pytest
+
+from labkit.dataset import NumpySlicesDataset
+from labkit.dataset.workers import ordered_map
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers need Linux")
+
+
+@pytest.fixture(autouse=True)
+def ends_in_time_without_orphans():
+    def give_up(*_):
+        pytest.fail("The test hangs.")
+
+    before = signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(60)
+    yield
+    signal.alarm(0)
+    signal.signal(signal.SIGALRM, before)
+    assert not multiprocessing.active_children()
+
+
+def report_of(function, error):
+    data = NumpySlicesDataset({"n": range(6)}, shuffle=False).map(function, num_parallel_workers=2)
+    with pytest.raises(error) as caught:
+        list(data)
+    return "".join(traceback.format_exception(caught.value))
+
+
+def is_running(process):
+    try:
+        with open(f"/proc/{process}/stat") as status:
+            return status.read().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def test_an_error_shows_the_users_line_without_waiting_for_busy_workers():
+    def fragile(n):
+        return time.sleep(3600) if n else {}["lost"]
+
+    assert 'if n else {}["lost"]' in report_of(fragile, KeyError)
+
+
+def test_an_error_that_cannot_be_pickled_keeps_its_traceback():
+    class Odd(Exception):
+        pass
+
+    def fragile(n):
+        raise Odd("local class")
+
+    assert 'raise Odd("local class")' in report_of(fragile, RuntimeError)
+
+
+@pytest.mark.parametrize(
+    ("end", "words"),
+    [
+        (lambda: os._exit(3), "exited with status 3"),
+        (lambda: sys.exit(4), "SystemExit: 4"),
+        (lambda: signal.raise_signal(signal.SIGKILL), "when memory runs out"),
+        (lambda: signal.raise_signal(signal.SIGSEGV), "in doomed"),
+    ],
+)
+def test_a_death_is_explained_while_another_worker_is_busy(end, words):
+    def doomed(n):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        return end() if n == 1 or "Exit" in words else time.sleep(3600)
+
+    assert words in report_of(doomed, RuntimeError)
+
+
+def test_a_worker_killed_while_it_sends_is_noticed():
+    results = ordered_map(lambda _: (os.getpid(), np.zeros(1 << 21)), range(6), 2)
+    worker, _ = next(results)
+    time.sleep(0.1)  # Its next result is larger than the socket holds.
+    os.kill(worker, signal.SIGKILL)
+    with pytest.raises(RuntimeError, match=f"process {worker}"):
+        list(results)
+
+
+def test_large_items_pass_both_ways_and_come_back_writable():
+    results = list(ordered_map(np.negative, (np.full(1 << 19, n) for n in range(10)), 2))
+    assert [result[-1] for result in results] == [-n for n in range(10)]
+    assert all(result.flags.writeable for result in results)
+
+
+def test_an_abandoned_pass_stops_busy_workers():
+    results = ordered_map(lambda n: n and time.sleep(3600), range(6), 2)
+    next(results)
+    assert len(multiprocessing.active_children()) == 2
+    del results
+
+
+def test_a_worker_can_read_a_dataset_that_asks_for_workers():
+    def total(count):
+        return sum(ordered_map(abs, range(count), 2))
+
+    assert list(ordered_map(total, [3, 4], 2)) == [3, 6]
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_workers_end_when_their_parent_is_killed(in_thread):
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def stuck(_):
+        sender.send(os.getpid())
+        # An endless sum never lets another thread run.
+        return time.sleep(3600) if in_thread else sum(range(1 << 62))
+
+    def read():
+        list(ordered_map(stuck, range(2), 2))
+
+    parent = context.Process(target=threading.Thread(target=read).start if in_thread else read)
+    parent.start()
+    try:
+        workers = [receiver.recv(), receiver.recv()]
+    finally:
+        parent.kill()
+        parent.join()
+    deadline = time.monotonic() + 20
+    while (left := list(filter(is_running, workers))) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    for worker in left:
+        os.kill(worker, signal.SIGKILL)
+    assert not left
