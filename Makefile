@@ -37,6 +37,10 @@ benchmark: install
 	$(BIN)/python -m benchmarks.optimizers
 	$(BIN)/python -m benchmarks.custom_step
 	$(BIN)/python -m benchmarks.import_time
+	$(BIN)/python -m benchmarks.guards
+	$(BIN)/python -m benchmarks.checkpoints
+	$(BIN)/python -m benchmarks.image_folder
+	$(BIN)/python -m benchmarks.streaming
 	$(BIN)/python -m benchmarks.privacy
 	$(BIN)/python -m benchmarks.privacy_memory
 

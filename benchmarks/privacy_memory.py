@@ -1,20 +1,15 @@
 """The memory that an audit of a million rows takes beyond its data. Linux only."""
 
-import re
 import time
-from pathlib import Path
 
 import numpy as np
 
 import labkit as lk
+from benchmarks.report import megabytes, reset_peak
 from labkit import nn
 from labkit.privacy import audit
 
 ROWS, FEATURES, CLASSES = 1_000_000, 100, 100
-
-
-def megabytes(field: str) -> float:
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def build() -> lk.Model:
@@ -29,8 +24,7 @@ def main() -> None:
     members, others = ((x[half], y[half]) for half in (slice(ROWS // 2), slice(ROWS // 2, None)))
     model = build()
     model.train(1, members, batch_size=1024, progress=False)
-    before = megabytes("VmRSS")
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = reset_peak()
     for name, options in {"alone": {}, "with 8 references": {"build": build}}.items():
         began = time.perf_counter()
         audit(model, members, others, progress=False, **options)._repr_html_()

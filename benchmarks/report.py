@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
@@ -37,3 +38,14 @@ def _machine() -> str:
     names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
     processor = names[0] if names else platform.processor()
     return f"{processor}, {os.cpu_count()} cores, torch {version('torch')}; median (range)"
+
+
+def megabytes(field: str) -> float:
+    """Return this process's memory on Linux: `VmRSS` now, or `VmHWM` at its peak."""
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def reset_peak() -> float:
+    """Start measuring the peak anew, and return the megabytes in use."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return megabytes("VmRSS")

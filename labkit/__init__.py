@@ -31,6 +31,10 @@ from labkit.runtime.seeds import get_seed, set_seed
 from labkit.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context
 from labkit.train import progress as _progress
 from labkit.train.callbacks import Callback
+from labkit.train.checkpoints.callback import ModelCheckpoint
+from labkit.train.checkpoints.config import CheckpointConfig
+from labkit.train.checkpoints.matching import load_param_into_net
+from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
 from labkit.train.model import Model
 from labkit.train.monitors import LossMonitor, TimeMonitor
 from labkit.train.scale_managers import (
@@ -45,11 +49,13 @@ __all__ = [
     "GRAPH_MODE",
     "PYNATIVE_MODE",
     "Callback",
+    "CheckpointConfig",
     "DynamicLossScaleManager",
     "FixedLossScaleManager",
     "LossMonitor",
     "LossScaleManager",
     "Model",
+    "ModelCheckpoint",
     "Parameter",
     "ParameterTuple",
     "Tensor",
@@ -73,9 +79,12 @@ __all__ = [
     "int32",
     "int64",
     "jit",
+    "load_checkpoint",
+    "load_param_into_net",
     "ms_function",
     "nn",
     "ops",
+    "save_checkpoint",
     "set_context",
     "set_seed",
     "train",
@@ -94,7 +103,7 @@ if _TYPE_CHECKING:
 
 def __getattr__(name: str) -> _Any:
     """Import the tools for looking at training only when they are asked for."""
-    if name in ("analysis", "privacy", "widgets"):
+    if name in ("analysis", "mindrecord", "privacy", "widgets"):
         return _importlib.import_module(f"labkit.{name}")
     if name == "watch":
         return _importlib.import_module("labkit.watching").watch

@@ -10,6 +10,7 @@ import torch
 from labkit.core.scope import forget_passes
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime.seeds import generators_restored
+from labkit.train.feeds import generators_of
 
 
 @contextlib.contextmanager
@@ -71,11 +72,9 @@ def loader_restored(data: Any) -> Iterator[None]:
     if not isinstance(data, torch.utils.data.DataLoader):
         yield
         return
-    holders = data, data.sampler, getattr(data.batch_sampler, "sampler", None)
-    generators = (getattr(holder, "generator", None) for holder in holders)
     workers, data._iterator = data._iterator, None
     try:
-        with restored([], [each for each in generators if isinstance(each, torch.Generator)]):
+        with restored([], generators_of(data)):
             yield
     finally:
         data._iterator = workers

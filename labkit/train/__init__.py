@@ -1,6 +1,10 @@
 """Training: the step, `Model`, callbacks and metrics."""
 
 from labkit.train.callbacks import Callback, RunContext
+from labkit.train.checkpoints.callback import ModelCheckpoint
+from labkit.train.checkpoints.config import CheckpointConfig
+from labkit.train.checkpoints.matching import load_param_into_net
+from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
 from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
 from labkit.train.epoch_callbacks import EarlyStopping, History
 from labkit.train.metric_names import get_metrics
@@ -24,6 +28,7 @@ __all__ = [
     "MSE",
     "Accuracy",
     "Callback",
+    "CheckpointConfig",
     "ConfusionMatrix",
     "EarlyStopping",
     "Fbeta",
@@ -33,6 +38,7 @@ __all__ = [
     "LossMonitor",
     "Metric",
     "Model",
+    "ModelCheckpoint",
     "Precision",
     "Recall",
     "RunContext",
@@ -41,4 +47,7 @@ __all__ = [
     "Top5CategoricalAccuracy",
     "TopKCategoricalAccuracy",
     "get_metrics",
+    "load_checkpoint",
+    "load_param_into_net",
+    "save_checkpoint",
 ]

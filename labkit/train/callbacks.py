@@ -58,6 +58,7 @@ class Callback:
     `on_eval_step_end` and their like serve one. Validation within `fit` calls only the latter.
 
     A callback is also a context manager around the run: `__exit__` is called even after an error.
+    One with `state_dict()` and `load_state_dict(state)` keeps that state when a run is resumed.
     """
 
     _shows_progress = False  # If so it replaces the default display.
@@ -95,6 +96,9 @@ class Callback:
 
     def end(self, run_context: RunContext) -> None:
         pass
+
+    def _before_stopping(self, run_context: RunContext) -> None:
+        """The run stops early, and `epoch_end` is next, though the epoch may not be whole."""
 
     on_train_begin = _forwarding_to("begin")
     on_train_epoch_begin = _forwarding_to("epoch_begin")

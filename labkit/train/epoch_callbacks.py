@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
@@ -31,6 +30,12 @@ class History(Callback):
 
     def begin(self, run_context: RunContext) -> None:
         self.epoch, self.history = {"epoch": []}, {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epoch": self.epoch, "history": self.history}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.epoch, self.history = state["epoch"], state["history"]
 
     def epoch_end(self, run_context: RunContext) -> None:
         run = run_context.original_args()
@@ -84,7 +89,16 @@ class EarlyStopping(Callback):
     def _start_afresh(self) -> None:
         self.wait = self.stopped_epoch = self._best_step = 0
         self.best = -self._sign * math.inf
-        self._best_weights: list[tuple[Parameter, Tensor]] = []
+        self._best_weights: list[Tensor] = []
+
+    def state_dict(self) -> dict[str, Any]:
+        names = ("wait", "stopped_epoch", "best", "_best_step", "_best_weights")
+        return {name: getattr(self, name) for name in names}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.stopped_epoch and self.wait >= self.patience:  # The run was over.
+            self._stop()
 
     def on_train_begin(self, run_context: RunContext) -> None:
         if self.monitor != "loss" and run_context.original_args().valid_dataset is None:
@@ -93,6 +107,7 @@ class EarlyStopping(Callback):
                 "fit() with a 'valid_dataset', or monitor='loss'."
             )
         self._start_afresh()
+        self._stop = run_context.request_stop
 
     def on_train_epoch_end(self, run_context: RunContext) -> None:
         run = run_context.original_args()
@@ -102,14 +117,14 @@ class EarlyStopping(Callback):
         if self._beats(figure, self.best):
             self.best, self._best_step = figure, run.cur_step_num
             if self.restore_best_weights:
-                self._best_weights = [(p, p.value()) for p in run.network.get_parameters()]
+                self._best_weights = [p.value() for p in run.network.get_parameters()]
             if self.baseline is None or self._beats(figure, self.baseline):
                 self.wait = 0
         if self.wait < max(self.patience, 1):
             return
         self.stopped_epoch = run.cur_epoch_num
         run_context.request_stop()
-        for parameter, value in self._best_weights:
+        for parameter, value in zip(run.network.get_parameters(), self._best_weights, strict=False):
             parameter.set_data(value)
         if self._best_weights and isinstance(run_context, TrainingRun):
             run_context.steps_undone = run.cur_step_num - self._best_step

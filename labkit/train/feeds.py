@@ -1,6 +1,8 @@
 """Batches for a run, from a dataset, from arrays, or from any iterable such as a DataLoader."""
 
 import abc
+import dataclasses
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
@@ -15,8 +17,9 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.dataset import planner
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
+from labkit.dataset.draws import Draws
 from labkit.dataset.loaders import sampled
-from labkit.dataset.ordering import Repeat
+from labkit.dataset.ordering import Chosen, Repeat
 from labkit.dataset.sources import ArraySource
 from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
@@ -36,9 +39,16 @@ class Feed(abc.ABC):
     restarts = True
     advice = ""  # Added to an error in the first step.
 
+    # What decides the batches, beside the epoch and the global generators.
+    seed: int | None = None
+    generators: Sequence[torch.Generator] = ()
+
     @abc.abstractmethod
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         """Yield the batches of an epoch, counted from 0."""
+
+    def batches_from(self, epoch: int, first: int) -> Iterator[list[Any]]:
+        return itertools.islice(self.batches(epoch), first, None)
 
 
 class DatasetFeed(Feed):
@@ -48,6 +58,7 @@ class DatasetFeed(Feed):
         plan = dataset._plan
         self.steps = plan.size()
         self.is_endless = plan.is_endless
+        self.seed = dataset._draws(0).order[0]
         self.repeats = math.prod(
             each.count or 1 for each in plan.chain() if isinstance(each, Repeat)
         )
@@ -60,18 +71,31 @@ class DatasetFeed(Feed):
             self._resident = planner.make_resident(plan, self._device, most_bytes)
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
-        draws = self._dataset._draws(epoch)
+        draws = self._draws(epoch)
         if self._resident is None:
             rows = planner.device_rows(self._dataset._plan, draws, self._device)
         else:
             rows = self._resident.rows(draws)
         return map(list, rows)
 
+    def batches_from(self, epoch: int, first: int) -> Iterator[list[Any]]:
+        plan = self._dataset._plan
+        if self._resident is not None or not plan.is_indexed:
+            return super().batches_from(epoch, first)
+        rest = Chosen(plan, np.arange(first, plan.size()))
+        return map(list, planner.device_rows(rest, self._draws(epoch), self._device))
+
+    def _draws(self, epoch: int) -> Draws:
+        assert self.seed is not None
+        key = self.seed, epoch
+        return dataclasses.replace(self._dataset._draws(epoch), order=key, augment=key)
+
 
 class IterableFeed(Feed):
     def __init__(self, batches: Iterable[Any], network: Cell) -> None:
         self._batches = batches
         self._network = network
+        self.generators = generators_of(batches)
         self.restarts = not isinstance(batches, Iterator)
         try:
             self.steps = len(batches) if isinstance(batches, Sized) else None
@@ -140,6 +164,15 @@ def columns_of(owner: str, batch: Any) -> Sequence[Any]:
     if isinstance(batch, Mapping):
         return _label_last(owner, batch)
     return batch if isinstance(batch, tuple | list) else [batch]
+
+
+def generators_of(loader: Any) -> list[torch.Generator]:
+    """A DataLoader may shuffle with a generator of its own."""
+    if not isinstance(loader, torch.utils.data.DataLoader):
+        return []
+    holders = loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None)
+    found = (getattr(holder, "generator", None) for holder in holders)
+    return [each for each in found if isinstance(each, torch.Generator)]
 
 
 def rows_in(batch: Sequence[Any]) -> int:

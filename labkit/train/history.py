@@ -115,11 +115,28 @@ class StepLog:
         """Return the log as it is now. Stored steps never change, so their memory is shared."""
         frozen = StepLog()
         frozen._columns = {name: self.column(name) for name in _COLUMN_TYPES}
+        frozen.settings = self.settings
         frozen._stored, frozen.evaluations = (
             len(self),
             {name: copy.copy(series) for name, series in self.evaluations.items()},
         )
         return frozen
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "columns": {name: self.column(name) for name in _COLUMN_TYPES},
+            "evaluations": {name: (s.steps, s.values) for name, s in self.evaluations.items()},
+            "settings": self.settings,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._columns = {name: _grown(state["columns"][name]) for name in _COLUMN_TYPES}
+        self._stored, self._pending = len(state["columns"]["epoch"]), []
+        self.evaluations = {name: Series() for name in state["evaluations"]}
+        for name, (steps, values) in state["evaluations"].items():
+            for step, value in zip(steps.tolist(), values.tolist(), strict=True):
+                self.evaluations[name].append(step, value)
+        self.settings = state["settings"]
 
     def column(self, name: str) -> Array:
         self._store_pending()
@@ -154,7 +171,7 @@ class StepLog:
 
 
 def _grown(array: Array) -> Array:
-    return np.concatenate([array, np.empty_like(array, shape=len(array) // 2)])
+    return np.concatenate([array, np.empty_like(array, shape=max(len(array) // 2, _MOST_PENDING))])
 
 
 def _read_back(values: tuple[Any, ...]) -> list[Any]:

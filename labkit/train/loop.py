@@ -1,15 +1,18 @@
 """The training loop: epochs, steps, and the callbacks between them."""
 
 import contextlib
-import itertools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from labkit.core.cell import Cell
+from labkit.core.tensor import Tensor
 from labkit.train.callbacks import Callback, Listeners
+from labkit.train.checkpoints.run_state import SavedRun
 from labkit.train.feeds import Feed, rows_in
 from labkit.train.idleness import warn_if_stuck_in_overflow
 from labkit.train.interrupts import deferred_interrupt
+from labkit.train.passes import Passes
+from labkit.train.position import generator_states
 from labkit.train.run import TrainingRun
 from labkit.train.schedule import Schedule
 
@@ -40,68 +43,88 @@ class TrainingLoop:
             [c for c in callbacks if once and not c._hears_every_step], "train"
         )
 
-    def run(self) -> None:
-        run = self._run
+    def run(self, saved: SavedRun | None = None) -> None:
+        run, schedule, position = self._run, self._schedule, self._run.position
+        size = schedule.sink_size or (self._feed.steps if self._feed.is_endless else None)
+        first = schedule.epochs.start if saved is None else position.epoch + position.is_epoch_over
+        if saved is None:
+            position.pass_number = first - 1 + run.history_offset
         with deferred_interrupt(run.interrupt), contextlib.ExitStack() as stack:
             stack.callback(run.set_multiplier, 1.0)
             for callback in self._callbacks:
                 stack.enter_context(callback)
-            passes = stack.enter_context(contextlib.closing(self._epochs_of_batches()))
+            if run.guard is not None:
+                stack.enter_context(run.guard.watching())
+                stack.callback(run.guard.restore_statistics)
+            passes = stack.enter_context(contextlib.closing(Passes(self._feed, size, position)))
             self._everyone.notify("begin", run)
-            for epoch, batches in zip(self._schedule.epochs, passes, strict=False):
-                if run.get_stop_requested():
-                    break
-                self._run_epoch(epoch, batches)
+            if saved is not None:
+                self._take_up(saved, passes)
+            for epoch in range(first, schedule.epochs.stop):
+                if epoch > position.epoch:
+                    if run.get_stop_requested():
+                        break
+                    position.epoch, position.steps_in_epoch = epoch, 0
+                    self._begin_epoch()
+                self._finish_epoch(passes)
             self._everyone.notify("end", run)
 
-    def _epochs_of_batches(self) -> Generator[Iterator[list[Any]], None, None]:
-        """Yield each epoch's batches, and close each pass so that its workers end."""
-        first = self._schedule.epochs.start - 1 + self._schedule.history_offset
-        size = self._schedule.sink_size or (self._feed.steps if self._feed.is_endless else None)
-        if size is None:
-            for number in itertools.count(first):
-                with contextlib.closing(self._one_pass(number)) as batches:
-                    yield batches
-        with contextlib.closing(self._endless_passes(first)) as batches:
-            while True:
-                yield itertools.islice(batches, size)
-
-    def _endless_passes(self, first: int) -> Generator[list[Any], None, None]:
-        for number in itertools.count(first):
-            yield from self._one_pass(number)
-
-    def _one_pass(self, number: int) -> Generator[list[Any], None, None]:
-        batches = self._feed.batches(number)
-        if (first := next(batches, None)) is None:
-            raise ValueError(
-                "The training data gave no batches in this epoch. It must start again on each pass."
-            )
-        yield first
-        yield from batches
-
-    def _run_epoch(self, epoch: int, batches: Iterator[list[Any]]) -> None:
+    def _take_up(self, saved: SavedRun, passes: Passes) -> None:
+        """Callbacks hear a broken epoch begin again, and then all is put as it was saved."""
         run, params = self._run, self._run.original_args()
-        params.cur_epoch_num = epoch
+        if not run.position.is_epoch_over:
+            params.cur_step_num = saved.step - run.position.steps_in_epoch
+            self._begin_epoch()
+            params.cur_step_num = saved.step
+        params.train_dataset_element = passes.find_the_place()
+        params.net_outputs = Tensor(run.log.last("loss"))
+        saved.finish(run, params.train_dataset_element)
+
+    def _begin_epoch(self) -> None:
+        run, params = self._run, self._run.original_args()
+        params.cur_epoch_num, run.position.is_epoch_over = run.position.epoch, False
         params.metrics = params.eval_results = {}
         self._everyone.notify("epoch_begin", run)
         self._step.set_train()
         self._each_sink.notify("step_begin", run)
-        for batch in batches:
-            if run.batch_size is None:
-                run.batch_size = rows_in(batch)
-            params.cur_step_num += 1
-            params.train_dataset_element = batch
-            self._each_step.notify("step_begin", run)
-            params.net_outputs = outputs = self._take_step(batch)
-            run.record_step(epoch + self._schedule.history_offset, outputs)
-            self._each_step.notify("step_end", run)
+
+    def _finish_epoch(self, passes: Passes) -> None:
+        run, position = self._run, self._run.position
+        steps_before = position.steps_in_epoch
+        for batch in passes.rest_of_epoch():
+            self._run_step(batch)
             if run.get_stop_requested():
                 break
-        self._each_sink.notify("step_end", run)
+        if run.guard is not None:
+            run.guard.raise_if_failed(is_last=True)
+        if position.steps_in_epoch > steps_before:
+            self._each_sink.notify("step_end", run)
         self._has_warned = self._has_warned or warn_if_stuck_in_overflow(run)
+        run.before_validation = run.log.snapshot(), generator_states(self._feed.generators)
         if not run.get_stop_requested():
-            self._validate(epoch)
+            self._validate(position.epoch)
+        for callback in self._callbacks if run.get_stop_requested() else ():
+            callback._before_stopping(run)
+        run.before_validation, position.is_epoch_over = None, True
         self._everyone.notify("epoch_end", run)
+
+    def _run_step(self, batch: list[Any]) -> None:
+        run, params, position = self._run, self._run.original_args(), self._run.position
+        if run.batch_size is None:
+            run.batch_size = rows_in(batch)
+        params.cur_step_num += 1
+        position.steps_in_epoch += 1
+        params.train_dataset_element = batch
+        self._each_step.notify("step_begin", run)
+        if run.guard is not None:
+            run.guard.before_step(f"epoch {position.epoch}, step {position.steps_in_epoch}", batch)
+        params.net_outputs = outputs = self._take_step(batch)
+        run.record_step(position.epoch + run.history_offset, outputs)
+        if run.guard is not None:
+            run.guard.after_step(run.latest_loss)
+        self._each_step.notify("step_end", run)
+        if run.guard is not None:
+            run.guard.raise_if_failed()
 
     def _take_step(self, batch: list[Any]) -> Any:
         try:

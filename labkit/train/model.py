@@ -1,6 +1,7 @@
 """`Model`: a network with its loss, optimizer and metrics."""
 
 import contextlib
+import os
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,11 @@ from labkit.runtime.dtypes import as_dtype
 from labkit.train import building, feeds
 from labkit.train.building import BY_LEVEL
 from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
+from labkit.train.checkpoints import resuming
+from labkit.train.checkpoints.callback import with_savers
 from labkit.train.description import description, settings_of
 from labkit.train.evaluation import Evaluator, read_indexes
+from labkit.train.guard import Guard
 from labkit.train.history import StepLog
 from labkit.train.idleness import warning_if_nothing_learns
 from labkit.train.levels import Level, applied
@@ -140,6 +144,8 @@ class Model:
         *,
         batch_size: int | None = None,
         progress: bool = True,
+        resume: str | os.PathLike[str] | None = None,
+        stop_on_nan: bool = True,
     ) -> None:
         """Train up to the epoch numbered `epoch`. This is `fit` without validation."""
         self.fit(
@@ -151,6 +157,8 @@ class Model:
             initial_epoch=initial_epoch,
             batch_size=batch_size,
             progress=progress,
+            resume=resume,
+            stop_on_nan=stop_on_nan,
         )
 
     def fit(
@@ -167,6 +175,8 @@ class Model:
         *,
         batch_size: int | None = None,
         progress: bool = True,
+        resume: str | os.PathLike[str] | None = None,
+        stop_on_nan: bool = True,
     ) -> None:
         """Train, and validate after epochs.
 
@@ -180,6 +190,8 @@ class Model:
                 step callbacks fire once an epoch.
             initial_epoch: How many of the epochs to count as done.
             progress: Show a live plot in a notebook, and a bar on a terminal.
+            resume: A folder to save the run in, and to go on from if it holds one already.
+            stop_on_nan: Skip an update whose gradient is not finite, and stop with the cause.
         """
         owner = "Model"
         if self._run is not None:
@@ -188,12 +200,12 @@ class Model:
             raise ValueError(self._why_not_train)
         if self._optimizer is None and self._loss_fn is not None:
             raise ValueError("Model has no optimizer, so training would change nothing.")
-        schedule = read_schedule(
-            epoch, initial_epoch, dataset_sink_mode, sink_size, self._log.last("epoch")
-        )
+        schedule = read_schedule(epoch, initial_epoch, dataset_sink_mode, sink_size)
+        folder = resuming.as_folder(resume)
         listed = as_callbacks(owner, callbacks)
         if checks.boolean(owner, "progress", progress):
             listed += default_display(listed)
+        listed = with_savers(listed, folder)
         checks.boolean(owner, "valid_dataset_sink_mode", valid_dataset_sink_mode)
         feeds.check_batch_size_is_used("Model", batch_size, train_dataset, valid_dataset)
         feed = feeds.as_feed(owner, "train_dataset", train_dataset, self._network, batch_size, True)
@@ -212,16 +224,26 @@ class Model:
             cur_epoch_num=initial_epoch + 1,
         )
         total = None if steps is None else steps * len(schedule.epochs)
-        run = TrainingRun(params, self._log, self._train_network, total, self._loss_scale_manager)
+        run = TrainingRun(
+            params, self._log, self._train_network, total, self._loss_scale_manager, feed
+        )
+        run.history_offset = 0 if initial_epoch else self._log.last("epoch")
+        run.passes_before = max(self._passes, initial_epoch)
+        if checks.boolean(owner, "stop_on_nan", stop_on_nan) and not run.scaled_steps:
+            run.guard = Guard(self._train_network, run.optimizers)
         validated = validated_epochs(valid_frequency, schedule.epochs)
         validate = self._validation(run, valid_dataset, validated, batch_size)
-        self._run, self._log.settings = run, self._settings()
+        settings = self._settings()
+        saved = (
+            None if folder is None else resuming.resume_in(folder, run, schedule.epochs, settings)
+        )
+        self._run, self._log.settings = run, settings if saved is None else self._log.settings
         try:
             with warning_if_nothing_learns(self._network, run):
-                TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run()
+                TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run(saved)
         finally:
             self._run, self._batch_size = None, run.batch_size or self._batch_size
-            self._passes = max(self._passes, initial_epoch) + run.passes(feed)
+            self._passes = run.passes()
 
     def eval(
         self,

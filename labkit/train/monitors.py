@@ -6,6 +6,7 @@ import time
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.history import loss_of
+from labkit.train.run import TrainingRun
 
 
 class LossMonitor(Callback):
@@ -19,7 +20,7 @@ class LossMonitor(Callback):
         self._printed_at = self._epoch_began_at = 0
 
     def on_train_begin(self, run_context: RunContext) -> None:
-        self._printed_at = 0
+        self._printed_at = run_context.original_args().cur_step_num
         self.begin(run_context)
 
     def on_train_epoch_begin(self, run_context: RunContext) -> None:
@@ -32,7 +33,8 @@ class LossMonitor(Callback):
             return
         loss = float(loss_of(run.net_outputs))
         place = f"epoch: {run.cur_epoch_num} step: {run.cur_step_num - self._epoch_began_at}"
-        if not math.isfinite(loss):
+        is_explained = isinstance(run_context, TrainingRun) and not run_context.is_sound()
+        if not math.isfinite(loss) and not is_explained:  # Otherwise the run stops with the cause.
             raise ValueError(
                 f"{place}: the loss is {loss}, so training stops. Try a lower learning rate, and "
                 "check the data for NaN."

@@ -13,7 +13,9 @@ from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
 from labkit.train.callbacks import RunContext
 from labkit.train.feeds import Feed
+from labkit.train.guard import Guard
 from labkit.train.history import StepLog, loss_of
+from labkit.train.position import Position, States
 from labkit.train.scale_managers import LossScaleManager
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
 
@@ -36,18 +38,26 @@ class TrainingRun(RunContext):
         step: Cell,
         total_steps: int | None,
         manager: LossScaleManager | None,
+        feed: Feed | None = None,
     ) -> None:
         super().__init__(params)
         self.log = log
         self.optimizers = parts_of(step, Updater)
         self.scaled_steps = parts_of(step, TrainOneStepWithLossScaleCell)
-        self._manager = manager
+        self.manager, self.feed = manager, feed
         self.total_steps = total_steps
         epochs = params["epoch_num"]  # None in a loop of the user's own.
         self._of_epochs = "" if epochs is None else f"/{params['cur_epoch_num'] - 1 + epochs}"
         self.steps_before = len(log)
         self.is_interrupted = False
         self.batch_size: int | None = None  # Of the first batch.
+        self.position = Position()
+        self.guard: Guard | None = None
+        self.history_offset = 0  # The history counts epochs on from the model's earlier runs.
+        self.passes_before = 0.0
+        self.saved_at = 0  # Of the latest checkpoint.
+        # The log and the generators, while a checkpoint should leave out this epoch's validation.
+        self.before_validation: tuple[StepLog, States] | None = None
         self.steps_undone = 0  # By going back to earlier weights.
         self.while_paused: list[Callable[[], None]] = []  # Called often, to keep views alive.
         self.latest_loss: torch.Tensor | float = math.nan  # A float if the step gave no tensor.
@@ -69,11 +79,24 @@ class TrainingRun(RunContext):
         """Seconds from the start of this run to the end of its latest step."""
         return self.log.last("seconds") - self._seconds_before
 
-    def passes(self, feed: Feed) -> float:
-        """Return how often the weights have been through the rows in this run."""
-        epochs = len(np.unique(self.log.column("epoch")[self.steps_before :]))
-        steps_in_epoch = feed.steps or self.steps_done / max(epochs, 1) or 1
-        return (self.steps_done - self.steps_undone) * feed.repeats / steps_in_epoch
+    def passes(self) -> float:
+        """Return how often the weights have been through the rows, in this run and before."""
+        assert self.feed is not None
+        steps = self.original_args().cur_step_num
+        epochs = len(np.unique(self.log.column("epoch")[len(self.log) - steps :]))
+        steps_in_epoch = self.feed.steps or steps / max(epochs, 1) or 1
+        return self.passes_before + (steps - self.steps_undone) * self.feed.repeats / steps_in_epoch
+
+    def is_sound(self) -> bool:
+        return self.guard is None or self.guard.is_sound()
+
+    def go_on_from(self, log: dict[str, Any], step: int) -> None:
+        """Take up a saved history, of which the last `step` steps are this run's."""
+        self.log.load_state_dict(log)
+        self.original_args().cur_step_num = step
+        self.total_steps = None if self.total_steps is None else max(self.total_steps - step, 0)
+        self.steps_before, self._seconds_before = len(self.log), self.log.last("seconds")
+        self._clock_zero = time.perf_counter() - self._seconds_before
 
     def record_step(self, epoch: int, outputs: Any) -> None:
         rate = self.optimizers[0]._last_rate if self.optimizers else float("nan")
@@ -81,8 +104,8 @@ class TrainingRun(RunContext):
         seconds = time.perf_counter() - self._clock_zero
         self.latest_loss, self.overflowed = loss_of(outputs), scaling[1] if scaling else False
         self.log.append(epoch, self.latest_loss, rate, seconds, *scaling)
-        if scaling and self._manager is not None:
-            self._manager._note(scaling[1])
+        if scaling and self.manager is not None:
+            self.manager._note(scaling[1])
 
     def speed(self) -> float | None:
         """Return recent steps a second, once there are two steps to measure between."""

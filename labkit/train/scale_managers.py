@@ -108,6 +108,13 @@ class DynamicLossScaleManager(LossScaleManager):
                 "is training. Check the data for NaN, or try bfloat16."
             )
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"scale": self.loss_scale, "counts": (self._calm_steps, self._overflows_in_a_row)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._loss_scale, self._unread = state["scale"], []
+        self._calm_steps, self._overflows_in_a_row = state["counts"]
+
     def _note(self, overflow: torch.Tensor) -> None:
         """Flags wait on their device, so that a GPU is not stalled at each step."""
         self._unread.append(overflow)

@@ -13,14 +13,13 @@ class Schedule:
     """Which epochs to run, and what an epoch is."""
 
     epochs: range  # As callbacks count them, from 1.
-    history_offset: int  # The history counts on from the model's earlier runs.
     sinks: bool
     sink_size: int | None  # If set, an epoch is that many steps, and the data runs on.
     reports_once_per_epoch: bool
 
 
 def read_schedule(
-    epoch: int, initial_epoch: int, sink_mode: bool | None, sink_size: int, epochs_in_history: int
+    epoch: int, initial_epoch: int, sink_mode: bool | None, sink_size: int
 ) -> Schedule:
     checks.integer("Model", "epoch", epoch, 1)
     checks.integer("Model", "initial_epoch", initial_epoch, 0, epoch - 1)
@@ -34,7 +33,6 @@ def read_schedule(
     )
     return Schedule(
         epochs=range(initial_epoch + 1, epoch + 1),
-        history_offset=0 if initial_epoch else epochs_in_history,
         sinks=sinks,
         sink_size=sink_size if sinks and sink_size > 0 else None,
         reports_once_per_epoch=sinks and get_context("mode") == GRAPH_MODE,

@@ -31,7 +31,7 @@ def train(net, optimizer=None, epochs=2, recorder=None, data=None, loss=None, **
     net = as_cell(net, "train", "net")
     model = Model(net, loss or nn.CrossEntropyLoss(), (optimizer or momentum())(net), **options)
     recorder = GradientRecorder() if recorder is None else recorder
-    model.train(epochs, images() if data is None else data, recorder)
+    model.train(epochs, images() if data is None else data, recorder, stop_on_nan=False)
     return recorder, model
 
 

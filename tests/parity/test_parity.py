@@ -55,7 +55,7 @@ class Recorded(nn.Cell):
 def test_a_training_run_ends_at_mindspores_weights(mode, target, monkeypatch):
     monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
     lk.set_context(mode=mode, device_target=target)
-    run = np.load(DATA / "train_expected.npz")
+    run = np.load(DATA / "checkpoints" / "mindspore-2.10.0" / "train_expected.npz")
     net = Recorded()
     for parameter in net.get_parameters():
         parameter.set_data(run[f"init/{parameter.name}"])

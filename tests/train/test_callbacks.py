@@ -148,7 +148,7 @@ def test_monitors_print(model, data, capsys):
 
 def test_loss_monitor_stops_at_nan(model, arrays):
     with pytest.raises(ValueError, match="epoch: 1 step: 1: the loss is nan"):
-        model.train(1, (arrays[0] * math.nan, arrays[1]), LossMonitor(0))
+        model.train(1, (arrays[0] * math.nan, arrays[1]), LossMonitor(0), stop_on_nan=False)
 
 
 SCRIPT = """

@@ -1,0 +1,1 @@
+"""Checkpoint files: MindSpore's `.ckpt`, and safetensors."""

@@ -1,0 +1,68 @@
+"""Finding where a step's NaN or infinity came from, by running its batch again."""
+
+import contextlib
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from labkit.core.cell import Cell
+from labkit.core.gradients import record_pass
+from labkit.runtime.seeds import generators_restored
+from labkit.train.levels import applied
+from labkit.train.step import TrainOneStepCell
+
+_ADVICE = "Try a lower learning rate, or find more with a GradientRecorder."
+
+
+def cause_of(step: Cell, batch: list[Any]) -> str:
+    """Return a sentence or two. This changes running statistics, and nothing else."""
+    for column, value in enumerate(batch):
+        for tensor in _floats_in(value):
+            if len(
+                places := (~tensor.isfinite())
+                .reshape(len(tensor) if tensor.dim() else 1, -1)
+                .nonzero()
+            ):
+                return (
+                    f"Row {int(places[0, 0])} of the batch holds NaN or infinity in input column "
+                    f"{column}. Remove or fill such values in the data."
+                )
+    for parameter in step.get_parameters():
+        if any(not each.isfinite().all() for each in _floats_in(parameter._leaf)):
+            return f"'{parameter.name}' was not finite before the step."
+    if not isinstance(step, TrainOneStepCell):
+        return f"The inputs are finite. {_ADVICE}"
+    return f"The inputs are finite{_in_the_network(step, batch)}. {_ADVICE}"
+
+
+def _in_the_network(step: TrainOneStepCell, batch: list[Any]) -> str:
+    broken: list[str] = []
+
+    def watch(label: str) -> Any:
+        def hook(module: Any, inputs: Any, output: Any) -> None:
+            if any(not each.isfinite().all() for each in _floats_in(output)):
+                broken.append(label)
+
+        return hook
+
+    with generators_restored(), contextlib.ExitStack() as stack:
+        for _, cell in step.network.cells_and_names():
+            label = "the loss" if cell._only_passes_inputs_on else cell._label
+            stack.enter_context(cell.register_forward_hook(watch(label)))
+        with applied(step._level):
+            forward = record_pass(step.network, tuple(batch), {}, track_inputs=False)
+        stack.close()
+        weights = step.network.trainable_params()
+        gradients = forward.gradients((), weights, step.sens)
+    if broken:
+        return f"; the first output that is not comes from {broken[0]}"
+    for weight, gradient in zip(reversed(weights), reversed(gradients), strict=True):
+        if gradient is not None and not gradient.to_dense().isfinite().all():
+            return f", and so is each layer's output, but not the gradient of '{weight.name}'"
+    return ""
+
+
+def _floats_in(nest: Any) -> list[torch.Tensor]:
+    leaves = (leaf for leaf in pytree.tree_leaves(nest) if isinstance(leaf, torch.Tensor))
+    return [leaf.detach() for leaf in leaves if leaf.is_floating_point() and leaf.numel()]

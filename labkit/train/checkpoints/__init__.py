@@ -1,0 +1,1 @@
+"""Saving and loading weights, and resuming a run."""

@@ -1,0 +1,192 @@
+"""`ModelCheckpoint`, and the saver that `resume=` adds when there is none for its folder."""
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from labkit.formats.checkpoints import files
+from labkit.formats.checkpoints.contents import Contents
+from labkit.runtime import checks
+from labkit.train.callbacks import Callback, CallbackParams, RunContext
+from labkit.train.checkpoints import folders
+from labkit.train.checkpoints.config import COUNTERS, CheckpointConfig
+from labkit.train.checkpoints.run_state import captured
+from labkit.train.checkpoints.saving import values_of, with_appended
+from labkit.train.run import TrainingRun
+
+_OWNER = "ModelCheckpoint"
+_RESUME_SECONDS = 60
+
+
+class ModelCheckpoint(Callback):
+    """Save `<prefix>-<epoch>_<step in epoch>.ckpt` as `config` says, and when the run ends.
+
+    A prefix that the folder holds already becomes `<prefix>_1`, then `_2`, so that nothing is
+    overwritten. An old file is removed only once a new one is safely on the disk.
+
+    Args:
+        prefix, directory: Either may be a function of the run's state; a function's prefix is the
+            whole name. The folder defaults to the current one.
+    """
+
+    def __init__(
+        self,
+        prefix: str | Callable[[CallbackParams], str] = "CKP",
+        directory: str | os.PathLike[str] | Callable[[CallbackParams], str] | None = None,
+        config: CheckpointConfig | None = None,
+    ) -> None:
+        self._given_prefix = self._prefix = prefix if callable(prefix) else _checked_prefix(prefix)
+        self._directory: Any = directory if callable(directory) else _as_folder(directory)
+        self._config = CheckpointConfig() if config is None else config
+        checks.instance(_OWNER, "config", self._config, CheckpointConfig)
+        self._kept: dict[Path, float] = {}  # With the time at which each was saved.
+        self._saved_step, self._saved_epoch, self._saved_time = 0, 0, time.monotonic()
+        self._context: RunContext | None = None
+        self._is_for_resuming = False
+
+    @property
+    def latest_ckpt_file_name(self) -> str:
+        return str(next(reversed(self._kept), ""))
+
+    def on_train_begin(self, run_context: RunContext) -> None:
+        params = run_context.original_args()
+        self._context = run_context
+        self._saved_step, self._saved_time = params.get("cur_step_num", 0), time.monotonic()
+        self._prepare(params.get("cur_epoch_num") or 1)
+        self.begin(run_context)
+
+    def step_end(self, run_context: RunContext) -> None:
+        params, config = run_context.original_args(), self._config
+        if every := config.save_checkpoint_steps:
+            is_due = params.cur_step_num // every > self._saved_step // every
+        else:
+            seconds = config.save_checkpoint_seconds
+            is_due = bool(seconds and time.monotonic() - self._saved_time >= seconds)
+        if is_due:
+            self._save(run_context)
+
+    def end(self, run_context: RunContext) -> None:
+        self._save(run_context)
+
+    def __exit__(self, *exception: object) -> None:
+        context, self._context = self._context, None
+        if exception[0] is not None and context is not None and self._config.exception_save:
+            params = context.original_args()
+            path = self._path(context)
+            with contextlib.suppress(OSError):  # The first error is the one to see.
+                marked = path.with_stem(f"{path.stem}_breakpoint")
+                files.write(marked, Contents(self._values(params)), self._config.crc_check)
+
+    def _before_stopping(self, run_context: RunContext) -> None:
+        self._save(run_context)
+
+    def _prepare(self, first_epoch: int) -> None:
+        if callable(self._directory):
+            return
+        folders.prepare(self._directory)
+        goes_on = 0 < self._saved_epoch < first_epoch  # Then no name can come twice.
+        if not callable(self._given_prefix) and not goes_on:
+            self._prefix = folders.unused_prefix(self._directory, self._given_prefix)
+            self._kept = {}
+
+    def _save(self, context: RunContext) -> None:
+        params = context.original_args()
+        if params.get("mode", "train") != "train" or params.cur_step_num == self._saved_step:
+            return
+        if isinstance(context, TrainingRun) and not context.is_sound():
+            return
+        if self._context is None and not self._kept:  # A loop of the user's own may skip `begin`.
+            self._prepare(params.cur_epoch_num)
+        contents = Contents(self._values(params))
+        is_whole = self._config.saved_network is None or self._is_for_resuming
+        if isinstance(context, TrainingRun) and context.feed is not None and is_whole:
+            contents.private = captured(context, contents.values)
+        path = self._path(context)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.write(path, contents, self._config.crc_check)
+        self._saved_step, self._saved_epoch = params.cur_step_num, params.cur_epoch_num
+        self._kept.pop(path, None)
+        self._kept[path] = self._saved_time = time.monotonic()
+        self._prune()
+
+    def _values(self, params: CallbackParams) -> dict[str, Any]:
+        config = self._config
+        network = params.train_network if config.saved_network is None else config.saved_network
+        counts = dict(zip(COUNTERS, (params.cur_epoch_num, params.cur_step_num), strict=True))
+        appended = {
+            name: value + counts[name] if name in counts else value
+            for name, value in config.append_dict.items()
+        }
+        return with_appended(_OWNER, values_of(_OWNER, network), appended)
+
+    def _path(self, context: RunContext) -> Path:
+        params = context.original_args()
+        folder = (
+            _as_folder(self._directory(params)) if callable(self._directory) else self._directory
+        )
+        if callable(self._prefix):
+            return folder / f"{_checked_prefix(self._prefix(params))}.{self._config.format}"
+        if isinstance(context, TrainingRun):
+            step = context.position.steps_in_epoch
+        else:
+            step = (params.cur_step_num - 1) % params.batch_num + 1
+        return folder / f"{self._prefix}-{params.cur_epoch_num}_{step}.{self._config.format}"
+
+    def _prune(self) -> None:
+        paths, times = list(self._kept), list(self._kept.values())
+        if self._config.keep_checkpoint_max:
+            surplus = paths[: -self._config.keep_checkpoint_max]
+        else:  # The one before the newest stays if it opened a new span.
+            span = 60 * (self._config.keep_checkpoint_per_n_minutes or 0)
+            surplus = paths[-2:-1] if len(paths) > 2 and times[-2] - times[-3] < span else []
+        for path in surplus:
+            path.unlink(missing_ok=True)
+            del self._kept[path]
+
+
+class ResumeSaver(ModelCheckpoint):
+    """Saves after each epoch and every minute, and keeps two files over all runs in its folder."""
+
+    _hears_every_step = True
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__("resume", folder, CheckpointConfig(0, _RESUME_SECONDS, 2))
+
+    def epoch_end(self, run_context: RunContext) -> None:
+        self._save(run_context)
+
+    def _prepare(self, first_epoch: int) -> None:
+        pattern = re.compile(r"resume-\d+_\d+\.ckpt")
+        earlier = (p for p in folders.checkpoints_in(self._directory) if pattern.fullmatch(p.name))
+        self._kept = dict.fromkeys(earlier, 0.0)
+
+
+def with_savers(callbacks: list[Callback], folder: Path | None) -> list[Callback]:
+    """Put the savers last, so that a checkpoint holds what the other callbacks did at its step.
+
+    Without `resume=`, a program's own callbacks keep their place: they may read the new file.
+    """
+    savers = [each for each in callbacks if isinstance(each, ModelCheckpoint)]
+    others = [each for each in callbacks if each not in savers]
+    for saver in savers:
+        saver._is_for_resuming = saver._directory == folder
+    if folder is not None and not any(saver._is_for_resuming for saver in savers):
+        savers.append(ResumeSaver(folder))
+    later = callbacks[callbacks.index(savers[0]) :] if savers and folder is None else []
+    if any(each in others and not type(each).__module__.startswith("labkit.") for each in later):
+        return callbacks
+    return [*others, *savers]
+
+
+def _checked_prefix(prefix: Any) -> str:
+    if not isinstance(prefix, str) or "/" in prefix or os.sep in prefix:
+        raise ValueError(checks.complaint(_OWNER, "prefix", "a string without '/'", prefix))
+    return prefix
+
+
+def _as_folder(directory: Any) -> Path:
+    return checks.path(_OWNER, "directory", "." if directory is None else directory).resolve()

@@ -1,0 +1,175 @@
+"""`load_param_into_net`: matching saved names to a network's, all or nothing."""
+
+import dis
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from labkit.core.bridge import TorchCell
+from labkit.core.cell import Cell
+from labkit.core.parameter import Parameter
+from labkit.core.tensor import Tensor, to_torch
+from labkit.optim.optimizer import Optimizer
+from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
+
+_OWNER = "load_param_into_net"
+# `moments.fc.weight` has the shape of `fc.weight`, and must never stand in for it.
+_OPTIMIZER_STATES = {
+    *("accum", "adam_m", "adam_v", "lamb_m", "lamb_v", "mean_grad", "mean_square"),
+    *("moment", "moment1", "moment2", "moments", "stat", "vhat"),
+}
+
+
+def named_parameters(owner: str, name: str, network: Any) -> dict[str, Parameter]:
+    """Return a network's parameters by `name`; by attribute path, those that share a name."""
+    checks.instance(owner, name, network, torch.nn.Module, "a Cell or a torch module")
+    if not isinstance(network, Cell):  # Not `as_cell`, which would move it to the compute device.
+        network = TorchCell(network)
+        network._rename("")
+    found = list(network.parameters_and_names())
+    if isinstance(network, Optimizer):  # In MindSpore its weights count as its own.
+        found += [(f"parameters.{i}", weight) for i, weight in enumerate(network.parameters)]
+    counts = Counter(parameter.name for _, parameter in found)
+    named = {p.name if counts[p.name] == 1 else path: p for path, p in found}
+    if len(named) < len(found):
+        repeated = [name for name, count in counts.items() if count > 1]
+        raise ValueError(f"{owner}: several parameters are named {checks.describe(repeated)}.")
+    return named
+
+
+def load_param_into_net(
+    net: torch.nn.Module,
+    parameter_dict: Mapping[str, Any],
+    strict_load: bool = False,
+    remove_redundancy: bool = False,
+) -> Any:
+    """Copy values into the parameters of the same names. If one does not fit, none is copied.
+
+    Unless `strict_load` is set, names are also looked for under a common prefix, so that
+    `net.fc.weight` loads into `fc.weight`, and floats and integers convert to other widths.
+
+    Returns:
+        The names of the parameters that were left as they are, of which it also warns. In the
+        current profile, a pair of those and of the saved names that were not used.
+    """
+    checks.unsupported(_OWNER, remove_redundancy=remove_redundancy or None)
+    checks.boolean(_OWNER, "strict_load", strict_load)
+    own, saved = named_parameters(_OWNER, "net", net), _checked(parameter_dict)
+    sources = {name: name for name in own if name in saved}
+    while not strict_load and (prefix := _common_prefix(own, saved, sources)):
+        sources |= {n: prefix + n for n in own if n not in sources and prefix + n in saved}
+    if own and saved and not sources:
+        raise ValueError(
+            f"{_OWNER}: no name matches, so nothing would be loaded. The network has "
+            f"{checks.describe(list(own))}, and the checkpoint {checks.describe(list(saved))}."
+        )
+    assign(
+        _OWNER,
+        [(own[name], saved[source], source) for name, source in sources.items()],
+        strict_load,
+    )
+    missing = [name for name in own if name not in sources]
+    used = set(sources.values())
+    unused = [name for name in parameter_dict if name not in used]
+    if missing:
+        warnings.warn(
+            f"{len(missing)} of {len(own)} parameters are not in the checkpoint, and keep their "
+            f"values: {checks.describe(missing)}.",
+            stacklevel=2,
+        )
+    return _NotLoaded(missing, unused) if is_classic() else (missing, unused)
+
+
+def assign(owner: str, changes: list[tuple[Parameter, torch.Tensor, str]], is_strict: bool) -> None:
+    """Check that each value, with its saved name, fits its parameter; then copy them all."""
+    faults = []
+    for parameter, value, name in changes:
+        leaf = parameter._leaf
+        if _without_last_ones(leaf.shape) != _without_last_ones(value.shape):
+            faults.append(f"'{name}' has shape {tuple(value.shape)}, not {parameter.shape}")
+        elif leaf.dtype != value.dtype and (is_strict or _family(leaf) != _family(value)):
+            faults.append(f"'{name}' is {Tensor(value[None][:0]).dtype}, not {parameter.dtype}")
+    if faults:
+        more = f"; and {len(faults) - 5} more" if len(faults) > 5 else ""
+        raise RuntimeError(
+            f"{owner}: the checkpoint does not fit the network, so nothing was loaded: "
+            f"{'; '.join(faults[:5])}{more}."
+        )
+    for parameter, value, _ in changes:
+        parameter.set_data(value.reshape(parameter.shape))
+
+
+def _checked(parameter_dict: Any) -> dict[str, torch.Tensor]:
+    checks.instance(_OWNER, "parameter_dict", parameter_dict, Mapping, "a dict of Parameters")  # type: ignore[type-abstract]
+    tensors = {}
+    for name, value in parameter_dict.items():
+        if not isinstance(name, str) or not isinstance(value, Tensor | torch.Tensor | str):
+            expected = "a Parameter, under a name that is a string"
+            raise TypeError(checks.complaint(_OWNER, f"parameter_dict[{name!r}]", expected, value))
+        if not isinstance(value, str):
+            tensors[name] = to_torch(value).detach()
+    return tensors
+
+
+def _common_prefix(
+    own: Mapping[str, Any], saved: Mapping[str, Any], sources: dict[str, str]
+) -> str:
+    """Return the prefix under which most of the missing names were saved, or nothing."""
+    used = set(sources.values())
+    counts: Counter[str] = Counter()
+    barred = set()
+    for name in saved.keys() - used:
+        for cut in (index + 1 for index, letter in enumerate(name) if letter == "."):
+            if name[cut:] in used:  # A second copy of the weights, such as an average.
+                barred.add(name[:cut])
+            elif name[cut:] in own and name[cut:] not in sources:
+                counts[name[:cut]] += 1
+    ranked = sorted(
+        (-count, prefix.count("."), prefix)
+        for prefix, count in counts.items()
+        if prefix not in barred and prefix.partition(".")[0] not in _OPTIMIZER_STATES
+    )
+    if len(ranked) > 1 and ranked[0][:2] == ranked[1][:2]:
+        if sources:
+            return ""
+        raise ValueError(
+            f"{_OWNER}: the checkpoint has this network's names under both '{ranked[0][2]}' and "
+            f"'{ranked[1][2]}'. Choose with load_checkpoint(..., specify_prefix=...)."
+        )
+    return ranked[0][2] if ranked else ""
+
+
+def _without_last_ones(shape: torch.Size) -> list[int]:
+    sizes = list(shape)
+    while sizes and sizes[-1] == 1:
+        sizes.pop()
+    return sizes
+
+
+def _family(tensor: torch.Tensor) -> tuple[bool, bool, bool]:
+    return tensor.is_floating_point(), tensor.is_complex(), tensor.dtype is torch.bool
+
+
+class _NotLoaded(list[str]):
+    """The classic result. A program for MindSpore 2 may still unpack it as that release's pair."""
+
+    def __init__(self, missing: list[str], unused: list[str]) -> None:
+        super().__init__(missing)
+        self._unused = unused
+
+    def __iter__(self) -> Iterator[Any]:
+        caller = sys._getframe(1)
+        operation, count = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
+        if (dis.opname[operation], count) != ("UNPACK_SEQUENCE", 2):
+            return super().__iter__()
+        warnings.warn(
+            f"In the classic profile {_OWNER} returns one list. It is unpacked here as MindSpore "
+            "2's pair; set_context(profile='current') makes that the result.",
+            stacklevel=2,
+        )
+        return iter((self[:], self._unused))

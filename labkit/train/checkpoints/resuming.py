@@ -1,0 +1,41 @@
+"""`resume=`: turning a new run into the one that a folder holds."""
+
+from pathlib import Path
+from typing import Any
+
+from labkit.runtime import checks
+from labkit.train.checkpoints import folders
+from labkit.train.checkpoints.run_state import SavedRun
+from labkit.train.run import TrainingRun
+
+
+def as_folder(resume: Any) -> Path | None:
+    if resume is None:
+        return None
+    folder = checks.path("Model", "resume", resume).resolve()
+    if folder.is_file():
+        raise ValueError(checks.complaint("Model", "resume", "a folder, not a file", str(resume)))
+    return folder
+
+
+def resume_in(
+    folder: Path, run: TrainingRun, epochs: range, settings: dict[str, Any]
+) -> SavedRun | None:
+    """Load the newest sound checkpoint into the run, and return it; or None if there is none."""
+    folders.prepare(folder)
+    folders.remove_leftovers(folder)
+    saved = folders.newest_run(folder)
+    if saved is None:
+        return None
+    if saved.position.epoch >= epochs.stop:
+        raise ValueError(
+            f"resume: {saved.path} is from epoch {saved.position.epoch}, past the "
+            f"{epochs.stop - 1} that were asked for. Ask for more, or resume in another folder."
+        )
+    if saved.position.epoch + 1 < epochs.start:
+        raise ValueError(
+            f"resume: {saved.path} is from epoch {saved.position.epoch}, but 'initial_epoch' "
+            f"counts {epochs.start - 1} as done. Leave that out: the checkpoint knows its epoch."
+        )
+    saved.begin(run, settings)
+    return saved

@@ -1,0 +1,149 @@
+"""All that a run needs to go on exactly, beyond its parameters."""
+
+import dataclasses
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from labkit.core.cell import Cell
+from labkit.core.parameter import Parameter
+from labkit.formats.checkpoints.contents import Contents, Value
+from labkit.optim.optimizer import Optimizer
+from labkit.optim.rates import RateTable
+from labkit.optim.torch_adapter import TorchUpdater
+from labkit.runtime import checks
+from labkit.train.checkpoints import trees
+from labkit.train.checkpoints.matching import assign, named_parameters
+from labkit.train.position import Position, generator_states, labels_digest, set_generator_states
+from labkit.train.run import TrainingRun, parts_of
+
+SAVED_AT = "saved_at"
+_OWNER = "resume"
+_AFRESH = "To start afresh, resume in another folder."
+
+
+def captured(run: TrainingRun, saved: dict[str, Value]) -> dict[str, Value]:
+    """Return the private values of a checkpoint whose public ones are `saved`."""
+    params, feed = run.original_args(), run.feed
+    assert feed is not None
+    log, generators = run.before_validation or (run.log, generator_states(feed.generators))
+    # Later than the checkpoint that it goes on from, even on a machine with a slow clock.
+    run.saved_at = max(time.time_ns(), run.saved_at + 1)
+    state = {
+        "position": dataclasses.asdict(run.position),
+        "step": params.cur_step_num,
+        "steps_per_epoch": params.batch_num,
+        "history_offset": run.history_offset,
+        "passes_before": run.passes_before,
+        "batch_size": run.batch_size,
+        "data_seed": feed.seed,
+        "labels_digest": labels_digest(params.train_dataset_element),
+        "generators": generators,
+        "log": log.state_dict(),
+        "parameters": {
+            name: parameter._leaf
+            for name, parameter in _changing_parameters(params.train_network).items()
+            if not (
+                isinstance(held := saved.get(name), torch.Tensor)
+                and held.is_set_to(parameter._leaf)
+            )
+        },
+        "holders": {name: holder.state_dict() for name, holder in _holders(run)},
+    }
+    return trees.flattened(state) | {SAVED_AT: str(run.saved_at)}
+
+
+class SavedRun:
+    """A checkpoint that `captured` went into."""
+
+    def __init__(self, path: Path, contents: Contents) -> None:
+        self.path = path
+        self._state = state = trees.unflattened(contents.private)
+        self._values = contents.values | state["parameters"]
+        self._saved_at = int(contents.private[SAVED_AT])
+        self.position = Position(**state["position"])
+        self.step: int = state["step"]
+
+    def begin(self, run: TrainingRun, settings: dict[str, Any]) -> None:
+        """Make the run this one, or raise and change nothing."""
+        state, params = self._state, run.original_args()
+        assert run.feed is not None
+        if not self.position.is_epoch_over and params.batch_num != state["steps_per_epoch"]:
+            raise ValueError(
+                f"{_OWNER}: {self.path} stops within an epoch of {state['steps_per_epoch']} steps, "
+                f"but an epoch now has {params.batch_num}. {_AFRESH}"
+            )
+        self._set_parameters(params.train_network)
+        if not len(run.log):  # Otherwise a callback may have moved the settings.
+            self._warn_of_changes(settings, state["log"]["settings"])
+        run.go_on_from(state["log"], self.step)
+        run.position, run.saved_at = dataclasses.replace(self.position), self._saved_at
+        run.passes_before, run.batch_size = state["passes_before"], state["batch_size"]
+        run.feed.seed, run.history_offset = state["data_seed"], state["history_offset"]
+        params.cur_epoch_num = self.position.epoch
+
+    def finish(self, run: TrainingRun, last_batch: list[Any] | None) -> None:
+        """Undo what the `begin` callbacks and finding the place in the data have changed."""
+        assert run.feed is not None
+        step = run.original_args().train_network
+        self._set_parameters(step)
+        for optimizer in parts_of(step, Optimizer):
+            optimizer._steps_counted = int(optimizer.global_step)
+        for name, holder in _holders(run):
+            if name in self._state["holders"]:
+                holder.load_state_dict(self._state["holders"][name])
+        set_generator_states(self._state["generators"], run.feed.generators)
+        if last_batch is not None and labels_digest(last_batch) != self._state["labels_digest"]:
+            warnings.warn(
+                f"The data is not as it was when {self.path.name} was saved, so the run goes on "
+                "with other batches. If it is split or shuffled at random, call set_seed first.",
+                stacklevel=2,
+            )
+        self._values = self._state = {}
+
+    def _set_parameters(self, step: Cell) -> None:
+        own = _changing_parameters(step)
+        if missing := [
+            name for name in own if not isinstance(self._values.get(name), torch.Tensor)
+        ]:
+            raise RuntimeError(
+                f"{_OWNER}: {self.path} is from another network or optimizer: it lacks "
+                f"{checks.describe(missing)}. {_AFRESH}"
+            )
+        try:
+            assign(_OWNER, [(each, self._values[name], name) for name, each in own.items()], True)
+        except RuntimeError as error:
+            error.add_note(f"The checkpoint is {self.path}. {_AFRESH}")
+            raise
+
+    def _warn_of_changes(self, now: dict[str, Any], then: dict[str, Any]) -> None:
+        changed = [name for name in now | then if now.get(name) != then.get(name)]
+        changes = ", ".join(f"{name} {then.get(name)} is now {now.get(name)}" for name in changed)
+        if changed:
+            warnings.warn(
+                f"The model is not set up as it was for {self.path.name}: {changes}. The run goes "
+                f"on from there, with the saved rate and momentum if those are constant. {_AFRESH}",
+                stacklevel=2,
+            )
+
+
+def _changing_parameters(step: Cell) -> dict[str, Parameter]:
+    """Leave out lists of rates: they are settings, and a longer run needs a longer one."""
+    tables = {id(table.learning_rate) for table in parts_of(step, RateTable)}
+    named = named_parameters(_OWNER, "network", step)
+    return {name: each for name, each in named.items() if id(each) not in tables}
+
+
+def _holders(run: TrainingRun) -> Iterator[tuple[str, Any]]:
+    """Yield what has a `state_dict`, under a name that holds when other callbacks come or go."""
+    params = run.original_args()
+    optimizers = [each.optimizer for each in parts_of(params.train_network, TorchUpdater)]
+    seen: list[str] = []
+    for holder in (*optimizers, run.manager, *params.list_callback):
+        if hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict"):
+            seen.append(kind := type(holder).__name__)
+            yield f"{kind} {seen.count(kind)}", holder

@@ -1,0 +1,151 @@
+"""Keeping NaN and infinity out of the weights, and telling where they came from."""
+
+import collections
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from labkit.core.cell import Cell
+from labkit.core.scope import scope
+from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.kernels.scaling import any_not_finite
+from labkit.optim.optimizer import Optimizer, Updater, outermost
+from labkit.optim.torch_adapter import TorchUpdater
+from labkit.runtime.settings import compute_device
+from labkit.train.causes import cause_of
+
+_STATISTICS = ("moving_mean", "moving_variance", "running_mean", "running_var")
+
+
+class NonFiniteError(FloatingPointError, ValueError):
+    """A loss or a gradient is NaN or infinite. MindSpore's LossMonitor raises the second kind."""
+
+
+@dataclasses.dataclass
+class _Step:
+    place: str
+    batch: list[Any]
+    statistics: list[torch.Tensor]  # As they were before it.
+    has_failed: Callable[[], bool] = bool
+    is_updating: bool = False
+
+
+class Guard:
+    """Skips an update whose gradients are not finite, and every one after it.
+
+    On the CPU the flag is read at once. On a GPU it stays there to skip the update, and is read one
+    step late, so that the host never waits for the step in hand.
+    """
+
+    def __init__(self, step: Cell, optimizers: Sequence[Updater]) -> None:
+        self._step, self._optimizers = step, outermost(optimizers)
+        self._statistics = [
+            parameter
+            for path, parameter in step.parameters_and_names()
+            if path.endswith(_STATISTICS) and not parameter.requires_grad
+        ]
+        # A user's own rule has its step counted even if it is skipped.
+        self._statistics += [
+            each.global_step
+            for each in optimizers
+            if isinstance(each, Optimizer) and not each._takes_skip
+        ]
+        self._lag = int(compute_device().type != "cpu")
+        self._failed: torch.Tensor | bool = False
+        self._unread: collections.deque[_Step] = collections.deque()
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for each in self._optimizers:
+                if isinstance(each, TorchUpdater):
+                    stack.enter_context(each.optimizer.register_step_pre_hook(self._torch_hook))
+            scope.update_taps = (self._tap, *scope.update_taps)
+            stack.callback(self._remove_tap)
+            yield
+
+    def before_step(self, place: str, batch: list[Any]) -> None:
+        statistics = [each._leaf.detach() for each in self._statistics]
+        copies = list(torch._foreach_mul(statistics, 1)) if statistics else []
+        self._unread.append(_Step(place, batch, copies))
+
+    def after_step(self, loss: torch.Tensor | float) -> None:
+        step = self._unread[-1]
+        if step.is_updating and isinstance(loss, torch.Tensor):  # A step may skip by itself.
+            self._note([loss])
+        step.has_failed = _read_later(self._failed)
+
+    def is_sound(self) -> bool:
+        return not any(step.has_failed() for step in self._unread)
+
+    def raise_if_failed(self, is_last: bool = False) -> None:
+        while len(self._unread) > (0 if is_last else self._lag):
+            step = self._unread.popleft()
+            if step.has_failed():
+                self._unread.clear()
+                try:
+                    self._put_back(step)
+                    cause = cause_of(self._step, step.batch)
+                finally:
+                    self._put_back(step)
+                raise NonFiniteError(
+                    f"Training stopped at {step.place}: the loss or its gradient is not finite. "
+                    f"{cause} Nothing of that has reached the weights."
+                )
+
+    def restore_statistics(self) -> None:
+        """For when a callback raises first."""
+        if (failed := next((step for step in self._unread if step.has_failed()), None)) is not None:
+            self._put_back(failed)
+
+    def _remove_tap(self) -> None:
+        scope.update_taps = tuple(tap for tap in scope.update_taps if tap != self._tap)
+
+    def _put_back(self, step: _Step) -> None:
+        for parameter, before in zip(self._statistics, step.statistics, strict=True):
+            parameter.set_data(before)
+
+    def _note(self, tensors: list[torch.Tensor]) -> None:
+        if self._lag:
+            self._failed = any_not_finite(tensors, tensors[0].device) | self._failed
+        elif not math.isfinite(sum([each.sum().item() for each in tensors])):
+            # A sum is quick, but may overflow by itself.
+            self._failed = self._failed or bool(any_not_finite(tensors, tensors[0].device))
+
+    def _note_gradients(self, gradients: Sequence[Any]) -> None:
+        tensors = [to_torch(each) for each in gradients if isinstance(each, Tensor | torch.Tensor)]
+        if tensors and self._unread:
+            self._unread[-1].is_updating = True
+            self._note([g.coalesce().values() if g.is_sparse else g for g in tensors])
+
+    def _tap(self, cell: Cell, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        is_plain_call = len(args) == 1 and not kwargs and isinstance(args[0], tuple | list)
+        if not (is_plain_call and cell in self._optimizers):
+            return run(*args, **kwargs)
+        self._note_gradients(args[0])
+        if isinstance(self._failed, torch.Tensor) and cell._takes_skip:
+            return run(args[0], wrap(self._failed))
+        return (False,) * len(args[0]) if self._failed else run(args[0])
+
+    def _torch_hook(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        self._note_gradients([weight.grad for weight in weights])
+        if self._failed:
+            optimizer.zero_grad()
+
+
+def _read_later(flag: torch.Tensor | bool) -> Callable[[], bool]:
+    if not (isinstance(flag, torch.Tensor) and flag.is_cuda):
+        return lambda: bool(flag)
+    copy, arrived = flag.to("cpu", non_blocking=True), torch.cuda.Event()
+    arrived.record()
+
+    def read() -> bool:
+        arrived.synchronize()
+        return bool(copy)
+
+    return read

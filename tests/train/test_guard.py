@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import torch
+
+import labkit as lk
+from labkit import analysis, nn, ops
+from labkit.train import guard
+
+X = np.random.default_rng(0).standard_normal((40, 3), np.float32)
+
+
+def batches(x):
+    return [(x[at : at + 8], np.zeros((8, 1), np.float32)) for at in range(0, len(x), 8)]
+
+
+def with_a_nan():
+    x = X.copy()
+    x[21, 1] = np.nan
+    return batches(x)
+
+
+class HandWritten(nn.TrainOneStepCell):
+    def construct(self, *inputs):
+        loss = self.network(*inputs)
+        self.optimizer(ops.GradOperation(get_by_list=True)(self.network, self.weights)(*inputs))
+        return loss
+
+
+class Descent(nn.Optimizer):
+    def construct(self, gradients):
+        for weight, gradient in zip(self.parameters, gradients, strict=True):
+            weight.set_data(weight - 0.1 * gradient)
+
+
+def model_of(kind):
+    lk.set_seed(0)
+    if kind == "torch":
+        net = torch.nn.Sequential(
+            torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4), torch.nn.Linear(4, 1)
+        )
+        net[1].num_batches_tracked = None
+        return lk.Model(net, torch.nn.MSELoss(), torch.optim.AdamW(net.parameters()))
+    net = nn.SequentialCell(nn.Dense(3, 4), nn.BatchNorm1d(4), nn.ReLU(), nn.Dense(4, 1))
+    optimizer = (
+        Descent(0.1, net.trainable_params())
+        if kind == "own rule"
+        else nn.Adam(net.trainable_params())
+    )
+    if kind == "own step":
+        return lk.Model(HandWritten(nn.WithLossCell(net, nn.MSELoss()), optimizer))
+    return lk.Model(net, nn.MSELoss(), optimizer)
+
+
+def state(model):
+    return [each.tolist() for each in model.train_network.get_parameters()]
+
+
+@pytest.fixture(params=[0, 1], ids=["read at once", "read a step late"])
+def lag(request, monkeypatch):
+    if request.param:  # As on a GPU.
+        monkeypatch.setattr(guard, "compute_device", lambda: torch.device("cuda"))
+
+
+@pytest.mark.parametrize("kind", ["built in", "torch", "own step", "own rule"])
+def test_a_nan_in_one_row_changes_nothing_and_is_named(kind, lag, tmp_path):
+    expected = model_of(kind)
+    expected.train(1, batches(X[:16]))
+    model = model_of(kind)
+    with pytest.raises(FloatingPointError, match=r"epoch 1, step 3.* Row 5 .* input column 0"):
+        model.train(1, with_a_nan(), [lk.ModelCheckpoint("n", tmp_path), lk.LossMonitor(0)])
+    assert state(model) == state(expected)
+    assert sorted(path.stem for path in tmp_path.iterdir()) == ["n-1_1", "n-1_2"]
+    model.train(1, batches(X))
+    assert np.isfinite(model.history.loss.iloc[-5:]).all()
+
+
+class Apply(nn.Cell):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def construct(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: (x - 100).sqrt(), r"first output that is not comes from 1 \(Apply\)"),
+        (lambda x: (x * 0).sqrt(), "so is each layer's output, but not the gradient of '0.bias'"),
+        (lambda x: x * 1e30, "comes from .*MSELoss"),
+    ],
+)
+def test_the_layer_is_named_when_the_inputs_are_finite(function, message, lag):
+    net = nn.SequentialCell(nn.Dense(3, 4), Apply(function), nn.Dense(4, 1))
+    model, recorder = (
+        lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params())),
+        analysis.GradientRecorder(),
+    )
+    with pytest.raises(ValueError, match=message):
+        model.train(1, batches(X), recorder)
+    assert [finding.kind for finding in recorder.findings] == ["non_finite"]
+
+
+def test_an_infinite_input_is_caught_though_the_loss_is_finite():
+    net = nn.SequentialCell(nn.Dense(1, 1), nn.Tanh())
+    model = lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params()))
+    with pytest.raises(FloatingPointError, match="Row 0"):
+        model.train(1, (np.array([[np.inf]]), np.zeros((1, 1))))
+    assert np.isfinite([model.history.loss[0], net[0].weight.item()]).all()
+
+
+def test_large_gradients_whose_sum_overflows_are_no_fault():
+    net = nn.Dense(4, 1, "zeros", has_bias=False)
+    model = lk.Model(net, lambda out, _: out.sum(), nn.SGD(net.trainable_params(), 1e-38))
+    model.train(1, (np.full((1, 4), 2e38), np.zeros(1)))
+    np.testing.assert_allclose(net.weight.asnumpy(), -2, rtol=1e-3)
+
+
+def test_under_a_loss_scale_or_on_request_training_goes_on():
+    net = nn.Dense(3, 1)
+    scaled = lk.Model(
+        net,
+        nn.MSELoss(),
+        nn.SGD(net.trainable_params()),
+        loss_scale_manager=lk.FixedLossScaleManager(),
+    )
+    scaled.train(1, with_a_nan())
+    assert scaled.history.overflow.tolist() == [False, False, True, False, False]
+    model = model_of("built in")
+    model.train(1, with_a_nan(), stop_on_nan=False)
+    assert model.history.loss.isna().sum() == 3
+
+
+@pytest.mark.gpu
+def test_on_a_gpu():
+    model = model_of("built in")
+    with pytest.raises(FloatingPointError, match="step 3"):
+        model.train(1, with_a_nan())
+    assert all(each.isfinite().all() for each in model.train_network.get_parameters())
