@@ -14,7 +14,7 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Batch, Chosen, Part, Repeat, Shuffle, Take
+from labkit.dataset.ordering import Batch, Chosen, Part, Repeat, Shuffle
 from labkit.dataset.plan import Plan, Reader, Reordering
 from labkit.dataset.sources import ArraySource, Source
 from labkit.dataset.transform import is_built_in
@@ -96,23 +96,35 @@ def _of_dataset(dataset: Dataset) -> Rows:
     stages = _once_and_in_order(stages)
     plan = planner.rebuilt(source, stages)
     draws = dataclasses.replace(FIXED_DRAWS, order=dataset._draws(0).order)
-    changes = _takes_from_a_shuffle(stages)
     maps = [stage for stage in stages if isinstance(stage, Map)]
     is_batched = dataset._is_batched or _looks_batched(plan, draws)
     comes_batched = is_batched and not dataset._is_batched
     if source.is_indexed and not comes_batched and _moves_whole_rows(stages):
-        numbers = ArraySource("rows", ["number"], (np.arange(source.size()),))
-        chosen = planner.run(planner.rebuilt(numbers, (s for s in stages if s not in maps)), draws)
-        pieces = [np.concatenate(c, axis=None) if isinstance(c, list) else c for (c,) in chosen]
-        positions = np.unique(np.concatenate([np.empty(0, int), *pieces], axis=None))
+        arranging = [stage for stage in stages if stage not in maps]
+        positions, later = (_rows_held(source, arranging, dataset._draws(e)) for e in (0, 1))
+        changes = not np.array_equal(positions, later)
         size = dataset.get_batch_size() if is_batched else None
         return Rows(Chosen(source, positions), positions, maps, size, changes_each_pass=changes)
-    facts = {"holds_one_draw": is_random(plan), "changes_each_pass": changes}
+    facts = {"holds_one_draw": is_random(plan), "changes_each_pass": _cuts_a_shuffle(stages)}
     one_pass = planner.run(plan, draws)
     if not is_batched:
         return _in_memory(blocks.join(list(one_pass)), plan.columns, **facts)
     batches = (zip(*map(blocks.rows_of, block), strict=True) for block in one_pass)
     return _unbatched(itertools.chain.from_iterable(batches), plan.columns, **facts)
+
+
+def _rows_held(source: Plan, stages: Sequence[Plan], draws: Draws) -> Array:
+    """Run the stages over the source's row numbers."""
+    numbers = ArraySource("rows", ["number"], (np.arange(source.size()),))
+    pieces = [np.empty(0, int)]
+    for (column,) in planner.run(planner.rebuilt(numbers, stages), draws):
+        pieces += column if isinstance(column, list) else [column]
+    return np.unique(np.concatenate(pieces, axis=None))
+
+
+def _is_a_cut(stage: Plan) -> bool:
+    """Tell whether a stage picks rows by their position."""
+    return isinstance(stage, Reordering) and not isinstance(stage, Shuffle)
 
 
 def _moves_whole_rows(stages: Sequence[Plan]) -> bool:
@@ -132,7 +144,7 @@ def _moves_whole_rows(stages: Sequence[Plan]) -> bool:
 
 def _once_and_in_order(stages: Sequence[Plan]) -> list[Plan]:
     """Leave out the shuffles and repeats that have no say in which rows the dataset holds."""
-    last_cut = max((i for i, s in enumerate(stages) if isinstance(s, Take | Part)), default=-1)
+    last_cut = max((i for i, s in enumerate(stages) if _is_a_cut(s)), default=-1)
     kept = list(stages[: last_cut + 1])
     for index, stage in enumerate(stages[len(kept) :], len(kept)):
         if isinstance(stage, Batch) and any(
@@ -144,14 +156,13 @@ def _once_and_in_order(stages: Sequence[Plan]) -> list[Plan]:
     return kept
 
 
-def _takes_from_a_shuffle(stages: Sequence[Plan]) -> bool:
+def _cuts_a_shuffle(stages: Sequence[Plan]) -> bool:
     is_shuffled = changes = False
     for stage in stages:
         if isinstance(stage, Part):  # A split holds all that is below it fixed.
             is_shuffled = changes = False
         is_shuffled |= isinstance(stage, Shuffle)
-        if is_shuffled and isinstance(stage, Take):
-            changes |= stage.child.is_endless or stage.count < stage.child.size()
+        changes |= is_shuffled and _is_a_cut(stage)
     return changes
 
 

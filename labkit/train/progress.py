@@ -69,7 +69,12 @@ class ProgressBar(Callback):
 
         assert isinstance(run_context, TrainingRun)
         self._run = run_context
-        bar = tqdm(total=self._run.total_steps, unit="step", dynamic_ncols=True)
+        bar = tqdm(
+            total=self._run.total_steps,
+            initial=self._run.steps_resumed,
+            unit="step",
+            dynamic_ncols=True,
+        )
         self._bar = self._cleanup.enter_context(bar)
         self._cleanup.callback(self._refresh)
         if sys.stdout.isatty():  # tqdm makes room only for what goes to its own stream.
@@ -87,4 +92,4 @@ class ProgressBar(Callback):
         figures |= {name: series.values[-1] for name, series in log.evaluations.items()}
         self._bar.set_description(self._run.epoch_text, refresh=False)
         self._bar.set_postfix(figures, refresh=False)
-        self._bar.update(self._run.steps_done - self._bar.n)
+        self._bar.update(self._run.steps_resumed + self._run.steps_done - self._bar.n)

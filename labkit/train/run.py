@@ -49,6 +49,7 @@ class TrainingRun(RunContext):
         epochs = params["epoch_num"]  # None in a loop of the user's own.
         self._of_epochs = "" if epochs is None else f"/{params['cur_epoch_num'] - 1 + epochs}"
         self.steps_before = len(log)
+        self.steps_resumed = 0  # Of `total_steps`, those that a checkpoint had done.
         self.is_interrupted = False
         self.batch_size: int | None = None  # Of the first batch.
         self.position = Position()
@@ -94,7 +95,7 @@ class TrainingRun(RunContext):
         """Take up a saved history, of which the last `step` steps are this run's."""
         self.log.load_state_dict(log)
         self.original_args().cur_step_num = step
-        self.total_steps = None if self.total_steps is None else max(self.total_steps - step, 0)
+        self.steps_resumed = step
         self.steps_before, self._seconds_before = len(self.log), self.log.last("seconds")
         self._clock_zero = time.perf_counter() - self._seconds_before
 

@@ -123,9 +123,11 @@ class RunView:
         if self._final_progress is not None:
             return self._final_progress
         run = self._run
-        done, total, speed = run.steps_done, run.total_steps, run.speed()
+        done, total, speed = run.steps_resumed + run.steps_done, run.total_steps, run.speed()
         parts = [run.epoch_text] if run.epoch_text else []
         parts.append(f"step {done:,}" + (f"/{total:,}" if total else ""))
+        if run.steps_resumed:
+            parts.append(f"resumed at {run.steps_resumed:,}")
         if speed is not None:
             parts.append(_speed_text(speed))
         if not self.is_running:

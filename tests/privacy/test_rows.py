@@ -6,9 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from torch.utils import data as td
 
-from labkit.dataset import GeneratorDataset, NumpySlicesDataset, transforms, vision
+from labkit.dataset import (
+    GeneratorDataset,
+    ImageFolderDataset,
+    NumpySlicesDataset,
+    transforms,
+    vision,
+)
 from labkit.privacy import audit, joining
 from tests.privacy.subjects import CLASSES, first_features, loss_of_first_features, rows
 
@@ -110,6 +117,36 @@ def test_taking_from_a_shuffle_is_doubted():
         audit(first_features, slices(*MEMBERS).take(30).batch(8), OTHERS)
     fixed = slices(*MEMBERS, shuffle=False).take(30).shuffle(30).batch(8)
     assert not audit(first_features, fixed, OTHERS).warnings
+
+
+def test_a_shuffled_shard_holds_the_rows_of_its_first_pass():
+    shard = slices(*MEMBERS, num_shards=2, shard_id=1)
+    with pytest.warns(UserWarning, match="takes other rows"):
+        records = audit(first_features, shard, OTHERS).records
+    given = {float(x[0]) for x, _ in shard}
+    assert given == set(MEMBERS[0][records.row[records.member], 0].tolist())
+
+
+def test_folders_of_images_with_their_usual_transforms(tmp_path):
+    for index in range(48):
+        path = tmp_path / "ab"[index // 24] / str(index % 3) / f"{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.random.randint(256, size=(12 + index % 5, 14, 3), dtype=np.uint8)).save(
+            path
+        )
+    members, others, plain = (
+        ImageFolderDataset(tmp_path / name, shuffle=shuffle)
+        .map([vision.Decode(), crop, vision.ToTensor()])
+        .batch(8)
+        for name, crop, shuffle in [
+            ("a", vision.RandomCrop(8), True),
+            ("b", vision.CenterCrop(8), True),
+            ("a", vision.CenterCrop(8), False),
+        ]
+    )
+    report = audit(first_features, members, others, train=recording_train([]), references=2)
+    expected = loss_of_first_features(*plain.create_tuple_iterator(output_numpy=True))
+    np.testing.assert_allclose(report.records.loss[:24], expected)
 
 
 def images(rows):

@@ -54,6 +54,7 @@ def test_the_environment_picks_the_device_but_a_cpu_target_is_obeyed():
 
 def test_import_loads_no_heavy_library():
     heavy = "{'pandas', 'matplotlib', 'sklearn', 'cv2', 'onnx', 'ipywidgets', 'IPython', 'pooch'}"
+    heavy = f"({heavy} | {{'scipy', 'PIL', 'google.protobuf', 'safetensors'}})"
     assert run_python(f"import sys, labkit; print({heavy} & set(sys.modules))").stdout == "set()\n"
 
 
