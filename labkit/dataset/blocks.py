@@ -64,6 +64,12 @@ def from_rows(rows: Iterable[Sequence[Array]]) -> Block:
     return tuple(to_column(list(values)) for values in zip(*rows, strict=True))
 
 
+def grouped(rows: Iterator[Sequence[Array]], count: int) -> Iterator[Block]:
+    """Yield blocks of that many rows; the last may be shorter."""
+    while group := list(itertools.islice(rows, count)):
+        yield from_rows(group)
+
+
 def rows_of(column: Column) -> Iterator[Array]:
     """Yield each row as an array, where NumPy would give a scalar."""
     if isinstance(column, list):
@@ -128,8 +134,7 @@ def _join_columns(parts: Sequence[Column]) -> Column:
 
 
 def _are_alike(arrays: Sequence[Array], from_axis: int) -> bool:
-    forms = {
-        (array.shape[from_axis:], array.dtype.kind if array.dtype.kind in "US" else array.dtype)
-        for array in arrays
-    }
-    return len(forms) == 1
+    forms = {(array.shape[from_axis:], array.dtype) for array in arrays}
+    return (
+        len({(shape, dtype.kind if dtype.kind in "US" else dtype) for shape, dtype in forms}) == 1
+    )

@@ -48,9 +48,14 @@ class Shuffle(Reordering):
         return np.fromiter(self._through_window(iter(range(size)), random), np.int64).__getitem__
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
-        single_rows = blocks.regroup(self.child.blocks(draws, rows), 1)
+        # Copied, or each row that waits would keep its whole block in memory.
+        single_rows = (
+            [value.copy() for value in row]
+            for block in self.child.blocks(draws, rows)
+            for row in zip(*map(blocks.rows_of, block), strict=True)
+        )
         shuffled = self._through_window(single_rows, generator(draws.order, self.depth))
-        return blocks.regroup(shuffled, rows)
+        return blocks.grouped(shuffled, rows)
 
     def _through_window(self, items: Iterator[Item], random: np.random.Generator) -> Iterator[Item]:
         held = list(itertools.islice(items, self.window))

@@ -54,14 +54,16 @@ class SchemaColumn:
             if values.size:
                 raise ValueError(f"'{self.name}' holds numbers, not strings")
             return values.astype(str)
+        if values.dtype == self.type:
+            return values
         with np.errstate(invalid="ignore"):
-            cast = values.astype(self.type, copy=False)
+            cast = values.astype(self.type)
         # The format has no unsigned type, so a uint64 is stored as the int64 of the same bits.
         is_checked = cast.dtype.kind in "iu" and (values.dtype.name, self.type) != (
             "int64",
             "uint64",
         )
-        if is_checked and cast is not values and (lost := values[cast != values]).size:
+        if is_checked and (lost := values[cast != values]).size:
             raise ValueError(f"'{self.name}' holds {lost[0]}, which {self.type} cannot")
         return cast
 

@@ -144,8 +144,7 @@ class _StreamedFiles(Source):
         if self._shuffles_files:
             generator(draws.order, self.depth).shuffle(order)
         source = itertools.chain.from_iterable(self._files[number].rows() for number in order)
-        while group := list(itertools.islice(source, rows)):
-            yield blocks.from_rows(group)
+        return blocks.grouped(source, rows)
 
 
 def _streamed(

@@ -22,6 +22,7 @@ _FRAME_BYTES = _HEAD.size + _CHECKSUM_BYTES
 _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 _MOST_EXPANSION = 1032  # Of the deflate format.
 _READ_SIZE = 1 << 16
+_RECORD_STEP = 1 << 24
 _SEEKING_BUFFER_BYTES = 4096
 
 
@@ -70,7 +71,9 @@ def records(path: Path, compression: str) -> Iterator[bytes]:
     most = path.stat().st_size * (_MOST_EXPANSION if compression else 1)
     number = 0
     with path.open("rb") as stored:
-        file = io.BufferedReader(_Inflated(stored, compression)) if compression else stored
+        file = (
+            io.BufferedReader(_Inflated(stored, compression), _READ_SIZE) if compression else stored
+        )
         try:
             while file.peek(1):
                 yield _read_record(file, most)
@@ -104,8 +107,9 @@ def _values(feature: Any) -> Feature:
 def _read_record(file: BinaryIO, bytes_left: int) -> bytes:
     length = _read_length(file, bytes_left)
     # In steps, so that a compressed file is given no more memory than it has filled.
-    steps = range(length, 0, -_READ_SIZE * 256)
-    data = b"".join(file.read(min(left, -steps.step)) for left in steps)
+    data = b"".join(
+        [file.read(min(left, _RECORD_STEP)) for left in range(length, 0, -_RECORD_STEP)]
+    )
     stored = file.read(_CHECKSUM_BYTES)
     if len(stored) < _CHECKSUM_BYTES:
         raise ValueError("the file is cut short")

@@ -20,6 +20,7 @@ from labkit.mindrecord import FileReader, FileWriter
 
 SAMPLES = Path(__file__).parents[1] / "data" / "mindrecord"
 NUMBER = {"n": {"type": "int32"}}
+READER = Path(__file__).with_name("read_with_mindspore.py")
 MINDSPORE = os.environ.get("LABKIT_MINDSPORE_PYTHON")
 
 
@@ -358,32 +359,6 @@ def test_bad_input(tmp_path, monkeypatch, action, error, words):
         action()
 
 
-READ_WITH_MINDSPORE = """
-import json, sys
-import mindspore.dataset as ds
-from mindspore.mindrecord import FileReader
-
-def plain(value):
-    return value.hex() if isinstance(value, bytes) else getattr(value, "tolist", lambda: value)()
-
-found = {}
-for path in sys.argv[2:]:
-    reader = FileReader(path, 1)
-    blobs = {name for name, field in reader.schema().items() if field["type"] == "bytes"}
-    data = ds.MindDataset(path, shuffle=False, num_parallel_workers=1)
-    found[path] = [
-        [{name: plain(value) for name, value in row.items()} for row in reader.get_next()],
-        [
-            {name: plain(v.tobytes() if name in blobs else v) for name, v in row.items()}
-            for row in data.create_dict_iterator(1, output_numpy=True)
-        ],
-    ]
-    reader.close()
-with open(sys.argv[1], "w") as file:
-    json.dump(found, file)
-"""
-
-
 @pytest.mark.skipif(not MINDSPORE, reason="LABKIT_MINDSPORE_PYTHON names no interpreter")
 def test_mindspore_reads_what_we_write(samples, tmp_path):
     tables = {
@@ -406,6 +381,6 @@ def test_mindspore_reads_what_we_write(samples, tmp_path):
         second.commit()
         plain = json.loads(json.dumps(rows, default=bytes.hex))
         expected |= {str(tmp_path / f"{name}{end}"): [plain] * 2 for end in ("", "1", ".appended")}
-    command = [MINDSPORE, "-c", READ_WITH_MINDSPORE, "found.json", *expected]
+    command = [MINDSPORE, READER, "found.json", *expected]
     subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
     assert json.loads((tmp_path / "found.json").read_text()) == expected
