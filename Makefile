@@ -41,6 +41,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.checkpoints
 	$(BIN)/python -m benchmarks.image_folder
 	$(BIN)/python -m benchmarks.streaming
+	$(BIN)/python -m benchmarks.records
 	$(BIN)/python -m benchmarks.privacy
 	$(BIN)/python -m benchmarks.privacy_memory
 

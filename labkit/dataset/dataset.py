@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
+
 from labkit.dataset import batching, config, planner, samplers, splitting
 from labkit.dataset.arguments import (
     Names,
@@ -20,6 +22,7 @@ from labkit.dataset.plan import VARYING, Plan
 from labkit.dataset.reading import ReadablePlan
 from labkit.dataset.selecting import Columns, Filter
 from labkit.dataset.sources import Source
+from labkit.dataset.transform import runs_user_code
 from labkit.dataset.transforms import flatten_operations
 from labkit.runtime import checks
 
@@ -69,6 +72,8 @@ class Dataset(ReadablePlan):
             inputs if output_columns is None else as_names("map", "output_columns", output_columns)
         )
         workers = as_processes("map", num_parallel_workers, python_multiprocessing, max_rowsize)
+        if num_parallel_workers is None and not any(map(runs_user_code, steps)):
+            workers = max(workers, torch.get_num_threads())  # Threads, for large images only.
         plan = Map(self._plan, steps, inputs, outputs, workers, ordinal=config.next_ordinal())
         distinct_columns("map", plan.columns, "Choose other 'output_columns'.")
         plan.warn_of_slips()

@@ -1,5 +1,6 @@
 """A folder with a folder of images for each class."""
 
+import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +30,7 @@ _IMAGE_SUFFIXES = (
 )
 # Smaller files are decoded in less time than threads take to hand work over.
 _LEAST_THREADED_BYTES = 8192
+_PIECE_BYTES = 1 << 24  # Of files; their pixels take ten or twenty times more.
 
 
 class ImageFolderDataset(Dataset):
@@ -104,6 +106,12 @@ class ImageFiles(Source):
 
     def size(self) -> int:
         return len(self._names)
+
+    @functools.cached_property
+    def most_rows_at_once(self) -> int:
+        names = self._names[:: len(self._names) // 16 + 1]
+        largest = max(os.path.getsize(os.path.join(self._root, name)) for name in names)
+        return max(4, _PIECE_BYTES // max(largest, 1))
 
     def labels(self, column: str) -> Array:
         return self._labels if column == "label" else super().labels(column)

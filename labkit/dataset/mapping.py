@@ -76,7 +76,14 @@ class Map(Stage):
 
     def reader(self, draws: Draws) -> Reader:
         read = self.child.reader(draws)
-        return lambda positions: self._apply(draws, (read(positions), positions))
+        limits = [plan.most_rows_at_once for plan in self.walk() if isinstance(plan, Source)]
+        most = min(filter(None, limits), default=None)
+
+        def read_and_apply(positions: Array) -> Block:
+            pieces = np.array_split(positions, -(-len(positions) // most)) if most else [positions]
+            return blocks.join([self._apply(draws, (read(piece), piece)) for piece in pieces])
+
+        return read_and_apply
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
         numbered = blocks.with_positions(self.child.blocks(draws, rows))

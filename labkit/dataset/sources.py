@@ -26,6 +26,11 @@ class Source(Plan):
     def describe(self) -> str:
         return self.name
 
+    @property
+    def most_rows_at_once(self) -> int | None:
+        """How many rows a map may take in one piece, if they are large until it shrinks them."""
+        return None
+
     def explain(self, error: Exception) -> None:
         """Add what this source knows to an error that a later stage raised on its latest rows."""
 

@@ -38,10 +38,10 @@ def replacing_by_name(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    _sync_folder(path.parent)
+    sync_folder(path.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     with contextlib.suppress(OSError):  # Windows and some network drives cannot.
         handle = os.open(folder, os.O_RDONLY)
         try:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.formats.atomic import _sync_folder
+from labkit.formats.atomic import sync_folder
 from labkit.formats.mindrecord import BLOB, COMMIT_KEY, LENGTH_BYTES, RAW, Shard
 from labkit.formats.mindrecord_rows import Fields
 from labkit.runtime.dtypes import Array
@@ -165,7 +165,7 @@ def publish(layout: Layout) -> None:
         index.unlink(missing_ok=True)
     for path in (*files, *indexes):
         layout.partial(path).replace(path)
-    _sync_folder(layout.paths[0].parent)
+    sync_folder(layout.paths[0].parent)
 
 
 def discard(layout: Layout) -> None:

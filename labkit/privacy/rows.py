@@ -62,7 +62,7 @@ def as_rows(owner: str, name: str, data: Any) -> Rows:
 
 def is_random(plan: Plan) -> bool:
     """Tell whether two passes would give other values for the same rows."""
-    steps = [step for stage in plan.chain() if isinstance(stage, Map) for step in stage.operations]
+    steps = [step for stage in plan.walk() if isinstance(stage, Map) for step in stage.operations]
     if any(is_built_in(step) and step._is_random for step in steps):
         return True
     if not (plan.runs_user_code and plan.is_indexed):
@@ -136,7 +136,7 @@ def _moves_whole_rows(stages: Sequence[Plan]) -> bool:
                 is_built_in(s) and s._is_elementwise for s in stage.operations
             ):
                 return False
-        elif not (isinstance(stage, Reordering | Repeat) or type(stage) is Batch):
+        elif not planner.only_moves_rows(stage):
             return False
         is_batched |= isinstance(stage, Batch)
     return True

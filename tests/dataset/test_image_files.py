@@ -1,5 +1,7 @@
 """Folders of images, and CIFAR's files."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from labkit import dataset as ds
+from labkit.dataset import image_folder
 
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -162,3 +165,17 @@ def test_cifars_python_version_is_explained(tmp_path):
     write(tmp_path, "data_batch_1", b"\x80\x02}")
     with pytest.raises(FileNotFoundError, match="binary version"):
         ds.Cifar10Dataset(tmp_path)
+
+
+def test_large_images_are_shrunk_a_few_at_a_time(tmp_path, monkeypatch):
+    for label in range(40):
+        write(tmp_path, f"{label:02}/x.png", Image.new("RGB", (600, 600), (label, 0, 0)))
+    monkeypatch.setattr(image_folder, "_PIECE_BYTES", 1)
+    dataset = ds.ImageFolderDataset(tmp_path, decode=True).map(ds.vision.Resize((2, 2))).batch(40)
+    dataset.take(1).output_shapes()  # Loads the libraries.
+    tracemalloc.start()
+    ((images, labels),) = rows_of(dataset)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert images[:, 0, 0, 0].tolist() == labels.tolist()
+    assert peak < 40 * 600 * 600 * 3 / 2
