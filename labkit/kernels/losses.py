@@ -57,7 +57,10 @@ def class_loss(
         raise
     if invalid is None:
         return loss
-    return loss.masked_fill(invalid if reduction == "none" else invalid.any(), torch.nan)
+    # A product, so that the gradient is NaN too, and training stops.
+    return loss * torch.where(invalid if reduction == "none" else invalid.any(), torch.nan, 1).to(
+        loss
+    )
 
 
 def check_labels(labels: torch.Tensor, classes: int, ignored: int = NO_IGNORED_LABEL) -> None:

@@ -30,7 +30,7 @@ def cause_of(step: Cell, batch: list[Any]) -> str:
                 )
     for parameter in step.get_parameters():
         if any(not each.isfinite().all() for each in _floats_in(parameter._leaf)):
-            return f"'{parameter.name}' was not finite before the step."
+            return f"'{parameter.name}' was not finite even before this step."
     if not isinstance(step, TrainOneStepCell):
         return f"The inputs are finite. {_ADVICE}"
     return f"The inputs are finite{_in_the_network(step, batch)}. {_ADVICE}"

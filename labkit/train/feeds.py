@@ -42,6 +42,14 @@ class Feed(abc.ABC):
     # What decides the batches, beside the epoch and the global generators.
     seed: int | None = None
     generators: Sequence[torch.Generator] = ()
+    can_jump = False  # Whether `batches_from` passes over batches without reading them.
+
+    def has_workers(self) -> bool:
+        """Persistent workers draw a seed when they start, which shifts the shuffle after it."""
+        return False
+
+    def set_workers(self, are_running: bool) -> None:
+        return None
 
     @abc.abstractmethod
     def batches(self, epoch: int) -> Iterator[list[Any]]:
@@ -57,7 +65,7 @@ class DatasetFeed(Feed):
         self._device = compute_device()
         plan = dataset._plan
         self.steps = plan.size()
-        self.is_endless = plan.is_endless
+        self.is_endless, self.can_jump = plan.is_endless, plan.is_indexed
         self.seed = dataset._draws(0).order[0]
         self.repeats = math.prod(
             each.count or 1 for each in plan.chain() if isinstance(each, Repeat)
@@ -101,6 +109,17 @@ class IterableFeed(Feed):
             self.steps = len(batches) if isinstance(batches, Sized) else None
         except TypeError:  # A DataLoader over a stream.
             self.steps = None
+
+    def has_workers(self) -> bool:
+        return getattr(self._batches, "_iterator", None) is not None
+
+    def set_workers(self, are_running: bool) -> None:
+        loader = self._batches
+        if isinstance(loader, torch.utils.data.DataLoader) and loader.persistent_workers:
+            if are_running:
+                iter(loader)
+            else:
+                loader._iterator = None
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         narrow = computes_in_single_precision(self._network)

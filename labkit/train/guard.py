@@ -22,7 +22,7 @@ _STATISTICS = ("moving_mean", "moving_variance", "running_mean", "running_var")
 
 
 class NonFiniteError(FloatingPointError, ValueError):
-    """A loss or a gradient is NaN or infinite. MindSpore's LossMonitor raises the second kind."""
+    """A gradient is NaN or infinite. MindSpore's LossMonitor raises the second kind."""
 
 
 @dataclasses.dataclass
@@ -31,18 +31,19 @@ class _Step:
     batch: list[Any]
     statistics: list[torch.Tensor]  # As they were before it.
     has_failed: Callable[[], bool] = bool
-    is_updating: bool = False
 
 
 class Guard:
     """Skips an update whose gradients are not finite, and every one after it.
 
     On the CPU the flag is read at once. On a GPU it stays there to skip the update, and is read one
-    step late, so that the host never waits for the step in hand.
+    step late, so that the host never waits for the step in hand. A step with a loss scale skips by
+    itself and goes on; then only its running statistics are guarded.
     """
 
-    def __init__(self, step: Cell, optimizers: Sequence[Updater]) -> None:
-        self._step, self._optimizers = step, outermost(optimizers)
+    def __init__(self, step: Cell, optimizers: Sequence[Updater], is_scaled: bool) -> None:
+        self._step, self._is_scaled = step, is_scaled
+        self._optimizers = [] if is_scaled else outermost(optimizers)
         self._statistics = [
             parameter
             for path, parameter in step.parameters_and_names()
@@ -51,7 +52,7 @@ class Guard:
         # A user's own rule has its step counted even if it is skipped.
         self._statistics += [
             each.global_step
-            for each in optimizers
+            for each in self._optimizers
             if isinstance(each, Optimizer) and not each._takes_skip
         ]
         self._lag = int(compute_device().type != "cpu")
@@ -73,19 +74,23 @@ class Guard:
         copies = list(torch._foreach_mul(statistics, 1)) if statistics else []
         self._unread.append(_Step(place, batch, copies))
 
-    def after_step(self, loss: torch.Tensor | float) -> None:
-        step = self._unread[-1]
-        if step.is_updating and isinstance(loss, torch.Tensor):  # A step may skip by itself.
-            self._note([loss])
-        step.has_failed = _read_later(self._failed)
+    def after_step(self, overflowed: torch.Tensor | bool) -> None:
+        self._unread[-1].has_failed = _read_later(overflowed if self._is_scaled else self._failed)
 
-    def is_sound(self) -> bool:
-        return not any(step.has_failed() for step in self._unread)
+    def will_stop(self) -> bool:
+        return not self._is_scaled and any(step.has_failed() for step in self._unread)
+
+    def has_finite_weights(self) -> bool:
+        self.restore_statistics()
+        weights = [each._leaf for each in (*self._step.trainable_params(), *self._statistics)]
+        return not any_not_finite([w for w in weights if w.is_floating_point()], compute_device())
 
     def raise_if_failed(self, is_last: bool = False) -> None:
         while len(self._unread) > (0 if is_last else self._lag):
             step = self._unread.popleft()
-            if step.has_failed():
+            if step.has_failed() and self._is_scaled:
+                self._put_back(step)
+            elif step.has_failed():
                 self._unread.clear()
                 try:
                     self._put_back(step)
@@ -93,12 +98,12 @@ class Guard:
                 finally:
                     self._put_back(step)
                 raise NonFiniteError(
-                    f"Training stopped at {step.place}: the loss or its gradient is not finite. "
-                    f"{cause} Nothing of that has reached the weights."
+                    f"Training stopped at {step.place}, whose gradient is not finite; that update "
+                    f"was skipped. {cause}"
                 )
 
     def restore_statistics(self) -> None:
-        """For when a callback raises first."""
+        """Do it ahead of `raise_if_failed`: for a checkpoint, or when a callback raises first."""
         if (failed := next((step for step in self._unread if step.has_failed()), None)) is not None:
             self._put_back(failed)
 
@@ -107,7 +112,8 @@ class Guard:
 
     def _put_back(self, step: _Step) -> None:
         for parameter, before in zip(self._statistics, step.statistics, strict=True):
-            parameter.set_data(before)
+            now = parameter._leaf.detach()
+            parameter.set_data(now.where(now.isfinite(), before) if self._is_scaled else before)
 
     def _note(self, tensors: list[torch.Tensor]) -> None:
         if self._lag:
@@ -118,8 +124,7 @@ class Guard:
 
     def _note_gradients(self, gradients: Sequence[Any]) -> None:
         tensors = [to_torch(each) for each in gradients if isinstance(each, Tensor | torch.Tensor)]
-        if tensors and self._unread:
-            self._unread[-1].is_updating = True
+        if tensors:
             self._note([g.coalesce().values() if g.is_sparse else g for g in tensors])
 
     def _tap(self, cell: Cell, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -75,6 +75,7 @@ class StepLog:
         self._pending: list[tuple[torch.Tensor | float, ...]] = []
         self.evaluations: dict[str, Series] = {}  # By column name. Steps count from 1.
         self.settings: dict[str, Any] = {}  # What was trained, and how.
+        self.latest_run = ""
 
     def __len__(self) -> int:
         return self._stored + len(self._pending)

@@ -121,7 +121,7 @@ class TrainingLoop:
         params.net_outputs = outputs = self._take_step(batch)
         run.record_step(position.epoch + run.history_offset, outputs)
         if run.guard is not None:
-            run.guard.after_step(run.latest_loss)
+            run.guard.after_step(run.overflowed)
         self._each_step.notify("step_end", run)
         if run.guard is not None:
             run.guard.raise_if_failed()

@@ -229,15 +229,15 @@ class Model:
         )
         run.history_offset = 0 if initial_epoch else self._log.last("epoch")
         run.passes_before = max(self._passes, initial_epoch)
-        if checks.boolean(owner, "stop_on_nan", stop_on_nan) and not run.scaled_steps:
-            run.guard = Guard(self._train_network, run.optimizers)
+        if checks.boolean(owner, "stop_on_nan", stop_on_nan):
+            run.guard = Guard(self._train_network, run.optimizers, bool(run.scaled_steps))
         validated = validated_epochs(valid_frequency, schedule.epochs)
         validate = self._validation(run, valid_dataset, validated, batch_size)
-        settings = self._settings()
-        saved = (
-            None if folder is None else resuming.resume_in(folder, run, schedule.epochs, settings)
-        )
-        self._run, self._log.settings = run, settings if saved is None else self._log.settings
+        run.settings = self._settings
+        saved = None if folder is None else resuming.resume_in(folder, run, schedule.epochs)
+        if saved is None:
+            self._log.settings = self._settings()
+        self._run, self._log.latest_run = run, run.stamp.run
         try:
             with warning_if_nothing_learns(self._network, run):
                 TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run(saved)

@@ -33,8 +33,8 @@ class LossMonitor(Callback):
             return
         loss = float(loss_of(run.net_outputs))
         place = f"epoch: {run.cur_epoch_num} step: {run.cur_step_num - self._epoch_began_at}"
-        is_explained = isinstance(run_context, TrainingRun) and not run_context.is_sound()
-        if not math.isfinite(loss) and not is_explained:  # Otherwise the run stops with the cause.
+        is_explained = isinstance(run_context, TrainingRun) and run_context.will_stop_at_nan()
+        if not math.isfinite(loss) and not is_explained:
             raise ValueError(
                 f"{place}: the loss is {loss}, so training stops. Try a lower learning rate, and "
                 "check the data for NaN."

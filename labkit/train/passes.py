@@ -29,18 +29,22 @@ class Passes:
         return self._rest_of_pass()
 
     def find_the_place(self) -> Batch | None:
-        """Open a saved run's pass again, and return the last batch that it took, if that matters.
+        """Open a saved run's pass again, and return the last batch that it took, if it is at hand.
 
         The caller then sets the generators to where the run had left them.
         """
         position = self._position
-        if self._size is None and position.is_epoch_over:
+        is_pass_over = self._size is None and position.is_epoch_over
+        self._feed.set_workers(is_pass_over or position.had_workers_at_pass_start)
+        if is_pass_over and not self._feed.can_jump:
             return None
         set_generator_states(position.generators_at_pass_start, self._feed.generators)
-        self._open = _closable(
-            self._feed.batches_from(position.pass_number, position.steps_in_pass - 1)
-        )
-        return next(self._open, [])
+        batches = self._feed.batches_from(position.pass_number, position.steps_in_pass - 1)
+        self._open = _closable(batches)
+        last = next(self._open, [])
+        if is_pass_over:
+            self.close()
+        return last
 
     def _endless(self) -> Iterator[Batch]:
         while True:
@@ -52,6 +56,7 @@ class Passes:
             position.pass_number += bool(position.steps_in_pass)
             position.steps_in_pass = 0
             position.generators_at_pass_start = generator_states(self._feed.generators)
+            position.had_workers_at_pass_start = self._feed.has_workers()
             self._open = _closable(self._feed.batches(position.pass_number))
         for batch in self._open:
             position.steps_in_pass += 1

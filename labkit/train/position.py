@@ -4,7 +4,7 @@ import dataclasses
 import random
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +27,15 @@ class Position:
     pass_number: int = 0
     steps_in_pass: int = 0
     generators_at_pass_start: States = dataclasses.field(default_factory=dict)
+    had_workers_at_pass_start: bool = False
+
+
+class Stamp(NamedTuple):
+    """Tells checkpoints apart."""
+
+    saved_at: int
+    run: str  # Kept when the run is resumed.
+    is_automatic: bool = False  # Saved by `resume=` itself, which may remove it again.
 
 
 def generator_states(others: Sequence[torch.Generator]) -> States:

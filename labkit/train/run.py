@@ -1,6 +1,7 @@
 """A training run as progress displays see it: its log, its clock and its controls."""
 
 import math
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from labkit.train.callbacks import RunContext
 from labkit.train.feeds import Feed
 from labkit.train.guard import Guard
 from labkit.train.history import StepLog, loss_of
-from labkit.train.position import Position, States
+from labkit.train.position import Position, Stamp, States
 from labkit.train.scale_managers import LossScaleManager
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
 
@@ -56,7 +57,9 @@ class TrainingRun(RunContext):
         self.guard: Guard | None = None
         self.history_offset = 0  # The history counts epochs on from the model's earlier runs.
         self.passes_before = 0.0
-        self.saved_at = 0  # Of the latest checkpoint.
+        self.stamp = Stamp(0, secrets.token_hex(8))  # Of the latest checkpoint.
+        self.latest_resumable = (0, time.monotonic())  # The step and the time of that save.
+        self.settings: Callable[[], dict[str, Any]] = dict  # As they are now.
         # The log and the generators, while a checkpoint should leave out this epoch's validation.
         self.before_validation: tuple[StepLog, States] | None = None
         self.steps_undone = 0  # By going back to earlier weights.
@@ -88,14 +91,14 @@ class TrainingRun(RunContext):
         steps_in_epoch = self.feed.steps or steps / max(epochs, 1) or 1
         return self.passes_before + (steps - self.steps_undone) * self.feed.repeats / steps_in_epoch
 
-    def is_sound(self) -> bool:
-        return self.guard is None or self.guard.is_sound()
+    def will_stop_at_nan(self) -> bool:
+        return self.guard is not None and self.guard.will_stop()
 
     def go_on_from(self, log: dict[str, Any], step: int) -> None:
         """Take up a saved history, of which the last `step` steps are this run's."""
         self.log.load_state_dict(log)
         self.original_args().cur_step_num = step
-        self.steps_resumed = step
+        self.steps_resumed, self.latest_resumable = step, (step, time.monotonic())
         self.steps_before, self._seconds_before = len(self.log), self.log.last("seconds")
         self._clock_zero = time.perf_counter() - self._seconds_before
 

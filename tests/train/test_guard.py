@@ -88,7 +88,7 @@ class Apply(nn.Cell):
     [
         (lambda x: (x - 100).sqrt(), r"first output that is not comes from 1 \(Apply\)"),
         (lambda x: (x * 0).sqrt(), "so is each layer's output, but not the gradient of '0.bias'"),
-        (lambda x: x * 1e30, "comes from .*MSELoss"),
+        (lambda x: x * 1e36, "comes from .*MSELoss"),
     ],
 )
 def test_the_layer_is_named_when_the_inputs_are_finite(function, message, lag):
@@ -117,16 +117,35 @@ def test_large_gradients_whose_sum_overflows_are_no_fault():
     np.testing.assert_allclose(net.weight.asnumpy(), -2, rtol=1e-3)
 
 
-def test_under_a_loss_scale_or_on_request_training_goes_on():
+def test_under_a_loss_scale_the_step_is_skipped_and_statistics_stay_finite(lag, tmp_path):
+    net = nn.SequentialCell(nn.Dense(3, 1), nn.BatchNorm1d(1))
+    optimizer, manager = nn.SGD(net.trainable_params()), lk.FixedLossScaleManager()
+    model = lk.Model(net, nn.MSELoss(), optimizer, loss_scale_manager=manager)
+    model.train(1, with_a_nan(), lk.ModelCheckpoint("n", tmp_path))
+    assert model.history.overflow.tolist() == [False, False, True, False, False]
+    for step in (3, 5):
+        assert lk.load_checkpoint(tmp_path / f"n-1_{step}")["1.moving_mean"].isfinite().all()
+
+
+def test_a_batch_of_only_ignored_labels_is_no_fault():
+    net = torch.nn.Linear(3, 2)
+    model = lk.Model(net, torch.nn.CrossEntropyLoss(), torch.optim.SGD(net.parameters()))
+    model.train(1, [(X, np.full(40, -100)), (X, np.zeros(40, int))])
+    assert model.history.loss.isna().tolist() == [True, False]
+
+
+def test_weights_that_an_update_made_infinite_are_not_saved(tmp_path):
     net = nn.Dense(3, 1)
-    scaled = lk.Model(
-        net,
-        nn.MSELoss(),
-        nn.SGD(net.trainable_params()),
-        loss_scale_manager=lk.FixedLossScaleManager(),
-    )
-    scaled.train(1, with_a_nan())
-    assert scaled.history.overflow.tolist() == [False, False, True, False, False]
+    model = lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 1e38))
+    with (
+        pytest.warns(UserWarning, match="No checkpoint"),
+        pytest.raises(ValueError, match="before"),
+    ):
+        model.train(1, batches(100 * X), lk.ModelCheckpoint("n", tmp_path))
+    assert not list(tmp_path.iterdir())
+
+
+def test_on_request_training_goes_on():
     model = model_of("built in")
     model.train(1, with_a_nan(), stop_on_nan=False)
     assert model.history.loss.isna().sum() == 3

@@ -42,6 +42,7 @@ TYPES = {
     "Complex64": torch.complex64,
     "Complex128": torch.complex128,
 }
+LONGEST_NAME = 1 << 16
 CHUNK_BYTES = 1 << 23
 _WORTH_A_THREAD = 1 << 18
 

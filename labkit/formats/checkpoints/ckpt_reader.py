@@ -12,6 +12,7 @@ import torch
 
 from labkit.formats.checkpoints import ckpt_layout as layout
 from labkit.formats.checkpoints.contents import (
+    FORMAT,
     Contents,
     DamagedCheckpointError,
     Value,
@@ -20,7 +21,6 @@ from labkit.formats.checkpoints.contents import (
 )
 from labkit.runtime.dtypes import Array
 
-_LONGEST_NAME = 1 << 16
 _MOST_AXES = 64
 _MOST_ELEMENTS = 1 << 62
 
@@ -63,9 +63,10 @@ def peek_ckpt(path: Path, name: str) -> Value | None:
     with path.open("rb") as file:
         try:
             reader = _Reader(path, file)
-            found = [
-                e for e in reader.entries() if (e.field, e.name) == (layout.PRIVATE_ENTRY, name)
-            ]
+            private = [each for each in reader.entries() if each.field == layout.PRIVATE_ENTRY]
+            found = [entry for entry in private if entry.name == name]
+            if private and not found:
+                raise _DamageError(f"its '{name}' is missing")
             return reader.read(found, is_checked=False).private.get(name)
         except (_DamageError, UnicodeDecodeError) as error:
             raise DamagedCheckpointError(path, str(error)) from None
@@ -130,14 +131,17 @@ class _Reader:
         head = self._bytes(range(min(layout.HEAD.size, self._stop)))
         tail = self._last(layout.TAIL.size + layout.CHECKSUM.size)
         has_head = len(head) == layout.HEAD.size and head.startswith(layout.HEAD_MARK)
-        if has_head:
-            check_format(self._path, layout.HEAD.unpack(head)[1])
-        if has_head != tail.startswith(layout.TAIL_MARK):
+        has_tail = tail.startswith(layout.TAIL_MARK)
+        if has_tail:
+            covered = self._stop - layout.CHECKSUM.size
+            self._checksums[covered] = layout.CHECKSUM.unpack_from(tail, layout.TAIL.size)[0]
+        if has_head and (version := layout.HEAD.unpack(head)[1]) > FORMAT:
+            self._fill_and_compare([])  # The version itself may be what is damaged.
+            check_format(self._path, version)
+        if has_head != has_tail:
             raise _DamageError("its end is missing" if has_head else "its start is not as written")
         if has_head:
             self._count = layout.TAIL.unpack_from(tail)[1]
-            covered = self._stop - layout.CHECKSUM.size
-            self._checksums[covered] = layout.CHECKSUM.unpack_from(tail, layout.TAIL.size)[0]
             self._start, self._stop = len(head), self._stop - len(tail)
 
     def _entry(self, field: int, span: range) -> _Entry:
@@ -233,7 +237,7 @@ class _Reader:
         raise _DamageError(f"it is cut short, or has no number at byte {at:,}")
 
     def _text(self, part: int | range) -> str:
-        if len(span := _as_span(part)) > _LONGEST_NAME:
+        if len(span := _as_span(part)) > layout.LONGEST_NAME:
             raise _DamageError(f"it has a name of {len(span):,} bytes")
         return self._bytes(span).decode()
 

@@ -36,6 +36,8 @@ def _field_for(value: Value) -> int:
 
 
 def _pieces(field: int, name: str, value: Value) -> Iterator[bytes | memoryview]:
+    if len(name.encode()) > layout.LONGEST_NAME:
+        raise ValueError(f"The name '{name[:40]}...' is longer than {layout.LONGEST_NAME} bytes.")
     if isinstance(value, str):
         data = memoryview((value or "\0").encode(layout.TEXT_ENCODING))
         dims, kind = (0,), layout.TEXT

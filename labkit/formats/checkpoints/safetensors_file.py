@@ -45,6 +45,8 @@ def write_safetensors(path: Path, contents: Contents) -> None:
             save_file(tensors, partial, {_SEAL: json.dumps(seal)})
         except SafetensorError as error:
             raise OSError(errno.EIO, str(error), str(path)) from error
+        except KeyError as error:
+            raise TypeError(f"A safetensors file cannot hold a tensor of {error}.") from None
 
 
 def read_safetensors(path: Path, wanted: Wanted, with_private: bool = False) -> Contents:

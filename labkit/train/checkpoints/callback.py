@@ -1,9 +1,9 @@
-"""`ModelCheckpoint`, and the saver that `resume=` adds when there is none for its folder."""
+"""`ModelCheckpoint`, and the saver that `resume=` adds."""
 
 import contextlib
 import os
-import re
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -39,14 +39,15 @@ class ModelCheckpoint(Callback):
         directory: str | os.PathLike[str] | Callable[[CallbackParams], str] | None = None,
         config: CheckpointConfig | None = None,
     ) -> None:
-        self._given_prefix = self._prefix = prefix if callable(prefix) else _checked_prefix(prefix)
+        self._prefixes: dict[Path, str] = {}  # As it is spelled in each folder.
+        self._prefix = prefix if callable(prefix) else _checked_prefix(prefix)
         self._directory: Any = directory if callable(directory) else _as_folder(directory)
         self._config = CheckpointConfig() if config is None else config
         checks.instance(_OWNER, "config", self._config, CheckpointConfig)
         self._kept: dict[Path, float] = {}  # With the time at which each was saved.
         self._saved_step, self._saved_epoch, self._saved_time = 0, 0, time.monotonic()
         self._context: RunContext | None = None
-        self._is_for_resuming = False
+        self._is_for_resuming = self._is_automatic = False
 
     @property
     def latest_ckpt_file_name(self) -> str:
@@ -56,7 +57,10 @@ class ModelCheckpoint(Callback):
         params = run_context.original_args()
         self._context = run_context
         self._saved_step, self._saved_time = params.get("cur_step_num", 0), time.monotonic()
-        self._prepare(params.get("cur_epoch_num") or 1)
+        if not callable(self._directory):
+            folders.prepare(self._directory)
+        if (params.get("cur_epoch_num") or 1) <= self._saved_epoch:  # Names would come again.
+            self._prefixes, self._kept = {}, {}
         self.begin(run_context)
 
     def step_end(self, run_context: RunContext) -> None:
@@ -84,33 +88,23 @@ class ModelCheckpoint(Callback):
     def _before_stopping(self, run_context: RunContext) -> None:
         self._save(run_context)
 
-    def _prepare(self, first_epoch: int) -> None:
-        if callable(self._directory):
-            return
-        folders.prepare(self._directory)
-        goes_on = 0 < self._saved_epoch < first_epoch  # Then no name can come twice.
-        if not callable(self._given_prefix) and not goes_on:
-            self._prefix = folders.unused_prefix(self._directory, self._given_prefix)
-            self._kept = {}
-
     def _save(self, context: RunContext) -> None:
         params = context.original_args()
         if params.get("mode", "train") != "train" or params.cur_step_num == self._saved_step:
             return
-        if isinstance(context, TrainingRun) and not context.is_sound():
+        if isinstance(context, TrainingRun) and not _is_worth_saving(context):
             return
-        if self._context is None and not self._kept:  # A loop of the user's own may skip `begin`.
-            self._prepare(params.cur_epoch_num)
         contents = Contents(self._values(params))
         is_whole = self._config.saved_network is None or self._is_for_resuming
         if isinstance(context, TrainingRun) and context.feed is not None and is_whole:
-            contents.private = captured(context, contents.values)
+            contents.private = captured(context, contents.values, self._is_automatic)
         path = self._path(context)
-        path.parent.mkdir(parents=True, exist_ok=True)
         files.write(path, contents, self._config.crc_check)
         self._saved_step, self._saved_epoch = params.cur_step_num, params.cur_epoch_num
         self._kept.pop(path, None)
         self._kept[path] = self._saved_time = time.monotonic()
+        if isinstance(context, TrainingRun) and self._is_for_resuming:
+            context.latest_resumable = self._saved_step, self._saved_time
         self._prune()
 
     def _values(self, params: CallbackParams) -> dict[str, Any]:
@@ -128,13 +122,18 @@ class ModelCheckpoint(Callback):
         folder = (
             _as_folder(self._directory(params)) if callable(self._directory) else self._directory
         )
+        folder.mkdir(parents=True, exist_ok=True)
         if callable(self._prefix):
             return folder / f"{_checked_prefix(self._prefix(params))}.{self._config.format}"
         if isinstance(context, TrainingRun):
             step = context.position.steps_in_epoch
         else:
             step = (params.cur_step_num - 1) % params.batch_num + 1
-        return folder / f"{self._prefix}-{params.cur_epoch_num}_{step}.{self._config.format}"
+        if folder not in self._prefixes:  # As late as this, to see the files of other savers too.
+            self._prefixes[folder] = folders.unused_prefix(folder, self._prefix)
+        return (
+            folder / f"{self._prefixes[folder]}-{params.cur_epoch_num}_{step}.{self._config.format}"
+        )
 
     def _prune(self) -> None:
         paths, times = list(self._kept), list(self._kept.values())
@@ -149,20 +148,37 @@ class ModelCheckpoint(Callback):
 
 
 class ResumeSaver(ModelCheckpoint):
-    """Saves after each epoch and every minute, and keeps two files over all runs in its folder."""
+    """Sees to it that at most a minute is lost, and keeps the last two files that it saved for it.
+
+    Unless the user saves to the folder too, it also saves after each epoch.
+    """
 
     _hears_every_step = True
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_alone: bool) -> None:
         super().__init__("resume", folder, CheckpointConfig(0, _RESUME_SECONDS, 2))
+        self._is_alone = is_alone
+        self._is_for_resuming = self._is_automatic = True
+
+    def begin(self, run_context: RunContext) -> None:
+        assert isinstance(run_context, TrainingRun)
+        self._run = run_context
+        earlier = folders.automatic_checkpoints(self._directory, self._run.stamp.run)
+        self._kept = dict.fromkeys(earlier, 0.0)
+        if earlier:
+            self._prefixes[self._directory] = earlier[-1].name.rpartition("-")[0]
+
+    def step_end(self, run_context: RunContext) -> None:
+        if time.monotonic() - self._run.latest_resumable[1] >= _RESUME_SECONDS:
+            self._save(run_context)
 
     def epoch_end(self, run_context: RunContext) -> None:
-        self._save(run_context)
+        if self._is_alone:
+            self._save(run_context)
 
-    def _prepare(self, first_epoch: int) -> None:
-        pattern = re.compile(r"resume-\d+_\d+\.ckpt")
-        earlier = (p for p in folders.checkpoints_in(self._directory) if pattern.fullmatch(p.name))
-        self._kept = dict.fromkeys(earlier, 0.0)
+    def _save(self, context: RunContext) -> None:
+        self._saved_step = self._run.latest_resumable[0]
+        super()._save(context)
 
 
 def with_savers(callbacks: list[Callback], folder: Path | None) -> list[Callback]:
@@ -174,12 +190,22 @@ def with_savers(callbacks: list[Callback], folder: Path | None) -> list[Callback
     others = [each for each in callbacks if each not in savers]
     for saver in savers:
         saver._is_for_resuming = saver._directory == folder
-    if folder is not None and not any(saver._is_for_resuming for saver in savers):
-        savers.append(ResumeSaver(folder))
+    if folder is not None:
+        savers.append(ResumeSaver(folder, not any(saver._is_for_resuming for saver in savers)))
     later = callbacks[callbacks.index(savers[0]) :] if savers and folder is None else []
     if any(each in others and not type(each).__module__.startswith("labkit.") for each in later):
         return callbacks
     return [*others, *savers]
+
+
+def _is_worth_saving(run: TrainingRun) -> bool:
+    """A checkpoint of NaN would push out a good one."""
+    if run.will_stop_at_nan():
+        return False
+    if run.guard is None or run.guard.has_finite_weights():
+        return True
+    warnings.warn("No checkpoint is saved, because some weights are not finite.", stacklevel=2)
+    return False
 
 
 def _checked_prefix(prefix: Any) -> str:

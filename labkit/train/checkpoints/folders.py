@@ -10,7 +10,8 @@ from pathlib import Path
 from labkit.formats import atomic
 from labkit.formats.checkpoints import files
 from labkit.formats.checkpoints.contents import DamagedCheckpointError
-from labkit.train.checkpoints.run_state import SAVED_AT, SavedRun
+from labkit.train.checkpoints.run_state import STAMP, SavedRun, stamp_of
+from labkit.train.position import Stamp
 
 
 def prepare(folder: Path) -> None:
@@ -47,19 +48,26 @@ def unused_prefix(folder: Path, prefix: str) -> str:
     return f"{prefix}_{max(numbers) + 1}" if numbers else prefix
 
 
+def automatic_checkpoints(folder: Path, run: str) -> list[Path]:
+    """Return those that `resume=` has saved by itself for this run, the oldest first."""
+    stamps = {}
+    for path in checkpoints_in(folder):
+        with contextlib.suppress(ValueError):
+            if (stamp := _stamp(path)) is not None and stamp.is_automatic and stamp.run == run:
+                stamps[path] = stamp
+    return sorted(stamps, key=stamps.__getitem__)
+
+
 def newest_run(folder: Path) -> SavedRun | None:
     """Go by the time within each file, which copying a folder keeps. Warn of damaged ones."""
-    times, without_a_run = {}, []
+    stamps, without_a_run = {}, []
     for path in checkpoints_in(folder):
         with _warning_of_damage():
-            saved_at = files.peek(path, SAVED_AT)
-            if saved_at is None:
+            if (stamp := _stamp(path)) is None:
                 without_a_run.append(path.name)
-            elif isinstance(saved_at, str) and saved_at.isdecimal():
-                times[path] = int(saved_at)
             else:
-                raise DamagedCheckpointError(path, "its time cannot be read")
-    for path in sorted(times, key=times.__getitem__, reverse=True):
+                stamps[path] = stamp
+    for path in sorted(stamps, key=stamps.__getitem__, reverse=True):
         with _warning_of_damage():
             return SavedRun(path, files.read(path, with_private=True))
     if without_a_run:
@@ -69,6 +77,11 @@ def newest_run(folder: Path) -> SavedRun | None:
             stacklevel=2,
         )
     return None
+
+
+def _stamp(path: Path) -> Stamp | None:
+    text = files.peek(path, STAMP)
+    return None if text is None else stamp_of(path, text)
 
 
 @contextlib.contextmanager

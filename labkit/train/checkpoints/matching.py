@@ -62,8 +62,15 @@ def load_param_into_net(
     own, saved = named_parameters(_OWNER, "net", net), _checked(parameter_dict)
     sources = {name: name for name in own if name in saved}
     while not strict_load and (prefix := _common_prefix(own, saved, sources)):
-        sources |= {n: prefix + n for n in own if n not in sources and prefix + n in saved}
-    if own and saved and not sources:
+        found = {n: prefix + n for n in own if n not in sources and prefix + n in saved}
+        if sources:
+            warnings.warn(
+                f"{checks.describe(list(found))} load from under the prefix '{prefix}', unlike the "
+                "other parameters. If that is another layer, pass strict_load=True.",
+                stacklevel=2,
+            )
+        sources |= found
+    if own and not sources:
         raise ValueError(
             f"{_OWNER}: no name matches, so nothing would be loaded. The network has "
             f"{checks.describe(list(own))}, and the checkpoint {checks.describe(list(saved))}."

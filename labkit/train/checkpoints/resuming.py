@@ -5,7 +5,7 @@ from typing import Any
 
 from labkit.runtime import checks
 from labkit.train.checkpoints import folders
-from labkit.train.checkpoints.run_state import SavedRun
+from labkit.train.checkpoints.run_state import SavedRun, check_states
 from labkit.train.run import TrainingRun
 
 
@@ -18,12 +18,11 @@ def as_folder(resume: Any) -> Path | None:
     return folder
 
 
-def resume_in(
-    folder: Path, run: TrainingRun, epochs: range, settings: dict[str, Any]
-) -> SavedRun | None:
+def resume_in(folder: Path, run: TrainingRun, epochs: range) -> SavedRun | None:
     """Load the newest sound checkpoint into the run, and return it; or None if there is none."""
     folders.prepare(folder)
     folders.remove_leftovers(folder)
+    check_states(run)
     saved = folders.newest_run(folder)
     if saved is None:
         return None
@@ -37,5 +36,5 @@ def resume_in(
             f"resume: {saved.path} is from epoch {saved.position.epoch}, but 'initial_epoch' "
             f"counts {epochs.start - 1} as done. Leave that out: the checkpoint knows its epoch."
         )
-    saved.begin(run, settings)
+    saved.begin(run)
     return saved

@@ -1,6 +1,7 @@
 """All that a run needs to go on exactly, beyond its parameters."""
 
 import dataclasses
+import json
 import time
 import warnings
 from collections.abc import Iterator
@@ -11,42 +12,52 @@ import torch
 
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
-from labkit.formats.checkpoints.contents import Contents, Value
+from labkit.formats.checkpoints.contents import Contents, DamagedCheckpointError, Value
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import RateTable
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import checks
 from labkit.train.checkpoints import trees
 from labkit.train.checkpoints.matching import assign, named_parameters
-from labkit.train.position import Position, generator_states, labels_digest, set_generator_states
+from labkit.train.position import (
+    Position,
+    Stamp,
+    generator_states,
+    labels_digest,
+    set_generator_states,
+)
 from labkit.train.run import TrainingRun, parts_of
 
-SAVED_AT = "saved_at"
+STAMP = "stamp"
 _OWNER = "resume"
 _AFRESH = "To start afresh, resume in another folder."
 
 
-def captured(run: TrainingRun, saved: dict[str, Value]) -> dict[str, Value]:
+def captured(run: TrainingRun, saved: dict[str, Value], is_automatic: bool) -> dict[str, Value]:
     """Return the private values of a checkpoint whose public ones are `saved`."""
     params, feed = run.original_args(), run.feed
     assert feed is not None
     log, generators = run.before_validation or (run.log, generator_states(feed.generators))
     # Later than the checkpoint that it goes on from, even on a machine with a slow clock.
-    run.saved_at = max(time.time_ns(), run.saved_at + 1)
+    run.stamp = Stamp(max(time.time_ns(), run.stamp.saved_at + 1), run.stamp.run, is_automatic)
+    parameters = _changing_parameters(params.train_network)
     state = {
         "position": dataclasses.asdict(run.position),
         "step": params.cur_step_num,
         "steps_per_epoch": params.batch_num,
         "history_offset": run.history_offset,
         "passes_before": run.passes_before,
+        "steps_undone": run.steps_undone,
         "batch_size": run.batch_size,
+        "settings": _settings(run),
+        "requires_grad": {name: each.requires_grad for name, each in parameters.items()},
         "data_seed": feed.seed,
         "labels_digest": labels_digest(params.train_dataset_element),
         "generators": generators,
         "log": log.state_dict(),
         "parameters": {
             name: parameter._leaf
-            for name, parameter in _changing_parameters(params.train_network).items()
+            for name, parameter in parameters.items()
             if not (
                 isinstance(held := saved.get(name), torch.Tensor)
                 and held.is_set_to(parameter._leaf)
@@ -54,7 +65,25 @@ def captured(run: TrainingRun, saved: dict[str, Value]) -> dict[str, Value]:
         },
         "holders": {name: holder.state_dict() for name, holder in _holders(run)},
     }
-    return trees.flattened(state) | {SAVED_AT: str(run.saved_at)}
+    return trees.flattened(state) | {STAMP: json.dumps(run.stamp)}
+
+
+def stamp_of(path: Path, text: Value) -> Stamp:
+    try:
+        saved_at, run, is_automatic = json.loads(str(text))
+        return Stamp(int(saved_at), str(run), bool(is_automatic))
+    except (ValueError, TypeError):
+        raise DamagedCheckpointError(path, "its stamp cannot be read") from None
+
+
+def check_states(run: TrainingRun) -> None:
+    """Fail now, and not at the first save."""
+    for name, holder in _holders(run):
+        try:
+            trees.flattened(holder.state_dict())
+        except TypeError as error:
+            error.add_note(f"Raised for the state_dict() of {name.split()[0]}.")
+            raise
 
 
 class SavedRun:
@@ -64,11 +93,11 @@ class SavedRun:
         self.path = path
         self._state = state = trees.unflattened(contents.private)
         self._values = contents.values | state["parameters"]
-        self._saved_at = int(contents.private[SAVED_AT])
+        self._stamp = stamp_of(path, contents.private[STAMP])
         self.position = Position(**state["position"])
         self.step: int = state["step"]
 
-    def begin(self, run: TrainingRun, settings: dict[str, Any]) -> None:
+    def begin(self, run: TrainingRun) -> None:
         """Make the run this one, or raise and change nothing."""
         state, params = self._state, run.original_args()
         assert run.feed is not None
@@ -77,11 +106,17 @@ class SavedRun:
                 f"{_OWNER}: {self.path} stops within an epoch of {state['steps_per_epoch']} steps, "
                 f"but an epoch now has {params.batch_num}. {_AFRESH}"
             )
+        settings = _settings(run)
         self._set_parameters(params.train_network)
-        if not len(run.log):  # Otherwise a callback may have moved the settings.
-            self._warn_of_changes(settings, state["log"]["settings"])
+        self._warn_of_changes(settings)
+        if len(run.log) and run.log.latest_run != self._stamp.run:
+            warnings.warn(
+                f"This model has trained since, in another run. That is replaced by {self.path}.",
+                stacklevel=2,
+            )
         run.go_on_from(state["log"], self.step)
-        run.position, run.saved_at = dataclasses.replace(self.position), self._saved_at
+        run.position, run.stamp = dataclasses.replace(self.position), self._stamp
+        run.steps_undone = state["steps_undone"]
         run.passes_before, run.batch_size = state["passes_before"], state["batch_size"]
         run.feed.seed, run.history_offset = state["data_seed"], state["history_offset"]
         params.cur_epoch_num = self.position.epoch
@@ -91,13 +126,18 @@ class SavedRun:
         assert run.feed is not None
         step = run.original_args().train_network
         self._set_parameters(step)
+        for name, parameter in _changing_parameters(step).items():
+            parameter.requires_grad = self._state["requires_grad"][name]
         for optimizer in parts_of(step, Optimizer):
             optimizer._steps_counted = int(optimizer.global_step)
         for name, holder in _holders(run):
             if name in self._state["holders"]:
                 holder.load_state_dict(self._state["holders"][name])
         set_generator_states(self._state["generators"], run.feed.generators)
-        if last_batch is not None and labels_digest(last_batch) != self._state["labels_digest"]:
+        is_other_batch = (
+            last_batch is not None and labels_digest(last_batch) != self._state["labels_digest"]
+        )
+        if is_other_batch or run.original_args().batch_num != self._state["steps_per_epoch"]:
             warnings.warn(
                 f"The data is not as it was when {self.path.name} was saved, so the run goes on "
                 "with other batches. If it is split or shuffled at random, call set_seed first.",
@@ -107,12 +147,10 @@ class SavedRun:
 
     def _set_parameters(self, step: Cell) -> None:
         own = _changing_parameters(step)
-        if missing := [
-            name for name in own if not isinstance(self._values.get(name), torch.Tensor)
-        ]:
+        if strange := sorted(own.keys() ^ self._state["requires_grad"].keys()):
             raise RuntimeError(
-                f"{_OWNER}: {self.path} is from another network or optimizer: it lacks "
-                f"{checks.describe(missing)}. {_AFRESH}"
+                f"{_OWNER}: {self.path} is from another network or optimizer: only one of the two "
+                f"has {checks.describe(strange)}. {_AFRESH}"
             )
         try:
             assign(_OWNER, [(each, self._values[name], name) for name, each in own.items()], True)
@@ -120,15 +158,25 @@ class SavedRun:
             error.add_note(f"The checkpoint is {self.path}. {_AFRESH}")
             raise
 
-    def _warn_of_changes(self, now: dict[str, Any], then: dict[str, Any]) -> None:
-        changed = [name for name in now | then if now.get(name) != then.get(name)]
+    def _warn_of_changes(self, now: dict[str, Any]) -> None:
+        """A callback may have moved a setting between the run's start and the checkpoint."""
+        then = self._state["settings"]
+        at_first = then | self._state["log"]["settings"]
+        changed = [n for n in now | then if now.get(n) not in (then.get(n), at_first.get(n))]
         changes = ", ".join(f"{name} {then.get(name)} is now {now.get(name)}" for name in changed)
         if changed:
             warnings.warn(
                 f"The model is not set up as it was for {self.path.name}: {changes}. The run goes "
-                f"on from there, with the saved rate and momentum if those are constant. {_AFRESH}",
+                f"on from there, with a constant rate, momentum and a torch optimizer's settings "
+                f"as they were saved. {_AFRESH}",
                 stacklevel=2,
             )
+
+
+def _settings(run: TrainingRun) -> dict[str, Any]:
+    optimizers = parts_of(run.original_args().train_network, TorchUpdater)
+    defaults = {k: repr(v) for each in optimizers for k, v in each.optimizer.defaults.items()}
+    return {name: defaults[name] for name in ("betas", "eps") if name in defaults} | run.settings()
 
 
 def _changing_parameters(step: Cell) -> dict[str, Parameter]:

@@ -38,6 +38,12 @@ def test_it_saves_every_so_many_steps_and_at_the_end_and_overwrites_nothing(tmp_
     assert names(tmp_path) == ["net-2_2", "net-2_4", "net_1-2_2", "net_1-2_4", "net_2-2_4"]
 
 
+def test_savers_that_share_a_folder_keep_apart(tmp_path):
+    by_function = ModelCheckpoint("n", lambda run: tmp_path, CheckpointConfig(4))
+    train([ModelCheckpoint("n", tmp_path, CheckpointConfig(1, keep_checkpoint_max=1)), by_function])
+    assert names(tmp_path) == ["n-2_4", "n_1-1_4", "n_1-2_4"]
+
+
 def test_appended_counters_a_chosen_network_and_functions_for_names(tmp_path):
     config = CheckpointConfig(
         4,

@@ -51,6 +51,13 @@ def test_it_is_all_or_nothing(net, bias, strict, message):
     assert state(net) == (0, 0)
 
 
+def test_a_prefix_that_only_some_names_need_is_pointed_out(net):
+    with pytest.warns(UserWarning, match=r"\['bias'\] load from under the prefix 'aux\.'"):
+        load_param_into_net(net, {"weight": lk.Tensor([[2.0]]), "aux.bias": lk.Tensor([3.0])})
+    with pytest.raises(ValueError, match="no name matches"):
+        load_param_into_net(net, {})
+
+
 def test_floats_convert_and_scalars_fit(net):
     load_param_into_net(net, values() | {"bias": lk.Tensor(1.5, lk.float16), "note": "text"})
     assert state(net) == (2, 1.5) and net.bias.dtype is lk.float32

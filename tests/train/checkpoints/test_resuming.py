@@ -16,6 +16,7 @@ from labkit import CheckpointConfig, ModelCheckpoint, nn
 from labkit.dataset import GeneratorDataset
 from labkit.runtime import seeds
 from labkit.train import EarlyStopping, History, LearningRateScheduler
+from labkit.train.checkpoints import callback
 from labkit.widgets import LivePlot
 from tests.train.checkpoints import runs
 from tests.train.checkpoints.runs import IMAGES, LABELS, dataset, outcome
@@ -82,6 +83,13 @@ SET_UPS = {
     "endless": (plain_model, lambda: dataset().repeat(), {}),
     "sinking": (plain_model, dataset, {"sink_size": 6}),
     "torch": (torch_model, lambda: DataLoader(Noisy(), 8, shuffle=True), {}),
+    "persistent": (
+        torch_model,
+        lambda: DataLoader(
+            list(zip(IMAGES, LABELS, strict=True)), 8, True, num_workers=1, persistent_workers=True
+        ),
+        {},
+    ),
     "generator": (
         torch_model,
         lambda: DataLoader(Noisy(), 8, shuffle=True, generator=torch.Generator().manual_seed(1)),
@@ -185,6 +193,9 @@ def test_what_callbacks_change_is_kept(format, is_first_run_resumable, tmp_path)
             momentum = run_context.original_args().optimizer.momentum
             momentum.set_data(momentum / 2)
 
+        def epoch_end(self, run_context):
+            run_context.original_args().network[1].weight.requires_grad = False
+
     def callbacks():
         decay = LearningRateScheduler(lambda rate, step: rate * 0.9)
         return [Halving(), saver(tmp_path, format=format), decay]
@@ -218,9 +229,12 @@ def test_a_damaged_checkpoint_is_passed_over(tmp_path):
     data = bytearray(flipped.read_bytes())
     data[200] ^= 1
     flipped.write_bytes(data)
+    for name, old, new in (("1_4", b"H\x01\x00", b"H\x01\x01"), ("1_3", b"stamp", b"stamq")):
+        path = tmp_path / f"run-{name}.ckpt"
+        path.write_bytes(path.read_bytes().replace(old, new, 1))
     with pytest.warns(UserWarning, match="passes over") as caught:
-        resumed = fit("arrays", [At(4, crash)], resume=tmp_path)
-    assert len(caught) == 2 and outcome(resumed) == outcome(fit("arrays"))
+        resumed = fit("arrays", [At(2, crash)], resume=tmp_path)
+    assert len(caught) == 4 and outcome(resumed) == outcome(fit("arrays"))
 
 
 def test_the_newest_is_found_under_a_drifting_prefix_in_a_copied_folder(tmp_path):
@@ -251,6 +265,49 @@ def test_another_set_up_is_noticed(tmp_path):
         model.train(1, (IMAGES, 1 - LABELS), batch_size=8, resume=tmp_path / "a")
     assert "learning_rate 0.1 is now 0.5" in str(caught[0].message)
     assert "The data is not as it was" in str(caught[1].message)
+
+
+def test_other_data_is_noticed_between_epochs_too(tmp_path):
+    fit("arrays", epochs=1, resume=tmp_path)
+    for epochs, labels, size in ((2, 1 - LABELS, 8), (3, 1 - LABELS, 16)):
+        with pytest.warns(UserWarning, match="The data is not as it was"):
+            plain_model().train(epochs, (IMAGES, labels), batch_size=size, resume=tmp_path)
+
+
+def test_what_resuming_undoes_on_a_live_model_is_said(tmp_path):
+    model = fit("arrays", epochs=1, resume=tmp_path)
+    model.train_network.optimizer.learning_rate.set_data(0.001)
+    with pytest.warns(UserWarning, match=r"learning_rate 0\.1 is now 0\.001"):
+        model.train(2, VALID, batch_size=8, resume=tmp_path)
+    model.train(1, VALID)
+    with pytest.warns(UserWarning, match="has trained since"):
+        model.train(2, VALID, batch_size=8, resume=tmp_path)
+
+
+def test_files_of_other_runs_are_never_removed(tmp_path):
+    fit("arrays", epochs=4, resume=tmp_path)
+    fit("arrays", [ModelCheckpoint("resume", tmp_path, CheckpointConfig(4))], epochs=1)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    fit("arrays", epochs=5, resume=tmp_path)
+    assert len(before) == 4 and all(path.read_bytes() == data for path, data in before.items())
+
+
+def test_a_users_rare_saves_lose_no_more_than_a_minute(tmp_path, monkeypatch):
+    with pytest.raises(Crash):
+        late = At(5, lambda: monkeypatch.setattr(callback, "_RESUME_SECONDS", 0))
+        fit("arrays", [saver(tmp_path, 1000), late, At(6, crash)], resume=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["resume-1_5.ckpt"]
+
+
+def test_a_state_that_cannot_be_saved_fails_before_training(tmp_path):
+    class Keeper(lk.Callback):
+        load_state_dict = print
+
+        def state_dict(self):
+            return {1, 2}
+
+    with pytest.raises(TypeError, match="of Keeper"):
+        fit("arrays", [Keeper(), At(1, crash)], resume=tmp_path)
 
 
 def test_weights_without_a_run_are_not_silently_ignored(tmp_path):
