@@ -57,10 +57,12 @@ def class_loss(
         raise
     if invalid is None:
         return loss
-    # A product, so that the gradient is NaN too, and training stops.
-    return loss * torch.where(invalid if reduction == "none" else invalid.any(), torch.nan, 1).to(
-        loss
-    )
+    return nan_where(invalid if reduction == "none" else invalid.any(), loss)
+
+
+def nan_where(is_invalid: torch.Tensor, loss: torch.Tensor) -> torch.Tensor:
+    """Multiply, so that the gradient is NaN too, and training stops."""
+    return loss * torch.where(is_invalid, torch.nan, 1).to(loss)
 
 
 def check_labels(labels: torch.Tensor, classes: int, ignored: int = NO_IGNORED_LABEL) -> None:

@@ -127,7 +127,7 @@ class CTCLoss(LossBase):
         inside = labels.clamp(0, classes - 1)
         loss = in_float32(F.ctc_loss, scores, inside, durations, sizes, *options)
         if not labels.is_cpu:
-            loss = loss.masked_fill(_used(labels != inside, sizes).any(), torch.nan)
+            loss = losses.nan_where(_used(labels != inside, sizes).any(), loss)
         return wrap(loss.squeeze(0) if given.dim() == 2 else loss)
 
     def _lengths(self, name: str, lengths: Lengths, batch: int, most: int) -> tuple[int, ...]:

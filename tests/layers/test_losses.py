@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
 import labkit as lk
 from labkit import Tensor, nn
+from labkit.kernels import losses
 
 SPARSE = nn.SoftmaxCrossEntropyWithLogits
 
@@ -166,3 +168,9 @@ def test_ctc_of_a_target_that_cannot_be_aligned():
 def test_bad_further_inputs(loss, rest, words):
     with pytest.raises(ValueError, match=f"^{type(loss).__name__}: .*{words}"):
         loss(zeros(2, 1, 3), *rest)
+
+
+def test_a_loss_that_a_gpu_marks_as_invalid_has_a_nan_gradient():
+    loss = torch.ones(2, requires_grad=True)
+    losses.nan_where(torch.tensor([False, True]), loss).sum().backward()
+    assert loss.grad.isnan().tolist() == [False, True]

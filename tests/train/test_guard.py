@@ -5,6 +5,7 @@ import torch
 import labkit as lk
 from labkit import analysis, nn, ops
 from labkit.train import guard
+from tests.analysis.networks import Apply
 
 X = np.random.default_rng(0).standard_normal((40, 3), np.float32)
 
@@ -72,15 +73,6 @@ def test_a_nan_in_one_row_changes_nothing_and_is_named(kind, lag, tmp_path):
     assert sorted(path.stem for path in tmp_path.iterdir()) == ["n-1_1", "n-1_2"]
     model.train(1, batches(X))
     assert np.isfinite(model.history.loss.iloc[-5:]).all()
-
-
-class Apply(nn.Cell):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def construct(self, x):
-        return self.function(x)
 
 
 @pytest.mark.parametrize(

@@ -80,8 +80,8 @@ class ModelCheckpoint(Callback):
         context, self._context = self._context, None
         if exception[0] is not None and context is not None and self._config.exception_save:
             params = context.original_args()
-            path = self._path(context)
             with contextlib.suppress(OSError):  # The first error is the one to see.
+                path = self._path(context)
                 marked = path.with_stem(f"{path.stem}_breakpoint")
                 files.write(marked, Contents(self._values(params)), self._config.crc_check)
 
