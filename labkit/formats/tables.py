@@ -64,6 +64,12 @@ class Table:
                 f"but 'column_defaults' has {len(options.defaults)} values. Give one for each "
                 "column. If those names are a title, give 'skip_rows'."
             )
+        has_index = self._header is not None and not self._header.cells[0].strip()
+        if has_index and self._places[0] == 0 and len(options.defaults) == len(self.names) - 1 > 0:
+            raise ValueError(
+                f"{file.path} starts with a column without a name, such as a DataFrame's index. "
+                "Give a value for it too, first in 'column_defaults'."
+            )
         self._defaults = [*options.defaults, *[""] * (len(self.names) - len(options.defaults))]
         self._decimal = options.decimal or self._likely_decimal()
 
@@ -75,18 +81,21 @@ class Table:
                     f"With 'column_names', the header of {self._file.path} is read as a row. "
                     "Leave 'column_names' out, or give skip_rows=1."
                 )
-        elif all(map(numerals.is_number, self.names)) and self.names != tuple(
-            map(str, self._places)
-        ):
+            return None
+        numbers = list(filter(numerals.is_number, self.names))
+        are_all = len(numbers) == len(self.names) and numbers != list(map(str, self._places))
+        # Whole numbers, such as years, are usual among names.
+        if are_all or not all(map(str.isdigit, numbers)):
             return (
-                f"{self._at(self._header.line)} is read as the header, but holds only numbers. If "
-                "the file has no header, give 'column_names'."
+                f"{self._at(self._header.line)} is read as the header, but holds "
+                f"{'only ' if are_all else ''}numbers. If the file has no header, give "
+                "'column_names'."
             )
         return None
 
     def spans(self) -> Iterator[tuple[int, int]]:
         """Check every row, and yield where its bytes start and stop."""
-        records = self._records(self._delimiter)
+        records = self._records(self._delimiter, is_one_column=len(self.names) == 1)
         if (header := self._header) is not None:
             records = itertools.dropwhile(lambda record: record.line <= header.line, records)
         while group := _next_group(records):
@@ -119,8 +128,8 @@ class Table:
                 ) from None
         return columns
 
-    def _records(self, delimiter: str) -> Iterator[Record]:
-        """Yield the rows that are not blank."""
+    def _records(self, delimiter: str, is_one_column: bool = False) -> Iterator[Record]:
+        """Yield the rows that are not blank. In a lone column, `""` marks a missing cell."""
         taken: list[Line] = []
 
         def texts() -> Iterator[str]:
@@ -130,7 +139,7 @@ class Table:
 
         try:
             for cells in csv.reader(texts(), delimiter=delimiter, strict=True):
-                if "".join(cells).strip():
+                if "".join(cells).strip() or (is_one_column and taken[0].text.strip() == '""'):
                     yield Record(taken[0].number, taken[0].start, taken[-1].stop, cells)
                 taken.clear()
         except csv.Error as error:
@@ -154,13 +163,14 @@ class Table:
             fitting = [n for w, n in widths.items() if w > 1 and (not names or w == len(names))]
             scores[delimiter] = max(fitting, default=0)
         best = max(scores, key=scores.__getitem__)
-        if best == "," and scores[";"] == scores[","] > 0:  # As in `1,5;2`.
-            cells = [cell for record in self._first_records(";") for cell in record.cells]
-            if numerals.decimal_marks(cells) == {","}:
-                raise ValueError(
-                    f"{self._file.path}: its cells could be divided by ',', or by ';' with a "
-                    "decimal comma. Give 'field_delim'."
-                )
+        for other in _DELIMITERS[1:]:
+            if best == "," and scores[other] == scores[","] > 0:  # As in `1,5;2`.
+                cells = [cell for record in self._first_records(other) for cell in record.cells]
+                if numerals.decimal_marks(cells) == {","}:
+                    raise ValueError(
+                        f"{self._file.path}: its cells could be divided by ',', or by {other!r} "
+                        "with a decimal comma. Give 'field_delim'."
+                    )
         return best
 
     def _check_delimiter(self) -> None:
@@ -184,6 +194,8 @@ class Table:
             len(rest) > 1
             and not any(map(numerals.is_number, rest[0].cells))
             and any(map(numerals.is_number, rest[1].cells))
+            # Not `,name` over an index and one column, which is a header.
+            and (records[0].cells[0].strip() or not rest[0].cells[0].strip())
         )
         return rest if is_table else records
 
@@ -224,6 +236,8 @@ class Table:
             remedy = "Complete or remove the row."
             if not is_short:
                 remedy = f"Name every column, and quote any cell that holds {self._delimiter!r}."
+                if len(places) == 1 and self._delimiter != ",":
+                    remedy += " If there is one column, give field_delim=','."
             raise ValueError(
                 f"{self._at(record.line)} has the {len(cells)} cell(s) {describe(cells)}, but the "
                 f"columns are the {len(places)} of {describe(list(self.names))}. {remedy}"

@@ -50,6 +50,7 @@ def rows_of(dataset):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\n\n,,\n  \n"),
         CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", '\n""\n'),
         "".join("," + line for line in CLEAN.splitlines(keepends=True)),
         CLEAN.replace("id,city", " id, city"),
         CLEAN.replace("1234.25", '"1,234.25"').replace("-", "−").replace("\n1,", "\n1.0,"),
@@ -269,3 +270,33 @@ def test_a_damaged_file_is_refused_at_once_or_read_to_its_end(save, content, sta
             assert str(path) in str(error)
         else:
             assert len(rows_of(dataset)) == len(dataset)
+
+
+def test_a_lone_column_keeps_the_missing_cell_that_pandas_writes(save):
+    path = save('y\n1.5\n""\n\n2.5\n')
+    rows = rows_of(CSVDataset(path, column_defaults=[math.nan], shuffle=False))
+    np.testing.assert_equal(rows, [[1.5], [math.nan], [2.5]])
+
+
+def test_one_name_beside_an_index_is_a_header_and_no_title(save):
+    dataset = CSVDataset(save(",answer\nfirst,yes\nsecond,42\n"), shuffle=False)
+    assert dataset.get_col_names() == ["column_0", "answer"]
+    assert rows_of(dataset) == [["first", "yes"], ["second", "42"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "types", "words"),
+    [
+        ("kg, net\tcount\n1,5\t2\n2,5\t3\n", None, "with a decimal comma. Give 'field_delim'"),
+        (",a,b\n0,1,2.5\n1,3,4.5\n", [0, 0.0], "a DataFrame's index"),
+        ("text\nplain\nthis; that\n", None, "If there is one column, give field_delim=','"),
+    ],
+)
+def test_a_layout_in_doubt_is_refused(save, content, types, words):
+    with pytest.raises(ValueError, match=words):
+        CSVDataset(save(content), column_defaults=types)
+
+
+def test_measurements_beside_a_class_are_doubted_as_a_header(save):
+    with pytest.warns(UserWarning, match="line 1 is read as the header"):
+        CSVDataset(save("5.1,3.5,small\n4.9,3.0,large\n"))
