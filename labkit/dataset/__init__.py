@@ -3,10 +3,11 @@
 from labkit.dataset import config, transforms, vision
 from labkit.dataset.batching import BatchInfo
 from labkit.dataset.cifar import Cifar10Dataset, Cifar100Dataset
-from labkit.dataset.dataset import Dataset
+from labkit.dataset.clue import CLUEDataset
+from labkit.dataset.dataset import BatchDataset, Dataset
 from labkit.dataset.dataset import zip_datasets as zip
 from labkit.dataset.image_folder import ImageFolderDataset
-from labkit.dataset.loaders import GeneratorDataset, NumpySlicesDataset
+from labkit.dataset.loaders import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from labkit.dataset.mind_dataset import MindDataset
 from labkit.dataset.mnist import FashionMnistDataset, MnistDataset, fashion_mnist
 from labkit.dataset.samplers import (
@@ -25,7 +26,9 @@ from labkit.dataset.text_files import CSVDataset, TextFileDataset
 from labkit.dataset.tfrecord_dataset import TFRecordDataset
 
 __all__ = [
+    "BatchDataset",
     "BatchInfo",
+    "CLUEDataset",
     "CSVDataset",
     "Cifar10Dataset",
     "Cifar100Dataset",
@@ -38,6 +41,7 @@ __all__ = [
     "MnistDataset",
     "NumpySlicesDataset",
     "PKSampler",
+    "PaddedDataset",
     "RandomSampler",
     "Sampler",
     "Schema",

@@ -11,11 +11,12 @@ import numpy as np
 
 from labkit.dataset import blocks, config
 from labkit.dataset.blocks import Block, Column
-from labkit.dataset.draws import Draws
+from labkit.dataset.draws import COUNTING_DRAWS, Draws
 from labkit.dataset.ordering import Batch, as_batch, count_rows, small_block
 from labkit.dataset.padding import Padding
 from labkit.dataset.plan import Reader
-from labkit.dataset.selecting import choosing, name_of, picked, running
+from labkit.dataset.selecting import choosing, picked, placed, running
+from labkit.dataset.transform import name_of
 from labkit.dataset.workers import ordered_map, warn_of_own_generator
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -47,14 +48,6 @@ class BatchMap:
     def __post_init__(self) -> None:
         if self.workers > 1:
             warn_of_own_generator(self.function)
-
-    def placed(self, names: Sequence[str], old: Sequence[Any], new: Sequence[Any]) -> Any:
-        """Put outputs where the inputs stood; if their numbers differ, before the other columns."""
-        pairs = list(zip(names, old, strict=True))
-        if len(self.inputs) == len(self.outputs):
-            replacements = dict(zip(self.inputs, new, strict=True))
-            return tuple(replacements.get(name, kept) for name, kept in pairs)
-        return (*new, *(kept for name, kept in pairs if name not in self.inputs))
 
     def apply(self, inputs: Block, info: BatchInfo) -> list[Column]:
         result = self.function(*(list(blocks.rows_of(column)) for column in inputs), info)
@@ -89,7 +82,7 @@ class CustomBatch(Batch):
         if self.batch_map is not None:
             names = self.child.columns
             traits |= {
-                "columns": self.batch_map.placed(names, names, self.batch_map.outputs),
+                "columns": placed(names, names, self.batch_map.inputs, self.batch_map.outputs),
                 "workers": max(self.child.workers, self.batch_map.workers),
                 "runs_user_code": True,
             }
@@ -109,7 +102,7 @@ class CustomBatch(Batch):
     @functools.cached_property
     def _counted(self) -> int:
         count, left = 0, self.child.size()
-        for size in self._sizes(Draws((0, 0), (0, 0), seeds_user_code=True)):
+        for size in self._sizes(COUNTING_DRAWS):
             count += left >= size or not self.drop_remainder
             if (left := left - size) <= 0:
                 break
@@ -163,7 +156,7 @@ class CustomBatch(Batch):
             inputs = picked(self.child, block, self.batch_map.inputs)
             with running(self, draws, self.ordinal, number):
                 outputs = self.batch_map.apply(inputs, _info(draws, number))
-            block = self.batch_map.placed(self.child.columns, block, outputs)
+            block = placed(self.child.columns, block, self.batch_map.inputs, outputs)
         return _stacked(self.columns, block, self.padding or {})
 
 

@@ -16,17 +16,16 @@ from labkit.dataset.arguments import (
 )
 from labkit.dataset.combining import Concat, Zip
 from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Batch, Repeat, Shuffle, Skip, Take
+from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Skip, Take
 from labkit.dataset.padding import as_padding
 from labkit.dataset.plan import VARYING, Plan
 from labkit.dataset.reading import ReadablePlan
-from labkit.dataset.selecting import Columns, Filter
-from labkit.dataset.sources import Source
+from labkit.dataset.selecting import Columns, Filter, placed
 from labkit.dataset.transform import runs_user_code
 from labkit.dataset.transforms import flatten_operations
 from labkit.runtime import checks
 
-__all__ = ["Dataset", "Names", "as_names", "as_workers", "zip_datasets"]
+__all__ = ["BatchDataset", "Dataset", "Names", "as_names", "as_workers", "zip_datasets"]
 
 PadInfo = Mapping[str, Any] | None
 
@@ -44,6 +43,7 @@ class Dataset(ReadablePlan):
     """
 
     _origin: "Dataset | None" = None  # The source dataset that this one was made from.
+    _split_rows: Plan | None = None  # If `split` made this one, its rows before any shuffling.
 
     def map(
         self,
@@ -74,7 +74,7 @@ class Dataset(ReadablePlan):
         workers = as_processes("map", num_parallel_workers, python_multiprocessing, max_rowsize)
         if num_parallel_workers is None and not any(map(runs_user_code, steps)):
             workers = max(workers, torch.get_num_threads())  # Threads, for large images only.
-        plan = Map(self._plan, steps, inputs, outputs, workers, ordinal=config.next_ordinal())
+        plan = Map(self._plan, steps, inputs, outputs, workers)
         distinct_columns("map", plan.columns, "Choose other 'output_columns'.")
         plan.warn_of_slips()
         return self._then(plan)._in_order("map", "column_order", column_order)
@@ -147,7 +147,7 @@ class Dataset(ReadablePlan):
             function = checks.function("batch", "per_batch_map", per_batch_map)
             outputs = as_names("batch", "output_columns", named)
             batch_map = batching.BatchMap(function, inputs, outputs, workers)
-            columns = batch_map.placed(columns, columns, outputs)
+            columns = placed(columns, columns, inputs, outputs)
             distinct_columns("batch", columns, "Choose other 'output_columns'.")
         elif input_columns is not None or output_columns is not None:
             raise ValueError("batch: 'input_columns' and 'output_columns' need a 'per_batch_map'.")
@@ -251,7 +251,11 @@ class Dataset(ReadablePlan):
         Which row goes where is settled now. Parts of a shuffled dataset are shuffled too.
         """
         is_random = checks.boolean("split", "randomize", randomize)
-        return tuple(map(self._then, splitting.split(self._plan, sizes, is_random, self._draws(0))))
+        plans = splitting.split(self._plan, sizes, is_random, self._draws(0))
+        parts = tuple(map(self._then, plans))
+        for part in parts:
+            part._split_rows = [each for each in part._plan.chain() if isinstance(each, Part)][-1]
+        return parts
 
     def apply(self, apply_func: Callable[["Dataset"], "Dataset"]) -> "Dataset":
         """Return `apply_func(self)`, so that your own steps can stand in a chain of calls."""
@@ -263,15 +267,16 @@ class Dataset(ReadablePlan):
         return result
 
     def use_sampler(self, new_sampler: Any) -> None:
-        """Choose the rows of a source or a concat anew. Unlike other methods, this changes it."""
+        """Choose the rows of a source, a concat or a part of a split anew, **in place**."""
         source, *stages = self._plan.chain()
-        if self._origin is not None or not (isinstance(source, Source) and source.is_indexed):
+        rows = source if self._origin is None else self._split_rows
+        if rows is None or not rows.is_indexed:
             raise TypeError(
-                "use_sampler: only a source that can be read by position, or a concat of such, "
-                "takes a sampler. Call it before any other step."
+                "use_sampler: only a source that can be read by position, or a concat or a split "
+                "of such, takes a sampler. Call it before any other step."
             )
-        others = [stage for stage in stages if not planner.only_moves_rows(stage)]
-        self._plan = planner.rebuilt(samplers.by_sampler(source, new_sampler), others)
+        kept = [each for each in stages if rows is source and not planner.only_moves_rows(each)]
+        self._plan = planner.rebuilt(samplers.by_sampler("use_sampler", rows, new_sampler), kept)
 
     def num_classes(self) -> int | None:
         """Return the number of classes, if the source knows it."""
@@ -282,7 +287,7 @@ class Dataset(ReadablePlan):
         return {} if self._origin is None else self._origin.get_class_indexing()
 
     def _then(self, plan: Plan) -> "Dataset":
-        dataset = Dataset(plan)
+        dataset = (BatchDataset if isinstance(plan, Batch) else Dataset)(plan)
         dataset._origin = self if self._origin is None else self._origin
         return dataset
 
@@ -291,6 +296,10 @@ class Dataset(ReadablePlan):
             return self
         names = self._known_columns(owner, argument, columns, ())
         return self._then(Columns(self._plan, names, names))
+
+
+class BatchDataset(Dataset):
+    """What the methods that make batches return."""
 
 
 def zip_datasets(datasets: Sequence[Dataset]) -> Dataset:

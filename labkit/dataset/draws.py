@@ -34,6 +34,8 @@ class Draws:
 
 # For passes that only count or measure rows.
 ANY_DRAWS = Draws((0,), (0,))
+# With user code seeded, counting leaves the global generators as they were.
+COUNTING_DRAWS = Draws((0, 0), (0, 0), seeds_user_code=True)
 
 
 def generator(key: Key, stage: int) -> np.random.Generator:

@@ -1,12 +1,14 @@
 """Datasets over arrays and over users' Python objects."""
 
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from torch.utils.data import IterableDataset
 
 from labkit.dataset import ordering, samplers
+from labkit.dataset.arguments import as_processes
 from labkit.dataset.columns import as_column
 from labkit.dataset.dataset import Dataset, as_names, as_workers
 from labkit.dataset.mapping import Map
@@ -108,13 +110,14 @@ class GeneratorDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         python_multiprocessing: bool = True,
+        max_rowsize: int | None = None,
+        batch_sampler: None = None,
+        collate_fn: None = None,
     ) -> None:
         owner = "GeneratorDataset"
-        checks.unsupported(owner, schema=schema)
+        checks.unsupported(owner, schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn)
         names = as_names(owner, "column_names", column_names)
-        workers = as_workers(owner, num_parallel_workers)
-        if not checks.boolean(owner, "python_multiprocessing", python_multiprocessing):
-            workers = 1
+        workers = as_processes(owner, num_parallel_workers, python_multiprocessing, max_rowsize)
         rows: Source
         if _can_be_indexed(source):
             rows = IndexedSource(owner, names, source, workers)
@@ -133,6 +136,27 @@ class GeneratorDataset(Dataset):
             for name, dtype in zip(names, column_types, strict=True):
                 plan = Map(plan, (TypeCast(dtype),), (name,), (name,), 1)
         super().__init__(plan)
+
+
+class PaddedDataset(Dataset):
+    """Filler rows, each a dict by column, to add to a dataset so that its shards come out even.
+
+    >>> from labkit.dataset import DistributedSampler
+    >>> rows = NumpySlicesDataset({"x": [1, 2, 3]}, shuffle=False) + PaddedDataset([{"x": -1}])
+    >>> rows.use_sampler(DistributedSampler(2, 1, shuffle=False))
+    >>> [int(x) for (x,) in rows]
+    [2, -1]
+    """
+
+    def __init__(self, padded_samples: Sequence[Mapping[str, Any]]) -> None:
+        owner, rows = "PaddedDataset", padded_samples
+        if not isinstance(rows, list | tuple) or not all(isinstance(r, Mapping) for r in rows):
+            raise TypeError(checks.complaint(owner, "padded_samples", "a list of dicts", rows))
+        if not rows or any(row.keys() != rows[0].keys() for row in rows):
+            expected = "one or more dicts with the same keys"
+            raise ValueError(checks.complaint(owner, "padded_samples", expected, rows))
+        names = as_names(owner, "padded_samples", list(rows[0]))
+        super().__init__(array_source(owner, names, ([row[n] for row in rows] for n in names)))
 
 
 def array_source(owner: str, names: tuple[str, ...], columns: Iterable[Any]) -> ArraySource:
@@ -164,13 +188,15 @@ def sampled(
     is_sharded = num_shards is not None or shard_id is not None
     if sampler is not None:
         _check_sampler_is_alone(source, sampler, shuffle, count, is_sharded)
-        return samplers.first_rows(samplers.by_sampler(source, sampler), count)
+        return samplers.first_rows(samplers.by_sampler(source.name, source, sampler), count)
     mode = as_shuffle(source.name, source.is_indexed if shuffle is None else shuffle)
     if not source.is_indexed and mode is not Shuffle.FALSE and shuffle is not Shuffle.GLOBAL:
-        raise ValueError(
-            f"{source.name}: shuffle={shuffle} needs a source with __getitem__ and __len__. "
-            "For a stream, use dataset.shuffle(buffer_size)."
+        warnings.warn(  # No error, because MindSpore runs such programs, also without shuffling.
+            f"{source.name}: the rows keep their order, because shuffle={shuffle} needs a source "
+            "with __getitem__ and __len__. For a stream, use dataset.shuffle(buffer_size).",
+            stacklevel=3,
         )
+        mode = Shuffle.FALSE
     plan = _shuffled(source, mode)
     if is_sharded:
         shards, number = samplers.as_shard(source.name, num_shards, shard_id)
@@ -187,8 +213,11 @@ def _check_sampler_is_alone(
     owner, is_class = source.name, isinstance(sampler, samplers.Sampler)
     if not source.is_indexed:
         raise ValueError(f"{owner}: 'sampler' needs a source with __getitem__ and __len__.")
-    if shuffle or (is_class and shuffle is not None):
-        raise RuntimeError(f"{owner}: the sampler sets the order, so leave 'shuffle' out.")
+    conflict = f"{owner}: the sampler sets the order, so leave 'shuffle' out."
+    if is_class and shuffle is not None:
+        raise RuntimeError(conflict)
+    if shuffle not in (None, False, Shuffle.FALSE):  # MindSpore accepts it with an iterable.
+        warnings.warn(conflict, stacklevel=4)
     if is_sharded:
         raise RuntimeError(
             f"{owner}: 'sampler' cannot go with 'num_shards' and 'shard_id'. Make your sampler "

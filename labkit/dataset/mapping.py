@@ -4,21 +4,21 @@ import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block
+from labkit.dataset.config import next_ordinal
 from labkit.dataset.draws import Draws, chance_by_position, seeded_user_code
 from labkit.dataset.plan import Reader, Stage
+from labkit.dataset.selecting import picked, placed
 from labkit.dataset.sources import Source
 from labkit.dataset.steps import Steps, as_block
 from labkit.dataset.transform import Operation, is_built_in, name_of, runs_user_code
 from labkit.dataset.workers import ordered_map, warn_of_own_generator
 from labkit.runtime.dtypes import Array
-from labkit.runtime.seeds import next_ordinal
 
 _NO_CHANCE = np.empty(0, np.uint64)
 
@@ -35,7 +35,7 @@ class Map(Stage):
 
     def _own_traits(self) -> dict[str, object]:
         return {
-            "columns": tuple(self._placed(self.child.columns, self.outputs)),
+            "columns": placed(self.child.columns, self.child.columns, self.inputs, self.outputs),
             "runs_user_code": self.child.runs_user_code or self._has_user_code,
             "workers": max(self.child.workers, self._own_workers),
         }
@@ -95,7 +95,7 @@ class Map(Stage):
 
     def _apply(self, draws: Draws, numbered: tuple[Block, Array]) -> Block:
         block, positions = numbered
-        values: Block = tuple(block[self.child.columns.index(name)] for name in self.inputs)
+        values = picked(self.child, block, self.inputs)
         chance = _NO_CHANCE
         if self._steps.is_random:
             chance = chance_by_position(draws.augment, self.depth, positions)
@@ -117,12 +117,4 @@ class Map(Stage):
                     if isinstance(plan, Source):
                         plan.explain(error)
             raise
-        return tuple(self._placed(block, values))
-
-    def _placed(self, old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
-        """Put outputs where the inputs stood; if their numbers differ, before the other columns."""
-        names = self.child.columns
-        if len(self.inputs) == len(self.outputs):
-            replacements = dict(zip(self.inputs, new, strict=True))
-            return [replacements.get(name, kept) for name, kept in zip(names, old, strict=True)]
-        return [*new, *(kept for n, kept in zip(names, old, strict=True) if n not in self.inputs)]
+        return placed(self.child.columns, block, self.inputs, values)

@@ -21,6 +21,7 @@ from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
 _OWNER = "MindDataset"
+_Files = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 class MindDataset(Dataset):
@@ -34,11 +35,12 @@ class MindDataset(Dataset):
         num_parallel_workers: Processes that read the rows and run the steps after them.
         padded_sample: A row, as a dict, that is added `num_padded` times so that the rows divide
             evenly among `num_shards`.
+        dataset_file: MindSpore 1's name for `dataset_files`.
     """
 
     def __init__(
         self,
-        dataset_files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+        dataset_files: _Files | None = None,
         columns_list: Sequence[str] | None = None,
         num_parallel_workers: int | None = None,
         shuffle: bool | Shuffle | None = None,
@@ -49,9 +51,14 @@ class MindDataset(Dataset):
         num_padded: int | None = None,
         num_samples: int | None = None,
         cache: None = None,
+        *,
+        dataset_file: _Files | None = None,
     ) -> None:
+        if (dataset_files is None) == (dataset_file is None):
+            raise TypeError(f"{_OWNER}: give either 'dataset_files' or 'dataset_file'.")
+        files = dataset_file if dataset_files is None else dataset_files
         checks.unsupported(_OWNER, cache=cache)
-        shards = open_shards(as_paths(_OWNER, "dataset_files", dataset_files))
+        shards = open_shards(as_paths(_OWNER, "dataset_files", files))
         fields = wanted_fields(_OWNER, "columns_list", shards[0].header.fields, columns_list)
         parts: list[Any] = [_ShardRows(shard, fields) for shard in shards]
         if padded_sample is not None or num_padded is not None:

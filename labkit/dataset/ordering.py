@@ -10,17 +10,14 @@ import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block, Column
-from labkit.dataset.draws import Draws, Key, generator
+from labkit.dataset.draws import COUNTING_DRAWS, Draws, Key, generator
 from labkit.dataset.plan import Plan, Reader, Reordering, Stage
 from labkit.runtime.dtypes import Array
 
 Item = TypeVar("Item")
 
-# With user code seeded, counting leaves the global generators as they were.
-_COUNTING_DRAWS = Draws((0, 0), (0, 0), seeds_user_code=True)
 
-
-def count_rows(plan: Plan, draws: Draws = _COUNTING_DRAWS) -> int:
+def count_rows(plan: Plan, draws: Draws = COUNTING_DRAWS) -> int:
     """Read a plan to count its rows. Of an endless stage, count what one repetition gives."""
     if plan.is_endless and isinstance(plan, Stage):
         plan = dataclasses.replace(plan, child=Take(plan.child, max(1, plan.child.size())))

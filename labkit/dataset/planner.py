@@ -19,6 +19,7 @@ from labkit.dataset.ordering import Batch, Repeat
 from labkit.dataset.plan import Plan, Reordering, Stage
 from labkit.dataset.selecting import Columns
 from labkit.dataset.sources import ArraySource
+from labkit.dataset.transform import is_built_in
 from labkit.runtime.dtypes import Array
 
 # Enough to make Python's share of a block small, and little enough to stay in the CPU's cache.
@@ -50,16 +51,26 @@ def merge_maps(plan: Plan) -> Plan:
     if not isinstance(plan, Stage):
         return plan
     child = merge_maps(plan.child)
-    if (
-        isinstance(plan, Map)
-        and isinstance(child, Map)
-        and plan.is_deterministic
-        and child.is_deterministic
-        and child.outputs == plan.inputs
-    ):
-        operations = child.operations + plan.operations
-        return dataclasses.replace(child, operations=operations, outputs=plan.outputs)
+    if isinstance(plan, Map) and isinstance(child, Map) and _can_merge(child, plan):
+        return dataclasses.replace(
+            child,
+            operations=child.operations + plan.operations,
+            outputs=plan.outputs,
+            asked_workers=max(child.asked_workers, plan.asked_workers),
+        )
     return plan if child is plan.child else dataclasses.replace(plan, child=child)
+
+
+def _can_merge(first: Map, second: Map) -> bool:
+    return (
+        first.is_deterministic
+        and second.is_deterministic
+        and first.outputs == second.inputs
+        # A map that changes the number of columns moves them to the front.
+        and len(first.inputs) == len(first.outputs)
+        # Pillow's images become arrays at the end of a map, which changes the next one's results.
+        and not any(is_built_in(step) and step._makes_pillow_images for step in first.operations)
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -218,7 +218,10 @@ class PKSampler(Sampler):
 
     def _choose(self, rows: Plan) -> Plan:
         if not isinstance(rows, Source):
-            raise ValueError("PKSampler: it cannot have a child. Make it the other's child.")
+            raise ValueError(
+                "PKSampler: it needs a source's own rows, so it cannot have a child or follow a "
+                "split. Make it the other sampler's child."
+            )
         labels = rows.labels(
             checks.one_of("PKSampler", "class_column", self.class_column, rows.columns)
         )
@@ -234,13 +237,13 @@ class PKSampler(Sampler):
         return Drawn(rows, "PKSampler", len(classes) * each, draw)
 
 
-def by_sampler(source: Source, sampler: Any) -> Plan:
+def by_sampler(owner: str, source: Plan, sampler: Any) -> Plan:
     """Put a sampler, a list of row numbers or any iterable of them over a source."""
     if isinstance(sampler, Sampler):
         return sampler._over(source)
     is_fixed = isinstance(sampler, Sequence | Iterator) or hasattr(sampler, "__array__")
     if is_fixed or not isinstance(sampler, Iterable):
-        origin = f"{source.name}: 'sampler'"
+        origin = f"{owner}: 'sampler'"
         return Chosen(source, _within(origin, _as_indices(origin, sampler), source.size()))
     return _iterated(source, sampler, None)
 

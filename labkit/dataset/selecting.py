@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.ordering import count_rows, small_block
 from labkit.dataset.plan import Plan, Reader, Stage
+from labkit.dataset.transform import name_of
 from labkit.dataset.workers import ordered_map
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -87,8 +88,15 @@ def picked(plan: Plan, block: Block, names: tuple[str, ...]) -> Block:
     return tuple(block[plan.columns.index(name)] for name in names)
 
 
-def name_of(function: Callable[..., Any]) -> str:
-    return getattr(function, "__name__", type(function).__name__)
+def placed(
+    names: Sequence[str], old: Sequence[Any], inputs: Sequence[str], new: Sequence[Any]
+) -> tuple[Any, ...]:
+    """Put outputs where the inputs stood; if their numbers differ, before the other columns."""
+    pairs = zip(names, old, strict=True)
+    if len(inputs) == len(new):
+        replacements = dict(zip(inputs, new, strict=True))
+        return tuple(replacements.get(name, kept) for name, kept in pairs)
+    return (*new, *(kept for name, kept in pairs if name not in inputs))
 
 
 @contextlib.contextmanager

@@ -129,9 +129,7 @@ class StreamSource(Source):
         return self._counted
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
-        source = self._rows()
-        while group := list(itertools.islice(source, rows)):
-            yield blocks.from_rows(group)
+        return blocks.grouped(self._rows(), rows)
 
     def starts_alike(self) -> bool:
         """Tell whether two passes begin with the same rows."""

@@ -11,6 +11,7 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws
 from labkit.dataset.plan import Reader
 from labkit.dataset.sources import Source
+from labkit.formats.versions import FileVersion
 from labkit.runtime.dtypes import Array
 
 _BUFFER_BYTES = 4096  # Small, because a shuffled pass wants one row from each place.
@@ -23,7 +24,7 @@ class SpannedFile:
         self, path: Path, spans: Iterable[tuple[int, int]], decode: Callable[[list[bytes]], Block]
     ) -> None:
         self._path, self._decode = path.absolute(), decode
-        self._version = self._version_now()
+        self._version = FileVersion(self._path)
         starts, lengths = array.array("q"), array.array("I")
         for start, stop in spans:
             starts.append(start)
@@ -40,15 +41,8 @@ class SpannedFile:
             for start, length in spans:
                 file.seek(start)
                 found.append(file.read(length))
-        if self._version_now() != self._version:
-            raise RuntimeError(
-                f"{self._path} has changed since the dataset was made. Make the dataset again."
-            )
+        self._version.check_is_unchanged()
         return self._decode(found)
-
-    def _version_now(self) -> tuple[int, int]:
-        status = self._path.stat()
-        return status.st_size, status.st_mtime_ns
 
 
 class SpannedSource(Source):

@@ -63,7 +63,7 @@ class CSVDataset(Dataset):
             checks.one_of(owner, "decimal", decimal, (None, ".", ",")),
             checks.integer(owner, "skip_rows", skip_rows, 0),
         )
-        texts = _text_files(owner, dataset_files, encoding)
+        texts = text_files(owner, dataset_files, encoding)
         names: tuple[str, ...] = ()
         files = []
         for text in texts:
@@ -76,7 +76,7 @@ class CSVDataset(Dataset):
             files.append(_rows_of_table(text.path, table))
             if doubt := table.doubt():
                 warnings.warn(f"{owner}: {doubt}", stacklevel=2)
-        source = _source(owner, names, texts, files, workers)
+        source = source_of(owner, names, texts, files, workers)
         super().__init__(sampled(source, shuffle, num_samples, None, num_shards, shard_id))
 
 
@@ -104,12 +104,12 @@ class TextFileDataset(Dataset):
         owner = "TextFileDataset"
         checks.unsupported(owner, cache=cache)
         workers = as_workers(owner, num_parallel_workers)
-        texts = _text_files(owner, dataset_files, encoding)
-        source = _source(owner, ["text"], texts, list(map(_rows_of_text, texts)), workers)
+        texts = text_files(owner, dataset_files, encoding)
+        source = source_of(owner, ["text"], texts, list(map(_rows_of_text, texts)), workers)
         super().__init__(sampled(source, shuffle, num_samples, None, num_shards, shard_id))
 
 
-def _source(
+def source_of(
     owner: str, names: Sequence[str], texts: list[TextFile], files: list[SpannedFile], workers: int
 ) -> SpannedSource:
     source = SpannedSource(owner, names, files, workers)
@@ -142,7 +142,7 @@ def _text_column(texts: list[str]) -> Column:
     return np.array(texts)
 
 
-def _text_files(owner: str, dataset_files: Any, encoding: str | None) -> list[TextFile]:
+def text_files(owner: str, dataset_files: Any, encoding: str | None) -> list[TextFile]:
     if encoding is not None:
         try:
             "a".encode(checks.instance(owner, "encoding", encoding, str))

@@ -15,7 +15,7 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws, generator
 from labkit.dataset.folders import matching_files
-from labkit.dataset.loaders import sampled
+from labkit.dataset.loaders import STREAM_WINDOW, sampled
 from labkit.dataset.plan import Plan
 from labkit.dataset.sampling import Shard
 from labkit.dataset.schema import Schema, SchemaColumn
@@ -23,12 +23,12 @@ from labkit.dataset.shuffle_mode import Shuffle, as_shuffle
 from labkit.dataset.sources import Source
 from labkit.dataset.spans import SpannedSource
 from labkit.formats import tfrecord
+from labkit.formats.versions import FileVersion
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
 _OWNER = "TFRecordDataset"
-# The window in which the rows of compressed files are shuffled.
-_WINDOW_ROWS, _WINDOW_BYTES = 10_000, 1 << 28
+_WINDOW_BYTES = 1 << 28  # The most that shuffling compressed files holds.
 
 
 class TFRecordDataset(Dataset):
@@ -83,18 +83,18 @@ class TFRecordDataset(Dataset):
 class _File:
     def __init__(self, path: Path, compression: str, columns: Sequence[SchemaColumn]) -> None:
         self.path, self.compression, self._columns = path, compression, columns
-        self._version = self._version_now()
+        self._version = FileVersion(path)
 
     def __len__(self) -> int:
         return self._counted if self.compression else len(self._starts)
 
     def read(self, rows: Array) -> Block:
-        self._check_is_unchanged()
+        self._version.check_is_unchanged()
         records = tfrecord.records_at(self.path, self._starts, rows)
         return blocks.from_rows(map(self._row, rows.tolist(), records))
 
     def rows(self) -> Iterator[list[Array]]:
-        self._check_is_unchanged()
+        self._version.check_is_unchanged()
         return map(self._row, itertools.count(), tfrecord.records(self.path, self.compression))
 
     @functools.cached_property
@@ -117,16 +117,6 @@ class _File:
             f"{_OWNER}: in record {number} of {self.path}, {problem}. Check 'schema' and "
             "'columns_list'."
         )
-
-    def _version_now(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
-
-    def _check_is_unchanged(self) -> None:
-        if self._version_now() != self._version:
-            raise RuntimeError(
-                f"{self.path} has changed since the dataset was made. Make the dataset again."
-            )
 
 
 class _StreamedFiles(Source):
@@ -159,7 +149,7 @@ def _streamed(
         return plan
     first = next((row for file in files for row in file.rows()), [])
     row_bytes = max(1, sum(value.nbytes for value in first))
-    return ordering.Shuffle(plan, max(2, min(_WINDOW_ROWS, _WINDOW_BYTES // row_bytes)))
+    return ordering.Shuffle(plan, max(2, min(STREAM_WINDOW, _WINDOW_BYTES // row_bytes)))
 
 
 def _own_files(files: list[_File], shards: int, number: int) -> list[_File]:

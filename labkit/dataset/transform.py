@@ -32,6 +32,7 @@ class Operator(abc.ABC):
     # Whether it spends its time in code that releases the interpreter lock, given large images.
     _is_costly = False
     _decodes = False
+    _makes_pillow_images = False
     _holds_user_code = False
     _overwrites_argument = False
     _needs_channels_last = False

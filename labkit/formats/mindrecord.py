@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from labkit.formats.mindrecord_rows import Fields, as_fields, decode_blob, decode_raw
+from labkit.formats.versions import FileVersion
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -58,11 +59,11 @@ class Shard:
             beside = [each.name for each in path.parent.glob("*") if each.suffix != ".db"]
             hint = " It is a folder." if path.is_dir() else checks.suggestion(path.name, beside)
             raise FileNotFoundError(f"There is no MindRecord file {path}.{hint}")
-        self._version = self._version_now()
+        self._version = FileVersion(path)
         with path.open("rb") as file:
-            text = _header_text(path, file, self._version[0])
+            text = _header_text(path, file, self._version.size)
         try:
-            self.header = _parse_header(json.loads(text), self._version[0])
+            self.header = _parse_header(json.loads(text), self._version.size)
         except (ValueError, RecursionError) as error:
             raise self._damaged("its header", error) from None
         self._rows = sum(page.rows for page in self.header.pages)
@@ -74,7 +75,7 @@ class Shard:
     def cells(self) -> dict[str, tuple[Array, Array]]:
         """For each kind of page, where each row's payload starts, and its length."""
         with self.path.open("rb", _BUFFER_BYTES) as file:
-            self._check_is_unchanged()
+            self._version.check_is_unchanged()
             return {kind: self._find_cells(file, kind) for kind in (RAW, BLOB)}
 
     def payloads(self, kind: str, rows: Array) -> list[bytes]:
@@ -84,7 +85,7 @@ class Shard:
             for start, length in zip(starts[rows].tolist(), lengths[rows].tolist(), strict=True):
                 file.seek(start)
                 found.append(file.read(length))
-        self._check_is_unchanged()
+        self._version.check_is_unchanged()
         return found
 
     def read(self, rows: Array, fields: Fields) -> list[dict[str, Any]]:
@@ -124,14 +125,6 @@ class Shard:
         if len(starts) != len(self):
             raise self._damaged("its pages", f"they do not hold the header's {len(self):,} rows")
         return np.asarray(starts), np.asarray(lengths)
-
-    def _version_now(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
-
-    def _check_is_unchanged(self) -> None:
-        if self._version_now() != self._version:
-            raise RuntimeError(f"{self.path} has changed since it was opened. Open it again.")
 
     def _damaged(self, place: str, problem: object) -> ValueError:
         return ValueError(f"{self.path} is damaged in {place}: {problem}. Copy or write it again.")

@@ -196,7 +196,6 @@ def test_an_error_in_a_function_says_where(workers):
         (lambda: NumpySlicesDataset(([1], [1]), ["x"]), ValueError, r"must be 2 name\(s\)"),
         (lambda: NumpySlicesDataset([1], num_shards=2), RuntimeError, "'shard_id'"),
         (lambda: GeneratorDataset([1]), TypeError, "'column_names' must be"),
-        (lambda: GeneratorDataset(iter([1]), "n", shuffle=True), ValueError, "buffer_size"),
         (lambda: listed(GeneratorDataset([(1, 2)], "n")), ValueError, "row 0 .* but gave 2"),
         (lambda: numbers(3).map(abs, "N"), ValueError, "Did you mean 'n'"),
         (lambda: numbers(3).map(vision.HWC2CHW), TypeError, "the class HWC2CHW itself"),
@@ -262,3 +261,11 @@ def test_slips_that_would_pass_silently_warn():
         numbers(3).map(vision.ToTensor()).map(vision.RandomHorizontalFlip())
     with pytest.raises(ValueError, match="would swap the columns"):
         NumpySlicesDataset({"x": [1], "y": [2]}, ["y", "x"])
+
+
+def test_shuffling_that_cannot_apply_warns_and_keeps_the_order():
+    with pytest.warns(UserWarning, match="keep their order.*buffer_size"):
+        stream = GeneratorDataset(iter([3, 1, 2]), "n", shuffle=True)
+    with pytest.warns(UserWarning, match="the sampler sets the order"):
+        chosen = GeneratorDataset(range(4), "n", shuffle=True, sampler=[3, 1, 2], max_rowsize=32)
+    assert [int(n) for (n,) in stream] == [int(n) for (n,) in chosen] == [3, 1, 2]

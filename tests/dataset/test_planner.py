@@ -116,3 +116,17 @@ def test_users_code_does_not_run_ahead_of_the_batch_in_hand():
     seen = []
     next(iter(indexed().map(lambda image: seen.append(1) or image).batch(3)))
     assert len(seen) == 3
+
+
+def test_an_image_of_pillows_is_an_array_in_the_next_map():
+    resize = vision.Resize((2, 2))
+    dataset = NumpySlicesDataset(IMAGES, shuffle=False).map(vision.ToPIL()).map(resize)
+    assert_same_rows(dataset, [[resize(image)] for image in IMAGES])
+
+
+def test_maps_that_add_and_remove_a_column_keep_values_under_their_names():
+    dataset = NumpySlicesDataset({"a": [[1]], "b": [[2]]})
+    dataset = dataset.map(transforms.Duplicate(), "b", ["b", "c"])
+    dataset = dataset.map(transforms.Concatenate(), ["b", "c"], "both")
+    (row,) = dataset.create_dict_iterator(output_numpy=True)
+    assert {name: value.tolist() for name, value in row.items()} == {"both": [2, 2], "a": [1]}

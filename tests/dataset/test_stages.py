@@ -283,3 +283,27 @@ def test_default_workers_and_settings_that_labkit_lacks():
 def test_bad_input(make, error, words):
     with pytest.raises(error, match=words):
         columns_of(make())
+
+
+def test_a_part_of_a_split_takes_a_sampler():
+    _, part = table(a=range(7)).split([4, 3], randomize=False)
+    part.use_sampler(ds.DistributedSampler(2, 1, shuffle=False))
+    assert first_column(part) == [5, 4]
+    train, test = table(True, a=range(20)).split([12, 8])
+    dealt = []
+    for number in range(2):
+        lk.set_seed(number)  # It starts the passes afresh, so both shards are of one epoch.
+        train.use_sampler(ds.DistributedSampler(2, number))
+        dealt += first_column(train)
+    assert sorted(dealt + first_column(test)) == list(range(20))
+    with pytest.raises(TypeError, match="before any other step"):
+        test.map(abs).use_sampler([0])
+
+
+def test_filler_rows_even_out_shards():
+    rows = ragged(1, 2, 3) + ds.PaddedDataset([{"i": -1, "x": np.zeros(1, np.int64)}] * 3)
+    rows.use_sampler(ds.DistributedSampler(3, 1, shuffle=False))
+    assert columns_of(rows) == [("x", [[1, 2], [0]]), ("i", [1, -1])]
+    assert isinstance(rows.batch(1), ds.BatchDataset) and not isinstance(rows, ds.BatchDataset)
+    with pytest.raises(ValueError, match="the same keys"):
+        ds.PaddedDataset([{"a": 1}, {"b": 1}])

@@ -384,3 +384,11 @@ def test_mindspore_reads_what_we_write(samples, tmp_path):
     command = [MINDSPORE, READER, "found.json", *expected]
     subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
     assert json.loads((tmp_path / "found.json").read_text()) == expected
+
+
+def test_the_file_can_be_named_as_in_mindspore_1(tmp_path):
+    write(tmp_path / "rows", numbered(3))
+    dataset = ds.MindDataset(dataset_file=tmp_path / "rows", shuffle=False)
+    assert [int(n) for (n,) in dataset] == [0, 1, 2]
+    with pytest.raises(TypeError, match="either"):
+        ds.MindDataset(tmp_path / "rows", dataset_file=tmp_path / "rows")

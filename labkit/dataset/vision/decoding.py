@@ -22,6 +22,7 @@ class Decode(Operator):
 
     def __init__(self, to_pil: bool = False) -> None:
         self.to_pil = checks.boolean("Decode", "to_pil", to_pil)
+        self._makes_pillow_images = self.to_pil
 
     def _on_columns(self, columns: Columns, chance: Array) -> Columns:
         self._expect_columns(1, columns)
@@ -34,6 +35,7 @@ class ToPIL(Transform):
     """Make an image of Pillow's. The transforms after it in the same map then use Pillow."""
 
     _needs_channels_last = True
+    _makes_pillow_images = True
 
     def _apply(self, rows: Array, chance: Array) -> list[Any]:
         import PIL.Image
