@@ -11,7 +11,7 @@ import torch
 import labkit as lk
 from benchmarks.report import interleaved, megabytes, print_table, ratios, reset_peak, spread
 
-ROUNDS = 7
+ROUNDS = 15
 SIZES = [160_000_000, *[1_000_000] * 90]  # The first is large enough to be sliced.
 
 

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -25,9 +24,9 @@ class NonFiniteError(FloatingPointError, ValueError):
     """A gradient is NaN or infinite. MindSpore's LossMonitor raises the second kind."""
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(slots=True)
 class _Step:
-    place: str
+    place: tuple[int, int]  # The epoch, and the step within it.
     batch: list[Any]
     statistics: list[torch.Tensor]  # As they were before it.
     has_failed: Callable[[], bool] = bool
@@ -56,6 +55,7 @@ class Guard:
             if isinstance(each, Optimizer) and not each._takes_skip
         ]
         self._lag = int(compute_device().type != "cpu")
+        self._found, self._one = torch.tensor([[0.0], [1.0]], dtype=torch.float32, device="cpu")
         self._failed: torch.Tensor | bool = False
         self._unread: collections.deque[_Step] = collections.deque()
 
@@ -69,7 +69,7 @@ class Guard:
             stack.callback(self._remove_tap)
             yield
 
-    def before_step(self, place: str, batch: list[Any]) -> None:
+    def before_step(self, place: tuple[int, int], batch: list[Any]) -> None:
         statistics = [each._leaf.detach() for each in self._statistics]
         copies = list(torch._foreach_mul(statistics, 1)) if statistics else []
         self._unread.append(_Step(place, batch, copies))
@@ -97,9 +97,10 @@ class Guard:
                     cause = cause_of(self._step, step.batch)
                 finally:
                     self._put_back(step)
+                epoch, number = step.place
                 raise NonFiniteError(
-                    f"Training stopped at {step.place}, whose gradient is not finite; that update "
-                    f"was skipped. {cause}"
+                    f"Training stopped at epoch {epoch}, step {number}, whose gradient is not "
+                    f"finite; that update was skipped. {cause}"
                 )
 
     def restore_statistics(self) -> None:
@@ -115,30 +116,36 @@ class Guard:
             now = parameter._leaf.detach()
             parameter.set_data(now.where(now.isfinite(), before) if self._is_scaled else before)
 
-    def _note(self, tensors: list[torch.Tensor]) -> None:
-        if self._lag:
-            self._failed = any_not_finite(tensors, tensors[0].device) | self._failed
-        elif not math.isfinite(sum([each.sum().item() for each in tensors])):
-            # A sum is quick, but may overflow by itself.
-            self._failed = self._failed or bool(any_not_finite(tensors, tensors[0].device))
-
-    def _note_gradients(self, gradients: Sequence[Any]) -> None:
+    def _note(self, gradients: Sequence[Any]) -> None:
+        if not self._lag and self._are_surely_finite(gradients):
+            return
         tensors = [to_torch(each) for each in gradients if isinstance(each, Tensor | torch.Tensor)]
-        if tensors:
-            self._note([g.coalesce().values() if g.is_sparse else g for g in tensors])
+        dense = [each.coalesce().values() if each.is_sparse else each for each in tensors]
+        if dense:
+            failed = any_not_finite(dense, dense[0].device) | self._failed
+            self._failed = failed if self._lag else bool(failed)
+
+    def _are_surely_finite(self, gradients: Sequence[Any]) -> bool:
+        """The usual case in one kernel call, which leaves the values as they are."""
+        try:
+            tensors = [each._data if type(each) is Tensor else each for each in gradients]
+            torch._amp_foreach_non_finite_check_and_unscale_(tensors, self._found, self._one)
+        except (RuntimeError, TypeError):  # Sparse or expanded gradients, or None.
+            return False
+        return not self._found.item()
 
     def _tap(self, cell: Cell, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         is_plain_call = len(args) == 1 and not kwargs and isinstance(args[0], tuple | list)
         if not (is_plain_call and cell in self._optimizers):
             return run(*args, **kwargs)
-        self._note_gradients(args[0])
+        self._note(args[0])
         if isinstance(self._failed, torch.Tensor) and cell._takes_skip:
             return run(args[0], wrap(self._failed))
         return (False,) * len(args[0]) if self._failed else run(args[0])
 
     def _torch_hook(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-        self._note_gradients([weight.grad for weight in weights])
+        self._note([weight.grad for weight in weights if weight.grad is not None])
         if self._failed:
             optimizer.zero_grad()
 

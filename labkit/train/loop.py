@@ -117,7 +117,7 @@ class TrainingLoop:
         params.train_dataset_element = batch
         self._each_step.notify("step_begin", run)
         if run.guard is not None:
-            run.guard.before_step(f"epoch {position.epoch}, step {position.steps_in_epoch}", batch)
+            run.guard.before_step((position.epoch, position.steps_in_epoch), batch)
         params.net_outputs = outputs = self._take_step(batch)
         run.record_step(position.epoch + run.history_offset, outputs)
         if run.guard is not None:

@@ -149,3 +149,20 @@ def test_on_a_gpu():
     with pytest.raises(FloatingPointError, match="step 3"):
         model.train(1, with_a_nan())
     assert all(each.isfinite().all() for each in model.train_network.get_parameters())
+
+
+@pytest.mark.parametrize("dtype", [lk.float32, lk.float16, lk.bfloat16, lk.float64])
+@pytest.mark.parametrize("size", [1, 37, 70_000])
+def test_any_one_element_of_any_gradient_is_seen(dtype, size):
+    """The weight's gradient is the input, and the bias's is an expanded 1."""
+    net = nn.Cell()
+    net.weight, net.bias = (lk.Parameter(lk.Tensor(np.zeros(size), dtype)) for _ in range(2))
+    net.construct = lambda x: (net.weight * x).sum() + (net.bias.sum() if size == 37 else 0)
+    model = lk.Model(net, optimizer=nn.SGD(net.trainable_params()))
+    for position, value in ((0, np.nan), (size // 2, np.inf), (-1, -np.inf)):
+        x = np.ones(size)
+        x[position] = value
+        with pytest.raises(FloatingPointError):
+            model.train(1, [(lk.Tensor(x, dtype),)])
+    model.train(1, [(lk.Tensor(np.ones(size), dtype),)])
+    assert (net.weight < 0).all()

@@ -62,8 +62,7 @@ def read_safetensors(path: Path, wanted: Wanted, with_private: bool = False) -> 
         is_private = name.startswith(_PRIVATE)
         if with_private if is_private else wanted(name):
             table = contents.private if is_private else contents.values
-            # Copied, because the tensors are mapped from a file that may be written again.
-            table[name.removeprefix(_PRIVATE)] = value if isinstance(value, str) else value.clone()
+            table[name.removeprefix(_PRIVATE)] = value
     return contents
 
 
@@ -78,7 +77,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any] | None]]:
     from safetensors import SafetensorError, safe_open
 
     try:
-        with safe_open(path, "pt") as file:
+        # Not mapped, since the file may be written again.
+        with safe_open(path, "pt", backend="pread") as file:
             metadata = file.metadata() or {}
             if _SEAL not in metadata and any('"texts": {' in text for text in metadata.values()):
                 raise ValueError("the name of its seal is not as written")
