@@ -71,7 +71,9 @@ def measure(name: str, task: Task, seeds: list[int]) -> None:
         report, cost = timed_audit(task, model, members, others, seed)
         if name == "mlp":
             stranger = task.trained(halves(fashion(ROWS), seed)[0])
-            strangers.append(audit(stranger, members, others, references=report.references).summary)
+            with warnings.catch_warnings(action="ignore"):  # That the references fit rows better.
+                null = audit(stranger, members, others, references=report.references)
+            strangers.append(null.summary)
         summaries.append(report.summary[FIGURES])
         summaries[-1].loc["MindArmour's lr"] = mindarmour_figures(model, members, others, seed)
         costs.append(cost)
