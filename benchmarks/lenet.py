@@ -8,7 +8,6 @@ import argparse
 import importlib
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.report import interleaved, print_table, ratios, spread
+from benchmarks.report import interleaved, megabytes, print_table, ratios, spread
 
 IMAGES = 19_200
 STEPS = IMAGES // 32
@@ -58,9 +57,9 @@ def contend(name: str, data: str) -> None:
     train = getattr(importlib.import_module(module), function)
     train(**np.load(data), epochs=2, after_step=after_step)
     # VmHWM, because ru_maxrss starts from the parent's.
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    peak = megabytes("VmHWM")
     loss = sum(map(float, losses[STEPS:])) / STEPS
-    print(json.dumps({"seconds": sum(turns[1:]), "memory": int(peak) / 1024, "loss": loss}))
+    print(json.dumps({"seconds": sum(turns[1:]), "memory": peak, "loss": loss}))
 
 
 def run_round(data: Path) -> dict[str, dict[str, float]]:

@@ -7,7 +7,6 @@ of the files. A source that streams has a time ratio near 10 and a memory ratio 
 import argparse
 import io
 import multiprocessing
-import re
 import tempfile
 import time
 from collections import defaultdict
@@ -18,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 import labkit
-from benchmarks.report import interleaved, print_table, ratios, spread
+from benchmarks.report import interleaved, megabytes, print_table, ratios, reset_peak, spread
 from labkit import dataset as ds
 
 GROWTH = 10
@@ -66,15 +65,10 @@ SOURCES = {
 
 def measure(name: str, folder: Path, rows: int) -> tuple[float, float]:
     """Return the seconds, and the MiB by which the process grew at its peak."""
-    Path("/proc/self/clear_refs").write_text("5")  # Forget the parent's peak.
-    before, began = mebibytes("VmRSS"), time.perf_counter()
+    before, began = reset_peak(), time.perf_counter()  # Without the parent's peak.
     batches = SOURCES[name][2](folder).batch(BATCH)
     assert sum(len(batch[0]) for batch in batches) == rows
-    return time.perf_counter() - began, mebibytes("VmHWM") - before
-
-
-def mebibytes(figure: str) -> float:
-    return int(re.findall(rf"{figure}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return time.perf_counter() - began, megabytes("VmHWM") - before
 
 
 def compare(name: str, rounds: int) -> list[str]:
@@ -88,7 +82,7 @@ def compare(name: str, rounds: int) -> list[str]:
         files = [path for path in Path(root, "many").rglob("*") if path.is_file()]
         on_disk = sum(path.stat().st_size for path in files) / 2**20
         for size in interleaved(list(counts), rounds):
-            at_rest = mebibytes("VmRSS")
+            at_rest = megabytes("VmRSS")
             with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
                 took, grew = pool.submit(measure, name, Path(root, size), counts[size]).result()
             seconds[size].append(took)

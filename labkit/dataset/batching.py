@@ -12,7 +12,7 @@ import numpy as np
 from labkit.dataset import blocks, config
 from labkit.dataset.blocks import Block, Column
 from labkit.dataset.draws import COUNTING_DRAWS, Draws
-from labkit.dataset.ordering import Batch, as_batch, count_rows, small_block
+from labkit.dataset.ordering import Batch, Counted, as_batch, small_block
 from labkit.dataset.padding import Padding
 from labkit.dataset.plan import Reader
 from labkit.dataset.selecting import choosing, picked, placed, running
@@ -161,7 +161,7 @@ class CustomBatch(Batch):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Buckets(Batch):
+class Buckets(Counted, Batch):
     """Rows wait in a bucket for their length until it holds a batch."""
 
     boundaries: tuple[int, ...]
@@ -178,13 +178,6 @@ class Buckets(Batch):
 
     def describe(self) -> str:
         return f"bucket_batch_by_length({list(self.boundaries)}, {list(self.sizes)})"
-
-    def size(self) -> int:
-        return self._counted
-
-    @functools.cached_property
-    def _counted(self) -> int:
-        return count_rows(self)
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
         buckets: list[list[list[Array]]] = [[] for _ in self.sizes]

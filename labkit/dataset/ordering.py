@@ -29,6 +29,17 @@ def small_block(plan: Plan) -> int:
     return 1 if plan.rows_per_batch else 16
 
 
+class Counted(Stage):
+    """A stage whose size is found by reading it, once."""
+
+    def size(self) -> int:
+        return self._counted
+
+    @functools.cached_property
+    def _counted(self) -> int:
+        return count_rows(self)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Shuffle(Reordering):
     """Emit a random row of a window, and refill it. With no window, any order is as likely."""
@@ -66,7 +77,7 @@ class Shuffle(Reordering):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Take(Reordering):
+class Take(Counted, Reordering):
     count: int
 
     def _own_traits(self) -> dict[str, object]:
@@ -78,11 +89,7 @@ class Take(Reordering):
     def size(self) -> int:
         if self.is_indexed:
             return min(self.count, self.child.size())
-        return self._streamed_size  # The child may never end.
-
-    @functools.cached_property
-    def _streamed_size(self) -> int:
-        return count_rows(self)
+        return super().size()  # The child may never end.
 
     def child_positions(self, draws: Draws) -> Callable[[Array], Array]:
         return lambda positions: positions

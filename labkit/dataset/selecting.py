@@ -11,7 +11,7 @@ import numpy as np
 from labkit.dataset import blocks, config
 from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws, seeded_user_code
-from labkit.dataset.ordering import count_rows, small_block
+from labkit.dataset.ordering import Counted, small_block
 from labkit.dataset.plan import Plan, Reader, Stage
 from labkit.dataset.transform import name_of
 from labkit.dataset.workers import ordered_map
@@ -41,7 +41,7 @@ class Columns(Stage):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Filter(Stage):
+class Filter(Counted):
     """Where a row lands depends on all before it, so a filter streams."""
 
     predicate: Callable[..., Any]
@@ -55,13 +55,6 @@ class Filter(Stage):
 
     def describe(self) -> str:
         return f"filter({', '.join(self.inputs)}: {name_of(self.predicate)})"
-
-    def size(self) -> int:
-        return self._counted
-
-    @functools.cached_property
-    def _counted(self) -> int:
-        return count_rows(self)
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
         # The predicate is seeded for each block, so blocks must not depend on the steps above.

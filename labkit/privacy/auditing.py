@@ -94,7 +94,7 @@ def audit(
         scorer = Scorer(pool, batch_size)
         outputs = scorer.outputs(model, "the model")
         names = _class_names(class_names, outputs.classes)
-        distinct, _ = pool.distinct()
+        distinct, _ = pool.distinct
         pool.differences += doubts.about_class_mix(pool.labels[distinct], pool.is_member[distinct])
         warn([*pool.differences, *pool.doubts, *doubts.about_copies(len(pool), len(distinct))])
         recipe = _recipe(model, build, train, epochs, batch_size, scorer)

@@ -10,10 +10,8 @@ from labkit.dataset.blocks import Column
 from labkit.dataset.draws import seeded_user_code
 from labkit.dataset.plan import Plan
 from labkit.privacy.joining import rows_at_once
-from labkit.privacy.rows import FIXED_DRAWS, is_random
+from labkit.privacy.rows import FIXED_DRAWS, PROBED_ROWS, is_random
 from labkit.runtime.dtypes import Array
-
-_PROBED_ROWS = 32
 
 
 def digests_of(columns: Sequence[Column]) -> Array:
@@ -33,16 +31,15 @@ def digests_of_source(stored: Plan) -> Array | None:
     """Digest rows that may be random, with the same draw for each. None if no seed holds them."""
     count = stored.size()
     if not is_random(stored):
-        read, size = stored.reader(FIXED_DRAWS), rows_at_once(stored)
-        spans = (np.arange(at, min(at + size, count)) for at in range(0, count, size))
-        return np.concatenate([digests_of(read(span)) for span in spans])
+        one_pass = stored.blocks(FIXED_DRAWS, rows_at_once(stored))
+        return np.concatenate([digests_of(block) for block in one_pass])
     read = stored.reader(dataclasses.replace(FIXED_DRAWS, seeds_user_code=False))
 
     def digest(position: int) -> int:
         with seeded_user_code(FIXED_DRAWS, 0, 0):
             return int(digests_of(read(np.array([position])))[0])
 
-    if any(digest(each) != digest(each) for each in range(min(count, _PROBED_ROWS))):
+    if any(digest(each) != digest(each) for each in range(min(count, PROBED_ROWS))):
         return None
     return np.fromiter(map(digest, range(count)), np.uint64, count)
 

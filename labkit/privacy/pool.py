@@ -1,5 +1,6 @@
 """Members and non-members as one numbered pool, of which every model sees the same rows."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -79,8 +80,9 @@ class Pool:
             is_shared |= np.isin(digests, shared)
         return np.flatnonzero(is_shared)
 
+    @functools.cached_property
     def distinct(self) -> tuple[Array, Array]:
-        """Return the first copy of each row within its set, and for each row, which that is."""
+        """The first copy of each row within its set, and for each row, which that is."""
         first_copy = np.empty(len(self), int)
         for side in (np.flatnonzero(self.is_member), np.flatnonzero(~self.is_member)):
             _, firsts, which = np.unique(self.digests[side], True, True)

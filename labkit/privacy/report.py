@@ -61,7 +61,7 @@ class AuditReport:
     ) -> None:
         self.headline = "loss" if references is None else "combined"
         self.references, self.warnings = references, tuple(warnings)
-        distinct, which = pool.distinct()
+        distinct, which = pool.distinct
         # The figures and views go by these, which count copies once, and which users cannot sort.
         self._is_member, self._labels = pool.is_member[distinct], pool.labels[distinct]
         self._scores, self._sets_differ = scores, bool(pool.differences)

@@ -23,7 +23,7 @@ from labkit.train import feeds
 
 # Every model is shown the same draw of a random transform.
 FIXED_DRAWS = Draws((0,), (0,), seeds_user_code=True)
-_PROBED_ROWS = 32
+PROBED_ROWS = 32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +67,7 @@ def is_random(plan: Plan) -> bool:
         return True
     if not (plan.runs_user_code and plan.is_indexed):
         return False
-    positions = np.arange(min(plan.size(), _PROBED_ROWS))
+    positions = np.arange(min(plan.size(), PROBED_ROWS))
     first, second = (
         [
             row.tobytes()

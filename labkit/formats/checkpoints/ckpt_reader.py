@@ -1,5 +1,6 @@
 """Reading a `.ckpt` file. Every size is checked against the file before anything is allocated."""
 
+import contextlib
 import dataclasses
 import math
 import os
@@ -44,30 +45,30 @@ class _Entry:
 
 def read_ckpt(path: Path, wanted: Wanted, with_private: bool = False) -> Contents:
     """Return the wanted values, after comparing every checksum that the file has."""
-    with path.open("rb") as file:
-        try:
-            reader = _Reader(path, file)
-            return reader.read(
-                [
-                    entry
-                    for entry in reader.entries()
-                    if (with_private if entry.field == layout.PRIVATE_ENTRY else wanted(entry.name))
-                ]
-            )
-        except (_DamageError, UnicodeDecodeError) as error:
-            raise DamagedCheckpointError(path, str(error)) from None
+    with _opened(path) as reader:
+        entries = [
+            entry
+            for entry in reader.entries()
+            if (with_private if entry.field == layout.PRIVATE_ENTRY else wanted(entry.name))
+        ]
+        return reader.read(entries)
 
 
 def peek_ckpt(path: Path, name: str) -> Value | None:
     """Return one private value quickly, without comparing a checksum."""
+    with _opened(path) as reader:
+        private = [each for each in reader.entries() if each.field == layout.PRIVATE_ENTRY]
+        found = [entry for entry in private if entry.name == name]
+        if private and not found:
+            raise _DamageError(f"its '{name}' is missing")
+        return reader.read(found, is_checked=False).private.get(name)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator["_Reader"]:
     with path.open("rb") as file:
         try:
-            reader = _Reader(path, file)
-            private = [each for each in reader.entries() if each.field == layout.PRIVATE_ENTRY]
-            found = [entry for entry in private if entry.name == name]
-            if private and not found:
-                raise _DamageError(f"its '{name}' is missing")
-            return reader.read(found, is_checked=False).private.get(name)
+            yield _Reader(path, file)
         except (_DamageError, UnicodeDecodeError) as error:
             raise DamagedCheckpointError(path, str(error)) from None
 
