@@ -98,7 +98,7 @@ def _of_dataset(dataset: Dataset) -> Rows:
     draws = dataclasses.replace(FIXED_DRAWS, order=dataset._draws(0).order)
     maps = [stage for stage in stages if isinstance(stage, Map)]
     is_batched = dataset._is_batched or _looks_batched(plan, draws)
-    comes_batched = is_batched and not dataset._is_batched
+    comes_batched = is_batched and not any(isinstance(stage, Batch) for stage in stages)
     if source.is_indexed and not comes_batched and _moves_whole_rows(stages):
         arranging = [stage for stage in stages if stage not in maps]
         positions, later = (_rows_held(source, arranging, dataset._draws(e)) for e in (0, 1))

@@ -49,6 +49,10 @@ FORMS = {
     "shuffled": lambda x, y: slices(x, y).shuffle(10).batch(16, drop_remainder=True),
     "repeated": lambda x, y: slices(x, y).batch(16).repeat(3),
     "endless": lambda x, y: slices(x, y).repeat().batch(16),
+    "joined batches": lambda x, y: (
+        slices(x[:20], y[:20], shuffle=False).batch(8)
+        + slices(x[20:], y[20:], shuffle=False).batch(8)
+    ),
     "mapped": lambda x, y: slices(x - 1, y).map(lambda v: v + 1).batch(16),
     "mapped batches": lambda x, y: slices(x - 1, y).batch(16, True).map(lambda v: v + 1),
     "smoothed": lambda x, y: slices(x, y).map(transforms.OneHot(CLASSES, 0.1), "y").batch(7),
