@@ -10,6 +10,7 @@ from labkit.kernels import arranging
 from labkit.kernels.arithmetic import is_integer
 from labkit.kernels.arranging import Pieces
 from labkit.ops.base import Operator
+from labkit.ops.inputs import ElementType, Stored, Tensors
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device
 
@@ -24,21 +25,15 @@ class Shape(Operator):
 class DType(Operator):
     """Return a tensor's element type."""
 
-    _reads_stored_type = True
-
-    def compute(self, x: torch.Tensor) -> dtypes.DType:
-        return dtypes.as_dtype(x.dtype)
+    def compute(self, x: Tensor) -> dtypes.DType:
+        return x.dtype
 
 
 class Cast(Operator):
     """Convert a tensor, or a number, to a type."""
 
-    _tensor_inputs = ()
-    _reads_stored_type = True
-
-    def compute(self, x: Any, dtype: Any) -> torch.Tensor:
-        wanted = dtypes.as_dtype(dtype, self.name)
-        return x.to(wanted.torch) if isinstance(x, torch.Tensor) else Tensor(x, wanted)._data
+    def compute(self, x: Stored, dtype: ElementType) -> torch.Tensor:
+        return x.to(dtype) if isinstance(x, torch.Tensor) else Tensor(x, dtype)._data
 
 
 class Fill(Operator):
@@ -47,8 +42,6 @@ class Fill(Operator):
     >>> print(Fill()(dtypes.float32, (2,), 3))
     [3. 3.]
     """
-
-    _tensor_inputs = ()
 
     def compute(self, dtype: Any, shape: Sequence[int], value: Any) -> torch.Tensor:
         wanted = dtypes.as_dtype(dtype, self.name).torch
@@ -110,15 +103,13 @@ class Transpose(Operator):
 class Concat(Operator):
     """Join a sequence of tensors along an axis."""
 
-    _tensor_inputs = ()
     axis: int = 0
 
-    def compute(self, tensors: Any) -> torch.Tensor:
-        listed = self._tensors(tensors)
+    def compute(self, tensors: Tensors) -> torch.Tensor:
         try:
-            return torch.cat(listed, self.axis)
+            return torch.cat(tensors, self.axis)
         except (RuntimeError, IndexError) as error:
-            shapes = [tuple(each.shape) for each in listed]
+            shapes = [tuple(each.shape) for each in tensors]
             raise ValueError(
                 f"{self.name}: shapes must differ only along axis {self.axis}, but got {shapes}."
             ) from error
@@ -141,7 +132,6 @@ class Split(Operator):
 class Gather(Operator):
     """Pick slices by (x, indices, axis), as NumPy's `take` does. This is not torch's `gather`."""
 
-    _tensor_inputs = (0, 1)
     batch_dims: int = 0
 
     def compute(self, x: torch.Tensor, indices: torch.Tensor, axis: int) -> torch.Tensor:

@@ -1,72 +1,144 @@
-"""The base class of operators: settings as fields, and one call into a kernel."""
+"""Making operator classes and functions from code on torch tensors."""
 
 import dataclasses
+import functools
+import inspect
+import re
 from collections.abc import Callable
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, NoReturn, Self, dataclass_transform
 
 import torch
 
-from labkit.core.binding import operand
 from labkit.core.diagnosis import explain_axis
 from labkit.core.tensor import Tensor, wrap
-from labkit.runtime import checks
+from labkit.ops.inputs import reader_for
+from labkit.ops.primitive import Primitive
 
-_CHECKS: dict[Any, Callable[[str, str, Any], Any]] = {
-    bool: checks.boolean,
-    int: checks.integer,
-    float: checks.number,
-}
+# MindSpore's releases spell these keywords in several ways. Each is accepted everywhere.
+_SPELLINGS = (
+    ("input", "x", "input_x"),
+    ("other", "y"),
+    ("axis", "dim", "dims"),
+    ("keep_dims", "keepdims", "keepdim"),
+)
+_ABOUT_TYPES = re.compile(
+    r"not implemented for '|dtype|[Ss]calar ?[Tt]ype|Input type|can't be cast"
+)
+
+
+class Binding:
+    """A function on torch tensors, callable with labkit's. Its annotations check the arguments."""
+
+    def __init__(self, kernel: Callable[..., Any], is_method: bool = False) -> None:
+        self.kernel = kernel
+        parameters = list(inspect.signature(kernel).parameters.values())[is_method:]
+        self.readers = {each.name: reader_for(each.annotation) for each in parameters}
+        self.in_order = [
+            (each.name, self.readers[each.name])
+            for each in parameters
+            if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
+        ]
+        rest = [each for each in parameters if each.kind is each.VAR_POSITIONAL]
+        self.rest = (rest[0].name, self.readers[rest[0].name]) if rest else ("", reader_for(Any))
+        self.renamed = {
+            spelling: name
+            for group in _SPELLINGS
+            for name in group
+            for spelling in group
+            if name in self.readers and spelling not in self.readers
+        }
+
+    def call(
+        self, owner: str, leading: tuple[Any, ...], inputs: tuple[Any, ...], named: dict[str, Any]
+    ) -> Any:
+        slots = self.in_order
+        if len(inputs) > len(slots):
+            slots = slots + [self.rest] * (len(inputs) - len(slots))
+        data = [read(owner, name, each) for (name, read), each in zip(slots, inputs, strict=False)]
+        options = self._keywords(owner, named) if named else named
+        try:
+            result = self.kernel(*leading, *data, **options)
+        except (RuntimeError, IndexError) as error:
+            explain(owner, [*data, *options.values()], error)
+        first = inputs[0] if inputs else next(iter(named.values()), None)
+        return _wrapped(result, first._derived if isinstance(first, Tensor) else wrap)
+
+    def _keywords(self, owner: str, named: dict[str, Any]) -> dict[str, Any]:
+        options = {self.renamed.get(key, key): value for key, value in named.items()}
+        if len(options) != len(named):
+            raise TypeError(f"{owner}: two of {sorted(named)} are spellings of one argument.")
+        return {
+            key: self.readers[key](owner, key, value) if key in self.readers else value
+            for key, value in options.items()
+        }
+
+
+def function(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a public function from one on torch tensors, which stays at hand as `__wrapped__`."""
+    call, name = Binding(kernel).call, kernel.__name__
+
+    @functools.wraps(kernel)
+    def on_labkit_tensors(*inputs: Any, **named: Any) -> Any:
+        return call(name, (), inputs, named)
+
+    return on_labkit_tensors
 
 
 @dataclass_transform(eq_default=False)
-class Operator:
-    """A subclass lists its settings as fields, and defines `compute` on torch tensors."""
+class Operator(Primitive):
+    """A subclass lists its settings as fields, and defines `compute` on torch tensors.
 
-    _tensor_inputs: ClassVar[tuple[int, ...]] = (0,)  # The positions that must hold a Tensor.
-    _reads_stored_type: ClassVar[bool] = False  # Of a Parameter, in a half-precision cell too.
+    The annotations of both are checked: see `labkit.ops.inputs`.
+    """
+
+    _binding: ClassVar[Binding]
+
+    def __init__(self) -> None:
+        """Each subclass gets one of its own, from its fields."""
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(cls, eq=False)
+        cls._binding = Binding(cls.compute, is_method=True)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            if field.type in _CHECKS:
-                _CHECKS[field.type](self.name, field.name, getattr(self, field.name))
+            reader_for(field.type)(self.name, field.name, getattr(self, field.name))
 
-    @property
-    def name(self) -> str:
-        return type(self).__name__
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        super().add_prim_attr(name, value)
+        if name in self.__dataclass_fields__:  # type: ignore[attr-defined]
+            self.__post_init__()
+        return self
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
-        data = [operand(each) for each in inputs]
-        first = inputs[0] if inputs and isinstance(inputs[0], Tensor) else None
-        if first is not None and self._reads_stored_type:
-            data[0] = first._stored
-        for position in self._tensor_inputs:
-            if position < len(data):
-                checks.instance(self.name, f"input {position}", data[position], torch.Tensor)
-        try:
-            result = self.compute(*data, **{key: operand(value) for key, value in named.items()})
-        except IndexError as error:
-            if first is not None:
-                explain_axis(data[0], error)
-            raise
-        wrapper = wrap if first is None else first._derived
-        results = result if isinstance(result, tuple) else (result,)
-        wrapped = tuple(wrapper(r) if isinstance(r, torch.Tensor) else r for r in results)
-        return wrapped if isinstance(result, tuple) else wrapped[0]
+        return self._binding.call(type(self).__name__, (self,), inputs, named)
 
     # Typed loosely, so that each subclass can state its own inputs.
     def compute(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
-    def _tensors(self, values: Any) -> list[torch.Tensor]:
-        """Check an input that is a sequence of tensors."""
-        if not (
-            isinstance(values, tuple | list)
-            and values
-            and all(isinstance(each, torch.Tensor) for each in values)
-        ):
-            expected = "a tuple or list of Tensors"
-            raise TypeError(checks.complaint(self.name, "input 0", expected, values))
-        return list(values)
+
+def explain(owner: str, arguments: list[Any], error: Exception) -> NoReturn:
+    """Raise what torch has refused as MindSpore does: TypeError for types, else ValueError."""
+    flat = [item for each in arguments for item in (each if isinstance(each, list) else [each])]
+    tensors = [each for each in flat if isinstance(each, torch.Tensor)]
+    text = str(error).partition("\n")[0]
+    if isinstance(error, IndexError) and tensors:
+        explain_axis(tensors[0], error)
+    if _ABOUT_TYPES.search(text) and not text.startswith(owner):
+        kinds = ", ".join(str(wrap(each).dtype) for each in tensors)
+        raise TypeError(f"{owner} cannot take tensors of type {kinds}: {text}") from error
+    if type(error) is not RuntimeError or text.startswith(owner) or "allocate" in text:
+        raise error
+    shapes = ", ".join(str(tuple(each.shape)) for each in tensors)
+    raise ValueError(
+        f"{owner}: {text}" + (f" (given shapes {shapes})" if shapes else "")
+    ) from error
+
+
+def _wrapped(result: Any, wrapper: Callable[[torch.Tensor], Tensor]) -> Any:
+    if isinstance(result, torch.Tensor):
+        return wrapper(result)
+    if isinstance(result, tuple | list):
+        return tuple(_wrapped(each, wrapper) for each in result)
+    return result

@@ -1,7 +1,5 @@
 """Operators that networks are built from: activations, dropout, resizing and a loss."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 
@@ -9,6 +7,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import losses, resizing
 from labkit.kernels.reductions import Axes, Pair, as_axes
 from labkit.ops.base import Operator
+from labkit.ops.inputs import Tensors
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 
@@ -37,12 +36,10 @@ class Softplus(Operator):
 class AddN(Operator):
     """Add a sequence of tensors of one shape."""
 
-    _tensor_inputs = ()
-
-    def compute(self, tensors: Any) -> torch.Tensor:
-        first, *rest = listed = self._tensors(tensors)
+    def compute(self, tensors: Tensors) -> torch.Tensor:
+        first, *rest = tensors
         if any(each.shape != first.shape for each in rest):
-            shapes = [tuple(each.shape) for each in listed]
+            shapes = [tuple(each.shape) for each in tensors]
             raise ValueError(f"{self.name}: the tensors must have one shape, but got {shapes}.")
         return sum(rest, first)
 
@@ -119,8 +116,6 @@ class ResizeNearestNeighbor(_Resize):
 
 class SoftmaxCrossEntropyWithLogits(Operator):
     """Return (a loss for each row, its gradient `softmax − labels`) of (logits, dense labels)."""
-
-    _tensor_inputs = (0, 1)
 
     def compute(self, logits: torch.Tensor, labels: torch.Tensor) -> Pair:
         if logits.dim() != 2 or logits.shape != labels.shape:

@@ -34,7 +34,7 @@ def test_an_operator_shows_its_settings():
     ("action", "error", "words"),
     [
         (lambda x: ops.ReduceSum(1), TypeError, "ReduceSum: 'keep_dims' must be True or False"),
-        (lambda x: ops.ReduceSum()([1.0]), TypeError, "'input 0' must be a Tensor"),
+        (lambda x: ops.ReduceSum()([1.0]), TypeError, "'x' must be a Tensor"),
         (lambda x: ops.ReduceMean()(x, 2), ValueError, "has no axis 2"),
         (lambda x: ops.Split(1, 2)(x), ValueError, "a divisor of 3"),
         (lambda x: ops.Slice()(x, (1, 0), (2, 1)), ValueError, "2 elements from 1 do not fit"),

@@ -1,0 +1,169 @@
+"""Base classes of elementwise operators without settings, whose usual call does almost nothing.
+
+A subclass names its kernel and the element types that it takes:
+
+    class Exp(Unary, kernel=torch.exp, takes=INEXACT): ...
+    exp = Exp.as_function("exp")
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import torch
+
+from labkit.core.binding import binary, operand
+from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.arithmetic import WIDE_UNSIGNED, signed
+from labkit.ops.base import Operator, explain
+from labkit.ops.inputs import ANYTHING, OfType
+from labkit.runtime import checks
+
+Kernel = Callable[..., torch.Tensor]
+_new = object.__new__
+_POSITIONS = {"input": 0, "x": 0, "input_x": 0, "other": 1, "y": 1, "exponent": 1}
+
+
+class _Elementwise(Operator):
+    _inputs: ClassVar[tuple[str, ...]]
+    _make: ClassVar[Callable[[str], Callable[..., Tensor]]]
+
+    @classmethod
+    def as_function(cls, name: str) -> Callable[..., Tensor]:
+        """Return the function that does the same."""
+        made = cls._make(name)
+        made.__name__ = made.__qualname__ = name
+        made.__doc__, made.__module__ = cls.__doc__, cls.__module__
+        either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        signature = inspect.Signature([inspect.Parameter(each, either) for each in cls._inputs])
+        made.__signature__ = signature  # type: ignore[attr-defined]
+        return made
+
+    @classmethod
+    def _define(cls, make: Callable[[str], Callable[..., Tensor]]) -> None:
+        cls._make = make
+        cls.__call__ = staticmethod(make(cls.__name__))  # type: ignore[method-assign]
+
+
+class Unary(_Elementwise):
+    """An operator on one tensor."""
+
+    _inputs = ("input",)
+
+    def __init_subclass__(cls, kernel: Kernel | None = None, takes: OfType = ANYTHING) -> None:
+        super().__init_subclass__()
+        if kernel is not None:
+            cls._define(lambda owner: _unary(owner, kernel, takes))
+
+
+class Binary(_Elementwise):
+    """An operator on two tensors, or a tensor and a number, which broadcasts and promotes.
+
+    `symbol` is the Python operator that it equals, if any. The kernel of such an operator must
+    take a number as its second operand; any other is given two tensors of one type.
+    """
+
+    _inputs = ("input", "other")
+
+    def __init_subclass__(
+        cls, kernel: Kernel | None = None, takes: OfType = ANYTHING, symbol: str = ""
+    ) -> None:
+        super().__init_subclass__()
+        if kernel is not None:
+            cls._define(lambda owner: _binary(owner, kernel, takes, symbol))
+
+
+def _unary(owner: str, kernel: Kernel, takes: OfType) -> Callable[..., Tensor]:
+    usual = takes.dtypes.difference(WIDE_UNSIGNED)
+
+    def call(*inputs: Any, **named: Any) -> Tensor:
+        if named or len(inputs) != 1:
+            inputs = _in_order(owner, 1, inputs, named)
+        x = inputs[0]
+        try:
+            if type(x) is Tensor and (data := x._data).dtype in usual:
+                result = _new(Tensor)
+                result._data = kernel(data)
+                return result
+            data = takes(owner, "x", x)
+            found = kernel(signed(data))
+        except RuntimeError as error:
+            explain(owner, [data], error)
+        if data.dtype in WIDE_UNSIGNED and found.dtype is torch.int64:
+            found = found.to(data.dtype)
+        return x._derived(found) if isinstance(x, Tensor) else wrap(found)
+
+    return call
+
+
+def _binary(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callable[..., Tensor]:
+    usual = takes.dtypes.difference(WIDE_UNSIGNED)
+    beside_numbers = {dtype for dtype in usual if dtype.is_floating_point and symbol}
+    general = _promoting(owner, kernel, takes, symbol)
+
+    def call(*inputs: Any, **named: Any) -> Tensor:
+        x, y = inputs if len(inputs) == 2 and not named else _in_order(owner, 2, inputs, named)
+        if type(x) is Tensor:
+            left, right, kind = x._data, y, type(y)
+            if kind is Tensor:
+                right = y._data
+                is_usual = left.dtype is right.dtype and left.dtype in usual
+            else:
+                is_usual = (kind is float or kind is int) and left.dtype in beside_numbers
+            if is_usual:
+                try:
+                    result = _new(Tensor)
+                    result._data = kernel(left, right)
+                    return result
+                except RuntimeError:
+                    pass  # The general way fails too, and says why.
+        return general(x, y)
+
+    return call
+
+
+def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callable[..., Tensor]:
+    def on_one_type(left: Any, right: Any) -> torch.Tensor:
+        dtype = torch.result_type(left, right)
+        device = (left if isinstance(left, torch.Tensor) else right).device
+        if not (symbol and isinstance(left, torch.Tensor)):
+            left, right = (_as_tensor(each, dtype, device) for each in (left, right))
+        takes(owner, "x", left if left.dtype is dtype else left.new_empty(0, dtype=dtype))
+        return kernel(left, right)
+
+    forward = binary(symbol or owner, on_one_type)
+    reflected = binary(symbol or owner, on_one_type, reflected=True)
+
+    def call(x: Any, y: Any) -> Tensor:
+        left, right = operand(x), operand(y)
+        for name, value in (("x", left), ("y", right)):
+            if not isinstance(value, torch.Tensor | int | float | complex):
+                raise TypeError(checks.complaint(owner, name, "a Tensor or a number", value))
+        try:
+            if isinstance(left, torch.Tensor):
+                return forward(wrap(left), right)
+            return reflected(
+                wrap(right) if isinstance(right, torch.Tensor) else Tensor(right), left
+            )
+        except RuntimeError as error:
+            explain(owner, [left, right], error)
+
+    return call
+
+
+def _as_tensor(value: Any, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    if isinstance(value, torch.Tensor):
+        return value.to(dtype)
+    wide = torch.promote_types(dtype, torch.float64 if dtype.is_floating_point else torch.int64)
+    return torch.full((), value, dtype=wide, device=device).to(dtype)  # 1e9 is inf in float16.
+
+
+def _in_order(
+    owner: str, count: int, inputs: tuple[Any, ...], named: dict[str, Any]
+) -> tuple[Any, ...]:
+    for key in named:
+        if not len(inputs) <= _POSITIONS.get(key, count) < count:
+            raise TypeError(f"{owner} got an unexpected keyword argument {key!r}.")
+    if len(inputs) + len(named) != count:
+        raise TypeError(f"{owner} takes {count} input(s), but got {len(inputs) + len(named)}.")
+    return (*inputs, *(named[key] for key in sorted(named, key=_POSITIONS.__getitem__)))

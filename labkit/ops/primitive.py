@@ -1,0 +1,133 @@
+"""What every operator has, and the base classes of those that users write."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Self
+
+from labkit.runtime import checks
+
+
+class Primitive:
+    """An operator. One of your own defines `__call__`, since labkit has no kernel of its name.
+
+    >>> from labkit import Tensor
+    >>> class Scale(Primitive):
+    ...     @prim_attr_register
+    ...     def __init__(self, factor):
+    ...         pass
+    ...     def __call__(self, x):
+    ...         return x * self.factor
+    >>> print(Scale(2)(Tensor([1, 2])))
+    [2 4]
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = checks.instance("Primitive", "name", name, str)
+
+    @property
+    def name(self) -> str:
+        return vars(self).get("_name", type(self).__name__)
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The operator's settings."""
+        return {key: value for key, value in vars(self).items() if not key.startswith("_")}
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        """Store a setting. Those that only MindSpore's compiler reads have no effect."""
+        setattr(self, checks.instance(self.name, "name", name, str), value)
+        return self
+
+    def del_prim_attr(self, name: str) -> Self:
+        vars(self).pop(name, None)
+        return self
+
+    def init_prim_io_names(self, inputs: list[str], outputs: list[str]) -> None:
+        self.input_names, self.output_names = inputs, outputs
+
+    def set_prim_instance_name(self, instance_name: str) -> Self:
+        return self.add_prim_attr("instance_name", instance_name)
+
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
+        """Note how the inputs would be split among devices. The results do not depend on it."""
+        self.in_strategy = checked_strategy(self.name, "in_strategy", in_strategy)
+        self.out_strategy = checked_strategy(self.name, "out_strategy", out_strategy)
+        return self
+
+    set_strategy = shard
+
+    def set_stage(self, stage: int) -> Self:
+        return self.add_prim_attr("stage", checks.integer(self.name, "stage", stage, 0))
+
+    def set_device(self, device_target: str) -> Self:
+        """Note a wish for a device. The operator runs where its inputs are."""
+        target = checks.one_of(self.name, "device_target", device_target, ("CPU", "GPU", "Ascend"))
+        return self.add_prim_attr("primitive_target", target)
+
+    def recompute(self, mode: bool = True) -> Self:
+        """Note a wish to save memory by running twice. The output is kept all the same."""
+        return self.add_prim_attr("recomputed", checks.boolean(self.name, "mode", mode))
+
+    def __call__(self, *inputs: Any) -> Any:
+        raise NotImplementedError(
+            f"labkit cannot run the compiled kernel '{self.name}'. Give {type(self).__name__} a "
+            "__call__ that computes with other operators."
+        )
+
+
+class PrimitiveWithInfer(Primitive):
+    """A `Primitive` that describes its output to MindSpore's compiler, which labkit needs not."""
+
+
+class PrimitiveWithCheck(Primitive):
+    """A `Primitive` that checks its inputs for MindSpore's compiler."""
+
+
+def prim_attr_register(fn: Callable[..., None]) -> Callable[..., None]:
+    """Decorate a primitive's `__init__`, so that each argument is stored as a setting."""
+    signature = inspect.signature(fn)
+
+    @functools.wraps(fn)
+    def initialise(self: Primitive, *args: Any, **kwargs: Any) -> None:
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        for name, value in list(bound.arguments.items())[1:]:
+            setattr(self, name, value)
+        fn(self, *args, **kwargs)
+
+    return initialise
+
+
+def constexpr(
+    fn: Callable[..., Any] | None = None,
+    get_instance: bool = True,
+    name: str | None = None,
+    reuse_result: bool = True,
+    check: bool = True,
+) -> Any:
+    """Mark a function for MindSpore's compiler to fold. Here it runs at each call.
+
+    Without `get_instance` the result is a class, whose instances call the function.
+    """
+    if fn is None:
+        return functools.partial(constexpr, get_instance=get_instance, name=name)
+    checks.function("constexpr", "fn", fn)
+    if get_instance:
+        return fn
+    members = {"__init__": lambda self: None, "__call__": staticmethod(fn)}
+    return type(name or fn.__name__, (Primitive,), members)
+
+
+def checked_strategy(owner: str, name: str, strategy: Any) -> Any:
+    """Check None, or a tuple that holds for each tensor a tuple of how often each axis is cut."""
+    if strategy is None or (
+        isinstance(strategy, tuple)
+        and all(isinstance(cuts, tuple) and all(map(checks.is_int, cuts)) for cuts in strategy)
+    ):
+        return strategy
+    raise TypeError(checks.complaint(owner, name, "a tuple of tuples of ints", strategy))
