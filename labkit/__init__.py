@@ -103,7 +103,7 @@ if _TYPE_CHECKING:
 
 def __getattr__(name: str) -> _Any:
     """Import the tools for looking at training only when they are asked for."""
-    if name in ("analysis", "mindrecord", "privacy", "widgets"):
+    if name in ("analysis", "mindrecord", "numpy", "privacy", "widgets"):
         return _importlib.import_module(f"labkit.{name}")
     if name == "watch":
         return _importlib.import_module("labkit.watching").watch

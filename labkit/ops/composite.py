@@ -1,4 +1,4 @@
-"""What hand-written steps are assembled from: maps over tuples, assignment, and `jit`."""
+"""What hand-written steps are assembled from: maps over tuples, and `jit`."""
 
 import functools
 import numbers
@@ -117,25 +117,6 @@ class HyperMap(Map):
 def depend(value: T, expr: Any) -> T:
     """Return `value`. It orders operations in a graph; here they run in the order written."""
     return value
-
-
-def assign(variable: Parameter, value: Any) -> Parameter:
-    """Overwrite a parameter. Within a gradient's forward pass, the backward pass is unharmed."""
-    return _checked(variable).set_data(value)
-
-
-def assign_add(variable: Parameter, value: Any) -> Parameter:
-    """Add to a parameter in place."""
-    return assign(variable, _checked(variable).value() + value)
-
-
-def assign_sub(variable: Parameter, value: Any) -> Parameter:
-    """Subtract from a parameter in place."""
-    return assign(variable, _checked(variable).value() - value)
-
-
-def _checked(variable: Parameter) -> Parameter:
-    return checks.instance("assign", "variable", variable, Parameter)
 
 
 # Each steers MindSpore's compiler or its cache, and cannot change a result.
