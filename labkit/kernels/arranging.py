@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from labkit.kernels import picking
 from labkit.kernels.arithmetic import is_integer
 from labkit.kernels.reductions import Axes, as_axes
 from labkit.runtime import checks
@@ -53,7 +54,7 @@ def transpose(x: torch.Tensor, *axes: Any) -> torch.Tensor:
 def permute(x: torch.Tensor, *axes: Any) -> torch.Tensor:
     """Put the axes in the given order."""
     order = as_varargs(axes)
-    if len(order) != x.dim() or len({axis % x.dim() for axis in order}) != x.dim():
+    if len(order) != x.dim() or len({axis % x.dim() for axis in order}) != len(order):
         raise ValueError(f"The order {order} must name each axis of shape {tuple(x.shape)} once.")
     return x.permute(order)
 
@@ -121,6 +122,7 @@ def resize(x: torch.Tensor, *new_shape: Any) -> torch.Tensor:
     return torch.cat([x.flatten(), x.new_zeros(max(size - x.numel(), 0))])[:size].reshape(shape)
 
 
+@picking.moving_bits
 def flip(x: torch.Tensor, axis: Axes) -> torch.Tensor:
     """Reverse the order along these axes."""
     return x.flip(as_axes(axis) or ())
@@ -159,14 +161,16 @@ def unbind(x: torch.Tensor, axis: int = 0) -> Pieces:
     return x.unbind(axis)
 
 
-def gather(x: torch.Tensor, input_indices: torch.Tensor, axis: int) -> torch.Tensor:
+def gather(
+    x: torch.Tensor, input_indices: torch.Tensor, axis: int, batch_dims: int = 0
+) -> torch.Tensor:
     """Pick slices along an axis, as NumPy's `take` does. This is not torch's `gather`."""
     if not isinstance(input_indices, torch.Tensor) or not is_integer(input_indices.dtype):
         raise TypeError(
             checks.complaint("gather", "input_indices", "a Tensor of integers", input_indices)
         )
     x.size(axis)  # Raises if there is no such axis.
-    return x[(slice(None),) * (axis % x.dim()) + (input_indices.long(),)]
+    return picking.gather(x, input_indices, axis, batch_dims)
 
 
 def take(
@@ -199,11 +203,13 @@ def with_item(x: torch.Tensor, *args: Any) -> torch.Tensor:
     return changed
 
 
+@picking.moving_bits
 def lower_triangle(x: torch.Tensor, diagonal: int = 0) -> torch.Tensor:
     """Zero what lies above a diagonal."""
     return x.tril(diagonal)
 
 
+@picking.moving_bits
 def upper_triangle(x: torch.Tensor, diagonal: int = 0) -> torch.Tensor:
     """Zero what lies below a diagonal."""
     return x.triu(diagonal)

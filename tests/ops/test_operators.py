@@ -38,7 +38,7 @@ def test_an_operator_shows_its_settings():
         (lambda x: ops.ReduceMean()(x, 2), ValueError, "has no axis 2"),
         (lambda x: ops.Split(1, 2)(x), ValueError, "a divisor of 3"),
         (lambda x: ops.Slice()(x, (1, 0), (2, 1)), ValueError, "2 elements from 1 do not fit"),
-        (lambda x: ops.Gather()(x, x, 0), TypeError, "a Tensor of integers"),
+        (lambda x: ops.Gather()(x, x, 0), TypeError, "must be integers"),
         (lambda x: ops.OneHot()(x, 2, 1.0, 0.0), TypeError, "must be integers"),
         (lambda x: ops.TopK()(x, 4), ValueError, "from 0 to 3"),
         (lambda x: ops.Concat()((x, x.T)), ValueError, r"\[\(2, 3\), \(3, 2\)\]"),

@@ -1,0 +1,161 @@
+"""Reading and writing at the places that index tensors name.
+
+As on MindSpore's GPU build, a place outside the tensor reads as zero and takes no write.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import torch
+
+from labkit.kernels.arithmetic import is_integer, signed
+from labkit.runtime import checks
+
+Combination = Literal["update", "add", "sub", "mul", "div", "min", "max"]
+Kernel = Callable[..., torch.Tensor]
+
+_SAME_WIDTH = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+_REDUCTIONS = {"mul": "prod", "min": "amin", "max": "amax"}
+
+
+def moving_bits(kernel: Kernel) -> Kernel:
+    """Extend a kernel that only moves elements to the unsigned types that torch neglects."""
+
+    @functools.wraps(kernel)
+    def on_any_type(x: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        if x.dtype not in _SAME_WIDTH:
+            return kernel(x, *args, **kwargs)
+        return kernel(x.view(_SAME_WIDTH[x.dtype]), *args, **kwargs).view(x.dtype)
+
+    return on_any_type
+
+
+def from_start(owner: str, axis: int, rank: int, name: str = "axis") -> int:
+    """Check an axis, and return it counted from the first."""
+    if type(axis) is not int or not -rank <= axis < rank:
+        axis = checks.integer(owner, name, axis, -rank, rank - 1)
+    return axis % rank
+
+
+@moving_bits
+def gather(x: torch.Tensor, indices: torch.Tensor, axis: int, batch_dims: int = 0) -> torch.Tensor:
+    """Pick slices along an axis. A negative index counts from the end."""
+    axis = from_start("gather", axis, x.dim())
+    batch_dims += indices.dim() if batch_dims < 0 else 0
+    checks.integer("gather", "batch_dims", batch_dims, 0, min(axis, indices.dim()))
+    if (batch := x.shape[:batch_dims]) != indices.shape[:batch_dims]:
+        expected = f"of a shape that begins with {tuple(batch)}"
+        raise ValueError(checks.complaint("gather", "input_indices", expected, indices))
+    size, before, after = x.shape[axis], x.shape[:axis], x.shape[axis + 1 :]
+    shape = (*before, *indices.shape[batch_dims:], *after)
+    if not size or not indices.numel():
+        return x.new_zeros(shape)
+    indices = indices.long()
+    inside = indices.clamp(-size, size - 1)
+    is_outside, inside = inside != indices, inside % size
+    if batch_dims:
+        x = x.reshape(batch.numel(), before[batch_dims:].numel(), size, after.numel())
+        spread = (len(x), 1, -1, 1)
+        picked = x.take_along_dim(inside.reshape(spread), 2)
+    else:
+        spread = (-1, *[1] * len(after))  # type: ignore[assignment]
+        picked = x.index_select(axis, inside.reshape(-1))
+    return picked.masked_fill(is_outside.reshape(spread), 0).reshape(shape)
+
+
+@moving_bits
+def gather_nd(x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+    """Pick the slices whose coordinates lie along the last axis of `indices`."""
+    rows, depth = _rows_at("gather_nd", x.shape, indices)
+    return gather(x.reshape(x.shape[:depth].numel(), *x.shape[depth:]), rows, 0)
+
+
+@moving_bits
+def gather_elements(x: torch.Tensor, axis: int, index: torch.Tensor) -> torch.Tensor:
+    """Pick single elements along an axis. An index outside is an error."""
+    axis = from_start("gather_elements", axis, max(x.dim(), 1), "dim")
+    return x.gather(axis, counted_from_start(index, x.shape[axis] if x.dim() else 1))
+
+
+def counted_from_start(indices: torch.Tensor, size: int) -> torch.Tensor:
+    indices = indices.long()
+    return torch.where(indices < 0, indices + size, indices)
+
+
+def scatter(
+    owner: str, x: torch.Tensor, indices: torch.Tensor, updates: torch.Tensor, how: Combination
+) -> torch.Tensor:
+    """Return `x` with `updates` combined into the rows that `indices` numbers."""
+    from_start(owner, 0, x.dim())
+    return scatter_nd(owner, x, indices.unsqueeze(-1), updates, how)
+
+
+def scatter_nd(
+    owner: str, x: torch.Tensor, indices: torch.Tensor, updates: torch.Tensor, how: Combination
+) -> torch.Tensor:
+    """Return `x` with `updates` combined into the slices at the coordinates in `indices`."""
+    rows, depth = _rows_at(owner, x.shape, indices)
+    if updates.shape != (shape := (*rows.shape, *x.shape[depth:])):
+        raise ValueError(checks.complaint(owner, "updates", f"of shape {shape}", updates))
+    count, width = x.shape[:depth].numel(), x.shape[depth:].numel()
+    table = signed(x).reshape(count, width)
+    table = torch.cat([table, table.new_ones(1, width)])  # A spare row takes what is dropped.
+    updates = updates.to(table.dtype).reshape(rows.numel(), width)
+    return _combined(table, rows.reshape(-1), updates, how)[:-1].reshape(x.shape).to(x.dtype)
+
+
+def reduce_segments(
+    owner: str, x: torch.Tensor, ids: torch.Tensor, count: int, how: Combination
+) -> torch.Tensor:
+    """Combine the slices that have the same id. An empty segment holds the neutral value."""
+    checks.integer(owner, "num_segments", count, 1)
+    if x.shape[: ids.dim()] != ids.shape:
+        expected = f"of a shape with which {tuple(x.shape)} begins"
+        raise ValueError(checks.complaint(owner, "segment_ids", expected, ids))
+    bounds: Any = (torch.iinfo if is_integer(x.dtype) else torch.finfo)(x.dtype)
+    neutral = {"add": 0, "mul": 1, "min": bounds.max, "max": bounds.min}[how]
+    return scatter(owner, x.new_full((count, *x.shape[ids.dim() :]), neutral), ids, x, how)
+
+
+def unique(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the distinct values in order of first appearance, and each element's place there."""
+    flat = signed(x).reshape(-1)
+    values, groups = flat.detach().unique(return_inverse=True)
+    places = torch.arange(len(flat), device=x.device)
+    first = places.new_zeros(len(values)).scatter_reduce(
+        0, groups, places, "amin", include_self=False
+    )
+    first, order = first.sort()
+    return flat[first].to(x.dtype), order.argsort()[groups]
+
+
+def _rows_at(owner: str, shape: Sequence[int], indices: torch.Tensor) -> tuple[torch.Tensor, int]:
+    """Number the slices that coordinates name. One outside gets the number after the last."""
+    if not indices.dim() or indices.shape[-1] > len(shape):
+        expected = f"coordinates, at most {len(shape)} along its last axis"
+        raise ValueError(checks.complaint(owner, "indices", expected, indices))
+    depth = indices.shape[-1]
+    rows = indices.new_zeros(indices.shape[:-1], dtype=torch.int64)
+    is_outside = rows.bool()
+    for coordinate, size in zip(indices.long().unbind(-1), shape, strict=False):
+        rows = rows * size + coordinate
+        is_outside = is_outside | (coordinate < 0) | (coordinate >= size)
+    return rows.masked_fill(is_outside, math.prod(shape[:depth])), depth
+
+
+def _combined(
+    table: torch.Tensor, rows: torch.Tensor, updates: torch.Tensor, how: Combination
+) -> torch.Tensor:
+    if how == "update":
+        return table.index_copy(0, rows, updates)
+    if how in ("add", "sub"):
+        return table.index_add(0, rows, updates if how == "add" else -updates)
+    if how != "div":
+        return table.scatter_reduce(0, rows[:, None].expand_as(updates), updates, _REDUCTIONS[how])
+    is_whole = is_integer(table.dtype)
+    wide = torch.promote_types(table.dtype, torch.int64 if is_whole else torch.float32)
+    divisors = _combined(torch.ones_like(table, dtype=wide), rows, updates.to(wide), "mul")
+    divisors = torch.cat([divisors[:-1], torch.ones_like(divisors[-1:])])
+    return table.div(divisors, rounding_mode="trunc" if is_whole else None)

@@ -1,0 +1,45 @@
+"""Giving one operator its other forms: a class beside its function, and older keywords."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+Function = Callable[..., Any]
+
+
+def calls(function: Function, *settings: str, **renamed: str) -> Function:
+    """Return a `compute` that runs a public function's kernel, with the operator's settings.
+
+    `renamed` gives the setting for each argument that goes by another name.
+    """
+    kernel = inspect.unwrap(function)
+    fields = {**{name: name for name in settings}, **renamed}
+
+    def compute(self: Any, *inputs: Any, **named: Any) -> Any:
+        for argument, field in fields.items():
+            named[argument] = getattr(self, field)
+        return kernel(*inputs, **named)
+
+    own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    rest = inspect.signature(kernel).parameters.values()
+    signature = inspect.Signature([own, *(each for each in rest if each.name not in fields)])
+    compute.__signature__ = signature  # type: ignore[attr-defined]
+    return compute
+
+
+def also_spelled(**spellings: str) -> Callable[[Function], Function]:
+    """Let a function take the keywords of other releases, each given as `theirs="ours"`."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function, updated=())
+        def renaming(*inputs: Any, **named: Any) -> Any:
+            ours = {spellings.get(key, key): value for key, value in named.items()}
+            if len(ours) != len(named):
+                raise TypeError(f"Two of {sorted(named)} are spellings of one argument.")
+            return function(*inputs, **ours)
+
+        renaming.__wrapped__ = inspect.unwrap(function)
+        return renaming
+
+    return decorate

@@ -1,0 +1,197 @@
+"""Picking elements by index, by mask or by value."""
+
+from typing import Any
+
+import torch
+
+from labkit.kernels import arithmetic
+from labkit.kernels import picking as kernels
+from labkit.ops._forms import also_spelled, calls
+from labkit.ops.base import Operator, function
+from labkit.ops.inputs import Bools, Integers
+from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
+
+Pair = tuple[torch.Tensor, torch.Tensor]
+
+
+@function
+def gather(
+    input_params: torch.Tensor, input_indices: Integers, axis: int, batch_dims: int = 0
+) -> torch.Tensor:
+    """Pick slices along an axis, as NumPy's `take` does. An index outside gives zeros.
+
+    The first `batch_dims` axes are shared: each sample has indices of its own.
+    """
+    return kernels.gather(input_params, input_indices, axis, batch_dims)
+
+
+@function
+def gather_elements(input: torch.Tensor, dim: int, index: Integers) -> torch.Tensor:
+    """Pick single elements along an axis, as torch's `gather` does."""
+    return kernels.gather_elements(input, dim, index)
+
+
+@function
+def gather_nd(input_x: torch.Tensor, indices: Integers) -> torch.Tensor:
+    """Pick the slices whose coordinates lie along the last axis. One outside gives zeros."""
+    return kernels.gather_nd(input_x, indices)
+
+
+@function
+def index_select(input: torch.Tensor, axis: int, index: Integers) -> torch.Tensor:
+    """`gather` with a vector of indices."""
+    if index.dim() != 1:
+        raise ValueError(checks.complaint("index_select", "index", "a vector", index))
+    return kernels.gather(input, index, axis)
+
+
+@also_spelled(cond="condition")
+@function
+def select(condition: Bools, x: Any, y: Any) -> torch.Tensor:
+    """Take `x` where the condition holds, and `y` elsewhere. Either may be a number."""
+    return torch.where(condition, _beside("select", x, y), _beside("select", y, x))
+
+
+@function
+def masked_select(input: torch.Tensor, mask: Bools) -> torch.Tensor:
+    """Return, as a vector, the elements where the mask holds."""
+    return input.masked_select(mask)
+
+
+@function
+def masked_fill(input_x: torch.Tensor, mask: Bools, value: Any) -> torch.Tensor:
+    """Return a copy with `value` where the mask holds."""
+    filler = _beside("masked_fill", value, input_x)
+    if isinstance(filler, torch.Tensor):
+        return torch.where(mask, filler.to(input_x.dtype), input_x)
+    return input_x.masked_fill(mask, filler)
+
+
+@function
+def nonzero(input: torch.Tensor, *, as_tuple: bool = False) -> Any:
+    """Return the coordinates of what is not zero: a row for each, or a vector for each axis."""
+    found = arithmetic.signed(input).nonzero()
+    return found.unbind(1) if as_tuple else found
+
+
+@function
+def unique(input: torch.Tensor) -> Pair:
+    """Return the distinct values in order of first appearance, and each element's place there."""
+    values, places = kernels.unique(input)
+    return values, places.reshape(input.shape).to(_index_type(input))
+
+
+@function
+def unique_with_pad(x: torch.Tensor, pad_num: float) -> Pair:
+    """`unique` of a vector, with the values filled up to its length."""
+    if x.dim() != 1:
+        raise ValueError(checks.complaint("unique_with_pad", "x", "a vector", x))
+    values, places = kernels.unique(x)
+    filled = torch.cat([values, values.new_full((len(x) - len(values),), pad_num)])
+    return filled, places.to(_index_type(x))
+
+
+@also_spelled(return_inverse="return_idx")
+@function
+def unique_consecutive(
+    input: torch.Tensor,
+    return_idx: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+) -> Any:
+    """Keep one of each run of equal values; on request also each one's run, and their lengths."""
+    values, runs, counts = input.unique_consecutive(True, True, axis)
+    extras = [runs] * return_idx + [counts] * return_counts
+    kind = _index_type(input) if is_classic() else torch.int64
+    return (values, *(each.to(kind) for each in extras)) if extras else values
+
+
+gather_d = gather_elements
+where = select
+argwhere = nonzero
+
+
+class Gather(Operator):
+    """Pick slices by (x, indices, axis), as NumPy's `take` does. An index outside gives zeros."""
+
+    batch_dims: int = 0
+    compute = calls(gather, "batch_dims")
+
+
+class SparseGatherV2(Operator):
+    """`Gather`. Its gradient is an ordinary, dense tensor."""
+
+    compute = calls(gather)
+
+
+class GatherD(Operator):
+    """Pick single elements by (x, axis, index), as torch's `gather` does."""
+
+    compute = calls(gather_elements)
+
+
+class GatherNd(Operator):
+    """Pick the slices whose coordinates lie along the last axis. One outside gives zeros."""
+
+    compute = calls(gather_nd)
+
+
+class EmbeddingLookup(Operator):
+    """Pick rows by (table, indices, the index of its first row). One outside gives zeros."""
+
+    def compute(self, table: torch.Tensor, indices: Integers, offset: int) -> torch.Tensor:
+        if not 1 <= table.dim() <= 2:
+            raise ValueError(checks.complaint(self.name, "input_params", "of rank 1 or 2", table))
+        return kernels.gather_nd(table, (indices.long() - offset).unsqueeze(-1))
+
+
+class Select(Operator):
+    """Choose by (condition, x, y): `x` where it holds, and `y` elsewhere."""
+
+    compute = calls(select)
+
+
+class MaskedSelect(Operator):
+    """Return, as a vector, the elements where the mask holds."""
+
+    compute = calls(masked_select)
+
+
+class MaskedFill(Operator):
+    """Replace elements, by (x, mask, value)."""
+
+    compute = calls(masked_fill)
+
+
+class NonZero(Operator):
+    """Return a row of coordinates for each element that is not zero."""
+
+    compute = calls(nonzero)
+
+
+class Unique(Operator):
+    """Return the distinct values in order of first appearance, and each element's place there."""
+
+    compute = calls(unique)
+
+
+class UniqueWithPad(Operator):
+    """`Unique` by (x, filler), with the values filled up to the length of `x`."""
+
+    compute = calls(unique_with_pad)
+
+
+def _beside(owner: str, value: Any, other: Any) -> Any:
+    """Check a tensor or a number. A number overflows, as -1e9 does in float16."""
+    if not isinstance(value, torch.Tensor | int | float):
+        raise TypeError(checks.complaint(owner, "value", "a Tensor or a number", value))
+    if isinstance(value, torch.Tensor) or not isinstance(other, torch.Tensor):
+        return value
+    if not other.is_floating_point():
+        return value
+    return other.new_full((), value, dtype=torch.float64).to(other.dtype)
+
+
+def _index_type(x: torch.Tensor) -> torch.dtype:
+    return torch.int64 if x.dtype is torch.int64 else torch.int32
