@@ -30,6 +30,8 @@ _SPELLINGS = {
 }
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
+_FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
+_is_grad_enabled = torch.is_grad_enabled
 
 
 class Wrapper:
@@ -105,17 +107,14 @@ def conversion(dtype: torch.dtype) -> Callable[[Wrapper], "Tensor"]:
 def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool = False) -> Operator:
     """Return an operator with MindSpore's promotion. It gives NotImplemented for strange types."""
 
-    def operator(self: Wrapper, other: Any) -> "Tensor":
-        mine = self._data
-        if isinstance(other, Wrapper):
-            other = other._data
-        elif isinstance(other, np.ndarray | list | tuple):
+    def general(mine: torch.Tensor, other: Any) -> "Tensor":
+        if isinstance(other, np.ndarray | list | tuple):
             other = copy_to_device(other)
         elif isinstance(other, int | float | complex | np.generic):
             mine, other = _beside_a_number(symbol, mine, operand(other))
         elif not isinstance(other, torch.Tensor):
             return NotImplemented
-        if not torch.is_grad_enabled():
+        if not _is_grad_enabled():
             refuse_within_autograd_function(Wrapper)
         left, right = (other, mine) if reflected else (mine, other)
         try:
@@ -124,6 +123,23 @@ def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool =
             explain_shapes(symbol, left, right, error)
             raise
 
+    def operator(self: Wrapper, other: Any) -> "Tensor":
+        mine, kind = self._data, type(other)
+        if kind is float or kind is int:
+            is_usual = mine.dtype in _FLOATS
+        elif isinstance(other, Wrapper):
+            other, dtype = other._data, mine.dtype
+            is_usual = other.dtype is dtype and dtype not in arithmetic.WIDE_UNSIGNED
+        else:
+            is_usual = False
+        if is_usual and is_elementwise and (_is_grad_enabled() or not scope.recording):
+            try:
+                return Wrapper._wrap(function(other, mine) if reflected else function(mine, other))
+            except RuntimeError:
+                pass  # The general way fails too, and says why.
+        return general(mine, other)
+
+    is_elementwise = symbol != "@"
     return operator
 
 
@@ -155,6 +171,8 @@ def _beside_a_number(symbol: str, mine: torch.Tensor, number: Any) -> tuple[torc
             f"A {as_dtype(mine.dtype)} tensor and a number have no common type. "
             "Convert the tensor with astype()."
         )
+    if mine.dtype is torch.bool:  # torch refuses `1 - mask`.
+        mine = mine.to(torch.result_type(mine, number))
     return mine, number
 
 

@@ -5,7 +5,7 @@ from types import FunctionType
 import torch
 
 from labkit.core.binding import Wrapper, binary, conversion, method, named, unary, with_reflection
-from labkit.kernels import arithmetic, arranging, reductions
+from labkit.kernels import arithmetic, arranging, norms, reductions
 
 
 class Methods(Wrapper):
@@ -15,7 +15,7 @@ class Methods(Wrapper):
     __sub__, __rsub__ = with_reflection("-", torch.sub)
     __mul__, __rmul__ = with_reflection("*", torch.mul)
     __truediv__, __rtruediv__ = with_reflection("/", arithmetic.divide)
-    __floordiv__, __rfloordiv__ = with_reflection("//", torch.floor_divide)
+    __floordiv__, __rfloordiv__ = with_reflection("//", arithmetic.floor_divide)
     __mod__, __rmod__ = with_reflection("%", torch.remainder)
     __pow__, __rpow__ = with_reflection("**", torch.pow)
     __matmul__, __rmatmul__ = with_reflection("@", arithmetic.matmul)
@@ -44,8 +44,8 @@ class Methods(Wrapper):
     less_equal = le = named(__le__)
     greater = gt = named(__gt__)
     greater_equal = ge = named(__ge__)
-    maximum = named(binary("maximum", arithmetic.maximum))
-    minimum = named(binary("minimum", arithmetic.minimum))
+    maximum = named(binary("maximum", arithmetic.paired(torch.maximum)))
+    minimum = named(binary("minimum", arithmetic.paired(torch.minimum)))
     logical_and = named(binary("logical_and", torch.logical_and))
     logical_or = named(binary("logical_or", torch.logical_or))
     clip = clamp = method(arithmetic.clip)
@@ -81,7 +81,7 @@ class Methods(Wrapper):
     # With `dim`, MindSpore's documentation and its results disagree on the divisor.
     var = method(reductions.variance, takes_dim=False)
     std = method(reductions.deviation, takes_dim=False)
-    norm = method(reductions.norm)
+    norm = method(norms.norm)
     max = method(reductions.maximum)
     min = method(reductions.minimum)
     ptp = method(reductions.peak_to_peak)

@@ -2,11 +2,13 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from labkit.kernels.precision import with_wide_sums
+from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import is_classic
 
@@ -25,7 +27,7 @@ def promote(left: torch.Tensor, right: torch.Tensor) -> tuple[torch.Tensor, torc
             f"{as_dtype(left.dtype)} and {as_dtype(right.dtype)} tensors have no common type. "
             "Convert one of them with astype()."
         )
-    if not is_classic():
+    if not is_classic() and torch.bool not in (left.dtype, right.dtype):
         return left, right
     common = torch.promote_types(left.dtype, right.dtype)
     return left.to(common), right.to(common)
@@ -50,37 +52,152 @@ def comparable(x: torch.Tensor, number: Any) -> torch.Tensor:
     return x
 
 
+def as_tensor(value: Any, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Return a tensor or a number as a tensor of a type. 1e9 becomes inf in float16."""
+    if isinstance(value, torch.Tensor):
+        return value.to(dtype)
+    wide = torch.promote_types(dtype, torch.float64 if dtype.is_floating_point else torch.int64)
+    return torch.full((), value, dtype=wide, device=device).to(dtype)
+
+
+def paired(kernel: Callable[..., torch.Tensor]) -> Callable[[Any, Any], torch.Tensor]:
+    """Let a kernel that needs two tensors of one type take a number for either."""
+
+    def on_tensors(left: Any, right: Any) -> torch.Tensor:
+        dtype = torch.result_type(left, right)
+        device = (left if isinstance(left, torch.Tensor) else right).device
+        return kernel(as_tensor(left, dtype, device), as_tensor(right, dtype, device))
+
+    return on_tensors
+
+
 def divide(left: Any, right: Any) -> torch.Tensor:
     """Divide. In the classic profile the quotient of integers is a truncated integer."""
-    if is_classic() and is_integer(torch.result_type(left, right)):
+    if _are_integers(left, right) and is_classic():
         warnings.warn(
             "In the classic profile, '/' on integers drops the fraction. Use '//' if that is "
             "meant, and astype(labkit.float32) if it is not.",
-            stacklevel=4,
+            stacklevel=5,
         )
-        return torch.div(left, right, rounding_mode="trunc")
+        return truncate_divide(left, right)
     return torch.div(left, right)
+
+
+def real_divide(left: Any, right: Any) -> torch.Tensor:
+    return truncate_divide(left, right) if _are_integers(left, right) else torch.div(left, right)
+
+
+def floor_divide(left: Any, right: Any) -> torch.Tensor:
+    return torch.div(left, right, rounding_mode="floor")  # torch.floor_divide has no gradient.
+
+
+def truncate_divide(left: Any, right: Any) -> torch.Tensor:
+    return torch.div(left, right, rounding_mode="trunc")
+
+
+def divide_no_nan(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return _quotient_unless(y == 0, x, y)
+
+
+def multiply_no_nan(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return x.masked_fill((y == 0) & ~x.isfinite(), 0) * y
+
+
+def xdivy(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return _quotient_unless(x == 0, x, y)
+
+
+def inverse(x: torch.Tensor) -> torch.Tensor:
+    return x.reciprocal().to(x.dtype)
+
+
+def reciprocal(x: torch.Tensor) -> torch.Tensor:
+    return inverse(x) if is_integer(x.dtype) and is_classic() else x.reciprocal()
+
+
+def absolute(x: torch.Tensor) -> torch.Tensor:
+    return x if x.dtype is torch.bool else x.abs()
+
+
+def imaginary_part(x: torch.Tensor) -> torch.Tensor:
+    return x.imag if x.is_complex() else torch.zeros_like(x)
+
+
+def heaviside(x: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    return torch.where(x == 0, values, (x > 0).to(x.dtype))
+
+
+def addcmul(
+    input: torch.Tensor, tensor1: torch.Tensor, tensor2: torch.Tensor, value: Any = 1
+) -> torch.Tensor:
+    """Return input + value · tensor1 · tensor2."""
+    return input + value * (tensor1 * tensor2)
+
+
+def addcdiv(
+    input: torch.Tensor, tensor1: torch.Tensor, tensor2: torch.Tensor, value: Any = 1
+) -> torch.Tensor:
+    """Return input + value · tensor1 / tensor2."""
+    return input + real_divide(value * tensor1, tensor2)
+
+
+def lerp(input: torch.Tensor, end: torch.Tensor, weight: Any) -> torch.Tensor:
+    """Return input + weight · (end − input)."""
+    return torch.lerp(input, end, weight)
+
+
+def isclose(
+    input: torch.Tensor,
+    other: torch.Tensor,
+    rtol: float = 1e-5,
+    atol: float = 1e-8,
+    equal_nan: bool = False,
+) -> torch.Tensor:
+    """Tell where |input − other| ≤ atol + rtol · |other|."""
+    if input.dtype is not other.dtype:
+        kinds = f"{as_dtype(input.dtype)} and {as_dtype(other.dtype)}"
+        raise TypeError(f"isclose needs tensors of one type, but got {kinds}.")
+    return torch.isclose(input, other, rtol, atol, equal_nan)
+
+
+def approximate_equal(x: torch.Tensor, y: torch.Tensor, tolerance: float = 1e-5) -> torch.Tensor:
+    """Tell where |x − y| < tolerance."""
+    return (x - y).abs() < tolerance
+
+
+def nan_to_num(
+    input: torch.Tensor,
+    nan: float | None = None,
+    posinf: float | None = None,
+    neginf: float | None = None,
+) -> torch.Tensor:
+    """Replace NaN and the infinities, by default with 0 and the type's extremes."""
+    return input.nan_to_num(nan, posinf, neginf)
 
 
 def matmul(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     return with_wide_sums(torch.matmul, left, right)
 
 
-def maximum(left: torch.Tensor, right: Any) -> torch.Tensor:
-    return torch.maximum(left, right) if isinstance(right, torch.Tensor) else left.clamp_min(right)
-
-
-def minimum(left: torch.Tensor, right: Any) -> torch.Tensor:
-    return torch.minimum(left, right) if isinstance(right, torch.Tensor) else left.clamp_max(right)
-
-
 def clip(x: torch.Tensor, min: Any = None, max: Any = None, dtype: Any = None) -> torch.Tensor:
     """Limit the values to bounds, each a number, a tensor or None."""
     if min is None and max is None:
         raise ValueError("clip: give 'min', 'max' or both.")
+    for name, bound in (("min", min), ("max", max)):
+        if not isinstance(bound, torch.Tensor | int | float | None):
+            raise TypeError(checks.complaint("clip", name, "a Tensor or a number", bound))
     x = x if min is None else comparable(signed(x), min).clamp_min(min)
     x = x if max is None else comparable(signed(x), max).clamp_max(max)
     return x if dtype is None else x.to(as_dtype(dtype, "clip").torch)
+
+
+def clip_by_value(x: torch.Tensor, low: Any, high: Any) -> torch.Tensor:
+    """Clip within the type of `x`. An element that equals a bound gets half its gradient."""
+    if not x.requires_grad:
+        return clip(x, low, high).to(x.dtype)
+    for limit, bound in ((torch.maximum, low), (torch.minimum, high)):
+        x = x if bound is None else limit(x, as_tensor(bound, x.dtype, x.device))
+    return x
 
 
 def round_to(x: torch.Tensor, decimals: int = 0) -> torch.Tensor:
@@ -99,3 +216,14 @@ def masked_fill(x: torch.Tensor, mask: torch.Tensor, value: Any) -> torch.Tensor
     if is_number and abs(value) > torch.finfo(x.dtype).max:  # As -1e9 is in float16.
         value = math.copysign(math.inf, value)
     return x.masked_fill(mask, value)
+
+
+def _are_integers(left: Any, right: Any) -> bool:
+    if isinstance(left, torch.Tensor) and left.dtype.is_floating_point:
+        return False
+    return is_integer(torch.result_type(left, right))
+
+
+def _quotient_unless(is_zero: torch.Tensor, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    # The divisor is replaced too, or 0/0 would come back in the gradient.
+    return torch.where(is_zero, 0, x / torch.where(is_zero, 1, y))

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from labkit.kernels.arithmetic import is_integer, signed
+from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import is_classic
 
@@ -16,9 +17,15 @@ Pair = tuple[torch.Tensor, torch.Tensor]
 
 def as_axes(axis: Axes) -> tuple[int, ...] | None:
     """Return the axes to reduce, where None and () mean all."""
-    if isinstance(axis, tuple | list):
-        return tuple(axis) or None
-    return None if axis is None else (axis,)
+    if axis is None or type(axis) is int:
+        return None if axis is None else (axis,)
+    given: Any = axis.tolist() if isinstance(axis, torch.Tensor) else axis
+    listed = given if isinstance(given, tuple | list) else (given,)
+    if not all(type(each) is int for each in listed):
+        listed = [each.item() if isinstance(each, torch.Tensor) else each for each in listed]
+        if not all(map(checks.is_int, listed)):
+            raise TypeError(f"'axis' must be an int or ints, but got {checks.describe(axis)}.")
+    return tuple(dict.fromkeys(listed)) or None
 
 
 def total(
@@ -65,21 +72,14 @@ def variance(
     x: torch.Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False
 ) -> torch.Tensor:
     """Return the sum of squared deviations divided by n − ddof: by default by n, unlike torch."""
-    return _inexact(x).var(as_axes(axis), correction=ddof, keepdim=keepdims)
+    return _inexact(x).var(as_axes(axis), correction=int(ddof), keepdim=keepdims)
 
 
 def deviation(
     x: torch.Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False
 ) -> torch.Tensor:
     """Return the square root of `var`."""
-    return _inexact(x).std(as_axes(axis), correction=ddof, keepdim=keepdims)
-
-
-def norm(
-    x: torch.Tensor, ord: Any = None, axis: Axes = None, keepdims: bool = False
-) -> torch.Tensor:
-    """Return a vector or matrix norm, as `numpy.linalg.norm`."""
-    return torch.linalg.norm(x, ord, axis, keepdims)
+    return _inexact(x).std(as_axes(axis), correction=int(ddof), keepdim=keepdims)
 
 
 def _extreme(
@@ -137,6 +137,63 @@ def peak_to_peak(x: torch.Tensor, axis: Axes = None, keepdims: bool = False) -> 
     return (signed(x).amax(axes, keepdims) - signed(x).amin(axes, keepdims)).to(x.dtype)
 
 
+def amax(
+    input: torch.Tensor,
+    axis: Axes = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = None,
+) -> torch.Tensor:
+    """Return the maximum over axes. Equal maxima share the gradient."""
+    where = True if where is None else where
+    return maximum(input, axis=as_axes(axis), keepdims=keepdims, initial=initial, where=where)
+
+
+def amin(
+    input: torch.Tensor,
+    axis: Axes = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = None,
+) -> torch.Tensor:
+    """Return the minimum over axes. Equal minima share the gradient."""
+    where = True if where is None else where
+    return minimum(input, axis=as_axes(axis), keepdims=keepdims, initial=initial, where=where)
+
+
+def aminmax(input: torch.Tensor, *, axis: int | None = 0, keepdims: bool = False) -> Pair:
+    """Return (minimum, maximum), by default along axis **0**."""
+    return amin(input, axis, keepdims), amax(input, axis, keepdims)
+
+
+def logsumexp(input: torch.Tensor, axis: Axes, keepdims: bool = False) -> torch.Tensor:
+    """Return log Σ exp(input), without overflow."""
+    return input.logsumexp(as_axes(axis) or tuple(range(input.dim())) or 0, keepdims)
+
+
+def nansum(
+    input: torch.Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None
+) -> torch.Tensor:
+    """Sum the elements that are not NaN."""
+    return total(input.masked_fill(input.isnan(), 0), axis, dtype, keepdims)
+
+
+def nanmean(
+    input: torch.Tensor, axis: Axes = None, keepdims: bool = False, *, dtype: Any = None
+) -> torch.Tensor:
+    """Average the elements that are not NaN."""
+    return input.nanmean(as_axes(axis), keepdims, dtype=_accumulator("nanmean", input, dtype))
+
+
+def count_nonzero(
+    x: torch.Tensor, axis: Axes = (), keepdims: bool = False, dtype: Any = torch.int32
+) -> torch.Tensor:
+    """Count the elements that are not 0."""
+    return (x != 0).sum(as_axes(axis), keepdims).to(as_dtype(dtype, "count_nonzero").torch)
+
+
 def argmax(x: torch.Tensor, axis: int | None = None, keepdims: bool = False) -> torch.Tensor:
     """Return the position of the first maximum, as int64."""
     return _ordered(x).argmax(axis, keepdims)
@@ -168,6 +225,23 @@ def running_total(x: torch.Tensor, axis: int | None = None, dtype: Any = None) -
 def running_product(x: torch.Tensor, axis: int, dtype: Any = None) -> torch.Tensor:
     """Return running products."""
     return signed(x).cumprod(axis, dtype=_accumulator("cumprod", x, dtype))
+
+
+def cummax(input: torch.Tensor, axis: int) -> Pair:
+    """Return (running maxima, their int64 positions)."""
+    values, indices = input.cummax(axis)
+    return values, indices
+
+
+def cummin(input: torch.Tensor, axis: int) -> Pair:
+    """Return (running minima, their positions): as in MindSpore, int32."""
+    values, indices = input.cummin(axis)
+    return values, indices.int()
+
+
+def logcumsumexp(input: torch.Tensor, axis: int) -> torch.Tensor:
+    """Return the logarithm of the running sums of exp(input), without overflow."""
+    return input.logcumsumexp(axis)
 
 
 def trace(

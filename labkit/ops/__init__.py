@@ -3,13 +3,29 @@
 # Packed, since a line for each name would fill dozens of screens.
 # ruff: noqa: I001, RUF022
 # fmt: off
-from labkit.ops.arithmetic import Add, Mul, Neg, add, mul, neg
+from labkit.ops.arithmetic import (
+    Abs, AccumulateNV2, Add, Addcdiv, Addcmul, Ceil, Div, DivNoNan, Floor, FloorDiv, FloorMod, Fmax,
+    Fmin, Gcd, Heaviside, Inv, Lcm, Lerp, Maximum, Minimum, Mod, Mul, MulNoNan, NanToNum, Neg,
+    NextAfter, RealDiv, Reciprocal, Rint, Round, Sign, SquaredDifference, Sub, Trunc, TruncateDiv,
+    TruncateMod, Xdivy, abs, absolute, accumulate_n, add, addcdiv, addcmul, addn, ceil, copysign,
+    div, divide, floor, floor_div, floor_divide, floor_mod, fmax, fmin, fmod, frac, gcd, heaviside,
+    inv, lcm, lerp, maximum, minimum, mul, multiply, nan_to_num, neg, negative, nextafter, positive,
+    reciprocal, remainder, round, sgn, sign, sub, subtract, true_divide, trunc, truncate_div,
+    truncate_mod, xdivy,
+)
 from labkit.ops.assignment import Assign, AssignAdd, AssignSub, assign, assign_add, assign_sub
 from labkit.ops.blocks import (
     BatchToSpace, BatchToSpaceND, DepthToSpace, SpaceToBatch, SpaceToBatchND, SpaceToDepth,
     batch_to_space_nd, pixel_shuffle, pixel_unshuffle, space_to_batch_nd,
 )
-from labkit.ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
+from labkit.ops.candidates import (
+    ComputeAccidentalHits, LogUniformCandidateSampler, UniformCandidateSampler,
+    log_uniform_candidate_sampler, uniform_candidate_sampler,
+)
+from labkit.ops.clipping import clamp, clip, clip_by_global_norm, clip_by_norm, clip_by_value
+from labkit.ops.complex_numbers import (
+    Angle, Complex, ComplexAbs, Conj, Imag, Polar, Real, angle, conj, imag, isreal, polar, real,
+)
 from labkit.ops.composite import HyperMap, Map, MultitypeFuncGraph, depend, jit, partial
 from labkit.ops.creation import (
     Eps, Eye, Fill, FillV2, LinSpace, Meshgrid, OneHot, Ones, OnesLike, Range, Zeros, ZerosLike,
@@ -26,6 +42,13 @@ from labkit.ops.diagonals import (
     Diag, DiagPart, MatrixBandPart, Tril, Triu, diag, diag_embed, diagflat, diagonal,
     matrix_band_part, tril, triu,
 )
+from labkit.ops.elementary import (
+    ACos, Acosh, Asin, Asinh, Atan, Atan2, Atanh, Cos, Cosh, Exp, Expm1, Hypot, Log, Log1p, Pow,
+    Rsqrt, Sin, Sinc, Sinh, Sqrt, Square, Tan, Xlogy, acos, acosh, arccos, arccosh, arcsin, arcsinh,
+    arctan, arctan2, arctanh, asin, asinh, atan, atan2, atanh, cos, cosh, deg2rad, exp, exp2, expm1,
+    float_power, hypot, ldexp, log, log10, log1p, log2, logaddexp, logaddexp2, pow, pows, rad2deg,
+    rsqrt, sin, sinc, sinh, sqrt, square, tan, xlogy,
+)
 from labkit.ops.gradients import GradOperation, grad, stop_gradient, value_and_grad
 from labkit.ops.hooks import HookBackward, InsertGradientOf
 from labkit.ops.joining import (
@@ -33,10 +56,29 @@ from labkit.ops.joining import (
     dstack, hsplit, hstack, split, stack, tensor_split, unbind, unstack, vsplit, vstack,
 )
 from labkit.ops.lars import Lars
+from labkit.ops.linear_algebra import (
+    Cholesky, CholeskyInverse, CholeskySolve, Cross, LogMatrixDeterminant, MatrixDeterminant,
+    MatrixExp, MatrixInverse, MatrixPower, MatrixSolve, MatrixTriangularSolve, Qr, Svd, Trace,
+    cholesky, cholesky_inverse, cholesky_solve, cross, det, eig, inverse, logdet, matrix_exp,
+    matrix_power, matrix_solve, pinv, qr, slogdet, svd, trace,
+)
+from labkit.ops.logic import (
+    ApproximateEqual, BitwiseAnd, BitwiseOr, BitwiseXor, Equal, EqualCount, Greater, GreaterEqual,
+    Invert, IsClose, IsFinite, IsInf, IsNan, LeftShift, Less, LessEqual, LogicalAnd, LogicalNot,
+    LogicalOr, LogicalXor, NotEqual, PopulationCount, RightShift, approximate_equal, bitwise_and,
+    bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, eq, equal, ge, greater,
+    greater_equal, gt, invert, isclose, isfinite, isinf, isnan, isneginf, isposinf, le, less,
+    less_equal, logical_and, logical_not, logical_or, logical_xor, lt, ne, not_equal,
+    population_count, signbit,
+)
 from labkit.ops.margins import MirrorPad, Pad, PadV3, Padding, pad, padding
 from labkit.ops.neural import (
     AddN, Dropout, FastGeLU, GeLU, L2Normalize, ResizeBilinear, ResizeNearestNeighbor,
     SoftmaxCrossEntropyWithLogits, Softplus, dropout, gelu,
+)
+from labkit.ops.norms import (
+    Cdist, EuclideanNorm, L2Loss, LpNorm, Pdist, Renorm, SquareSumAll, cdist, dist, matrix_norm,
+    norm, pdist, renorm, vector_norm,
 )
 from labkit.ops.picking import (
     EmbeddingLookup, Gather, GatherD, GatherNd, MaskedFill, MaskedSelect, NonZero, Select,
@@ -47,9 +89,30 @@ from labkit.ops.picking import (
 from labkit.ops.primitive import (
     Primitive, PrimitiveWithCheck, PrimitiveWithInfer, constexpr, prim_attr_register,
 )
+from labkit.ops.products import (
+    BatchMatMul, Einsum, Ger, MatMul, addbmm, addmm, addmv, addr, baddbmm, batch_dot, bmm, dot,
+    einsum, ger, inner, kron, matmul, mm, mv, outer, tensor_dot, vecdot,
+)
+from labkit.ops.ranking import (
+    Bucketize, InTopK, NthElement, SearchSorted, Sort, TopK, argsort, bucketize, intopk, msort,
+    searchsorted, sort, top_k, topk,
+)
 from labkit.ops.reductions import (
-    ArgMaxWithValue, ArgMinWithValue, Argmax, Argmin, ReduceMax, ReduceMean, ReduceMin, ReduceSum,
-    TopK,
+    ArgMaxWithValue, ArgMinWithValue, Argmax, Argmin, CountNonZero, CumProd, CumSum, Cummax, Cummin,
+    CumulativeLogsumexp, ReduceAll, ReduceAny, ReduceMax, ReduceMean, ReduceMin, ReduceProd,
+    ReduceStd, ReduceSum, all, amax, amin, aminmax, any, argmax, argmin, count_nonzero, cummax,
+    cummin, cumprod, cumsum, logcumsumexp, logsumexp, max, mean, min, nanmean, nansum, prod,
+    reduce_max, reduce_mean, reduce_min, reduce_sum, std, std_mean, sum, var, var_mean,
+)
+from labkit.ops.sampling import (
+    Bernoulli, Gamma, Multinomial, Poisson, RandomCategorical, RandomChoiceWithMask, RandomGamma,
+    RandomPoisson, RandomShuffle, Randperm, StandardLaplace, StandardNormal, TruncatedNormal,
+    UniformInt, UniformReal,
+)
+from labkit.ops.sampling_functions import (
+    bernoulli, choice_with_mask, gamma, laplace, multinomial, normal, poisson, rand, rand_like,
+    randint, randint_like, randn, randn_like, random_categorical, random_gamma, random_poisson,
+    randperm, shuffle, standard_laplace, standard_normal, uniform,
 )
 from labkit.ops.scattering import (
     ScatterAdd, ScatterDiv, ScatterMax, ScatterMin, ScatterMul, ScatterNd, ScatterNdAdd,
@@ -78,51 +141,115 @@ from labkit.ops.slicing import (
     ReverseSequence, ReverseV2, Roll, Slice, StridedSlice, flip, fliplr, flipud, narrow, reverse,
     reverse_sequence, roll, rot90, slice, strided_slice,
 )
+from labkit.ops.special import (
+    BesselI0, BesselI0e, BesselI1, BesselI1e, BesselJ0, BesselJ1, BesselK0, BesselK0e, BesselK1,
+    BesselK1e, BesselY0, BesselY1, Digamma, Erf, Erfc, Erfinv, Igamma, Igammac, Lgamma, Logit,
+    Mvlgamma, Polygamma, Zeta, bessel_i0, bessel_i0e, bessel_i1, bessel_i1e, bessel_j0, bessel_j1,
+    bessel_k0, bessel_k0e, bessel_k1, bessel_k1e, bessel_y0, bessel_y1, digamma, erf, erfc, erfinv,
+    i0, igamma, igammac, lgamma, logit, mvlgamma, polygamma, zeta,
+)
+from labkit.ops.statistics import (
+    Histogram, HistogramFixedWidth, Median, Quantile, bincount, cov, diff, histc, median, nanmedian,
+    nanquantile, quantile, trapz,
+)
 
 __all__ = [
-    "Add", "AddN", "ArgMaxWithValue", "ArgMinWithValue", "Argmax", "Argmin", "Assign", "AssignAdd",
-    "AssignSub", "BatchToSpace", "BatchToSpaceND", "BroadcastTo", "Cast", "Concat", "DType",
-    "DepthToSpace", "Diag", "DiagPart", "Dropout", "EmbeddingLookup", "Eps", "ExpandDims", "Eye",
-    "FastGeLU", "Fill", "FillV2", "Flatten", "Gather", "GatherD", "GatherNd", "GeLU",
-    "GradOperation", "HookBackward", "HyperMap", "Identity", "IndexAdd", "IndexFill", "InplaceAdd",
-    "InplaceSub", "InplaceUpdate", "InsertGradientOf", "InvertPermutation", "IsInstance",
-    "IsSubClass", "L2Normalize", "Lars", "LinSpace", "Map", "MaskedFill", "MaskedSelect",
-    "MatrixBandPart", "Meshgrid", "MirrorPad", "Mul", "MultitypeFuncGraph", "Neg", "NonZero",
-    "OneHot", "Ones", "OnesLike", "Pad", "PadV3", "Padding", "ParallelConcat", "Primitive",
-    "PrimitiveWithCheck", "PrimitiveWithInfer", "Range", "Rank", "ReduceMax", "ReduceMean",
-    "ReduceMin", "ReduceSum", "Reshape", "ResizeBilinear", "ResizeNearestNeighbor",
-    "ReverseSequence", "ReverseV2", "Roll", "SameTypeShape", "ScalarCast", "ScalarToArray",
-    "ScalarToTensor", "ScatterAdd", "ScatterDiv", "ScatterMax", "ScatterMin", "ScatterMul",
-    "ScatterNd", "ScatterNdAdd", "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin", "ScatterNdMul",
-    "ScatterNdSub", "ScatterNdUpdate", "ScatterNonAliasingAdd", "ScatterSub", "ScatterUpdate",
-    "Select", "Shape", "Size", "Slice", "SoftmaxCrossEntropyWithLogits", "Softplus", "SpaceToBatch",
-    "SpaceToBatchND", "SpaceToDepth", "SparseGatherV2", "Split", "SplitV", "Squeeze", "Stack",
-    "StridedSlice", "TensorScatterAdd", "TensorScatterDiv", "TensorScatterElements",
+    "ACos", "Abs", "AccumulateNV2", "Acosh", "Add", "AddN", "Addcdiv", "Addcmul", "Angle",
+    "ApproximateEqual", "ArgMaxWithValue", "ArgMinWithValue", "Argmax", "Argmin", "Asin", "Asinh",
+    "Assign", "AssignAdd", "AssignSub", "Atan", "Atan2", "Atanh", "BatchMatMul", "BatchToSpace",
+    "BatchToSpaceND", "Bernoulli", "BesselI0", "BesselI0e", "BesselI1", "BesselI1e", "BesselJ0",
+    "BesselJ1", "BesselK0", "BesselK0e", "BesselK1", "BesselK1e", "BesselY0", "BesselY1",
+    "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BroadcastTo", "Bucketize", "Cast", "Cdist", "Ceil",
+    "Cholesky", "CholeskyInverse", "CholeskySolve", "Complex", "ComplexAbs",
+    "ComputeAccidentalHits", "Concat", "Conj", "Cos", "Cosh", "CountNonZero", "Cross", "CumProd",
+    "CumSum", "Cummax", "Cummin", "CumulativeLogsumexp", "DType", "DepthToSpace", "Diag",
+    "DiagPart", "Digamma", "Div", "DivNoNan", "Dropout", "Einsum", "EmbeddingLookup", "Eps",
+    "Equal", "EqualCount", "Erf", "Erfc", "Erfinv", "EuclideanNorm", "Exp", "ExpandDims", "Expm1",
+    "Eye", "FastGeLU", "Fill", "FillV2", "Flatten", "Floor", "FloorDiv", "FloorMod", "Fmax", "Fmin",
+    "Gamma", "Gather", "GatherD", "GatherNd", "Gcd", "GeLU", "Ger", "GradOperation", "Greater",
+    "GreaterEqual", "Heaviside", "Histogram", "HistogramFixedWidth", "HookBackward", "HyperMap",
+    "Hypot", "Identity", "Igamma", "Igammac", "Imag", "InTopK", "IndexAdd", "IndexFill",
+    "InplaceAdd", "InplaceSub", "InplaceUpdate", "InsertGradientOf", "Inv", "Invert",
+    "InvertPermutation", "IsClose", "IsFinite", "IsInf", "IsInstance", "IsNan", "IsSubClass",
+    "L2Loss", "L2Normalize", "Lars", "Lcm", "LeftShift", "Lerp", "Less", "LessEqual", "Lgamma",
+    "LinSpace", "Log", "Log1p", "LogMatrixDeterminant", "LogUniformCandidateSampler", "LogicalAnd",
+    "LogicalNot", "LogicalOr", "LogicalXor", "Logit", "LpNorm", "Map", "MaskedFill", "MaskedSelect",
+    "MatMul", "MatrixBandPart", "MatrixDeterminant", "MatrixExp", "MatrixInverse", "MatrixPower",
+    "MatrixSolve", "MatrixTriangularSolve", "Maximum", "Median", "Meshgrid", "Minimum", "MirrorPad",
+    "Mod", "Mul", "MulNoNan", "Multinomial", "MultitypeFuncGraph", "Mvlgamma", "NanToNum", "Neg",
+    "NextAfter", "NonZero", "NotEqual", "NthElement", "OneHot", "Ones", "OnesLike", "Pad", "PadV3",
+    "Padding", "ParallelConcat", "Pdist", "Poisson", "Polar", "Polygamma", "PopulationCount", "Pow",
+    "Primitive", "PrimitiveWithCheck", "PrimitiveWithInfer", "Qr", "Quantile", "RandomCategorical",
+    "RandomChoiceWithMask", "RandomGamma", "RandomPoisson", "RandomShuffle", "Randperm", "Range",
+    "Rank", "Real", "RealDiv", "Reciprocal", "ReduceAll", "ReduceAny", "ReduceMax", "ReduceMean",
+    "ReduceMin", "ReduceProd", "ReduceStd", "ReduceSum", "Renorm", "Reshape", "ResizeBilinear",
+    "ResizeNearestNeighbor", "ReverseSequence", "ReverseV2", "RightShift", "Rint", "Roll", "Round",
+    "Rsqrt", "SameTypeShape", "ScalarCast", "ScalarToArray", "ScalarToTensor", "ScatterAdd",
+    "ScatterDiv", "ScatterMax", "ScatterMin", "ScatterMul", "ScatterNd", "ScatterNdAdd",
+    "ScatterNdDiv", "ScatterNdMax", "ScatterNdMin", "ScatterNdMul", "ScatterNdSub",
+    "ScatterNdUpdate", "ScatterNonAliasingAdd", "ScatterSub", "ScatterUpdate", "SearchSorted",
+    "Select", "Shape", "Sign", "Sin", "Sinc", "Sinh", "Size", "Slice",
+    "SoftmaxCrossEntropyWithLogits", "Softplus", "Sort", "SpaceToBatch", "SpaceToBatchND",
+    "SpaceToDepth", "SparseGatherV2", "Split", "SplitV", "Sqrt", "Square", "SquareSumAll",
+    "SquaredDifference", "Squeeze", "Stack", "StandardLaplace", "StandardNormal", "StridedSlice",
+    "Sub", "Svd", "Tan", "TensorScatterAdd", "TensorScatterDiv", "TensorScatterElements",
     "TensorScatterMax", "TensorScatterMin", "TensorScatterMul", "TensorScatterSub",
-    "TensorScatterUpdate", "TensorShape", "Tile", "TopK", "Transpose", "Tril", "Triu",
-    "TupleToArray", "Unique", "UniqueWithPad", "UnsortedSegmentMax", "UnsortedSegmentMin",
-    "UnsortedSegmentProd", "UnsortedSegmentSum", "Unstack", "Zeros", "ZerosLike", "add", "arange",
-    "argwhere", "assign", "assign_add", "assign_sub", "atleast_1d", "atleast_2d", "atleast_3d",
-    "batch_to_space_nd", "broadcast_to", "cast", "cat", "chunk", "clip_by_global_norm",
-    "clip_by_norm", "clip_by_value", "column_stack", "concat", "constexpr", "depend", "diag",
-    "diag_embed", "diagflat", "diagonal", "dropout", "dsplit", "dstack", "dtype", "dyn_shape",
-    "expand", "expand_dims", "eye", "fill", "flatten", "flip", "fliplr", "flipud", "full",
-    "full_like", "gather", "gather_d", "gather_elements", "gather_nd", "gelu", "grad", "hsplit",
-    "hstack", "identity", "index_add", "index_fill", "index_select", "inplace_add", "inplace_sub",
-    "inplace_update", "jit", "linspace", "logspace", "masked_fill", "masked_select",
-    "matrix_band_part", "meshgrid", "mixed_precision_cast", "moveaxis", "movedim", "mul", "narrow",
-    "neg", "nonzero", "numel", "one_hot", "ones", "ones_like", "pad", "padding", "partial",
-    "permute", "pixel_shuffle", "pixel_unshuffle", "prim_attr_register", "range", "rank", "ravel",
-    "repeat_elements", "repeat_interleave", "reshape", "reverse", "reverse_sequence", "roll",
-    "rot90", "scalar_cast", "scalar_to_array", "scalar_to_tensor", "scatter", "scatter_add",
-    "scatter_div", "scatter_max", "scatter_min", "scatter_mul", "scatter_nd", "scatter_nd_add",
-    "scatter_nd_div", "scatter_nd_max", "scatter_nd_min", "scatter_nd_mul", "scatter_nd_sub",
-    "scatter_nd_update", "scatter_sub", "scatter_update", "select", "sequence_mask", "shape",
-    "size", "slice", "space_to_batch_nd", "split", "squeeze", "stack", "stop_gradient",
-    "strided_slice", "swapaxes", "swapdims", "t", "tensor_scatter_add", "tensor_scatter_div",
-    "tensor_scatter_elements", "tensor_scatter_max", "tensor_scatter_min", "tensor_scatter_mul",
-    "tensor_scatter_sub", "tensor_scatter_update", "tensor_split", "tile", "transpose", "tril",
-    "triu", "tuple_to_array", "unbind", "unique", "unique_consecutive", "unique_with_pad",
-    "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod", "unsorted_segment_sum",
-    "unsqueeze", "unstack", "value_and_grad", "vsplit", "vstack", "where", "zeros", "zeros_like",
+    "TensorScatterUpdate", "TensorShape", "Tile", "TopK", "Trace", "Transpose", "Tril", "Triu",
+    "Trunc", "TruncateDiv", "TruncateMod", "TruncatedNormal", "TupleToArray",
+    "UniformCandidateSampler", "UniformInt", "UniformReal", "Unique", "UniqueWithPad",
+    "UnsortedSegmentMax", "UnsortedSegmentMin", "UnsortedSegmentProd", "UnsortedSegmentSum",
+    "Unstack", "Xdivy", "Xlogy", "Zeros", "ZerosLike", "Zeta", "abs", "absolute", "accumulate_n",
+    "acos", "acosh", "add", "addbmm", "addcdiv", "addcmul", "addmm", "addmv", "addn", "addr", "all",
+    "amax", "amin", "aminmax", "angle", "any", "approximate_equal", "arange", "arccos", "arccosh",
+    "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "argwhere",
+    "asin", "asinh", "assign", "assign_add", "assign_sub", "atan", "atan2", "atanh", "atleast_1d",
+    "atleast_2d", "atleast_3d", "baddbmm", "batch_dot", "batch_to_space_nd", "bernoulli",
+    "bessel_i0", "bessel_i0e", "bessel_i1", "bessel_i1e", "bessel_j0", "bessel_j1", "bessel_k0",
+    "bessel_k0e", "bessel_k1", "bessel_k1e", "bessel_y0", "bessel_y1", "bincount", "bitwise_and",
+    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bmm", "broadcast_to",
+    "bucketize", "cast", "cat", "cdist", "ceil", "choice_with_mask", "cholesky", "cholesky_inverse",
+    "cholesky_solve", "chunk", "clamp", "clip", "clip_by_global_norm", "clip_by_norm",
+    "clip_by_value", "column_stack", "concat", "conj", "constexpr", "copysign", "cos", "cosh",
+    "count_nonzero", "cov", "cross", "cummax", "cummin", "cumprod", "cumsum", "deg2rad", "depend",
+    "det", "diag", "diag_embed", "diagflat", "diagonal", "diff", "digamma", "dist", "div", "divide",
+    "dot", "dropout", "dsplit", "dstack", "dtype", "dyn_shape", "eig", "einsum", "eq", "equal",
+    "erf", "erfc", "erfinv", "exp", "exp2", "expand", "expand_dims", "expm1", "eye", "fill",
+    "flatten", "flip", "fliplr", "flipud", "float_power", "floor", "floor_div", "floor_divide",
+    "floor_mod", "fmax", "fmin", "fmod", "frac", "full", "full_like", "gamma", "gather", "gather_d",
+    "gather_elements", "gather_nd", "gcd", "ge", "gelu", "ger", "grad", "greater", "greater_equal",
+    "gt", "heaviside", "histc", "hsplit", "hstack", "hypot", "i0", "identity", "igamma", "igammac",
+    "imag", "index_add", "index_fill", "index_select", "inner", "inplace_add", "inplace_sub",
+    "inplace_update", "intopk", "inv", "inverse", "invert", "isclose", "isfinite", "isinf", "isnan",
+    "isneginf", "isposinf", "isreal", "jit", "kron", "laplace", "lcm", "ldexp", "le", "lerp",
+    "less", "less_equal", "lgamma", "linspace", "log", "log10", "log1p", "log2",
+    "log_uniform_candidate_sampler", "logaddexp", "logaddexp2", "logcumsumexp", "logdet",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logspace", "logsumexp",
+    "lt", "masked_fill", "masked_select", "matmul", "matrix_band_part", "matrix_exp", "matrix_norm",
+    "matrix_power", "matrix_solve", "max", "maximum", "mean", "median", "meshgrid", "min",
+    "minimum", "mixed_precision_cast", "mm", "moveaxis", "movedim", "msort", "mul", "multinomial",
+    "multiply", "mv", "mvlgamma", "nan_to_num", "nanmean", "nanmedian", "nanquantile", "nansum",
+    "narrow", "ne", "neg", "negative", "nextafter", "nonzero", "norm", "normal", "not_equal",
+    "numel", "one_hot", "ones", "ones_like", "outer", "pad", "padding", "partial", "pdist",
+    "permute", "pinv", "pixel_shuffle", "pixel_unshuffle", "poisson", "polar", "polygamma",
+    "population_count", "positive", "pow", "pows", "prim_attr_register", "prod", "qr", "quantile",
+    "rad2deg", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
+    "random_categorical", "random_gamma", "random_poisson", "randperm", "range", "rank", "ravel",
+    "real", "reciprocal", "reduce_max", "reduce_mean", "reduce_min", "reduce_sum", "remainder",
+    "renorm", "repeat_elements", "repeat_interleave", "reshape", "reverse", "reverse_sequence",
+    "roll", "rot90", "round", "rsqrt", "scalar_cast", "scalar_to_array", "scalar_to_tensor",
+    "scatter", "scatter_add", "scatter_div", "scatter_max", "scatter_min", "scatter_mul",
+    "scatter_nd", "scatter_nd_add", "scatter_nd_div", "scatter_nd_max", "scatter_nd_min",
+    "scatter_nd_mul", "scatter_nd_sub", "scatter_nd_update", "scatter_sub", "scatter_update",
+    "searchsorted", "select", "sequence_mask", "sgn", "shape", "shuffle", "sign", "signbit", "sin",
+    "sinc", "sinh", "size", "slice", "slogdet", "sort", "space_to_batch_nd", "split", "sqrt",
+    "square", "squeeze", "stack", "standard_laplace", "standard_normal", "std", "std_mean",
+    "stop_gradient", "strided_slice", "sub", "subtract", "sum", "svd", "swapaxes", "swapdims", "t",
+    "tan", "tensor_dot", "tensor_scatter_add", "tensor_scatter_div", "tensor_scatter_elements",
+    "tensor_scatter_max", "tensor_scatter_min", "tensor_scatter_mul", "tensor_scatter_sub",
+    "tensor_scatter_update", "tensor_split", "tile", "top_k", "topk", "trace", "transpose", "trapz",
+    "tril", "triu", "true_divide", "trunc", "truncate_div", "truncate_mod", "tuple_to_array",
+    "unbind", "uniform", "uniform_candidate_sampler", "unique", "unique_consecutive",
+    "unique_with_pad", "unsorted_segment_max", "unsorted_segment_min", "unsorted_segment_prod",
+    "unsorted_segment_sum", "unsqueeze", "unstack", "value_and_grad", "var", "var_mean", "vecdot",
+    "vector_norm", "vsplit", "vstack", "where", "xdivy", "xlogy", "zeros", "zeros_like", "zeta",
 ]

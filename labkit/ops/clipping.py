@@ -6,13 +6,18 @@ from typing import Any
 
 import torch
 
+from labkit.core.binding import operand
 from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.kernels import arithmetic
 from labkit.kernels.scaling import global_norm
 from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
 
 
 def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Any:
     """Return min(max(x, clip_value_min), clip_value_max). A bound is a number or a tensor.
+
+    The result has the type of `x`.
 
     >>> print(clip_by_value(Tensor([-2.0, 0.5, 2.0]), -1, 1))
     [-1.   0.5  1. ]
@@ -23,13 +28,19 @@ def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None
         bound if bound is None or isinstance(bound, int | float) else to_torch(bound)
         for bound in (clip_value_min, clip_value_max)
     )
-
-    def clip(data: torch.Tensor) -> torch.Tensor:
-        data = data if low is None else data.clamp_min(low)
-        return data if high is None else data.clamp_max(high)
-
     _tensors("clip_by_value", x)
-    return _each(x, clip)
+    return _each(x, arithmetic.clip_by_value, low, high)
+
+
+def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
+    """As `clip_by_value`, except that the current profile promotes types, as torch does."""
+    if is_classic():
+        return clip_by_value(input, min, max)
+    _tensors("clamp", input)
+    return _each(input, arithmetic.clip, operand(min), operand(max))
+
+
+clip = clamp
 
 
 def clip_by_global_norm(x: Any, clip_norm: float = 1.0, use_norm: None = None) -> Any:
@@ -67,7 +78,7 @@ def _tensors(owner: str, x: Any) -> list[torch.Tensor]:
     return [each._data for each in listed]
 
 
-def _each(x: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+def _each(x: Any, change: Callable[..., torch.Tensor], *bounds: Any) -> Any:
     if isinstance(x, Tensor):
-        return wrap(change(x._data))
-    return tuple(wrap(change(each._data)) for each in x)
+        return wrap(change(x._data, *bounds))
+    return tuple(wrap(change(each._data, *bounds)) for each in x)

@@ -1,13 +1,17 @@
-"""Operators that reduce along axes, or rank."""
+"""Operators that reduce along axes, or accumulate along one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from labkit.kernels import reductions
+from labkit.kernels.arithmetic import signed
 from labkit.kernels.reductions import Axes, Pair
-from labkit.ops.base import Operator
+from labkit.ops.base import Operator, function
+from labkit.ops.inputs import BOOLS, ElementType, Floats, Inexact, Numbers
 from labkit.runtime import dtypes
+from labkit.runtime.settings import is_classic
 
 
 class ReduceSum(Operator):
@@ -22,9 +26,12 @@ class ReduceSum(Operator):
     skip_mode: bool = False
 
     def compute(self, x: torch.Tensor, axis: Axes = ()) -> torch.Tensor:
-        if self.skip_mode and axis in ((), []):
+        axes = reductions.as_axes(axis)
+        if self.skip_mode and axes is None:
             return x
-        return reductions.total(x, axis, None, self.keep_dims).to(x.dtype)
+        if x.is_floating_point():
+            return x.sum(axes, self.keep_dims)
+        return signed(x).sum(axes, self.keep_dims).to(x.dtype)
 
 
 class ReduceMean(Operator):
@@ -36,13 +43,22 @@ class ReduceMean(Operator):
         return reductions.mean(x, axis, self.keep_dims)
 
 
+class ReduceProd(Operator):
+    """Multiply over axes, by default all, in the input's type."""
+
+    keep_dims: bool = False
+
+    def compute(self, x: torch.Tensor, axis: Axes = ()) -> torch.Tensor:
+        return reductions.product(x, axis, self.keep_dims).to(x.dtype)
+
+
 class ReduceMax(Operator):
     """Take the maximum over axes, by default all."""
 
     keep_dims: bool = False
 
     def compute(self, x: torch.Tensor, axis: Axes = ()) -> torch.Tensor:
-        return reductions.maximum(x, axis=reductions.as_axes(axis), keepdims=self.keep_dims)
+        return reductions.amax(x, axis, self.keep_dims)
 
 
 class ReduceMin(Operator):
@@ -51,7 +67,48 @@ class ReduceMin(Operator):
     keep_dims: bool = False
 
     def compute(self, x: torch.Tensor, axis: Axes = ()) -> torch.Tensor:
-        return reductions.minimum(x, axis=reductions.as_axes(axis), keepdims=self.keep_dims)
+        return reductions.amin(x, axis, self.keep_dims)
+
+
+class ReduceAll(Operator):
+    """Tell whether all are true over axes, by default all. The classic profile needs Bool."""
+
+    keep_dims: bool = False
+
+    def compute(self, x: torch.Tensor, axis: Axes = ()) -> torch.Tensor:
+        x = BOOLS(self.name, "x", x) if is_classic() else x
+        return reductions.all_true(x, axis, self.keep_dims)
+
+
+class ReduceAny(Operator):
+    """Tell whether any is true over axes, by default all. The classic profile needs Bool."""
+
+    keep_dims: bool = False
+
+    def compute(self, x: torch.Tensor, axis: Axes = ()) -> torch.Tensor:
+        x = BOOLS(self.name, "x", x) if is_classic() else x
+        return reductions.any_true(x, axis, self.keep_dims)
+
+
+class ReduceStd(Operator):
+    """Return (standard deviation, mean). If `unbiased`, the divisor is n − 1."""
+
+    axis: Axes = ()
+    unbiased: bool = True
+    keep_dims: bool = False
+
+    def compute(self, x: Floats) -> Pair:
+        axes = reductions.as_axes(self.axis)
+        return torch.std_mean(x, axes, correction=int(self.unbiased), keepdim=self.keep_dims)
+
+
+class CountNonZero(Operator):
+    """Count the elements that are not 0, as int64."""
+
+    dims: Axes = None
+
+    def compute(self, x: torch.Tensor) -> torch.Tensor:
+        return reductions.count_nonzero(x, self.dims, dtype=torch.int64)
 
 
 class ArgMaxWithValue(Operator):
@@ -78,28 +135,196 @@ class Argmax(Operator):
     """Return the position of the maximum, by default along the last axis and as int32."""
 
     axis: int = -1
-    output_type: Any = dtypes.int32
+    output_type: ElementType = dtypes.int32
 
     def compute(self, x: torch.Tensor) -> torch.Tensor:
-        wanted = dtypes.as_dtype(self.output_type, self.name, "output_type")
-        return reductions.argmax(x, self.axis).to(wanted.torch)
+        return reductions.argmax(x, self.axis).to(dtypes.as_dtype(self.output_type).torch)
 
 
 class Argmin(Operator):
     """Return the position of the minimum, by default along the last axis and as int32."""
 
     axis: int = -1
-    output_type: Any = dtypes.int32
+    output_type: ElementType = dtypes.int32
 
     def compute(self, x: torch.Tensor) -> torch.Tensor:
-        wanted = dtypes.as_dtype(self.output_type, self.name, "output_type")
-        return reductions.argmin(x, self.axis).to(wanted.torch)
+        return reductions.argmin(x, self.axis).to(dtypes.as_dtype(self.output_type).torch)
 
 
-class TopK(Operator):
-    """Return (the k largest values, int32 indices) along the last axis."""
+class _Running(Operator):
+    exclusive: bool = False
+    reverse: bool = False
 
-    sorted: bool = True
+    def _scan(
+        self, scan: Callable[..., torch.Tensor], start: float, x: torch.Tensor, axis: int
+    ) -> torch.Tensor:
+        data = signed(x).flip(axis) if self.reverse else signed(x)
+        if self.exclusive and (size := data.size(axis)):
+            first = torch.full_like(data.narrow(axis, 0, 1), start)
+            data = torch.cat([first, data.narrow(axis, 0, size - 1)], axis)
+        found = scan(data, axis)
+        return (found.flip(axis) if self.reverse else found).to(x.dtype)
 
-    def compute(self, x: torch.Tensor, k: int) -> Pair:
-        return reductions.top_k(x, k, sorted=self.sorted)
+
+class CumSum(_Running):
+    """Running sums: if `exclusive`, of the earlier elements alone; if `reverse`, from the end."""
+
+    def compute(self, x: Numbers, axis: int) -> torch.Tensor:
+        return self._scan(torch.cumsum, 0, x, axis)
+
+
+class CumProd(_Running):
+    """Running products, with the settings of `CumSum`."""
+
+    def compute(self, x: Numbers, axis: int) -> torch.Tensor:
+        return self._scan(torch.cumprod, 1, x, axis)
+
+
+class CumulativeLogsumexp(_Running):
+    """log(CumSum(exp(x))), without overflow. An empty sum gives the type's least number."""
+
+    def compute(self, x: Floats, axis: int) -> torch.Tensor:
+        return self._scan(torch.logcumsumexp, torch.finfo(x.dtype).min, x, axis)
+
+
+class Cummax(Operator):
+    """Return (running maxima, their int64 positions)."""
+
+    axis: int
+
+    def compute(self, x: Numbers) -> Pair:
+        return reductions.cummax(x, self.axis)
+
+
+class Cummin(Operator):
+    """Return (running minima, their int32 positions)."""
+
+    axis: int
+
+    def compute(self, x: Numbers) -> Pair:
+        return reductions.cummin(x, self.axis)
+
+
+reduce_sum = ReduceSum()
+reduce_mean = ReduceMean()
+reduce_max = ReduceMax()
+reduce_min = ReduceMin()
+
+mean = function(reductions.mean)
+amax = function(reductions.amax)
+amin = function(reductions.amin)
+aminmax = function(reductions.aminmax)
+argmax = function(reductions.argmax)
+argmin = function(reductions.argmin)
+logsumexp = function(reductions.logsumexp)
+nansum = function(reductions.nansum)
+nanmean = function(reductions.nanmean)
+count_nonzero = function(reductions.count_nonzero)
+cummax = function(reductions.cummax)
+cummin = function(reductions.cummin)
+logcumsumexp = function(reductions.logcumsumexp)
+
+
+@function
+def sum(
+    input: torch.Tensor, dim: Axes = None, keepdim: bool = False, *, dtype: Any = None
+) -> torch.Tensor:
+    """Sum over axes, by default all."""
+    return reductions.total(input, dim, dtype, keepdim)
+
+
+@function
+def prod(
+    input: torch.Tensor, axis: Axes = None, keep_dims: bool = False, dtype: Any = None
+) -> torch.Tensor:
+    """Multiply over axes, by default all."""
+    return reductions.product(input, axis, keep_dims, dtype)
+
+
+@function
+def all(input: torch.Tensor, axis: Axes = None, keep_dims: bool = False) -> torch.Tensor:
+    """Tell whether every element is true."""
+    return reductions.all_true(input, axis, keep_dims)
+
+
+@function
+def any(input: torch.Tensor, axis: Axes = None, keep_dims: bool = False) -> torch.Tensor:
+    """Tell whether some element is true."""
+    return reductions.any_true(input, axis, keep_dims)
+
+
+@function
+def max(
+    input: torch.Tensor,
+    axis: int | None = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = None,
+) -> Pair:
+    """Return (maximum, index). As in MindSpore, without an axis the index is **always 0**."""
+    return _with_index(reductions.maximum, input, axis, keepdims, initial, where)
+
+
+@function
+def min(
+    input: torch.Tensor,
+    axis: int | None = None,
+    keepdims: bool = False,
+    *,
+    initial: Any = None,
+    where: Any = None,
+) -> Pair:
+    """Return (minimum, index). As in MindSpore, without an axis the index is **always 0**."""
+    return _with_index(reductions.minimum, input, axis, keepdims, initial, where)
+
+
+@function
+def var(input: Inexact, axis: Axes = None, ddof: Any = 0, keepdims: bool = False) -> torch.Tensor:
+    """Return the sum of squared deviations divided by n − ddof: by default by n, unlike torch."""
+    return reductions.variance(input, axis, ddof, keepdims)
+
+
+@function
+def std(input: Inexact, axis: Axes = None, ddof: Any = 0, keepdims: bool = False) -> torch.Tensor:
+    """Return the square root of `var`."""
+    return reductions.deviation(input, axis, ddof, keepdims)
+
+
+@function
+def var_mean(input: Inexact, axis: Axes = None, ddof: Any = 0, keepdims: bool = False) -> Pair:
+    """Return (`var`, `mean`)."""
+    return reductions.variance(input, axis, ddof, keepdims), reductions.mean(input, axis, keepdims)
+
+
+@function
+def std_mean(input: Inexact, axis: Axes = None, ddof: Any = 0, keepdims: bool = False) -> Pair:
+    """Return (`std`, `mean`)."""
+    return reductions.deviation(input, axis, ddof, keepdims), reductions.mean(input, axis, keepdims)
+
+
+@function
+def cumsum(x: torch.Tensor, axis: int, dtype: ElementType | None = None) -> torch.Tensor:
+    """Return running sums, by default in the input's type. Bool is counted in int32."""
+    return reductions.running_total(x, axis, dtype or (None if x.dtype is torch.bool else x.dtype))
+
+
+@function
+def cumprod(input: torch.Tensor, dim: int, dtype: Any = None) -> torch.Tensor:
+    """Return running products."""
+    return reductions.running_product(input, dim, dtype)
+
+
+def _with_index(
+    extreme: Callable[..., Any],
+    x: torch.Tensor,
+    axis: int | None,
+    keepdims: bool,
+    initial: Any,
+    where: Any,
+) -> Pair:
+    options = {"initial": initial, "where": True if where is None else where}
+    if axis is not None:
+        return extreme(x, dim=axis, keepdims=keepdims, **options)
+    index = x.new_zeros((), dtype=torch.int32 if is_classic() else torch.int64)
+    return extreme(x, **options), index

@@ -1,0 +1,110 @@
+"""Random draws that an operator's own seed can govern."""
+
+import collections
+import weakref
+
+import numpy as np
+import torch
+
+from labkit.runtime import checks
+from labkit.runtime.seeds import Seeding, latest_seeding
+from labkit.runtime.settings import compute_device
+
+Shape = tuple[int, ...]
+Generator = torch.Generator | None  # None is torch's own, which `set_seed` governs.
+
+_calls: weakref.WeakKeyDictionary[Seeding, collections.Counter[tuple[str, int]]] = (
+    weakref.WeakKeyDictionary()
+)
+
+
+def generator_from(*numbers: int) -> torch.Generator:
+    """Return a generator on the compute device, whose draws depend on these numbers alone."""
+    seed = np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0]
+    return torch.Generator(compute_device()).manual_seed(int(seed))
+
+
+def generator_for(owner: str, seed: int | None) -> Generator:
+    """Return the generator for a function's `seed`.
+
+    As in MindSpore, calls with one seed give a sequence of different draws, which starts again
+    with each process and each `set_seed`.
+    """
+    if seed is None:
+        return None
+    key, seeding = (owner, checks.integer(owner, "seed", seed, minimum=0)), latest_seeding()
+    calls = _calls.setdefault(seeding, collections.Counter())
+    calls[key] += 1
+    return generator_from(seed, seeding.seed or 0, calls[key], *owner.encode())
+
+
+def bernoulli(input: torch.Tensor, p: float | torch.Tensor, generator: Generator) -> torch.Tensor:
+    if not isinstance(p, torch.Tensor):
+        checks.number("bernoulli", "p", p, minimum=0, maximum=1)
+    ones = torch.empty(input.shape, device=input.device).bernoulli_(p, generator=generator)
+    return ones.detach().to(input.dtype)
+
+
+def multinomial(
+    weights: torch.Tensor, count: int, replacement: bool, generator: Generator
+) -> torch.Tensor:
+    checks.integer("multinomial", "num_samples", count, minimum=1)
+    wide = weights.detach() if weights.dtype is torch.float64 else weights.detach().float()
+    return wide.multinomial(count, replacement, generator=generator).int()
+
+
+def categorical(logits: torch.Tensor, count: int, generator: Generator) -> torch.Tensor:
+    if logits.dim() != 2:
+        raise ValueError(checks.complaint("random_categorical", "logits", "a matrix", logits))
+    return multinomial(logits.float().softmax(1), count, True, generator)
+
+
+def fixed_by(seed: int) -> Generator:
+    """Return a generator that starts alike for each seed other than 0."""
+    return generator_from(seed % 2**64) if seed else None
+
+
+def integers(shape: Shape, low: int, high: int, generator: Generator) -> torch.Tensor:
+    if low >= high:
+        raise ValueError(f"There is no integer to draw from [{low}, {high}).")
+    return torch.randint(low, high, shape, generator=generator, device=compute_device())
+
+
+def laplace(shape: Shape, generator: Generator) -> torch.Tensor:
+    pair = torch.empty((2, *shape), device=compute_device()).exponential_(generator=generator)
+    return pair[0] - pair[1]
+
+
+def gamma(
+    shape: Shape, alpha: torch.Tensor, scale: torch.Tensor, generator: Generator
+) -> torch.Tensor:
+    full = torch.broadcast_shapes(shape, alpha.shape, scale.shape)
+    wide = alpha.to(torch.promote_types(alpha.dtype, torch.float32))
+    return torch._standard_gamma(wide.expand(full), generator) * scale
+
+
+def poisson(shape: Shape, mean: torch.Tensor, generator: Generator) -> torch.Tensor:
+    rates = mean.detach().double().expand(torch.broadcast_shapes(shape, mean.shape))
+    return torch.poisson(rates, generator)
+
+
+def shuffled(x: torch.Tensor, generator: Generator) -> torch.Tensor:
+    return x[torch.randperm(len(x), generator=generator, device=x.device)] if x.dim() else x
+
+
+def choice_with_mask(
+    mask: torch.Tensor, count: int, generator: Generator
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Take the true elements that draw the highest keys, so that no shape depends on the data."""
+    if not 1 <= mask.dim() <= 5:
+        raise ValueError(checks.complaint("choice_with_mask", "input_x", "of 1 to 5 axes", mask))
+    keys = torch.rand(mask.numel(), generator=generator, device=mask.device)
+    keys = keys.masked_fill(~mask.flatten(), -1)
+    best, places = torch.nn.functional.pad(keys, (0, max(count - len(keys), 0)), value=-1).topk(
+        count
+    )
+    is_valid, places, coordinates = best >= 0, places * (best >= 0), []
+    for size in reversed(mask.shape):
+        coordinates.append(places % max(size, 1))
+        places = places // max(size, 1)
+    return torch.stack(coordinates[::-1], 1).int(), is_valid

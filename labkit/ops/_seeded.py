@@ -1,0 +1,42 @@
+"""What random operators share."""
+
+from typing import Any
+
+import torch
+
+from labkit.kernels import drawing
+from labkit.ops.base import Operator
+from labkit.runtime import checks
+from labkit.runtime.dtypes import as_dtype
+
+
+class Seeded(Operator):
+    """An operator with a field `seed`, and perhaps `seed2`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, seed in self._seeds().items():
+            checks.integer(self.name, name, seed, minimum=0)
+        self._calls = 0
+
+    def _seeds(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in ("seed", "seed2") if hasattr(self, name)}
+
+    def _generator(self) -> drawing.Generator:
+        seeds = self._seeds().values()
+        if not any(seeds):
+            return None
+        self._calls += 1
+        return drawing.generator_from(*seeds, self._calls)
+
+
+class TwoSeeds(Seeded):
+    seed: int = 0
+    seed2: int = 0
+
+
+def index_type(owner: str, dtype: Any) -> torch.dtype:
+    wanted = as_dtype(dtype, owner)
+    if wanted.torch not in (torch.int16, torch.int32, torch.int64):
+        raise TypeError(f"{owner}: 'dtype' must be int16, int32 or int64, but got {wanted}.")
+    return wanted.torch
