@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import settings as hypothesis_settings
 
-from labkit.runtime import seeds
+from labkit.runtime import parallel, seeds
 from labkit.runtime.settings import Settings, settings
 from tools.chromium import find_chromium
 
@@ -45,4 +45,5 @@ def fresh_context(request):
         setattr(settings, name, value)
     if not request.node.get_closest_marker("gpu"):
         settings.device_target = "CPU"
+    parallel.reset_auto_parallel_context()
     seeds.set_seed(0)

@@ -4,8 +4,10 @@ import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from labkit import amp, context, dataset, dtype, nn, ops, train
+from labkit import amp, communication, context, dataset, dtype, log, nn, ops, train
+from labkit.core.hints import JitConfig
 from labkit.core.parameter import Parameter, ParameterTuple
+from labkit.core.sparse import RowTensor
 from labkit.core.tensor import Tensor
 from labkit.ops.composite import jit
 from labkit.ops.composite import jit as ms_function
@@ -27,8 +29,14 @@ from labkit.runtime.dtypes import (
     uint32,
     uint64,
 )
+from labkit.runtime.parallel import (
+    ParallelMode,
+    get_auto_parallel_context,
+    reset_auto_parallel_context,
+    set_auto_parallel_context,
+)
 from labkit.runtime.seeds import get_seed, set_seed
-from labkit.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context
+from labkit.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context, set_device
 from labkit.train import progress as _progress
 from labkit.train.callbacks import Callback
 from labkit.train.checkpoints.callback import ModelCheckpoint
@@ -37,11 +45,15 @@ from labkit.train.checkpoints.matching import load_param_into_net
 from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
 from labkit.train.model import Model
 from labkit.train.monitors import LossMonitor, TimeMonitor
+from labkit.train.profiler import Profiler
 from labkit.train.scale_managers import (
     DynamicLossScaleManager,
     FixedLossScaleManager,
     LossScaleManager,
 )
+from labkit.train.sinking import DatasetHelper, connect_network_with_dataset, data_sink
+from labkit.train.summaries import SummaryRecord
+from labkit.train.summary_collector import SummaryCollector
 
 __version__ = "0.1.0"
 
@@ -50,27 +62,38 @@ __all__ = [
     "PYNATIVE_MODE",
     "Callback",
     "CheckpointConfig",
+    "DatasetHelper",
     "DynamicLossScaleManager",
     "FixedLossScaleManager",
+    "JitConfig",
     "LossMonitor",
     "LossScaleManager",
     "Model",
     "ModelCheckpoint",
+    "ParallelMode",
     "Parameter",
     "ParameterTuple",
+    "Profiler",
+    "RowTensor",
+    "SummaryCollector",
+    "SummaryRecord",
     "Tensor",
     "TimeMonitor",
     "amp",
     "bfloat16",
     "bool_",
+    "communication",
     "complex64",
     "complex128",
+    "connect_network_with_dataset",
     "context",
+    "data_sink",
     "dataset",
     "dtype",
     "float16",
     "float32",
     "float64",
+    "get_auto_parallel_context",
     "get_context",
     "get_seed",
     "grad",
@@ -81,11 +104,15 @@ __all__ = [
     "jit",
     "load_checkpoint",
     "load_param_into_net",
+    "log",
     "ms_function",
     "nn",
     "ops",
+    "reset_auto_parallel_context",
     "save_checkpoint",
+    "set_auto_parallel_context",
     "set_context",
+    "set_device",
     "set_seed",
     "train",
     "uint8",

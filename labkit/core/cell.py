@@ -8,8 +8,10 @@ import torch
 from torch.utils.hooks import RemovableHandle
 
 from labkit.core import calling
+from labkit.core.hints import CellHints
 from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
 from labkit.core.precision import Precision, run_in_precision
+from labkit.core.rehearsal import rehearse
 from labkit.core.scope import forget_passes, scope
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks, dtypes
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 _COMPUTE_TYPES = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
 
 
-class Cell(torch.nn.Module):
+class Cell(CellHints, torch.nn.Module):
     """A layer or a network. Assign its parts in `__init__`, and compute in `construct`.
 
     A cell is also a torch module: called with torch tensors, it returns torch tensors and records
@@ -62,7 +64,6 @@ class Cell(torch.nn.Module):
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
         super().__init__()
-        checks.unsupported("Cell", flags=flags or None)
         vars(self).update(
             _cells={},
             _params={},
@@ -71,6 +72,8 @@ class Cell(torch.nn.Module):
             requires_grad=False,
             training=False,
         )
+        if flags:
+            self.add_flags(**flags)
 
     # Typed loosely, so that each subclass can state its own arguments.
     def construct(self, *args: Any, **kwargs: Any) -> Any:
@@ -114,6 +117,7 @@ class Cell(torch.nn.Module):
     def set_train(self, mode: bool = True) -> Self:
         """Turn training behaviour, such as dropout, on or off here and in every part."""
         self.training = checks.boolean("set_train", "mode", mode)
+        vars(self)["phase"] = "train" if mode else "predict"
         for cell in self._cells.values():
             cell.set_train(mode)
         forget_passes()
@@ -225,6 +229,19 @@ class Cell(torch.nn.Module):
             self._params[param_name]._move_out_of(self._parameters, param_name)
         param._move_into(self._parameters, param_name)
         self._params[param_name] = vars(self)[param_name] = param
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """Check that the cell can take these inputs, and change nothing.
+
+        Given no tensors, this is torch's method of that name.
+        """
+        if not args and calling.first_tensor((kwargs,)) is None:
+            super().compile(**kwargs)
+        else:
+            rehearse(self, args, kwargs)
+
+    def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
+        return self(*args, **kwargs)
 
     def summary(self, *inputs: Any) -> "Summary":
         """Run once on sample inputs, and tabulate layers, output shapes and parameter counts."""

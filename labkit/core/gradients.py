@@ -68,6 +68,8 @@ class RecordedPass:
             )
         finally:
             self.close()
+        if scope.on_gradients is not None:
+            scope.on_gradients([*outputs, *(each for each in found if each is not None)])
         if len(wanted) == len(sources) == sum(map(len, sources)):
             return list(found)
         by_id = dict(zip(map(id, wanted), found, strict=True))

@@ -7,6 +7,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from labkit.core.assignment import shares_memory
+from labkit.core.hints import refuse_parameter_server
 from labkit.core.initializer import initializer
 from labkit.core.scope import Displaced, forget_passes_that_used, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
@@ -33,9 +34,19 @@ class Parameter(Tensor):
     # because torch.func.functional_call swaps the entries of that table.
     _table: dict[str, Any]
     _key: str
+    # These tell MindSpore how to share a parameter among devices, and cannot change a result.
+    layerwise_parallel = sliced = cache_enable = is_param_ps = param_fl = False
+    parallel_optimizer = True
+    comm_fusion = 0
+    set_param_ps = refuse_parameter_server
 
     def __init__(
-        self, default_input: Any, name: str | None = None, requires_grad: bool = True
+        self,
+        default_input: Any,
+        name: str | None = None,
+        requires_grad: bool = True,
+        layerwise_parallel: bool = False,
+        parallel_optimizer: bool = True,
     ) -> None:
         data = Tensor(default_input)._data.detach()
         if isinstance(default_input, torch.Tensor):  # The one kind that Tensor does not copy.
@@ -44,6 +55,12 @@ class Parameter(Tensor):
         self._key = _OWN_SLOT
         self.name = UNNAMED if name is None else checks.instance("Parameter", "name", name, str)
         self.requires_grad = requires_grad
+        self.layerwise_parallel = checks.boolean(
+            "Parameter", "layerwise_parallel", layerwise_parallel
+        )
+        self.parallel_optimizer = checks.boolean(
+            "Parameter", "parallel_optimizer", parallel_optimizer
+        )
 
     @classmethod
     def _over(cls, table: dict[str, Any], key: str, name: str) -> Self:
@@ -112,6 +129,20 @@ class Parameter(Tensor):
     def data(self) -> Self:
         return self
 
+    @property
+    def default_input(self) -> Self:
+        """MindSpore's first name for `data`. Assigning to it is `set_data`."""
+        return self
+
+    @default_input.setter
+    def default_input(self, data: Any) -> None:
+        self.set_data(data)
+
+    def init_data(self, layout: None = None, set_sliced: bool = False) -> Self:
+        """Return itself: it has had its values from the start."""
+        checks.unsupported("init_data", layout=layout)
+        return self
+
     def astorch(self) -> torch.Tensor:
         """Return the torch parameter itself, through which a torch program's gradients flow."""
         return self._stored if scope.recording else self._leaf
@@ -120,17 +151,23 @@ class Parameter(Tensor):
         """Return a copy of the present values."""
         return wrap(self._stored.clone())
 
-    def set_data(self, data: Any) -> Self:
-        """Overwrite the values with a tensor or array of the same shape, or with one number."""
+    def set_data(self, data: Any, slice_shape: bool = False) -> Self:
+        """Overwrite the values with a tensor or array of the same shape, or with one number.
+
+        With `slice_shape` the shape may change. Build optimizers after that.
+        """
         leaf = self._leaf
         is_number = isinstance(data, int | float)
         source = data._stored if isinstance(data, Parameter) else data
         new = torch.full_like(leaf, data) if is_number else to_torch(source).detach()
         owner = f"Parameter '{self.name}'"
-        if new.shape != leaf.shape and not new.numel() == leaf.numel() == 1:
+        is_reshaped = slice_shape and new.shape != leaf.shape
+        if new.shape != leaf.shape and not is_reshaped and not new.numel() == leaf.numel() == 1:
             raise ValueError(checks.complaint(owner, "data", f"of shape {self.shape}", data))
         if not torch.can_cast(torch.result_type(new, data) if is_number else new.dtype, leaf.dtype):
             raise TypeError(f"{owner} holds {self.dtype}, which would lose part of the new data.")
+        if is_reshaped:
+            leaf.data = leaf.new_empty(new.shape)
         if scope.displaced is not None:
             # The backward pass may need the old values, so they are overwritten only after it.
             scope.displaced.setdefault(self, []).append(leaf)
@@ -139,6 +176,10 @@ class Parameter(Tensor):
         leaf.detach().copy_(new.reshape(leaf.shape))
         forget_passes_that_used(self)
         return self
+
+    def set_parameter_data(self, data: Any, slice_shape: bool = False) -> Self:
+        """MindSpore's first name for `set_data`."""
+        return self.set_data(data, slice_shape)
 
     def clone(self, init: Any = "same") -> "Parameter":
         """Return an independent parameter with these values, or with those of an initializer."""

@@ -30,6 +30,10 @@ class _Scope(threading.local):
         # holds them, so none is copied, saved or left behind with one.
         self.call_taps: tuple[Callable[..., Any], ...] = ()
         self.update_taps: tuple[Callable[..., Any], ...] = ()
+        # The latest value of each summary operator, by (kind, name), until a recorder takes it.
+        self.summaries: dict[tuple[str, str], torch.Tensor] = {}
+        # Called with the outputs and gradients of each backward pass.
+        self.on_gradients: Callable[[list[torch.Tensor]], None] | None = None
         # For each cell, a forward pass that a gradient function may be about to ask for.
         self.kept_passes: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 

@@ -7,13 +7,17 @@ from typing import Any, TypeVar
 
 from labkit.core.parameter import Parameter
 from labkit.core.scope import forget_passes, scope
+from labkit.core.sparse import RowTensor
 from labkit.core.tensor import Tensor
+from labkit.ops.overflow import _note_dependence
+from labkit.ops.primitive import Primitive
 from labkit.runtime import checks
 
 T = TypeVar("T")
 
 _TYPES: dict[str, Any] = {
     "Tensor": Tensor,
+    "RowTensor": RowTensor,
     "Number": numbers.Number,
     "Int": numbers.Integral,
     "Float": float,
@@ -24,6 +28,10 @@ _TYPES: dict[str, Any] = {
     "Dictionary": dict,
     "None": type(None),
     "Function": Callable,
+    "Slice": slice,
+    "Ellipsis": type(...),
+    # No value has one of these types here, but programs register bodies for them.
+    **dict.fromkeys(("SparseTensor", "COOTensor", "CSRTensor", "MapTensor"), ()),
 }
 
 partial = functools.partial
@@ -116,7 +124,33 @@ class HyperMap(Map):
 
 def depend(value: T, expr: Any) -> T:
     """Return `value`. It orders operations in a graph; here they run in the order written."""
+    _note_dependence(value, expr)
     return value
+
+
+class Depend(Primitive):
+    """The class of `depend`."""
+
+    def __init__(self) -> None:
+        super().__init__("Depend")
+
+    __call__ = staticmethod(depend)
+
+
+class Partial(Primitive):
+    """The class of `partial`."""
+
+    def __init__(self) -> None:
+        super().__init__("Partial")
+
+    __call__ = staticmethod(partial)  # type: ignore[assignment]
+
+
+def add_flags(fn: Callable[..., Any] | None = None, **flags: Any) -> Any:
+    """Decorate a function with flags for MindSpore's compiler, such as `has_effect`."""
+    if flags.get("fp16") or flags.get("fp32") or flags.get("bf16"):
+        raise NotImplementedError("add_flags cannot set a function's type. Use Cell.to_float.")
+    return add_flags if fn is None else fn
 
 
 # Each steers MindSpore's compiler or its cache, and cannot change a result.
@@ -143,6 +177,8 @@ def jit(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
         raise TypeError(f"jit has no option {name!r}.{checks.suggestion(name, _COMPILER_OPTIONS)}")
     if fn is None:
         return jit
+    if isinstance(fn, type):  # As with `jit_class`, there is nothing to compile.
+        return fn
     checks.function("jit", "fn", fn)
 
     @functools.wraps(fn, updated=())

@@ -73,3 +73,34 @@ def as_dtype(value: Any, owner: str = "labkit", name: str = "dtype") -> DType:
         if isinstance(value, str | type | np.dtype):
             return bfloat16 if value == "bfloat16" else _BY_NUMPY[np.dtype(value)]
     raise TypeError(checks.complaint(owner, name, "a dtype such as labkit.float32", value))
+
+
+int_type = (int8, int16, int32, int64)
+uint_type = (uint8, uint16, uint32, uint64)
+float_type = (float16, bfloat16, float32, float64)
+complex_type = (complex64, complex128)
+number_type = (*int_type, *uint_type, *float_type, *complex_type)
+all_types = (bool_, *number_type)
+
+
+def dtype_to_nptype(type_: DType) -> type:
+    """Return the NumPy scalar type, such as `np.float32`."""
+    kind = checks.instance("dtype_to_nptype", "type_", type_, DType, "a dtype").numpy
+    if kind is None:
+        raise TypeError(f"NumPy has no {type_}.")
+    return kind.type
+
+
+def dtype_to_pytype(type_: DType) -> type:
+    """Return `bool`, `int`, `float` or `complex`."""
+    kind = checks.instance("dtype_to_pytype", "type_", type_, DType, "a dtype").torch
+    return type(torch.zeros((), dtype=kind, device="cpu").item())
+
+
+def pytype_to_dtype(obj: Any) -> DType:
+    """Return the dtype for a Python or NumPy type. That of `float` is float64."""
+    return float64 if obj is float else as_dtype(obj, "pytype_to_dtype", "obj")
+
+
+def type_size_in_bytes(dtype: DType) -> int:
+    return checks.instance("type_size_in_bytes", "dtype", dtype, DType, "a dtype").torch.itemsize

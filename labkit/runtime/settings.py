@@ -24,6 +24,7 @@ class Settings:
     device_id: int = 0
     profile: str = "classic"
     default_init: str = "fan_in"
+    deterministic: str = "OFF"
     # These steer MindSpore's compiler and runtime. They cannot change a result, and labkit has no
     # use for them, so they are only stored.
     jit_level: str = "O0"
@@ -40,22 +41,68 @@ class Settings:
     enable_ir_fusion: bool = True
     enable_profiling: bool = False
     enable_auto_mixed_precision: bool = False  # Only Ascend's compiler ever obeyed it.
+    enable_reduce_precision: bool = True
+    enable_sparse: bool = False
+    enable_dump: bool = False
+    enable_compile_cache: bool = False
+    check_bprop: bool = False  # The gradients that a `bprop` returns are always checked.
+    grad_for_scalar: bool = False
+    precompile_only: bool = False
+    pynative_synchronize: bool = False
+    disable_format_transform: bool = False
+    support_binary: bool = False
+    save_graph_dot: bool = False
+    load_compile_cache: bool = False
+    save_compile_cache: bool = False
+    graph_kernel_flags: str = ""
+    auto_tune_mode: str = "NO_TUNE"
+    max_device_memory: str = "1024GB"
+    variable_memory_max_size: str = "0"
+    mempool_block_size: str = "1GB"
+    memory_optimize_level: str = "O0"
+    memory_offload: str = "OFF"
+    compile_cache_path: str = ""
+    save_dump_path: str = "."
+    print_file_path: str = ""
+    profiling_options: str = "training_trace"
+    env_config_path: str = ""
+    op_timeout: int = 900
+    runtime_num_threads: int = 30
+    inter_op_parallel_num: int = 0
+    jit_syntax_level: int = 2
+    ascend_config: dict[str, Any] | None = None
+    gpu_config: dict[str, Any] | None = None
+    jit_config: dict[str, Any] | None = None
 
 
 settings = Settings()
 
+_BY_TYPE: dict[Any, Callable[[str, str, Any], Any]] = {
+    bool: checks.boolean,
+    int: functools.partial(checks.integer, minimum=0),
+    str: functools.partial(checks.instance, kind=str),
+    dict[str, Any] | None: functools.partial(checks.instance, kind=dict),
+}
 _CHECKS: dict[str, Callable[[str, str, Any], Any]] = {
+    **{f.name: _BY_TYPE[f.type] for f in dataclasses.fields(Settings) if f.type in _BY_TYPE},
     "mode": functools.partial(checks.integer, minimum=GRAPH_MODE, maximum=PYNATIVE_MODE),
     "device_target": functools.partial(checks.one_of, choices=("CPU", "GPU", "Ascend")),
-    "device_id": functools.partial(checks.integer, minimum=0),
     "profile": functools.partial(checks.one_of, choices=("classic", "current")),
     "default_init": functools.partial(checks.one_of, choices=("fan_in", "normal")),
     "jit_level": functools.partial(checks.one_of, choices=("O0", "O1")),
+    "deterministic": functools.partial(checks.one_of, choices=("ON", "OFF")),
     "save_graphs": functools.partial(checks.instance, kind=int, expected="a bool or an int"),
-    "save_graphs_path": functools.partial(checks.instance, kind=str),
     "max_call_depth": functools.partial(checks.integer, minimum=1),
-    **{field.name: checks.boolean for field in dataclasses.fields(Settings) if field.type is bool},
 }
+SETTING_NAMES = tuple(_CHECKS)
+# A program that turns one of these on expects files, or results, that it would not get.
+_ONLY_OFF = (
+    "enable_profiling",
+    "enable_dump",
+    "grad_for_scalar",
+    "precompile_only",
+    "print_file_path",
+)
 
 
 def set_context(**options: Any) -> None:
@@ -68,22 +115,27 @@ def set_context(**options: Any) -> None:
         device_id: Which GPU to use.
         profile: `"classic"` (MindSpore 1.x and 2.0) or `"current"` (2.10), where they disagree.
         default_init: `"fan_in"` for U(±1/√fan_in), or `"normal"` for N(0, 0.01²) weights.
+        deterministic: `"ON"` asks torch for kernels whose results repeat exactly.
 
     >>> set_context(mode=GRAPH_MODE, device_target="CPU")
     >>> get_context("device_target")
     'CPU'
     """
+    if options.get("device_target") == "Davinci":  # Ascend's first name.
+        options["device_target"] = "Ascend"
     if "device_id" in options and options["device_id"] is None:  # A common argparse default.
         del options["device_id"]
     checked = {
         key: _CHECKS[_known_key("set_context", key)]("set_context", key, value)
         for key, value in options.items()
     }
-    checks.unsupported("set_context", enable_profiling=checked.get("enable_profiling") or None)
+    checks.unsupported("set_context", **{key: checked.get(key) or None for key in _ONLY_OFF})
     proposed = dataclasses.replace(settings, **checked)
     _resolve_device(proposed.device_target, proposed.device_id)
     for key, value in checked.items():
         setattr(settings, key, value)
+    if "deterministic" in checked:
+        torch.use_deterministic_algorithms(settings.deterministic == "ON", warn_only=True)
 
 
 def get_context(attr_key: str) -> Any:
@@ -92,6 +144,11 @@ def get_context(attr_key: str) -> Any:
     if attr_key == "device_target" and value is None:
         return "CPU" if compute_device().type == "cpu" else "GPU"
     return value
+
+
+def set_device(device_target: str, device_id: int | None = None) -> None:
+    """`set_context` for the device alone."""
+    set_context(device_target=device_target, device_id=device_id)
 
 
 def compute_device() -> torch.device:
@@ -107,7 +164,7 @@ def _known_key(owner: str, key: str) -> str:
     if key not in _CHECKS:
         raise ValueError(
             f"{owner}: there is no setting {key!r}.{checks.suggestion(key, _CHECKS)} "
-            f"The settings are {', '.join(_CHECKS)}."
+            f"The settings are {', '.join(sorted(_CHECKS))}."
         )
     return key
 

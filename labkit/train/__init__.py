@@ -21,6 +21,9 @@ from labkit.train.metrics import (
 from labkit.train.model import Model
 from labkit.train.monitors import LossMonitor, TimeMonitor
 from labkit.train.rate_callback import LearningRateScheduler
+from labkit.train.sinking import DatasetHelper, connect_network_with_dataset, data_sink
+from labkit.train.summaries import SummaryRecord
+from labkit.train.summary_collector import SummaryCollector
 
 __all__ = [
     "F1",
@@ -30,6 +33,7 @@ __all__ = [
     "Callback",
     "CheckpointConfig",
     "ConfusionMatrix",
+    "DatasetHelper",
     "EarlyStopping",
     "Fbeta",
     "History",
@@ -42,10 +46,14 @@ __all__ = [
     "Precision",
     "Recall",
     "RunContext",
+    "SummaryCollector",
+    "SummaryRecord",
     "TimeMonitor",
     "Top1CategoricalAccuracy",
     "Top5CategoricalAccuracy",
     "TopKCategoricalAccuracy",
+    "connect_network_with_dataset",
+    "data_sink",
     "get_metrics",
     "load_checkpoint",
     "load_param_into_net",

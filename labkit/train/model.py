@@ -10,7 +10,7 @@ import torch
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
-from labkit.runtime import checks
+from labkit.runtime import checks, parallel
 from labkit.runtime.dtypes import as_dtype
 from labkit.train import building, feeds
 from labkit.train.building import BY_LEVEL
@@ -89,7 +89,7 @@ class Model:
         self._loss_fn = loss_fn
         self._optimizer = optimizer
         self._amp_level = building.read_level("Model", "amp_level", amp_level)
-        self._parallel_mode = "stand_alone"
+        self._parallel_mode = parallel.declared.get("parallel_mode")
         self._loss_scale_manager = None if loss_scale_manager is BY_LEVEL else loss_scale_manager
         options = building.Options(
             self._amp_level, boost_level, cast_model_type, keep_batchnorm_fp32, loss_scale_manager

@@ -1,5 +1,6 @@
 """The training step with a loss scale, and the cells that move the scale."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +10,10 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import any_not_finite, unscale
-from labkit.ops.composite import HyperMap
+from labkit.ops.collectives import AllReduce
+from labkit.ops.reductions import ReduceSum
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import compute_device
+from labkit.runtime.settings import compute_device, get_context
 from labkit.train.step import TrainOneStepCell
 
 
@@ -103,7 +105,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         self.scale_sense = Parameter(
             self._as_scale("scale_sense", scale_sense, expected), "scale_sense", False
         )
-        self.hyper_map = HyperMap()
+        self.gpu_target = get_context("device_target") != "Ascend"
+        self.base, self.allreduce = Tensor(1.0), AllReduce()
+        self.reduce_sum, self.less_equal = ReduceSum(), operator.le
         # Of the latest step: the scale that it used, and whether it overflowed.
         self._latest: list[torch.Tensor] = []
 

@@ -13,10 +13,11 @@ from labkit.core.parameter import ParameterTuple
 from labkit.core.precision import Precision, convert
 from labkit.core.scope import in_precision, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap_all
+from labkit.ops.composite import HyperMap
 from labkit.ops.gradients import GradOperation
 from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import as_updater
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks, dtypes, parallel
 from labkit.runtime.allocator import retain_freed_memory
 from labkit.train.levels import Level, applied
 
@@ -104,6 +105,11 @@ class TrainOneStepCell(Cell):
         vars(self)["weights"] = self.optimizer.parameters
         self.grad = GradOperation(get_by_list=True, sens_param=True)
         self.grad_reducer: Callable[[tuple[Tensor, ...]], Sequence[Tensor]] = _unreduced
+        # What a subclass that shares its gradients among devices reads.
+        self.reducer_flag = self.is_distributed = False
+        self.parallel_mode = parallel.declared.get("parallel_mode")
+        self.mean, self.degree = parallel.declared.get("gradients_mean"), 1
+        self.hyper_map = HyperMap()
         if not type(self).construct.__module__.startswith("labkit."):
             self.network.set_grad()
         self._has_stepped = False

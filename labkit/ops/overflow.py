@@ -1,0 +1,104 @@
+"""Operators with which a hand-written step learns that its gradients have overflowed.
+
+An Ascend processor notes every overflow in a register. Here the register is set by an infinity or a
+NaN in the outputs or gradients of a backward pass, or in what a status is made to `depend` on.
+"""
+
+import threading
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from labkit.core.scope import scope
+from labkit.core.tensor import Tensor
+from labkit.kernels.scaling import any_not_finite
+from labkit.ops.base import Operator
+from labkit.ops.inputs import Floats
+from labkit.runtime import checks
+from labkit.runtime.settings import compute_device
+
+_SLOTS = 8
+
+
+class _Register(threading.local):
+    is_set: torch.Tensor | bool = False
+
+    def clear(self) -> None:
+        self.is_set, scope.on_gradients = False, self.note
+
+    def note(self, values: Any) -> None:
+        tensors = [each for each in pytree.tree_leaves(values) if isinstance(each, torch.Tensor)]
+        floats = [
+            t.coalesce().values() if t.is_sparse else t for t in tensors if t.is_floating_point()
+        ]
+        self.is_set = any_not_finite(floats, compute_device()) | self.is_set
+
+    def read(self) -> torch.Tensor:
+        scope.on_gradients = None  # So that other training does not pay for it.
+        return torch.as_tensor(self.is_set, device=compute_device())
+
+
+_register = _Register()
+
+
+class _Status(Tensor):
+    """What `NPUAllocFloatStatus` gives, which `depend` can tell from other tensors."""
+
+    __slots__ = ()
+
+
+def _note_dependence(value: Any, expr: Any) -> None:
+    if type(value) is _Status:
+        _register.note(expr)
+
+
+def _checked(owner: str, status: Tensor) -> torch.Tensor:
+    if status.shape != (_SLOTS,):
+        raise ValueError(checks.complaint(owner, "status", f"of shape ({_SLOTS},)", status))
+    return status._data
+
+
+class FloatStatus(Operator):
+    """Return [1] if an element is infinite or NaN, and [0] if none is."""
+
+    def compute(self, x: Floats) -> torch.Tensor:
+        return any_not_finite([x], x.device).float().reshape(1)
+
+
+class NPUAllocFloatStatus(Operator):
+    """Return a status of eight zeros, and start watching for overflow."""
+
+    def compute(self) -> Tensor:
+        _register.clear()
+        return _Status(torch.zeros(_SLOTS, device=compute_device()))
+
+
+class NPUClearFloatStatus(Operator):
+    """Forget any overflow so far, zero the status, and return zeros."""
+
+    def compute(self, status: Tensor) -> torch.Tensor:
+        _register.clear()
+        return _checked(self.name, status).zero_().clone()
+
+
+class NPUGetFloatStatus(Operator):
+    """Fill the status, in place, with ones if there has been an overflow. Return zeros."""
+
+    def compute(self, status: Tensor) -> torch.Tensor:
+        return torch.zeros_like(_checked(self.name, status).masked_fill_(_register.read(), 1))
+
+
+class NPUClearFloatStatusV2(Operator):
+    """Forget any overflow so far, and return eight int32 zeros."""
+
+    def compute(self, status: Tensor) -> torch.Tensor:
+        _register.clear()
+        return torch.zeros_like(_checked(self.name, status), dtype=torch.int32)
+
+
+class NPUGetFloatStatusV2(Operator):
+    """Return eight int32 values, which are all zero unless there has been an overflow."""
+
+    def compute(self, status: Tensor) -> torch.Tensor:
+        return _register.read().int().expand_as(_checked(self.name, status)).clone()
