@@ -1,7 +1,8 @@
 """Datasets: sources, transforms, and the planner that runs them a batch at a time."""
 
-from labkit.dataset import config, transforms, vision
+from labkit.dataset import config, text, transforms, vision
 from labkit.dataset.batching import BatchInfo
+from labkit.dataset.cache import DatasetCache
 from labkit.dataset.cifar import Cifar10Dataset, Cifar100Dataset
 from labkit.dataset.clue import CLUEDataset
 from labkit.dataset.dataset import BatchDataset, Dataset
@@ -33,6 +34,7 @@ __all__ = [
     "Cifar10Dataset",
     "Cifar100Dataset",
     "Dataset",
+    "DatasetCache",
     "DistributedSampler",
     "FashionMnistDataset",
     "GeneratorDataset",
@@ -54,6 +56,7 @@ __all__ = [
     "WeightedRandomSampler",
     "config",
     "fashion_mnist",
+    "text",
     "transforms",
     "vision",
     "zip",

@@ -8,6 +8,7 @@ import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block
+from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset, as_workers
 from labkit.dataset.loaders import sampled
 from labkit.dataset.shuffle_mode import Shuffle
@@ -50,9 +51,9 @@ class CLUEDataset(Dataset):
         shuffle: bool | Shuffle = Shuffle.GLOBAL,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: DatasetCache | None = None,
     ) -> None:
-        checks.unsupported(_OWNER, cache=cache)
+        check_cache(_OWNER, cache)
         common, labelled, unlabelled = _COLUMNS[checks.one_of(_OWNER, "task", task, _COLUMNS)]
         is_test = checks.one_of(_OWNER, "usage", usage, ("train", "eval", "test")) == "test"
         names = sorted([*common, *(unlabelled if is_test else labelled)])

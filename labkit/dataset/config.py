@@ -9,12 +9,20 @@ import numpy as np
 from labkit.runtime import checks, seeds
 
 __all__ = [
+    "get_auto_num_workers",
+    "get_callback_timeout",
     "get_enable_shared_mem",
+    "get_enable_watchdog",
+    "get_monitor_sampling_interval",
     "get_num_parallel_workers",
     "get_numa_enable",
     "get_prefetch_size",
     "get_seed",
+    "set_auto_num_workers",
+    "set_callback_timeout",
     "set_enable_shared_mem",
+    "set_enable_watchdog",
+    "set_monitor_sampling_interval",
     "set_num_parallel_workers",
     "set_numa_enable",
     "set_prefetch_size",
@@ -26,6 +34,10 @@ __all__ = [
 class _Settings:
     workers: int = 1
     prefetch_size: int = 8
+    monitor_sampling_interval: int = 1000
+    callback_timeout: int = 60
+    auto_num_workers: bool = False
+    enable_watchdog: bool = True
     seeding: seeds.Seeding = dataclasses.field(default_factory=seeds.Seeding)
     # `seeding` holds until `labkit.set_seed` replaces this one.
     overridden: seeds.Seeding | None = None
@@ -90,6 +102,46 @@ def set_numa_enable(numa_enable: bool) -> None:
 
 def get_numa_enable() -> bool:
     return False
+
+
+def set_monitor_sampling_interval(interval: int) -> None:
+    """Only record how often a profiler would sample a pipeline, in milliseconds."""
+    _settings.monitor_sampling_interval = checks.integer(
+        "config.set_monitor_sampling_interval", "interval", interval, 1
+    )
+
+
+def get_monitor_sampling_interval() -> int:
+    return _settings.monitor_sampling_interval
+
+
+def set_callback_timeout(timeout: int) -> None:
+    """Only record how long a dataset callback could take, in seconds."""
+    _settings.callback_timeout = checks.integer(
+        "config.set_callback_timeout", "timeout", timeout, 1
+    )
+
+
+def get_callback_timeout() -> int:
+    return _settings.callback_timeout
+
+
+def set_auto_num_workers(enable: bool) -> None:
+    """Only record whether MindSpore would choose the number of workers."""
+    _settings.auto_num_workers = checks.boolean("config.set_auto_num_workers", "enable", enable)
+
+
+def get_auto_num_workers() -> bool:
+    return _settings.auto_num_workers
+
+
+def set_enable_watchdog(enable: bool) -> None:
+    """Only record whether a thread would watch the workers, whose failures are always reported."""
+    _settings.enable_watchdog = checks.boolean("config.set_enable_watchdog", "enable", enable)
+
+
+def get_enable_watchdog() -> bool:
+    return _settings.enable_watchdog
 
 
 def current_seeding() -> seeds.Seeding:

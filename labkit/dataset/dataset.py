@@ -14,6 +14,7 @@ from labkit.dataset.arguments import (
     as_workers,
     distinct_columns,
 )
+from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.combining import Concat, Zip
 from labkit.dataset.mapping import Map
 from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Skip, Take
@@ -21,6 +22,7 @@ from labkit.dataset.padding import as_padding
 from labkit.dataset.plan import VARYING, Plan
 from labkit.dataset.reading import ReadablePlan
 from labkit.dataset.selecting import Columns, Filter, placed
+from labkit.dataset.text.vocab import Vocab
 from labkit.dataset.transform import runs_user_code
 from labkit.dataset.transforms import flatten_operations
 from labkit.runtime import checks
@@ -50,13 +52,12 @@ class Dataset(ReadablePlan):
         operations: Callable[..., Any] | Sequence[Callable[..., Any]],
         input_columns: Names = None,
         output_columns: Names = None,
+        column_order: Names | int = None,
         num_parallel_workers: int | None = None,
-        *,
-        column_order: Names = None,
         python_multiprocessing: bool = True,
-        max_rowsize: int | list[int] | None = None,
-        cache: None = None,
+        cache: DatasetCache | None = None,
         callbacks: None = None,
+        max_rowsize: int | list[int] | None = None,
         offload: bool | None = None,
     ) -> "Dataset":
         """Apply transforms or functions, in order, to NumPy values of the input columns.
@@ -65,7 +66,12 @@ class Dataset(ReadablePlan):
         `column_order` then keeps those columns, in that order. With `num_parallel_workers` above
         1, functions run in that many processes, unless `python_multiprocessing` is False.
         """
-        checks.unsupported("map", cache=cache, callbacks=callbacks, offload=offload or None)
+        if isinstance(column_order, int):  # The fourth argument can only mean the workers.
+            if num_parallel_workers is not None:
+                raise TypeError(checks.complaint("map", "column_order", "names", column_order))
+            column_order, num_parallel_workers = None, column_order
+        check_cache("map", cache)
+        checks.unsupported("map", callbacks=callbacks, offload=offload or None)
         steps = flatten_operations("map", "operations", operations)
         inputs = self._known_columns("map", "input_columns", input_columns, self._plan.columns[:1])
         outputs = (
@@ -121,7 +127,6 @@ class Dataset(ReadablePlan):
         per_batch_map: Callable[..., Any] | None = None,
         input_columns: Names = None,
         output_columns: Names = None,
-        *,
         column_order: Names = None,
         pad_info: PadInfo = None,
         python_multiprocessing: bool = True,
@@ -265,6 +270,16 @@ class Dataset(ReadablePlan):
                 f"apply: 'apply_func' must return a dataset, but gave {checks.describe(result)}."
             )
         return result
+
+    def flat_map(self, func: Callable[[Any], "Dataset"]) -> "Dataset":
+        """Read all rows now, and join the datasets that `func` makes of each, a list of arrays."""
+        rows = self.create_tuple_iterator(num_epochs=1, output_numpy=True)
+        parts = list(map(checks.function("flat_map", "func", func), rows))
+        return Dataset(Concat([each._plan for each in _as_datasets("flat_map", parts)]))
+
+    def build_vocab(self, *args: Any, **kwargs: Any) -> Vocab:
+        """Return `text.Vocab.from_dataset` of this dataset and these arguments."""
+        return Vocab.from_dataset(self, *args, **kwargs)
 
     def use_sampler(self, new_sampler: Any) -> None:
         """Choose the rows of a source, a concat or a part of a split anew, **in place**."""

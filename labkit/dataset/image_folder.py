@@ -13,6 +13,7 @@ import torch
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block
+from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset, as_workers
 from labkit.dataset.draws import Draws
 from labkit.dataset.folders import as_folder, entries
@@ -59,10 +60,10 @@ class ImageFolderDataset(Dataset):
         decode: bool = False,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: DatasetCache | None = None,
         decrypt: Callable[[str], bytes] | None = None,
     ) -> None:
-        checks.unsupported(_OWNER, cache=cache)
+        check_cache(_OWNER, cache)
         root = as_folder(_OWNER, dataset_dir).absolute()
         self._class_indexing = _classes(root, class_indexing)
         source = ImageFiles(

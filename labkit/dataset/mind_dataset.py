@@ -9,6 +9,7 @@ import numpy as np
 from labkit.dataset import blocks
 from labkit.dataset.arguments import as_workers
 from labkit.dataset.blocks import Block
+from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws
 from labkit.dataset.loaders import sampled
@@ -50,14 +51,14 @@ class MindDataset(Dataset):
         padded_sample: Mapping[str, Any] | None = None,
         num_padded: int | None = None,
         num_samples: int | None = None,
-        cache: None = None,
+        cache: DatasetCache | None = None,
         *,
         dataset_file: _Files | None = None,
     ) -> None:
         if (dataset_files is None) == (dataset_file is None):
             raise TypeError(f"{_OWNER}: give either 'dataset_files' or 'dataset_file'.")
         files = dataset_file if dataset_files is None else dataset_files
-        checks.unsupported(_OWNER, cache=cache)
+        check_cache(_OWNER, cache)
         shards = open_shards(as_paths(_OWNER, "dataset_files", files))
         fields = wanted_fields(_OWNER, "columns_list", shards[0].header.fields, columns_list)
         parts: list[Any] = [_ShardRows(shard, fields) for shard in shards]

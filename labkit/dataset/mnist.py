@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
+from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset, as_workers
 from labkit.dataset.folders import as_folder
 from labkit.dataset.loaders import sampled
@@ -53,10 +54,10 @@ class MnistDataset(Dataset):
         sampler: Any = None,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: DatasetCache | None = None,
     ) -> None:
         owner = type(self).__name__
-        checks.unsupported(owner, cache=cache)
+        check_cache(owner, cache)
         as_workers(owner, num_parallel_workers)
         usage = checks.one_of(owner, "usage", usage or "all", ("train", "test", "all"))
         folder = as_folder(owner, dataset_dir)

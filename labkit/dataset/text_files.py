@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset.blocks import Block, Column
+from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset, as_names, as_workers
 from labkit.dataset.folders import matching_files
 from labkit.dataset.loaders import sampled
@@ -47,14 +48,14 @@ class CSVDataset(Dataset):
         shuffle: bool | Shuffle = Shuffle.GLOBAL,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: DatasetCache | None = None,
         *,
         decimal: str | None = None,
         encoding: str | None = None,
         skip_rows: int = 0,
     ) -> None:
         owner = "CSVDataset"
-        checks.unsupported(owner, cache=cache)
+        check_cache(owner, cache)
         workers = as_workers(owner, num_parallel_workers)
         options = Options(
             _as_delimiter(owner, field_delim),
@@ -97,12 +98,12 @@ class TextFileDataset(Dataset):
         shuffle: bool | Shuffle = Shuffle.GLOBAL,
         num_shards: int | None = None,
         shard_id: int | None = None,
-        cache: None = None,
+        cache: DatasetCache | None = None,
         *,
         encoding: str | None = None,
     ) -> None:
         owner = "TextFileDataset"
-        checks.unsupported(owner, cache=cache)
+        check_cache(owner, cache)
         workers = as_workers(owner, num_parallel_workers)
         texts = text_files(owner, dataset_files, encoding)
         source = source_of(owner, ["text"], texts, list(map(_rows_of_text, texts)), workers)

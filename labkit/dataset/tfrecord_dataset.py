@@ -12,6 +12,7 @@ import numpy as np
 from labkit.dataset import blocks, ordering, samplers
 from labkit.dataset.arguments import as_names, as_workers
 from labkit.dataset.blocks import Block
+from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws, generator
 from labkit.dataset.folders import matching_files
@@ -54,10 +55,10 @@ class TFRecordDataset(Dataset):
         num_shards: int | None = None,
         shard_id: int | None = None,
         shard_equal_rows: bool = False,
-        cache: None = None,
+        cache: DatasetCache | None = None,
         compression_type: str | None = None,
     ) -> None:
-        checks.unsupported(_OWNER, cache=cache)
+        check_cache(_OWNER, cache)
         mode, workers = as_shuffle(_OWNER, shuffle), as_workers(_OWNER, num_parallel_workers)
         schema = schema if isinstance(schema, Schema) else Schema(schema)
         count = samplers.as_sample_count(_OWNER, num_samples) or schema._num_rows

@@ -17,12 +17,14 @@ from labkit.runtime.dtypes import Array
 class Compose:
     """Apply transforms or functions one after another."""
 
+    _unpacks_one_value = True
+
     def __init__(self, transforms: Sequence[Operation]) -> None:
         self.transforms = flatten_operations("Compose", "transforms", transforms)
 
     def __call__(self, *data: Any) -> Any:
         results = call_in_turn(self.transforms, data)
-        return results[0] if len(results) == 1 else results
+        return results[0] if len(results) == 1 and self._unpacks_one_value else results
 
     def __repr__(self) -> str:
         return f"Compose({listed(self.transforms)})"
@@ -112,5 +114,18 @@ def flatten_operations(owner: str, name: str, operations: Any) -> tuple[Operatio
             isinstance(operation, type) and issubclass(operation, Operator)
         ):
             raise TypeError(checks.complaint(owner, name, "transforms or functions", operation))
-        flat += operation.transforms if type(operation) is Compose else [operation]
+        is_plain = type(operation).__call__ is Compose.__call__
+        flat += operation.transforms if is_plain else [operation]
     return tuple(flat)
+
+
+class RandomOrder:
+    """Apply all the transforms or functions, in an order drawn for each row."""
+
+    def __init__(self, transforms: Sequence[Operation]) -> None:
+        flatten_operations("RandomOrder", "transforms", transforms)
+        self.transforms = tuple(transforms if isinstance(transforms, Sequence) else [transforms])
+
+    def __call__(self, *data: Any) -> Any:
+        order = np.random.permutation(len(self.transforms))
+        return Compose([self.transforms[index] for index in order])(*data)

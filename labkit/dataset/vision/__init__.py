@@ -6,10 +6,16 @@ from labkit.dataset.vision.colour import (
     RandomGrayscale,
     RandomSharpness,
 )
+from labkit.dataset.vision.converting import Grayscale, ToNumpy
 from labkit.dataset.vision.cropping import Border, CenterCrop, Crop, Pad, RandomCrop
 from labkit.dataset.vision.decoding import Decode, ToPIL
 from labkit.dataset.vision.erasing import CutOut, RandomErasing
-from labkit.dataset.vision.flipping import RandomHorizontalFlip, RandomVerticalFlip
+from labkit.dataset.vision.flipping import (
+    HorizontalFlip,
+    RandomHorizontalFlip,
+    RandomVerticalFlip,
+    VerticalFlip,
+)
 from labkit.dataset.vision.levels import (
     AutoContrast,
     Equalize,
@@ -18,7 +24,7 @@ from labkit.dataset.vision.levels import (
     RandomSolarize,
 )
 from labkit.dataset.vision.mixing import MixUpBatch
-from labkit.dataset.vision.policies import RandomSelectSubpolicy
+from labkit.dataset.vision.policies import RandomResize, RandomSelectSubpolicy
 from labkit.dataset.vision.resizing import (
     Inter,
     RandomCropDecodeResize,
@@ -37,6 +43,8 @@ __all__ = [
     "CutOut",
     "Decode",
     "Equalize",
+    "Grayscale",
+    "HorizontalFlip",
     "Inter",
     "Invert",
     "MixUpBatch",
@@ -52,6 +60,7 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
     "RandomSelectSubpolicy",
@@ -60,6 +69,8 @@ __all__ = [
     "RandomVerticalFlip",
     "Rescale",
     "Resize",
+    "ToNumpy",
     "ToPIL",
     "ToTensor",
+    "VerticalFlip",
 ]

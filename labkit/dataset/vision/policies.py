@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from labkit.dataset.draws import integers
 from labkit.dataset.transform import Operation
+from labkit.dataset.transforms import RandomChoice
 from labkit.dataset.transforms.containers import Branching, RandomApply, flatten_operations, listed
 from labkit.dataset.vision import arguments
+from labkit.dataset.vision.resizing import Inter, Resize
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -39,3 +41,11 @@ def _as_step(pair: object) -> RandomApply:
     transform, prob = arguments.sequence(_OWNER, "policy", pair, [2], _EXPECTED)
     steps = flatten_operations(_OWNER, "policy", [transform])
     return RandomApply(steps, arguments.probability(_OWNER, prob))
+
+
+class RandomResize(RandomChoice):
+    """`Resize`, by a method drawn for each image: linear, nearest, cubic or area."""
+
+    def __init__(self, size: int | tuple[int, int]) -> None:
+        methods = Inter.LINEAR, Inter.NEAREST, Inter.CUBIC, Inter.AREA
+        super().__init__([Resize(size, method) for method in methods])
