@@ -33,6 +33,7 @@ from labkit.layers.activations import (
     get_activation,
 )
 from labkit.layers.basic import ClipByNorm, Dense, Identity
+from labkit.layers.blocks import Conv2dBnAct, DenseBnAct, TimeDistributed
 from labkit.layers.containers import CellDict, CellList, SequentialCell
 from labkit.layers.convolution import (
     Conv1d,
@@ -44,6 +45,7 @@ from labkit.layers.convolution import (
 )
 from labkit.layers.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from labkit.layers.embedding import Embedding, EmbeddingLookup, OneHot
+from labkit.layers.images import MSSSIM, PSNR, SSIM, CentralCrop, ImageGradients, ResizeBilinear
 from labkit.layers.likelihood_losses import CTCLoss, GaussianNLLLoss, KLDivLoss, PoissonNLLLoss
 from labkit.layers.losses import (
     BCELoss,
@@ -67,6 +69,30 @@ from labkit.layers.margin_losses import (
     MultiMarginLoss,
     SoftMarginLoss,
     TripletMarginLoss,
+)
+from labkit.layers.mathematics import (
+    ChannelShuffle,
+    DiGamma,
+    IGamma,
+    L1Regularizer,
+    LBeta,
+    LGamma,
+    Moments,
+    Norm,
+    Range,
+    ReduceLogSumExp,
+    Roll,
+)
+from labkit.layers.matrices import (
+    BiDense,
+    MatDet,
+    MatInverse,
+    MatMul,
+    MatrixDiag,
+    MatrixDiagPart,
+    MatrixSetDiag,
+    Tril,
+    Triu,
 )
 from labkit.layers.normalization import (
     BatchNorm1d,
@@ -108,9 +134,11 @@ from labkit.layers.pooling import (
 from labkit.layers.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from labkit.layers.reshaping import Flatten, PixelShuffle, PixelUnshuffle, Unflatten, Unfold
 from labkit.layers.segmentation_losses import DiceLoss, FocalLoss, MultiClassDiceLoss
-from labkit.optim.adam import Adam, AdamWeightDecay, Lamb
-from labkit.optim.adaptive import Adagrad, RMSProp
+from labkit.optim.adafactor import AdaFactor
+from labkit.optim.adam import Adam, AdaMax, AdamOffload, AdamWeightDecay, Lamb
+from labkit.optim.adaptive import Adadelta, Adagrad, RMSProp, Rprop
 from labkit.optim.lars import LARS
+from labkit.optim.lazy import FTRL, LazyAdam, ProximalAdagrad
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.schedules import (
     CosineDecayLR,
@@ -128,9 +156,17 @@ from labkit.optim.schedules import (
     polynomial_decay_lr,
     warmup_lr,
 )
-from labkit.optim.sgd import SGD, Momentum
+from labkit.optim.sgd import ASGD, SGD, Momentum
 from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
-from labkit.train.metric_names import get_metrics
+from labkit.train.gradient_cells import ForwardValueAndGrad, ParameterUpdate, WithGradCell
+from labkit.train.mask_metrics import (
+    ConfusionMatrixMetric,
+    Dice,
+    HausdorffDistance,
+    MeanSurfaceDistance,
+    RootMeanSquareDistance,
+)
+from labkit.train.metric_names import get_metric_fn, get_metrics, names
 from labkit.train.metrics import (
     MAE,
     MSE,
@@ -140,18 +176,22 @@ from labkit.train.metrics import (
     Top1CategoricalAccuracy,
     Top5CategoricalAccuracy,
     TopKCategoricalAccuracy,
+    rearrange_inputs,
 )
 from labkit.train.scaled_step import (
     DynamicLossScaleUpdateCell,
     FixedLossScaleUpdateCell,
     TrainOneStepWithLossScaleCell,
 )
+from labkit.train.score_metrics import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 from labkit.train.step import TrainOneStepCell, WithEvalCell, WithLossCell
 
 __all__ = [
+    "ASGD",
     "CELU",
     "ELU",
     "F1",
+    "FTRL",
     "GELU",
     "GLU",
     "GRU",
@@ -159,11 +199,19 @@ __all__ = [
     "LSTM",
     "MAE",
     "MSE",
+    "MSSSIM",
+    "PSNR",
     "RNN",
+    "ROC",
     "SGD",
+    "SSIM",
     "Accuracy",
+    "AdaFactor",
+    "AdaMax",
+    "Adadelta",
     "Adagrad",
     "Adam",
+    "AdamOffload",
     "AdamWeightDecay",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
@@ -179,25 +227,35 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
+    "BiDense",
+    "BleuScore",
     "CTCLoss",
     "Cell",
     "CellDict",
     "CellList",
+    "CentralCrop",
+    "ChannelShuffle",
     "ClipByNorm",
     "ConfusionMatrix",
+    "ConfusionMatrixMetric",
     "ConstantPad1d",
     "ConstantPad2d",
     "ConstantPad3d",
     "Conv1d",
     "Conv1dTranspose",
     "Conv2d",
+    "Conv2dBnAct",
     "Conv2dTranspose",
     "Conv3d",
     "Conv3dTranspose",
     "CosineDecayLR",
     "CosineEmbeddingLoss",
+    "CosineSimilarity",
     "CrossEntropyLoss",
     "Dense",
+    "DenseBnAct",
+    "DiGamma",
+    "Dice",
     "DiceLoss",
     "Dropout",
     "Dropout1d",
@@ -212,6 +270,7 @@ __all__ = [
     "FixedLossScaleUpdateCell",
     "Flatten",
     "FocalLoss",
+    "ForwardValueAndGrad",
     "GRUCell",
     "GaussianNLLLoss",
     "GroupNorm",
@@ -219,18 +278,25 @@ __all__ = [
     "HSigmoid",
     "HSwish",
     "Hardtanh",
+    "HausdorffDistance",
     "HingeEmbeddingLoss",
     "HuberLoss",
+    "IGamma",
     "Identity",
+    "ImageGradients",
     "InstanceNorm1d",
     "InstanceNorm2d",
     "InstanceNorm3d",
     "InverseDecayLR",
     "KLDivLoss",
     "L1Loss",
+    "L1Regularizer",
+    "LBeta",
+    "LGamma",
     "LSTMCell",
     "Lamb",
     "LayerNorm",
+    "LazyAdam",
     "LeakyReLU",
     "LearningRateSchedule",
     "LogSigmoid",
@@ -240,39 +306,57 @@ __all__ = [
     "MAELoss",
     "MSELoss",
     "MarginRankingLoss",
+    "MatDet",
+    "MatInverse",
+    "MatMul",
+    "MatrixDiag",
+    "MatrixDiagPart",
+    "MatrixSetDiag",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MeanSurfaceDistance",
     "Metric",
     "Mish",
+    "Moments",
     "Momentum",
     "MultiClassDiceLoss",
     "MultiLabelSoftMarginLoss",
     "MultiMarginLoss",
     "NLLLoss",
     "NaturalExpDecayLR",
+    "Norm",
     "OneHot",
     "Optimizer",
     "PReLU",
     "Pad",
+    "ParameterUpdate",
+    "Perplexity",
     "PixelShuffle",
     "PixelUnshuffle",
     "PoissonNLLLoss",
     "PolynomialDecayLR",
     "Precision",
+    "ProximalAdagrad",
     "RMSELoss",
     "RMSProp",
     "RNNCell",
     "RReLU",
+    "Range",
     "ReLU",
     "ReLU6",
     "Recall",
+    "ReduceLogSumExp",
     "ReflectionPad1d",
     "ReflectionPad2d",
     "ReflectionPad3d",
     "ReplicationPad1d",
     "ReplicationPad2d",
     "ReplicationPad3d",
+    "ResizeBilinear",
+    "Roll",
+    "RootMeanSquareDistance",
+    "Rprop",
     "SeLU",
     "SequentialCell",
     "SiLU",
@@ -288,25 +372,33 @@ __all__ = [
     "Tanh",
     "Tanhshrink",
     "Threshold",
+    "TimeDistributed",
     "Top1CategoricalAccuracy",
     "Top5CategoricalAccuracy",
     "TopKCategoricalAccuracy",
     "TrainOneStepCell",
     "TrainOneStepWithLossScaleCell",
+    "Tril",
     "TripletMarginLoss",
+    "Triu",
     "Unflatten",
     "Unfold",
     "WarmUpLR",
     "WithEvalCell",
+    "WithGradCell",
     "WithLossCell",
     "ZeroPad2d",
+    "auc",
     "cosine_decay_lr",
     "exponential_decay_lr",
     "get_activation",
+    "get_metric_fn",
     "get_metrics",
     "inverse_decay_lr",
+    "names",
     "natural_exp_decay_lr",
     "piecewise_constant_lr",
     "polynomial_decay_lr",
+    "rearrange_inputs",
     "warmup_lr",
 ]

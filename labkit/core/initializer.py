@@ -15,6 +15,9 @@ from labkit.runtime.settings import compute_device, is_classic
 class Initializer:
     """Base class. A subclass fills the NumPy array that `_initialize` is given, in place."""
 
+    def __init__(self, **kwargs: Any) -> None:
+        self._kwargs = kwargs
+
     def _initialize(self, arr: Array) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _initialize(self, arr).")
 
@@ -22,7 +25,8 @@ class Initializer:
         self._initialize(arr)
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        shown = ((name, value) for name, value in vars(self).items() if name[0] != "_")
+        arguments = ", ".join(f"{name}={value!r}" for name, value in shown)
         return f"{type(self).__name__}({arguments})"
 
 
@@ -147,6 +151,70 @@ class HeNormal(_He):
         Normal(self._sigma(arr))(arr)
 
 
+class VarianceScaling(Initializer):
+    """Draw with the variance scale/fan, where `mode` is "fan_in", "fan_out" or "fan_avg"."""
+
+    _TRUNCATED_SIGMA = 0.8796256610342398  # Of a unit normal that is cut at ±2.
+
+    def __init__(
+        self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal"
+    ) -> None:
+        owner, kinds = "VarianceScaling", ("uniform", "truncated_normal", "untruncated_normal")
+        self.scale = checks.number(owner, "scale", scale, above=0)
+        self.mode = checks.one_of(owner, "mode", mode, ("fan_in", "fan_out", "fan_avg"))
+        self.distribution = checks.one_of(owner, "distribution", distribution, kinds)
+
+    def _initialize(self, arr: Array) -> None:
+        fan_in, fan_out = _fans(self, arr)
+        fan = {"fan_in": fan_in, "fan_out": fan_out}.get(self.mode, (fan_in + fan_out) / 2)
+        sigma = math.sqrt(self.scale / max(1, fan))
+        if self.distribution == "truncated_normal":
+            wide = sigma / self._TRUNCATED_SIGMA
+            TruncatedNormal(wide, 0.0, -2 * wide, 2 * wide)(arr)
+        else:
+            (Uniform(math.sqrt(3) * sigma) if self.distribution == "uniform" else Normal(sigma))(
+                arr
+            )
+
+
+class Identity(Initializer):
+    """Fill a matrix with ones on its diagonal and zeros elsewhere."""
+
+    def _initialize(self, arr: Array) -> None:
+        torch.nn.init.eye_(torch.from_numpy(arr))
+
+
+class Sparse(Initializer):
+    """Draw a matrix from N(0, sigma²), and zero the share `sparsity` of each column."""
+
+    def __init__(self, sparsity: float, sigma: float = 0.01) -> None:
+        self.sparsity = checks.number("Sparse", "sparsity", sparsity, minimum=0, maximum=1)
+        self.sigma = checks.number("Sparse", "sigma", sigma, minimum=0)
+
+    def _initialize(self, arr: Array) -> None:
+        torch.nn.init.sparse_(torch.from_numpy(arr), self.sparsity, self.sigma)
+
+
+class Dirac(Initializer):
+    """Make a convolution pass its input channels through, in each of `groups`."""
+
+    def __init__(self, groups: int = 1) -> None:
+        self.groups = checks.integer("Dirac", "groups", groups, 1)
+
+    def _initialize(self, arr: Array) -> None:
+        torch.nn.init.dirac_(torch.from_numpy(arr), self.groups)
+
+
+class Orthogonal(Initializer):
+    """Draw `gain` times a matrix with orthonormal rows or columns. Later axes count as one."""
+
+    def __init__(self, gain: float = 1.0) -> None:
+        self.gain = checks.number("Orthogonal", "gain", gain)
+
+    def _initialize(self, arr: Array) -> None:
+        torch.nn.init.orthogonal_(torch.from_numpy(arr), self.gain)
+
+
 _BY_NAME: dict[str, type[Initializer]] = {
     "zeros": Zero,
     "zero": Zero,
@@ -159,6 +227,10 @@ _BY_NAME: dict[str, type[Initializer]] = {
     "xaviernormal": XavierNormal,
     "heuniform": HeUniform,
     "henormal": HeNormal,
+    "variancescaling": VarianceScaling,
+    "identity": Identity,
+    "dirac": Dirac,
+    "orthogonal": Orthogonal,
 }
 
 
@@ -206,7 +278,12 @@ def _as_initializer(owner: str, name: str, init: Any) -> Initializer:
 
 
 def _fans(rule: Initializer, arr: Array) -> tuple[int, int]:
-    if arr.ndim < 2:
-        raise ValueError(f"{type(rule).__name__} needs two axes or more, but got {arr.shape}.")
-    receptive_field = math.prod(arr.shape[2:])
-    return arr.shape[1] * receptive_field, arr.shape[0] * receptive_field
+    return fans_of(arr.shape, type(rule).__name__)
+
+
+def fans_of(shape: tuple[int, ...], owner: str = "An initializer") -> tuple[int, int]:
+    """Return (fan_in, fan_out) of a weight whose axes are (out, in, ...)."""
+    if len(shape) < 2:
+        raise ValueError(f"{owner} needs two axes or more, but got {shape}.")
+    receptive_field = math.prod(shape[2:])
+    return shape[1] * receptive_field, shape[0] * receptive_field

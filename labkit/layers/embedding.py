@@ -69,8 +69,9 @@ class Embedding(_Table):
 class EmbeddingLookup(_Table):
     """`Embedding` in which an id out of range gives zeros.
 
-    Rows longer than `max_norm` come out scaled down to it. `target`, `sparse` and `slice_mode` say
-    where MindSpore keeps the table; here it is whole, on the network's device.
+    Rows longer than `max_norm` come out scaled down to it. With `sparse`, `LazyAdam`, `FTRL` and
+    `ProximalAdagrad` update only rows that got a gradient. `target` and `slice_mode` say where
+    MindSpore keeps the table; here it is whole, on the network's device.
     """
 
     BATCH_SLICE = "batch_slice"
@@ -107,6 +108,7 @@ class EmbeddingLookup(_Table):
         if max_norm is not None:
             checks.number(kind, "max_norm", max_norm, above=0)
         self._add_table(vocab_size, embedding_size, "param_init", param_init, dtype)
+        vars(self.embedding_table)["_is_sparse"] = sparse
 
     def construct(self, indices: Tensor) -> Tensor:
         ids = self._integers(indices, "indices").long()

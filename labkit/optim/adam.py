@@ -120,3 +120,36 @@ class Lamb(_WithTwoMoments):
         step = self.global_step._leaf[0].double() + 1 + self.dynamic_lr
         means, squares = update.state(self.moments1), update.state(self.moments2)
         rules.lamb(update, means, squares, self._betas, self.eps, step)
+
+
+class AdamOffload(Adam):
+    """`Adam`. MindSpore keeps its moments on the host; here they stay beside the weights."""
+
+
+class AdaMax(_WithTwoMoments):
+    """Adam's m; v ← max(β2·v, |g|); w ← w − lr/(1 − β1ᵗ)·m/(v + eps)."""
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 1e-3,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        loss_scale: float = 1.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self._set_moment_options(beta1, beta2, eps)
+        self.beta1_power = self._new_scalar([1.0], "beta1_power")
+        self.moment1 = self._new_state("moment1")
+        self.moment2 = self._new_state("moment2")
+
+    def _begin_update(self, skip: torch.Tensor | None) -> torch.Tensor:
+        power = self.beta1_power._leaf
+        power.mul_(self.beta1 if skip is None else self.beta1 ** (1 - skip))
+        return 1 / (1 - power[0].float())
+
+    def _update(self, update: Update) -> None:
+        means, peaks = update.state(self.moment1), update.state(self.moment2)
+        rules.adamax(update, means, peaks, self._betas, self.eps)

@@ -64,3 +64,63 @@ class Adagrad(Optimizer):
 
     def _update(self, update: Update) -> None:
         rules.adagrad(update, update.state(self.accum), self.update_slots)
+
+
+class Adadelta(Optimizer):
+    """u = g·√(d + epsilon)/√(a + epsilon); w ← w − lr·u. a and d average g² and u², by `rho`."""
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 1.0,
+        rho: float = 0.9,
+        epsilon: float = 1e-6,
+        loss_scale: float = 1.0,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self.rho = checks.number("Adadelta", "rho", rho, minimum=0, maximum=1)
+        self.epsilon = checks.number("Adadelta", "epsilon", epsilon, minimum=0)
+        self.accum = self._new_state("accum")
+        self.accum_update = self._new_state("accum_update")
+
+    def _update(self, update: Update) -> None:
+        squares, moves = update.state(self.accum), update.state(self.accum_update)
+        rules.adadelta(update, squares, moves, self.rho, self.epsilon)
+
+
+class Rprop(Optimizer):
+    """Step against each gradient's sign, by a size of its own that starts at the rate.
+
+    A size grows by `etas[1]` while the sign stays, shrinks by `etas[0]` when it flips, and is held
+    within `step_sizes`.
+    """
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 0.1,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50.0),
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        for name, pair in (("etas", etas), ("step_sizes", step_sizes)):
+            if len(checks.instance("Rprop", name, pair, tuple)) != 2:
+                raise ValueError(checks.complaint("Rprop", name, "a pair of numbers", pair))
+        self.etaminus = checks.number("Rprop", "etas[0]", etas[0], above=0, below=1)
+        self.etaplus = checks.number("Rprop", "etas[1]", etas[1], above=1)
+        self.step_size_min = least = checks.number("Rprop", "step_sizes[0]", step_sizes[0])
+        self.step_size_max = checks.number("Rprop", "step_sizes[1]", step_sizes[1], minimum=least)
+        self.prev = self._new_state("prev")
+        self.step_size = self._new_state("step_size")
+
+    def _update(self, update: Update) -> None:
+        rules.rprop(
+            update,
+            update.state(self.prev),
+            update.state(self.step_size),
+            self.global_step._leaf[0] == 0,
+            (self.etaminus, self.etaplus),
+            (self.step_size_min, self.step_size_max),
+        )

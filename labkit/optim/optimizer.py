@@ -16,6 +16,7 @@ from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import UpdatePlan
 from labkit.optim.rates import Rate, as_rate
 from labkit.optim.rules import Tensors, Update
+from labkit.optim.subclassing import SubclassSupport
 from labkit.runtime import checks, dtypes
 
 
@@ -62,7 +63,7 @@ class Updater(Cell):
             self._run(filled)
 
 
-class Optimizer(Updater):
+class Optimizer(Updater, SubclassSupport):
     """Base class of optimizers. Calling one with a tuple of gradients updates `parameters`.
 
     Args:
@@ -230,13 +231,18 @@ class Optimizer(Updater):
 
     def _new_state(self, prefix: str, value: float = 0.0) -> ParameterTuple:
         """Return a constant laid out like each parameter, named `<prefix>.<its name>`."""
-        states = (
-            torch.full_like(p._leaf, value, dtype=torch.promote_types(p._leaf.dtype, torch.float32))
-            for p in self.parameters
+        return self._state_from(
+            f"{prefix}.",
+            lambda w: torch.full_like(w, value, dtype=torch.promote_types(w.dtype, torch.float32)),
         )
+
+    def _state_from(
+        self, prefix: str, make: Callable[[torch.Tensor], torch.Tensor]
+    ) -> ParameterTuple:
+        names = _distinct(parameter.name for parameter in self.parameters)
         return ParameterTuple(
-            Parameter._over_tensor(torch.nn.Parameter(state, False), f"{prefix}.{name}")
-            for state, name in zip(states, _distinct(p.name for p in self.parameters), strict=True)
+            Parameter._over_tensor(torch.nn.Parameter(make(p._leaf), False), prefix + name)
+            for p, name in zip(self.parameters, names, strict=True)
         )
 
     def _new_scalar(self, value: Any, name: str) -> Parameter:
@@ -305,7 +311,7 @@ class Optimizer(Updater):
                 f"{self._label}: 'gradients' must be a tuple of {len(self.parameters)} tensors, "
                 f"one for each parameter, but got {got}."
             )
-        return list(map(self._laid_out_like, map(to_torch, gradients), self.parameters))
+        return list(map(self._laid_out_like, map(_as_torch, gradients), self.parameters))
 
     def _unscaled(self, gradients: Tensors) -> Tensors:
         if self.loss_scale == 1:
@@ -340,6 +346,18 @@ class Optimizer(Updater):
         if gradient.stride() == weight.stride() and gradient.dtype is weight.dtype:
             return gradient
         return torch.empty_like(weight).copy_(gradient)
+
+
+def is_sparse(gradient: Any) -> bool:
+    """Whether a gradient lists only some rows: a `RowTensor`, or a sparse tensor of torch's."""
+    return hasattr(gradient, "dense_shape") or to_torch(gradient).is_sparse
+
+
+def _as_torch(gradient: Any) -> torch.Tensor:
+    if isinstance(gradient, Tensor) or not hasattr(gradient, "dense_shape"):
+        return to_torch(gradient)
+    values, rows = to_torch(gradient.values), to_torch(gradient.indices)
+    return values.new_zeros(gradient.dense_shape).index_add_(0, rows, values)
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -100,7 +100,7 @@ def lamb(
 ) -> None:
     """Adam's step, rescaled for each tensor to the size of its weights. See `Lamb`."""
     corrections = [1 - beta**step for beta in betas]
-    with _undone_if(update.skip, update.weights, means, squares):
+    with undone_if(update.skip, update.weights, means, squares):
         for w, g, m, v in zip(update.weights, update.gradients, means, squares, strict=True):
             m_hat = m.lerp_(g, 1 - betas[0]) / corrections[0]
             v_hat = v.mul_(betas[1]).addcmul_(g, g, value=1 - betas[1]) / corrections[1]
@@ -123,7 +123,7 @@ def rmsprop(
     eps: float,
 ) -> None:
     """Move v; m ← μm + rate·g/√(v + eps); w ← w − m. With `means`, v is centred."""
-    with _undone_if(update.skip, update.weights, squares, means, velocities):
+    with undone_if(update.skip, update.weights, squares, means, velocities):
         for index, (w, g) in enumerate(zip(update.weights, update.gradients, strict=True)):
             variance = squares[index].mul_(decay).addcmul_(g, g, value=1 - decay)
             if means:
@@ -135,7 +135,7 @@ def rmsprop(
 
 def adagrad(update: Update, sums: Tensors, update_slots: bool) -> None:
     """a ← a + g²; w ← w − rate·g/√a. Where a is still 0, so is g, and w stays."""
-    with _undone_if(update.skip, update.weights, sums):
+    with undone_if(update.skip, update.weights, sums):
         for w, g, total in zip(update.weights, update.gradients, sums, strict=True):
             if update_slots:
                 total.addcmul_(g, g)
@@ -143,12 +143,91 @@ def adagrad(update: Update, sums: Tensors, update_slots: bool) -> None:
             w.addcmul_(step, update.rate, value=-1)
 
 
+def adadelta(update: Update, squares: Tensors, moves: Tensors, rho: float, eps: float) -> None:
+    """See `Adadelta`."""
+    with undone_if(update.skip, update.weights, squares, moves):
+        for w, g, a, d in zip(update.weights, update.gradients, squares, moves, strict=True):
+            a.mul_(rho).addcmul_(g, g, value=1 - rho)
+            step = (d + eps).div_(a + eps).sqrt_().mul_(g)
+            d.mul_(rho).addcmul_(step, step, value=1 - rho)
+            w.addcmul_(step, update.rate, value=-1)
+
+
+def adamax(
+    update: Update, means: Tensors, peaks: Tensors, betas: tuple[float, float], eps: float
+) -> None:
+    """See `AdaMax`. Bias correction is the caller's, in the rate."""
+    with undone_if(update.skip, update.weights, means, peaks):
+        for w, g, m, v in zip(update.weights, update.gradients, means, peaks, strict=True):
+            v.mul_(betas[1]).clamp_min_(g.abs())
+            w.addcmul_(m.lerp_(g, 1 - betas[0]) / (v + eps), update.rate, value=-1)
+
+
+def ftrl(
+    update: Update, sums: Tensors, linear: Tensors, power: float, l1: float, l2: float
+) -> None:
+    """See `FTRL`."""
+    with undone_if(update.skip, update.weights, sums, linear):
+        for w, g, a, z in zip(update.weights, update.gradients, sums, linear, strict=True):
+            before = a**power
+            after = a.addcmul_(g, g) ** power
+            z.add_(g).sub_((after - before) / update.rate * w)
+            solved = (z.clamp(-l1, l1) - z) / (after / update.rate + 2 * l2)
+            w.copy_(solved.masked_fill_(z.abs() <= l1, 0))
+
+
+def proximal_adagrad(update: Update, sums: Tensors, l1: float, l2: float) -> None:
+    """See `ProximalAdagrad`."""
+    with undone_if(update.skip, update.weights, sums):
+        for w, g, a in zip(update.weights, update.gradients, sums, strict=True):
+            rate = a.addcmul_(g, g).clamp_min(torch.finfo(a.dtype).tiny).rsqrt_().mul_(update.rate)
+            w.addcmul_(rate, g, value=-1)
+            w.sub_(w.clamp(-l1 * rate, l1 * rate)).div_(1 + l2 * rate)
+
+
+def rprop(
+    update: Update,
+    previous: Tensors,
+    sizes: Tensors,
+    is_first: torch.Tensor,
+    factors: tuple[float, float],
+    limits: tuple[float, float],
+) -> None:
+    """See `Rprop`. Where a sign flips, the weight rests for a step."""
+    with undone_if(update.skip, update.weights, previous, sizes):
+        for w, g, last, size in zip(update.weights, update.gradients, previous, sizes, strict=True):
+            trend = g * last
+            factor = torch.where(trend < 0, factors[0], torch.where(trend > 0, factors[1], 1.0))
+            size.copy_(torch.where(is_first, update.rate, size * factor).clamp_(*limits))
+            w.addcmul_(last.copy_(g).masked_fill_(trend < 0, 0).sign(), size, value=-1)
+
+
+def averaged(
+    update: Update,
+    averages: Tensors,
+    shares: Tensors,
+    rates: Tensors,
+    step: torch.Tensor,
+    settings: tuple[float, float, float],
+) -> None:
+    """See `ASGD`, whose lambd, alpha and t0 are the `settings`. `step` counts from 1."""
+    decay, power, start = settings
+    members = zip(update.weights, update.gradients, averages, shares, rates, strict=True)
+    with undone_if(update.skip, update.weights, averages, shares, rates):
+        for w, g, average, share, stored in members:
+            rate = torch.where(step == 1, update.rate, stored)
+            w.mul_(1 - decay * rate).addcmul_(g, rate, value=-1)
+            average.lerp_(w, share.to(w.dtype))
+            stored.copy_(update.rate / (1 + decay * update.rate * step) ** power)
+            share.copy_(1 / (step - start).clamp_min(1))
+
+
 def _descend(update: Update, directions: Sequence[torch.Tensor], rate: torch.Tensor) -> None:
     momentum(dataclasses.replace(update, gradients=list(directions), rate=rate), [], 0.0, False)
 
 
 @contextmanager
-def _undone_if(skip: torch.Tensor | None, *lists: Tensors) -> Iterator[None]:
+def undone_if(skip: torch.Tensor | None, *lists: Tensors) -> Iterator[None]:
     """Give a rule without a fused kernel the skipping that those have."""
     changed = [] if skip is None else [tensor for tensors in lists for tensor in tensors]
     before = [tensor.clone() for tensor in changed]

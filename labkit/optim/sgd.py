@@ -106,3 +106,32 @@ class SGD(_WithMomentum):
             torch._foreach_zero_(update.state(self.stat))
             self._started |= set(update.positions)
         rules.momentum(update, update.state(self.accum), mu, self.nesterov)
+
+
+class ASGD(Optimizer):
+    """w ← (1 − lambd·η)·w − η·g, where η = lr/(1 + lambd·lr·t)^alpha after t steps.
+
+    `ax` holds the weights' average since step `t0`.
+    """
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 0.1,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self.lambd = checks.number("ASGD", "lambd", lambd)
+        self.alpha = checks.number("ASGD", "alpha", alpha)
+        self.t0 = checks.number("ASGD", "t0", t0)
+        self.mu = self._state_from("mu_", lambda weight: weight.new_ones(()).float())
+        self.eta = self._state_from("eta_", lambda weight: weight.new_zeros(()).float())
+        self.ax = self._new_state("ax_")
+
+    def _update(self, update: Update) -> None:
+        averages, shares, rates = map(update.state, (self.ax, self.mu, self.eta))
+        step = self.global_step._leaf[0].float() + 1
+        rules.averaged(update, averages, shares, rates, step, (self.lambd, self.alpha, self.t0))

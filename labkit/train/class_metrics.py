@@ -6,7 +6,7 @@ import numpy as np
 
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train.metrics import EVAL_TYPES, BuiltInMetric, are_numbers
+from labkit.train.metrics import EVAL_TYPES, BuiltInMetric, are_numbers, rearrange_inputs
 
 
 class _FromCounts(BuiltInMetric):
@@ -19,6 +19,7 @@ class _FromCounts(BuiltInMetric):
     def clear(self) -> None:
         self._counts: Array | None = None
 
+    @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         if self.eval_type == "multilabel":
             predicted, labels = self._flags(inputs)
@@ -104,6 +105,7 @@ class ConfusionMatrix(BuiltInMetric):
     def clear(self) -> None:
         self._counts = np.zeros((self.num_classes, self.num_classes))
 
+    @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         given, labels = self._pair(inputs)
         if np.isnan(given).any():

@@ -4,7 +4,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from labkit.runtime import checks
-from labkit.train.class_metrics import F1, Precision, Recall
+from labkit.train.class_metrics import F1, ConfusionMatrix, Precision, Recall
+from labkit.train.mask_metrics import (
+    ConfusionMatrixMetric,
+    Dice,
+    HausdorffDistance,
+    MeanSurfaceDistance,
+    RootMeanSquareDistance,
+)
 from labkit.train.metrics import (
     MAE,
     MSE,
@@ -13,9 +20,11 @@ from labkit.train.metrics import (
     Metric,
     Top1CategoricalAccuracy,
     Top5CategoricalAccuracy,
+    TopKCategoricalAccuracy,
 )
+from labkit.train.score_metrics import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 
-_BY_NAME: dict[str, Callable[[], Metric]] = {
+_BY_NAME: dict[str, Callable[..., Any]] = {
     "acc": Accuracy,
     "accuracy": Accuracy,
     "F1": F1,
@@ -26,7 +35,34 @@ _BY_NAME: dict[str, Callable[[], Metric]] = {
     "mse": MSE,
     "top_1_accuracy": Top1CategoricalAccuracy,
     "top_5_accuracy": Top5CategoricalAccuracy,
+    "topk": TopKCategoricalAccuracy,
+    "dice": Dice,
+    "roc": ROC,
+    "auc": auc,
+    "bleu_score": BleuScore,
+    "cosine_similarity": CosineSimilarity,
+    "perplexity": Perplexity,
+    "hausdorff_distance": HausdorffDistance,
+    "mean_surface_distance": MeanSurfaceDistance,
+    "root_mean_square_distance": RootMeanSquareDistance,
+    "confusion_matrix": ConfusionMatrix,
+    "confusion_matrix_metric": ConfusionMatrixMetric,
 }
+
+
+def names() -> list[str]:
+    """Return the names that `get_metric_fn` knows."""
+    return sorted(_BY_NAME)
+
+
+def get_metric_fn(name: str, *args: Any, **kwargs: Any) -> Any:
+    """Make the metric of that name, from these arguments."""
+    if name not in _BY_NAME:
+        raise KeyError(
+            f"There is no metric {name!r}.{checks.suggestion(name, _BY_NAME)} "
+            f"The names are {', '.join(_BY_NAME)}."
+        )
+    return _BY_NAME[name](*args, **kwargs)
 
 
 def get_metrics(metrics: Any) -> dict[str, Metric]:
@@ -45,10 +81,4 @@ def get_metrics(metrics: Any) -> dict[str, Metric]:
         raise TypeError(checks.complaint("Model", "metrics", expected, metrics))
     if "topk" in metrics:  # MindSpore lists this name too, and fails on it with a TypeError.
         raise TypeError("Model: 'topk' needs its k, as in {'top3': nn.TopKCategoricalAccuracy(3)}.")
-    if unknown := metrics - _BY_NAME.keys():
-        name = min(unknown, key=str)
-        raise KeyError(
-            f"Model: there is no metric {name!r}.{checks.suggestion(name, _BY_NAME)} "
-            f"The names are {', '.join(_BY_NAME)}."
-        )
-    return {name: _BY_NAME[name]() for name in sorted(metrics)}
+    return {name: get_metric_fn(name) for name in sorted(metrics, key=str)}

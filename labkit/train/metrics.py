@@ -1,6 +1,8 @@
 """Metrics: figures accumulated over the batches of an evaluation."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,8 +14,32 @@ from labkit.runtime.dtypes import Array
 EVAL_TYPES = ("classification", "multilabel")
 
 
+def rearrange_inputs(func: Callable[..., None]) -> Callable[..., None]:
+    """Decorate a metric's `update`, so that it gets the inputs that `set_indexes` picked."""
+
+    @functools.wraps(func)
+    def update(self: "Metric", *inputs: Any) -> None:
+        return func(self, *([inputs[at] for at in self.indexes] if self.indexes else inputs))
+
+    return update
+
+
 class Metric:
     """Base class. A subclass defines `clear`, `update` and `eval`."""
+
+    _indexes: list[int] | None = None
+
+    @property
+    def indexes(self) -> list[int] | None:
+        return self._indexes
+
+    def set_indexes(self, indexes: list[int]) -> Self:
+        """Choose by position which of its inputs `update` is given, and return the metric."""
+        if not isinstance(indexes, list) or not all(map(checks.is_int, indexes)):
+            owner = type(self).__name__
+            raise ValueError(checks.complaint(owner, "indexes", "a list of ints", indexes))
+        self._indexes = indexes
+        return self
 
     def clear(self) -> None:
         """Forget every batch."""
@@ -95,7 +121,7 @@ class BuiltInMetric(Metric):
         return RuntimeError(f"{type(self).__name__} has seen no data. Call update() first.")
 
 
-class _Average(BuiltInMetric):
+class Average(BuiltInMetric):
     """A total divided by a count."""
 
     def clear(self) -> None:
@@ -111,7 +137,7 @@ class _Average(BuiltInMetric):
         self._count += count
 
 
-class Accuracy(_Average):
+class Accuracy(Average):
     """The share of labels that are predicted right.
 
     With `"classification"`, the prediction is the class with the highest score. With
@@ -125,6 +151,7 @@ class Accuracy(_Average):
         super().__init__()
         self.eval_type = checks.one_of("Accuracy", "eval_type", eval_type, EVAL_TYPES)
 
+    @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         if self.eval_type == "classification":
             scores, classes = self._scores_and_classes(inputs)
@@ -135,13 +162,14 @@ class Accuracy(_Average):
         self._add(is_right.sum(), is_right.size)
 
 
-class TopKCategoricalAccuracy(_Average):
+class TopKCategoricalAccuracy(Average):
     """The share of labels that are among the `k` highest scores."""
 
     def __init__(self, k: int) -> None:
         super().__init__()
         self.k = checks.integer(type(self).__name__, "k", k, 1)
 
+    @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         scores, classes = self._scores_and_classes(inputs)
         best = np.argsort(-scores.astype(np.float64), axis=1, kind="stable")[:, : self.k]
@@ -163,18 +191,20 @@ class Top5CategoricalAccuracy(TopKCategoricalAccuracy):
         super().__init__(5)
 
 
-class Loss(_Average):
+class Loss(Average):
     """The mean of the batches' mean losses, whatever their sizes."""
 
+    @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         if len(inputs) != 1:
             raise ValueError(f"Loss needs just the loss, but got {len(inputs)} inputs.")
         self._add(self._convert_data(inputs[0]).mean(), 1)
 
 
-class _Error(_Average):
+class _Error(Average):
     _power: int
 
+    @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         predicted, labels = self._pair(inputs)
         if predicted.size != labels.size or not labels.ndim:

@@ -16,6 +16,14 @@ OPTIMIZERS = {
     "Lamb": lambda weights: nn.Lamb(weights, 0.1, eps=1e-4),
     "RMSProp": lambda weights: nn.RMSProp(weights, momentum=0.5, centered=True),
     "Adagrad": lambda weights: nn.Adagrad(weights, 0.1, 0.1),
+    "FTRL": lambda weights: nn.FTRL(weights, learning_rate=0.1),
+    "ProximalAdagrad": lambda weights: nn.ProximalAdagrad(weights, 0.1, 0.1, 0.01, 0.01),
+    "LazyAdam": lambda weights: nn.LazyAdam(weights, 0.1),
+    "Adadelta": lambda weights: nn.Adadelta(weights, epsilon=1e-2),
+    "AdaMax": lambda weights: nn.AdaMax(weights, 0.1),
+    "ASGD": nn.ASGD,
+    "Rprop": nn.Rprop,
+    "AdaFactor": lambda weights: nn.AdaFactor(weights, 0.8, relative_step=False),
     "LARS": lambda weights: nn.LARS(nn.SGD(weights, 0.1), coefficient=1.0),
 }
 each_optimizer = pytest.mark.parametrize("build", OPTIMIZERS.values(), ids=OPTIMIZERS)
@@ -243,3 +251,44 @@ def test_the_names_of_lambs_state_and_of_a_groups_rate():
     names = {"lamb_m.a", "lamb_v.b", "learning_rate", "learning_rate_group_1", "global_step"}
     assert names < set(optimizer.parameters_dict())
     assert isinstance(optimizer.learning_rate, lk.ParameterTuple)
+
+
+@pytest.mark.parametrize("name", ["LazyAdam", "FTRL", "ProximalAdagrad"])
+def test_rows_that_a_sparse_table_did_not_look_up_stay(name):
+    def trained(sparse):
+        table = nn.EmbeddingLookup(3, 2, "ones", "DEVICE", sparse=sparse)
+        optimizer = getattr(nn, name)(table.trainable_params(), learning_rate=0.1, weight_decay=0.5)
+        nn.TrainOneStepCell(table, optimizer)(Tensor([0, 0, 2]))
+        return table.embedding_table.asnumpy()
+
+    lazy, dense = trained(True), trained(False)
+    np.testing.assert_array_equal(lazy[[0, 2]], dense[[0, 2]])
+    assert (lazy[1] == 1).all()
+    assert (dense[1] < 1).all()
+
+
+def test_a_subclass_finds_the_attributes_of_mindspores_base_class():
+    class Plain(nn.Optimizer):
+        def construct(self, gradients):
+            def update(weight, gradient, is_own):
+                weight.set_data(weight - gradient * self.reciprocal_scale * float(is_own))
+
+            self.map_(update, self.parameters, gradients, self.optim_filter)
+
+    weight = one_weight()
+    optimizer = Plain(1.0, [weight], loss_scale=4.0)
+    optimizer.target = "CPU"
+    optimizer((Tensor([2.0]),))
+    assert weight.item() == 0.5
+    assert (optimizer.need_scale, optimizer.exec_weight_decay) == (True, False)
+
+
+def test_ftrl_shrinks_both_signs_by_l1():
+    """MindSpore's CPU kernel moves positive weights away from 0 instead, against its formula."""
+    w, g = np.float32([1, -1, 0.001]), np.float32([0.3, -0.3, 0.01])
+    weight = Parameter(w, "w")
+    nn.FTRL([weight], 0.2, 0.1, l1=0.05, l2=0.3)((Tensor(g),))
+    root = np.sqrt(0.2 + g * g)
+    z = g - (root - np.sqrt(0.2)) * w / 0.1
+    expected = np.where(abs(z) > 0.05, (np.sign(z) * 0.05 - z) / (root / 0.1 + 0.6), 0)
+    np.testing.assert_allclose(weight.asnumpy(), expected, atol=1e-6)

@@ -1,0 +1,81 @@
+"""Layers that no MindSpore release runs on a CPU, against their formulas."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import labkit as lk
+from labkit import Tensor, nn
+from labkit.common import initializer as init
+
+RANDOM = np.random.RandomState(0)
+A, B = RANDOM.uniform(0.5, 4, (2, 2, 3, 4)).astype(np.float32)
+SQUARE = A @ A.transpose(0, 2, 1) + np.eye(3, dtype=np.float32)
+
+
+@pytest.mark.parametrize(
+    ("layer", "inputs", "expected"),
+    [
+        (nn.LGamma(), [A - 2], special.gammaln(A - 2)),
+        (nn.DiGamma(), [A], special.digamma(A)),
+        (nn.IGamma(), [A, B[0]], special.gammainc(A, B[0])),
+        (nn.LBeta(), [A, B[0]], special.betaln(A, B[0])),
+        (nn.MatInverse(), [SQUARE], np.linalg.inv(SQUARE)),
+        (nn.MatDet(), [SQUARE], np.linalg.det(SQUARE)),
+        (nn.MatrixDiag(), [A], A[..., None] * np.eye(4)),
+        (nn.MatrixDiagPart(), [A], np.diagonal(A, 0, 1, 2)),
+        (nn.MatrixSetDiag(), [A, B[..., 0]], np.where(np.eye(3, 4), B[..., :1], A)),
+        (nn.Roll((1, -2), (0, -1)), [A], np.roll(A, (1, -2), (0, -1))),
+    ],
+)
+def test_a_layer_follows_its_formula(layer, inputs, expected):
+    np.testing.assert_allclose(layer(*map(Tensor, inputs)), expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["uniform", "truncated_normal", "untruncated_normal"])
+@pytest.mark.parametrize(("mode", "fan"), [("fan_in", 200), ("fan_out", 400), ("fan_avg", 300)])
+def test_variance_scaling(kind, mode, fan):
+    lk.set_seed(0)
+    values = init.initializer(init.VarianceScaling(2.0, mode, kind), (100, 50, 4)).asnumpy()
+    assert values.var() == pytest.approx(2 / fan, rel=0.05)
+
+
+def test_orthogonal_and_sparse():
+    rows = init.initializer(init.Orthogonal(2.0), (3, 2, 4)).asnumpy().reshape(3, 8)
+    np.testing.assert_allclose(rows @ rows.T, 4 * np.eye(3), atol=1e-5)
+    sparse = init.initializer(init.Sparse(0.25), (10, 3)).asnumpy()
+    assert (sparse == 0).sum(0).tolist() == [3, 3, 3]
+
+
+@pytest.mark.parametrize("rule", [init.Identity(), init.Sparse(0.5), init.Dirac(), "orthogonal"])
+def test_initializers_refuse_a_vector(rule):
+    with pytest.raises(ValueError, match="dimensions"):
+        init.initializer(rule, (3,))
+
+
+def test_a_users_initializer_finds_mindspores_helpers():
+    class Fan(init.Initializer):
+        def __init__(self, mode):
+            super().__init__(mode=mode)
+            self.mode = mode
+
+        def _initialize(self, arr):
+            fan = init._calculate_correct_fan(arr.shape, self.mode)
+            init._assignment(arr, fan * init._calculate_gain("tanh"))
+
+    np.testing.assert_allclose(init.initializer(Fan("fan_out"), (2, 5, 3)), 10)
+
+
+def test_metrics_by_name_and_the_area_under_a_curve():
+    assert "dice" in nn.names()
+    assert nn.get_metric_fn("topk", 3).k == 3
+    assert nn.auc(np.array([1, 0, 0.5]), np.array([1, 0, 1]), reorder=True) == 0.75
+
+    class First(nn.Metric):
+        @nn.rearrange_inputs
+        def update(self, *inputs):
+            self.seen = inputs
+
+    metric = First().set_indexes([2, 0])
+    metric.update("a", "b", "c")
+    assert metric.seen == ("c", "a")
