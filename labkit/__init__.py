@@ -12,6 +12,7 @@ from labkit.core.tensor import Tensor
 from labkit.ops.composite import jit
 from labkit.ops.composite import jit as ms_function
 from labkit.ops.gradients import grad, value_and_grad
+from labkit.ops.jacobians import jacfwd, jacrev, jvp, vjp, vmap
 from labkit.runtime.dtypes import (
     bfloat16,
     bool_,
@@ -101,7 +102,10 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "jacfwd",
+    "jacrev",
     "jit",
+    "jvp",
     "load_checkpoint",
     "load_param_into_net",
     "log",
@@ -120,6 +124,8 @@ __all__ = [
     "uint32",
     "uint64",
     "value_and_grad",
+    "vjp",
+    "vmap",
     "watch",
 ]
 
@@ -130,11 +136,20 @@ if _TYPE_CHECKING:
 
 def __getattr__(name: str) -> _Any:
     """Import the tools for looking at training only when they are asked for."""
-    if name in ("analysis", "mindrecord", "numpy", "privacy", "widgets"):
+    if name in ("analysis", "compat", "mindrecord", "numpy", "privacy", "widgets"):
         return _importlib.import_module(f"labkit.{name}")
     if name == "watch":
         return _importlib.import_module("labkit.watching").watch
     raise AttributeError(f"module 'labkit' has no attribute {name!r}")
+
+
+def load_ipython_extension(ipython: _Any) -> None:
+    """`%load_ext labkit` serves `import mindspore`, in the classic profile."""
+    __getattr__("compat").install()
+
+
+def unload_ipython_extension(ipython: _Any) -> None:
+    __getattr__("compat").uninstall()
 
 
 _progress.set_notebook_display(lambda: __getattr__("widgets").LivePlot())

@@ -1,12 +1,12 @@
 """Training: the step, `Model`, callbacks and metrics."""
 
-from labkit.train.callbacks import Callback, RunContext
+from labkit.train.callbacks import Callback, LambdaCallback, RunContext
 from labkit.train.checkpoints.callback import ModelCheckpoint
 from labkit.train.checkpoints.config import CheckpointConfig
 from labkit.train.checkpoints.matching import load_param_into_net
 from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
 from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
-from labkit.train.epoch_callbacks import EarlyStopping, History
+from labkit.train.epoch_callbacks import EarlyStopping, History, ReduceLROnPlateau
 from labkit.train.metric_names import get_metrics
 from labkit.train.metrics import (
     MAE,
@@ -37,6 +37,7 @@ __all__ = [
     "EarlyStopping",
     "Fbeta",
     "History",
+    "LambdaCallback",
     "LearningRateScheduler",
     "Loss",
     "LossMonitor",
@@ -45,6 +46,7 @@ __all__ = [
     "ModelCheckpoint",
     "Precision",
     "Recall",
+    "ReduceLROnPlateau",
     "RunContext",
     "SummaryCollector",
     "SummaryRecord",

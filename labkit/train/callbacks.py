@@ -114,6 +114,21 @@ class Callback:
     on_eval_end = _forwarding_to("end")
 
 
+class LambdaCallback(Callback):
+    """A callback made of functions, each named for its event and given the run's context.
+
+    >>> _ = LambdaCallback(on_train_epoch_end=lambda run: print(run.original_args().net_outputs))
+    """
+
+    def __init__(self, **functions: Callable[[RunContext], Any] | None) -> None:
+        known = [f"on_{phase}_{event}" for phase in ("train", "eval") for event in EVENTS]
+        for name, function in functions.items():
+            if name not in known:
+                raise TypeError(f"No run calls {name}.{checks.suggestion(name, known)}")
+            if function is not None:
+                setattr(self, name, checks.function("LambdaCallback", name, function))
+
+
 class Listeners:
     """For each event of one phase, the methods that callbacks really define."""
 

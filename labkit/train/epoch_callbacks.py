@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
@@ -44,7 +45,52 @@ class History(Callback):
             self.history.setdefault(name, []).append(value)
 
 
-class EarlyStopping(Callback):
+class _Watcher(Callback):
+    """Follows one figure from epoch to epoch."""
+
+    def __init__(self, monitor: str, min_delta: float, patience: int, mode: str) -> None:
+        self._owner = owner = type(self).__name__
+        self.monitor = checks.instance(owner, "monitor", monitor, str)
+        self.min_delta = abs(checks.number(owner, "min_delta", min_delta))
+        self.patience = checks.integer(owner, "patience", patience, 0)
+        if checks.one_of(owner, "mode", mode, ("auto", "min", "max")) == "auto":
+            modes = [m for m, names in _MODE_BY_NAME.items() if re.search(names, monitor.lower())]
+            if len(modes) != 1:
+                raise ValueError(
+                    f"{self._owner} cannot tell whether {monitor!r} is better when lower or "
+                    "higher. Pass mode='min' or mode='max'."
+                )
+            mode = modes[0]
+        self._sign = 1 if mode == "max" else -1
+
+    def _require_figure(self, run_context: RunContext) -> None:
+        if self.monitor != "loss" and run_context.original_args().valid_dataset is None:
+            raise ValueError(
+                f"{self._owner} watches {self.monitor!r}, but the run has no validation. Use "
+                "fit() with a 'valid_dataset', or monitor='loss'."
+            )
+
+    def _beats(self, figure: float, other: float) -> bool:
+        return self._sign * (figure - other) > self.min_delta
+
+    def _figure(self, run: Any) -> float | None:
+        if self.monitor == "loss":
+            if "loss" in run.metrics:
+                raise ValueError(
+                    f"{self._owner}: monitor='loss' is the training loss, but a metric has that "
+                    "name too. Use monitor='eval_loss', or rename the metric."
+                )
+            return float(loss_of(run.net_outputs))
+        if not run.eval_results:
+            return None
+        name = checks.one_of(self._owner, "monitor", self.monitor, [*run.eval_results, "loss"])
+        figure = np.asarray(run.eval_results[name])
+        if figure.size != 1:
+            raise ValueError(f"{self._owner} needs one number, but {name!r} has {figure.size}.")
+        return float(figure.item())
+
+
+class EarlyStopping(_Watcher):
     """Stop once a figure has not improved for `patience` epochs in a row, and at least one.
 
     Args:
@@ -67,23 +113,12 @@ class EarlyStopping(Callback):
         restore_best_weights: bool = False,
     ) -> None:
         owner = "EarlyStopping"
-        self.monitor = checks.instance(owner, "monitor", monitor, str)
-        self.min_delta = abs(checks.number(owner, "min_delta", min_delta))
-        self.patience = checks.integer(owner, "patience", patience, 0)
+        super().__init__(monitor, min_delta, patience, mode)
         self.verbose = checks.boolean(owner, "verbose", verbose)
         self.baseline = None if baseline is None else checks.number(owner, "baseline", baseline)
         self.restore_best_weights = checks.boolean(
             owner, "restore_best_weights", restore_best_weights
         )
-        if checks.one_of(owner, "mode", mode, ("auto", "min", "max")) == "auto":
-            modes = [m for m, names in _MODE_BY_NAME.items() if re.search(names, monitor.lower())]
-            if len(modes) != 1:
-                raise ValueError(
-                    f"EarlyStopping cannot tell whether {monitor!r} is better when lower or "
-                    "higher. Pass mode='min' or mode='max'."
-                )
-            mode = modes[0]
-        self._sign = 1 if mode == "max" else -1
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -101,11 +136,7 @@ class EarlyStopping(Callback):
             self._stop()
 
     def on_train_begin(self, run_context: RunContext) -> None:
-        if self.monitor != "loss" and run_context.original_args().valid_dataset is None:
-            raise ValueError(
-                f"EarlyStopping watches {self.monitor!r}, but the run has no validation. Use "
-                "fit() with a 'valid_dataset', or monitor='loss'."
-            )
+        self._require_figure(run_context)
         self._start_afresh()
         self._stop = run_context.request_stop
 
@@ -131,21 +162,68 @@ class EarlyStopping(Callback):
         if self.verbose:
             print(f"Epoch {self.stopped_epoch}: early stopping; the best was {self.best:.6g}.")
 
-    def _beats(self, figure: float, other: float) -> bool:
-        return self._sign * (figure - other) > self.min_delta
 
-    def _figure(self, run: Any) -> float | None:
-        if self.monitor == "loss":
-            if "loss" in run.metrics:
-                raise ValueError(
-                    "EarlyStopping: monitor='loss' is the training loss, but a metric has that "
-                    "name too. Use monitor='eval_loss', or rename the metric."
-                )
-            return float(loss_of(run.net_outputs))
-        if not run.eval_results:
-            return None
-        name = checks.one_of("EarlyStopping", "monitor", self.monitor, [*run.eval_results, "loss"])
-        figure = np.asarray(run.eval_results[name])
-        if figure.size != 1:
-            raise ValueError(f"EarlyStopping needs one number, but {name!r} has {figure.size}.")
-        return float(figure.item())
+class ReduceLROnPlateau(_Watcher):
+    """Multiply the learning rate by `factor` once a figure has not improved for `patience` epochs.
+
+    The optimizer's rates must be constants. `monitor`, `mode` and `min_delta` are as in
+    `EarlyStopping`.
+
+    Args:
+        cooldown: How many epochs after a reduction do not count.
+        min_lr: The rate is not taken below this.
+    """
+
+    def __init__(
+        self,
+        monitor: str = "eval_loss",
+        factor: float = 0.1,
+        patience: int = 10,
+        verbose: bool = False,
+        mode: str = "auto",
+        min_delta: float = 1e-4,
+        cooldown: int = 0,
+        min_lr: float = 0,
+    ) -> None:
+        super().__init__(monitor, min_delta, patience, mode)
+        self.factor = checks.number(self._owner, "factor", factor, above=0, below=1)
+        self.verbose = checks.boolean(self._owner, "verbose", verbose)
+        self.cooldown = checks.integer(self._owner, "cooldown", cooldown, 0)
+        self.min_lr = checks.number(self._owner, "min_lr", min_lr, minimum=0)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("wait", "cooldown_counter", "best")}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def on_train_begin(self, run_context: RunContext) -> None:
+        assert isinstance(run_context, TrainingRun)
+        self._require_figure(run_context)
+        rates: Any = getattr(next(iter(run_context.optimizers), None), "learning_rate", None)
+        listed = rates if isinstance(rates, tuple) else (rates,)
+        if not all(isinstance(rate, Parameter) for rate in listed):
+            raise ValueError(
+                f"{self._owner} needs a labkit optimizer with constant learning rates."
+            )
+        self._rates = {id(rate): rate for rate in listed}.values()  # Groups share theirs.
+        self.wait = self.cooldown_counter = 0
+        self.best = -self._sign * math.inf
+
+    def on_train_epoch_end(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
+        if (figure := self._figure(run)) is None:
+            return
+        self.cooldown_counter = max(self.cooldown_counter - 1, 0)
+        if self._beats(figure, self.best):
+            self.best, self.wait = figure, 0
+        elif not self.cooldown_counter:
+            self.wait += 1
+        if self.wait < max(self.patience, 1):
+            return
+        self.wait, self.cooldown_counter = 0, self.cooldown
+        for rate in self._rates:
+            if rate.item() > self.min_lr:
+                rate.set_data(max(rate.item() * self.factor, self.min_lr))
+                if self.verbose:
+                    print(f"Epoch {run.cur_epoch_num}: {rate.name} falls to {rate.item():.6g}.")

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Container, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
@@ -281,6 +281,28 @@ class Model:
         with self._training_mode_kept(), applied(self._level):
             self._network.set_train(False)
             return self._network(*(feeds.as_input(each, narrow) for each in predict_data))
+
+    def build(
+        self,
+        train_dataset: Any = None,
+        valid_dataset: Any = None,
+        sink_size: int = -1,
+        epoch: int = 1,
+    ) -> None:
+        """Check that the first batch of each dataset fits the model, and change nothing."""
+        read_schedule(epoch, 0, True, sink_size)
+        for data, cell in (
+            (train_dataset, self._train_network),
+            (valid_dataset, self._eval_network),
+        ):
+            if data is not None and cell is not None:
+                feed = feeds.as_feed("Model.build", "dataset", data, self._network, None, False)
+                cell.compile(*next(feed.batches(0)))
+
+    def infer_predict_layout(self, *inputs: Any, **options: Any) -> NoReturn:
+        raise NotImplementedError("labkit does not shard weights over devices.")
+
+    infer_train_layout = infer_predict_layout
 
     def __repr__(self) -> str:
         return description(self._settings(), list(self._metric_fns or ()), self._log)

@@ -29,7 +29,7 @@ class LossMonitor(Callback):
 
     def step_end(self, run_context: RunContext) -> None:
         run = run_context.original_args()
-        if run.mode != "train":
+        if run.get("mode", "train") != "train":
             return
         loss = float(loss_of(run.net_outputs))
         place = f"epoch: {run.cur_epoch_num} step: {run.cur_step_num - self._epoch_began_at}"
@@ -73,7 +73,7 @@ class TimeMonitor(Callback):
         milliseconds = 1000 * (time.perf_counter() - self._began[0])
         steps = max(1, run.cur_step_num - self._began[1])
         print(
-            f"{run.mode.title()} epoch time: {milliseconds:.3f} ms, "
+            f"{run.get('mode', 'train').title()} epoch time: {milliseconds:.3f} ms, "
             f"per step time: {milliseconds / steps:.3f} ms",
             flush=True,
         )

@@ -1,0 +1,204 @@
+"""Listing what a program needs of MindSpore and labkit lacks, without running it."""
+
+import ast
+import dataclasses
+import inspect
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from labkit.compat import sources
+from labkit.compat.area import LeftOut
+from labkit.compat.facade import lack
+from labkit.compat.paths import AREAS, ROOTS
+from labkit.runtime import checks, parallel
+from labkit.runtime.settings import SETTING_NAMES, set_context
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_KEYS: dict[Any, tuple[str, ...]] = {
+    set_context: SETTING_NAMES,
+    parallel.set_auto_parallel_context: (*parallel.declared.defaults, *parallel.OLD_NAMES),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """One place where a program needs what labkit lacks. For unreadable code `name` is empty."""
+
+    path: Path
+    cell: int | None  # In a notebook, counting cells of all kinds from 1.
+    line: int
+    name: str
+    message: str
+
+    def __str__(self) -> str:
+        cell = "" if self.cell is None else f"cell {self.cell}:"
+        return f"{self.path}:{cell}{self.line}: {self.message}"
+
+
+def check(path: str | os.PathLike[str]) -> list[Finding]:
+    """Read a script, a notebook or a folder of them, and list the names that labkit lacks.
+
+    It follows imports, attributes of modules and classes, context keys and the keywords of
+    classes. Methods of objects, and names that are computed, cannot be seen without running.
+    """
+    root = checks.path("check", "path", path)
+    if not root.exists():
+        raise FileNotFoundError(f"check: there is no file or folder {root}.")
+    return [finding for file in sources.files_in(root) for finding in _check_file(file)]
+
+
+def _check_file(path: Path) -> Iterator[Finding]:
+    try:
+        pieces = sources.pieces_of(path)
+    except (OSError, ValueError) as error:
+        yield Finding(path, None, 1, "", f"not checked: {error}.")
+        return
+    reader = _Reader()
+    for cell, code in pieces:
+        try:
+            found = reader.read(sources.parse(code))
+        except (SyntaxError, ValueError, RecursionError) as error:
+            reason = getattr(error, "msg", error)
+            found = [(getattr(error, "lineno", None) or 1, "", f"not checked: {reason}.")]
+        yield from (Finding(path, cell, *each) for each in found)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Known:
+    """What an expression stands for: a module, whose `value` is None, or something in one."""
+
+    name: str
+    value: Any = None
+
+
+class _Reader(ast.NodeVisitor):
+    def __init__(self) -> None:
+        self._names: dict[str, _Known | None] = {}
+        self._found: set[tuple[int, str, str]] = set()
+        self._functions: list[ast.AST] = []
+
+    def read(self, tree: ast.Module) -> list[tuple[int, str, str]]:
+        self._found = set()
+        self._read_scope(tree)
+        return sorted(self._found)
+
+    def _read_scope(self, node: ast.AST) -> None:
+        """Functions are read last, since they see what is imported below them."""
+        outer, self._functions = self._functions, []
+        self.generic_visit(node)
+        functions, names = self._functions, self._names
+        for function in functions:
+            self._names = dict(names)
+            self._read_scope(function)
+        self._functions, self._names = outer, names
+
+    def visit(self, node: ast.AST) -> None:
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+            self._names[node.name] = None
+        if isinstance(node, _SCOPES):
+            self._functions.append(node)
+        else:
+            super().visit(node)
+
+    def visit_arg(self, node: ast.arg) -> None:
+        self.generic_visit(node)
+        self._names[node.arg] = None
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> None:
+        names = dict(self._names)  # What a class's body binds, its methods do not see.
+        self.generic_visit(node)
+        self._names = names
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            module, first = self._module(alias.name, alias.lineno), alias.name.partition(".")[0]
+            self._names[alias.asname or first] = module if alias.asname else self._module(first, 0)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = None if node.level else self._module(node.module or "", node.lineno)
+        for alias in node.names:
+            if alias.name == "*" and module is not None:
+                area = AREAS[module.name]
+                for name in area.names() - area.left_out.keys():
+                    self._names[name] = _Known(f"{module.name}.{name}", area.get(name))
+            else:
+                self._names[alias.asname or alias.name] = self._member(
+                    module, alias.name, alias.lineno
+                )
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        known = self._resolve(node.value)
+        for target in node.targets:
+            self.visit(target)
+            if isinstance(target, ast.Name):
+                self._names[target.id] = known
+
+    def visit_Name(self, node: ast.Name) -> None:
+        if isinstance(node.ctx, ast.Store):
+            self._names[node.id] = None
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        self._resolve(node if isinstance(node.ctx, ast.Load) else node.value)
+
+    def visit_Call(self, node: ast.Call) -> None:
+        called = self._resolve(node.func)
+        for each in (*node.args, *node.keywords):
+            self.visit(each)
+        if called is None or (accepted := _keywords_of(called.value)) is None:
+            return
+        for keyword in node.keywords:
+            if keyword.arg is not None and keyword.arg not in accepted:
+                name = f"{called.name}({keyword.arg}=)"
+                hint = checks.suggestion(keyword.arg, accepted)
+                self._found.add((keyword.lineno, name, f"labkit lacks {name}.{hint}"))
+
+    def _resolve(self, node: ast.expr) -> _Known | None:
+        if isinstance(node, ast.Name):
+            return self._names.get(node.id)
+        if isinstance(node, ast.Attribute):
+            return self._member(
+                self._resolve(node.value), node.attr, node.end_lineno or node.lineno
+            )
+        self.visit(node)
+        return None
+
+    def _module(self, path: str, line: int) -> _Known | None:
+        root, *parts = path.split(".")
+        known = _Known(root) if root in ROOTS else None
+        for part in parts:
+            known = self._member(known, part, line)
+        return known if known is not None and known.name in AREAS else None
+
+    def _member(self, owner: _Known | None, attribute: str, line: int) -> _Known | None:
+        if owner is None or attribute.startswith("__"):
+            return None
+        name = f"{owner.name}.{attribute}"
+        if name in AREAS:
+            return _Known(name)
+        if owner.name in AREAS:
+            area = AREAS[owner.name]
+            if attribute not in area.names():
+                message = lack(owner.name, attribute)
+            elif isinstance(value := area.get(attribute), LeftOut):
+                message = value.complaint
+            else:
+                return _Known(name, value)
+        elif not isinstance(owner.value, type):
+            return None
+        elif hasattr(owner.value, attribute):
+            return _Known(name, getattr(owner.value, attribute))
+        else:
+            message = f"labkit lacks {name}.{checks.suggestion(attribute, dir(owner.value))}"
+        self._found.add((line, name, message))
+        return None
+
+
+def _keywords_of(called: Any) -> tuple[str, ...] | None:
+    """Return the keywords that a call may use, or None if that cannot be told."""
+    if not (isinstance(called, type) and called.__module__.startswith("labkit.")):
+        return _KEYS.get(called) if inspect.isfunction(called) else None
+    parameters = inspect.signature(called.__init__).parameters  # type: ignore[misc]
+    is_open = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    return None if is_open else tuple(parameters)

@@ -1,0 +1,140 @@
+"""MindSpore's import paths, and the names that each serves.
+
+A module serves its whole area: `mindspore.nn.optim.adam` has all that `mindspore.nn` has.
+"""
+
+import re
+
+from labkit.compat.area import Area
+
+ROOTS = ("mindspore", "mindarmour")
+
+
+def _without(feature: str, names: str) -> Area:
+    return Area(left_out=dict.fromkeys(names.split(), feature))
+
+
+def _aliases(pairs: str) -> Area:
+    return Area(aliases=dict(pair.split("=") for pair in pairs.split()))
+
+
+_THOR, _SERVERS, _KERNELS = "THOR optimizer", "parameter servers", "compiled custom kernels"
+_QUANTISATION, _EXPORT, _SHARDING = "quantisation", "export", "sharding over devices"
+
+_DTYPE = Area(("compat.served.dtypes", "dtype")) + _without(_QUANTISATION, "QuantDtype")
+_CONTEXT = Area(("context", "compat.served.parallel"))
+_PARALLEL = Area(("compat.served.parallel",))
+_TRAIN = (
+    Area(("train", "compat.served.training", "amp", "compat.served.metrics"))
+    + _without(_THOR, "ConvertModelUtils ConvertNetUtils")
+    + _without(_EXPORT, "export load")
+    + _without(_SHARDING, "build_searched_strategy merge_sliced_parameter")
+    + _without(_SHARDING, "load_distributed_checkpoint")
+)
+_COMMON = Area(("", "compat.served.common")) + _DTYPE
+_TOP = _COMMON + _TRAIN + _CONTEXT + Area(("compat.served.top",))
+_NN = (
+    Area(("nn", "compat.served.cells"))
+    + _aliases("_Loss=LossBase")
+    + _without(_THOR, "thor THOR DenseThor Conv2dThor EmbeddingThor")
+    + _without(_EXPORT, "GraphCell")
+    + _without(_SHARDING, "PipelineCell MicroBatchInterleaved")
+    + _without(
+        _QUANTISATION,
+        """ActQuant Conv2dBnFoldQuant Conv2dBnFoldQuantOneConv Conv2dBnWithoutFoldQuant Conv2dQuant
+        DenseQuant FakeQuantWithMinMaxObserver MulQuant TensorAddQuant""",
+    )
+)
+_OPS = (
+    Area(("ops", "compat.served.operators"))
+    + _aliases(
+        """
+        TensorAdd=Add GatherV2=Gather Gelu=GeLU FastGelu=FastGeLU Pack=Stack Unpack=Unstack
+        tensor_add=add tensor_sub=sub tensor_mul=mul tensor_div=div tensor_pow=pow
+        tensor_floordiv=floor_div tensor_mod=floor_mod tensor_exp=exp tensor_expm1=expm1
+        tensor_lt=less tensor_le=less_equal tensor_gt=greater tensor_ge=greater_equal
+        neg_tensor=neg
+        """
+    )
+    + _without(_SERVERS, "Push Pull")
+    + _without(
+        _KERNELS,
+        """Custom CustomRegOp TBERegOp AiCPURegOp AkgGpuRegOp AkgAscendRegOp CpuRegOp DataType
+        op_info_register custom_info_register ms_kernel ms_hybrid kernel""",
+    )
+)
+_DATASET = Area(("dataset",)) + _without("graph datasets", "GraphData Graph InMemoryGraphDataset")
+_TRANSFORMS = Area(("dataset.transforms",))
+_VISION = Area(("dataset.vision",))
+_NATIVE_VISION = _VISION
+_PILLOW_VISION = _VISION
+_COMPRESSION = _without(
+    _QUANTISATION,
+    """QuantizationAwareTraining create_quant_config load_nonquant_param_into_quant_net
+    convert_quant_network QuantDtype OptimizeOption""",
+)
+
+# In each entry, a path with braces stands for itself and for each module in them.
+_TABLE = {
+    "mindspore": _TOP,
+    "mindspore.common{api, parameter, tensor, seed, jit_config, sparse_tensor}": _COMMON,
+    "mindspore.common.initializer": Area(("common.initializer", "compat.served.initializers")),
+    "mindspore.dtype mindspore.common.dtype": _DTYPE,
+    "mindspore.context mindspore.dataset.context mindspore.train.serialization.context": _CONTEXT,
+    "mindspore.log": Area(("log", "compat.served.logs")),
+    "mindspore.numpy": Area(("numpy",)),
+    "mindspore.mindrecord": Area(("mindrecord",)),
+    "mindspore.profiler{profiling}": Area(("train.profiler",)),
+    "mindspore.communication{management}": Area(("communication",)),
+    "mindspore._checkparam": Area(("compat.served.validator",)),
+    "mindspore._extends{utils}": Area(("compat.served.cells",)),
+    "mindspore.parallel{_utils, _auto_parallel_context, _cost_model_context}": _PARALLEL,
+    "mindspore.amp": Area(("amp",)),
+    """mindspore.train{amp, dataset_helper, loss_scale_manager, model, serialization}
+    mindspore.train.callback{_callback, _checkpoint, _loss_monitor, _lr_scheduler_callback,
+        _summary_collector, _time_monitor}
+    mindspore.train.metrics{metric, accuracy, loss, topk} mindspore.train.summary{summary_record}
+    mindspore.train.train_thor""": _TRAIN + _COMMON + _CONTEXT,
+    """mindspore.nn{cell, dynamic_lr, learning_rate_schedule}
+    mindspore.nn.layer{activation, basic, combined, container, conv, embedding, image, lstm, math,
+        normalization, padding, pooling, quant, rnns, rnn_cells, transformer}
+    mindspore.nn.loss{loss} mindspore.nn.metrics{accuracy, loss, metric, topk}
+    mindspore.nn.optim{ada_grad, adam, ftrl, lamb, lars, lazyadam, momentum, optimizer, rmsprop,
+        sgd}
+    mindspore.nn.wrap{cell_wrapper, grad_reducer, loss_scale}""": _NN,
+    """mindspore.ops{C, F, P, function, functional, op_info_register, primitive}
+    mindspore.ops.composite{base, clip_ops}
+    mindspore.ops.operations{array_ops, comm_ops, debug_ops, image_ops, math_ops, nn_ops,
+        other_ops, random_ops, _inner_ops}""": _OPS,
+    "mindspore.ops.operations._grad_ops": Area(("ops._backward",)),
+    "mindspore.dataset{ds} mindspore.dataset.engine{datasets, samplers}": _DATASET,
+    "mindspore.dataset.config mindspore.dataset.engine.config": Area(("dataset.config",)),
+    "mindspore.dataset.text{transforms, utils}": Area(("dataset.text",)),
+    "mindspore.dataset.transforms{transforms, c_transforms}": _TRANSFORMS,
+    "mindspore.dataset.transforms.py_transforms": _TRANSFORMS,
+    "mindspore.dataset.vision{transforms, utils}": _VISION,
+    "mindspore.dataset.transforms.vision{utils}": _VISION,
+    """mindspore.dataset.vision.c_transforms
+    mindspore.dataset.transforms.vision.c_transforms""": _NATIVE_VISION,
+    """mindspore.dataset.vision.py_transforms
+    mindspore.dataset.transforms.vision.py_transforms""": _PILLOW_VISION,
+    """mindspore.compression{common} mindspore.compression.quant{qat, quant_utils}
+    mindspore.train.quant{quant}""": _COMPRESSION,
+    """mindarmour{privacy, diff_privacy} mindarmour.privacy.evaluation{membership_inference}
+    mindarmour.diff_privacy.evaluation{membership_inference}""": Area(("compat.served.armour",)),
+}
+
+
+def _spelled_out(entry: str) -> list[str]:
+    paths = []
+    for parent, children in re.findall(r"([\w.]+)(?:\{(.*?)\})?", entry, re.DOTALL):
+        paths += [parent, *(f"{parent}.{child}" for child in re.findall(r"\w+", children))]
+    return paths
+
+
+AREAS = {path: area for entry, area in _TABLE.items() for path in _spelled_out(entry)}
+
+
+def children_of(path: str) -> list[str]:
+    """Return the names of the modules directly within one."""
+    return [last for parent, _, last in (each.rpartition(".") for each in AREAS) if parent == path]

@@ -1,0 +1,5 @@
+"""What labkit has of MindArmour."""
+
+from labkit.privacy import MembershipInference
+
+__all__ = ["MembershipInference"]

@@ -1,0 +1,86 @@
+"""The compiler's entry points and decorators, and the seeds of operators."""
+
+import gc
+from typing import Any, TypeVar
+
+import torch
+
+from labkit.core.rehearsal import rehearse
+from labkit.runtime import checks
+from labkit.runtime.settings import compute_device
+
+T = TypeVar("T")
+
+__all__ = [
+    "_cell_graph_executor",
+    "_executor",
+    "_get_graph_seed",
+    "_pynative_executor",
+    "jit_class",
+    "lazy_inline",
+    "ms_class",
+    "ms_memory_recycle",
+    "mutable",
+]
+
+
+class _GraphExecutor:
+    def compile(
+        self,
+        obj: Any,
+        *args: Any,
+        phase: str = "predict",
+        do_convert: bool = True,
+        auto_parallel_mode: bool = False,
+        jit_config_dict: Any = None,
+        **kwargs: Any,
+    ) -> tuple[str, bool]:
+        """Check that a cell can take these inputs, and change nothing. Return (phase, True)."""
+        rehearse(checks.function("compile", "obj", obj, "a Cell"), args, kwargs)
+        return checks.instance("compile", "phase", phase, str), True
+
+    def __call__(self, obj: Any, *args: Any, phase: str = "predict") -> Any:
+        return obj(*args)
+
+    run = __call__
+
+
+class _EagerExecutor:
+    def sync(self) -> None:
+        """Wait until the device has done its work."""
+        if compute_device().type == "cuda":
+            torch.cuda.synchronize(compute_device())
+
+
+_executor = _cell_graph_executor = _GraphExecutor()
+_pynative_executor = _EagerExecutor()
+
+
+def jit_class(cls: T) -> T:
+    """Return the class: any may be used in a `construct`."""
+    checks.instance("jit_class", "cls", cls, type, "a class")
+    return cls
+
+
+ms_class = jit_class
+
+
+def lazy_inline(fn: Any = None, attrs: Any = None, policy: Any = None) -> Any:
+    """Return the constructor: there is no graph whose parts could be shared."""
+    return lazy_inline if fn is None else fn
+
+
+def mutable(input_data: T, dynamic_len: bool = False) -> T:
+    """Return the value: none is frozen into a graph."""
+    return input_data
+
+
+def ms_memory_recycle() -> None:
+    """Give unused memory back."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def _get_graph_seed(op_seed: int | None, kernel_name: str) -> tuple[int, int]:
+    """Return the two seeds for a random operator. With (0, 0) it follows `set_seed`."""
+    return 0, checks.integer(kernel_name, "op_seed", op_seed or 0, 0)

@@ -1,0 +1,5 @@
+"""Programs take the standard library's `logging` from `mindspore.log`, which imports it."""
+
+import logging
+
+__all__ = ["logging"]
