@@ -24,6 +24,8 @@ Operator = Callable[["Wrapper", Any], "Tensor"]
 _SPELLINGS = {
     "axis": ("dim", "dims"),
     "keepdims": ("keep_dims", "keepdim"),
+    "dim": ("axis",),
+    "keepdim": ("keepdims", "keep_dims"),
     "min": ("xmin",),
     "max": ("xmax",),
     "other": ("x",),
@@ -159,6 +161,11 @@ def named(operator: Operator) -> Operator:
         return result
 
     return checked
+
+
+def pairwise(name: str, kernel: Callable[..., torch.Tensor]) -> Operator:
+    """Return a method such as `atan2`, for a kernel that needs two tensors of one type."""
+    return named(binary(name, arithmetic.paired(kernel)))
 
 
 def _beside_a_number(symbol: str, mine: torch.Tensor, number: Any) -> tuple[torch.Tensor, Any]:

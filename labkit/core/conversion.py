@@ -30,7 +30,7 @@ def copy_to_device(value: Any, dtype: torch.dtype | None = None) -> torch.Tensor
     try:
         array = np.array(value, order="C")
     except ValueError as error:
-        raise ValueError(
+        raise TypeError(
             checks.complaint("Tensor", "input_data", "rectangular, with rows of one length", value)
         ) from error
     if dtype is None and array.dtype == np.float64 and _holds_python_numbers(value):

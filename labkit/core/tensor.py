@@ -1,9 +1,8 @@
 """The tensor type: a thin wrapper of a torch tensor, with MindSpore's meaning."""
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,14 +12,15 @@ from labkit.core.assignment import assign
 from labkit.core.binding import Wrapper, binary, named, operand
 from labkit.core.conversion import copy_to_device, share_array
 from labkit.core.diagnosis import refuse_within_autograd_function
-from labkit.core.methods import Methods
+from labkit.core.in_place import InPlaceMethods
+from labkit.core.properties import Properties
 from labkit.core.scope import forget_passes, scope
-from labkit.core.shapes import Count, Shape
+from labkit.core.shapes import Shape
 from labkit.core.torch_calls import autocast
 from labkit.kernels import indexing
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array, DType, as_dtype
-from labkit.runtime.settings import compute_device
+from labkit.runtime.settings import compute_device, is_classic
 
 _new = object.__new__
 
@@ -57,12 +57,12 @@ def _is_tensor(value: object) -> bool:
     return isinstance(value, Tensor)
 
 
-class Tensor(Methods):
+class Tensor(Properties, InPlaceMethods):
     """An n-dimensional array on the compute device.
 
     NumPy data is copied and keeps its dtype; Python floats become float32. A torch tensor is
     shared. `x += y` rebinds `x`, and never changes an alias. Torch functions accept a Tensor and
-    return one.
+    return one. With None in `shape` and no data, it only describes an input, for `set_inputs`.
 
     >>> x = Tensor([[1.0, 2.0], [3.0, 4.0]])
     >>> (x * 2).sum(axis=0)
@@ -75,14 +75,26 @@ class Tensor(Methods):
     __array_priority__ = 100  # `array + tensor` is a Tensor.
 
     def __init__(
-        self, input_data: Any = None, dtype: Any = None, shape: Any = None, init: Any = None
+        self,
+        input_data: Any = None,
+        dtype: Any = None,
+        shape: Any = None,
+        init: Any = None,
+        internal: bool = False,
+        const_arg: bool = False,
+        device: str | None = None,
     ) -> None:
+        if const_arg is not False and checks.boolean("Tensor", "const_arg", const_arg):
+            checks.unsupported("Tensor", const_arg=const_arg)
+        if device is not None:  # All tensors share the compute device.
+            checks.one_of("Tensor", "device", device, ("CPU", "GPU", "Ascend"))
         if init is not None or shape is not None:
-            from labkit.core.initializer import initializer  # It builds on this module.
-
-            if input_data is not None or init is None or shape is None:
+            if input_data is not None or shape is None:
                 raise ValueError("Tensor: give either 'input_data', or both 'shape' and 'init'.")
-            input_data = initializer(init, shape, dtype or float)
+            if init is None and isinstance(shape, tuple | list) and None in shape:
+                _become_placeholder(self, shape, dtype)
+                return
+            input_data = _initial_values(init, shape, dtype)
         wanted = None if dtype is None else as_dtype(dtype, "Tensor").torch
         if isinstance(input_data, Tensor):
             self._data = input_data._data.to(compute_device(), wanted, copy=True)
@@ -98,36 +110,6 @@ class Tensor(Methods):
         return wrap(share_array(array).to(compute_device()))
 
     @property
-    def shape(self) -> Shape:
-        return Shape(self._stored.shape)
-
-    @property
-    def dtype(self) -> DType:
-        return as_dtype(self._stored.dtype)
-
-    @property
-    def ndim(self) -> int:
-        return self._stored.dim()
-
-    @property
-    def size(self) -> Count:
-        """The number of elements."""
-        return Count(self._stored.numel())
-
-    @property
-    def itemsize(self) -> int:
-        return self._stored.element_size()
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.itemsize
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """The steps in bytes along each axis, were the elements stored in row order."""
-        return tuple(self.itemsize * math.prod(self.shape[i + 1 :]) for i in range(self.ndim))
-
-    @property
     def T(self) -> "Tensor":
         return self.transpose()
 
@@ -135,11 +117,27 @@ class Tensor(Methods):
     def mT(self) -> "Tensor":
         return self.swapaxes(-1, -2)
 
-    def numel(self) -> int:
-        return self._stored.numel()
+    @property
+    def H(self) -> "Tensor":
+        return self.t().conj()
 
-    def dim(self) -> int:
-        return self.ndim
+    @property
+    def mH(self) -> "Tensor":
+        return self.adjoint()
+
+    @property
+    def has_init(self) -> bool:
+        """False: labkit never puts an initializer off."""
+        return False
+
+    def init_data(self) -> Self:
+        """Return itself, since the values exist already."""
+        return self
+
+    to_tensor = init_data
+
+    def value(self) -> "Tensor":
+        return self
 
     def asnumpy(self) -> Array:
         """Return the values, sharing memory on the CPU. NumPy has no bfloat16: that is widened."""
@@ -158,6 +156,28 @@ class Tensor(Methods):
 
     def to(self, dtype: Any) -> "Tensor":
         return self.astype(dtype, copy=False)
+
+    def type_as(self, other: "Tensor") -> "Tensor":
+        return self.to(other.dtype)
+
+    def set_dtype(self, dtype: Any) -> DType:
+        """Convert this very tensor, and return the type."""
+        self._replace(self._stored.to(as_dtype(dtype, "set_dtype").torch))
+        return self.dtype
+
+    def assign_value(self, value: Any) -> Self:
+        """Take on the values, shape and type of another tensor."""
+        data = value._stored if isinstance(value, Tensor) else to_torch(value)
+        if data.shape == self._stored.shape and data.dtype is self._stored.dtype:
+            self[...] = data
+        else:
+            self._replace(data.clone())
+        return self
+
+    def allclose(
+        self, other: "Tensor", rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+    ) -> bool:
+        return bool(self.isclose(other, rtol, atol, equal_nan).all())
 
     def item(self, index: Any = None) -> Any:
         """Return the only element as a Python number; with a flat or full index, a 0-d tensor."""
@@ -179,6 +199,8 @@ class Tensor(Methods):
             return self / other
         checks.one_of("div", "rounding_mode", rounding_mode, ("floor", "trunc"))
         return named(binary("/", partial(torch.div, rounding_mode=rounding_mode)))(self, other)
+
+    subtract, divide = sub, div
 
     def __getitem__(self, index: Any) -> "Tensor":
         if type(index) is int:
@@ -262,6 +284,15 @@ class Tensor(Methods):
         row._cut_from = self, (position,)
         return row
 
+    def _replace(self, data: torch.Tensor) -> None:
+        if hasattr(self, "set_data"):  # A Parameter's cell and optimizer hold its torch tensor.
+            self.astorch().data = data.detach()
+        else:
+            self._data = data
+            if self._whole is not None:
+                del self._cut_from
+        forget_passes()
+
     def _description(self) -> str:
         text = f"shape={list(self.shape)}, dtype={self.dtype}"
         if not self._data.is_cpu:
@@ -277,6 +308,30 @@ class Tensor(Methods):
                 f"{purpose} needs a tensor of one element, but got shape {self.shape}."
             )
         return self._stored.item()
+
+
+class _Placeholder(Tensor):
+    """A shape and a type without values. An unknown size is stored as 0, and shown as −1."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(size or -1 for size in self._data.shape)
+
+
+def _become_placeholder(tensor: Tensor, shape: Any, dtype: Any) -> None:
+    sizes = [0 if size is None else checks.integer("Tensor", "shape", size, 1) for size in shape]
+    tensor._data = torch.empty(sizes, dtype=as_dtype(dtype, "Tensor").torch, device="meta")
+    tensor.__class__ = _Placeholder
+
+
+def _initial_values(init: Any, shape: Any, dtype: Any) -> Tensor:
+    from labkit.core.initializer import initializer  # It builds on this module.
+
+    if init is None and is_classic():
+        raise TypeError("Tensor: a 'shape' without None in it needs 'init'.")
+    return initializer("zeros" if init is None else init, shape, dtype or float)
 
 
 def _torch_index(index: Any) -> tuple[Any, ...]:

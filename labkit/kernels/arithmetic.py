@@ -1,6 +1,9 @@
 """Type promotion, and elementwise arithmetic with MindSpore's meaning."""
 
+import itertools
 import math
+import sys
+import traceback
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -77,7 +80,7 @@ def divide(left: Any, right: Any) -> torch.Tensor:
         warnings.warn(
             "In the classic profile, '/' on integers drops the fraction. Use '//' if that is "
             "meant, and astype(labkit.float32) if it is not.",
-            stacklevel=5,
+            stacklevel=_frames_within_labkit(),
         )
         return truncate_divide(left, right)
     return torch.div(left, right)
@@ -227,3 +230,11 @@ def _are_integers(left: Any, right: Any) -> bool:
 def _quotient_unless(is_zero: torch.Tensor, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     # The divisor is replaced too, or 0/0 would come back in the gradient.
     return torch.where(is_zero, 0, x / torch.where(is_zero, 1, y))
+
+
+def _frames_within_labkit() -> int:
+    """Return the stack level of the user's line, so that each such line is warned of."""
+    names = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1))
+    )
+    return 1 + sum(1 for _ in itertools.takewhile(lambda name: name.startswith("labkit."), names))

@@ -47,16 +47,11 @@ def msort(input: torch.Tensor) -> torch.Tensor:
     return input.msort()
 
 
-def histogram(x: torch.Tensor, bins: int, low: float, high: float) -> torch.Tensor:
-    checks.integer("histc", "bins", bins, minimum=1)
-    wide = x.detach() if x.dtype is torch.float32 else x.detach().double()
-    return wide.histc(bins, low, high).int()
-
-
 def histc(input: torch.Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0) -> torch.Tensor:
     """Count the values in equal bins from `min` to `max`; if both are 0, over all values."""
-    counts = histogram(input, bins, min, max)
-    return counts if is_classic() else counts.to(input.dtype)
+    checks.integer("histc", "bins", bins, minimum=1)
+    wide = input.detach() if input.dtype is torch.float32 else input.detach().double()
+    return wide.histc(bins, min, max).to(torch.int32 if is_classic() else input.dtype)
 
 
 def bincount(

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from labkit.kernels import drawing
+from labkit.kernels import drawing, method_forms
 from labkit.kernels.arithmetic import is_integer
 from labkit.kernels.arranging import as_varargs
 from labkit.kernels.drawing import generator_for
@@ -99,7 +99,7 @@ def multinomial(
     input: Reals, num_samples: int, replacement: bool = True, seed: int | None = None
 ) -> torch.Tensor:
     """Draw int32 positions by each row's weights: by default **with** replacement."""
-    return drawing.multinomial(input, num_samples, replacement, generator_for("multinomial", seed))
+    return method_forms.multinomial(input, num_samples, replacement, seed)
 
 
 @function
@@ -114,7 +114,7 @@ def random_categorical(
 @function
 def bernoulli(input: torch.Tensor, p: Any = 0.5, seed: int | None = None) -> torch.Tensor:
     """Draw 1 with probability `p`, else 0. **The input gives only the shape and type.**"""
-    return drawing.bernoulli(input, p, generator_for("bernoulli", None if seed == -1 else seed))
+    return method_forms.bernoulli(input, p, seed)
 
 
 @function

@@ -42,14 +42,14 @@ class Quantile(Operator):
 
 
 class Histogram(Operator):
-    """Count, as int32, the values in equal bins from `min` to `max`; if both are 0, of all."""
+    """Count the values in equal bins from `min` to `max`; if both are 0, over all values."""
 
     bins: int = 100
     min: float = 0.0
     max: float = 0.0
 
     def compute(self, x: Reals) -> torch.Tensor:
-        return statistics.histogram(x, self.bins, self.min, self.max)
+        return statistics.histc(x, self.bins, self.min, self.max)
 
 
 class HistogramFixedWidth(Operator):

@@ -1,0 +1,61 @@
+"""What a tensor tells of its shape and type."""
+
+import math
+
+from labkit.core.binding import Wrapper
+from labkit.core.shapes import Count, Shape
+from labkit.runtime.dtypes import DType, as_dtype
+
+
+class Properties(Wrapper):
+    __slots__ = ()
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self._stored.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return as_dtype(self._stored.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return self._stored.dim()
+
+    @property
+    def size(self) -> Count:
+        """The number of elements."""
+        return Count(self._stored.numel())
+
+    @property
+    def itemsize(self) -> int:
+        return self._stored.element_size()
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The steps in bytes along each axis, were the elements stored in row order."""
+        return tuple(self.itemsize * math.prod(self.shape[i + 1 :]) for i in range(self.ndim))
+
+    def numel(self) -> int:
+        return self._stored.numel()
+
+    def dim(self) -> int:
+        return self.ndim
+
+    nelement, ndimension = numel, dim
+
+    def is_floating_point(self) -> bool:
+        return self._stored.is_floating_point()
+
+    def is_complex(self) -> bool:
+        return self._stored.is_complex()
+
+    def is_signed(self) -> bool:
+        return self._stored.is_signed()
+
+    def is_contiguous(self) -> bool:
+        return self._stored.is_contiguous()

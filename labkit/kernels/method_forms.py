@@ -1,0 +1,190 @@
+"""Kernels for the methods of `Tensor` whose arguments differ from any operator's."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from labkit.kernels import arranging, drawing, picking, reductions
+from labkit.runtime import checks
+from labkit.runtime.dtypes import as_dtype
+
+
+def select(x: torch.Tensor, condition: Any, y: Any) -> torch.Tensor:
+    """As `where`. Given two ints (axis, index), return that slice instead."""
+    return x.select(condition, y) if checks.is_int(condition) else torch.where(condition, x, y)
+
+
+def index_select(x: torch.Tensor, axis: int, index: torch.Tensor) -> torch.Tensor:
+    """Pick the slices that a vector numbers."""
+    if index.dim() != 1:
+        raise ValueError(checks.complaint("index_select", "index", "a vector", index))
+    return picking.gather(x, index, axis)
+
+
+def masked_select(x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    """Return, as a vector, the elements where the mask holds."""
+    return x.masked_select(mask)
+
+
+def masked_scatter(x: torch.Tensor, mask: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+    """Return a copy that has the elements of `tensor`, in turn, where the mask holds."""
+    return x.masked_scatter(mask, tensor)
+
+
+def index_fill(x: torch.Tensor, axis: int, index: torch.Tensor, value: Any) -> torch.Tensor:
+    """Return a copy with the listed slices set to one value."""
+    return x.index_fill(axis, index.long(), value)
+
+
+def index_add(
+    x: torch.Tensor, axis: int, index: torch.Tensor, source: torch.Tensor, *, alpha: Any = 1
+) -> torch.Tensor:
+    """Return a copy with alpha · source added to the listed slices."""
+    return x.index_add(axis, index, source, alpha=alpha)
+
+
+def index_put(
+    x: torch.Tensor, indices: Any, values: torch.Tensor, accumulate: bool = False
+) -> torch.Tensor:
+    """Return a copy after `copy[indices] = values`, or after adding them."""
+    return x.index_put(tuple(indices), values, accumulate)
+
+
+def fill_diagonal(x: torch.Tensor, fill_value: Any, wrap: bool = False) -> torch.Tensor:
+    """Return a copy with one value on the main diagonal."""
+    return x.clone().fill_diagonal_(fill_value, wrap)
+
+
+def scatter(x: torch.Tensor, axis: int, index: torch.Tensor, src: Any) -> torch.Tensor:
+    """Return a copy with single elements overwritten along an axis."""
+    return x.scatter(axis, picking.counted_from_start(index, x.size(axis)), src)
+
+
+def scatter_by(how: picking.Combination) -> Callable[..., torch.Tensor]:
+    def combine(x: torch.Tensor, indices: torch.Tensor, updates: torch.Tensor) -> torch.Tensor:
+        """Return a copy with `updates` combined into the slices at the coordinates `indices`."""
+        return picking.scatter_nd(f"scatter_{how}", x, indices, updates, how)
+
+    return combine
+
+
+def scatter_add(x: torch.Tensor, *positional: Any, **named: Any) -> torch.Tensor:
+    """Return a copy with additions: by (indices, updates), or as in torch by (dim, index, src)."""
+    is_torch_form = len(positional) + len(named) == 3
+    return (_add_elements if is_torch_form else scatter_by("add"))(x, *positional, **named)
+
+
+def segments_by(how: picking.Combination) -> Callable[..., torch.Tensor]:
+    def combine(x: torch.Tensor, segment_ids: torch.Tensor, num_segments: int) -> torch.Tensor:
+        """Combine the slices that have the same id."""
+        owner = f"unsorted_segment_{how}"
+        return picking.reduce_segments(owner, x, segment_ids, int(num_segments), how)
+
+    return combine
+
+
+def expand(x: torch.Tensor, *size: Any) -> torch.Tensor:
+    """Broadcast to a shape, in which −1 keeps a size."""
+    is_tensor = len(size) == 1 and isinstance(size[0], torch.Tensor)
+    return arranging.broadcast_to(x, size[0].tolist() if is_tensor else arranging.as_varargs(size))
+
+
+def reshape_as(x: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Reshape to the shape of `other`."""
+    return arranging.reshape(x, other.shape)
+
+
+def repeat_interleave(x: torch.Tensor, repeats: Any, axis: int | None = None) -> torch.Tensor:
+    """Repeat each slice by one count, or by its own. Without an axis, flatten first."""
+    return arranging.repeat(x, repeats=repeats, axis=axis)
+
+
+def roll(x: torch.Tensor, shifts: Any, axis: Any = None) -> torch.Tensor:
+    """Shift along axes, with what leaves one end entering the other; by default as if flat."""
+    return x.roll(shifts, () if axis is None else axis)
+
+
+def rot90(x: torch.Tensor, k: int, axis: Any) -> torch.Tensor:
+    """Turn by `k` right angles, from the first of two axes towards the second."""
+    return x.rot90(k, axis)
+
+
+def move_axis(x: torch.Tensor, source: Any, destination: Any) -> torch.Tensor:
+    """Move axes to new places."""
+    return x.movedim(source, destination)
+
+
+def tensor_split(x: torch.Tensor, indices_or_sections: Any, axis: int = 0) -> arranging.Pieces:
+    """Cut into so many nearly equal pieces, or at the listed positions."""
+    return x.tensor_split(indices_or_sections, axis)
+
+
+def diagflat(x: torch.Tensor, offset: int = 0) -> torch.Tensor:
+    """Make a matrix with all the elements on a diagonal."""
+    return x.diagflat(offset)
+
+
+def sum_to_size(x: torch.Tensor, *size: Any) -> torch.Tensor:
+    """Undo broadcasting, by summing."""
+    return x.sum_to_size(arranging.as_varargs(size)).to(x.dtype)
+
+
+def new_full(x: torch.Tensor, size: Any, fill_value: Any, *, dtype: Any = None) -> torch.Tensor:
+    """Make a tensor that holds one value, by default of this one's type."""
+    wanted = None if dtype is None else as_dtype(dtype).torch
+    return x.new_full(arranging.as_varargs((size,)), fill_value, dtype=wanted)
+
+
+def new_zeros(x: torch.Tensor, size: Any, dtype: Any = None) -> torch.Tensor:
+    """Make zeros, by default of this tensor's type."""
+    return new_full(x, size, 0, dtype=dtype)
+
+
+def new_ones(x: torch.Tensor, size: Any, dtype: Any = None) -> torch.Tensor:
+    """Make ones, by default of this tensor's type."""
+    return new_full(x, size, 1, dtype=dtype)
+
+
+def nonzero(x: torch.Tensor, *, as_tuple: bool = False) -> Any:
+    """Return the coordinates of what is not zero: a row for each, or a vector for each axis."""
+    return x.nonzero().unbind(1) if as_tuple else x.nonzero()
+
+
+def argmax_with_value(x: torch.Tensor, axis: int = 0, keepdims: bool = False) -> reductions.Pair:
+    """Return (**maximum, index**): the other way round from `ops.ArgMaxWithValue`."""
+    return reductions.maximum(x, dim=axis, keepdims=keepdims)
+
+
+def argmin_with_value(x: torch.Tensor, axis: int = 0, keepdims: bool = False) -> reductions.Pair:
+    """Return (**minimum, index**): the other way round from `ops.ArgMinWithValue`."""
+    return reductions.minimum(x, dim=axis, keepdims=keepdims)
+
+
+def top_k(x: torch.Tensor, k: int, sorted: bool = True) -> reductions.Pair:
+    """Return (the k largest values, int32 indices) along the last axis."""
+    return reductions.top_k(x, k, sorted=sorted)
+
+
+def softmax(x: torch.Tensor, axis: int, dtype: Any = None) -> torch.Tensor:
+    """Return exp(x) / Σ exp(x) along an axis."""
+    return x.softmax(axis, None if dtype is None else as_dtype(dtype, "softmax").torch)
+
+
+def bernoulli(x: torch.Tensor, p: Any = 0.5, seed: int | None = None) -> torch.Tensor:
+    """Draw 1 with probability `p`, else 0. **This tensor gives only the shape and type.**"""
+    return drawing.bernoulli(x, p, drawing.generator_for("bernoulli", None if seed == -1 else seed))
+
+
+def multinomial(
+    x: torch.Tensor, num_samples: int, replacement: bool = True, seed: int | None = None
+) -> torch.Tensor:
+    """Draw int32 positions by each row's weights: by default **with** replacement."""
+    generator = drawing.generator_for("multinomial", seed)
+    return drawing.multinomial(x, num_samples, replacement, generator)
+
+
+def _add_elements(
+    x: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor
+) -> torch.Tensor:
+    return x.scatter_add(dim, picking.counted_from_start(index, x.size(dim)), src)
