@@ -178,6 +178,7 @@ from labkit.train.metrics import (
     TopKCategoricalAccuracy,
     rearrange_inputs,
 )
+from labkit.train.replicas import DistributedGradReducer, SyncBatchNorm
 from labkit.train.scaled_step import (
     DynamicLossScaleUpdateCell,
     FixedLossScaleUpdateCell,
@@ -257,6 +258,7 @@ __all__ = [
     "DiGamma",
     "Dice",
     "DiceLoss",
+    "DistributedGradReducer",
     "Dropout",
     "Dropout1d",
     "Dropout2d",
@@ -369,6 +371,7 @@ __all__ = [
     "SoftmaxCrossEntropyWithLogits",
     "Softmin",
     "Softsign",
+    "SyncBatchNorm",
     "Tanh",
     "Tanhshrink",
     "Threshold",

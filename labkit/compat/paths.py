@@ -66,8 +66,8 @@ _OPS = (
 _DATASET = Area(("dataset",)) + _without("graph datasets", "GraphData Graph InMemoryGraphDataset")
 _TRANSFORMS = Area(("dataset.transforms",))
 _VISION = Area(("dataset.vision",))
-_NATIVE_VISION = _VISION
-_PILLOW_VISION = _VISION
+_NATIVE_VISION = Area(("dataset.vision._native",)) + _VISION
+_PILLOW_VISION = Area(("dataset.vision._pillow",)) + _VISION
 _COMPRESSION = _without(
     _QUANTISATION,
     """QuantizationAwareTraining create_quant_config load_nonquant_param_into_quant_net
@@ -111,7 +111,8 @@ _TABLE = {
     "mindspore.dataset.config mindspore.dataset.engine.config": Area(("dataset.config",)),
     "mindspore.dataset.text{transforms, utils}": Area(("dataset.text",)),
     "mindspore.dataset.transforms{transforms, c_transforms}": _TRANSFORMS,
-    "mindspore.dataset.transforms.py_transforms": _TRANSFORMS,
+    "mindspore.dataset.transforms.py_transforms": Area(("dataset.transforms._python",))
+    + _TRANSFORMS,
     "mindspore.dataset.vision{transforms, utils}": _VISION,
     "mindspore.dataset.transforms.vision{utils}": _VISION,
     """mindspore.dataset.vision.c_transforms

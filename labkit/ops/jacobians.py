@@ -49,8 +49,8 @@ def jacfwd(fn: Callable[..., Any], grad_position: Positions = 0, has_aux: bool =
 
 def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """Turn a function of one sample into one of a batch. An axis of None is an input to share."""
-    axes = (tuple(each) if isinstance(each, list) else each for each in (in_axes, out_axes))
-    return _on_labkit(torch.func.vmap(_on_torch("vmap", fn, False), *axes, randomness="different"))
+    ins, outs = (tuple(each) if isinstance(each, list) else each for each in (in_axes, out_axes))
+    return _on_labkit(torch.func.vmap(_on_torch("vmap", fn, False), ins, outs, "different"))
 
 
 def _on_torch(owner: str, fn: Callable[..., Any], has_aux: bool) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ import os
 import re
 from typing import Any
 
+from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
@@ -128,10 +129,11 @@ class SummaryCollector(Callback):
         if not self._collects("collect_eval_lineage"):
             return
         record = self._opened()
+        scope.summaries.clear()  # What operators offered while evaluating is no part of training.
         for name, value in run_context.original_args().metrics.items():
             if isinstance(value, numbers.Real):
                 record.add_value("scalar", f"eval/{name}", Tensor(float(value)))
-        record.record(self._step, None, "scalar".__eq__)
+        record.record(self._step)
 
     def _add_figures(self, record: SummaryRecord, run: Any, is_first: bool) -> None:
         if self._collects("collect_metric"):

@@ -1,0 +1,10 @@
+import pytest
+
+from labkit import compat
+
+
+@pytest.fixture
+def served():
+    compat.install()
+    yield
+    compat.uninstall()
