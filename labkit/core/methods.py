@@ -37,7 +37,7 @@ class Methods(Wrapper):
     __truediv__, __rtruediv__ = with_reflection("/", arithmetic.divide)
     __floordiv__, __rfloordiv__ = with_reflection("//", arithmetic.floor_divide)
     __mod__, __rmod__ = with_reflection("%", torch.remainder)
-    __pow__, __rpow__ = with_reflection("**", torch.pow)
+    __pow__, __rpow__ = with_reflection("**", arithmetic.power)
     __matmul__, __rmatmul__ = with_reflection("@", arithmetic.matmul)
     __and__, __rand__ = with_reflection("&", torch.bitwise_and)
     __or__, __ror__ = with_reflection("|", torch.bitwise_or)

@@ -98,6 +98,18 @@ def truncate_divide(left: Any, right: Any) -> torch.Tensor:
     return torch.div(left, right, rounding_mode="trunc")
 
 
+def power(base: Any, exponent: Any) -> torch.Tensor:
+    """Raise to a power. In the classic profile a negative base gives the exponent no gradient."""
+    if not isinstance(exponent, torch.Tensor):
+        if type(exponent) is int and exponent < 0 and is_integer(base.dtype):  # torch refuses.
+            exponent = base.new_full((), exponent, dtype=torch.int64)
+    elif exponent.requires_grad and is_classic() and _is_real_tensor(base):
+        exponent = torch.where(base < 0, exponent.detach(), exponent).to(
+            torch.result_type(base, exponent)
+        )
+    return torch.pow(base, exponent)
+
+
 def divide_no_nan(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return _quotient_unless(y == 0, x, y)
 
@@ -225,6 +237,10 @@ def _are_integers(left: Any, right: Any) -> bool:
     if isinstance(left, torch.Tensor) and left.dtype.is_floating_point:
         return False
     return is_integer(torch.result_type(left, right))
+
+
+def _is_real_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not value.is_complex()
 
 
 def _quotient_unless(is_zero: torch.Tensor, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

@@ -28,6 +28,13 @@ def as_axes(axis: Axes) -> tuple[int, ...] | None:
     return tuple(dict.fromkeys(listed)) or None
 
 
+def index_type(owner: str, dtype: Any, name: str = "dtype") -> torch.dtype:
+    wanted = as_dtype(dtype, owner, name)
+    if wanted.torch not in (torch.int16, torch.int32, torch.int64):
+        raise TypeError(f"{owner}: '{name}' must be int16, int32 or int64, but got {wanted}.")
+    return wanted.torch
+
+
 def total(
     x: torch.Tensor,
     axis: Axes = None,
@@ -267,6 +274,8 @@ def top_k(
 ) -> Pair:
     """Return (the k largest values, int32 indices), by default along the last axis."""
     axis = -1 if axis is None else axis
+    if not x.dim():
+        raise ValueError("topk needs a tensor with at least one axis.")
     if not 0 <= k <= x.size(axis):
         raise ValueError(f"topk: 'k' must be from 0 to {x.size(axis)}, but got {k}.")
     values, indices = signed(x).topk(k, axis, largest, sorted)

@@ -1,13 +1,8 @@
 """What random operators share."""
 
-from typing import Any
-
-import torch
-
 from labkit.kernels import drawing
 from labkit.ops.base import Operator
 from labkit.runtime import checks
-from labkit.runtime.dtypes import as_dtype
 
 
 class Seeded(Operator):
@@ -33,10 +28,3 @@ class Seeded(Operator):
 class TwoSeeds(Seeded):
     seed: int = 0
     seed2: int = 0
-
-
-def index_type(owner: str, dtype: Any) -> torch.dtype:
-    wanted = as_dtype(dtype, owner)
-    if wanted.torch not in (torch.int16, torch.int32, torch.int64):
-        raise TypeError(f"{owner}: 'dtype' must be int16, int32 or int64, but got {wanted}.")
-    return wanted.torch

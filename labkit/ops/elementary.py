@@ -2,6 +2,7 @@
 
 import torch
 
+from labkit.kernels import arithmetic
 from labkit.ops._pointwise import binary, unary
 from labkit.ops.elementwise import Binary, Unary
 from labkit.ops.inputs import (
@@ -12,7 +13,7 @@ from labkit.ops.inputs import (
 )
 
 
-class Pow(Binary, kernel=torch.pow, takes=NUMBERS, symbol="**"):
+class Pow(Binary, kernel=arithmetic.power, takes=NUMBERS, symbol="**"):
     """x to the power y."""
 
 

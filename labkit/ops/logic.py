@@ -4,6 +4,7 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.kernels import arithmetic
+from labkit.ops._forms import also_spelled
 from labkit.ops._pointwise import binary, unary
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Binary, Kernel, Unary
@@ -172,7 +173,7 @@ logical_not = unary("logical_not", torch.logical_not, "not x.", ANYTHING)
 isposinf = unary("isposinf", torch.isposinf, "Tell which elements are +inf.", REALS)
 isneginf = unary("isneginf", torch.isneginf, "Tell which elements are −inf.", REALS)
 signbit = unary("signbit", torch.signbit, "Tell which elements have their sign bit set.", REALS)
-isclose = function(arithmetic.isclose)
+isclose = also_spelled(x1="input", x2="other")(function(arithmetic.isclose))
 approximate_equal = function(arithmetic.approximate_equal)
 
 

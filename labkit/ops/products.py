@@ -7,6 +7,7 @@ import torch
 
 from labkit.core import products
 from labkit.core.products import multiplied, require_rank
+from labkit.ops._forms import also_spelled
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import IntOrInts, Numbers, Tensors
 from labkit.runtime import checks
@@ -53,7 +54,8 @@ class Ger(Operator):
         return products.outer(x1, x2)
 
 
-matmul = function(products.matmul)
+_numbered = also_spelled(x1="input", x2="other")
+matmul = _numbered(function(products.matmul))
 mm = function(products.mm)
 bmm = function(products.bmm)
 mv = function(products.mv)
@@ -64,17 +66,7 @@ addmv = function(products.addmv)
 addr = function(products.addr)
 addbmm = function(products.addbmm)
 baddbmm = function(products.baddbmm)
-_dot = function(products.dot)
-
-
-def dot(input: Any = None, other: Any = None, *, x1: Any = None, x2: Any = None) -> Any:
-    """Sum over the last axis of one and the last but one of the other, as `numpy.dot`.
-
-    `x1` and `x2` are the older names of the inputs.
-    """
-    if (input is None) == (x1 is None) or (other is None) == (x2 is None):
-        raise TypeError("dot takes two tensors, as 'input' and 'other' or as 'x1' and 'x2'.")
-    return _dot(input if x1 is None else x1, other if x2 is None else x2)
+dot = _numbered(function(products.dot))
 
 
 @function

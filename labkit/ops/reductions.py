@@ -7,7 +7,7 @@ import torch
 
 from labkit.kernels import reductions
 from labkit.kernels.arithmetic import signed
-from labkit.kernels.reductions import Axes, Pair
+from labkit.kernels.reductions import Axes, Pair, index_type
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import BOOLS, ElementType, Floats, Inexact, Numbers
 from labkit.runtime import dtypes
@@ -131,24 +131,27 @@ class ArgMinWithValue(Operator):
         return reductions.minimum(x, dim=self.axis, keepdims=self.keep_dims)[::-1]
 
 
-class Argmax(Operator):
+class _Position(Operator):
+    axis: int = -1
+    output_type: ElementType = dtypes.int32
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._dtype = index_type(self.name, self.output_type, "output_type")
+
+
+class Argmax(_Position):
     """Return the position of the maximum, by default along the last axis and as int32."""
 
-    axis: int = -1
-    output_type: ElementType = dtypes.int32
-
     def compute(self, x: torch.Tensor) -> torch.Tensor:
-        return reductions.argmax(x, self.axis).to(dtypes.as_dtype(self.output_type).torch)
+        return reductions.argmax(x, self.axis).to(self._dtype)
 
 
-class Argmin(Operator):
+class Argmin(_Position):
     """Return the position of the minimum, by default along the last axis and as int32."""
 
-    axis: int = -1
-    output_type: ElementType = dtypes.int32
-
     def compute(self, x: torch.Tensor) -> torch.Tensor:
-        return reductions.argmin(x, self.axis).to(dtypes.as_dtype(self.output_type).torch)
+        return reductions.argmin(x, self.axis).to(self._dtype)
 
 
 class _Running(Operator):

@@ -7,7 +7,8 @@ each operator has a sequence of draws of its own, the same in every run.
 import torch
 
 from labkit.kernels import drawing
-from labkit.ops._seeded import Seeded, TwoSeeds, index_type
+from labkit.kernels.reductions import index_type
+from labkit.ops._seeded import Seeded, TwoSeeds
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Bools, ElementType, Floats, Ints, Reals
 from labkit.runtime import checks, dtypes

@@ -12,7 +12,8 @@ from labkit.kernels import drawing, method_forms
 from labkit.kernels.arithmetic import is_integer
 from labkit.kernels.arranging import as_varargs
 from labkit.kernels.drawing import generator_for
-from labkit.ops._seeded import index_type
+from labkit.kernels.reductions import index_type
+from labkit.ops._forms import also_spelled
 from labkit.ops.base import function
 from labkit.ops.inputs import Bools, ElementType, Floats, Ints, Reals, TensorOrNumber
 from labkit.runtime import checks, dtypes
@@ -94,6 +95,7 @@ def random_poisson(
     return drawing.poisson((*shape, *rate.shape), rate, generator).to(dtype)
 
 
+@also_spelled(inputs="input", num_sample="num_samples")
 @function
 def multinomial(
     input: Reals, num_samples: int, replacement: bool = True, seed: int | None = None

@@ -45,6 +45,11 @@ def test_as_in_torch(name, arguments, profile):
     np.testing.assert_allclose(ours.asnumpy(), theirs, 1e-6)
 
 
+def test_bitwise_not_flips_the_bits_that_the_operator_takes_as_truth():
+    x = Tensor([5, 0])
+    assert (x.bitwise_not().tolist(), (~x).tolist()) == ([-6, -1], [False, True])
+
+
 def test_an_in_place_method_reaches_a_row_and_a_parameter_and_keeps_gradients():
     x, weight = Tensor([[1.0], [2.0]]), Parameter([1.0])
     x[1].add_(3)

@@ -32,6 +32,8 @@ GAPS = np.float32([[1, np.nan, 3, 7], [np.nan, 5, 2, 4]])
         (ops.einsum, ["...j,...j->...", M, N], (M * N).sum(1)),
         (lambda x, y: ops.dot(x1=x, x2=y), [M, N[0]], M @ N[0]),
         (ops.BatchMatMul(transpose_b=True), [M[None], N], (M @ N.T)[None]),
+        (ops.SearchSorted(lk.int32), [np.float32([1, 3]), np.float32([2, 4])], np.int32([1, 2])),
+        (ops.bucketize, [M, [-0.5, 0.5]], np.int32(np.searchsorted([-0.5, 0.5], M))),
         (ops.LpNorm(1, 2**31 - 1), [M], np.abs(M).max(1)),
         (
             ops.HistogramFixedWidth(5),

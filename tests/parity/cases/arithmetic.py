@@ -90,6 +90,8 @@ compare.values(
     ops.clip_by_value(h, T(0.5), T(1.0))
     """,
 )
+compare.values(BOTH, "ops.Pow()(j, -1)  j**-2")
+compare.gradients(CLASSIC, "ops.Pow()(m, z * z)")
 compare.values(CLASSIC, "ops.Div()(i, j)  ops.Less()(0.5, m)")
 compare.values(
     CURRENT,

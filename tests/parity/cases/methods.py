@@ -67,7 +67,7 @@ compare.values(
     m.nanmean(1), m.nanmedian(), m.aminmax(), m.softmax(1), m.allclose(m), m.allclose(n)
     m.double(), j.byte(), m.type_as(h), m.T.contiguous()  m.select(1, 2)
     m.index_add(0, k, n, alpha=2)  v.expand(2, -1)
-    m.copy_(n), m
+    m.copy_(n), m  m.is_contiguous()
     """,
 )
 compare.refusals(

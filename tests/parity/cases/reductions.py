@@ -49,7 +49,7 @@ compare.values(
     ops.norm(m, float('inf'))  ops.norm(v, 0)  ops.norm(h)  ops.LpNorm(0, epsilon=1.5)(m)
     ops.sort(m, 0)  ops.argsort(m, descending=True)  ops.msort(m)  ops.top_k(h, 3)
     ops.InTopK(2)(m, k)  ops.intopk(m * 0, k, 1)  ops.NthElement(True)(m, T(1, ms.int32))
-    ops.SearchSorted(ms.int32, True)(o, o)  ops.searchsorted(o, v)  ops.Bucketize([-1.0, 0.0])(o)
+    ops.SearchSorted(right=True)(o, o)  ops.searchsorted(o, v)  ops.Bucketize([-1.0, 0.0])(o)
     ops.Median(False, 1, True)(m)  ops.Median(True)(m)[0]  ops.median(m)
     ops.histc(m, 4, -1.0, 1.0)
     ops.Histogram(3)(m)  ops.bincount(j)  ops.bincount(j, v, 7)  ops.diff(m, 1, 0)  ops.cov(m)
@@ -61,7 +61,7 @@ compare.values(
     """
     ops.ReduceAll()(m)  ops.nanmean(e, 1)  ops.nanmedian(e)
     ops.logcumsumexp(m, 1)  ops.vector_norm(c, 3, (0, 1))  ops.matrix_norm(c, 1)
-    ops.searchsorted(o, o, side='right', out_int32=True)  ops.bucketize(o, [-1.0, 0.0], right=True)
+    ops.searchsorted(o, o, side='right')
     """,
 )
 compare.refusals(
@@ -73,4 +73,4 @@ compare.refusals(
     ops.L2Loss()(i)  ops.LpNorm(0, 1.5)(m)  ops.HistogramFixedWidth(0)  ops.InTopK(1)(m, j)
     """,
 )
-compare.refusals(CLASSIC, "ops.ReduceAll()(m)")
+compare.refusals(CLASSIC, "ops.ReduceAll()(m)  ops.Argmax(0, ms.float32)(m)")
