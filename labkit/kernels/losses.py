@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+REDUCTIONS = ("mean", "sum", "none")
 NO_IGNORED_LABEL = torch.iinfo(torch.int64).min
 
 
@@ -86,6 +87,42 @@ def binary_cross_entropy(probabilities: torch.Tensor, labels: torch.Tensor) -> t
     p = probabilities.to(torch.promote_types(probabilities.dtype, torch.float32))
     each = -(labels * (p + 1e-12).log() + (1 - labels) * (1 - p + 1e-12).log())
     return each.to(probabilities.dtype)
+
+
+def sigmoid_cross_entropy(
+    logits: torch.Tensor,
+    labels: torch.Tensor,
+    weight: torch.Tensor | None,
+    pos_weight: torch.Tensor | None,
+    reduction: str,
+) -> torch.Tensor:
+    """Return the binary cross-entropy of the sigmoid. The weights are constants."""
+    weight, pos_weight = (
+        None if each is None else each.detach().to(logits.dtype) for each in (weight, pos_weight)
+    )
+    return F.binary_cross_entropy_with_logits(
+        logits, labels, weight, reduction=reduction, pos_weight=pos_weight
+    )
+
+
+def divergence(log_q: torch.Tensor, p: torch.Tensor, reduction: str) -> torch.Tensor:
+    """Reduce p·(log p − log q). "batchmean" divides the sum by the batch's size."""
+    # Masked beforehand, so that neither log 0 nor a logit of -inf reaches a gradient.
+    is_void = p <= 0
+    each = p * (p.masked_fill(is_void, 1).log() - log_q.masked_fill(is_void, 0))
+    return each.sum() / each.size(0) if reduction == "batchmean" else reduce(each, reduction)
+
+
+def hinge(x: torch.Tensor, signs: torch.Tensor, margin: float) -> torch.Tensor:
+    return torch.where(signs > 0, x, torch.where(signs < 0, (margin - x).relu(), 0))
+
+
+def cosine_embedding(
+    a: torch.Tensor, b: torch.Tensor, signs: torch.Tensor, margin: float
+) -> torch.Tensor:
+    cosine = F.cosine_similarity(a, b)
+    apart = torch.where(signs == -1, (cosine - margin).relu(), 0)
+    return torch.where(signs == 1, 1 - cosine, apart)
 
 
 def root_mean_square_error(predicted: torch.Tensor, target: torch.Tensor) -> torch.Tensor:

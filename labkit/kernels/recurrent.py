@@ -44,6 +44,85 @@ GRU = Recurrence(torch.gru, torch.gru_cell, (0, 0, 0))
 LSTM = Recurrence(torch.lstm, torch.lstm_cell, (-1, 1, 0, 0), states=2)
 
 
+@dataclasses.dataclass(frozen=True)
+class FlatLayout:
+    """An LSTM's weights in one tensor: all matrices, and then all biases.
+
+    cuDNN goes layer by layer and direction by direction, and has two biases. MindSpore's CPU
+    kernel puts all input matrices first, and has one bias.
+    """
+
+    input_size: int
+    hidden_size: int
+    layers: int
+    directions: int
+    has_bias: bool
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """How many values there may be."""
+        rows = 4 * self.hidden_size
+        matrices = rows * sum(width + self.hidden_size for width in self._input_widths)
+        bias = rows * len(self._input_widths)
+        return (matrices + bias, matrices + 2 * bias) if self.has_bias else (matrices,)
+
+    @property
+    def _input_widths(self) -> list[int]:
+        later = [self.directions * self.hidden_size] * (self.layers - 1)
+        return [width for width in (self.input_size, *later) for _ in range(self.directions)]
+
+    def split(self, flat: torch.Tensor, is_cudnn: bool) -> list[Weights]:
+        """Return the weights for `run`. `is_cudnn` counts only if there are no biases to tell."""
+        rows, inputs, hidden = 4 * self.hidden_size, self._input_widths, self.hidden_size
+        count = len(inputs)
+        if self.has_bias:
+            is_cudnn = flat.numel() == self.sizes[1]
+        in_turn = [width for each in inputs for width in (each, hidden)]
+        sizes = [rows * width for width in (in_turn if is_cudnn else inputs + [hidden] * count)]
+        *parts, biases = flat.reshape(-1).split([*sizes, flat.numel() - sum(sizes)])
+        parts = [part.view(rows, -1) for part in parts]
+        kinds: list[Any] = [parts[::2], parts[1::2]] if is_cudnn else [parts[:count], parts[count:]]
+        if self.has_bias:
+            total = biases.view(count, -1, rows).sum(1)
+            kinds += [total, torch.zeros_like(total)]
+        return list(zip(*kinds, strict=True))
+
+
+def lstm_with_gates(
+    x: torch.Tensor, w: torch.Tensor, b: torch.Tensor, state: State, forget_bias: float
+) -> State:
+    """Return (h, c, i, j, f, o, tanh c) of every step. The fused kernel shows only h."""
+    w_input, w_hidden = w.tensor_split([x.shape[2]])
+    (h, c), steps = state, []
+    for from_input in x @ w_input + b:
+        i, j, f, o = torch.addmm(from_input, h, w_hidden).chunk(4, 1)
+        i, j, f, o = i.sigmoid(), j.tanh(), (f + forget_bias).sigmoid(), o.sigmoid()
+        c = f * c + i * j
+        squashed = c.tanh()
+        h = o * squashed
+        steps.append((h, c, i, j, f, o, squashed))
+    return tuple(map(torch.stack, zip(*steps, strict=True)))
+
+
+def gru_with_gates(
+    x: torch.Tensor, h: torch.Tensor, weights: Weights, reset_first: bool, reset_after: bool
+) -> State:
+    """Return (h, update, reset, new, the state's term of new) of every step."""
+    w_input, w_hidden, b_input, b_hidden = weights
+    cut = [2 * h.shape[1]]
+    (w_gates, w_new), (b_gates, b_new) = w_hidden.tensor_split(cut, 1), b_hidden.tensor_split(cut)
+    steps = []
+    for from_input in x @ w_input + b_input:
+        x_gates, x_new = from_input.tensor_split(cut, 1)
+        gates = torch.addmm(x_gates + b_gates, h, w_gates).sigmoid().chunk(2, 1)
+        reset, update = gates if reset_first else gates[::-1]
+        term = torch.addmm(b_new, h if reset_after else reset * h, w_new)
+        new = (x_new + (reset * term if reset_after else term)).tanh()
+        h = new.lerp(h, update)
+        steps.append((h, update, reset, new, term))
+    return tuple(map(torch.stack, zip(*steps, strict=True)))
+
+
 def step(unit: Recurrence, x: torch.Tensor, state: State, weights: Weights) -> State:
     """Advance (N, hidden) states by one (N, features) input."""
     if unit.states == 1:

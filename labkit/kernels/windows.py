@@ -47,6 +47,20 @@ class Window:
         )
         return tuple((total // 2, total - total // 2) for total in totals)
 
+    def transposed_extent(self, extent: tuple[int, ...], is_valid: bool) -> tuple[int, ...]:
+        """Return the extent that a transposed convolution gives. 'valid' keeps whole strides."""
+        found = []
+        for axis, length in enumerate(extent):
+            overhang = self.reach[axis] - self.stride[axis]
+            if self.padding is None:
+                overhang = 0
+            elif is_valid:
+                overhang = max(overhang, 0)
+            else:
+                overhang -= sum(self.padding[axis])
+            found.append(length * self.stride[axis] + overhang)
+        return tuple(found)
+
     def fits(self, extent: tuple[int, ...]) -> bool:
         padded = zip(extent, self.margins(extent), self.reach, strict=True)
         return all(length + sum(margin) >= reach for length, margin, reach in padded)
@@ -87,9 +101,21 @@ def max_pool(
     x: torch.Tensor, window: Window, ceil_mode: bool, return_indices: bool
 ) -> torch.Tensor | tuple[torch.Tensor, torch.Tensor]:
     """Take each window's maximum. Padding never wins."""
-    x, padding = _even_padding(x, window.margins(x.shape[2:]), -math.inf)
+    lowest = -math.inf if x.is_floating_point() else torch.iinfo(x.dtype).min
+    x, padding = _even_padding(x, window.margins(x.shape[2:]), lowest)
     kernel = (_MAX_WITH_INDICES if return_indices else _MAX)[x.dim()]
     return kernel(x, window.size, window.stride, padding, window.dilation, ceil_mode)
+
+
+def max_pool_with_positions(x: torch.Tensor, window: Window) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the maxima of (N, C, H, W), and where each lies in its unpadded, flattened channel."""
+    maxima, at = max_pool(x, window, False, True)
+    (top, bottom), (left, right) = window.margins(x.shape[2:])
+    if top == bottom and left == right:
+        return maxima, at
+    width = x.shape[3] + left + right
+    rows, columns = (at // width - top).clamp_min(0), (at % width - left).clamp_min(0)
+    return maxima, rows * x.shape[3] + columns
 
 
 def average_pool(

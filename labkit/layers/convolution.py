@@ -175,17 +175,7 @@ class _Transposed(_Convolution):
         return convolve_transposed(data, self._window, weight, bias, self.group, extent)
 
     def _output_extent(self, data: torch.Tensor) -> tuple[int, ...]:
-        window, extent = self._window, []
-        for axis, length in enumerate(data.shape[2:]):
-            overhang = window.reach[axis] - window.stride[axis]
-            if window.padding is None:
-                overhang = 0
-            elif self.pad_mode == "valid":
-                overhang = max(overhang, 0)
-            else:
-                overhang -= sum(window.padding[axis])
-            extent.append(length * window.stride[axis] + overhang)
-        return tuple(extent)
+        return self._window.transposed_extent(data.shape[2:], self.pad_mode == "valid")
 
 
 def _also_in_the_order_of_1x(init: Callable[Arguments, None]) -> Callable[Arguments, None]:

@@ -28,15 +28,7 @@ class KLDivLoss(LossBase):
         predicted, target = self._matching(logits, labels)
         if self.reduction == "batchmean" and not predicted.dim():
             self._wrong_shape("with a batch axis", predicted, "logits")
-        return wrap(in_float32(self._divergence, predicted, target))
-
-    def _divergence(self, log_q: torch.Tensor, p: torch.Tensor) -> torch.Tensor:
-        # Masked beforehand, so that neither log 0 nor a logit of -inf reaches a gradient.
-        is_void = p <= 0
-        each = p * (p.masked_fill(is_void, 1).log() - log_q.masked_fill(is_void, 0))
-        if self.reduction == "batchmean":
-            return each.sum() / len(each)
-        return losses.reduce(each, self.reduction)
+        return wrap(in_float32(losses.divergence, predicted, target, self.reduction))
 
 
 class PoissonNLLLoss(LossBase):

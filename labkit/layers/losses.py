@@ -22,7 +22,7 @@ class LossBase(Layer):
         reduction: `"mean"`, `"sum"` or `"none"`.
     """
 
-    _reductions: tuple[str, ...] = ("mean", "sum", "none")
+    _reductions: tuple[str, ...] = losses.REDUCTIONS
 
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()

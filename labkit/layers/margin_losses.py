@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor
+from labkit.kernels import losses
 from labkit.layers.base import broadcasts_to
 from labkit.layers.losses import LossBase
 from labkit.runtime import checks
@@ -69,10 +70,7 @@ class HingeEmbeddingLoss(LossBase):
         self.margin = checks.number(self._kind, "margin", margin)
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        def hinge(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-            return torch.where(y > 0, x, torch.where(y < 0, (self.margin - x).relu(), 0))
-
-        return self._reduced(hinge, *self._matching(logits, labels))
+        return self._reduced(losses.hinge, *self._matching(logits, labels), self.margin)
 
 
 class _Comparing(LossBase):
@@ -118,13 +116,7 @@ class CosineEmbeddingLoss(_Comparing):
         signs, shape = self._tensor(labels, "labels"), (len(first), *first.shape[2:])
         if signs.shape != shape:
             self._wrong_shape(f"of shape {shape}", signs, "labels")
-
-        def by_pair(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-            cosine = F.cosine_similarity(a, b)
-            apart = torch.where(signs == -1, (cosine - self.margin).relu(), 0)
-            return torch.where(signs == 1, 1 - cosine, apart)
-
-        return self._reduced(by_pair, first, second)
+        return self._reduced(losses.cosine_embedding, first, second, signs, self.margin)
 
 
 class TripletMarginLoss(LossBase):

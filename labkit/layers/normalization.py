@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
+from labkit.kernels import normalizing
 from labkit.layers.base import AXIS_NAMES, Layer, is_channels_last
 from labkit.runtime import checks, dtypes
 
@@ -189,9 +190,7 @@ class _InstanceNorm(Layer):
 
 
 def _group_norm(data: torch.Tensor, groups: int, gamma: Tensor, beta: Tensor, eps: float) -> Tensor:
-    scale, shift = gamma._data.to(data.dtype), beta._data.to(data.dtype)
-    # Stored channels last, an input that needs no gradient crashes torch's backward pass.
-    return wrap(torch.group_norm(data.contiguous(), groups, scale, shift, eps))
+    return wrap(normalizing.group_norm(data, groups, gamma._data, beta._data, eps))
 
 
 class InstanceNorm1d(_InstanceNorm):
@@ -283,11 +282,8 @@ class LayerNorm(Layer):
         gamma, beta = self.gamma._data, self.beta._data
         data = self._floats(input_x, gamma)
         self._require_axis(data, self.begin_norm_axis)
-        normalised = data.shape[self.begin_norm_axis :]
         if data.shape[self.begin_params_axis :] != self.normalized_shape:
             self._wrong_shape(
                 f"with sizes {self.normalized_shape} from axis {self.begin_params_axis} on", data
             )
-        if normalised == self.normalized_shape:
-            return wrap(F.layer_norm(data, normalised, gamma, beta, self.epsilon))
-        return wrap(F.layer_norm(data, normalised, eps=self.epsilon) * gamma + beta)
+        return wrap(normalizing.layer_norm(data, self.begin_norm_axis, gamma, beta, self.epsilon))

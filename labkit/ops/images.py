@@ -1,0 +1,243 @@
+"""Resizing and resampling batches of images."""
+
+import math
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+
+from labkit.kernels import regions, resizing
+from labkit.kernels.precision import in_float32
+from labkit.ops._checks import choice, require_rank, require_shape
+from labkit.ops.base import Operator, function
+from labkit.ops.inputs import Floats, Integers, IntOrInts, Ints, Reals
+from labkit.runtime import checks
+
+_Mode = Literal["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area"]
+_Grid = Literal["align_corners", "half_pixel", "asymmetric"]
+
+
+def _check_grid(resize: Any) -> None:
+    if resize.align_corners and resize.half_pixel_centers:
+        raise ValueError(f"{resize.name}: give 'align_corners' or 'half_pixel_centers', not both.")
+
+
+def _arguments(resize: Any, x: torch.Tensor, size: Any) -> tuple[Any, ...]:
+    require_shape(resize.name, "x", x, "N", "C", "H", "W")
+    size = checks.int_tuple(resize.name, "size", size, 2, 1)
+    return x, size, resize.align_corners, resize.half_pixel_centers
+
+
+class _ToFixedSize(Operator):
+    size: Ints
+    align_corners: bool = False
+    half_pixel_centers: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._size = checks.int_tuple(self.name, "size", tuple(map(int, self.size)), 2, 1)
+        _check_grid(self)
+
+
+class ResizeBilinear(_ToFixedSize):
+    """Resize a batch of images. Output pixel i is read at `i·in/out`, with no half-pixel shift.
+
+    >>> from labkit import Tensor
+    >>> print(ResizeBilinear((1, 4))(Tensor([[[[0.0, 1.0]]]])))
+    [[[[0.  0.5 1.  1. ]]]]
+    """
+
+    def compute(self, x: Floats) -> torch.Tensor:
+        return resizing.bilinear(*_arguments(self, x, self._size))
+
+
+class ResizeNearestNeighbor(_ToFixedSize):
+    """Resize a batch of images by repeating and dropping pixels."""
+
+    def compute(self, x: torch.Tensor) -> torch.Tensor:
+        return resizing.nearest(*_arguments(self, x, self._size))
+
+
+class _ToGivenSize(Operator):
+    align_corners: bool = False
+    half_pixel_centers: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_grid(self)
+
+
+class ResizeBilinearV2(_ToGivenSize):
+    """`ResizeBilinear`, with the size as an input."""
+
+    def compute(self, x: Floats, size: Ints) -> torch.Tensor:
+        return resizing.bilinear(*_arguments(self, x, size))
+
+
+class ResizeBicubic(_ToGivenSize):
+    """`ResizeBilinearV2` with a cubic kernel: a = −0.75, or −0.5 with `half_pixel_centers`."""
+
+    def compute(self, images: Floats, size: Ints) -> torch.Tensor:
+        return in_float32(resizing.bicubic, *_arguments(self, images, size))
+
+
+@function
+def interpolate(
+    input: Reals,
+    size: IntOrInts | None = None,
+    scale_factor: Any = None,
+    mode: _Mode | None = None,
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    *,
+    roi: Any = None,
+    scales: Any = None,
+    sizes: Ints | None = None,
+    coordinate_transformation_mode: _Grid | None = None,
+) -> torch.Tensor:
+    """Resize the axes after (N, C) to a size or by a factor; by default with the nearest pixel.
+
+    The keywords after `*` are those of MindSpore 1.x. With them the default is "linear" with
+    aligned corners, and `scales` has a factor for N and C too.
+    """
+    owner = "interpolate"
+    require_rank(owner, "input", input, 3, 4, 5)
+    checks.unsupported(owner, roi=roi)
+    grid = coordinate_transformation_mode
+    if scales is not None or sizes is not None or grid is not None:
+        if (size, scale_factor, align_corners, recompute_scale_factor) != (None,) * 4:
+            raise TypeError(f"{owner}: the arguments of MindSpore 1.x and 2.x cannot be mixed.")
+        if scales is not None and tuple(scales[:2]) != (1, 1):
+            raise ValueError(checks.complaint(owner, "scales", "1 for the axes N and C", scales))
+        extent = _new_extent(input, sizes, None if scales is None else scales[2:])
+        return _resized(input, extent, mode or "linear", grid or "align_corners")
+    extent, mode = _new_extent(input, size, scale_factor), mode or "nearest"
+    if size is not None and recompute_scale_factor:
+        raise ValueError(f"{owner}: 'recompute_scale_factor' needs 'scale_factor', not 'size'.")
+    if mode in ("nearest", "nearest-exact", "area"):
+        if align_corners is not None:
+            raise ValueError(checks.complaint(owner, "align_corners", f"None for {mode!r}", True))
+        grid = "half_pixel" if mode == "nearest-exact" else "asymmetric"
+    else:
+        grid = "align_corners" if align_corners else "half_pixel"
+    if mode == "trilinear" and size is None and not recompute_scale_factor:
+        return F.interpolate(input, None, scale_factor, mode, bool(align_corners))
+    return _resized(input, extent, mode, grid)
+
+
+def _new_extent(x: torch.Tensor, size: Any, factor: Any) -> tuple[int, ...]:
+    owner, extent = "interpolate", x.shape[2:]
+    if (size is None) == (factor is None):
+        raise ValueError(f"{owner}: give either a size or a scale factor.")
+    if size is None:
+        factors = factor if isinstance(factor, tuple | list) else (factor,) * len(extent)
+        if len(factors) != len(extent):
+            expected = f"one number, or {len(extent)} of them"
+            raise ValueError(checks.complaint(owner, "scale_factor", expected, factor))
+        factors = [checks.number(owner, "scale_factor", each, above=0) for each in factors]
+        size = [math.floor(old * each) for old, each in zip(extent, factors, strict=True)]
+    return checks.int_tuple(owner, "size", size, len(extent), 1)
+
+
+def _resized(x: torch.Tensor, extent: tuple[int, ...], mode: str, grid: str) -> torch.Tensor:
+    arguments = x, extent, grid == "align_corners", grid == "half_pixel"
+    if mode.startswith("nearest"):
+        return resizing.nearest(*arguments)
+    if mode == "area":
+        return F.interpolate(x, extent, mode="area")
+    require_rank("interpolate", "input", x, {"linear": 3, "trilinear": 5}.get(mode, 4))
+    return in_float32(resizing.bicubic if mode == "bicubic" else resizing.bilinear, *arguments)
+
+
+class GridSampler2D(Operator):
+    """Sample (N, C, H, W) images at an (N, rows, columns, 2) grid of (x, y), each from −1 to 1."""
+
+    interpolation_mode: str = "bilinear"
+    padding_mode: str = "zeros"
+    align_corners: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        modes, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
+        self._options = (
+            choice(self.name, "interpolation_mode", self.interpolation_mode, modes),
+            choice(self.name, "padding_mode", self.padding_mode, paddings),
+            self.align_corners,
+        )
+
+    def compute(self, input_x: Floats, grid: Floats) -> torch.Tensor:
+        require_rank(self.name, "input_x", input_x, 4)
+        return in_float32(F.grid_sample, input_x, grid, *self._options)
+
+
+class GridSampler3D(GridSampler2D):
+    """`GridSampler2D` for (N, C, D, H, W) volumes, at (x, y, z)."""
+
+    def compute(self, input_x: Floats, grid: Floats) -> torch.Tensor:
+        require_rank(self.name, "input_x", input_x, 5)
+        return in_float32(F.grid_sample, input_x, grid, *self._options)
+
+
+class AffineGrid(Operator):
+    """Return the grid for `GridSampler2D` of (N, 2, 3) matrices, or for 3D of (N, 3, 4) ones."""
+
+    align_corners: bool = False
+
+    def compute(self, theta: Floats, output_size: Ints) -> torch.Tensor:
+        return F.affine_grid(theta, list(output_size), self.align_corners)
+
+
+@function
+def grid_sample(
+    input: Floats,
+    grid: Floats,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = False,
+) -> torch.Tensor:
+    """`GridSampler2D` or `GridSampler3D`, by the input's rank."""
+    kind = GridSampler3D if input.dim() == 5 else GridSampler2D
+    return kind(mode, padding_mode, bool(align_corners)).compute(input, grid)
+
+
+@function
+def affine_grid(theta: Floats, size: Ints, align_corners: bool = False) -> torch.Tensor:
+    """`AffineGrid` as a function. `size` is (N, C, H, W) or (N, C, D, H, W)."""
+    return F.affine_grid(theta, list(size), align_corners)
+
+
+class CropAndResize(Operator):
+    """Resize boxes of (N, H, W, C) images, to float32. A box is (y0, x0, y1, x1), from 0 to 1.
+
+    `"bilinear_v2"` cuts out whole pixels first, and repeats the edge rather than extrapolate.
+    """
+
+    method: str = "bilinear"
+    extrapolation_value: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.one_of(self.name, "method", self.method, ("bilinear", "nearest", "bilinear_v2"))
+
+    def compute(
+        self, x: Reals, boxes: Floats, box_index: Integers, crop_size: Ints
+    ) -> torch.Tensor:
+        require_shape(self.name, "x", x, "N", "H", "W", "C")
+        require_shape(self.name, "boxes", boxes, "B", 4)
+        require_shape(self.name, "box_index", box_index, len(boxes))
+        size = checks.int_tuple(self.name, "crop_size", crop_size, 2, 1)
+        options = size, self.method, self.extrapolation_value
+        return regions.crop_and_resize(x.float(), boxes.float(), box_index, *options)
+
+
+@function
+def crop_and_resize(
+    image: Reals,
+    boxes: Floats,
+    box_indices: Integers,
+    crop_size: Ints,
+    method: str = "bilinear",
+    extrapolation_value: float = 0.0,
+) -> torch.Tensor:
+    """`CropAndResize` as a function."""
+    return CropAndResize(method, extrapolation_value).compute(image, boxes, box_indices, crop_size)
