@@ -1,12 +1,14 @@
 """Datasets: sources, transforms, and the planner that runs them a batch at a time."""
 
 from labkit.dataset import config, text, transforms, vision
+from labkit.dataset.annotated import CelebADataset, IMDBDataset, ManifestDataset
 from labkit.dataset.batching import BatchInfo
 from labkit.dataset.cache import DatasetCache
 from labkit.dataset.cifar import Cifar10Dataset, Cifar100Dataset
 from labkit.dataset.clue import CLUEDataset
 from labkit.dataset.dataset import BatchDataset, Dataset
 from labkit.dataset.dataset import zip_datasets as zip
+from labkit.dataset.detection import CocoDataset, VOCDataset
 from labkit.dataset.image_folder import ImageFolderDataset
 from labkit.dataset.loaders import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from labkit.dataset.mind_dataset import MindDataset
@@ -31,14 +33,18 @@ __all__ = [
     "BatchInfo",
     "CLUEDataset",
     "CSVDataset",
+    "CelebADataset",
     "Cifar10Dataset",
     "Cifar100Dataset",
+    "CocoDataset",
     "Dataset",
     "DatasetCache",
     "DistributedSampler",
     "FashionMnistDataset",
     "GeneratorDataset",
+    "IMDBDataset",
     "ImageFolderDataset",
+    "ManifestDataset",
     "MindDataset",
     "MnistDataset",
     "NumpySlicesDataset",
@@ -53,6 +59,7 @@ __all__ = [
     "SubsetSampler",
     "TFRecordDataset",
     "TextFileDataset",
+    "VOCDataset",
     "WeightedRandomSampler",
     "config",
     "fashion_mnist",

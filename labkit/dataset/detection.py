@@ -1,0 +1,157 @@
+"""Pascal VOC and COCO. Boxes are (x, y, width, height), and each object's numbers have a row."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+from labkit.dataset.annotated import Decrypt, PathLike, Records, class_numbers, image_loader
+from labkit.dataset.cache import DatasetCache, check_cache
+from labkit.dataset.dataset import Dataset
+from labkit.dataset.folders import as_folder
+from labkit.dataset.loaders import sampled
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+
+
+def _table(objects: list[dict[str, Any]], key: str) -> Array:
+    dtype = np.float32 if key in ("bbox", "keypoints") else np.uint32
+    return np.array([each[key] for each in objects], dtype).reshape(len(objects), -1)
+
+
+class VOCDataset(Dataset):
+    """Pascal VOC. It **shuffles**.
+
+    `"Segmentation"` has the columns `image` and `target`. `"Detection"` has `image`, `bbox`,
+    `label`, `difficult` and `truncate`, and leaves out images without an object of a known class.
+    """
+
+    def __init__(
+        self,
+        dataset_dir: PathLike,
+        task: str = "Segmentation",
+        usage: str = "train",
+        class_indexing: Mapping[str, int] | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        decode: bool = False,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: DatasetCache | None = None,
+        extra_metadata: bool = False,
+        decrypt: Decrypt = None,
+    ) -> None:
+        owner = "VOCDataset"
+        check_cache(owner, cache)
+        checks.unsupported(owner, extra_metadata=extra_metadata or None)
+        root = as_folder(owner, dataset_dir).absolute()
+        detects = checks.one_of(owner, "task", task, ("Segmentation", "Detection")) == "Detection"
+        if class_indexing is not None and not detects:
+            raise ValueError(f"{owner}: 'class_indexing' is for the task 'Detection'.")
+        listing = root / "ImageSets" / ("Main" if detects else "Segmentation") / f"{usage}.txt"
+        if not listing.is_file():
+            raise ValueError(f"{owner}: the usage {usage!r} needs the file {listing}.")
+        images = {n: root / "JPEGImages" / f"{n}.jpg" for n in listing.read_text("utf-8").split()}
+        objects = {n: _objects(root / "Annotations" / f"{n}.xml") for n in images if detects}
+        names = {each["name"] for listed in objects.values() for each in listed}
+        self._classes = labels = class_numbers(owner, class_indexing, names)
+        keys = ("bbox", "label", "difficult", "truncate") if detects else ("target",)
+        rows: list[tuple[Any, ...]] = []
+        for name, image in images.items():
+            if not detects:
+                rows.append((image, root / "SegmentationClass" / f"{name}.png"))
+            elif known := [
+                {**each, "label": labels[each["name"]]}
+                for each in objects[name]
+                if each["name"] in labels
+            ]:
+                rows.append((image, *(_table(known, key) for key in keys)))
+        load = image_loader(owner, decode, decrypt)
+        source = Records(owner, ("image", *keys), rows, load, num_parallel_workers)
+        super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
+
+    def get_class_indexing(self) -> dict[str, int]:
+        """Return the label of each class, by its name."""
+        return dict(self._classes)
+
+
+def _objects(path: Path) -> list[dict[str, Any]]:
+    found = []
+    for node in ElementTree.parse(path).iterfind("object"):
+        corners = ("xmin", "ymin", "xmax", "ymax")
+        left, top, right, bottom = (float(node.findtext(f"bndbox/{c}", "0")) for c in corners)
+        if not (0 <= left < right and 0 <= top < bottom):
+            raise ValueError(f"VOCDataset: {path} has a box without a valid size or place.")
+        found.append(
+            {
+                "name": node.findtext("name"),
+                "bbox": (left, top, right - left, bottom - top),
+                "difficult": int(node.findtext("difficult") or 0),
+                "truncate": int(node.findtext("truncated") or 0),
+            }
+        )
+    return found
+
+
+class CocoDataset(Dataset):
+    """The images of COCO that have annotations. It **shuffles**.
+
+    After `image`, `"Detection"` has the columns `bbox`, `category_id` and `iscrowd`; `"Panoptic"`
+    has those and `area`; and `"Keypoint"` has `keypoints` and `num_keypoints`.
+    """
+
+    def __init__(
+        self,
+        dataset_dir: PathLike,
+        annotation_file: PathLike,
+        task: str = "Detection",
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = None,
+        shuffle: bool | None = None,
+        decode: bool = False,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        cache: DatasetCache | None = None,
+        extra_metadata: bool = False,
+        decrypt: Decrypt = None,
+    ) -> None:
+        owner = "CocoDataset"
+        check_cache(owner, cache)
+        lacked = task if task in ("Stuff", "Captioning") else None
+        checks.unsupported(owner, task=lacked, extra_metadata=extra_metadata or None)
+        keys = _COCO_COLUMNS[checks.one_of(owner, "task", task, _COCO_COLUMNS)]
+        root = as_folder(owner, dataset_dir).absolute()
+        content = json.loads(checks.path(owner, "annotation_file", annotation_file).read_bytes())
+        objects: dict[int, list[Any]] = defaultdict(list)
+        for entry in content["annotations"]:
+            objects[entry["image_id"]] += entry["segments_info"] if task == "Panoptic" else [entry]
+        rows = [
+            (root / image["file_name"], *(_table(objects[image["id"]], key) for key in keys))
+            for image in content["images"]
+            if objects[image["id"]]
+        ]
+        self._classes = {
+            each["name"]: [each["id"], each["isthing"]] if task == "Panoptic" else [each["id"]]
+            for each in content.get("categories", ())
+        }
+        load = image_loader(owner, decode, decrypt)
+        source = Records(owner, ("image", *keys), rows, load, num_parallel_workers)
+        super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
+
+    def get_class_indexing(self) -> dict[str, Any]:
+        """Return [id] for each category's name; for `"Panoptic"`, [id, whether it is a thing]."""
+        return dict(self._classes)
+
+
+_COCO_COLUMNS = {
+    "Detection": ("bbox", "category_id", "iscrowd"),
+    "Panoptic": ("bbox", "category_id", "iscrowd", "area"),
+    "Keypoint": ("keypoints", "num_keypoints"),
+}
