@@ -32,8 +32,10 @@ from labkit.layers.activations import (
     Threshold,
     get_activation,
 )
+from labkit.layers.attention import MultiheadAttention
 from labkit.layers.basic import ClipByNorm, Dense, Identity
 from labkit.layers.blocks import Conv2dBnAct, DenseBnAct, TimeDistributed
+from labkit.layers.class_set_losses import MultilabelMarginLoss, SampledSoftmaxLoss
 from labkit.layers.containers import CellDict, CellList, SequentialCell
 from labkit.layers.convolution import (
     Conv1d,
@@ -44,7 +46,7 @@ from labkit.layers.convolution import (
     Conv3dTranspose,
 )
 from labkit.layers.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
-from labkit.layers.embedding import Embedding, EmbeddingLookup, OneHot
+from labkit.layers.embedding import Embedding, EmbeddingLookup, MultiFieldEmbeddingLookup, OneHot
 from labkit.layers.images import MSSSIM, PSNR, SSIM, CentralCrop, ImageGradients, ResizeBilinear
 from labkit.layers.likelihood_losses import CTCLoss, GaussianNLLLoss, KLDivLoss, PoissonNLLLoss
 from labkit.layers.losses import (
@@ -94,6 +96,15 @@ from labkit.layers.matrices import (
     Tril,
     Triu,
 )
+from labkit.layers.neighbourhoods import (
+    LRN,
+    LPPool1d,
+    LPPool2d,
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
+    Upsample,
+)
 from labkit.layers.normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -134,6 +145,13 @@ from labkit.layers.pooling import (
 from labkit.layers.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from labkit.layers.reshaping import Flatten, PixelShuffle, PixelUnshuffle, Unflatten, Unfold
 from labkit.layers.segmentation_losses import DiceLoss, FocalLoss, MultiClassDiceLoss
+from labkit.layers.transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from labkit.optim.adafactor import AdaFactor
 from labkit.optim.adam import Adam, AdaMax, AdamOffload, AdamWeightDecay, Lamb
 from labkit.optim.adaptive import Adadelta, Adagrad, RMSProp, Rprop
@@ -197,6 +215,7 @@ __all__ = [
     "GLU",
     "GRU",
     "LARS",
+    "LRN",
     "LSTM",
     "MAE",
     "MSE",
@@ -295,6 +314,8 @@ __all__ = [
     "L1Regularizer",
     "LBeta",
     "LGamma",
+    "LPPool1d",
+    "LPPool2d",
     "LSTMCell",
     "Lamb",
     "LayerNorm",
@@ -317,14 +338,20 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
     "MeanSurfaceDistance",
     "Metric",
     "Mish",
     "Moments",
     "Momentum",
     "MultiClassDiceLoss",
+    "MultiFieldEmbeddingLookup",
     "MultiLabelSoftMarginLoss",
     "MultiMarginLoss",
+    "MultiheadAttention",
+    "MultilabelMarginLoss",
     "NLLLoss",
     "NaturalExpDecayLR",
     "Norm",
@@ -359,6 +386,7 @@ __all__ = [
     "Roll",
     "RootMeanSquareDistance",
     "Rprop",
+    "SampledSoftmaxLoss",
     "SeLU",
     "SequentialCell",
     "SiLU",
@@ -381,11 +409,17 @@ __all__ = [
     "TopKCategoricalAccuracy",
     "TrainOneStepCell",
     "TrainOneStepWithLossScaleCell",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "Tril",
     "TripletMarginLoss",
     "Triu",
     "Unflatten",
     "Unfold",
+    "Upsample",
     "WarmUpLR",
     "WithEvalCell",
     "WithGradCell",

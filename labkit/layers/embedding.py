@@ -120,6 +120,58 @@ class EmbeddingLookup(_Table):
         return wrap(in_float32(_clip_rows, rows, self.max_norm))
 
 
+class MultiFieldEmbeddingLookup(EmbeddingLookup):
+    """Look up rows, weight them, and merge those of each field, to (N, field_size, embedding_size).
+
+    `operator` is `"SUM"`, `"MEAN"` (dividing by Σ|weight|) or `"MAX"`. A weight of 0 is padding.
+    """
+
+    OPERATOR_SUM, OPERATOR_MEAN, OPERATOR_MAX = "SUM", "MEAN", "MAX"
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        field_size: int,
+        param_init: Any = "normal",
+        target: str = "CPU",
+        slice_mode: str = "batch_slice",
+        feature_num_list: tuple[int, ...] | None = None,
+        max_norm: float | None = None,
+        sparse: bool = True,
+        operator: str = "SUM",
+        dtype: Any = dtypes.float32,
+    ) -> None:
+        placement = target, slice_mode, feature_num_list
+        super().__init__(
+            vocab_size, embedding_size, param_init, *placement, max_norm, sparse, 0, dtype
+        )
+        self.field_size = checks.integer(self._kind, "field_size", field_size, 1)
+        self.operator = checks.one_of(self._kind, "operator", operator, ("SUM", "MEAN", "MAX"))
+
+    def construct(  # type: ignore[override]
+        self, input_indices: Tensor, input_values: Tensor, field_ids: Tensor
+    ) -> Tensor:
+        rows = super().construct(input_indices)._data
+        weights = self._floats(input_values, role="input_values").to(rows.dtype)
+        fields = self._integers(field_ids, "field_ids")
+        for role, data in (("input_values", weights), ("field_ids", fields)):
+            if data.dim() != 2 or data.shape != rows.shape[:-1]:
+                self._wrong_shape("of the indices' shape, (N, L)", data, role)
+        rows = rows * weights[..., None]
+        numbers = torch.arange(self.field_size, device=rows.device)[:, None]
+        is_member = fields[:, None] == numbers
+        if self.operator == "MAX":
+            counts = (is_member & (weights != 0)[:, None])[..., None]
+            peaks = rows[:, None].where(counts, -torch.inf).amax(2)
+            return wrap(peaks.where(counts.any(2), 0))
+        members = is_member.to(rows.dtype)
+        if self.operator == "SUM":
+            return wrap(members @ rows)
+        totals = members @ weights.abs()[..., None]
+        return wrap(members @ rows / totals.where(totals != 0, 1))
+
+
 def _clip_rows(rows: torch.Tensor, limit: float) -> torch.Tensor:
     return rows * (limit / torch.linalg.vector_norm(rows, dim=-1, keepdim=True).clamp_min(limit))
 

@@ -79,3 +79,19 @@ def test_metrics_by_name_and_the_area_under_a_curve():
     metric = First().set_indexes([2, 0])
     metric.update("a", "b", "c")
     assert metric.seen == ("c", "a")
+
+
+def test_multilabel_margin_loss():
+    x, target = Tensor([[0.1, 0.2, 0.4, 0.8]]), Tensor([[3, 0, -1, 1]], lk.int32)
+    by_hand = sum(1 - label + other for label in (0.8, 0.1) for other in (0.2, 0.4)) / 4
+    assert nn.MultilabelMarginLoss("none")(x, target).tolist() == pytest.approx([by_hand])
+
+
+def test_a_sample_of_all_other_classes_gives_the_whole_cross_entropy():
+    weights, biases, x = A[0], B[0, :, 0], B[1]
+    loss = nn.SampledSoftmaxLoss(2, 3, reduction="mean")(
+        *map(Tensor, (weights, biases, [1] * 3, x))
+    )
+    assert loss.item() == pytest.approx(
+        -special.log_softmax(x @ weights.T + biases, 1)[:, 1].mean(), 1e-4
+    )

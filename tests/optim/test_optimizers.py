@@ -292,3 +292,12 @@ def test_ftrl_shrinks_both_signs_by_l1():
     z = g - (root - np.sqrt(0.2)) * w / 0.1
     expected = np.where(abs(z) > 0.05, (np.sign(z) * 0.05 - z) / (root / 0.1 + 0.6), 0)
     np.testing.assert_allclose(weight.asnumpy(), expected, atol=1e-6)
+
+
+def test_a_row_tensor_is_summed_by_row():
+    gradient = lk.RowTensor(Tensor([2, 2], lk.int32), Tensor([[1.0], [2.0]]), (3, 1))
+    plain, lazy = (Parameter(np.ones((3, 1), np.float32), "w") for _ in range(2))
+    nn.SGD([plain], 0.25)((gradient,))
+    nn.FTRL([lazy], learning_rate=0.1)((gradient,))
+    assert plain.asnumpy().ravel().tolist() == [1, 1, 0.25]
+    assert (lazy.asnumpy().ravel() == 1).tolist() == [True, True, False]

@@ -1,0 +1,91 @@
+"""Losses over sets of classes: a sample of a large vocabulary, or several labels for a row."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+
+from labkit.core.tensor import Tensor, wrap
+from labkit.kernels import losses
+from labkit.layers.losses import LossBase
+from labkit.runtime import checks
+
+
+class SampledSoftmaxLoss(LossBase):
+    """Cross-entropy among each row's true classes and `num_sampled` others, drawn uniformly.
+
+    The scores are `logits·weightsᵀ + biases`, less the log of each class's expected count.
+
+    Args:
+        sampled_values: In place of a draw, (classes, the true ones' counts, their own counts).
+        remove_accidental_hits: Draw none of the batch's true classes, as far as others remain.
+        seed: Above 0, the layer draws from a generator of its own.
+    """
+
+    def __init__(
+        self,
+        num_sampled: int,
+        num_classes: int,
+        num_true: int = 1,
+        sampled_values: Sequence[Tensor] | None = None,
+        remove_accidental_hits: bool = True,
+        seed: int = 0,
+        reduction: str = "none",
+    ) -> None:
+        super().__init__(reduction)
+        owner = self._kind
+        self.num_classes = checks.integer(owner, "num_classes", num_classes, 1)
+        self.num_sampled = checks.integer(owner, "num_sampled", num_sampled, 1, num_classes)
+        self.num_true = checks.integer(owner, "num_true", num_true, 1, num_classes)
+        self.remove_accidental_hits = checks.boolean(
+            owner, "remove_accidental_hits", remove_accidental_hits
+        )
+        self.seed = checks.integer(owner, "seed", seed, 0)
+        self._generator = torch.Generator().manual_seed(seed) if seed else None
+        if not isinstance(sampled_values, tuple | list | None):
+            raise TypeError(checks.complaint(owner, "sampled_values", "a tuple", sampled_values))
+        if sampled_values is not None and len(sampled_values) != 3:
+            raise ValueError(checks.complaint(owner, "sampled_values", "three", sampled_values))
+        self.sampled_values = sampled_values
+
+    def construct(self, weights: Tensor, biases: Tensor, labels: Tensor, logits: Tensor) -> Tensor:
+        table = self._floats(weights, role="weights")
+        offsets, x = self._floats(biases, table, "biases"), self._floats(logits, table, "logits")
+        true = self._integers(labels, "labels").long()
+        if table.dim() != 2 or x.shape[1:] != table.shape[1:]:
+            self._wrong_shape(f"of shape (N, D), for weights {tuple(table.shape)}", x, "logits")
+        if true.numel() != len(x) * self.num_true:
+            self._wrong_shape(f"of shape ({len(x)}, {self.num_true})", true, "labels")
+        true = true.reshape(len(x), self.num_true)
+        if self.sampled_values is None:  # Equal expected counts cancel in the softmax.
+            drawn, true_shift, drawn_shift = self._draw(true), x.new_zeros(()), x.new_zeros(())
+        else:
+            drawn, *counts = (self._tensor(each, "sampled_values") for each in self.sampled_values)
+            true_shift, drawn_shift = (count.log().to(x.dtype) for count in counts)
+        right = (table[true] * x[:, None]).sum(-1) + offsets[true] - true_shift
+        wrong = F.linear(x, table[drawn.long()], offsets[drawn.long()]) - drawn_shift
+        loss = torch.cat([right, wrong], 1).logsumexp(1) - right.mean(1)
+        return wrap(losses.reduce(loss, self.reduction))
+
+    def _draw(self, true: torch.Tensor) -> torch.Tensor:
+        device = true.device if self._generator is None else "cpu"
+        keys = torch.rand(self.num_classes, generator=self._generator, device=device).to(
+            true.device
+        )
+        if self.remove_accidental_hits:
+            keys[true] -= 1
+        return keys.topk(self.num_sampled).indices
+
+
+class MultilabelMarginLoss(LossBase):
+    """Σ max(0, 1 − x[label] + x[other])/C. A row of `target` lists labels up to its first −1."""
+
+    def construct(self, x: Tensor, target: Tensor) -> Tensor:
+        scores, labels = self._floats(x), self._integers(target, "target").long()
+        if scores.dim() not in (1, 2):
+            self._wrong_shape("of shape (C,) or (N, C)", scores)
+        if labels.shape != scores.shape:
+            self._wrong_shape(f"of the input's shape {tuple(scores.shape)}", labels, "target")
+        return self._reduced(
+            lambda s: F.multilabel_margin_loss(s, labels, reduction="none"), scores
+        )
