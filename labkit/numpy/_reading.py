@@ -14,7 +14,7 @@ from labkit.ops.base import function
 from labkit.ops.inputs import IntOrInts, reader_for
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
-from labkit.runtime.settings import compute_device, is_classic
+from labkit.runtime.settings import compute_device
 
 Function = Callable[..., Any]
 
@@ -33,22 +33,19 @@ def as_array(value: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
         wide = torch.float64 if isinstance(value, float) else torch.int64
         number = torch.full((), value, dtype=wide, device=compute_device())
         return number.to(dtype or _type_of_number(value))
+    np.shape(value)  # Rows of several lengths are a ValueError here, unlike in Tensor.
     data = copy_to_device(value, dtype)
     fits = dtype is None and data.dtype is torch.int64 and np.all(np.abs(value) < 2**31)
     return data.int() if fits else data
 
 
 def common(*values: Any) -> list[torch.Tensor]:
-    """Convert to one type. In the classic profile a number or a 0-d tensor counts fully."""
+    """Convert to one type. A number counts fully: float16 + 1.5 is float32."""
     given = [each if isinstance(each, int | float) else as_array(each) for each in values]
-    shaped = [each for each in given if isinstance(each, torch.Tensor) and each.dim()]
     types = [
         each.dtype if isinstance(each, torch.Tensor) else _type_of_number(each) for each in given
     ]
     dtype = functools.reduce(torch.promote_types, types)
-    if shaped and not is_classic():
-        leading = functools.reduce(torch.promote_types, [each.dtype for each in shaped])
-        dtype = leading if torch.can_cast(dtype, leading) else dtype
     return [as_array(each, dtype) for each in given]
 
 

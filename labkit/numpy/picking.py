@@ -16,7 +16,7 @@ from labkit.ops.inputs import Integers
 def where(condition: Array, x: Any = None, y: Any = None) -> torch.Tensor:
     """Take `x` where the condition is not zero, and `y` elsewhere. Both must be given."""
     if x is None or y is None:
-        raise ValueError("where: give both 'x' and 'y'. For positions, use ops.nonzero.")
+        raise TypeError("where: give both 'x' and 'y'. For positions, use ops.nonzero.")
     chosen, other = common(x, y)
     return torch.where(condition.bool(), chosen, other)
 

@@ -1,4 +1,4 @@
-"""Sums, extremes and moments along axes. Integers keep their type in sums, as in MindSpore."""
+"""Sums, extremes and moments along axes."""
 
 import math
 from typing import Any
@@ -18,6 +18,7 @@ from labkit.numpy._reading import (
 from labkit.ops.base import function
 from labkit.ops.inputs import IntOrInts
 from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
 
 _Axes = int | tuple[int, ...] | None
 
@@ -33,6 +34,10 @@ def _sum_type(x: torch.Tensor) -> torch.dtype:
     return x.dtype if x.is_floating_point() else torch.promote_types(x.dtype, torch.int32)
 
 
+def _total_type(x: torch.Tensor) -> torch.dtype:
+    return _sum_type(x) if is_classic() or x.is_floating_point() else torch.int64
+
+
 def _without_nan(x: torch.Tensor) -> torch.Tensor:
     return x.masked_fill(x.isnan(), 0)
 
@@ -45,9 +50,9 @@ def sum(
     keepdims: bool = False,
     initial: Any = None,
 ) -> torch.Tensor:
-    """Add up, beginning with `initial`."""
+    """Add up, beginning with `initial`. In the classic profile int32 stays int32."""
     total = _over("sum", torch.sum, a.to(dtype), axis, keepdims)
-    return (total if initial is None else total + initial).to(dtype or _sum_type(a))
+    return (total if initial is None else total + initial).to(dtype or _total_type(a))
 
 
 @function
@@ -203,7 +208,7 @@ def trace(
     a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Type | None = None
 ) -> torch.Tensor:
     """Add up a diagonal of two axes."""
-    return a.diagonal(offset, axis1, axis2).sum(-1).to(dtype or _sum_type(a))
+    return a.diagonal(offset, axis1, axis2).sum(-1).to(dtype or _total_type(a))
 
 
 @function

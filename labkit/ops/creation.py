@@ -10,7 +10,7 @@ from labkit.ops._forms import also_spelled, calls
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import ElementType, Floats, Integers, IntOrInts, Tensors, reader_for
 from labkit.runtime import checks
-from labkit.runtime.settings import compute_device
+from labkit.runtime.settings import compute_device, is_classic
 
 _read_number = reader_for(float)
 
@@ -184,10 +184,11 @@ class OnesLike(Operator):
 
 
 class Eps(Operator):
-    """Return a small number in a tensor's shape: 2⁻¹⁴ in float16, 2⁻¹⁶ in float32."""
+    """Return the type's epsilon in a tensor's shape; in the classic profile 2⁻¹⁴ or 2⁻¹⁶."""
 
     def compute(self, x: Floats) -> torch.Tensor:
-        return torch.full_like(x, 2.0 ** {2: -14, 4: -16, 8: -52}[x.element_size()])
+        classic = {torch.float16: 2.0**-14, torch.float32: 2.0**-16} if is_classic() else {}
+        return torch.full_like(x, classic.get(x.dtype, torch.finfo(x.dtype).eps))
 
 
 class Eye(Operator):

@@ -1,4 +1,4 @@
-"""Diagonals, bands and triangles of matrices."""
+"""Diagonals and triangles of matrices."""
 
 import torch
 
@@ -11,20 +11,19 @@ from labkit.runtime import checks
 @function
 def tril(input: torch.Tensor, diagonal: int = 0) -> torch.Tensor:
     """Zero what lies above a diagonal."""
-    return arranging.lower_triangle(input, diagonal)
+    return arranging.lower_triangle(_matrices("tril", input), diagonal)
 
 
 @function
 def triu(input: torch.Tensor, diagonal: int = 0) -> torch.Tensor:
     """Zero what lies below a diagonal."""
-    return arranging.upper_triangle(input, diagonal)
+    return arranging.upper_triangle(_matrices("triu", input), diagonal)
 
 
 @function
 def matrix_band_part(x: torch.Tensor, lower: int, upper: int) -> torch.Tensor:
     """Keep so many diagonals below and above the main one. Less than 0 keeps them all."""
-    if x.dim() < 2:
-        raise ValueError(checks.complaint("matrix_band_part", "x", "of rank 2 or more", x))
+    x = _matrices("matrix_band_part", x)
     x = x if lower < 0 else arranging.upper_triangle(x, -lower)
     return x if upper < 0 else arranging.lower_triangle(x, upper)
 
@@ -91,3 +90,9 @@ class DiagPart(Operator):
         if not half or x.shape != half * 2:
             raise ValueError(checks.complaint(self.name, "input_x", "of a shape S + S", x))
         return x.reshape(half.numel(), half.numel()).diagonal().reshape(half)
+
+
+def _matrices(owner: str, x: torch.Tensor) -> torch.Tensor:
+    if x.dim() < 2:
+        raise ValueError(checks.complaint(owner, "x", "of rank 2 or more", x))
+    return x

@@ -182,6 +182,22 @@ class UniqueWithPad(Operator):
     compute = calls(unique_with_pad)
 
 
+class UniqueConsecutive(Operator):
+    """Return one of each run of equal values, each element's run, and the runs' lengths.
+
+    The last two are empty unless they are asked for.
+    """
+
+    return_idx: bool = False
+    return_counts: bool = False
+    axis: int | None = None
+
+    def compute(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        values, runs, counts = (each._data for each in unique_consecutive(x, True, True, self.axis))
+        runs = runs if self.return_idx else runs.new_empty(0)
+        return values, runs, counts if self.return_counts else counts[:0]
+
+
 def _beside(owner: str, value: Any, other: Any) -> Any:
     """Check a tensor or a number. A number overflows, as -1e9 does in float16."""
     if not isinstance(value, torch.Tensor | int | float):

@@ -130,6 +130,13 @@ class InplaceUpdate(Operator):
     compute = calls(inplace_update, "indices")
 
 
+class InplaceUpdateV2(Operator):
+    """Return a copy with rows overwritten, by (x, indices, v)."""
+
+    def compute(self, x: torch.Tensor, indices: IntOrInts, v: torch.Tensor) -> torch.Tensor:
+        return _with_rows(x, v, indices, "update")
+
+
 class InplaceAdd(Operator):
     """Return a copy of `x` with the listed rows increased by those of `v`."""
 

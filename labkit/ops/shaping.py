@@ -47,6 +47,7 @@ def ravel(input: torch.Tensor) -> torch.Tensor:
     return input.reshape(-1)
 
 
+@also_spelled(dims="input_perm")
 @function
 def transpose(input: torch.Tensor, input_perm: Ints) -> torch.Tensor:
     """Put the axes in the given order."""

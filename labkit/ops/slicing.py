@@ -71,6 +71,8 @@ def strided_slice(
 @function
 def reverse(x: torch.Tensor, axis: Ints) -> torch.Tensor:
     """Reverse the order along these axes."""
+    if len({from_start("reverse", each, x.dim()) for each in axis}) != len(axis):
+        raise ValueError(checks.complaint("reverse", "axis", "without repeats", axis))
     return arranging.flip(x, axis)
 
 
