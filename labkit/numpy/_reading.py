@@ -28,7 +28,10 @@ def as_array(value: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
     if isinstance(value, torch.Tensor):
         return value.to(dtype)
     if any(isinstance(leaf, torch.Tensor) for leaf in _leaves(value)):
-        return torch.stack(common(*value)).to(dtype)
+        rows = common(*value)
+        if len(shapes := {tuple(row.shape) for row in rows}) > 1:
+            raise ValueError(f"The items of a list must be of one shape, but got {sorted(shapes)}.")
+        return torch.stack(rows).to(dtype)
     if isinstance(value, bool | int | float):
         wide = torch.float64 if isinstance(value, float) else torch.int64
         number = torch.full((), value, dtype=wide, device=compute_device())

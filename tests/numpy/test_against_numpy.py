@@ -135,3 +135,10 @@ def test_random_numbers_follow_the_seed_and_their_distributions():
     assert set(whole.tolist()) == {2, 3, 4}
     lk.set_seed(1)
     assert lnp.array_equal(lnp.randn(100, 100), normal)
+
+
+def test_a_list_of_tensors_keeps_their_gradients_and_must_be_rectangular():
+    x = Tensor([1.0, 2.0])
+    assert lk.grad(lambda x: lnp.array([[x[0], 5], x * x]))(x).tolist() == [3, 4]
+    with pytest.raises(ValueError, match="of one shape"):
+        lnp.array([x, x[:1]])
