@@ -1,5 +1,6 @@
 """Losses, with MindSpore's gradients and with checked labels."""
 
+import math
 from typing import Any
 
 import torch
@@ -123,6 +124,41 @@ def cosine_embedding(
     cosine = F.cosine_similarity(a, b)
     apart = torch.where(signs == -1, (cosine - margin).relu(), 0)
     return torch.where(signs == 1, 1 - cosine, apart)
+
+
+def multi_margin(
+    scores: torch.Tensor, labels: torch.Tensor, p: int, margin: float, weight: torch.Tensor | None
+) -> torch.Tensor:
+    own = -class_loss(scores, labels, "none")
+    is_own = labels[:, None] == torch.arange(scores.shape[1], device=scores.device)
+    each = (margin - own[:, None] + scores).relu().masked_fill(is_own, 0).pow(p).mean(1)
+    return each if weight is None else -each * class_loss(weight.expand_as(scores), labels, "none")
+
+
+def triplet(
+    anchor: torch.Tensor,
+    near: torch.Tensor,
+    far: torch.Tensor,
+    margin: float | torch.Tensor,
+    p: int,
+    eps: float,
+    swap: bool,
+) -> torch.Tensor:
+    def distance(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return F.pairwise_distance(a.flatten(1), b.flatten(1), p, eps)
+
+    gap = distance(anchor, far)
+    if swap:
+        gap = torch.minimum(gap, distance(near, far))
+    return (distance(anchor, near) - gap + margin).relu()
+
+
+def gaussian(
+    mean: torch.Tensor, target: torch.Tensor, variance: torch.Tensor, full: bool, eps: float
+) -> torch.Tensor:
+    variance = variance.to(mean.dtype).clamp_min(eps)
+    constant = math.log(2 * math.pi) if full else 0.0
+    return (variance.log() + (mean - target).square() / variance + constant) / 2
 
 
 def root_mean_square_error(predicted: torch.Tensor, target: torch.Tensor) -> torch.Tensor:

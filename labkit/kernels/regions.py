@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels.losses import nan_where
 from labkit.kernels.reductions import Pair
 
 
@@ -82,9 +83,14 @@ def _weighted_pixels(
 
     A bag of embeddings does that without storing the pixels that it reads.
     """
-    _, height, width, channels = images.shape
+    count, height, width, channels = images.shape
+    is_stray = (sources < 0) | (sources >= count)
+    if images.is_cpu and is_stray.any():
+        raise ValueError(f"Each box must belong to one of the {count} images, counted from 0.")
+    sources = sources.masked_fill(is_stray, 0)  # A GPU gives NaN for it, rather than stall.
     y, y_weights = (each[:, :, None, :, None] for each in rows)
     x, x_weights = (each[:, None, :, None, :] for each in columns)
+    y_weights = nan_where(is_stray.reshape(-1, 1, 1, 1, 1), y_weights)
     pixels = (sources.reshape(-1, 1, 1, 1, 1) * height + y) * width + x
     sums = F.embedding_bag(
         pixels.flatten(3).flatten(0, 2),

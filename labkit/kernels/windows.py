@@ -47,6 +47,10 @@ class Window:
         )
         return tuple((total // 2, total - total // 2) for total in totals)
 
+    def output_extent(self, extent: tuple[int, ...]) -> tuple[int, ...]:
+        axes = zip(extent, self.margins(extent), self.reach, self.stride, strict=True)
+        return tuple((length + sum(ends) - reach) // step + 1 for length, ends, reach, step in axes)
+
     def transposed_extent(self, extent: tuple[int, ...], is_valid: bool) -> tuple[int, ...]:
         """Return the extent that a transposed convolution gives. 'valid' keeps whole strides."""
         found = []
@@ -101,8 +105,7 @@ def max_pool(
     x: torch.Tensor, window: Window, ceil_mode: bool, return_indices: bool
 ) -> torch.Tensor | tuple[torch.Tensor, torch.Tensor]:
     """Take each window's maximum. Padding never wins."""
-    lowest = -math.inf if x.is_floating_point() else torch.iinfo(x.dtype).min
-    x, padding = _even_padding(x, window.margins(x.shape[2:]), lowest)
+    x, padding = _even_padding(x, window.margins(x.shape[2:]), -math.inf)
     kernel = (_MAX_WITH_INDICES if return_indices else _MAX)[x.dim()]
     return kernel(x, window.size, window.stride, padding, window.dilation, ceil_mode)
 

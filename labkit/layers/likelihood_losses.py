@@ -1,6 +1,5 @@
 """Losses that score a predicted distribution: divergence, counts, noise and alignments."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -69,14 +68,7 @@ class GaussianNLLLoss(LossBase):
         for role, data in (("labels", target), ("var", variance)):
             if not broadcasts_to(data, mean):
                 self._wrong_shape(f"that broadcasts to the logits' {tuple(mean.shape)}", data, role)
-        return self._reduced(self._by_element, mean, target, variance)
-
-    def _by_element(
-        self, mean: torch.Tensor, target: torch.Tensor, variance: torch.Tensor
-    ) -> torch.Tensor:
-        variance = variance.to(mean.dtype).clamp_min(self.eps)
-        constant = math.log(2 * math.pi) if self.full else 0.0
-        return (variance.log() + (mean - target).square() / variance + constant) / 2
+        return self._reduced(losses.gaussian, mean, target, variance, self.full, self.eps)
 
 
 class CTCLoss(LossBase):

@@ -49,17 +49,9 @@ class MultiMarginLoss(LossBase):
         scores, labels = self._floats(x, role="logits"), self._integers(target, "labels")
         if scores.dim() != 2:
             self._wrong_shape("of shape (N, C)", scores, "logits")
-
-        def by_row(scores: torch.Tensor, weight: torch.Tensor | None) -> torch.Tensor:
-            own = self._at_labels(scores, labels)
-            is_own = labels[:, None] == torch.arange(scores.shape[1], device=scores.device)
-            shortfall = (self.margin - own[:, None] + scores).relu().masked_fill(is_own, 0)
-            each = shortfall.pow(self.p).mean(1)
-            if weight is None:
-                return each
-            return each * self._at_labels(weight.expand_as(scores), labels)
-
-        return self._reduced(by_row, scores, self._class_weight(scores))
+        self._at_labels(scores, labels)  # Checks the labels.
+        options = self.p, self.margin, self._class_weight(scores)
+        return self._reduced(losses.multi_margin, scores, labels, *options)
 
 
 class HingeEmbeddingLoss(LossBase):
@@ -162,14 +154,4 @@ class TripletMarginLoss(LossBase):
                 f"{self._label}: expected inputs that broadcast to one shape (N, D, ...), "
                 f"but got shapes {', '.join(map(str, shapes))}."
             )
-
-        def distance(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-            return F.pairwise_distance(a.flatten(1), b.flatten(1), self.p, self.eps)
-
-        def by_sample(x: torch.Tensor, near: torch.Tensor, far: torch.Tensor) -> torch.Tensor:
-            gap = distance(x, far)
-            if self.swap:
-                gap = torch.minimum(gap, distance(near, far))
-            return (distance(x, near) - gap + wanted).relu()
-
-        return self._reduced(by_sample, *triplet)
+        return self._reduced(losses.triplet, *triplet, wanted, self.p, self.eps, self.swap)

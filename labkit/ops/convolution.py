@@ -116,12 +116,15 @@ class Conv2DBackpropInput(_Convolution):
         dout, weight = self._channels_first("dout", dout), self._kernels(weight, "K", "C")
         size = checks.int_tuple(self.name, "input_size", input_size, 4, 1)
         extent = size[1:3] if self._channels_last else size[2:]
-        spread = convolve_transposed(dout, self._window, weight, None, self.group, extent)
-        found = self._in_data_format(spread)
-        if found.shape != size:
-            expected = f"{tuple(found.shape)} for these inputs"
+        leading = size[0], size[3 if self._channels_last else 1]
+        if (
+            leading != (len(dout), weight.shape[1] * self.group)
+            or self._window.output_extent(extent) != dout.shape[2:]
+        ):
+            expected = "the shape of an input whose convolution has the shape of 'dout'"
             raise ValueError(checks.complaint(self.name, "input_size", expected, size))
-        return found
+        spread = convolve_transposed(dout, self._window, weight, None, self.group, extent)
+        return self._in_data_format(spread)
 
 
 class Conv2DTranspose(Conv2DBackpropInput):

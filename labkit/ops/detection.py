@@ -60,7 +60,7 @@ class CheckValid(Operator):
 
 
 class BoundingBoxEncode(Operator):
-    """Return ((dx/w, dy/h, log W/w, log H/h) − means)/stds, from anchors to true boxes of W by H."""
+    """Return ((dx/w, dy/h, log W/w, log H/h) − means)/stds, from anchors to true W-by-H boxes."""
 
     means: _Four = (0.0, 0.0, 0.0, 0.0)
     stds: _Four = (1.0, 1.0, 1.0, 1.0)

@@ -6,12 +6,14 @@ from typing import Any, Literal
 import torch
 import torch.nn.functional as F
 
+from labkit.core.tensor import Tensor
 from labkit.kernels import regions, resizing
 from labkit.kernels.precision import in_float32
-from labkit.ops._checks import choice, require_rank, require_shape
-from labkit.ops.base import Operator, function
+from labkit.ops._checks import choice, is_channels_last, require_rank, require_shape
+from labkit.ops.base import Binding, Operator, function
 from labkit.ops.inputs import Floats, Integers, IntOrInts, Ints, Reals
 from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
 
 _Mode = Literal["nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area"]
 _Grid = Literal["align_corners", "half_pixel", "asymmetric"]
@@ -42,7 +44,6 @@ class _ToFixedSize(Operator):
 class ResizeBilinear(_ToFixedSize):
     """Resize a batch of images. Output pixel i is read at `i·in/out`, with no half-pixel shift.
 
-    >>> from labkit import Tensor
     >>> print(ResizeBilinear((1, 4))(Tensor([[[[0.0, 1.0]]]])))
     [[[[0.  0.5 1.  1. ]]]]
     """
@@ -74,6 +75,21 @@ class ResizeBilinearV2(_ToGivenSize):
         return resizing.bilinear(*_arguments(self, x, size))
 
 
+class ResizeNearestNeighborV2(_ToGivenSize):
+    """`ResizeNearestNeighbor`, with the size as an input.
+
+    `data_format` defaults to "NHWC" in the classic profile, and to "NCHW" in the current one.
+    """
+
+    data_format: str | None = None
+
+    def compute(self, x: torch.Tensor, size: Ints) -> torch.Tensor:
+        layout = self.data_format or ("NHWC" if is_classic() else "NCHW")
+        channels = -1 if is_channels_last(self.name, layout) else 1
+        images = x.movedim(channels, 1)
+        return resizing.nearest(*_arguments(self, images, size)).movedim(1, channels)
+
+
 class ResizeBicubic(_ToGivenSize):
     """`ResizeBilinearV2` with a cubic kernel: a = −0.75, or −0.5 with `half_pixel_centers`."""
 
@@ -81,52 +97,65 @@ class ResizeBicubic(_ToGivenSize):
         return in_float32(resizing.bicubic, *_arguments(self, images, size))
 
 
-@function
-def interpolate(
+def interpolate(input: Tensor, *arguments: Any, **named: Any) -> Tensor:
+    """Resize the axes after (N, C) to a size or by a factor.
+
+    It takes `size, scale_factor, mode="nearest", align_corners, recompute_scale_factor`; or, as in
+    MindSpore 1.x, `roi, scales, sizes, coordinate_transformation_mode="align_corners",
+    mode="linear"`, where `scales` has a factor for N and C too.
+    """
+    is_old = not _OLD_KEYWORDS.isdisjoint(named) or (
+        len(arguments) > 2 and not isinstance(arguments[2], str)
+    )
+    return (_OLD if is_old else _NEW).call("interpolate", (), (input, *arguments), named)
+
+
+def _interpolate_1x(
     input: Reals,
-    size: IntOrInts | None = None,
-    scale_factor: Any = None,
-    mode: _Mode | None = None,
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-    *,
     roi: Any = None,
     scales: Any = None,
     sizes: Ints | None = None,
-    coordinate_transformation_mode: _Grid | None = None,
+    coordinate_transformation_mode: _Grid = "align_corners",
+    mode: _Mode = "linear",
 ) -> torch.Tensor:
-    """Resize the axes after (N, C) to a size or by a factor; by default with the nearest pixel.
+    checks.unsupported("interpolate", roi=roi)
+    if scales is not None and tuple(scales[:2]) != (1, 1):
+        raise ValueError(checks.complaint("interpolate", "scales", "1 for N and C", scales))
+    extent = _new_extent(input, sizes, None if scales is None else scales[2:])
+    return _resized(input, extent, mode, coordinate_transformation_mode)
 
-    The keywords after `*` are those of MindSpore 1.x. With them the default is "linear" with
-    aligned corners, and `scales` has a factor for N and C too.
-    """
-    owner = "interpolate"
-    require_rank(owner, "input", input, 3, 4, 5)
-    checks.unsupported(owner, roi=roi)
-    grid = coordinate_transformation_mode
-    if scales is not None or sizes is not None or grid is not None:
-        if (size, scale_factor, align_corners, recompute_scale_factor) != (None,) * 4:
-            raise TypeError(f"{owner}: the arguments of MindSpore 1.x and 2.x cannot be mixed.")
-        if scales is not None and tuple(scales[:2]) != (1, 1):
-            raise ValueError(checks.complaint(owner, "scales", "1 for the axes N and C", scales))
-        extent = _new_extent(input, sizes, None if scales is None else scales[2:])
-        return _resized(input, extent, mode or "linear", grid or "align_corners")
-    extent, mode = _new_extent(input, size, scale_factor), mode or "nearest"
+
+def _interpolate(
+    input: Reals,
+    size: IntOrInts | None = None,
+    scale_factor: Any = None,
+    mode: _Mode = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+) -> torch.Tensor:
+    extent = _new_extent(input, size, scale_factor)
     if size is not None and recompute_scale_factor:
-        raise ValueError(f"{owner}: 'recompute_scale_factor' needs 'scale_factor', not 'size'.")
+        raise ValueError("interpolate: 'recompute_scale_factor' needs 'scale_factor', not 'size'.")
     if mode in ("nearest", "nearest-exact", "area"):
         if align_corners is not None:
-            raise ValueError(checks.complaint(owner, "align_corners", f"None for {mode!r}", True))
+            raise ValueError(f"interpolate: 'align_corners' has no meaning for the mode {mode!r}.")
         grid = "half_pixel" if mode == "nearest-exact" else "asymmetric"
     else:
         grid = "align_corners" if align_corners else "half_pixel"
-    if mode == "trilinear" and size is None and not recompute_scale_factor:
-        return F.interpolate(input, None, scale_factor, mode, bool(align_corners))
+    if size is None and not recompute_scale_factor and mode != "bicubic":
+        # The factor itself places the samples, not the ratio of the rounded sizes.
+        return F.interpolate(input, None, scale_factor, mode, align_corners)
     return _resized(input, extent, mode, grid)
+
+
+_OLD, _NEW = Binding(_interpolate_1x), Binding(_interpolate)
+_OLD_KEYWORDS = frozenset({"roi", "scales", "sizes", "coordinate_transformation_mode"})
+upsample = interpolate
 
 
 def _new_extent(x: torch.Tensor, size: Any, factor: Any) -> tuple[int, ...]:
     owner, extent = "interpolate", x.shape[2:]
+    require_rank(owner, "input", x, 3, 4, 5)
     if (size is None) == (factor is None):
         raise ValueError(f"{owner}: give either a size or a scale factor.")
     if size is None:

@@ -9,6 +9,7 @@ from labkit.kernels import losses
 from labkit.kernels.precision import in_float32
 from labkit.ops import losses as operators
 from labkit.ops._checks import require_shape
+from labkit.ops._forms import also_spelled
 from labkit.ops.base import function
 from labkit.ops.inputs import Floats, Integers, Reals
 from labkit.runtime import checks
@@ -117,6 +118,7 @@ def binary_cross_entropy(
     return operators.BinaryCrossEntropy(reduction).compute(logits, labels, weight)
 
 
+@also_spelled(logits="input", label="target")
 @function
 def binary_cross_entropy_with_logits(
     input: Floats,
@@ -148,6 +150,22 @@ def multilabel_soft_margin_loss(
     """`binary_cross_entropy_with_logits` averaged over each row's classes, then reduced."""
     each = losses.sigmoid_cross_entropy(input, target, weight, None, "none")
     return losses.reduce(each.mean(-1), reduction)
+
+
+@function
+def multi_margin_loss(
+    input: Floats,
+    target: Integers,
+    p: int = 1,
+    margin: float = 1,
+    weight: Floats | None = None,
+    reduction: Reduction = "mean",
+) -> torch.Tensor:
+    """weight[y]·Σ max(margin − x[y] + x[i], 0)ᵖ / C over the classes i ≠ y of (N, C) scores."""
+    checks.integer("multi_margin_loss", "p", p, 1, 2)
+    require_shape("multi_margin_loss", "input", input, "N", "C")
+    each = in_float32(losses.multi_margin, input, target, p, margin, weight)
+    return losses.reduce(each, reduction)
 
 
 @function
@@ -197,3 +215,38 @@ def cosine_similarity(x1: Floats, x2: Floats, dim: int = 1, eps: float = 1e-8) -
         return (a * b).sum(dim) / lengths.clamp_min(eps)
 
     return in_float32(cosine, *torch.broadcast_tensors(x1, x2))
+
+
+@function
+def triplet_margin_loss(
+    anchor: Floats,
+    positive: Floats,
+    negative: Floats,
+    margin: float = 1.0,
+    p: int = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    reduction: Reduction = "mean",
+) -> torch.Tensor:
+    """max(d(anchor, positive) − d(anchor, negative) + margin, 0), for d(a, b) = ‖a − b + eps‖ₚ.
+
+    With `swap`, d(positive, negative) stands in for the second distance where it is smaller.
+    """
+    triplet = torch.broadcast_tensors(anchor, positive, negative)
+    return losses.reduce(in_float32(losses.triplet, *triplet, margin, p, eps, swap), reduction)
+
+
+@function
+def gaussian_nll_loss(
+    x: Floats,
+    target: Floats,
+    var: Floats,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: Reduction = "mean",
+) -> torch.Tensor:
+    """(log v + (x − target)²/v)/2, where v = max(var, eps). `full` adds log(2π)/2."""
+    checks.number("gaussian_nll_loss", "eps", eps, above=0)
+    if x.dim() and var.shape == x.shape[:-1]:
+        var = var[..., None]
+    return losses.reduce(in_float32(losses.gaussian, x, target, var, full, eps), reduction)

@@ -190,3 +190,12 @@ def group_norm(
     """Normalise each group of channels of each sample, then scale and shift by channel."""
     checks.integer("group_norm", "num_groups", num_groups, 1)
     return normalizing.group_norm(input, num_groups, weight, bias, eps)
+
+
+@function
+def rms_norm(x: Floats, gamma: Floats, epsilon: float = 1e-6) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return (gamma·x·r, r), where r = 1/√(mean x² + epsilon) over the last axes, gamma's."""
+    require_shape("rms_norm", "gamma", gamma, *x.shape[-gamma.dim() :])
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    factor = (wide.square().mean(list(range(-gamma.dim(), 0)), keepdim=True) + epsilon).rsqrt()
+    return (wide * factor * gamma).to(x.dtype), factor

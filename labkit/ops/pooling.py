@@ -1,6 +1,6 @@
-"""Pooling, by a window or to a size."""
+"""Pooling by a window that slides."""
 
-from typing import Any, ClassVar
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -37,7 +37,8 @@ class MaxPool(_Pool):
     """Take the maximum of each window. The stride defaults to 1, not to the kernel's size."""
 
     def compute(self, x: Reals) -> torch.Tensor:
-        return self._in_data_format(max_pool(self._channels_first(x), self._window, False, False))
+        maxima: Any = max_pool(_as_floats(self._channels_first(x)), self._window, False, False)
+        return self._in_data_format(maxima.to(x.dtype))
 
 
 class MaxPoolWithArgmax(_Pool):
@@ -45,11 +46,11 @@ class MaxPoolWithArgmax(_Pool):
 
     def compute(self, x: Reals) -> Pair:
         x = self._channels_first(x)
-        maxima, at = max_pool_with_positions(x, self._window)
+        maxima, at = max_pool_with_positions(_as_floats(x), self._window)
         channels, area = x.shape[1], x.shape[2:].numel()
         channel = torch.arange(channels, device=x.device)[:, None, None]
         at = at * channels + channel if self._channels_last else channel * area + at
-        return self._in_data_format(maxima), self._in_data_format(at.int())
+        return self._in_data_format(maxima.to(x.dtype)), self._in_data_format(at.int())
 
 
 class AvgPool(_Pool):
@@ -73,6 +74,23 @@ class MaxPoolWithArgmaxV2(Operator):
     def compute(self, x: Reals) -> Pair:
         geometry = self.kernel_size, self.strides, self.pads, self.dilation
         maxima, at = _maxima(self.name, 2, x, *geometry, self.ceil_mode, True)
+        return maxima, at.to(dtypes.as_dtype(self.argmax_type).torch)
+
+
+class MaxPool3DWithArgmax(Operator):
+    """`MaxPoolWithArgmaxV2` for (N, C, D, H, W) volumes."""
+
+    ksize: IntOrInts
+    strides: IntOrInts
+    pads: IntOrInts
+    dilation: IntOrInts = (1, 1, 1)
+    ceil_mode: bool = False
+    data_format: Literal["NCDHW"] = "NCDHW"
+    argmax_type: ElementType = dtypes.int64
+
+    def compute(self, x: Reals) -> Pair:
+        geometry = self.ksize, self.strides, self.pads, self.dilation
+        maxima, at = _maxima(self.name, 3, x, *geometry, self.ceil_mode, True)
         return maxima, at.to(dtypes.as_dtype(self.argmax_type).torch)
 
 
@@ -126,91 +144,6 @@ def _volume_window(pool: MaxPool3D | AvgPool3D, pad: Any) -> Window:
     return _checks.window(pool.name, 3, pool.kernel_size, pool.strides, pool.pad_mode, pad)
 
 
-class _AdaptivePool(Operator):
-    _axes: ClassVar[int] = 2
-    output_size: Any
-
-    def __post_init__(self) -> None:
-        _adaptive_sizes(self.name, self.output_size, (1,) * self._axes)
-
-    def _arguments(self, x: torch.Tensor) -> tuple[torch.Tensor, Any]:
-        return _adaptive(self.name, self._axes, x, self.output_size)
-
-
-class AdaptiveAvgPool2D(_AdaptivePool):
-    """Average down to a given height and width. None keeps that axis as it is."""
-
-    def compute(self, x: Floats) -> torch.Tensor:
-        return F.adaptive_avg_pool2d(*self._arguments(x))
-
-
-class AdaptiveAvgPool3D(_AdaptivePool):
-    """`AdaptiveAvgPool2D` for (N, C, D, H, W) volumes."""
-
-    _axes = 3
-
-    def compute(self, x: Floats) -> torch.Tensor:
-        return F.adaptive_avg_pool3d(*self._arguments(x))
-
-
-class AdaptiveMaxPool2D(_AdaptivePool):
-    """Return (maxima down to a given size, their positions within each flattened channel)."""
-
-    def compute(self, x: Floats) -> Pair:
-        return F.adaptive_max_pool2d_with_indices(*self._arguments(x))
-
-
-def _adaptive_sizes(owner: str, sizes: Any, extent: tuple[int, ...]) -> tuple[int, ...]:
-    if isinstance(sizes, tuple | list) and len(sizes) == len(extent):
-        sizes = [old if new is None else new for new, old in zip(sizes, extent, strict=True)]
-    return checks.int_tuple(owner, "output_size", sizes, len(extent), 1)
-
-
-def _adaptive(owner: str, axes: int, x: torch.Tensor, sizes: Any) -> tuple[torch.Tensor, Any]:
-    require_rank(owner, "input", x, axes + 1, axes + 2)
-    return x, _adaptive_sizes(owner, sizes, x.shape[-axes:])
-
-
-@function
-def adaptive_avg_pool1d(input: Floats, output_size: int) -> torch.Tensor:
-    """Average (N, C, L) sequences down to a given length."""
-    return F.adaptive_avg_pool1d(*_adaptive("adaptive_avg_pool1d", 1, input, output_size))
-
-
-@function
-def adaptive_avg_pool2d(input: Floats, output_size: Any) -> torch.Tensor:
-    """Average down to a given height and width. None keeps that axis as it is."""
-    return F.adaptive_avg_pool2d(*_adaptive("adaptive_avg_pool2d", 2, input, output_size))
-
-
-@function
-def adaptive_avg_pool3d(input: Floats, output_size: Any) -> torch.Tensor:
-    """`adaptive_avg_pool2d` for volumes."""
-    return F.adaptive_avg_pool3d(*_adaptive("adaptive_avg_pool3d", 3, input, output_size))
-
-
-@function
-def adaptive_max_pool1d(input: Floats, output_size: int) -> torch.Tensor:
-    """`adaptive_avg_pool1d` with the maximum."""
-    return F.adaptive_max_pool1d(*_adaptive("adaptive_max_pool1d", 1, input, output_size))
-
-
-@function
-def adaptive_max_pool2d(input: Floats, output_size: Any, return_indices: bool = False) -> Any:
-    """`adaptive_avg_pool2d` with the maximum. Indices count within each flattened channel."""
-    arguments = _adaptive("adaptive_max_pool2d", 2, input, output_size)
-    maxima, at = F.adaptive_max_pool2d_with_indices(*arguments)
-    return (maxima, at) if return_indices else maxima
-
-
-@function
-def adaptive_max_pool3d(input: Floats, output_size: Any, return_indices: bool = False) -> Any:
-    """`adaptive_max_pool2d` for volumes. As in MindSpore, indices are int32."""
-    arguments = _adaptive("adaptive_max_pool3d", 3, input, output_size)
-    maxima, at = F.adaptive_max_pool3d_with_indices(*arguments)
-    return (maxima, at.int()) if return_indices else maxima
-
-
 @function
 def max_pool2d(
     x: Reals,
@@ -256,7 +189,13 @@ def _maxima(
     sides = _checks.sizes(owner, "padding", padding, axes, 0)
     stride = size if stride is None else stride
     window = _checks.window(owner, axes, size, stride, "pad", sides, dilation)
-    return max_pool(x, window, ceil_mode, return_indices)
+    found: Any = max_pool(_as_floats(x), window, ceil_mode, return_indices)
+    return (found[0].to(x.dtype), found[1]) if return_indices else found.to(x.dtype)
+
+
+def _as_floats(x: torch.Tensor) -> torch.Tensor:
+    """CUDA pools no integers."""
+    return x if x.is_floating_point() else x.double()
 
 
 @function
@@ -296,3 +235,26 @@ def _averaging(name: str, axes: int) -> Any:
 
 avg_pool2d = _averaging("avg_pool2d", 2)
 avg_pool3d = _averaging("avg_pool3d", 3)
+
+
+def _by_power(name: str, axes: int) -> Any:
+    def by_power(
+        x: Floats,
+        norm_type: float,
+        kernel_size: IntOrInts,
+        stride: IntOrInts | None = None,
+        ceil_mode: bool = False,
+    ) -> torch.Tensor:
+        """(Σ xᵖ)^(1/p) of each window, where p is `norm_type`."""
+        require_rank(name, "x", x, axes + 1, axes + 2)
+        if not norm_type:
+            raise ValueError(checks.complaint(name, "norm_type", "other than 0", norm_type))
+        kernel: Any = F.lp_pool1d if axes == 1 else F.lp_pool2d
+        return kernel(x, norm_type, kernel_size, stride, ceil_mode)
+
+    by_power.__name__ = by_power.__qualname__ = name
+    return function(by_power)
+
+
+lp_pool1d = _by_power("lp_pool1d", 1)
+lp_pool2d = _by_power("lp_pool2d", 2)

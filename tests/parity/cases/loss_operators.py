@@ -37,6 +37,8 @@ compare.gradients(
     ops.margin_ranking_loss(m, n, b.astype('float32') * 2 - 1, 0.5)
     ops.cosine_embedding_loss(m, n, T([1, -1, -1], ms.int32), -0.5)
     ops.multilabel_soft_margin_loss(m, u, reduction='none')
+    ops.multi_margin_loss(m, k.astype(ms.int64), 2, 1, {WEIGHT})
+    ops.gaussian_nll_loss(m, n, p, True)
     ops.CTCLoss()(seq, at, labels, steps)  ops.CTCLoss(True)(seq, at, labels, steps)
     ops.CTCLoss(ctc_merge_repeated=False)(seq, at, labels, steps)
     ops.CTCLossV2()(ops.log_softmax(seq), targets, (5, 3), (3, 1))

@@ -61,6 +61,12 @@ compare.values(
     ops.ResizeBilinearV2()(h[None, None], (2, 8))
     ops.ResizeNearestNeighbor((5, 3))(i[None, None])
     ops.affine_grid(c[..., :3][:, :2], (2, 1, 3, 4))
+    ops.ResizeNearestNeighborV2()(im, T([9, 4], ms.int32))  ops.upsample(im, (3, 9))
+    ops.lp_pool1d(c, 2, 2)  ops.lp_pool2d(im.abs(), 3, (2, 3), 2)
+    ops.MaxPool3DWithArgmax(2, 2, 1)(vol)  ops.AdaptiveMaxPool3D()(vol, T([2, 2, 3], ms.int32))
+    ops.max_unpool1d(m[None, :, :3], k.tile((1, 3, 1)), 2)
+    ops.max_unpool2d(*ops.adaptive_max_pool2d(im, (3, 3), True), 2, 2, 0, (2, 4, 6, 7))
+    ops.max_unpool3d(*ops.max_pool3d(vol[:, :, :, :4], 2, return_indices=True), 2)
     ops.AffineGrid(True)(c, (2, 1, 2, 3, 2))
     """,
 )

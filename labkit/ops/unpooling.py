@@ -1,0 +1,46 @@
+"""Putting pooled maxima back where they came from."""
+
+from typing import Any
+
+import torch
+
+from labkit.ops._checks import require_rank, require_shape, sizes
+from labkit.ops.base import function
+from labkit.ops.inputs import Integers, IntOrInts, Ints, Reals
+from labkit.runtime import checks
+
+
+def _unpooling(name: str, axes: int) -> Any:
+    def unpooling(
+        x: Reals,
+        indices: Integers,
+        kernel_size: IntOrInts,
+        stride: IntOrInts | None = None,
+        padding: IntOrInts = 0,
+        output_size: Ints | None = None,
+    ) -> torch.Tensor:
+        """Return zeros with x at `indices`, which count within each flattened channel."""
+        require_rank(name, "x", x, axes + 1, axes + 2)
+        require_shape(name, "indices", indices, *x.shape)
+        kernel = sizes(name, "kernel_size", kernel_size, axes)
+        steps = sizes(name, "stride", stride or kernel, axes)
+        sides = sizes(name, "padding", padding, axes, 0)
+        geometry = zip(x.shape[-axes:], kernel, steps, sides, strict=True)
+        usual = tuple(
+            (length - 1) * step + size - 2 * side for length, size, step, side in geometry
+        )
+        extent = sizes(name, "output_size", output_size[-axes:], axes) if output_size else usual
+        if any(abs(a - b) >= step for a, b, step in zip(extent, usual, steps, strict=True)):
+            expected = f"within a stride of {usual}"
+            raise ValueError(checks.complaint(name, "output_size", expected, output_size))
+        zeros = x.new_zeros(*x.shape[:-axes], *extent).flatten(-axes)
+        placed = zeros.scatter(-1, indices.flatten(-axes).long(), x.flatten(-axes))
+        return placed.unflatten(-1, extent)
+
+    unpooling.__name__ = unpooling.__qualname__ = name
+    return function(unpooling)
+
+
+max_unpool1d = _unpooling("max_unpool1d", 1)
+max_unpool2d = _unpooling("max_unpool2d", 2)
+max_unpool3d = _unpooling("max_unpool3d", 3)
