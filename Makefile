@@ -36,6 +36,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.long_run
 	$(BIN)/python -m benchmarks.optimizers
 	$(BIN)/python -m benchmarks.custom_step
+	$(BIN)/python -m benchmarks.operators
 	$(BIN)/python -m benchmarks.import_time
 	$(BIN)/python -m benchmarks.guards
 	$(BIN)/python -m benchmarks.checkpoints

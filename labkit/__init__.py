@@ -47,6 +47,7 @@ from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
 from labkit.train.model import Model
 from labkit.train.monitors import LossMonitor, TimeMonitor
 from labkit.train.profiler import Profiler
+from labkit.train.progress import attach
 from labkit.train.scale_managers import (
     DynamicLossScaleManager,
     FixedLossScaleManager,
@@ -81,6 +82,7 @@ __all__ = [
     "Tensor",
     "TimeMonitor",
     "amp",
+    "attach",
     "bfloat16",
     "bool_",
     "communication",

@@ -9,6 +9,8 @@ from labkit.compat.paths import AREAS, ROOTS, children_of
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
 
+_MAIN_MODULES = [f"mindspore{each}" for each in ("", ".nn", ".ops", ".dataset", ".numpy")]
+
 
 class Facade(ModuleType):
     """A module that looks its names up in labkit when they are first used."""
@@ -61,10 +63,8 @@ class Finder:
 
 def lack(path: str, name: str) -> str:
     """Say that a name is missing, and offer the nearest one: here, or else the same elsewhere."""
-    hint = checks.suggestion(name, [*AREAS[path].names(), *children_of(path)])
-    if not hint:
-        homes = (
-            other for other, area in AREAS.items() if other.count(".") < 2 and name in area.names()
-        )
-        hint = next((f" Did you mean '{home}.{name}'?" for home in homes), "")
+    known = [*AREAS[path].names(), *children_of(path)]
+    homes = (other for other in _MAIN_MODULES if name in AREAS[other].names())
+    elsewhere = next((f" Did you mean '{home}.{name}'?" for home in homes), "")
+    hint = checks.suggestion(name, known, 0.85) or elsewhere or checks.suggestion(name, known, 0.7)
     return f"labkit lacks {path}.{name}.{hint}"

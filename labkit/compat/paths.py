@@ -53,7 +53,8 @@ _OPS = (
         tensor_add=add tensor_sub=sub tensor_mul=mul tensor_div=div tensor_pow=pow
         tensor_floordiv=floor_div tensor_mod=floor_mod tensor_exp=exp tensor_expm1=expm1
         tensor_lt=less tensor_le=less_equal tensor_gt=greater tensor_ge=greater_equal
-        neg_tensor=neg
+        neg_tensor=neg floordiv=floor_div floormod=floor_mod matrix_determinant=det
+        log_matrix_determinant=slogdet
         """
     )
     + _without(_SERVERS, "Push Pull")
@@ -65,6 +66,7 @@ _OPS = (
 )
 _DATASET = Area(("dataset",)) + _without("graph datasets", "GraphData Graph InMemoryGraphDataset")
 _TRANSFORMS = Area(("dataset.transforms",))
+_PYTHON_TRANSFORMS = Area(("dataset.transforms._python",), {"ToType": "TypeCast"}) + _TRANSFORMS
 _VISION = Area(("dataset.vision",))
 _NATIVE_VISION = Area(("dataset.vision._native",)) + _VISION
 _PILLOW_VISION = Area(("dataset.vision._pillow",)) + _VISION

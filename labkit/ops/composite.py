@@ -2,7 +2,7 @@
 
 import functools
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from labkit.core.parameter import Parameter
@@ -69,16 +69,25 @@ class MultitypeFuncGraph:
         if self.read_value:
             args = tuple(arg.value() if isinstance(arg, Parameter) else arg for arg in args)
         for names, body in self._bodies:
-            if len(names) == len(args) and all(
-                map(isinstance, args, map(_TYPES.__getitem__, names))
-            ):
+            if _fits(args, names):
                 return body(*args)
+        for names, body in self._bodies:  # An optimizer's floats are tensors in MindSpore 2.
+            widened = [
+                Tensor(arg) if name == "Tensor" and isinstance(arg, float) else arg
+                for name, arg in zip(names, args, strict=False)
+            ]
+            if len(self._bodies) > 1 and _fits(widened, names) and len(names) == len(args):
+                return body(*widened)
         if len(self._bodies) == 1 and len(self._bodies[0][0]) == len(args):
             return self._bodies[0][1](*args)  # MindSpore does not check the types of a lone body.
         raise ValueError(
             f"{self.name}: no body takes {tuple(type(arg).__name__ for arg in args)}. "
             f"Those registered take {[names for names, _ in self._bodies]}."
         )
+
+
+def _fits(args: Sequence[Any], names: tuple[str, ...]) -> bool:
+    return len(names) == len(args) and all(map(isinstance, args, map(_TYPES.__getitem__, names)))
 
 
 class Map:

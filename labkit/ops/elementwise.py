@@ -14,13 +14,14 @@ import torch
 
 from labkit.core.binding import binary, operand
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels.arithmetic import WIDE_UNSIGNED, signed
+from labkit.kernels.arithmetic import WIDE_UNSIGNED, as_tensor, signed
 from labkit.ops.base import Operator, explain
 from labkit.ops.inputs import ANYTHING, OfType
 from labkit.runtime import checks
 
 Kernel = Callable[..., torch.Tensor]
-_new = object.__new__
+_new, _scalar = object.__new__, torch.scalar_tensor
+_NUMBERS = (float, int)
 _POSITIONS = {"input": 0, "x": 0, "input_x": 0, "other": 1, "y": 1, "exponent": 1}
 
 
@@ -98,25 +99,37 @@ def _unary(owner: str, kernel: Kernel, takes: OfType) -> Callable[..., Tensor]:
 
 def _binary(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callable[..., Tensor]:
     usual = takes.dtypes.difference(WIDE_UNSIGNED)
-    beside_numbers = {dtype for dtype in usual if dtype.is_floating_point and symbol}
+    beside_numbers = {dtype for dtype in usual if dtype.is_floating_point}
     general = _promoting(owner, kernel, takes, symbol)
 
     def call(*inputs: Any, **named: Any) -> Tensor:
         x, y = inputs if len(inputs) == 2 and not named else _in_order(owner, 2, inputs, named)
-        if type(x) is Tensor:
-            left, right, kind = x._data, y, type(y)
-            if kind is Tensor:
-                right = y._data
-                is_usual = left.dtype is right.dtype and left.dtype in usual
+        left: Any
+        try:
+            if isinstance(x, Tensor):
+                left, right = x._data, y
+                if isinstance(y, Tensor):
+                    right = y._data
+                    if left.dtype is not right.dtype or left.dtype not in usual:
+                        left = None
+                elif type(y) not in _NUMBERS or left.dtype not in beside_numbers:
+                    left = None
+                elif not symbol:
+                    right = _scalar(y, dtype=left.dtype, device=left.device)
+            elif (
+                type(x) in _NUMBERS
+                and isinstance(y, Tensor)
+                and (right := y._data).dtype in beside_numbers
+            ):
+                left = _scalar(x, dtype=right.dtype, device=right.device)
             else:
-                is_usual = (kind is float or kind is int) and left.dtype in beside_numbers
-            if is_usual:
-                try:
-                    result = _new(Tensor)
-                    result._data = kernel(left, right)
-                    return result
-                except RuntimeError:
-                    pass  # The general way fails too, and says why.
+                left = None
+            if left is not None:
+                result = _new(Tensor)
+                result._data = kernel(left, right)
+                return result
+        except RuntimeError:
+            pass  # The general way widens a number that overflows, or says what is wrong.
         return general(x, y)
 
     return call
@@ -127,7 +140,7 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
         dtype = torch.result_type(left, right)
         device = (left if isinstance(left, torch.Tensor) else right).device
         if not (symbol and isinstance(left, torch.Tensor)):
-            left, right = (_as_tensor(each, dtype, device) for each in (left, right))
+            left, right = (as_tensor(each, dtype, device) for each in (left, right))
         takes(owner, "x", left if left.dtype is dtype else left.new_empty(0, dtype=dtype))
         return kernel(left, right)
 
@@ -149,13 +162,6 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
             explain(owner, [left, right], error)
 
     return call
-
-
-def _as_tensor(value: Any, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    if isinstance(value, torch.Tensor):
-        return value.to(dtype)
-    wide = torch.promote_types(dtype, torch.float64 if dtype.is_floating_point else torch.int64)
-    return torch.full((), value, dtype=wide, device=device).to(dtype)  # 1e9 is inf in float16.
 
 
 def _in_order(

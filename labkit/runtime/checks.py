@@ -32,13 +32,13 @@ def complaint(owner: str, name: str, expected: str, value: object) -> str:
     return f"{owner}: '{name}' must be {expected}, but got {describe(value)}."
 
 
-def suggestion(word: object, known: Iterable[str]) -> str:
+def suggestion(word: object, known: Iterable[str], likeness: float = 0.6) -> str:
     """Return a sentence that offers the nearest known name, or nothing."""
     text, names = str(word), sorted(known)
     # Of names that differ only in case, the one that starts like the word goes last and counts.
     names.sort(key=lambda name: name[:1].isupper() == text[:1].isupper())
     by_lower = {name.lower(): name for name in names}
-    near = difflib.get_close_matches(text.lower(), by_lower, n=1)
+    near = difflib.get_close_matches(text.lower(), by_lower, 1, likeness)
     return f" Did you mean '{by_lower[near[0]]}'?" if near else ""
 
 

@@ -1,13 +1,14 @@
 """One pass of evaluation."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.runtime import checks
 from labkit.train.callbacks import Listeners, RunContext
-from labkit.train.feeds import Feed, rows_in
+from labkit.train.feeds import Feed, as_feed, rows_in
 from labkit.train.history import VALIDATION_LOSS, loss_of
 from labkit.train.levels import Level, applied
 from labkit.train.metrics import Loss, Metric
@@ -101,3 +102,21 @@ def read_indexes(indexes: Any) -> tuple[int, ...] | None:
     if not (isinstance(indexes, list | tuple) and len(indexes) == 3):
         raise ValueError(checks.complaint("Model", "eval_indexes", "three ints", indexes))
     return checks.int_tuple("Model", "eval_indexes", indexes, 3, 0)
+
+
+def evaluation_feed(data: Any, network: Cell, batch_size: int | None) -> Feed:
+    feed = as_feed("Model", "valid_dataset", data, network, batch_size, False)
+    if feed.is_endless:
+        raise ValueError("Model: 'valid_dataset' repeats without end. Leave out its repeat().")
+    return feed
+
+
+@contextlib.contextmanager
+def modes_kept(network: Cell) -> Iterator[None]:
+    """Afterwards put each part back in training mode, or out of it, as it was."""
+    modes = {cell._module_that_runs: cell.training for _, cell in network.cells_and_names()}
+    try:
+        yield
+    finally:
+        for cell, mode in modes.items():
+            cell.training = mode

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
@@ -18,7 +18,7 @@ from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunConte
 from labkit.train.checkpoints import resuming
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.description import description, settings_of
-from labkit.train.evaluation import Evaluator, read_indexes
+from labkit.train.evaluation import Evaluator, evaluation_feed, modes_kept, read_indexes
 from labkit.train.guard import Guard
 from labkit.train.history import StepLog
 from labkit.train.idleness import warning_if_nothing_learns
@@ -26,7 +26,7 @@ from labkit.train.levels import Level, applied
 from labkit.train.loop import TrainingLoop
 from labkit.train.metric_names import get_metrics
 from labkit.train.metrics import Metric
-from labkit.train.progress import default_display
+from labkit.train.progress import default_display, with_attached
 from labkit.train.run import TrainingRun, parts_of
 from labkit.train.scale_managers import LossScaleManager
 from labkit.train.schedule import read_schedule, validated_epochs
@@ -202,7 +202,7 @@ class Model:
             raise ValueError("Model has no optimizer, so training would change nothing.")
         schedule = read_schedule(epoch, initial_epoch, dataset_sink_mode, sink_size)
         folder = resuming.as_folder(resume)
-        listed = as_callbacks(owner, callbacks)
+        listed = with_attached(as_callbacks(owner, callbacks))
         if checks.boolean(owner, "progress", progress):
             listed += default_display(listed)
         listed = with_savers(listed, folder)
@@ -263,7 +263,7 @@ class Model:
         listed = as_callbacks("Model", callbacks)
         checks.boolean("Model", "dataset_sink_mode", dataset_sink_mode)
         feeds.check_batch_size_is_used("Model", batch_size, valid_dataset)
-        feed = self._evaluation_feed(valid_dataset, batch_size)
+        feed = evaluation_feed(valid_dataset, self._network, batch_size)
         context = self._evaluation_context(listed, valid_dataset, feed)
         with self._training_mode_kept(), contextlib.ExitStack() as stack:
             for callback in listed:
@@ -345,7 +345,7 @@ class Model:
         evaluator, params = self._evaluator(), run.original_args()
         if evaluator is None:
             raise ValueError("Model: validation needs a 'loss_fn' or an 'eval_network'.")
-        feed = self._evaluation_feed(data, batch_size)
+        feed = evaluation_feed(data, self._network, batch_size)
         listeners = Listeners(params.list_callback, "eval", plain_names=False)
 
         def validate(epoch: int) -> None:
@@ -362,12 +362,6 @@ class Model:
                 self._log.add_evaluation(result.for_history())
 
         return validate
-
-    def _evaluation_feed(self, data: Any, batch_size: int | None) -> feeds.Feed:
-        feed = feeds.as_feed("Model", "valid_dataset", data, self._network, batch_size, False)
-        if feed.is_endless:
-            raise ValueError("Model: 'valid_dataset' repeats without end. Leave out its repeat().")
-        return feed
 
     def _evaluation_context(
         self, callbacks: list[Callback], data: Any, feed: feeds.Feed
@@ -397,13 +391,6 @@ class Model:
             **more,
         )
 
-    @contextlib.contextmanager
-    def _training_mode_kept(self) -> Iterator[None]:
+    def _training_mode_kept(self) -> contextlib.AbstractContextManager[None]:
         """Evaluation leaves training off, unless it happens in the middle of training."""
-        cells = () if self._run is None else self._train_network.cells_and_names()
-        modes = {cell._module_that_runs: cell.training for _, cell in cells}
-        try:
-            yield
-        finally:
-            for cell, mode in modes.items():
-                cell.training = mode
+        return contextlib.nullcontext() if self._run is None else modes_kept(self._train_network)

@@ -1,4 +1,4 @@
-"""The default progress display: a plot in a notebook, a bar on a terminal, else nothing."""
+"""The callbacks that a run gets unasked: its progress display, and those attached to it."""
 
 import contextlib
 import sys
@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from labkit.train.callbacks import Callback, RunContext
+from labkit.train.callbacks import Callback, RunContext, as_callbacks
 from labkit.train.run import TrainingRun
 
 _REFRESH_SECONDS = 0.1
 
 _notebook_display: Callable[[], Callback] | None = None
 _is_hidden = ContextVar("is_hidden", default=False)
+_attached: ContextVar[tuple[Callback, ...]] = ContextVar("attached", default=())
 
 
 def set_notebook_display(factory: Callable[[], Callback]) -> None:
@@ -37,8 +38,32 @@ def default_display_hidden() -> Iterator[None]:
         _is_hidden.reset(token)
 
 
+@contextlib.contextmanager
+def attach(*callbacks: Callback) -> Iterator[None]:
+    """Add callbacks to each `Model.train` and `Model.fit` in the block, as those of a script.
+
+    >>> import numpy as np
+    >>> from labkit import LossMonitor, Model, nn
+    >>> net = nn.Dense(1, 1, "zeros", "zeros")
+    >>> model = Model(net, nn.MSELoss(), nn.SGD(net.trainable_params()))
+    >>> with attach(LossMonitor()):
+    ...     model.train(1, (np.ones((2, 1)), np.ones((2, 1))))
+    epoch: 1 step: 1, loss is 1
+    """
+    token = _attached.set((*_attached.get(), *as_callbacks("attach", callbacks)))
+    try:
+        yield
+    finally:
+        _attached.reset(token)
+
+
+def with_attached(callbacks: list[Callback]) -> list[Callback]:
+    more = () if _is_hidden.get() else _attached.get()
+    return [*callbacks, *(each for each in more if each not in callbacks)]
+
+
 def default_display(callbacks: list[Callback]) -> list[Callback]:
-    """Return the display to add to a run's callbacks, if any."""
+    """Return the display to add to a run: a plot in a notebook, a bar on a terminal, or none."""
     if _is_hidden.get():
         return []
     if in_notebook():

@@ -90,6 +90,13 @@ def test_row_tensors_choose_their_own_body():
     assert ops.HyperMap()(ops.Partial()(rows), (Tensor([1, 2]), sparse)) == (2, 5)
 
 
+def test_a_float_may_stand_for_a_tensor():
+    scaled = ops.MultitypeFuncGraph("scaled")
+    scaled.register("Tensor", "RowTensor")(None)
+    scaled.register("Tensor", "Tensor")(lambda decay, x: decay.astype(x.dtype) * x)
+    assert scaled(0.5, Tensor(4.0)).item() == 2
+
+
 def test_jacobians_of_a_cell_are_its_weights():
     net, x, v = nn.Dense(3, 2), Tensor([1.0, 2.0, 3.0]), Tensor([0.5, 0.0, -1.0])
     weight = net.weight.asnumpy()
