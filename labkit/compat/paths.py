@@ -25,7 +25,7 @@ _DTYPE = Area(("compat.served.dtypes", "dtype")) + _without(_QUANTISATION, "Quan
 _CONTEXT = Area(("context", "compat.served.parallel"))
 _PARALLEL = Area(("compat.served.parallel",))
 _TRAIN = (
-    Area(("train", "compat.served.training", "amp", "compat.served.metrics"))
+    Area(("train", "compat.served.training", "amp"))
     + _without(_THOR, "ConvertModelUtils ConvertNetUtils")
     + _without(_EXPORT, "export load")
     + _without(_SHARDING, "build_searched_strategy merge_sliced_parameter")
@@ -54,7 +54,8 @@ _OPS = (
         tensor_floordiv=floor_div tensor_mod=floor_mod tensor_exp=exp tensor_expm1=expm1
         tensor_lt=less tensor_le=less_equal tensor_gt=greater tensor_ge=greater_equal
         neg_tensor=neg floordiv=floor_div floormod=floor_mod matrix_determinant=det
-        log_matrix_determinant=slogdet
+        log_matrix_determinant=slogdet DynamicShape=TensorShape pack=stack fills=full_like
+        tensor_slice=slice soft_shrink=softshrink
         """
     )
     + _without(_SERVERS, "Push Pull")
@@ -63,6 +64,9 @@ _OPS = (
         """Custom CustomRegOp TBERegOp AiCPURegOp AkgGpuRegOp AkgAscendRegOp CpuRegOp DataType
         op_info_register custom_info_register ms_kernel ms_hybrid kernel""",
     )
+)
+_BACKWARD = Area(("ops._backward", "ops.convolution")) + _aliases(
+    "GeluGrad=GeLUGrad FastGeluGrad=FastGeLUGrad"
 )
 _DATASET = Area(("dataset",)) + _without("graph datasets", "GraphData Graph InMemoryGraphDataset")
 _TRANSFORMS = Area(("dataset.transforms",))
@@ -84,7 +88,7 @@ _TABLE = {
     "mindspore.dtype mindspore.common.dtype": _DTYPE,
     "mindspore.context mindspore.dataset.context mindspore.train.serialization.context": _CONTEXT,
     "mindspore.log": Area(("log", "compat.served.logs")),
-    "mindspore.numpy": Area(("numpy",)),
+    "mindspore.numpy": Area(("numpy",)) + _aliases("PINF=inf"),
     "mindspore.mindrecord": Area(("mindrecord",)),
     "mindspore.profiler{profiling}": Area(("train.profiler",)),
     "mindspore.communication{management}": Area(("communication",)),
@@ -108,13 +112,12 @@ _TABLE = {
     mindspore.ops.composite{base, clip_ops}
     mindspore.ops.operations{array_ops, comm_ops, debug_ops, image_ops, math_ops, nn_ops,
         other_ops, random_ops, _inner_ops}""": _OPS,
-    "mindspore.ops.operations._grad_ops": Area(("ops._backward",)),
+    "mindspore.ops.operations._grad_ops": _BACKWARD,
     "mindspore.dataset{ds} mindspore.dataset.engine{datasets, samplers}": _DATASET,
     "mindspore.dataset.config mindspore.dataset.engine.config": Area(("dataset.config",)),
     "mindspore.dataset.text{transforms, utils}": Area(("dataset.text",)),
     "mindspore.dataset.transforms{transforms, c_transforms}": _TRANSFORMS,
-    "mindspore.dataset.transforms.py_transforms": Area(("dataset.transforms._python",))
-    + _TRANSFORMS,
+    "mindspore.dataset.transforms.py_transforms": _PYTHON_TRANSFORMS,
     "mindspore.dataset.vision{transforms, utils}": _VISION,
     "mindspore.dataset.transforms.vision{utils}": _VISION,
     """mindspore.dataset.vision.c_transforms

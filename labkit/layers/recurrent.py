@@ -297,20 +297,11 @@ class LSTMCell(_Step):
 
     def _split(self, flat: torch.Tensor) -> list[Weights]:
         """Read the flat weights of MindSpore's CPU kernel, or of cuDNN, which has two biases."""
-        directions, rows = self._directions, 4 * self.hidden_size
-        widths = [self.input_size, self.hidden_size]
-        matrices, bias = directions * rows * sum(widths), directions * rows
-        sizes = (matrices + bias, matrices + 2 * bias) if self.has_bias else (matrices,)
-        if flat.numel() not in sizes:
-            self._wrong_shape(f"of {' or '.join(map(str, sizes))} values", flat, "flat weight")
-        head, tail = flat.contiguous().view(-1).tensor_split([matrices])
-        is_cudnn = len(tail) == 2 * bias if self.has_bias else settings.device_target == "GPU"
-        if is_cudnn:  # Direction by direction; the CPU's go kind by kind.
-            kinds = head.view(directions, -1).split([rows * width for width in widths], 1)
-        else:
-            kinds = head.split([directions * rows * width for width in widths])
-        parts = [kind.view(directions, rows, -1) for kind in kinds]
-        if self.has_bias:
-            total = tail.view(directions, -1, rows).sum(1)
-            parts += [total, torch.zeros_like(total)]
-        return [[part[direction] for part in parts] for direction in range(directions)]
+        layout = recurrent.FlatLayout(
+            self.input_size, self.hidden_size, 1, self._directions, self.has_bias
+        )
+        if flat.numel() not in layout.sizes:
+            self._wrong_shape(
+                f"of {' or '.join(map(str, layout.sizes))} values", flat, "flat weight"
+            )
+        return layout.split(flat, is_cudnn=settings.device_target == "GPU")

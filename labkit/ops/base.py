@@ -125,10 +125,12 @@ def explain(owner: str, arguments: list[Any], error: Exception) -> NoReturn:
     text = str(error).partition("\n")[0]
     if isinstance(error, IndexError) and tensors:
         explain_axis(tensors[0], error)
-    if _ABOUT_TYPES.search(text) and not text.startswith(owner):
+    if "labkit" in text or "allocate" in text:  # Our own words, or a lack of memory.
+        raise error
+    if _ABOUT_TYPES.search(text):
         kinds = ", ".join(str(wrap(each).dtype) for each in tensors)
         raise TypeError(f"{owner} cannot take tensors of type {kinds}: {text}") from error
-    if type(error) is not RuntimeError or text.startswith(owner) or "allocate" in text:
+    if type(error) is not RuntimeError:
         raise error
     shapes = ", ".join(str(tuple(each.shape)) for each in tensors)
     raise ValueError(

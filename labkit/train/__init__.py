@@ -7,7 +7,14 @@ from labkit.train.checkpoints.matching import load_param_into_net
 from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
 from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
 from labkit.train.epoch_callbacks import EarlyStopping, History, ReduceLROnPlateau
-from labkit.train.metric_names import get_metrics
+from labkit.train.mask_metrics import (
+    ConfusionMatrixMetric,
+    Dice,
+    HausdorffDistance,
+    MeanSurfaceDistance,
+    RootMeanSquareDistance,
+)
+from labkit.train.metric_names import get_metric_fn, get_metrics, names
 from labkit.train.metrics import (
     MAE,
     MSE,
@@ -17,10 +24,12 @@ from labkit.train.metrics import (
     Top1CategoricalAccuracy,
     Top5CategoricalAccuracy,
     TopKCategoricalAccuracy,
+    rearrange_inputs,
 )
 from labkit.train.model import Model
 from labkit.train.monitors import LossMonitor, TimeMonitor
 from labkit.train.rate_callback import LearningRateScheduler
+from labkit.train.score_metrics import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 from labkit.train.sinking import DatasetHelper, connect_network_with_dataset, data_sink
 from labkit.train.summaries import SummaryRecord
 from labkit.train.summary_collector import SummaryCollector
@@ -29,24 +38,33 @@ __all__ = [
     "F1",
     "MAE",
     "MSE",
+    "ROC",
     "Accuracy",
+    "BleuScore",
     "Callback",
     "CheckpointConfig",
     "ConfusionMatrix",
+    "ConfusionMatrixMetric",
+    "CosineSimilarity",
     "DatasetHelper",
+    "Dice",
     "EarlyStopping",
     "Fbeta",
+    "HausdorffDistance",
     "History",
     "LambdaCallback",
     "LearningRateScheduler",
     "Loss",
     "LossMonitor",
+    "MeanSurfaceDistance",
     "Metric",
     "Model",
     "ModelCheckpoint",
+    "Perplexity",
     "Precision",
     "Recall",
     "ReduceLROnPlateau",
+    "RootMeanSquareDistance",
     "RunContext",
     "SummaryCollector",
     "SummaryRecord",
@@ -54,10 +72,14 @@ __all__ = [
     "Top1CategoricalAccuracy",
     "Top5CategoricalAccuracy",
     "TopKCategoricalAccuracy",
+    "auc",
     "connect_network_with_dataset",
     "data_sink",
+    "get_metric_fn",
     "get_metrics",
     "load_checkpoint",
     "load_param_into_net",
+    "names",
+    "rearrange_inputs",
     "save_checkpoint",
 ]

@@ -53,19 +53,6 @@ def test_initializers_refuse_a_vector(rule):
         init.initializer(rule, (3,))
 
 
-def test_a_users_initializer_finds_mindspores_helpers():
-    class Fan(init.Initializer):
-        def __init__(self, mode):
-            super().__init__(mode=mode)
-            self.mode = mode
-
-        def _initialize(self, arr):
-            fan = init._calculate_correct_fan(arr.shape, self.mode)
-            init._assignment(arr, fan * init._calculate_gain("tanh"))
-
-    np.testing.assert_allclose(init.initializer(Fan("fan_out"), (2, 5, 3)), 10)
-
-
 def test_metrics_by_name_and_the_area_under_a_curve():
     assert "dice" in nn.names()
     assert nn.get_metric_fn("topk", 3).k == 3

@@ -1,11 +1,11 @@
 """The helpers with which programs write initializers of their own."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
+from labkit.core.initializer import fans_of as _calculate_fan_in_and_fan_out
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -23,13 +23,6 @@ def _assignment(arr: Array, num: Any) -> Array:
     return arr
 
 
-def _calculate_fan_in_and_fan_out(shape: Sequence[int]) -> tuple[int, int]:
-    if len(shape) < 2:
-        raise ValueError(checks.complaint("A fan", "shape", "of two axes or more", shape))
-    receptive_field = math.prod(shape[2:])
-    return shape[1] * receptive_field, shape[0] * receptive_field
-
-
 def _calculate_in_and_out(arr: Array) -> tuple[int, int]:
     return _calculate_fan_in_and_fan_out(arr.shape)
 
@@ -37,7 +30,7 @@ def _calculate_in_and_out(arr: Array) -> tuple[int, int]:
 def _calculate_correct_fan(shape: Sequence[int], mode: str) -> int:
     modes = "fan_in", "fan_out"
     chosen = checks.one_of("A fan", "mode", mode.lower(), modes)
-    return _calculate_fan_in_and_fan_out(shape)[modes.index(chosen)]
+    return _calculate_fan_in_and_fan_out(tuple(shape))[modes.index(chosen)]
 
 
 def _calculate_gain(nonlinearity: Any, param: float | None = None) -> float:
