@@ -46,7 +46,7 @@ _NN = (
     )
 )
 _OPS = (
-    Area(("ops", "compat.served.operators"))
+    Area(("compat.served.operators", "ops"))
     + _aliases(
         """
         TensorAdd=Add GatherV2=Gather Gelu=GeLU FastGelu=FastGeLU Pack=Stack Unpack=Unstack

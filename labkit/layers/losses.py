@@ -35,6 +35,10 @@ class LossBase(Layer):
         precise = wrap(data.to(torch.promote_types(data.dtype, torch.float32)))
         return wrap(losses.reduce((precise * weights)._data, self.reduction).to(data.dtype))
 
+    def get_axis(self, x: Tensor) -> tuple[int, ...]:
+        """Return all of a tensor's axes, to reduce over."""
+        return tuple(range(self._tensor(x).dim()))
+
     def _reduced(self, formula: Callable[..., torch.Tensor], *inputs: Any) -> Tensor:
         """Reduce a formula's elementwise losses, all in float32 or better."""
         reduction = self.reduction

@@ -192,7 +192,7 @@ class NanToNum(Operator):
 
 
 add = Add.as_function("add")
-sub = subtract = Sub.as_function("sub")
+sub = Sub.as_function("sub")
 mul = multiply = Mul.as_function("mul")
 floor_div = floor_divide = FloorDiv.as_function("floor_div")
 truncate_div = TruncateDiv.as_function("truncate_div")
@@ -224,6 +224,11 @@ addcdiv = function(arithmetic.addcdiv)
 lerp = function(arithmetic.lerp)
 nan_to_num = function(arithmetic.nan_to_num)
 _DIVISIONS = {None: Div.as_function("div"), "floor": floor_div, "trunc": truncate_div}
+
+
+def subtract(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
+    """input − alpha·other."""
+    return sub(input, other if alpha == 1 else other * alpha)
 
 
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:

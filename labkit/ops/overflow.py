@@ -42,14 +42,9 @@ class _Register(threading.local):
 _register = _Register()
 
 
-class _Status(Tensor):
-    """What `NPUAllocFloatStatus` gives, which `depend` can tell from other tensors."""
-
-    __slots__ = ()
-
-
 def _note_dependence(value: Any, expr: Any) -> None:
-    if type(value) is _Status:
+    is_watching = scope.on_gradients is not None
+    if is_watching and isinstance(value, Tensor) and value.shape == (_SLOTS,):
         _register.note(expr)
 
 
@@ -69,9 +64,9 @@ class FloatStatus(Operator):
 class NPUAllocFloatStatus(Operator):
     """Return a status of eight zeros, and start watching for overflow."""
 
-    def compute(self) -> Tensor:
+    def compute(self) -> torch.Tensor:
         _register.clear()
-        return _Status(torch.zeros(_SLOTS, device=compute_device()))
+        return torch.zeros(_SLOTS, device=compute_device())
 
 
 class NPUClearFloatStatus(Operator):

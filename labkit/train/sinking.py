@@ -49,6 +49,11 @@ class DatasetHelper:
         """Return the number of batches in a pass."""
         return self._size or self.dataset.get_dataset_size()
 
+    def types_shapes(self) -> tuple[list[Any], list[tuple[int, ...]]]:
+        """Return the type and the shape of each column of the first batch."""
+        batch = next(self._feed.batches(0))
+        return [each.dtype for each in batch], [tuple(each.shape) for each in batch]
+
     def _without_end(self) -> Iterator[list[Any]]:
         for epoch in self._epochs:
             batch = None

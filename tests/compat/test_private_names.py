@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -105,3 +106,10 @@ def test_the_graph_language():
     assert F.issubclass_(F.dtype(Tensor(1.0)), mstype.float_) and mstype.half is lk.float16
     assert mstype.dtype_to_nptype(mstype.int32) is np.int32
     assert [each.item() for each in F.hyper_add((Tensor(1),), (Tensor(2),))] == [3]
+
+
+def test_the_first_keywords_of_pooling():
+    from mindspore.ops import operations as P
+
+    pool = pickle.loads(pickle.dumps(P.MaxPool(padding="SAME", ksize=2, strides=2)))
+    assert pool(Tensor([[[[1.0, 2.0, 3.0]]]])).tolist() == [[[[2, 3]]]]

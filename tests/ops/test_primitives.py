@@ -68,7 +68,10 @@ def test_the_status_register_sees_what_a_status_depends_on():
     status = ops.NPUAllocFloatStatus()()
     ops.NPUGetFloatStatus()(ops.Depend()(status, (Tensor(6e4, lk.float16) * 2, 1)))
     assert status.all()
-    assert not ops.NPUGetFloatStatusV2()(ops.NPUClearFloatStatusV2()(status)).any()
+    cleared = ops.NPUClearFloatStatusV2()(status)
+    assert not ops.NPUGetFloatStatusV2()(cleared).any()
+    ops.NPUClearFloatStatusV2()(cleared)
+    assert ops.NPUGetFloatStatusV2()(ops.depend(cleared, Tensor(np.nan))).all()
 
 
 def test_float_status():
@@ -113,3 +116,7 @@ def test_vmap_with_a_shared_input_and_a_gradient():
     by_column = vmap(lambda column, v: (column * v).sum(), in_axes=(1, None))
     assert by_column(table, v).tolist() == [31, 42]
     assert ops.grad(by_column, 1)(table, v).tolist() == [3, 7]
+
+
+def test_subtract_scales_its_second_input():
+    assert ops.subtract(Tensor([5.0]), Tensor([1.0]), alpha=2).item() == 3

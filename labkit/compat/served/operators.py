@@ -8,6 +8,8 @@ from typing import Any
 from labkit.compat.served.dtypes import get_py_obj_dtype as typeof
 from labkit.compat.served.dtypes import issubclass_
 from labkit.core.tensor import Tensor
+from labkit.ops import pooling
+from labkit.ops._forms import also_spelled
 from labkit.ops.composite import HyperMap, add_flags, depend
 from labkit.ops.primitive import Primitive
 from labkit.runtime import checks
@@ -30,7 +32,8 @@ core = add_flags
 
 # fmt: off
 __all__ = [
-    "ControlDepend", "Tensor", "_VirtualDataset", "bool_and", "bool_eq", "bool_not", "bool_or",
+    "AvgPool", "ControlDepend", "MaxPool", "MaxPoolWithArgmax", "Tensor", "_VirtualDataset",
+    "bool_and", "bool_eq", "bool_not", "bool_or",
     "control_depend", "core", "dict_getitem", "hyper_add", "is_", "is_not", "isconstant",
     "issubclass_", "list_getitem", "list_len", "make_list", "make_range", "make_slice",
     "make_tuple", "scalar_add", "scalar_div", "scalar_eq", "scalar_floordiv", "scalar_ge",
@@ -41,6 +44,18 @@ __all__ = [
 # fmt: on
 
 hyper_add = HyperMap(operator.add)
+
+
+def _with_first_keywords(kind: Any) -> type:
+    """Up to MindSpore 1.0, a pooling operator took `ksize` and `padding`."""
+    initialise = also_spelled(ksize="kernel_size", padding="pad_mode")(kind.__init__)
+    members = {"__init__": initialise, "__doc__": kind.__doc__, "__module__": __name__}
+    return type(kind.__name__, (kind,), members)
+
+
+AvgPool, MaxPool, MaxPoolWithArgmax = map(
+    _with_first_keywords, (pooling.AvgPool, pooling.MaxPool, pooling.MaxPoolWithArgmax)
+)
 
 
 def make_tuple(*items: Any) -> tuple[Any, ...]:
