@@ -1,10 +1,12 @@
 """Reading and writing at the places that index tensors name.
 
-As on MindSpore's GPU build, a place outside the tensor reads as zero and takes no write.
+As on MindSpore's GPU build, a place outside the tensor reads as zero and takes no write. On the
+CPU, where looking costs nothing, that warns; in the current profile it is an error.
 """
 
 import functools
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -12,6 +14,7 @@ import torch
 
 from labkit.kernels.arithmetic import is_integer, signed
 from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
 
 Combination = Literal["update", "add", "sub", "mul", "div", "min", "max"]
 Kernel = Callable[..., torch.Tensor]
@@ -55,6 +58,7 @@ def gather(x: torch.Tensor, indices: torch.Tensor, axis: int, batch_dims: int = 
     indices = indices.long()
     inside = indices.clamp(-size, size - 1)
     is_outside, inside = inside != indices, inside % size
+    is_all_inside = _report_outside("gather", is_outside, indices, (size,))
     if batch_dims:
         x = x.reshape(batch.numel(), before[batch_dims:].numel(), size, after.numel())
         spread = (len(x), 1, -1, 1)
@@ -62,14 +66,30 @@ def gather(x: torch.Tensor, indices: torch.Tensor, axis: int, batch_dims: int = 
     else:
         spread = (-1, *[1] * len(after))  # type: ignore[assignment]
         picked = x.index_select(axis, inside.reshape(-1))
-    return picked.masked_fill(is_outside.reshape(spread), 0).reshape(shape)
+    return (picked if is_all_inside else picked.masked_fill(is_outside.reshape(spread), 0)).reshape(
+        shape
+    )
 
 
 @moving_bits
 def gather_nd(x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     """Pick the slices whose coordinates lie along the last axis of `indices`."""
-    rows, depth = _rows_at("gather_nd", x.shape, indices)
-    return gather(x.reshape(x.shape[:depth].numel(), *x.shape[depth:]), rows, 0)
+    return _slices_at(x, *_rows_at("gather_nd", x.shape, indices))
+
+
+@moving_bits
+def rows_or_zeros(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+    """Pick rows, where an index outside is meant to give zeros."""
+    rows, _ = _rows_at("lookup", table.shape, indices.unsqueeze(-1), may_be_outside=True)
+    return _slices_at(table, rows, 1)
+
+
+def _slices_at(x: torch.Tensor, rows: torch.Tensor, depth: int) -> torch.Tensor:
+    table = x.reshape(x.shape[:depth].numel(), *x.shape[depth:])
+    if not len(table):
+        return x.new_zeros((*rows.shape, *x.shape[depth:]))
+    is_outside = (rows == len(table)).reshape((*rows.shape, *[1] * (x.dim() - depth)))
+    return gather(table, rows.clamp_max(len(table) - 1), 0).masked_fill(is_outside, 0)
 
 
 @moving_bits
@@ -93,10 +113,15 @@ def scatter(
 
 
 def scatter_nd(
-    owner: str, x: torch.Tensor, indices: torch.Tensor, updates: torch.Tensor, how: Combination
+    owner: str,
+    x: torch.Tensor,
+    indices: torch.Tensor,
+    updates: torch.Tensor,
+    how: Combination,
+    may_be_outside: bool = False,
 ) -> torch.Tensor:
     """Return `x` with `updates` combined into the slices at the coordinates in `indices`."""
-    rows, depth = _rows_at(owner, x.shape, indices)
+    rows, depth = _rows_at(owner, x.shape, indices, may_be_outside)
     if updates.shape != (shape := (*rows.shape, *x.shape[depth:])):
         raise ValueError(checks.complaint(owner, "updates", f"of shape {shape}", updates))
     count, width = x.shape[:depth].numel(), x.shape[depth:].numel()
@@ -116,7 +141,9 @@ def reduce_segments(
         raise ValueError(checks.complaint(owner, "segment_ids", expected, ids))
     bounds: Any = (torch.iinfo if is_integer(x.dtype) else torch.finfo)(x.dtype)
     neutral = {"add": 0, "mul": 1, "min": bounds.max, "max": bounds.min}[how]
-    return scatter(owner, x.new_full((count, *x.shape[ids.dim() :]), neutral), ids, x, how)
+    # A negative id is the documented way to leave a slice out. It goes to a spare segment.
+    ids = torch.where(ids < 0, count, ids.long() + (ids >= count))
+    return scatter(owner, x.new_full((count + 1, *x.shape[ids.dim() :]), neutral), ids, x, how)[:-1]
 
 
 def unique(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -131,7 +158,9 @@ def unique(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return flat[first].to(x.dtype), order.argsort()[groups]
 
 
-def _rows_at(owner: str, shape: Sequence[int], indices: torch.Tensor) -> tuple[torch.Tensor, int]:
+def _rows_at(
+    owner: str, shape: Sequence[int], indices: torch.Tensor, may_be_outside: bool = False
+) -> tuple[torch.Tensor, int]:
     """Number the slices that coordinates name. One outside gets the number after the last."""
     if not indices.dim() or indices.shape[-1] > len(shape):
         expected = f"coordinates, at most {len(shape)} along its last axis"
@@ -142,7 +171,27 @@ def _rows_at(owner: str, shape: Sequence[int], indices: torch.Tensor) -> tuple[t
     for coordinate, size in zip(indices.long().unbind(-1), shape, strict=False):
         rows = rows * size + coordinate
         is_outside = is_outside | (coordinate < 0) | (coordinate >= size)
+    if not may_be_outside:
+        _report_outside(owner, is_outside, indices, shape[:depth])
     return rows.masked_fill(is_outside, math.prod(shape[:depth])), depth
+
+
+def _report_outside(
+    owner: str, is_outside: torch.Tensor, indices: torch.Tensor, sizes: Sequence[int]
+) -> bool:
+    """Return whether all indices are known to be inside. Off the CPU that would take a wait."""
+    if not is_outside.is_cpu or torch._C._functorch.is_batchedtensor(is_outside):
+        return False
+    if not is_outside.any():
+        return True
+    if not is_classic():
+        first = indices[is_outside][0].tolist()
+        raise IndexError(f"{owner}: the index {first} is outside the size {tuple(sizes)}.")
+    warnings.warn(
+        f"{owner}: an index is outside the tensor. It reads as zero, and takes no write.",
+        stacklevel=2,
+    )
+    return False
 
 
 def _combined(

@@ -111,7 +111,9 @@ def _variables(x: torch.Tensor, y: torch.Tensor | None, rowvar: bool) -> torch.T
 
 def _counts(owner: str, places: torch.Tensor, shape: Any, weights: torch.Tensor | None) -> Any:
     amounts = torch.ones(len(places), device=places.device) if weights is None else inexact(weights)
-    return picking.scatter_nd(owner, amounts.new_zeros(shape), places, amounts, "add")
+    return picking.scatter_nd(
+        owner, amounts.new_zeros(shape), places, amounts, "add", may_be_outside=True
+    )
 
 
 def _edges(x: torch.Tensor, bins: Any, span: Any) -> torch.Tensor:

@@ -143,7 +143,7 @@ class EmbeddingLookup(Operator):
     def compute(self, table: torch.Tensor, indices: Integers, offset: int) -> torch.Tensor:
         if not 1 <= table.dim() <= 2:
             raise ValueError(checks.complaint(self.name, "input_params", "of rank 1 or 2", table))
-        return kernels.gather_nd(table, (indices.long() - offset).unsqueeze(-1))
+        return kernels.rows_or_zeros(table, indices.long() - offset)
 
 
 class Select(Operator):

@@ -120,3 +120,21 @@ def test_vmap_with_a_shared_input_and_a_gradient():
 
 def test_subtract_scales_its_second_input():
     assert ops.subtract(Tensor([5.0]), Tensor([1.0]), alpha=2).item() == 3
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [
+        (lambda x: ops.Gather()(x, Tensor([-1, 3]), 0), [3, 0]),
+        (lambda x: ops.GatherNd()(x, Tensor([[2], [-1]])), [3, 0]),
+        (lambda x: ops.ScatterNd()(Tensor([[0], [5], [1]]), x, (2,)), [1, 3]),
+        (lambda x: ops.UnsortedSegmentSum()(x, Tensor([1, -1, 2]), 2), [0, 1]),
+    ],
+)
+def test_an_index_outside_is_never_silent(action, expected):
+    x = Tensor([1.0, 2.0, 3.0])
+    with pytest.warns(UserWarning, match="outside the tensor"):
+        assert action(x).tolist() == expected
+    lk.set_context(profile="current")
+    with pytest.raises(IndexError, match="is outside"):
+        action(x)
