@@ -1,11 +1,13 @@
 """Adam, and its relatives with two moments."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from labkit.core.parameter import ParameterTuple
 from labkit.optim import rules
+from labkit.optim.absent_rows import SparingAbsentRows
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.rules import Update
 from labkit.runtime import checks
@@ -23,12 +25,15 @@ class _WithTwoMoments(Optimizer):
         return self.beta1, self.beta2
 
 
-class Adam(_WithTwoMoments):
+class Adam(_WithTwoMoments, SparingAbsentRows):
     """m ← β1·m + (1 − β1)·g; v ← β2·v + (1 − β2)·g²; w ← w − lr·√(1 − β2ᵗ)/(1 − β1ᵗ)·m/(√v + eps).
 
     Unlike in torch, eps meets the uncorrected v. `use_locking` guards against concurrent updates,
-    which labkit never makes. See `Optimizer` for the forms of `params` and `learning_rate`.
+    which labkit never makes. `use_lazy` makes it `LazyAdam`, and `use_offload` `AdamOffload`.
+    See `Optimizer` for the forms of `params` and `learning_rate`.
     """
+
+    _is_lazy = False
 
     def __init__(
         self,
@@ -42,17 +47,28 @@ class Adam(_WithTwoMoments):
         weight_decay: float = 0.0,
         loss_scale: float = 1.0,
         use_amsgrad: bool = False,
+        *,
+        use_lazy: bool = False,
+        use_offload: bool = False,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self._set_moment_options(beta1, beta2, eps)
         self.use_locking = checks.boolean("Adam", "use_locking", use_locking)
         self.use_nesterov = checks.boolean("Adam", "use_nesterov", use_nesterov)
         self.use_amsgrad = checks.boolean("Adam", "use_amsgrad", use_amsgrad)
+        self.use_lazy = checks.boolean("Adam", "use_lazy", use_lazy)
+        self.use_offload = checks.boolean("Adam", "use_offload", use_offload)
+        if use_amsgrad + use_lazy + use_offload > 1:
+            raise ValueError("Adam takes only one of 'use_amsgrad', 'use_lazy' and 'use_offload'.")
+        self._is_lazy |= use_lazy
         self.beta1_power = self._new_scalar(1.0, "beta1_power")
         self.beta2_power = self._new_scalar(1.0, "beta2_power")
         self.moment1 = self._new_state("moment1")
         self.moment2 = self._new_state("moment2")
         self.vhat = self._new_state("vhat") if use_amsgrad else ParameterTuple(())
+
+    def _states(self) -> Sequence[ParameterTuple]:
+        return [state for state in (self.moment1, self.moment2, self.vhat) if state]
 
     def _begin_update(self, skip: torch.Tensor | None) -> torch.Tensor:
         power1, power2 = self.beta1_power._leaf, self.beta2_power._leaf

@@ -3,52 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from labkit.core.parameter import ParameterTuple
-from labkit.core.tensor import Tensor
 from labkit.optim import rules
+from labkit.optim.absent_rows import SparingAbsentRows
 from labkit.optim.adam import Adam
-from labkit.optim.optimizer import Optimizer, is_sparse
-from labkit.optim.rules import Tensors, Update
+from labkit.optim.rules import Update
 from labkit.runtime import checks
 
 
-class _Lazy(Optimizer):
-    """In a sparse gradient, or that of a sparse `EmbeddingLookup`, a row of zeros is absent."""
-
-    def _states(self) -> Sequence[ParameterTuple]:
-        raise NotImplementedError
-
-    def _checked(self, gradients: Sequence[Tensor]) -> Tensors:
-        dense = super()._checked(gradients)
-        vars(self)["_absent"] = {
-            position: ~rows.any(tuple(range(1, rows.dim())), keepdim=True)
-            for position, rows in enumerate(dense)
-            if is_sparse(gradients[position]) or vars(self.parameters[position]).get("_is_sparse")
-        }
-        return dense
-
-    def _update_precisely(self, update: Update) -> None:
-        kept = [
-            (self._absent[position], tensor, tensor.clone())
-            for tensors in (update.weights, *map(update.state, self._states()))
-            for position, tensor in zip(update.positions, tensors, strict=True)
-            if position in self._absent
-        ]
-        super()._update_precisely(update)
-        for is_absent, tensor, before in kept:
-            tensor.copy_(torch.where(is_absent, before, tensor))
-
-
-class LazyAdam(_Lazy, Adam):
+class LazyAdam(Adam):
     """`Adam`, in which absent rows of a sparse gradient keep their weights and their moments."""
 
-    def _states(self) -> Sequence[ParameterTuple]:
-        return [state for state in (self.moment1, self.moment2, self.vhat) if state]
+    _is_lazy = True
 
 
-class _Proximal(_Lazy):
+class _Proximal(SparingAbsentRows):
     def _set_penalties(self, l1: float, l2: float, use_locking: bool) -> None:
         owner = type(self).__name__
         self.l1 = checks.number(owner, "l1", l1, minimum=0)

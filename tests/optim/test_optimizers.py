@@ -1,4 +1,5 @@
 import copy
+import functools
 
 import numpy as np
 import pytest
@@ -253,11 +254,13 @@ def test_the_names_of_lambs_state_and_of_a_groups_rate():
     assert isinstance(optimizer.learning_rate, lk.ParameterTuple)
 
 
-@pytest.mark.parametrize("name", ["LazyAdam", "FTRL", "ProximalAdagrad"])
-def test_rows_that_a_sparse_table_did_not_look_up_stay(name):
+@pytest.mark.parametrize(
+    "build", [nn.LazyAdam, functools.partial(nn.Adam, use_lazy=True), nn.FTRL, nn.ProximalAdagrad]
+)
+def test_rows_that_a_sparse_table_did_not_look_up_stay(build):
     def trained(sparse):
         table = nn.EmbeddingLookup(3, 2, "ones", "DEVICE", sparse=sparse)
-        optimizer = getattr(nn, name)(table.trainable_params(), learning_rate=0.1, weight_decay=0.5)
+        optimizer = build(table.trainable_params(), learning_rate=0.1, weight_decay=0.5)
         nn.TrainOneStepCell(table, optimizer)(Tensor([0, 0, 2]))
         return table.embedding_table.asnumpy()
 
@@ -265,6 +268,19 @@ def test_rows_that_a_sparse_table_did_not_look_up_stay(name):
     np.testing.assert_array_equal(lazy[[0, 2]], dense[[0, 2]])
     assert (lazy[1] == 1).all()
     assert (dense[1] < 1).all()
+
+
+@pytest.mark.parametrize("use_offload", [False, True])
+def test_adam_that_is_not_lazy_moves_every_row(use_offload):
+    table = nn.EmbeddingLookup(3, 2, "ones", "DEVICE", sparse=True)
+    optimizer = nn.Adam(table.trainable_params(), 0.1, weight_decay=0.5, use_offload=use_offload)
+    nn.TrainOneStepCell(table, optimizer)(Tensor([0, 0, 2]))
+    np.testing.assert_allclose(table.embedding_table.asnumpy(), 0.9, rtol=1e-5)
+
+
+def test_the_variants_of_adam_exclude_each_other():
+    with pytest.raises(ValueError, match="only one of"):
+        nn.Adam([one_weight()], use_lazy=True, use_amsgrad=True)
 
 
 def test_a_subclass_finds_the_attributes_of_mindspores_base_class():
