@@ -26,10 +26,18 @@ _ALIASES = {
     "row_stack": np.vstack,
     "mat": np.asmatrix,
 }
+# Spellings of types, as in `astype("Float32")`.
+_TYPE_NAMES = {
+    f"{kind}{bits}": np.dtype(f"{kind.lower()}{bits}").type
+    for kind in ("Int", "UInt", "Float")
+    for bits in (8, 16, 32, 64)
+    if (kind, bits) != ("Float", 8)
+} | {"Bool": np.bool_}
 _restored: list[str] = []
 
 
 def restore() -> None:
+    np.sctypeDict.update(_TYPE_NAMES)
     for name, value in _ALIASES.items():
         if name not in vars(np):
             setattr(np, name, value)
@@ -37,5 +45,7 @@ def restore() -> None:
 
 
 def withdraw() -> None:
+    for name in _TYPE_NAMES:
+        np.sctypeDict.pop(name, None)
     while _restored:
         vars(np).pop(_restored.pop(), None)

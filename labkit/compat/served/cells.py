@@ -1,4 +1,4 @@
-"""Private cells and decorators of `mindspore.nn`."""
+"""Private and obsolete cells and decorators of `mindspore.nn`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +9,17 @@ from labkit.core.tensor import Tensor
 from labkit.ops.composite import MultitypeFuncGraph
 
 __all__ = [
+    "GraphKernel",
     "_VirtualDatasetCell",
     "_grad_scale",
     "cell_attr_register",
     "grad_scale",
     "opt_init_args_register",
 ]
+
+
+class GraphKernel(Cell):
+    """A cell that MindSpore 1.x compiles into one kernel. It computes as any other does."""
 
 
 class _VirtualDatasetCell(Cell):
