@@ -14,9 +14,15 @@ _SUSPECT_OVERFLOWS = 50
 
 
 @contextlib.contextmanager
-def warning_if_nothing_learns(network: Cell, run: TrainingRun) -> Iterator[None]:
-    """With no optimizer in sight, the network has to update its own weights."""
-    watched = [] if run.optimizers else network.trainable_params()
+def warning_if_nothing_learns(network: Cell, run: TrainingRun, has_loss: bool) -> Iterator[None]:
+    """With no optimizer in sight, the network has to update its own weights.
+
+    One whose loss is computed outside it cannot, which is known before the run. That is no error:
+    lessons train so, as the baseline for their optimizers.
+    """
+    if has_loss and not run.optimizers:
+        warnings.warn("Model has no optimizer, so training will change no weight.", stacklevel=4)
+    watched = [] if has_loss or run.optimizers else network.trainable_params()
     before = [parameter._data.clone() for parameter in watched]
     yield
     if (

@@ -198,8 +198,6 @@ class Model:
             raise RuntimeError("This model is training already; a callback cannot train it again.")
         if self._why_not_train:
             raise ValueError(self._why_not_train)
-        if self._optimizer is None and self._loss_fn is not None:
-            raise ValueError("Model has no optimizer, so training would change nothing.")
         schedule = read_schedule(epoch, initial_epoch, dataset_sink_mode, sink_size)
         folder = resuming.as_folder(resume)
         listed = with_attached(as_callbacks(owner, callbacks))
@@ -239,7 +237,7 @@ class Model:
             self._log.settings = self._settings()
         self._run, self._log.latest_run = run, run.stamp.run
         try:
-            with warning_if_nothing_learns(self._network, run):
+            with warning_if_nothing_learns(self._network, run, self._loss_fn is not None):
                 TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run(saved)
         finally:
             self._run, self._batch_size = None, run.batch_size or self._batch_size

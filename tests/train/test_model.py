@@ -192,7 +192,6 @@ def test_bad_parts(options, error, words):
         (lambda m, d, a: m.train(1, loader(a).dataset), TypeError, "Wrap it in a DataLoader"),
         (lambda m, d, a: m.fit(1, d, d.repeat()), ValueError, "repeats without end"),
         (lambda m, d, a: m.fit(1, d, d, [lk.LossMonitor()]), TypeError, "'valid_frequency'"),
-        (lambda m, d, a: Model(nn.ReLU(), nn.MSELoss()).train(1, d), ValueError, "no optimizer"),
         (lambda m, d, a: Model(nn.ReLU(), nn.MSELoss()).eval(d), ValueError, "needs metrics"),
     ],
 )
@@ -291,3 +290,12 @@ def test_the_names_of_ranked_accuracies():
     assert model.eval((scores, labels)) == {"top_1_accuracy": 1 / 3, "top_5_accuracy": 2 / 3}
     with pytest.raises(TypeError, match="'topk' needs its k"):
         nn.get_metrics({"topk"})
+
+
+def test_a_loss_without_an_optimizer_warns_at_the_start_and_is_only_measured():
+    net = nn.Dense(1, 1, weight_init="ones", bias_init="zeros")
+    model = Model(net, nn.MSELoss())
+    rows = np.ones((4, 1), np.float32), np.full((4, 1), 3, np.float32)
+    with pytest.warns(UserWarning, match="will change no weight") as caught:
+        model.train(2, rows, batch_size=4)
+    assert (len(caught), list(model.history["loss"]), net.weight.item()) == (1, [4, 4], 1)
