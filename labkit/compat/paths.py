@@ -108,10 +108,10 @@ _TABLE = {
     mindspore.nn.optim{ada_grad, adam, ftrl, lamb, lars, lazyadam, momentum, optimizer, rmsprop,
         sgd}
     mindspore.nn.wrap{cell_wrapper, grad_reducer, loss_scale}""": _NN,
-    """mindspore.ops{C, F, P, function, functional, op_info_register, primitive}
-    mindspore.ops.composite{base, clip_ops}
-    mindspore.ops.operations{array_ops, comm_ops, debug_ops, image_ops, math_ops, nn_ops,
-        other_ops, random_ops, _inner_ops}""": _OPS,
+    """mindspore.ops{C, F, function, functional, op_info_register, primitive}
+    mindspore.ops.composite{base, clip_ops}""": _OPS,
+    """mindspore.ops.P mindspore.ops.operations{array_ops, comm_ops, debug_ops, image_ops, math_ops,
+        nn_ops, other_ops, random_ops, _inner_ops}""": Area(("compat.served.classes",)) + _OPS,
     "mindspore.ops.operations._grad_ops": _BACKWARD,
     "mindspore.dataset{ds} mindspore.dataset.engine{datasets, samplers}": _DATASET,
     "mindspore.dataset.config mindspore.dataset.engine.config": Area(("dataset.config",)),

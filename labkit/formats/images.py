@@ -48,7 +48,8 @@ def decode_pil(data: bytes | Array) -> "Image":
 def _as_bytes(data: bytes | Array) -> bytes:
     if not isinstance(data, np.ndarray):
         return data
-    if (data.dtype == np.uint8 and data.ndim == 1) or (data.dtype.kind == "S" and data.size == 1):
+    is_raw = data.dtype in (np.uint8, np.int8) and data.ndim == 1
+    if is_raw or (data.dtype.kind == "S" and data.size == 1):
         return data.tobytes()
     raise ValueError(
         f"Expected the bytes of an image file, but got {data.dtype} of shape {data.shape}. "

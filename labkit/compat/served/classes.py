@@ -1,0 +1,13 @@
+"""Names that are classes in `ops.operations`, and functions in `ops`."""
+
+from labkit.ops import description
+from labkit.ops.primitive import Primitive
+
+
+class identity(Primitive):
+    """The class of `ops.identity`, which returns its argument."""
+
+    def __init__(self) -> None:
+        super().__init__("identity")
+
+    __call__ = staticmethod(description.identity)
