@@ -29,7 +29,9 @@ class RecordedPass:
 
     def used(self, cell: torch.nn.Module, parameter: Parameter) -> bool:
         if self.held is None:  # Torch modules and running statistics are read unseen.
-            self.held = set(map(id, (*torch.nn.Module.parameters(cell), *cell.buffers())))
+            self.held = set(
+                map(id, (*torch.nn.Module.parameters(cell), *torch.nn.Module.buffers(cell)))
+            )
         key = id(parameter._leaf)
         return key in self.read or key in self.held or parameter in self.displaced
 

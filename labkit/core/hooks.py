@@ -67,7 +67,7 @@ def run_with_backward_hooks(cell: "Cell", run: Callable[..., Any], args: tuple[A
                 leaving = tuple(map(wrap, _one_for_each(owner, replaced, unwrap_all(leaving))))
         return leaving
 
-    weights = [parameter._leaf for parameter in cell.trainable_params()]
+    weights = [parameter._leaf for parameter in cell.get_parameters() if parameter.requires_grad]
     tapped = intercept(args, owner, at_inputs, needed_by=weights)
     return intercept(run(*tapped), owner, at_output)
 

@@ -97,7 +97,7 @@ def summarise(network: Cell, inputs: Sequence[Any]) -> Summary:
     for path, cell in listed:  # Layers that hold parameters but never ran.
         add_row(path, cell, None, None, None)
     return Summary(
-        tuple(rows), _count(network.get_parameters()), _count(network.trainable_params())
+        tuple(rows), _count(network.get_parameters()), _count(Cell.trainable_params(network))
     )
 
 

@@ -53,7 +53,7 @@ def _in_the_network(step: TrainOneStepCell, batch: list[Any]) -> str:
         with applied(step._level):
             forward = record_pass(step.network, tuple(batch), {}, track_inputs=False)
         stack.close()
-        weights = step.network.trainable_params()
+        weights = Cell.trainable_params(step.network)
         gradients = forward.gradients((), weights, step.sens)
     if broken:
         return f"; the first output that is not comes from {broken[0]}"

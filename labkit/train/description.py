@@ -17,7 +17,7 @@ def settings_of(
 ) -> dict[str, Any]:
     settings = {
         "network": _kind(network),
-        "parameters": sum(int(parameter.size) for parameter in network.trainable_params()),
+        "parameters": sum(int(parameter.size) for parameter in Cell.trainable_params(network)),
         "loss_fn": None if loss_fn is None else _kind(loss_fn),
         **(_of_optimizer(optimizers[0]) if optimizers else {}),
         "precision": precision,

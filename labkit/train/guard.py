@@ -82,7 +82,7 @@ class Guard:
 
     def has_finite_weights(self) -> bool:
         self.restore_statistics()
-        weights = [each._leaf for each in (*self._step.trainable_params(), *self._statistics)]
+        weights = [each._leaf for each in (*Cell.trainable_params(self._step), *self._statistics)]
         return not any_not_finite([w for w in weights if w.is_floating_point()], compute_device())
 
     def raise_if_failed(self, is_last: bool = False) -> None:

@@ -22,7 +22,7 @@ def warning_if_nothing_learns(network: Cell, run: TrainingRun, has_loss: bool) -
     """
     if has_loss and not run.optimizers:
         warnings.warn("Model has no optimizer, so training will change no weight.", stacklevel=4)
-    watched = [] if has_loss or run.optimizers else network.trainable_params()
+    watched = [] if has_loss or run.optimizers else Cell.trainable_params(network)
     before = [parameter._data.clone() for parameter in watched]
     yield
     if (

@@ -110,7 +110,7 @@ def custom_mixed_precision(
     ):
         raise TypeError(checks.complaint(owner, name, "a list of Cell classes", kinds))
     if white_list and not any(
-        isinstance(part, tuple(kinds)) for part in cell._module_that_runs.modules()
+        isinstance(part, tuple(kinds)) for part in torch.nn.Module.modules(cell._module_that_runs)
     ):
         raise ValueError(f"{owner}: the network holds none of the layers in 'white_list'.")
     if white_list is None:
@@ -133,7 +133,7 @@ def _given(cell: Cell, precision: Precision | None) -> Cell:
 
 def _tell_parts(cell: Cell, precision: Precision | None) -> None:
     """Parts may be called directly, as by a method `encode`."""
-    for part in cell.cells():
+    for part in cell.name_cells().values():
         if not (part._has_own_precision or part._is_exact):
             own = precision and dataclasses.replace(precision.for_part(part), output=torch.float32)
             vars(part)["_precision"] = own

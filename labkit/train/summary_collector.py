@@ -5,6 +5,7 @@ import os
 import re
 from typing import Any
 
+from labkit.core.cell import Cell
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
@@ -138,7 +139,7 @@ class SummaryCollector(Callback):
     def _add_figures(self, record: SummaryRecord, run: Any, is_first: bool) -> None:
         if self._collects("collect_metric"):
             record.add_value("scalar", "loss", Tensor(loss_of(run.net_outputs)))
-        weights = run.train_network.trainable_params()
+        weights = Cell.trainable_params(run.train_network)
         if self._pattern:
             weights = [each for each in weights if self._pattern.match(each.name)]
         else:
