@@ -69,7 +69,8 @@ def operand(value: Any) -> Any:
         return value.item()
     if type(value) in (list, tuple):
         return type(value)(map(operand, value))
-    return value
+    # MindSpore compiles a range to a tuple.
+    return tuple(value) if type(value) is range else value
 
 
 def method(kernel: Callable[..., Any], takes_dim: bool = True) -> Callable[..., Any]:

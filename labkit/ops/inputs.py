@@ -97,7 +97,7 @@ def _float(owner: str, name: str, value: Any) -> float:
 def _ints(owner: str, name: str, value: Any) -> tuple[int, ...]:
     if isinstance(value, Tensor | torch.Tensor):
         value = value.tolist()
-    if isinstance(value, tuple | list):
+    if isinstance(value, tuple | list | range):
         items = tuple(each if type(each) is int else _plain(each) for each in value)
         if all(type(each) is int for each in items):
             return items
@@ -105,7 +105,7 @@ def _ints(owner: str, name: str, value: Any) -> tuple[int, ...]:
 
 
 def _int_or_ints(owner: str, name: str, value: Any) -> int | tuple[int, ...]:
-    is_sequence = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+    is_sequence = isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) > 0
     return (_ints if is_sequence else _int)(owner, name, value)
 
 

@@ -12,6 +12,7 @@ Array = np.ndarray[Any, Any]
 
 _BY_TORCH: dict[torch.dtype, "DType"] = {}
 _BY_NUMPY: dict[np.dtype[Any], "DType"] = {}
+_BY_LABEL: dict[str, "DType"] = {}
 
 
 class DType:
@@ -26,7 +27,7 @@ class DType:
         self._label = label
         self.torch = torch_dtype
         self.numpy = None if torch_dtype is torch.bfloat16 else np.dtype(name)
-        _BY_TORCH[torch_dtype] = self
+        _BY_TORCH[torch_dtype] = _BY_LABEL[label] = self
         if self.numpy is not None:
             _BY_NUMPY[self.numpy] = self
 
@@ -70,6 +71,8 @@ def as_dtype(value: Any, owner: str = "labkit", name: str = "dtype") -> DType:
     with contextlib.suppress(TypeError, KeyError):
         if isinstance(value, torch.dtype):
             return _BY_TORCH[value]
+        if isinstance(value, str) and value in _BY_LABEL:
+            return _BY_LABEL[value]
         if isinstance(value, str | type | np.dtype):
             return bfloat16 if value == "bfloat16" else _BY_NUMPY[np.dtype(value)]
     raise TypeError(checks.complaint(owner, name, "a dtype such as labkit.float32", value))

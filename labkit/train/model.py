@@ -82,6 +82,7 @@ class Model:
         cast_model_type: Any = BY_LEVEL,
         keep_batchnorm_fp32: bool = BY_LEVEL,
         loss_scale_manager: LossScaleManager | None = BY_LEVEL,
+        boost_config_dict: Any = None,  # Read only by the boost levels, which are refused.
         **unknown: Any,
     ) -> None:
         building.refuse_unknown("Model", unknown)
