@@ -191,3 +191,9 @@ class RowIterator:
         except StopIteration:
             self._rows = None
             raise
+
+    def get_next(self) -> Any:
+        """Return the next row, as `next` does. Programs for MindSpore 1.1 and older call it."""
+        return next(self)
+
+    _get_next = get_next

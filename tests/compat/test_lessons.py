@@ -5,6 +5,7 @@ import pytest
 
 import labkit as lk
 from labkit import compat
+from labkit.dataset import NumpySlicesDataset
 
 
 def test_capitalised_type_names_last_as_long_as_the_classic_profile(served):
@@ -24,3 +25,12 @@ def test_a_graph_kernel_is_a_cell(served):
 
     x = lk.Tensor(3.0)
     assert (Fused()(x).item(), lk.grad(Fused())(x).item()) == (10, 6)
+
+
+def test_iterators_have_get_next():
+    data = NumpySlicesDataset({"x": np.arange(3)}, shuffle=False)
+    named, plain = data.create_dict_iterator(), data.create_tuple_iterator()
+    assert [row["x"].item() for row in (named.get_next(), next(named), named._get_next())] == [
+        *range(3)
+    ]
+    assert plain.get_next()[0].item() == 0
