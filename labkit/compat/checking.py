@@ -46,7 +46,9 @@ def check(path: str | os.PathLike[str]) -> list[Finding]:
     root = checks.path("check", "path", path)
     if not root.exists():
         raise FileNotFoundError(f"check: there is no file or folder {root}.")
-    return [finding for file in sources.files_in(root) for finding in _check_file(file)]
+    if not (files := list(sources.files_in(root))):
+        return [Finding(root, None, 1, "", "not checked: it holds no script or notebook.")]
+    return [finding for file in files for finding in _check_file(file)]
 
 
 def _check_file(path: Path) -> Iterator[Finding]:

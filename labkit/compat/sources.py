@@ -26,13 +26,15 @@ def files_in(path: Path) -> Iterator[Path]:
             for name in folders
             if not (name.startswith(".") or Path(folder, name, "pyvenv.cfg").exists())
         )
-        yield from (Path(folder, name) for name in sorted(names) if name.endswith(_SUFFIXES))
+        yield from (
+            Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES)
+        )
 
 
 def pieces_of(path: Path) -> list[tuple[int | None, str | bytes]]:
     """Return (cell number, code) for a notebook's code cells, or (None, code) for a script."""
     content = path.read_bytes()
-    if path.suffix != ".ipynb":
+    if path.suffix.lower() != ".ipynb":
         return [(None, content)]
     try:
         return [

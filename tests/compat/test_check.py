@@ -81,7 +81,7 @@ def test_encodings_and_folders_that_are_passed_over(tmp_path):
         ("a.py", b"x = '\xff'"),
         ("a.py", b"\0"),
         ("a.ipynb", b"{"),
-        ("a.ipynb", b"[]"),
+        ("a.IPYNB", b"[]"),
     ],
 )
 def test_unreadable_code_is_reported(tmp_path, capsys, name, content):
@@ -103,3 +103,7 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     with pytest.raises(SystemExit):
         main(["check", "absent.py"])
     assert "there is no file or folder absent.py" in capsys.readouterr().err
+
+
+def test_a_folder_without_code_does_not_pass(tmp_path):
+    assert "no script or notebook" in str(*compat.check(tmp_path))
