@@ -20,7 +20,7 @@ from labkit.compat.paths import AREAS
 HERE = Path(__file__).parent
 IMPORTS = re.findall(r"^(\S+): (.*(?:\n .*)*)", (HERE / "imports.txt").read_text(), re.MULTILINE)
 LEFT_OUT = {
-    *("thor", "ConvertModelUtils", "GraphData", "Custom", "Push", "Pull", "export"),
+    *("thor", "GraphData", "Custom", "Push", "Pull", "export"),
     *("QuantDtype", "ActQuant", "DenseQuant"),
     *("FakeQuantWithMinMaxObserver", "QuantizationAwareTraining", "convert_quant_network"),
     *("create_quant_config", "load_nonquant_param_into_quant_net", "build_searched_strategy"),
@@ -34,6 +34,15 @@ def test_each_name_imports_at_each_path(served, path, names):
         found = {}
         exec(f"from {path} import {name} as value", found)
         assert isinstance(found["value"], LeftOut) == (name in LEFT_OUT), name
+
+
+def test_a_model_without_thor_is_not_converted(served):
+    from mindspore.train.train_thor import ConvertModelUtils
+
+    net = nn.Dense(1, 1)
+    optimizer = nn.SGD(net.trainable_params())
+    model = lk.Model(net, nn.MSELoss(), optimizer)
+    assert ConvertModelUtils().convert_to_thor_model(model, net, optimizer=optimizer) is model
 
 
 def test_each_method_attribute_and_context_key_exists(served):

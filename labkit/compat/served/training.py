@@ -13,6 +13,7 @@ from labkit.train.callbacks import CallbackParams as _InternalCallbackParam
 from labkit.train.checkpoints.matching import assign
 
 __all__ = [
+    "ConvertModelUtils",
     "_CallbackManager",
     "_InternalCallbackParam",
     "_set_cur_net",
@@ -50,6 +51,24 @@ def _passing_on(method: str) -> Callable[[_CallbackManager, RunContext], None]:
 for _event in EVENTS:
     for _method in (_event, f"on_train_{_event}", f"on_eval_{_event}"):
         setattr(_CallbackManager, _method, _passing_on(_method))
+
+
+class ConvertModelUtils:
+    """Programs pass every model through this, whichever optimizer they were told to use."""
+
+    @staticmethod
+    def convert_to_thor_model(
+        model: Any,
+        network: Cell,
+        loss_fn: Any = None,
+        optimizer: Any = None,
+        metrics: Any = None,
+        amp_level: str = "O0",
+        loss_scale_manager: Any = None,
+        keep_batchnorm_fp32: bool = False,
+    ) -> Any:
+        """Return `model`. The rest describes a replacement, which only a THOR optimizer gets."""
+        return model
 
 
 def _set_cur_net(net: Cell | None) -> None:
