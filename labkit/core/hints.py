@@ -4,6 +4,7 @@ labkit has no compiler, so most of it is checked, stored and has no effect. None
 a result.
 """
 
+import collections
 from typing import Any, NoReturn, Self
 
 from labkit.runtime import checks, dtypes
@@ -36,12 +37,38 @@ class CellHints:
     phase = "train"
     pipeline_stage = 0
     bprop_debug = False
+    param_prefix = ""
     _cells: dict[str, Any]
     to_float: Any
+    cells_and_names: Any
+    get_parameters: Any
 
     @property
     def cls_name(self) -> str:
         return type(self).__name__
+
+    @property
+    def parameter_layout_dict(self) -> dict[str, Any]:
+        """How each weight is cut among devices. None is."""
+        return {}
+
+    def extend_repr(self) -> str:
+        """Override this to add to how the cell prints."""
+        return ""
+
+    def extra_repr(self) -> str:
+        return self.extend_repr()
+
+    def update_cell_prefix(self) -> None:
+        """Set each part's `param_prefix` to its path."""
+        for path, cell in self.cells_and_names():
+            cell.param_prefix = path
+
+    def check_names(self) -> None:
+        """Raise if two parameters have one name."""
+        counts = collections.Counter(parameter.name for parameter in self.get_parameters())
+        if repeated := [name for name, count in counts.items() if count > 1]:
+            raise ValueError(f"Several parameters are named {checks.describe(repeated)}.")
 
     def add_flags(self, **flags: Any) -> Self:
         """Set attributes. `fp16=True`, `bf16=True` and `fp32=True` also act as `to_float`."""
@@ -67,10 +94,10 @@ class CellHints:
         """Return the parameters that had to be replaced: none, since all have their values."""
         return {}
 
-    def recompute(self, **options: bool) -> None:
+    def recompute(self, mode: bool = True, **options: bool) -> None:
         """Note a wish to save memory by running twice. Outputs are kept all the same."""
         known = "mode", "output_recompute", "mp_comm_recompute", "parallel_optimizer_comm_recompute"
-        for name, value in options.items():
+        for name, value in {"mode": mode, **options}.items():
             checks.one_of("recompute", "an option", name, (*known, "recompute_slice_activation"))
             checks.boolean("recompute", name, value)
 

@@ -18,6 +18,10 @@ UNNAMED = "Parameter"
 _OWN_SLOT = ""
 
 
+class _BadNameError(TypeError, ValueError):
+    """MindSpore raises the second."""
+
+
 class Parameter(Tensor):
     """A tensor with a name, which belongs to the cell that it is assigned to.
 
@@ -35,7 +39,8 @@ class Parameter(Tensor):
     _table: dict[str, Any]
     _key: str
     # These tell MindSpore how to share a parameter among devices, and cannot change a result.
-    layerwise_parallel = sliced = cache_enable = is_param_ps = param_fl = False
+    layerwise_parallel = sliced = cache_enable = is_param_ps = is_init = unique = False
+    inited_param = None
     parallel_optimizer = True
     comm_fusion = 0
     set_param_ps = refuse_parameter_server
@@ -53,7 +58,7 @@ class Parameter(Tensor):
             data = data.clone()
         self._table = {_OWN_SLOT: torch.nn.Parameter(data.contiguous(), requires_grad=False)}
         self._key = _OWN_SLOT
-        self.name = UNNAMED if name is None else checks.instance("Parameter", "name", name, str)
+        self.name = name
         self.requires_grad = requires_grad
         self.layerwise_parallel = checks.boolean(
             "Parameter", "layerwise_parallel", layerwise_parallel
@@ -66,7 +71,7 @@ class Parameter(Tensor):
     def _over(cls, table: dict[str, Any], key: str, name: str) -> Self:
         """Return a Parameter for a tensor that a torch module holds."""
         parameter = object.__new__(cls)
-        vars(parameter).update(_table=table, _key=key, name=name, _wants_grad=False)
+        vars(parameter).update(_table=table, _key=key, _name=name, _wants_grad=False)
         return parameter
 
     @classmethod
@@ -112,6 +117,17 @@ class Parameter(Tensor):
         """In old releases a slice of a weight, such as one kept for a log, stayed as it was."""
         is_live = not scope.recording and is_classic() and shares_memory(data, self._leaf)
         return wrap(data.clone() if is_live else data)
+
+    @property
+    def name(self) -> str:
+        """What checkpoints, groups and decay go by."""
+        return self._name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        if not isinstance(name, str | None):
+            raise _BadNameError(checks.complaint("Parameter", "name", "a str", name))
+        self._name = name if name and name.strip() else UNNAMED
 
     @property
     def requires_grad(self) -> bool:
@@ -187,6 +203,10 @@ class Parameter(Tensor):
         values = self.value() if same else initializer(init, self.shape, self.dtype)
         return Parameter(values, self.name, self.requires_grad)
 
+    def copy(self) -> "Parameter":
+        """`clone`, with these values."""
+        return self.clone()
+
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if scope.recording or Tensor in types or not _holds_a_torch_tensor((args, kwargs)):
@@ -224,6 +244,8 @@ class ParameterTuple(tuple[Parameter, ...]):
 
     def clone(self, prefix: str, init: Any = "same") -> "ParameterTuple":
         """Clone each parameter, under the name `<prefix>.<name>`."""
+        if not checks.instance("ParameterTuple.clone", "prefix", prefix, str).strip():
+            raise ValueError(checks.complaint("ParameterTuple.clone", "prefix", "a name", prefix))
         clones = ParameterTuple(parameter.clone(init) for parameter in self)
         for clone in clones:
             clone.name = f"{prefix}.{clone.name}"

@@ -20,6 +20,7 @@ class _Scope(threading.local):
     def __init__(self) -> None:
         self.inside_cell = False
         self.in_jit = False
+        self.is_rehearsal = False  # Only shapes and types matter.
         # Parameters join the autograd graph only while this is true.
         self.recording = False
         self.displaced: Displaced | None = None

@@ -102,6 +102,8 @@ class Layer(Cell):
 
     def extra_repr(self) -> str:
         """List the constructor's arguments that are stored and differ from their defaults."""
+        if own := self.extend_repr():
+            return own
         shown = []
         for name, argument in inspect.signature(type(self).__init__).parameters.items():
             value = vars(self).get(name)

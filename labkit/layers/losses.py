@@ -11,6 +11,9 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels import losses
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer, broadcasts_to
+from labkit.ops.arithmetic import Mul
+from labkit.ops.description import Cast
+from labkit.ops.reductions import ReduceMean, ReduceSum
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
 
@@ -23,11 +26,14 @@ class LossBase(Layer):
     """
 
     _reductions: tuple[str, ...] = losses.REDUCTIONS
+    # MindSpore's base class has these, and subclasses use them.
+    reduce_mean, reduce_sum, mul, cast = ReduceMean(), ReduceSum(), Mul(), Cast()
 
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()
         chosen = "none" if reduction is None else reduction
         self.reduction = checks.one_of(self._kind, "reduction", chosen, self._reductions)
+        self.reduce, self.average = chosen != "none", chosen != "sum"
 
     def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
         """Weight and reduce elementwise losses, in float32 or better."""

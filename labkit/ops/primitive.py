@@ -1,15 +1,20 @@
 """What every operator has, and the base classes of those that users write."""
 
+import dataclasses
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
+from labkit.core.scope import scope
+from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.runtime import checks
+from labkit.runtime.dtypes import as_dtype
 
 
 class Primitive:
-    """An operator. One of your own defines `__call__`, since labkit has no kernel of its name.
+    """An operator. One of your own defines `__call__`, or has the name of one of labkit's.
 
     >>> from labkit import Tensor
     >>> class Scale(Primitive):
@@ -74,14 +79,51 @@ class Primitive:
         return self.add_prim_attr("recomputed", checks.boolean(self.name, "mode", mode))
 
     def __call__(self, *inputs: Any) -> Any:
-        raise NotImplementedError(
-            f"labkit cannot run the compiled kernel '{self.name}'. Give {type(self).__name__} a "
-            "__call__ that computes with other operators."
+        """Run the built-in operator of this name, as MindSpore finds a kernel by it."""
+        kind = getattr(importlib.import_module("labkit.ops"), self.name, None)
+        if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+            raise NotImplementedError(
+                f"labkit cannot run the compiled kernel '{self.name}'. Give "
+                f"{type(self).__name__} a __call__ that computes with other operators."
+            )
+        fields = {field.name for field in dataclasses.fields(kind)}
+        if strange := set(getattr(self, "_arguments", ())) - fields:
+            raise NotImplementedError(f"labkit's {self.name} has no setting {sorted(strange)}.")
+        built_in: Any = kind(
+            **{name: value for name, value in self.attrs.items() if name in fields}
         )
+        return built_in(*inputs)
 
 
 class PrimitiveWithInfer(Primitive):
-    """A `Primitive` that describes its output to MindSpore's compiler, which labkit needs not."""
+    """A `Primitive` with `infer_shape` and `infer_dtype`, which describe its output.
+
+    While a cell is compiled, it gives zeros of that shape and type, and needs no kernel.
+    """
+
+    def __init_subclass__(cls) -> None:
+        run = cls.__call__
+
+        @functools.wraps(run)
+        def call(self: Any, *inputs: Any, **named: Any) -> Any:
+            if scope.is_rehearsal and hasattr(self, "infer_shape") and hasattr(self, "infer_dtype"):
+                return _inferred(self, inputs)
+            return run(self, *inputs, **named)
+
+        cls.__call__ = call  # type: ignore[method-assign]
+
+
+def _inferred(primitive: Any, inputs: tuple[Any, ...]) -> Any:
+    shapes = primitive.infer_shape(*(list(getattr(each, "shape", ())) for each in inputs))
+    types = primitive.infer_dtype(*(getattr(each, "dtype", type(each)) for each in inputs))
+    tensors = [each._data for each in inputs if isinstance(each, Tensor)]
+    # A sum of no elements, so that a backward pass still reaches what came before.
+    zero = sum((each.reshape(-1)[:0].sum() for each in tensors), to_torch(0.0))
+
+    def zeros(shape: Any, dtype: Any) -> Tensor:
+        return wrap(zero.to(as_dtype(dtype, primitive.name).torch).expand(tuple(shape)))
+
+    return tuple(map(zeros, shapes, types)) if isinstance(types, tuple) else zeros(shapes, types)
 
 
 class PrimitiveWithCheck(Primitive):
@@ -98,6 +140,7 @@ def prim_attr_register(fn: Callable[..., None]) -> Callable[..., None]:
         bound.apply_defaults()
         for name, value in list(bound.arguments.items())[1:]:
             setattr(self, name, value)
+        vars(self)["_arguments"] = set(list(bound.arguments)[1:])
         fn(self, *args, **kwargs)
 
     return initialise

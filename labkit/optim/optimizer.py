@@ -158,6 +158,16 @@ class Optimizer(Updater, SubclassSupport):
             return tuple(wrap(self._rate_now(rate)) for rate in self._plan().rates)
         return wrap(self._rate_now(self._plan().rates[0]))
 
+    def get_lr_parameter(self, param: Parameter | list[Parameter]) -> Any:
+        """Return the Parameter or schedule that holds a weight's rate; for a list, a list."""
+        if isinstance(param, list):
+            return [self.get_lr_parameter(each) for each in param]
+        checks.instance("get_lr_parameter", "param", param, Parameter, "a Parameter or a list")
+        for index, weight in enumerate(self.parameters):
+            if weight is param:
+                return self.learning_rate[index] if self.is_group_lr else self.learning_rate
+        raise ValueError(f"get_lr_parameter: the optimizer does not hold '{param.name}'.")
+
     def decay_weight(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
         """Add λw to gradients that are still multiplied by the loss scale."""
         return tuple(map(wrap, self._decayed(self._checked(gradients), self.loss_scale)))

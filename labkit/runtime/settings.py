@@ -87,6 +87,7 @@ _CHECKS: dict[str, Callable[[str, str, Any], Any]] = {
     **{f.name: _BY_TYPE[f.type] for f in dataclasses.fields(Settings) if f.type in _BY_TYPE},
     "mode": functools.partial(checks.integer, minimum=GRAPH_MODE, maximum=PYNATIVE_MODE),
     "device_target": functools.partial(checks.one_of, choices=("CPU", "GPU", "Ascend")),
+    "device_id": functools.partial(checks.integer, minimum=0, maximum=4095),
     "profile": functools.partial(checks.one_of, choices=("classic", "current")),
     "default_init": functools.partial(checks.one_of, choices=("fan_in", "normal")),
     "jit_level": functools.partial(checks.one_of, choices=("O0", "O1")),

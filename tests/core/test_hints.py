@@ -37,3 +37,34 @@ def test_log_shows_warnings_and_hides_less(capsys):
     assert (
         shown.startswith("[WARNING]") and "test_hints.py" in shown and shown.endswith("50% done\n")
     )
+
+
+def test_names_are_checked_and_copied():
+    net = nn.Cell()
+    net.a, net.b = Parameter(1.0, "w"), Parameter(1.0, " ")
+    assert (net.a.copy().name, net.b.name) == ("w", "b")
+    net.b.name = "w"
+    with pytest.raises(ValueError, match="named \\['w'\\]"):
+        net.check_names()
+    with pytest.raises(ValueError, match="'name' must be a str"):
+        net.b.name = 3
+
+
+def test_what_subclasses_find_on_their_bases():
+    class Spread(nn.LossBase):
+        def construct(self, x):
+            return self.reduce_mean(self.mul(x, x), self.get_axis(x))
+
+        def extend_repr(self):
+            return f"average={self.average}"
+
+    assert (Spread()(Tensor([1.0, 3.0])).item(), repr(Spread("sum"))) == (
+        5,
+        "Spread(average=False)",
+    )
+    net = nn.Dense(1, 1).set_train(1)
+    optimizer = nn.SGD([{"params": [net.weight], "lr": 0.5}, {"params": [net.bias]}], 0.25)
+    assert [rate.item() for rate in optimizer.get_lr_parameter([net.bias, net.weight])] == [
+        0.25,
+        0.5,
+    ]

@@ -32,6 +32,42 @@ def test_a_primitive_without_a_body_says_so():
         Fused()(Tensor(1))
 
 
+def test_a_primitive_runs_the_kernel_of_its_name():
+    class Concat(ops.PrimitiveWithInfer):
+        @ops.prim_attr_register
+        def __init__(self, axis):
+            pass
+
+    assert Concat(1)((Tensor([[1]]), Tensor([[2]]))).tolist() == [[1, 2]]
+    assert ops.Primitive("ReLU")(Tensor([-1.0, 2.0])).tolist() == [0, 2]
+
+
+def test_compiling_goes_by_a_primitives_inference():
+    class Halve(ops.PrimitiveWithInfer):
+        @ops.prim_attr_register
+        def __init__(self):
+            pass
+
+        def infer_shape(self, shape):
+            return [shape[0], shape[1] // 2]
+
+        def infer_dtype(self, dtype):
+            return dtype
+
+    class Net(nn.Cell):
+        def __init__(self, width):
+            super().__init__()
+            self.first, self.halve, self.last = nn.Dense(1, 4), Halve(), nn.Dense(width, 1)
+
+        def construct(self, x):
+            return self.last(self.halve(self.first(x)))
+
+    net = Net(2)
+    nn.TrainOneStepCell(net, nn.SGD(net.first.trainable_params())).compile(Tensor([[1.0]]))
+    with pytest.raises(ValueError, match=r"got shape \(1, 2\)"):
+        Net(3).compile(Tensor([[1.0]]))
+
+
 def test_an_operator_can_be_subclassed():
     class Columns(ops.Concat):
         def __init__(self):
