@@ -7,11 +7,11 @@ from typing import Any as _Any
 from labkit import amp, communication, context, dataset, dtype, log, nn, ops, train
 from labkit.core.hints import JitConfig
 from labkit.core.parameter import Parameter, ParameterTuple
-from labkit.core.sparse import RowTensor
+from labkit.core.sparse import COOTensor, RowTensor
 from labkit.core.tensor import Tensor
 from labkit.ops.composite import jit
 from labkit.ops.composite import jit as ms_function
-from labkit.ops.gradients import grad, value_and_grad
+from labkit.ops.gradients import get_grad, grad, value_and_grad
 from labkit.ops.jacobians import jacfwd, jacrev, jvp, vjp, vmap
 from labkit.runtime.dtypes import (
     bfloat16,
@@ -62,6 +62,7 @@ __version__ = "0.1.0"
 __all__ = [
     "GRAPH_MODE",
     "PYNATIVE_MODE",
+    "COOTensor",
     "Callback",
     "CheckpointConfig",
     "DatasetHelper",
@@ -98,6 +99,7 @@ __all__ = [
     "float64",
     "get_auto_parallel_context",
     "get_context",
+    "get_grad",
     "get_seed",
     "grad",
     "int8",

@@ -145,6 +145,7 @@ from labkit.layers.pooling import (
 from labkit.layers.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
 from labkit.layers.reshaping import Flatten, PixelShuffle, PixelUnshuffle, Unflatten, Unfold
 from labkit.layers.segmentation_losses import DiceLoss, FocalLoss, MultiClassDiceLoss
+from labkit.layers.sparse_matrices import SparseTensorDenseMatmul, SparseToDense
 from labkit.layers.transformer import (
     Transformer,
     TransformerDecoder,
@@ -399,6 +400,8 @@ __all__ = [
     "SoftmaxCrossEntropyWithLogits",
     "Softmin",
     "Softsign",
+    "SparseTensorDenseMatmul",
+    "SparseToDense",
     "SyncBatchNorm",
     "Tanh",
     "Tanhshrink",

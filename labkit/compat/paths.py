@@ -34,7 +34,7 @@ _TRAIN = (
 _COMMON = Area(("", "compat.served.common")) + _DTYPE
 _TOP = _COMMON + _TRAIN + _CONTEXT + Area(("compat.served.top",))
 _NN = (
-    Area(("nn", "compat.served.cells"))
+    Area(("nn", "compat.served.obsolete_cells", "compat.served.cells"))
     + _aliases("_Loss=LossBase")
     + _without(_THOR, "thor THOR DenseThor Conv2dThor EmbeddingThor")
     + _without(_EXPORT, "GraphCell")
@@ -46,7 +46,7 @@ _NN = (
     )
 )
 _OPS = (
-    Area(("compat.served.operators", "ops"))
+    Area(("compat.served.operators", "compat.served.fused_operators", "ops"))
     + _aliases(
         """
         TensorAdd=Add GatherV2=Gather Gelu=GeLU FastGelu=FastGeLU Pack=Stack Unpack=Unstack
@@ -111,7 +111,8 @@ _TABLE = {
     """mindspore.ops{C, F, function, functional, op_info_register, primitive}
     mindspore.ops.composite{base, clip_ops}""": _OPS,
     """mindspore.ops.P mindspore.ops.operations{array_ops, comm_ops, debug_ops, image_ops, math_ops,
-        nn_ops, other_ops, random_ops, _inner_ops}""": Area(("compat.served.classes",)) + _OPS,
+        nn_ops, other_ops, random_ops, sparse_ops, inner_ops,
+        _inner_ops}""": Area(("compat.served.classes",)) + _OPS,
     "mindspore.ops.operations._grad_ops": _BACKWARD,
     "mindspore.dataset{ds} mindspore.dataset.engine{datasets, samplers}": _DATASET,
     "mindspore.dataset.config mindspore.dataset.engine.config": Area(("dataset.config",)),

@@ -79,6 +79,27 @@ class AdamWeightDecay(Update):
         return self._apply(rule, (var, m, v), gradient)
 
 
+class FusedCastAdamWeightDecay(AdamWeightDecay):
+    """`AdamWeightDecay`, after dividing the gradient by `global_norm` unless that is nearly 0."""
+
+    def compute(
+        self,
+        var: Tensor,
+        m: Tensor,
+        v: Tensor,
+        lr: Scalar,
+        beta1: Scalar,
+        beta2: Scalar,
+        epsilon: Scalar,
+        decay: Scalar,
+        gradient: Gradient,
+        global_norm: Scalar | None = None,
+    ) -> Values:
+        if global_norm is not None:
+            gradient = gradient.float() / global_norm.where(global_norm >= 1e-10, 1)
+        return super().compute(var, m, v, lr, beta1, beta2, epsilon, decay, gradient)
+
+
 class ApplyAdamWithAmsgrad(Update):
     """`Adam` that divides by the greatest v so far, which is kept in `vhat`."""
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from labkit.core.parameter import Parameter
 from labkit.core.scope import forget_passes, scope
-from labkit.core.sparse import RowTensor
+from labkit.core.sparse import COOTensor, RowTensor
 from labkit.core.tensor import Tensor
 from labkit.ops.overflow import _note_dependence
 from labkit.ops.primitive import Primitive
@@ -18,6 +18,8 @@ T = TypeVar("T")
 _TYPES: dict[str, Any] = {
     "Tensor": Tensor,
     "RowTensor": RowTensor,
+    "COOTensor": COOTensor,
+    "SparseTensor": COOTensor,
     "Number": numbers.Number,
     "Int": numbers.Integral,
     "Float": float,
@@ -31,7 +33,7 @@ _TYPES: dict[str, Any] = {
     "Slice": slice,
     "Ellipsis": type(...),
     # No value has one of these types here, but programs register bodies for them.
-    **dict.fromkeys(("SparseTensor", "COOTensor", "CSRTensor", "MapTensor"), ()),
+    **dict.fromkeys(("CSRTensor", "MapTensor"), ()),
 }
 
 partial = functools.partial

@@ -234,6 +234,26 @@ def fold(
     return F.fold(input, size, *_geometry("fold", kernel_size, dilation, padding, stride))
 
 
+@function
+def conv3d_transpose(
+    inputs: Floats,
+    weight: Floats,
+    pad_mode: str = "valid",
+    padding: IntOrInts = 0,
+    stride: IntOrInts = 1,
+    dilation: IntOrInts = 1,
+    group: int = 1,
+    output_padding: IntOrInts = 0,
+) -> torch.Tensor:
+    """The function of `Conv3DTranspose`."""
+    _checks.require_rank("conv3d_transpose", "weight", weight, 5)
+    sizes = len(weight), weight.shape[1] * group, tuple(weight.shape[2:])
+    operator = Conv3DTranspose(
+        *sizes, 1, pad_mode, padding, stride, dilation, group, output_padding
+    )
+    return operator.compute(inputs, weight)
+
+
 def _geometry(owner: str, size: Any, dilation: Any, padding: Any, stride: Any) -> tuple[Any, ...]:
     window = _checks.window(owner, 2, size, stride, dilation=dilation)
     sides = _checks.sizes(owner, "padding", padding, 2, 0)

@@ -229,6 +229,17 @@ class OneHot(Operator):
     compute = calls(one_hot, "axis")
 
 
+class LogSpace(Operator):
+    """Return `base` to the power of `steps` evenly spaced values, by (start, end)."""
+
+    steps: int = 10
+    base: int = 10
+    dtype: ElementType | None = None
+
+    def __call__(self, start: Any, end: Any) -> Any:
+        return logspace(start, end, self.steps, self.base, dtype=self.dtype)
+
+
 def _filled(
     owner: str, shape: int | tuple[int, ...], value: Any, dtype: torch.dtype | None
 ) -> torch.Tensor:

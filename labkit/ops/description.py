@@ -206,6 +206,23 @@ class InvertPermutation(Operator):
         return tuple(sorted(places, key=order.__getitem__))
 
 
+def is_tensor(obj: object) -> bool:
+    """Tell whether an object is a Tensor."""
+    return isinstance(obj, Tensor)
+
+
+@function
+def is_floating_point(input: torch.Tensor) -> bool:
+    """Tell whether a tensor's type is a real floating-point one."""
+    return input.is_floating_point()
+
+
+@function
+def is_complex(input: torch.Tensor) -> bool:
+    """Tell whether a tensor's type is complex."""
+    return input.is_complex()
+
+
 def _number(owner: str, value: Any) -> int | float:
     if isinstance(value, torch.Tensor) and value.numel() == 1:
         value = value.item()

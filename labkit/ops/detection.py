@@ -163,6 +163,29 @@ def bounding_box_decode(
     return BoundingBoxDecode(max_shape, means, stds, wh_ratio_clip).compute(anchor_box, deltas)
 
 
+class NonMaxSuppressionV3(Operator):
+    """List the best boxes above a score, without those that overlap a better one too much.
+
+    A box is two opposite corners, in either order. The indices are int32.
+    """
+
+    def compute(
+        self,
+        corners: Floats,
+        scores: Floats,
+        max_output_size: int,
+        iou_threshold: float,
+        score_threshold: float,
+    ) -> torch.Tensor:
+        require_shape(self.name, "boxes", corners, "N", 4)
+        require_shape(self.name, "scores", scores, len(corners))
+        checks.number(self.name, "iou_threshold", iou_threshold, minimum=0, maximum=1)
+        order = scores.argsort(descending=True, stable=True)
+        order = order[scores[order] > score_threshold]
+        ordered = corners.detach()[order].float().unflatten(1, (2, 2)).sort(1).values.flatten(1)
+        return order[boxes.survivors(ordered, iou_threshold)][: max(max_output_size, 0)].int()
+
+
 def _precise(coordinates: torch.Tensor) -> torch.Tensor:
     """An area of 256² pixels would overflow float16."""
     return coordinates.detach().to(torch.promote_types(coordinates.dtype, torch.float32))

@@ -161,6 +161,20 @@ def grad(
     return gradient_function
 
 
+def get_grad(gradients: tuple[Any, ...], identifier: int | Parameter) -> Tensor:
+    """Find an input's or a parameter's gradient in what `grad` gives with `return_ids`."""
+    if not isinstance(identifier, int | Parameter):
+        expected = "an input's position or a Parameter"
+        raise TypeError(checks.complaint("get_grad", "identifier", expected, identifier))
+    wanted = identifier.name if isinstance(identifier, Parameter) else identifier
+    pending = [checks.instance("get_grad", "gradients", gradients, tuple)]
+    for entry in pending:
+        if entry and isinstance(entry[0], int | str) and entry[0] == wanted:
+            return entry[1]
+        pending += [each for each in entry if isinstance(each, tuple)]
+    raise RuntimeError(f"get_grad: there is no gradient for {wanted!r}. Was return_ids set?")
+
+
 def stop_gradient(value: Any) -> Any:
     """Return the same values, through which no gradient flows.
 

@@ -164,6 +164,7 @@ def multi_margin_loss(
     """weight[y]·Σ max(margin − x[y] + x[i], 0)ᵖ / C over the classes i ≠ y of (N, C) scores."""
     checks.integer("multi_margin_loss", "p", p, 1, 2)
     require_shape("multi_margin_loss", "input", input, "N", "C")
+    weight = None if weight is None else weight.detach()
     each = in_float32(losses.multi_margin, input, target, p, margin, weight)
     return losses.reduce(each, reduction)
 

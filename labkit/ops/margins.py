@@ -95,6 +95,12 @@ class Padding(Operator):
     compute = calls(padding, "pad_dim_size")
 
 
+@function
+def mirror_pad(input_x: torch.Tensor, paddings: Any, mode: str) -> torch.Tensor:
+    """The function of `MirrorPad`."""
+    return MirrorPad(mode).compute(input_x, paddings)
+
+
 def _for_each_axis(owner: str, x: torch.Tensor, margins: Margins) -> Margins:
     if len(margins) != x.dim():
         expected = f"a pair for each axis of shape {tuple(x.shape)}"

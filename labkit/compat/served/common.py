@@ -6,12 +6,15 @@ from typing import Any, TypeVar
 import torch
 
 from labkit.core.rehearsal import rehearse
+from labkit.core.sparse import COOTensor
+from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 
 T = TypeVar("T")
 
 __all__ = [
+    "SparseTensor",
     "_cell_graph_executor",
     "_executor",
     "_get_graph_seed",
@@ -79,6 +82,15 @@ def ms_memory_recycle() -> None:
     """Give unused memory back."""
     gc.collect()
     torch.cuda.empty_cache()
+
+
+class SparseTensor(COOTensor):
+    """MindSpore 1's name for `COOTensor`, whose shape was `dense_shape`."""
+
+    def __init__(
+        self, indices: Tensor, values: Tensor, dense_shape: Any = None, *, shape: Any = None
+    ) -> None:
+        super().__init__(indices, values, shape if dense_shape is None else dense_shape)
 
 
 def _get_graph_seed(op_seed: int | None, kernel_name: str) -> tuple[int, int]:

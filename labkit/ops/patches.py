@@ -1,0 +1,156 @@
+"""Taking windows out of images and volumes, and putting them back."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from labkit.kernels.padding import pad
+from labkit.kernels.windows import Window
+from labkit.ops import _checks
+from labkit.ops._checks import require_one_type, require_rank, require_shape
+from labkit.ops._forms import calls
+from labkit.ops.base import Operator, function
+from labkit.ops.inputs import Floats, Inexact, IntOrInts, Ints, Numbers
+from labkit.runtime import checks
+
+
+class ExtractImagePatches(Operator):
+    """Turn (N, C, H, W) into (N, rows·columns·C, H_out, W_out).
+
+    `ksizes`, `strides` and `rates` (the dilation) are each (1, 1, rows, columns).
+    """
+
+    ksizes: Ints
+    strides: Ints
+    rates: Ints
+    padding: str = "valid"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("ksizes", "strides", "rates"):
+            if len(value := getattr(self, name)) != 4:
+                raise ValueError(checks.complaint(self.name, name, "(1, 1, rows, columns)", value))
+        mode = _checks.choice(self.name, "padding", self.padding, ("valid", "same"))
+        self._window = _checks.window(self.name, 2, self.ksizes, self.strides, mode, 0, self.rates)
+
+    def compute(self, input_x: Numbers) -> torch.Tensor:
+        return _windows(self.name, input_x, self._window).transpose(1, 2).flatten(1, 2)
+
+
+class ExtractVolumePatches(Operator):
+    """Turn (N, C, D, H, W) into (N, kD·kH·kW·C, D_out, H_out, W_out)."""
+
+    kernel_size: IntOrInts
+    strides: IntOrInts
+    padding: str
+
+    def __post_init__(self) -> None:
+        mode = _checks.choice(self.name, "padding", self.padding, ("valid", "same"))
+        self._window = _checks.window(self.name, 3, self.kernel_size, self.strides, mode)
+
+    def compute(self, input_x: Numbers) -> torch.Tensor:
+        return _windows(self.name, input_x, self._window).transpose(1, 2).flatten(1, 2)
+
+
+class Im2Col(Operator):
+    """Return the windows of (N, C, H, W) images as (N, C, kH·kW, windows)."""
+
+    ksizes: IntOrInts
+    strides: IntOrInts = 1
+    dilations: IntOrInts = 1
+    pads: IntOrInts = 0
+
+    def __post_init__(self) -> None:
+        settings = self.ksizes, self.strides, "pad", self.pads, self.dilations
+        self._window = _checks.window(self.name, 2, *settings)
+
+    def compute(self, x: Numbers) -> torch.Tensor:
+        return _windows(self.name, x, self._window).flatten(3)
+
+
+@function
+def col2im(
+    input_x: Inexact,
+    output_size: Ints,
+    kernel_size: IntOrInts,
+    dilation: IntOrInts,
+    padding_value: IntOrInts,
+    stride: IntOrInts,
+) -> torch.Tensor:
+    """Add the windows that `Im2Col` gives back into images of `output_size`."""
+    require_rank("col2im", "input_x", input_x, 4)
+    window = _checks.window("col2im", 2, kernel_size, stride, dilation=dilation)
+    require_shape("col2im", "input_x", input_x, "N", "C", window.size[0] * window.size[1], "L")
+    sides = _checks.sizes("col2im", "padding", padding_value, 2, 0)
+    geometry: Any = output_size, window.size, window.dilation, sides, window.stride
+    return F.fold(input_x.flatten(1, 2), *geometry)
+
+
+class Col2Im(Operator):
+    """Add the windows that `Im2Col` gives back into images, by (x, output size)."""
+
+    kernel_size: IntOrInts
+    dilation: IntOrInts = 1
+    padding: IntOrInts = 0
+    stride: IntOrInts = 1
+    compute = calls(col2im, "kernel_size", "dilation", "stride", padding_value="padding")
+
+
+@function
+def deformable_conv2d(
+    x: Floats,
+    weight: Floats,
+    offsets: Floats,
+    kernel_size: Ints,
+    strides: Ints,
+    padding: Ints,
+    bias: Floats | None = None,
+    dilations: Ints = (1, 1, 1, 1),
+    groups: int = 1,
+    deformable_groups: int = 1,
+    modulated: bool = True,
+) -> torch.Tensor:
+    """Convolve with taps that are moved and weighted anew at each place.
+
+    The channels of `offsets` are (x, y or weight; deformable group; kernel row; kernel column).
+    """
+    owner = "deformable_conv2d"
+    checks.one_of(owner, "modulated", modulated, (True,))
+    require_rank(owner, "x", x, 4)
+    require_one_type(owner, x=x, weight=weight, offsets=offsets)
+    window = _checks.window(owner, 2, kernel_size, strides, "pad", padding, dilations)
+    batch, channels, height, width = x.shape
+    for name, count in {"groups": groups, "deformable_groups": deformable_groups}.items():
+        if channels % checks.integer(owner, name, count, 1):
+            raise ValueError(checks.complaint(owner, name, f"a divisor of {channels}", count))
+    require_shape(owner, "weight", weight, "C_out", channels // groups, *window.size)
+    extent, taps = window.output_extent((height, width)), window.size[0] * window.size[1]
+    require_shape(owner, "offsets", offsets, batch, 3 * deformable_groups * taps, *extent)
+
+    wide = torch.promote_types(x.dtype, torch.float32)
+    (top, bottom), (left, right) = window.margins((height, width))
+    rows = torch.arange(-top, height + bottom, device=x.device)
+    columns = torch.arange(-left, width + right, device=x.device)
+    places = torch.stack(torch.meshgrid(rows, columns, indexing="ij"))[None]
+    unpadded = Window(window.size, window.stride, window.dilation, ((0, 0), (0, 0)))
+    rows, columns = _windows(owner, places, unpadded)[0].flatten(2)
+    across, down, mask = offsets.to(wide).reshape(batch, 3, deformable_groups, taps, -1).unbind(1)
+    grid = torch.stack([(columns + across + 0.5) / width, (rows + down + 0.5) / height], -1)
+    planes = x.to(wide).reshape(batch * deformable_groups, -1, height, width)
+    sampled = F.grid_sample(planes, grid.flatten(0, 1) * 2 - 1, align_corners=False)
+    weighted = (sampled * mask.flatten(0, 1)[:, None]).to(x.dtype).reshape(batch, -1, *extent)
+    return torch.conv2d(weighted, weight.flatten(1)[..., None, None], bias, groups=groups)
+
+
+def _windows(owner: str, x: torch.Tensor, window: Window) -> torch.Tensor:
+    """Return (N, C, place in the window, ...output extent), for any element type."""
+    axes = len(window.size)
+    require_rank(owner, "x", x, axes + 2)
+    if not window.fits(x.shape[2:]):
+        raise ValueError(checks.complaint(owner, "x", f"large enough for {window.reach}", x))
+    x = pad(x, window.margins(x.shape[2:]))
+    for axis in range(axes):
+        x = x.unfold(axis + 2, window.reach[axis], window.stride[axis])
+        x = x[..., :: window.dilation[axis]]
+    return x.flatten(-axes).movedim(-1, 2)
