@@ -74,9 +74,11 @@ def convolve(
     x: torch.Tensor, window: Window, weight: torch.Tensor, bias: torch.Tensor | None, groups: int
 ) -> torch.Tensor:
     """Convolve an (N, C, ...) batch."""
+    # Over embedded text, kernels span whole rows: channels-last slows the gradient of `x` sixfold.
+    is_text = x.shape[1] <= 2 and window.size[-1] == x.shape[-1]
     x, padding = _even_padding(x, window.margins(x.shape[2:]), 0.0)
     arguments = weight, bias, window.stride, padding, window.dilation, groups
-    return with_wide_sums(_CONVOLVE[x.dim()], _fastest_layout(x), *arguments)
+    return with_wide_sums(_CONVOLVE[x.dim()], x if is_text else _fastest_layout(x), *arguments)
 
 
 def convolve_transposed(
