@@ -14,7 +14,9 @@ from labkit.core.precision import Precision, run_in_precision
 from labkit.core.rehearsal import rehearse
 from labkit.core.scope import forget_passes, scope
 from labkit.core.tensor import Tensor
+from labkit.core.unpacking import allow_spare_results
 from labkit.runtime import checks, dtypes
+from labkit.runtime.settings import GRAPH_MODE, settings
 
 if TYPE_CHECKING:
     from labkit.core.summary import Summary
@@ -72,6 +74,8 @@ class Cell(CellHints, torch.nn.Module):
             requires_grad=False,
             training=False,
         )
+        if settings.mode == GRAPH_MODE:
+            allow_spare_results(type(self))
         if flags:
             self.add_flags(**flags)
 
