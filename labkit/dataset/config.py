@@ -85,9 +85,8 @@ def get_prefetch_size() -> int:
 
 
 def set_enable_shared_mem(enable: bool) -> None:
-    """Accept False. True warns: workers send their rows through sockets, which have no limit."""
-    if checks.boolean("config.set_enable_shared_mem", "enable", enable):
-        warnings.warn("labkit's data workers use no shared memory.", stacklevel=2)
+    """Accept either: workers send the same rows through sockets, which have no limit."""
+    checks.boolean("config.set_enable_shared_mem", "enable", enable)
 
 
 def get_enable_shared_mem() -> bool:

@@ -246,9 +246,10 @@ def test_default_workers_and_settings_that_labkit_lacks():
     config.set_num_parallel_workers(3)
     plans = [abc().map(abs, python_multiprocessing=allowed)._plan for allowed in (True, False)]
     assert [plan.workers for plan in plans] == [3, 1]
-    for setter in (config.set_numa_enable, config.set_enable_shared_mem):
-        with pytest.warns(UserWarning, match="labkit"):
-            setter(True)
+    with pytest.warns(UserWarning, match="labkit") as caught:
+        config.set_enable_shared_mem(True)
+        config.set_numa_enable(True)
+    assert ["NUMA" in str(each.message) for each in caught] == [True]
 
 
 @pytest.mark.parametrize(
