@@ -9,7 +9,7 @@ import numpy as np
 from labkit.dataset.ordering import Chosen, Shuffle, Take
 from labkit.dataset.plan import Plan
 from labkit.dataset.sampling import Drawn, Shard, UserDrawn
-from labkit.dataset.sources import Source
+from labkit.dataset.sources import IndexedSource, Source
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -21,7 +21,8 @@ class Sampler:
     """The base of samplers. Yours defines `__iter__`, which yields row numbers for one pass.
 
     `self.dataset_size` is the number of rows to choose from. Without `__len__`, the sampler is run
-    once more, to count. `num_samples` keeps only so many of its rows.
+    once more, to count. `num_samples` keeps only so many of its rows. Over a source of your own
+    it may instead yield int arrays of one length, each of which `__getitem__` then gets whole.
 
     >>> from labkit.dataset import NumpySlicesDataset
     >>> class Backwards(Sampler):
@@ -273,7 +274,12 @@ def _iterated(rows: Plan, sampler: Iterable[int], limit: int | None) -> Plan:
 
     def draw() -> Array:
         tell_size()
-        return _within(name, _as_indices(name, itertools.islice(sampler, limit)), size)
+        given = itertools.islice(sampler, limit)
+        first = list(itertools.islice(given, 1))
+        values = itertools.chain(first, given)
+        if isinstance(rows, IndexedSource) and first and np.ndim(first[0]) == 1:
+            return _as_index_arrays(name, values)
+        return _within(name, _as_indices(name, values), size)
 
     tell_size()
     count = len(sampler) if isinstance(sampler, Sized) else len(draw())
@@ -295,11 +301,32 @@ def _as_indices(origin: str, values: Any) -> Array:
     given = values if isinstance(values, Iterable) else [values]
     limited = itertools.islice(given, MOST_INDICES + 1)
     indices = np.fromiter((v if type(v) is int else whole_number(v) for v in limited), np.int64)
-    if len(indices) > MOST_INDICES:
+    _check_ends(origin, len(indices))
+    return indices
+
+
+def _check_ends(origin: str, count: int) -> None:
+    if count > MOST_INDICES:
         raise ValueError(
             f"{origin} gave over {MOST_INDICES:,} row numbers. It must end after one pass."
         )
-    return indices
+
+
+def _as_index_arrays(origin: str, values: Iterable[Any]) -> Array:
+    """Stack the arrays. Only the source knows what they mean, so their range goes unchecked."""
+    arrays: list[Array] = []
+    for value in values:
+        array = np.array(value)
+        if array.dtype.kind not in "iu" or (arrays and array.shape != arrays[0].shape):
+            raise TypeError(
+                f"{origin} must give row numbers, or int arrays of one length, but gave "
+                f"{checks.describe(value)}."
+            )
+        arrays.append(array)
+        if not array.size:
+            raise ValueError(f"{origin} gave an empty array of row numbers.")
+        _check_ends(origin, len(arrays) * array.size)
+    return np.stack(arrays)
 
 
 def _within(origin: str, indices: Array, size: int) -> Array:

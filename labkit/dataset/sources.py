@@ -89,13 +89,16 @@ class IndexedSource(Source):
 
     def reader(self, draws: Draws) -> Reader:
         def read(positions: Array) -> Block:
-            with seeded_user_code(draws, self._ordinal, positions[0]):
-                return blocks.from_rows([self._row(position) for position in positions.tolist()])
+            # A user's sampler may give an array for each row.
+            keys = positions.tolist() if positions.ndim == 1 else positions
+            with seeded_user_code(draws, self._ordinal, abs(positions.flat[0])):
+                return blocks.from_rows([self._row(key) for key in keys])
 
         return read
 
-    def _row(self, position: int) -> list[Array]:
-        origin = f"{self.name}: row {position} of the source"
+    def _row(self, position: int | Array) -> list[Array]:
+        shown = position if isinstance(position, int) else f"[{position[0]}, ...]"
+        origin = f"{self.name}: row {shown} of the source"
         try:
             item = self._items[position]
         except Exception as error:

@@ -203,3 +203,35 @@ def test_a_sampler_that_changes_its_length_or_never_ends_is_refused(monkeypatch)
 def test_bad_input(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+class Pairs(ds.Sampler):
+    def __init__(self, *keys):
+        self.keys = keys
+
+    def __iter__(self):
+        return iter(self.keys)
+
+
+class Spans:
+    def __len__(self):
+        return 3
+
+    def __getitem__(self, span):
+        return np.int32(span.max() - span.min())
+
+
+@pytest.mark.parametrize("kind", [tuple, list, np.array])
+def test_a_source_gets_the_arrays_that_its_sampler_gives(kind):
+    sampler = Pairs(*map(kind, [(0, 4), (4, 9), (9, 30)]))
+    dataset = ds.GeneratorDataset(Spans(), ["x"], sampler=sampler)
+    assert [int(x) for (x,) in dataset.repeat(2)] == [4, 5, 21] * 2
+    doubled = dataset.map(lambda x: 2 * x).batch(2)
+    assert [x.asnumpy().tolist() for (x,) in doubled] == [[8, 10], [42]]
+    assert sorted(int(x) for (x,) in dataset.shuffle(3)) == [4, 5, 21]
+
+
+@pytest.mark.parametrize("keys", [[(0, 1), (2,)], [(0.5, 1)], [(0, 1), 2]])
+def test_a_samplers_arrays_are_ints_of_one_length(keys):
+    with pytest.raises(TypeError, match="int arrays of one length"):
+        ds.GeneratorDataset(Spans(), ["x"], sampler=Pairs(*keys))
