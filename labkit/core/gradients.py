@@ -1,6 +1,7 @@
 """Recording a forward pass, and taking its gradients."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,22 @@ from labkit.core.scope import Displaced, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 
 Gradients = list[torch.Tensor | None]
+
+
+class Mutable(tuple[Any, ...]):
+    """A tuple of tensors that has a gradient. A plain one among the inputs counts as a constant."""
+
+
+def places_of(args: Iterable[Any]) -> list[Any]:
+    """Return for each argument its place in `inputs`: a number, a tuple of them, or None."""
+    counter = itertools.count()
+
+    def place(value: Any) -> Any:
+        if isinstance(value, Mutable):
+            return tuple(each for each in map(place, value) if each is not None)
+        return next(counter) if isinstance(value, Tensor) else None
+
+    return [place(arg) for arg in args]
 
 
 @dataclasses.dataclass(slots=True)
@@ -134,6 +151,8 @@ def _total(gradients: Iterable[torch.Tensor | None]) -> torch.Tensor | None:
 
 def _tracked(value: Any, inputs: list[torch.Tensor]) -> Any:
     """Add a tensor to those to differentiate by, and return a copy that may be written to."""
+    if isinstance(value, Mutable):
+        return Mutable(_tracked(each, inputs) for each in value)
     if not isinstance(value, Tensor):
         return value
     data = value._data

@@ -1,12 +1,15 @@
 """Operators that take or block gradients."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from labkit.core.bridge import as_cell
-from labkit.core.gradients import RecordedPass, recorded_pass, zeros_for_none
+from labkit.core.cell import Cell
+from labkit.core.gradients import Mutable, RecordedPass, places_of, recorded_pass, zeros_for_none
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
@@ -21,7 +24,8 @@ class GradOperation:
 
     Args:
         get_all: Return a tuple over the inputs.
-        get_by_list: Return a tuple over the given weights; with `get_all`, (inputs, weights).
+        get_by_list: Return a tuple over the given weights, or over a cell's own. With `get_all`,
+            return (inputs, weights).
         sens_param: Take the output's gradient as an extra last argument.
 
     >>> square = lambda x: x * x
@@ -40,8 +44,15 @@ class GradOperation:
         self, fn: Callable[..., Any], weights: Parameter | Iterable[Parameter] | None = None
     ) -> Callable[..., Any]:
         fn = _on_labkit_tensors("GradOperation", fn)
-        if self.get_by_list == (weights is None):
-            raise ValueError("GradOperation: give 'weights' if, and only if, get_by_list=True.")
+        if self.get_by_list and weights is None:
+            expected = "a Cell, unless 'weights' are given"
+            weights = checks.instance("GradOperation", "fn", fn, Cell, expected).trainable_params()
+        elif not self.get_by_list and weights is not None:
+            warnings.warn(
+                "GradOperation gives no gradients of 'weights' without get_by_list=True.",
+                stacklevel=2,
+            )
+            weights = None
         chosen = _as_weights(weights)
 
         def gradient_function(*args: Any, **kwargs: Any) -> Any:
@@ -64,9 +75,10 @@ class GradOperation:
         given = [*args, *kwargs.values()]
         count = len(given) if self.get_all else 0 if self.get_by_list else 1
         if not (self.get_all or self.get_by_list):
-            checks.instance("GradOperation", "the first input", next(iter(given), None), Tensor)
+            _check_input("GradOperation", "the first input", next(iter(given), None))
         forward = recorded_pass(fn, args, kwargs, track_inputs=count > 0)
-        return _gradients(forward, forward.inputs[:count], weights, sens)
+        places = [place for place in places_of(given)[:count] if place is not None]
+        return _gradients(forward, places, weights, sens)
 
 
 def value_and_grad(
@@ -113,7 +125,7 @@ def value_and_grad(
         given = [*args, *kwargs.values()]
         for position in positions:
             checks.integer(owner, "grad_position", position, maximum=len(given) - 1)
-            checks.instance(owner, f"input {position}", given[position], Tensor)
+            _check_input(owner, f"input {position}", given[position])
         nested = _is_nested()
         forward = recorded_pass(fn, args, kwargs, track_inputs=bool(positions))
         value = forward.output if nested else forward.detached_output()
@@ -122,11 +134,10 @@ def value_and_grad(
                 forward.close()
                 raise ValueError("grad: with has_aux=True, 'fn' must return two outputs or more.")
             forward.output = forward.output[0]
-        tensors = [i for i, arg in enumerate(given) if isinstance(arg, Tensor)]
-        inputs = [forward.inputs[tensors.index(position)] for position in positions]
+        places = places_of(given)
         by_input: Any
         by_weight: Any
-        by_input, by_weight = _gradients(forward, inputs, chosen, sens)
+        by_input, by_weight = _gradients(forward, [places[i] for i in positions], chosen, sens)
         if return_ids:
             by_input = tuple(zip(positions, by_input, strict=True))
             by_weight = tuple(zip((weight.name for weight in chosen), by_weight, strict=True))
@@ -186,6 +197,11 @@ def stop_gradient(value: Any) -> Any:
     return unwrap_all(wrap_all(value), lambda data: wrap(data.detach()))
 
 
+def _check_input(owner: str, name: str, value: Any) -> None:
+    if not isinstance(value, Mutable):
+        checks.instance(owner, name, value, Tensor, "a Tensor, or a tuple of them made mutable")
+
+
 def _as_weights(weights: Parameter | Iterable[Parameter] | None) -> ParameterTuple:
     if isinstance(weights, ParameterTuple):
         return weights
@@ -219,8 +235,10 @@ def _is_nested() -> bool:
 
 
 def _gradients(
-    forward: RecordedPass, inputs: list[torch.Tensor], weights: ParameterTuple, sens: Any
+    forward: RecordedPass, places: list[Any], weights: ParameterTuple, sens: Any
 ) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    flat, structure = pytree.tree_flatten(tuple(places))
+    inputs = [forward.inputs[place] for place in flat]
     found = forward.gradients(inputs, weights, sens, create_graph=_is_nested())
     gradients = zeros_for_none(found, [*inputs, *(weight._leaf for weight in weights)])
-    return gradients[: len(inputs)], gradients[len(inputs) :]
+    return pytree.tree_unflatten(gradients[: len(inputs)], structure), gradients[len(inputs) :]

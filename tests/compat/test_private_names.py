@@ -113,3 +113,15 @@ def test_the_first_keywords_of_pooling():
 
     pool = pickle.loads(pickle.dumps(P.MaxPool(padding="SAME", ksize=2, strides=2)))
     assert pool(Tensor([[[[1.0, 2.0, 3.0]]]])).tolist() == [[[[2, 3]]]]
+
+
+def test_a_mutable_tuple_has_a_gradient():
+    import mindspore as ms
+
+    def product(scale, pair, last):
+        return scale * pair[0] * pair[1] * last
+
+    inputs = 2, ms.mutable([Tensor(3.0), Tensor(5.0)]), Tensor(7.0)
+    (first, second), last = ms.ops.GradOperation(get_all=True)(product)(*inputs)
+    assert [each.item() for each in (first, second, last)] == [70, 42, 30]
+    assert ms.grad(product, 2)(*inputs).item() == 30

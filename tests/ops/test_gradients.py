@@ -235,3 +235,10 @@ def test_stop_gradient_cuts_a_nest_and_a_parameter():
     w = Parameter([2.0])
     product = lk.grad(lambda x: x * lk.ops.stop_gradient((x, w))[0] * lk.ops.stop_gradient(w), 0, w)
     assert values(product(Tensor([3.0]))) == [[6], [0]]
+
+
+def test_by_list_defaults_to_a_cells_weights_and_unwanted_weights_warn():
+    net, x = nn.Dense(1, 1, "ones"), Tensor([[3.0]])
+    assert [g.item() for g in lk.ops.GradOperation(get_by_list=True)(net)(x)] == [3, 1]
+    with pytest.warns(UserWarning, match="without get_by_list"):
+        assert lk.ops.GradOperation()(net, net.trainable_params())(x).item() == 1

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from labkit.core.gradients import Mutable
 from labkit.core.rehearsal import rehearse
 from labkit.core.sparse import COOTensor
 from labkit.core.tensor import Tensor
@@ -73,9 +74,12 @@ def lazy_inline(fn: Any = None, attrs: Any = None, policy: Any = None) -> Any:
     return lazy_inline if fn is None else fn
 
 
-def mutable(input_data: T, dynamic_len: bool = False) -> T:
-    """Return the value: none is frozen into a graph."""
-    return input_data
+def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
+    """Mark a tuple or list of tensors as an input that has a gradient, and is no constant."""
+    checks.boolean("mutable", "dynamic_len", dynamic_len)
+    if isinstance(input_data, dict):
+        raise NotImplementedError("labkit's mutable takes tuples and lists, but no dict.")
+    return Mutable(map(mutable, input_data)) if isinstance(input_data, tuple | list) else input_data
 
 
 def ms_memory_recycle() -> None:
