@@ -26,7 +26,7 @@ _CONTEXT = Area(("context", "compat.served.parallel"))
 _PARALLEL = Area(("compat.served.parallel",))
 _TRAIN = (
     Area(("train", "compat.served.training", "amp"))
-    + _without(_THOR, "ConvertModelUtils ConvertNetUtils")
+    + _without(_THOR, "ConvertNetUtils")
     + _without(_EXPORT, "export load")
     + _without(_SHARDING, "build_searched_strategy merge_sliced_parameter")
     + _without(_SHARDING, "load_distributed_checkpoint")
