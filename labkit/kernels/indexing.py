@@ -16,6 +16,11 @@ def select(x: torch.Tensor, index: Index) -> torch.Tensor:
     return (x.flip(reversed_axes) if reversed_axes else x)[index]
 
 
+def numbers_rows(x: torch.Tensor, index: torch.Tensor) -> bool:
+    """Tell whether `index` is an array of row numbers, and `x` has rows."""
+    return bool(x.dim() and len(x) and index.dim()) and is_integer(index.dtype)
+
+
 def assign(x: torch.Tensor, index: Index, value: torch.Tensor | complex) -> None:
     """Do `x[index] = value`."""
     index, reversed_axes = _for_torch(x, index)

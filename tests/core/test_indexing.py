@@ -160,3 +160,14 @@ def test_a_tensor_that_shares_nothing_is_filled_without_copies():
     x[1] = x[0] + 1
     x[2][1] = 3
     assert (x.astorch().data_ptr(), x.tolist()) == (place, [[1, 1], [2, 2], [0, 3]])
+
+
+def test_a_tensor_of_row_numbers_treats_a_missing_row_as_gather_does():
+    x, rows = Tensor([[1.0, 2.0], [3.0, 4.0]]), Tensor([-1, 2, 0])
+    with pytest.warns(UserWarning, match="reads as zero"):
+        assert x[rows].asnumpy().tolist() == [[3, 4], [0, 0], [1, 2]]
+    with pytest.warns(UserWarning, match="reads as zero"):
+        assert lk.grad(lambda x: x[rows].sum())(x).asnumpy().tolist() == [[1, 1], [1, 1]]
+    lk.set_context(profile="current")
+    with pytest.raises(IndexError, match="index 2 is outside"):
+        x[rows]
