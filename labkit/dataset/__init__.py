@@ -13,6 +13,7 @@ from labkit.dataset.image_folder import ImageFolderDataset
 from labkit.dataset.loaders import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from labkit.dataset.mind_dataset import MindDataset
 from labkit.dataset.mnist import FashionMnistDataset, MnistDataset, fashion_mnist
+from labkit.dataset.random_dataset import RandomDataset
 from labkit.dataset.samplers import (
     DistributedSampler,
     PKSampler,
@@ -50,6 +51,7 @@ __all__ = [
     "NumpySlicesDataset",
     "PKSampler",
     "PaddedDataset",
+    "RandomDataset",
     "RandomSampler",
     "Sampler",
     "Schema",

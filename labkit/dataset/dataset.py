@@ -1,5 +1,6 @@
 """The `Dataset` class: the methods that extend a plan."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Skip, Take
 from labkit.dataset.padding import as_padding
 from labkit.dataset.plan import VARYING, Plan
 from labkit.dataset.reading import ReadablePlan
+from labkit.dataset.saving import save_rows
 from labkit.dataset.selecting import Columns, Filter, placed
 from labkit.dataset.text.vocab import Vocab
 from labkit.dataset.transform import runs_user_code
@@ -280,6 +282,16 @@ class Dataset(ReadablePlan):
     def build_vocab(self, *args: Any, **kwargs: Any) -> Vocab:
         """Return `text.Vocab.from_dataset` of this dataset and these arguments."""
         return Vocab.from_dataset(self, *args, **kwargs)
+
+    def save(
+        self, file_name: str | os.PathLike[str], num_files: int = 1, file_type: str = "mindrecord"
+    ) -> None:
+        """Write one epoch to new MindRecord files. Only a column's first axis may vary.
+
+        Small types are widened to 32 or 64 bits. In the classic profile, a uint8 vector is bytes.
+        """
+        checks.one_of("save", "file_type", file_type, ("mindrecord",))
+        save_rows(self.create_dict_iterator(num_epochs=1, output_numpy=True), file_name, num_files)
 
     def use_sampler(self, new_sampler: Any) -> None:
         """Choose the rows of a source, a concat or a part of a split anew, **in place**."""

@@ -1,6 +1,8 @@
 """Writing and reading MindSpore's MindRecord files. To train on them, use `dataset.MindDataset`."""
 
+from labkit.formats.mindrecord_writer import FileWriter, Status
 from labkit.mindrecord.reader import FileReader
-from labkit.mindrecord.writer import FileWriter
 
-__all__ = ["FileReader", "FileWriter"]
+SUCCESS, FAILED = Status.SUCCESS, Status.FAILED
+
+__all__ = ["FAILED", "SUCCESS", "FileReader", "FileWriter"]

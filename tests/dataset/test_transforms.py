@@ -96,7 +96,7 @@ def test_every_transform_says_whether_it_is_random():
         for name in module.__all__:
             kind = getattr(module, name)
             if issubclass(kind, Operator):
-                assert kind._is_random == name.startswith(("Random", "CutOut", "MixUp")), name
+                assert kind._is_random == bool(re.search("^Rand|^Cut|^MixUp|Augment", name)), name
 
 
 def test_rows_of_different_sizes_match_direct_calls():

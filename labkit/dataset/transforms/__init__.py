@@ -3,7 +3,7 @@
 from labkit.dataset.transforms.containers import Compose, RandomApply, RandomChoice, RandomOrder
 from labkit.dataset.transforms.containers import flatten_operations as flatten_operations
 from labkit.dataset.transforms.shapes import Concatenate, Duplicate, PadEnd, Slice
-from labkit.dataset.transforms.values import Fill, Mask, OneHot, Relational, TypeCast
+from labkit.dataset.transforms.values import Fill, Mask, OneHot, Relational, TypeCast, Unique
 
 __all__ = [
     "Compose",
@@ -19,4 +19,5 @@ __all__ = [
     "Relational",
     "Slice",
     "TypeCast",
+    "Unique",
 ]

@@ -50,7 +50,9 @@ class Branching(Operator):
         """Return the number of each row's path."""
 
     def _on_columns(self, columns: Columns, chance: Array) -> Columns:
-        choices = self._choose(chance)
+        return self._along(self._choose(chance), columns, chance)
+
+    def _along(self, choices: Array, columns: Columns, chance: Array) -> Columns:
         results: list[list[Any]] = []
         for number in np.unique(choices).tolist():
             members = np.flatnonzero(choices == number)

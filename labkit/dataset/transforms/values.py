@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.dataset.transform import Transform
+from labkit.dataset import blocks
+from labkit.dataset.steps import as_block
+from labkit.dataset.transform import Columns, Operator, Transform, gathered
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array, as_dtype, bool_
 
@@ -123,3 +125,18 @@ def converted_for(rows: Array, owner: str, name: str, value: Scalar) -> Array:
         held = {"U": "a str", "S": "bytes"}.get(rows.dtype.kind, "a number")
         raise TypeError(checks.complaint(owner, name, f"{held}, like the column's values", value))
     return scalar
+
+
+class Unique(Operator):
+    """Give three columns: distinct values as they first appear, each value's place, and counts."""
+
+    def _on_columns(self, columns: Columns, chance: Array) -> Columns:
+        self._expect_columns(1, columns)
+        rows = [self._of_row(row) for row in blocks.rows_of(as_block(columns)[0])]
+        return tuple(gathered(list(column)) for column in zip(*rows, strict=True))
+
+    def _of_row(self, row: Array) -> tuple[Array, ...]:
+        values, firsts, places, counts = np.unique(row.ravel(), True, True, True)
+        order = firsts.argsort()
+        places = order.argsort()[places]
+        return values[order], places.astype(np.int32), counts[order].astype(np.int32)

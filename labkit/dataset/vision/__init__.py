@@ -1,12 +1,35 @@
 """Transforms for images: arrays of shape (H, W) or (H, W, C) unless stated, or Pillow's images."""
 
+from labkit.dataset.vision.adjusting import (
+    AdjustBrightness,
+    AdjustContrast,
+    AdjustGamma,
+    AdjustHue,
+    AdjustSaturation,
+    AdjustSharpness,
+    Posterize,
+    RandomAdjustSharpness,
+    RandomAutoContrast,
+    RandomEqualize,
+    RandomInvert,
+    Solarize,
+)
+from labkit.dataset.vision.boxes import (
+    BoundingBoxAugment,
+    RandomCropWithBBox,
+    RandomHorizontalFlipWithBBox,
+    RandomResizedCropWithBBox,
+    RandomResizeWithBBox,
+    RandomVerticalFlipWithBBox,
+    ResizeWithBBox,
+)
 from labkit.dataset.vision.colour import (
     RandomColor,
     RandomColorAdjust,
     RandomGrayscale,
     RandomSharpness,
 )
-from labkit.dataset.vision.converting import Grayscale, ToNumpy
+from labkit.dataset.vision.converting import Grayscale, ToNumpy, ToType
 from labkit.dataset.vision.cropping import Border, CenterCrop, Crop, Pad, RandomCrop
 from labkit.dataset.vision.decoding import Decode, ToPIL
 from labkit.dataset.vision.erasing import CutOut, RandomErasing
@@ -16,6 +39,7 @@ from labkit.dataset.vision.flipping import (
     RandomVerticalFlip,
     VerticalFlip,
 )
+from labkit.dataset.vision.geometry import Affine, RandomPerspective, Rotate
 from labkit.dataset.vision.levels import (
     AutoContrast,
     Equalize,
@@ -23,8 +47,9 @@ from labkit.dataset.vision.levels import (
     RandomPosterize,
     RandomSolarize,
 )
-from labkit.dataset.vision.mixing import MixUpBatch
-from labkit.dataset.vision.policies import RandomResize, RandomSelectSubpolicy
+from labkit.dataset.vision.mixing import CutMixBatch, ImageBatchFormat, MixUp, MixUpBatch
+from labkit.dataset.vision.policies import RandomResize, RandomSelectSubpolicy, UniformAugment
+from labkit.dataset.vision.regions import Erase, FiveCrop, PadToSize, ResizedCrop, TenCrop
 from labkit.dataset.vision.resizing import (
     Inter,
     RandomCropDecodeResize,
@@ -32,45 +57,94 @@ from labkit.dataset.vision.resizing import (
     Resize,
 )
 from labkit.dataset.vision.scaling import HWC2CHW, Normalize, NormalizePad, Rescale, ToTensor
+from labkit.dataset.vision.searched import RandAugment, TrivialAugmentWide
+from labkit.dataset.vision.spaces import (
+    ConvertColor,
+    ConvertMode,
+    GaussianBlur,
+    HsvToRgb,
+    LinearTransformation,
+    RgbToHsv,
+)
 from labkit.dataset.vision.warping import RandomAffine, RandomRotation
 
 __all__ = [
     "HWC2CHW",
+    "AdjustBrightness",
+    "AdjustContrast",
+    "AdjustGamma",
+    "AdjustHue",
+    "AdjustSaturation",
+    "AdjustSharpness",
+    "Affine",
     "AutoContrast",
     "Border",
+    "BoundingBoxAugment",
     "CenterCrop",
+    "ConvertColor",
+    "ConvertMode",
     "Crop",
+    "CutMixBatch",
     "CutOut",
     "Decode",
     "Equalize",
+    "Erase",
+    "FiveCrop",
+    "GaussianBlur",
     "Grayscale",
     "HorizontalFlip",
+    "HsvToRgb",
+    "ImageBatchFormat",
     "Inter",
     "Invert",
+    "LinearTransformation",
+    "MixUp",
     "MixUpBatch",
     "Normalize",
     "NormalizePad",
     "Pad",
+    "PadToSize",
+    "Posterize",
+    "RandAugment",
+    "RandomAdjustSharpness",
     "RandomAffine",
+    "RandomAutoContrast",
     "RandomColor",
     "RandomColorAdjust",
     "RandomCrop",
     "RandomCropDecodeResize",
+    "RandomCropWithBBox",
+    "RandomEqualize",
     "RandomErasing",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomHorizontalFlipWithBBox",
+    "RandomInvert",
+    "RandomPerspective",
     "RandomPosterize",
     "RandomResize",
+    "RandomResizeWithBBox",
     "RandomResizedCrop",
+    "RandomResizedCropWithBBox",
     "RandomRotation",
     "RandomSelectSubpolicy",
     "RandomSharpness",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomVerticalFlipWithBBox",
     "Rescale",
     "Resize",
+    "ResizeWithBBox",
+    "ResizedCrop",
+    "RgbToHsv",
+    "Rotate",
+    "Solarize",
+    "TenCrop",
     "ToNumpy",
     "ToPIL",
     "ToTensor",
+    "ToType",
+    "TrivialAugmentWide",
+    "UniformAugment",
     "VerticalFlip",
 ]

@@ -129,6 +129,16 @@ class OneByOne(ImageTransform):
         return Random(int(chance[row])) if self._is_random else _NO_RANDOM
 
 
+class ArraysOnly(OneByOne):
+    """An image transform with no Pillow form: it turns an image of Pillow's into an array."""
+
+    def _on_pillow(self, image: "Image", random: Random) -> Any:
+        pixels = np.asarray(image)
+        with plain_opencv():
+            result = self._on_array(self._as_images(pixels[None])[0], random)
+        return result.reshape(result.shape[:2] + pixels.shape[2:])
+
+
 @contextlib.contextmanager
 def plain_opencv() -> Iterator[None]:
     """Turn off Intel's kernels in this thread: they round differently, and MindSpore lacks them."""

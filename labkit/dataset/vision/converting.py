@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from labkit.dataset.transform import Transform
+from labkit.dataset.transforms import TypeCast
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -30,3 +31,7 @@ class Grayscale(Transform):
     def _apply_to_pillow(self, image: "Image", chance: Array) -> "Image":
         grey = image.convert("L")
         return grey if self.num_output_channels == 1 else grey.convert("RGB")
+
+
+class ToType(TypeCast):
+    """`transforms.TypeCast`, under the name that it has among the image transforms."""

@@ -122,12 +122,16 @@ class RandomCrop(Stacked):
                 advice = " Resize it first, or pass pad_if_needed=True."
                 raise self._wrong_shape(f"an image of at least {height} × {width}", images, advice)
             images = _padded(images, lacking * 2, self.fill_value, self.padding_mode)
-        tops = integers(chance, 0, images.shape[1] - height).tolist()
-        lefts = integers(branch(chance, 0), 0, images.shape[2] - width).tolist()
+        tops, lefts = self._corners(images.shape[1], images.shape[2], chance)
         cropped = np.empty((len(images), height, width, images.shape[3]), images.dtype)
         for index, (top, left) in enumerate(zip(tops, lefts, strict=True)):
             cropped[index] = images[index, top : top + height, left : left + width]
         return cropped
+
+    def _corners(self, height: int, width: int, chance: Array) -> tuple[list[int], list[int]]:
+        """Return the top and the left of each crop, within padded images of this size."""
+        tops = integers(chance, 0, height - self.size[0])
+        return tops.tolist(), integers(branch(chance, 0), 0, width - self.size[1]).tolist()
 
 
 def _padded(images: Array, margins: Sequence[int], colour: tuple[int, ...], mode: Border) -> Array:

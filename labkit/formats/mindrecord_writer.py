@@ -1,6 +1,7 @@
 """Writing MindRecord files."""
 
 import contextlib
+import enum
 import os
 import warnings
 import weakref
@@ -23,6 +24,13 @@ from labkit.runtime import checks
 MOST_SHARDS = 1000
 _SIZE_STEP = 4096
 _COMMITTED = "has committed; use FileWriter.open_for_append() to add rows"
+
+
+class Status(enum.IntEnum):
+    """What a writer's methods return. It is always SUCCESS, since a failure raises an error."""
+
+    SUCCESS = 0
+    FAILED = 1
 
 
 class FileWriter:
@@ -86,7 +94,7 @@ class FileWriter:
         except ValueError as error:
             raise ValueError(f"FileWriter.add_schema: {error}.") from None
 
-    def add_index(self, index_fields: Sequence[str]) -> None:
+    def add_index(self, index_fields: Sequence[str]) -> Status:
         """Choose the fields that MindSpore can look rows up by. By default, all single values."""
         owner = "FileWriter.add_index"
         self._check_is_new("add_index")
@@ -98,18 +106,21 @@ class FileWriter:
         single = {field.name: field for field in self._fields if not field.is_blob}
         added = [single[checks.one_of(owner, "index_fields", n, single)] for n in index_fields]
         self._index_fields = tuple(dict.fromkeys([*(self._index_fields or ()), *added]))
+        return Status.SUCCESS
 
-    def set_header_size(self, header_size: int) -> None:
+    def set_header_size(self, header_size: int) -> Status:
         """Set the room for the list of pages: 16 KiB to 128 MiB, and 16 MiB by default."""
         self._header_size = self._as_size("header_size", header_size, HEADER_SIZES)
+        return Status.SUCCESS
 
-    def set_page_size(self, page_size: int) -> None:
+    def set_page_size(self, page_size: int) -> Status:
         """Set the most that one row can hold: 32 KiB to 256 MiB, and 32 MiB by default."""
         self._page_size = self._as_size("page_size", page_size, PAGE_SIZES)
+        return Status.SUCCESS
 
     def write_raw_data(
         self, raw_data: Sequence[Mapping[str, Any]], parallel_writer: bool = False
-    ) -> None:
+    ) -> Status:
         """Add rows, each a dict by field. If one is refused, none is written, and you can go on.
 
         Each shard gets a run of them. One process writes, whatever `parallel_writer` says.
@@ -134,8 +145,9 @@ class FileWriter:
                     shard.write(rows[start : start + count])
                 start += count
             self._rows += len(rows)
+        return Status.SUCCESS
 
-    def commit(self) -> None:
+    def commit(self) -> Status:
         """Finish the files, and give them their names. If that fails, it can be tried again."""
         if self._ended != _COMMITTED:
             self._start()
@@ -145,6 +157,7 @@ class FileWriter:
             self._ended = _COMMITTED
         assert self._layout is not None
         writing.publish(self._layout)
+        return Status.SUCCESS
 
     def _encoded(self, number: int, row: Any) -> writing.Cells:
         place = f"FileWriter.write_raw_data: in row {number} of 'raw_data'"
