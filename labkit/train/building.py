@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -143,6 +144,9 @@ def _scaled(owner: str, network: Cell, updater: Cell, manager: Any) -> TrainOneS
         return TrainOneStepCell(network, updater)
     checks.instance(owner, "loss_scale_manager", manager, LossScaleManager)
     divisor = getattr(updater, "loss_scale", 1.0)
+    if divisor == 1 and hasattr(updater, "reciprocal_scale"):
+        # A user's optimizer may set this alone, and unscale the gradients itself.
+        divisor = 1 / float(updater.reciprocal_scale)
     if (update_cell := manager.get_update_cell()) is not None:
         if divisor != 1:
             warnings.warn(
@@ -153,7 +157,7 @@ def _scaled(owner: str, network: Cell, updater: Cell, manager: Any) -> TrainOneS
             )
         return TrainOneStepWithLossScaleCell(network, updater, update_cell)
     scale = manager.get_loss_scale()
-    if divisor != scale:
+    if not math.isclose(divisor, scale, rel_tol=1e-6):
         warnings.warn(
             f"With drop_overflow_update=False gradients stay multiplied by {scale:g}, but the "
             f"optimizer's loss_scale is {divisor:g}. Give both the same value.",
