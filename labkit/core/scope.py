@@ -8,6 +8,8 @@ from weakref import WeakKeyDictionary
 
 import torch
 
+from labkit.runtime.settings import GRAPH_MODE, is_classic, settings
+
 if TYPE_CHECKING:
     from labkit.core.parameter import Parameter
     from labkit.core.precision import Precision
@@ -76,3 +78,14 @@ def forget_passes_that_used(parameter: "Parameter") -> None:
 def _forget(cells: list[Any]) -> None:
     for kept in [scope.kept_passes.pop(cell) for cell in cells]:
         kept.close()
+
+
+def is_in_a_classic_graph() -> bool:
+    """Tell whether classic MindSpore would have compiled the code that is running."""
+    return (scope.inside_cell or scope.recording) and settings.mode == GRAPH_MODE and is_classic()
+
+
+def as_quotient(value: Any) -> Any:
+    """Return 4.0 as 4 in a classic graph, where `/` on ints gave an int up to MindSpore 1.x."""
+    is_whole = type(value) is float and value.is_integer()
+    return int(value) if is_whole and is_in_a_classic_graph() else value

@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 
 from labkit.core.cell import Cell, join_path
+from labkit.core.scope import as_quotient
 from labkit.runtime import checks
 
 
@@ -67,7 +68,7 @@ class _Sequence(_Container):
         return view
 
     def _name_at(self, index: int) -> str:
-        position = checks.integer(self._label, "index", index)
+        position = checks.integer(self._label, "index", as_quotient(index))
         if not -len(self) <= position < len(self):
             raise IndexError(f"{self._label} holds {len(self)} cells, but got the index {index}.")
         return list(self._cells)[position]

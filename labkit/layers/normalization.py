@@ -1,5 +1,6 @@
 """Normalisation layers."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -66,11 +67,12 @@ class _BatchNorm(Layer):
             self.training if self.use_batch_statistics is None else self.use_batch_statistics
         )
         if from_batch and data.numel() == self.num_features:
-            self._wrong_shape(
-                "with more than one value for each channel, to take a variance of",
-                given,
-                advice=" If this is a short last batch, use batch(..., drop_remainder=True).",
+            warnings.warn(
+                f"{self._label} has one value for each channel, so its output is beta whatever the "
+                "input. If this is a short last batch, use batch(..., drop_remainder=True).",
+                stacklevel=2,
             )
+            return self.construct(wrap(torch.cat([given, given])))[:1]  # Torch refuses one value.
         stored = [mean, self.moving_variance._leaf.detach()]
         # In mixed precision a batch may overflow and be skipped; it must not ruin the statistics.
         is_guarded = from_batch and scope.precision is not None

@@ -17,6 +17,7 @@ import torch
 
 from labkit.core.binding import operand
 from labkit.core.parameter import Parameter
+from labkit.core.scope import as_quotient
 from labkit.core.tensor import Tensor, to_torch
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
@@ -84,7 +85,7 @@ def _plain(value: Any) -> Any:
 
 
 def _int(owner: str, name: str, value: Any) -> int:
-    return value if type(value) is int else checks.integer(owner, name, _plain(value))
+    return value if type(value) is int else checks.integer(owner, name, as_quotient(_plain(value)))
 
 
 def _float(owner: str, name: str, value: Any) -> float:
@@ -98,7 +99,7 @@ def _ints(owner: str, name: str, value: Any) -> tuple[int, ...]:
     if isinstance(value, Tensor | torch.Tensor):
         value = value.tolist()
     if isinstance(value, tuple | list | range):
-        items = tuple(each if type(each) is int else _plain(each) for each in value)
+        items = tuple(each if type(each) is int else as_quotient(_plain(each)) for each in value)
         if all(type(each) is int for each in items):
             return items
     raise TypeError(checks.complaint(owner, name, "a tuple of ints", value))

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from labkit.core.scope import scope
+from labkit.core.scope import is_in_a_classic_graph
 from labkit.core.tensor import wrap
 from labkit.kernels import arranging
 from labkit.kernels.arranging import Pieces
@@ -14,7 +14,6 @@ from labkit.ops.base import Operator, function
 from labkit.ops.inputs import IntOrInts, Ints, Tensors
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
-from labkit.runtime.settings import GRAPH_MODE, is_classic, settings
 
 
 @also_spelled(input_x="tensors")
@@ -131,15 +130,11 @@ class Concat(Operator):
     compute = calls(concat, "axis")
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
-        if inputs and isinstance(inputs[0], tuple) and not inputs[0] and _may_be_dead_code():
-            # A tensor without values: whatever goes on to compute with it, or read it, fails.
+        if inputs and isinstance(inputs[0], tuple) and not inputs[0] and is_in_a_classic_graph():
+            # The compiler dropped unused results unchecked. This is a tensor without values:
+            # whatever goes on to compute with it, or read it, fails.
             return wrap(torch.empty(1, device="meta"))
         return super().__call__(*inputs, **named)
-
-
-def _may_be_dead_code() -> bool:
-    """Classic MindSpore drops a cell's unused results unchecked, as it compiles."""
-    return scope.inside_cell and settings.mode == GRAPH_MODE and is_classic()
 
 
 class ParallelConcat(Operator):

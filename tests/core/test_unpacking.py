@@ -53,3 +53,21 @@ def test_a_cell_without_source_is_left_alone(graph_mode):
     names = {"nn": nn}
     exec("class A(nn.Cell):\n def construct(self):\n  a, b = divmod(7, 2)\n  return a", names)
     assert names["A"]()() == 3
+
+
+def test_a_whole_quotient_is_a_size_only_in_a_classic_graph():
+    class Halve(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.parts = nn.CellList([nn.ReLU()])
+
+        def construct(self, x):
+            return self.parts[0 / 2](lk.ops.reshape(x, (len(x) / 2, 2)))
+
+    x = Tensor([1.0, 2.0, 3.0, 4.0])
+    with pytest.raises(TypeError, match="must be an int"):
+        Halve()(x)
+    lk.set_context(mode=lk.GRAPH_MODE)
+    assert Halve()(x).shape == (2, 2)
+    with pytest.raises(TypeError, match="tuple of ints"):
+        Halve()(x[:3])

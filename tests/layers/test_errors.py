@@ -22,7 +22,6 @@ def zeros(*shape, dtype=np.float32):
         (nn.Conv1d(1, 2, 5, 1, "valid"), zeros(1, 1, 4), ValueError, r"the kernel \(5,\)"),
         (nn.MaxPool2d(3), zeros(1, 1, 2, 2), ValueError, r"the kernel \(3, 3\), but got"),
         (nn.BatchNorm2d(3), zeros(2, 4, 1, 1), ValueError, r"\(N, 3, H, W\), but got"),
-        (nn.BatchNorm1d(3).set_train(), zeros(1, 3), ValueError, "drop_remainder=True"),
         (nn.LayerNorm([3]), zeros(2, 4), ValueError, r"sizes \(3,\)"),
         (nn.Embedding(3, 2), Tensor([0, 3]), ValueError, "from 0 to 2, but got ids from 0 to 3"),
         (nn.LayerNorm([3], -5), zeros(2, 3), ValueError, "has an axis -5"),
@@ -125,3 +124,10 @@ def test_bad_input_names_the_layer_and_both_sides(layer, x, error, words):
 def test_bad_arguments(build, error, words):
     with pytest.raises(error, match=words):
         build()
+
+
+def test_batch_norm_of_one_value_gives_beta_and_warns():
+    layer = nn.BatchNorm1d(2, momentum=0.5, beta_init=3).set_train()
+    with pytest.warns(UserWarning, match="one value for each channel"):
+        assert layer(Tensor([[2.0, 4.0]])).tolist() == [[3, 3]]
+    assert (layer.moving_mean.tolist(), layer.moving_variance.tolist()) == ([1, 2], [0.5, 0.5])
