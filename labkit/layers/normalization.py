@@ -67,8 +67,6 @@ class _BatchNorm(Layer):
             self.training if self.use_batch_statistics is None else self.use_batch_statistics
         )
         if from_batch and data.numel() == self.num_features:
-            if not self.training:  # Predicting for one sample, which is its own mean.
-                return wrap(given * 0 + self.beta._data.to(given.dtype).reshape(given.shape))
             warnings.warn(
                 f"{self._label} has one value for each channel, so its output is beta whatever the "
                 "input. If this is a short last batch, use batch(..., drop_remainder=True).",

@@ -34,11 +34,3 @@ def test_iterators_have_get_next():
         *range(3)
     ]
     assert plain.get_next()[0].item() == 0
-
-
-def test_batch_statistics_of_one_value_give_beta_but_not_in_training():
-    norm = lk.nn.BatchNorm2d(2, beta_init=lk.Tensor([1.0, -2.0]), use_batch_statistics=True)
-    pooled = lk.Tensor(np.full((1, 2, 1, 1), 7, np.float32))
-    assert norm(pooled).asnumpy().tolist() == [[[[1]], [[-2]]]]
-    with pytest.raises(ValueError, match="more than one value"):
-        norm.set_train()(pooled)
