@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from labkit.compat import old_numpy
+from labkit.compat import old_names
 from labkit.compat.facade import Facade, Finder
 from labkit.compat.paths import ROOTS
 from labkit.runtime import checks
@@ -20,8 +20,8 @@ def install(profile: str = "classic") -> None:
 
     Args:
         profile: `"classic"` behaves as MindSpore 1.x and 2.0 do, and `"current"` as 2.10 does,
-            default weights included. The classic one also gives NumPy back names such as
-            `np.float`, which programs of that time use.
+            default weights included. The classic one also puts back names such as `np.float`
+            and `collections.Iterable`, which programs of that time use.
 
     Raises:
         RuntimeError: The real MindSpore is already imported. Nothing is changed.
@@ -41,7 +41,7 @@ def install(profile: str = "classic") -> None:
             )
     is_classic = profile == "classic"
     set_context(profile=profile, default_init="normal" if is_classic else "fan_in")
-    (old_numpy.restore if is_classic else old_numpy.withdraw)()
+    (old_names.restore if is_classic else old_names.withdraw)()
     if Finder not in sys.meta_path:
         sys.meta_path.insert(0, Finder)
     os.environ.update({_PROFILE: profile, _PREFIX: sys.prefix})
@@ -53,7 +53,7 @@ def uninstall() -> None:
     sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not Finder]
     for name in [name for name, module in sys.modules.items() if isinstance(module, Facade)]:
         del sys.modules[name]
-    old_numpy.withdraw()
+    old_names.withdraw()
     paths = _other_paths()
     for name in (_PROFILE, _PREFIX, "PYTHONPATH"):
         os.environ.pop(name, None)

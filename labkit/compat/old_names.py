@@ -1,4 +1,8 @@
-"""Names that NumPy has dropped since classic programs were written. Each is a plain alias."""
+"""Names that NumPy and Python have dropped since classic programs were written: plain aliases."""
+
+import collections
+import collections.abc
+from types import ModuleType
 
 import numpy as np
 
@@ -33,19 +37,21 @@ _TYPE_NAMES = {
     for bits in (8, 16, 32, 64)
     if (kind, bits) != ("Float", 8)
 } | {"Bool": np.bool_}
-_restored: list[str] = []
+_ABSTRACT_TYPES = {name: getattr(collections.abc, name) for name in collections.abc.__all__}  # type: ignore[attr-defined]
+_restored: list[tuple[ModuleType, str]] = []
 
 
 def restore() -> None:
     np.sctypeDict.update(_TYPE_NAMES)
-    for name, value in _ALIASES.items():
-        if name not in vars(np):
-            setattr(np, name, value)
-            _restored.append(name)
+    for module, aliases in ((np, _ALIASES), (collections, _ABSTRACT_TYPES)):
+        for name in aliases.keys() - vars(module).keys():
+            setattr(module, name, aliases[name])
+            _restored.append((module, name))
 
 
 def withdraw() -> None:
     for name in _TYPE_NAMES:
         np.sctypeDict.pop(name, None)
     while _restored:
-        vars(np).pop(_restored.pop(), None)
+        module, name = _restored.pop()
+        vars(module).pop(name, None)
