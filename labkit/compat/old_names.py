@@ -37,7 +37,7 @@ _TYPE_NAMES = {
     for bits in (8, 16, 32, 64)
     if (kind, bits) != ("Float", 8)
 } | {"Bool": np.bool_}
-_ABSTRACT_TYPES = {name: getattr(collections.abc, name) for name in collections.abc.__all__}  # type: ignore[attr-defined]
+_ABSTRACT_TYPES = {name: getattr(collections.abc, name) for name in collections.abc.__all__}
 _restored: list[tuple[ModuleType, str]] = []
 
 
