@@ -19,6 +19,10 @@ class Mutable(tuple[Any, ...]):
     """A tuple of tensors that has a gradient. A plain one among the inputs counts as a constant."""
 
 
+class CannotVectorise(RuntimeError):
+    """Tells `vmap` that its function records a pass, and must be run a sample at a time."""
+
+
 def places_of(args: Iterable[Any]) -> list[Any]:
     """Return for each argument its place in `inputs`: a number, a tuple of them, or None."""
     counter = itertools.count()
@@ -102,6 +106,8 @@ def record_pass(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], track_inputs: bool
 ) -> RecordedPass:
     """Run a function so that gradients of its weights, and if asked its inputs, can be taken."""
+    if scope.is_vectorised:
+        raise CannotVectorise
     displaced: Displaced = {}
     inputs: list[torch.Tensor] = []
     try:

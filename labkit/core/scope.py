@@ -23,6 +23,9 @@ class _Scope(threading.local):
         self.inside_cell = False
         self.in_jit = False
         self.is_rehearsal = False  # Only shapes and types matter.
+        # In a rehearsal: the values that parameters had before they were first assigned to.
+        self.overwritten: dict[Parameter, torch.Tensor] | None = None
+        self.is_vectorised = False  # Within torch's vmap, where tensors cannot be put on record.
         # Parameters join the autograd graph only while this is true.
         self.recording = False
         self.displaced: Displaced | None = None

@@ -1,72 +1,243 @@
-"""Whole Jacobians, their products with vectors, and mapping a function over an axis."""
+"""Whole Jacobians, their products with vectors, and mapping a function over an axis.
 
-from collections.abc import Callable
+The derivatives come from recorded passes, as those of `grad` do. So they obey a cell's `bprop` and
+hooks, and can be nested with `grad` in either order.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
+from labkit.core.cell import Cell
+from labkit.core.gradients import CannotVectorise, places_of, record_pass
+from labkit.core.parameter import Parameter
+from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
+from labkit.ops.gradients import _as_weights, _is_nested, _on_labkit_tensors
 from labkit.runtime import checks
 
 Positions = int | tuple[int, ...]
+Tensors = Sequence[torch.Tensor]
 
 
-def vjp(fn: Callable[..., Any], *inputs: Tensor, has_aux: bool = False) -> tuple[Any, ...]:
+class _Pass:
+    """A forward pass through which many vectors can be sent."""
+
+    def __init__(self, owner: str, fn: Any, args: tuple[Any, ...], has_aux: bool) -> None:
+        self.owner, self.is_nested = owner, _is_nested()
+        checks.boolean(owner, "has_aux", has_aux)
+        forward = record_pass(_on_labkit_tensors(owner, fn), wrap_all(args), {}, track_inputs=True)
+        forward.close()
+        self.inputs, output, rest = forward.inputs, forward.output, []
+        if has_aux:
+            if not isinstance(output, tuple | list) or len(output) < 2:
+                raise ValueError(
+                    f"{owner}: with has_aux=True, 'fn' must return two outputs or more."
+                )
+            output, rest = output[0], [output[1] if len(output) == 2 else tuple(output[1:])]
+        self.outputs, self._structure = pytree.tree_flatten(unwrap_all(output))
+        for each in self.outputs:
+            checks.instance(owner, "the output of fn", each, torch.Tensor, "a Tensor")
+        self.aux = self.given_out(rest)
+
+    def given_out(self, nest: Any) -> Any:
+        return unwrap_all(
+            wrap_all(nest), lambda data: wrap_all(data if self.is_nested else data.detach())
+        )
+
+    def for_each_output(self, values: Iterable[Any]) -> Any:
+        return self.given_out(pytree.tree_unflatten(list(values), self._structure))
+
+    def vectors(self, name: str, given: Any, likes: Tensors) -> Tensors:
+        found = pytree.tree_leaves(unwrap_all(given))
+        for each in found:
+            checks.instance(self.owner, name, each, torch.Tensor, "a Tensor, or a tuple of them")
+        shapes = [tuple(like.shape) for like in likes]
+        if [tuple(each.shape) for each in found] != shapes:
+            raise ValueError(checks.complaint(self.owner, name, f"of shapes {shapes}", given))
+        return [each.to(like.dtype) for each, like in zip(found, likes, strict=True)]
+
+    def transposed(self, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        """Return (Jᵀu, u). Going backward through that is going forward through the pass."""
+        seeds = [torch.zeros_like(each, requires_grad=each.requires_grad) for each in self.outputs]
+        return _pull(self.outputs, inputs, seeds, on_record=True), seeds
+
+
+def _pull(
+    outputs: Tensors, sources: Tensors, seeds: Tensors, on_record: bool, batch: tuple[int, ...] = ()
+) -> list[torch.Tensor]:
+    """Return the sources' gradients, zeros where none flows. `batch` is the seeds' extra axis."""
+    live = [pair for pair in zip(outputs, seeds, strict=True) if pair[0].requires_grad]
+    wanted, found = [each for each in sources if each.requires_grad], {}
+    if live and wanted:
+        starts, vectors = zip(*live, strict=True)
+        gradients = torch.autograd.grad(
+            starts,
+            wanted,
+            vectors,
+            True,
+            on_record,
+            allow_unused=True,
+            is_grads_batched=bool(batch),
+        )
+        found = dict(zip(map(id, wanted), gradients, strict=True))
+    return [
+        each.new_zeros((*batch, *each.shape)) if found.get(id(each)) is None else found[id(each)]
+        for each in sources
+    ]
+
+
+def _rows(output: torch.Tensor, sources: Tensors, on_record: bool) -> list[torch.Tensor]:
+    """Return the derivatives of an output by each source, with the output's axes first."""
+    size = output.numel()
+    basis = torch.eye(size, device=output.device).to(output.dtype).reshape(size, *output.shape)
+    found = _pull([output], sources, [basis], on_record, (size,))
+    return [each.reshape(output.shape + each.shape[1:]) for each in found]
+
+
+def vjp(
+    fn: Callable[..., Any],
+    *inputs: Tensor,
+    weights: Parameter | Iterable[Parameter] | None = None,
+    has_aux: bool = False,
+) -> tuple[Any, ...]:
     """Return (the output, a function from its gradient to a tuple of the inputs' gradients).
+
+    With `weights`, that function gives (the inputs' gradients, the weights').
 
     >>> _, backward = vjp(lambda x: x * x, Tensor([1.0, 3.0]))
     >>> print(*backward(Tensor([1.0, 10.0])))
     [ 2. 60.]
     """
-    on_torch = _on_torch("vjp", fn, has_aux)
-    output, backward, *rest = torch.func.vjp(on_torch, *unwrap_all(inputs), has_aux=has_aux)
+    run = _Pass("vjp", fn, inputs, has_aux)
+    sources = [*run.inputs, *(weight._leaf for weight in _as_weights(weights))]
 
     def gradients(*sens: Any) -> Any:
-        return wrap_all(backward(unwrap_all(sens[0] if len(sens) == 1 else sens)))
+        seeds = run.vectors("the output's gradient", sens, run.outputs)
+        found = run.given_out(tuple(_pull(run.outputs, sources, seeds, run.is_nested)))
+        of_inputs, of_weights = found[: len(run.inputs)], found[len(run.inputs) :]
+        if weights is None:
+            return of_inputs
+        return of_inputs, of_weights[0] if isinstance(weights, Parameter) else of_weights
 
-    return wrap_all(output), gradients, *wrap_all(rest)
+    return run.for_each_output(run.outputs), gradients, *run.aux
 
 
 def jvp(fn: Callable[..., Any], inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """Return (the output, its change for the change `v` of the inputs)."""
-    points, changes = (
-        unwrap_all(tuple(each) if isinstance(each, tuple | list) else (each,))
-        for each in (inputs, v)
+    run = _Pass(
+        "jvp", fn, tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), has_aux
     )
-    return wrap_all(torch.func.jvp(_on_torch("jvp", fn, has_aux), points, changes, has_aux=has_aux))
+    vectors = run.vectors("v", v, run.inputs)
+    changes = _pull(*run.transposed(run.inputs), vectors, run.is_nested)
+    return run.for_each_output(run.outputs), run.for_each_output(changes), *run.aux
 
 
 def jacrev(fn: Callable[..., Any], grad_position: Positions = 0, has_aux: bool = False) -> Any:
-    """Turn a function into the one that gives its Jacobian, a row at a time."""
-    on_torch = _on_torch("jacrev", fn, has_aux)
-    return _on_labkit(torch.func.jacrev(on_torch, grad_position, has_aux=has_aux))
+    """Turn a function into the one that gives its Jacobian, by rows."""
+    return _jacobian("jacrev", _by_rows, fn, grad_position, has_aux)
 
 
 def jacfwd(fn: Callable[..., Any], grad_position: Positions = 0, has_aux: bool = False) -> Any:
-    """Turn a function into the one that gives its Jacobian, a column at a time."""
-    return _on_labkit(torch.func.jacfwd(_on_torch("jacfwd", fn, has_aux), grad_position, has_aux))
+    """Turn a function into the one that gives its Jacobian, by columns."""
+    return _jacobian("jacfwd", _by_columns, fn, grad_position, has_aux)
+
+
+def _by_rows(run: _Pass, inputs: Tensors) -> Iterable[Tensors]:
+    return [_rows(output, inputs, run.is_nested) for output in run.outputs]
+
+
+def _by_columns(run: _Pass, inputs: Tensors) -> Iterable[Tensors]:
+    pulled, seeds = run.transposed(inputs)
+    by_input = [
+        [
+            block.permute((*range(each.dim(), block.dim()), *range(each.dim())))
+            for block in _rows(each, seeds, run.is_nested)
+        ]
+        for each in pulled
+    ]
+    return zip(*by_input, strict=True)
+
+
+def _jacobian(
+    owner: str,
+    blocks: Callable[[_Pass, Tensors], Iterable[Tensors]],
+    fn: Callable[..., Any],
+    grad_position: Positions,
+    has_aux: bool,
+) -> Callable[..., Any]:
+    checks.function(owner, "fn", fn, "a function or a Cell")
+    checks.boolean(owner, "has_aux", has_aux)
+    listed = grad_position if isinstance(grad_position, tuple) else (grad_position,)
+    positions = [checks.integer(owner, "grad_position", each, 0) for each in listed]
+
+    def jacobian(*args: Any) -> Any:
+        args = wrap_all(args)
+        for position in positions:
+            checks.integer(owner, "grad_position", position, maximum=len(args) - 1)
+            checks.instance(owner, f"input {position}", args[position], Tensor)
+        run, places = _Pass(owner, fn, args, has_aux), places_of(args)
+        found = blocks(run, [run.inputs[places[position]] for position in positions])
+        result = run.for_each_output(tuple(row) if len(row) > 1 else row[0] for row in found)
+        return (result, *run.aux) if has_aux else result
+
+    return jacobian
 
 
 def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
-    """Turn a function of one sample into one of a batch. An axis of None is an input to share."""
+    """Turn a function of one sample into one of a batch. An axis of None is an input to share.
+
+    A `CellList` gives each sample a cell of its own. It, and a function that takes gradients, run a
+    sample at a time.
+    """
+    checks.function("vmap", "fn", fn, "a function or a Cell")
     ins, outs = (tuple(each) if isinstance(each, list) else each for each in (in_axes, out_axes))
-    return _on_labkit(torch.func.vmap(_on_torch("vmap", fn, False), ins, outs, "different"))
+    is_ensemble = isinstance(fn, Cell) and type(fn).construct is Cell.construct
+    if is_ensemble and isinstance(fn, Iterable):
+        return lambda *inputs: _one_by_one(list(fn), inputs, ins, outs)
+    at_once = torch.func.vmap(
+        lambda *inputs: unwrap_all(fn(*wrap_all(inputs))), ins, outs, "different"
+    )
+
+    def mapped(*inputs: Any) -> Any:
+        before, scope.is_vectorised = scope.is_vectorised, True
+        try:
+            return wrap_all(at_once(*unwrap_all(inputs)))
+        except CannotVectorise:
+            if before:
+                raise
+        finally:
+            scope.is_vectorised = before
+        return _one_by_one(fn, inputs, ins, outs)
+
+    return mapped
 
 
-def _on_torch(owner: str, fn: Callable[..., Any], has_aux: bool) -> Callable[..., Any]:
-    checks.function(owner, "fn", fn, "a function or a Cell")
-    checks.boolean(owner, "has_aux", has_aux)
+def _one_by_one(fn: Any, inputs: tuple[Any, ...], ins: Any, outs: Any) -> Any:
+    """Run a function on each sample, or each of a list of cells on its own."""
+    leaves, structure = pytree.tree_flatten(unwrap_all(inputs))
+    pairs = list(zip(leaves, _axes("in_axes", ins, structure), strict=True))
+    sizes = {leaf.shape[axis] for leaf, axis in pairs if axis is not None}
+    sizes |= {len(fn)} if isinstance(fn, list) else set()
+    if len(sizes) != 1:
+        raise ValueError(f"vmap: the mapped axes must have one size, but have {sorted(sizes)}.")
+    results = []
+    for i, run in enumerate(fn if isinstance(fn, list) else [fn] * sizes.pop()):
+        sample = [leaf if axis is None else leaf.select(axis, i) for leaf, axis in pairs]
+        results.append(unwrap_all(run(*wrap_all(pytree.tree_unflatten(sample, structure)))))
+    structure = pytree.tree_structure(results[0])
+    columns = zip(*map(pytree.tree_leaves, results), strict=True)
+    joined = [
+        column[0] if axis is None else torch.stack(column, axis)
+        for column, axis in zip(columns, _axes("out_axes", outs, structure), strict=True)
+    ]
+    return wrap_all(pytree.tree_unflatten(joined, structure))
 
-    def call(*inputs: Any) -> Any:
-        output = unwrap_all(fn(*wrap_all(inputs)))
-        if not has_aux:
-            return output
-        if not isinstance(output, tuple | list) or len(output) < 2:
-            raise ValueError(f"{owner}: with has_aux=True, 'fn' must return two outputs or more.")
-        return output[0], output[1] if len(output) == 2 else tuple(output[1:])
 
-    return call
-
-
-def _on_labkit(transformed: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *inputs: wrap_all(transformed(*unwrap_all(inputs)))
+def _axes(name: str, axes: Any, structure: pytree.TreeSpec) -> list[int | None]:
+    found = pytree._broadcast_to_and_flatten(axes, structure)
+    if found is None:
+        raise ValueError(checks.complaint("vmap", name, "one axis, or one for each tensor", axes))
+    return found
