@@ -182,6 +182,8 @@ class Parameter(Tensor):
             raise ValueError(checks.complaint(owner, "data", f"of shape {self.shape}", data))
         if not torch.can_cast(torch.result_type(new, data) if is_number else new.dtype, leaf.dtype):
             raise TypeError(f"{owner} holds {self.dtype}, which would lose part of the new data.")
+        if scope.overwritten is not None and self not in scope.overwritten:
+            scope.overwritten[self] = leaf.detach().clone()
         if is_reshaped:
             leaf.data = leaf.new_empty(new.shape)
         if scope.displaced is not None:
