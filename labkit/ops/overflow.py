@@ -5,6 +5,7 @@ NaN in the outputs or gradients of a backward pass, or in what a status is made 
 """
 
 import threading
+import weakref
 from typing import Any
 
 import torch
@@ -23,19 +24,23 @@ _SLOTS = 8
 
 class _Register(threading.local):
     is_set: torch.Tensor | bool = False
+    read_into: "weakref.ref[torch.Tensor] | None" = None
 
     def clear(self) -> None:
-        self.is_set, scope.on_gradients = False, self.note
+        self.is_set, self.read_into, scope.on_gradients = False, None, self.note
 
     def note(self, values: Any) -> None:
+        if self.read_into is not None and self.read_into() is None:
+            scope.on_gradients = None  # The status is gone, so other training need not pay for it.
+            return
         tensors = [each for each in pytree.tree_leaves(values) if isinstance(each, torch.Tensor)]
         floats = [
             t.coalesce().values() if t.is_sparse else t for t in tensors if t.is_floating_point()
         ]
         self.is_set = any_not_finite(floats, compute_device()) | self.is_set
 
-    def read(self) -> torch.Tensor:
-        scope.on_gradients = None  # So that other training does not pay for it.
+    def read(self, status: torch.Tensor) -> torch.Tensor:
+        self.read_into = weakref.ref(status)
         return torch.as_tensor(self.is_set, device=compute_device())
 
 
@@ -81,7 +86,8 @@ class NPUGetFloatStatus(Operator):
     """Fill the status, in place, with ones if there has been an overflow. Return zeros."""
 
     def compute(self, status: Tensor) -> torch.Tensor:
-        return torch.zeros_like(_checked(self.name, status).masked_fill_(_register.read(), 1))
+        data = _checked(self.name, status)
+        return torch.zeros_like(data.masked_fill_(_register.read(data), 1))
 
 
 class NPUClearFloatStatusV2(Operator):
@@ -96,4 +102,5 @@ class NPUGetFloatStatusV2(Operator):
     """Return eight int32 values, which are all zero unless there has been an overflow."""
 
     def compute(self, status: Tensor) -> torch.Tensor:
-        return _register.read().int().expand_as(_checked(self.name, status)).clone()
+        data = _checked(self.name, status)
+        return _register.read(data).int().expand_as(data).clone()

@@ -5,6 +5,7 @@ import pytest
 
 import labkit as lk
 from labkit import Parameter, RowTensor, Tensor, jacfwd, jacrev, jvp, nn, ops, vjp, vmap
+from labkit.core.scope import scope
 
 
 def test_a_setting_that_is_added_later_counts_and_is_checked():
@@ -108,6 +109,17 @@ def test_the_status_register_sees_what_a_status_depends_on():
     assert not ops.NPUGetFloatStatusV2()(cleared).any()
     ops.NPUClearFloatStatusV2()(cleared)
     assert ops.NPUGetFloatStatusV2()(ops.depend(cleared, Tensor(np.nan))).all()
+
+
+def test_the_status_register_watches_for_as_long_as_its_status_lives():
+    status, square = ops.NPUAllocFloatStatus()(), ops.grad(lambda x: x * x)
+    for value, expected in [(1.0, 0), (np.inf, 8)]:  # As a GAN reads it after each of its parts.
+        square(Tensor(value))
+        ops.NPUGetFloatStatus()(status)
+        assert status.sum().item() == expected
+    del status
+    square(Tensor(1.0))
+    assert scope.on_gradients is None
 
 
 def test_float_status():
