@@ -1,11 +1,12 @@
 """Where a program's time goes, by layer and by kernel."""
 
+import atexit
 import csv
 import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 
@@ -35,6 +36,8 @@ class Profiler:
             their whole run, and each call takes some kilobytes.
     """
 
+    _running: ClassVar["Profiler | None"] = None
+
     def __init__(
         self,
         output_path: str | os.PathLike[str] = "./data",
@@ -60,13 +63,17 @@ class Profiler:
     def start(self) -> None:
         if self._profile is not None:
             raise RuntimeError("This Profiler has been started already. Make a new one.")
+        if (other := Profiler._running) is not None:  # With two at once, torch's crashes Python.
+            warnings.warn("Another Profiler was still running, and is now stopped.", stacklevel=3)
+            other.stop()
         kinds = torch.profiler.ProfilerActivity
         activities = [kinds.CPU, *[kinds.CUDA] * (compute_device().type == "cuda")]
         self._profile = torch.profiler.profile(
             activities=activities, profile_memory=self._counts_memory, acc_events=True
         )
         self._profile.start()
-        self._is_running = True
+        self._is_running, Profiler._running = True, self
+        atexit.register(self.stop)
         scope.call_taps += (self._timed,)
         scope.update_taps += (self._timed,)
 
@@ -74,7 +81,8 @@ class Profiler:
         if self._profile is None:
             raise RuntimeError("This Profiler has not been started.")
         if self._is_running:
-            self._is_running = False
+            self._is_running, Profiler._running = False, None
+            atexit.unregister(self.stop)
             scope.call_taps = tuple(tap for tap in scope.call_taps if tap != self._timed)
             scope.update_taps = tuple(tap for tap in scope.update_taps if tap != self._timed)
             self._profile.stop()

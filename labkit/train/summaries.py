@@ -137,7 +137,7 @@ class SummaryRecord:
             self._writer.add_images(name, _as_pixels(array), step)
         elif kind == "histogram":
             if (finite := array[np.isfinite(array)].astype(np.float64)).size:
-                self._writer.add_histogram(name, finite, step, _HISTOGRAM_BINS)
+                self._writer.add_histogram(name, finite, step, _edges(finite))
         else:
             self._writer.add_tensor(name, torch.from_numpy(array), step)
             if self._exports_tensors:
@@ -173,6 +173,13 @@ def exports_tensors(owner: str, options: Any) -> bool:
         checks.one_of(owner, "a key of export_options", key, ("tensor_format",))
         checks.one_of(owner, key, value, ("npy", None))
     return options.get("tensor_format") is not None
+
+
+def _edges(values: Any) -> Any:
+    """NumPy refuses to cut a range that is narrow for its size, as that of one diverged weight."""
+    low, high = values.min(), values.max()
+    margin = 0 if low < high else max(0.5, abs(low) / 1000)
+    return np.unique(np.linspace(low - margin, high + margin, _HISTOGRAM_BINS + 1))
 
 
 def _as_pixels(images: Any) -> Any:

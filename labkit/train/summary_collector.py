@@ -91,10 +91,13 @@ class SummaryCollector(Callback):
             self._record.close()
             self._record = None
 
-    def on_train_begin(self, run_context: RunContext) -> None:
-        run, record = run_context.original_args(), self._opened()
-        self._reports = 0
-        if self._collects("collect_graph"):
+    # A loop of the program's own calls these short names, and `Model` reaches them too.
+    def begin(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
+        if run.get("mode", "train") != "train":
+            return
+        record, self._reports = self._opened(), 0
+        if self._collects("collect_graph") and run.get("train_network") is not None:
             record._describe(run.train_network)
         if self._collects("collect_dataset_graph") and "train_dataset" in run:
             record._write_text("dataset", repr(run.train_dataset)[:2000])
@@ -126,20 +129,26 @@ class SummaryCollector(Callback):
                 self._step, None, lambda kind: is_tensor_due if kind == "tensor" else is_due
             )
 
+    def end(self, run_context: RunContext) -> None:
+        if run_context.original_args().get("mode") == "eval":
+            self.on_eval_end(run_context)
+
     def on_eval_end(self, run_context: RunContext) -> None:
         if not self._collects("collect_eval_lineage"):
             return
         record = self._opened()
         scope.summaries.clear()  # What operators offered while evaluating is no part of training.
-        for name, value in run_context.original_args().metrics.items():
+        for name, value in (run_context.original_args().get("metrics") or {}).items():
             if isinstance(value, numbers.Real):
                 record.add_value("scalar", f"eval/{name}", Tensor(float(value)))
         record.record(self._step)
 
     def _add_figures(self, record: SummaryRecord, run: Any, is_first: bool) -> None:
         if self._collects("collect_metric"):
-            record.add_value("scalar", "loss", Tensor(loss_of(run.net_outputs)))
-        weights = Cell.trainable_params(run.train_network)
+            name = "loss/auto" if ("scalar", "loss") in scope.summaries else "loss"
+            record.add_value("scalar", name, Tensor(loss_of(run.net_outputs)))
+        network = run.get("train_network")
+        weights = [] if network is None else Cell.trainable_params(network)
         if self._pattern:
             weights = [each for each in weights if self._pattern.match(each.name)]
         else:

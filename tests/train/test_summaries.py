@@ -11,6 +11,7 @@ from tensorboard.util.tensor_util import make_ndarray
 import labkit as lk
 from labkit import Tensor, nn, ops
 from labkit.core.scope import scope
+from labkit.train.callbacks import CallbackParams, RunContext
 
 
 def events(folder):
@@ -122,3 +123,35 @@ def test_a_sink_runs_on_across_passes():
         2,
     )
     assert [int(run()), int(run())] == [2, 1] and seen == [1, 2, 3, 1]
+
+
+@pytest.mark.parametrize("values", [[1e30], [-3e38, -3e38], [0.0], [1e30, 1.0000001e30]])
+def test_a_histogram_of_diverged_weights(tmp_path, values):
+    with lk.SummaryRecord(tmp_path) as record:
+        record.add_value("histogram", "h", Tensor(values))
+        record.record(1)
+    assert sum(events(tmp_path).Histograms("h")[0].histogram_value.bucket) == len(values)
+
+
+def test_a_loop_of_ones_own_drives_the_collector(tmp_path):
+    run = CallbackParams(train_network=Net(), mode="train", cur_step_num=1, net_outputs=Tensor(2.0))
+    with lk.SummaryCollector(tmp_path) as collector:
+        collector.begin(RunContext(run))
+        ops.ScalarSummary()("loss", Tensor(9.0))
+        collector.step_end(RunContext(run))
+        run.update(mode="eval", metrics={"acc": 0.5})
+        collector.end(RunContext(run))
+    read = events(tmp_path)
+    scalars = {tag: read.Scalars(tag)[0].value for tag in read.Tags()["scalars"]}
+    assert scalars == {"loss": 9, "loss/auto": 2, "eval/acc": 0.5}
+    assert "network/text_summary" in read.Tags()["tensors"]
+
+
+def test_a_second_profiler_stops_the_first(tmp_path):
+    first, x = lk.Profiler(tmp_path / "first"), ops.ones((1, 4))
+    nn.ReLU()(x)
+    with pytest.warns(UserWarning, match="still running"):
+        second = lk.Profiler(tmp_path / "second")
+    nn.Tanh()(x)
+    tables = [(each.analyse() / "operators.csv").read_text() for each in (second, first)]
+    assert [("ReLU" in each, "Tanh" in each) for each in tables] == [(False, True), (True, False)]
