@@ -1,6 +1,8 @@
 """The `labkit` command."""
 
 import argparse
+import builtins
+import pkgutil
 import runpy
 import sys
 import types
@@ -51,14 +53,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(program: list[str], is_module: bool) -> int:
     """Run it as `python` would: as `__main__`, with its own folder first on the path."""
-    sys.argv = program
-    if not sys.flags.safe_path:
-        sys.path[0] = str(Path.cwd() if is_module else Path(program[0]).resolve().parent)
+    sys.argv, path = program, Path(program[0])
+    is_folder = not is_module and path.is_dir()
+    if is_folder or not sys.flags.safe_path:
+        folder = Path.cwd() if is_module else path.resolve() if is_folder else path.resolve().parent
+        sys.path[: not sys.flags.safe_path] = [str(folder)]
+        _warn_of_hidden_modules(folder, path)
+    # It stays `__main__` to the end, for its threads and exit handlers; `runpy.run_path` would not.
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    vars(module)["__builtins__"] = builtins
     try:
-        if is_module:
-            runpy.run_module(program[0], run_name="__main__", alter_sys=True)
+        if is_module or is_folder:
+            name = program[0] if is_module else "__main__"
+            runpy._run_module_as_main(name, is_module)  # type: ignore[attr-defined]
         else:
-            _run_script(Path(program[0]))
+            module.__file__ = str(path.absolute())
+            code = compile(path.read_bytes(), module.__file__, "exec", dont_inherit=True)
+            exec(code, vars(module))
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals["__name__"] in (__name__, "runpy"):
@@ -68,14 +79,18 @@ def _run(program: list[str], is_module: bool) -> int:
     return 0
 
 
-def _run_script(path: Path) -> None:
-    """Unlike `runpy`, leave the script as `__main__`, for its threads and exit handlers."""
-    if path.is_dir():
-        runpy.run_path(str(path), run_name="__main__")
-        return
-    module = sys.modules["__main__"] = types.ModuleType("__main__")
-    module.__file__ = str(path.absolute())
-    exec(compile(path.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
+def _warn_of_hidden_modules(folder: Path, script: Path) -> None:
+    """A program's own `queue.py` loses to the one that is imported already."""
+    for each in pkgutil.iter_modules([str(folder)]):
+        spec = getattr(sys.modules.get(each.name), "__spec__", None)
+        if spec is None or not spec.has_location or each.name in ("__main__", script.stem):
+            continue
+        if folder not in Path(spec.origin).resolve().parents[:2]:
+            print(
+                f"labkit: 'import {each.name}' will give {spec.origin}, which labkit has loaded, "
+                f"and not the one in {folder}. To use that one, rename it.",
+                file=sys.stderr,
+            )
 
 
 def _check(paths: list[str]) -> int:

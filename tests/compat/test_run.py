@@ -61,6 +61,18 @@ def test_a_module_that_fails_shows_only_its_own_frames(tmp_path):
     assert done.stderr.count("File ") == 1 and "ZeroDivisionError" in done.stderr
 
 
+def test_a_module_stays_main_and_a_hidden_neighbour_is_named(tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "queue.py").touch()
+    (tmp_path / "app" / "__main__.py").write_text(
+        "import atexit, pickle\nclass A: pass\n"
+        "atexit.register(lambda: print(__builtins__.len(pickle.dumps(A())) > 0))"
+    )
+    module, folder = labkit(tmp_path, "run", "-m", "app"), labkit(tmp_path, "run", "app")
+    assert module.stdout == folder.stdout == "True\n"
+    assert "'import queue' will give" in folder.stderr and not module.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [([], "name the script"), (["absent.py"], "no file absent.py"), (["a.ipynb"], "%load_ext")],
