@@ -45,6 +45,10 @@ class Area:
         return {name: module for module in reversed(modules) for name in _offered_by(module)}
 
 
+class _NoSuchMember(NotImplementedError, AttributeError):
+    """`hasattr`, `help` and editors look into every class, and expect the second."""
+
+
 class LeftOut(type):
     """The type of a class that may be imported and subclassed, and raises when it is used."""
 
@@ -54,7 +58,7 @@ class LeftOut(type):
         raise NotImplementedError(cls.complaint)
 
     def __getattr__(cls, name: str) -> NoReturn:
-        raise (AttributeError if name.startswith("_") else NotImplementedError)(cls.complaint)
+        raise _NoSuchMember(cls.complaint)
 
 
 @functools.cache

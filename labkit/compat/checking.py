@@ -16,6 +16,7 @@ from labkit.runtime import checks, parallel
 from labkit.runtime.settings import SETTING_NAMES, set_context
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_CATCHING_IMPORTS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
 _KEYS: dict[Any, tuple[str, ...]] = {
     set_context: SETTING_NAMES,
     parallel.set_auto_parallel_context: (*parallel.declared.defaults, *parallel.OLD_NAMES),
@@ -113,6 +114,27 @@ class _Reader(ast.NodeVisitor):
         self.generic_visit(node)
         self._names = names
 
+    def _visit_comprehension(self, node: Any) -> None:
+        names = dict(self._names)
+        for each in node.generators:
+            for part in (each.iter, each.target, *each.ifs):
+                self.visit(part)
+        for part in ast.iter_child_nodes(node):
+            if part not in node.generators:
+                self.visit(part)
+        self._names = names
+
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
+
+    def visit_Try(self, node: ast.Try) -> None:
+        """An import that the program is ready to do without is no finding."""
+        is_optional = any(map(_survives_a_failed_import, node.handlers))
+        for part in ast.iter_child_nodes(node):
+            found = set(self._found)
+            self.visit(part)
+            if is_optional and part in node.body and isinstance(part, ast.Import | ast.ImportFrom):
+                self._found = found
+
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
             module, first = self._module(alias.name, alias.lineno), alias.name.partition(".")[0]
@@ -195,6 +217,14 @@ class _Reader(ast.NodeVisitor):
             message = f"labkit lacks {name}.{checks.suggestion(attribute, dir(owner.value))}"
         self._found.add((line, name, message))
         return None
+
+
+def _survives_a_failed_import(handler: ast.ExceptHandler) -> bool:
+    if any(isinstance(each, ast.Raise) for each in ast.walk(handler)):
+        return False
+    return handler.type is None or any(
+        getattr(each, "id", None) in _CATCHING_IMPORTS for each in ast.walk(handler.type)
+    )
 
 
 def _keywords_of(called: Any) -> tuple[str, ...] | None:

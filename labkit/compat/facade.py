@@ -1,5 +1,6 @@
 """The modules that stand for MindSpore's, and the finder that makes them."""
 
+import builtins
 import importlib
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -10,6 +11,11 @@ from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
 
 _MAIN_MODULES = [f"mindspore{each}" for each in ("", ".nn", ".ops", ".dataset", ".numpy")]
+# Those whose own functions have the names of Python's, such as `max`, `range` and `zip`.
+_HIDING_BUILTINS = [
+    f"mindspore.{each}"
+    for each in ("ops", "ops.F", "ops.function", "ops.functional", "numpy", "dataset")
+]
 
 
 class Facade(ModuleType):
@@ -20,7 +26,7 @@ class Facade(ModuleType):
         if f"{path}.{name}" in AREAS:
             return importlib.import_module(f"{path}.{name}")
         if name == "__all__":
-            return [each for each in AREAS[path].names() if not each.startswith("_")]
+            return [each for each in AREAS[path].names() if _comes_with_a_star(path, each)]
         if (path, name) == ("mindspore", "__version__"):
             return "2.0.0" if is_classic() else "2.10.0"
         if name.startswith("__"):
@@ -59,6 +65,13 @@ class Finder:
     @staticmethod
     def exec_module(module: ModuleType) -> None:
         """There is nothing to run: names are looked up as they are used."""
+
+
+def _comes_with_a_star(path: str, name: str) -> bool:
+    """A module serves more than MindSpore's, and that must not replace a program's `config`."""
+    if name.startswith("_") or (hasattr(builtins, name) and path not in _HIDING_BUILTINS):
+        return False
+    return path == "mindspore" or not isinstance(AREAS[path].get(name), ModuleType)
 
 
 def lack(path: str, name: str) -> str:

@@ -107,3 +107,23 @@ def test_the_command(tmp_path, capsys, monkeypatch):
 
 def test_a_folder_without_code_does_not_pass(tmp_path):
     assert "no script or notebook" in str(*compat.check(tmp_path))
+
+
+def test_optional_imports_and_a_comprehensions_own_names(tmp_path):
+    lines = [
+        "from mindspore import nn",
+        "try:",
+        "    from mindspore import Optional",
+        "    nn.InTry",
+        "except ImportError:",
+        "    from mindspore import Fallback",
+        "try:",
+        "    from mindspore import Needed",
+        "except ImportError:",
+        "    raise SystemExit",
+        "[nn.own for nn in nn.Source]",
+        "nn.After",
+    ]
+    (tmp_path / "a.py").write_text("\n".join(lines))
+    found = [each.name.rpartition(".")[2] for each in compat.check(tmp_path)]
+    assert found == ["InTry", "Fallback", "Needed", "Source", "After"]

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import pickle
+import pydoc
 import re
 import sys
 import types
@@ -185,3 +186,19 @@ def test_the_ipython_extension():
     assert importlib.import_module("mindspore").Tensor is lk.Tensor
     manager.unload_extension("labkit")
     assert "mindspore" not in sys.modules
+
+
+def test_a_star_import_brings_no_builtin_or_module_that_mindspores_does_not(served):
+    own = dict.fromkeys(["range", "max", "bool", "dataset", "train", "config"])
+    for path in ("ops.operations", "ops.composite", "train.callback", "common.dtype", "dataset"):
+        exec(f"from mindspore.{path} import *", found := dict(own))
+        assert all(found[name] is None for name in own)
+    exec("from mindspore.ops import *; from mindspore import *", found)
+    assert found["max"] is lk.ops.max and found["nn"].Dense is nn.Dense
+
+
+def test_tools_may_look_into_what_is_left_out(served):
+    import mindspore.nn
+
+    assert not hasattr(mindspore.nn.thor, "shape")
+    assert "no THOR" in pydoc.render_doc(mindspore.nn.thor)
