@@ -142,8 +142,13 @@ class Parameter(Tensor):
         forget_passes_that_used(self)
 
     @property
-    def data(self) -> Self:
-        return self
+    def data(self) -> Tensor:
+        """Itself. In the current profile no gradient flows through it."""
+        return self if is_classic() else super().data
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        self.set_data(value, slice_shape=True)
 
     @property
     def default_input(self) -> Self:

@@ -19,6 +19,12 @@ class Properties(Wrapper):
         return as_dtype(self._stored.dtype)
 
     @property
+    def device(self) -> str:
+        """`"CPU"`, or such as `"GPU:0"`."""
+        device = self._stored.device
+        return f"GPU:{device.index}" if device.type == "cuda" else device.type.upper()
+
+    @property
     def ndim(self) -> int:
         return self._stored.dim()
 

@@ -24,6 +24,8 @@ from labkit.runtime.settings import compute_device, is_classic
 
 _new = object.__new__
 
+_DEVICES = ("CPU", "GPU", "Ascend")
+
 
 def wrap(data: torch.Tensor) -> "Tensor":
     """Return the labkit tensor over a torch tensor, with no check and no copy."""
@@ -87,7 +89,7 @@ class Tensor(Properties, InPlaceMethods):
         if const_arg is not False and checks.boolean("Tensor", "const_arg", const_arg):
             checks.unsupported("Tensor", const_arg=const_arg)
         if device is not None:  # All tensors share the compute device.
-            checks.one_of("Tensor", "device", device, ("CPU", "GPU", "Ascend"))
+            checks.one_of("Tensor", "device", device, _DEVICES)
         if init is not None or shape is not None:
             if input_data is not None or shape is None:
                 raise ValueError("Tensor: give either 'input_data', or both 'shape' and 'init'.")
@@ -155,7 +157,18 @@ class Tensor(Properties, InPlaceMethods):
         return self._derived(self._stored.to(wanted.torch, copy=copy))
 
     def to(self, dtype: Any) -> "Tensor":
-        return self.astype(dtype, copy=False)
+        """Convert to a type. A device's name changes nothing: all tensors share one."""
+        is_device = isinstance(dtype, str) and dtype in _DEVICES
+        return self if is_device else self.astype(dtype, copy=False)
+
+    @property
+    def data(self) -> "Tensor":
+        """The same values, through which no gradient flows. Assigning to it replaces them."""
+        return wrap(self._data.detach()) if self._data.requires_grad else self
+
+    @data.setter
+    def data(self, value: "Tensor") -> None:
+        self.assign_value(checks.instance("Tensor", "data", value, Tensor).data)
 
     def type_as(self, other: "Tensor") -> "Tensor":
         return self.to(other.dtype)
