@@ -20,7 +20,13 @@ class Mutable(tuple[Any, ...]):
 
 
 class CannotVectorise(RuntimeError):
-    """Tells `vmap` that its function records a pass, and must be run a sample at a time."""
+    """Tells `vmap` that its function must be run a sample at a time."""
+
+
+def refuse_vectorising() -> None:
+    """Torch's vmap can neither record a pass nor step into a backward one."""
+    if scope.is_vectorised:
+        raise CannotVectorise
 
 
 def places_of(args: Iterable[Any]) -> list[Any]:
@@ -106,8 +112,7 @@ def record_pass(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], track_inputs: bool
 ) -> RecordedPass:
     """Run a function so that gradients of its weights, and if asked its inputs, can be taken."""
-    if scope.is_vectorised:
-        raise CannotVectorise
+    refuse_vectorising()
     displaced: Displaced = {}
     inputs: list[torch.Tensor] = []
     try:

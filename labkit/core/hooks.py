@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils import _pytree as pytree
 
+from labkit.core.gradients import refuse_vectorising
 from labkit.core.scope import in_precision, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.runtime import checks
@@ -30,6 +31,7 @@ def intercept(
     """
     if not scope.recording:
         return value
+    refuse_vectorising()
     leaves, structure = pytree.tree_flatten(unwrap_all(value, wrap))
     places = [i for i, leaf in enumerate(leaves) if _is_float_tensor(leaf)]
     if not places:
@@ -76,6 +78,7 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
     """Call `construct` off the record, with `bprop(*inputs, out, dout)` as its backward pass."""
     if not scope.recording:
         return cell.construct(*args, **kwargs)
+    refuse_vectorising()
     if kwargs:
         raise TypeError(f"{cell._label} has a bprop, so its inputs must be positional.")
     if getattr(cell, "internal_params", None):

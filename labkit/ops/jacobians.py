@@ -131,7 +131,15 @@ def jvp(fn: Callable[..., Any], inputs: Any, v: Any, has_aux: bool = False) -> t
         "jvp", fn, tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,), has_aux
     )
     vectors = run.vectors("v", v, run.inputs)
-    changes = _pull(*run.transposed(run.inputs), vectors, run.is_nested)
+    try:
+        changes = _pull(*run.transposed(run.inputs), vectors, run.is_nested)
+    except RuntimeError as error:
+        changes = [
+            torch.stack(
+                [torch.tensordot(b, u, u.dim()) for b, u in zip(row, vectors, strict=True)]
+            ).sum(0)
+            for row in _rows_instead(error, run, run.inputs)
+        ]
     return run.for_each_output(run.outputs), run.for_each_output(changes), *run.aux
 
 
@@ -151,14 +159,24 @@ def _by_rows(run: _Pass, inputs: Tensors) -> Iterable[Tensors]:
 
 def _by_columns(run: _Pass, inputs: Tensors) -> Iterable[Tensors]:
     pulled, seeds = run.transposed(inputs)
-    by_input = [
-        [
-            block.permute((*range(each.dim(), block.dim()), *range(each.dim())))
-            for block in _rows(each, seeds, run.is_nested)
+
+    def columns(of: torch.Tensor) -> Tensors:
+        return [
+            block.permute((*range(of.dim(), block.dim()), *range(of.dim())))
+            for block in _rows(of, seeds, run.is_nested)
         ]
-        for each in pulled
-    ]
-    return zip(*by_input, strict=True)
+
+    try:
+        return list(zip(*map(columns, pulled), strict=True))
+    except RuntimeError as error:
+        return _rows_instead(error, run, inputs)
+
+
+def _rows_instead(error: RuntimeError, run: _Pass, inputs: Tensors) -> Iterable[Tensors]:
+    """Torch cannot go backward through the backward pass of a few operators, such as HSigmoid."""
+    if "derivative for" not in str(error):
+        raise error
+    return _by_rows(run, inputs)
 
 
 def _jacobian(

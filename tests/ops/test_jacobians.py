@@ -49,6 +49,12 @@ def test_a_cells_own_backward_pass_counts(jacobian):
     assert vjp(Sevenfold(), x)[1](x)[0].tolist() == jvp(Sevenfold(), x, x)[1].tolist() == [7, 14]
 
 
+def test_forward_through_an_operator_without_a_second_derivative():
+    x = Tensor([1.0, 4.0])
+    np.testing.assert_allclose(jacfwd(nn.HSigmoid())(x), [[1 / 6, 0], [0, 0]], rtol=1e-6)
+    np.testing.assert_allclose(jvp(nn.HSigmoid(), x, x * 6)[1], [1, 0], rtol=1e-6)
+
+
 def test_vjp_by_weights_can_be_asked_twice():
     w = Parameter([3.0, 4.0], "w")
     _, backward = vjp(lambda x: w * x, Tensor([1.0, 2.0]), weights=[w])
@@ -64,6 +70,10 @@ def test_gradients_of_each_sample():
     assert vmap(grad(lambda row: (w * row).sum(), None, w))(x).tolist() == x.tolist()
     assert vmap(grad(cubes), 1, 1)(x).tolist() == vmap(vmap(grad(cubes)))(x).tolist()
     assert vmap(grad(cubes))(x).tolist() == [[3, 12], [27, 48]]
+
+
+def test_vmap_keeps_a_cells_own_backward_pass():
+    assert grad(vmap(Sevenfold()))(Tensor([1.0, 2.0])).tolist() == [7, 7]
 
 
 def test_vmap_over_a_list_of_cells():
