@@ -148,8 +148,9 @@ def __getattr__(name: str) -> _Any:
 
 
 def load_ipython_extension(ipython: _Any) -> None:
-    """`%load_ext labkit` serves `import mindspore`, in the classic profile."""
-    __getattr__("compat").install()
+    """`%load_ext labkit` serves `import mindspore` in the classic profile, unless it is served."""
+    if not _importlib.import_module("labkit.compat.installing").is_installed():
+        __getattr__("compat").install()
 
 
 def unload_ipython_extension(ipython: _Any) -> None:

@@ -42,10 +42,14 @@ def install(profile: str = "classic") -> None:
     is_classic = profile == "classic"
     set_context(profile=profile, default_init="normal" if is_classic else "fan_in")
     (old_names.restore if is_classic else old_names.withdraw)()
-    if Finder not in sys.meta_path:
+    if not is_installed():
         sys.meta_path.insert(0, Finder)
     os.environ.update({_PROFILE: profile, _PREFIX: sys.prefix})
     os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP, *_other_paths()])
+
+
+def is_installed() -> bool:
+    return Finder in sys.meta_path
 
 
 def uninstall() -> None:

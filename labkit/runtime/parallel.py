@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from typing import Any
 
 from labkit.runtime import checks
@@ -111,6 +112,12 @@ def set_auto_parallel_context(**options: Any) -> None:
     if options.get("grad_accumulation_step", 1) != 1:
         checks.unsupported(owner, grad_accumulation_step=options["grad_accumulation_step"])
     declared.set(**options)
+    if (count := options.get("device_num", 1)) > 1:
+        warnings.warn(
+            f"device_num is {count}, but labkit computes in this one process. A dataset that is "
+            "cut into shards gives it one shard, and nothing trains on the others.",
+            stacklevel=2,
+        )
 
 
 def get_auto_parallel_context(attr_key: str) -> Any:

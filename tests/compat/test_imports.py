@@ -202,3 +202,9 @@ def test_tools_may_look_into_what_is_left_out(served):
 
     assert not hasattr(mindspore.nn.thor, "shape")
     assert "no THOR" in pydoc.render_doc(mindspore.nn.thor)
+
+
+def test_the_extension_keeps_a_profile_that_was_installed(served):
+    lk.compat.install("current")
+    lk.load_ipython_extension(None)
+    assert lk.get_context("profile") == "current"

@@ -89,7 +89,8 @@ def test_the_private_view_of_the_parallel_context():
     from mindspore.parallel._auto_parallel_context import auto_parallel_context
 
     assert not auto_parallel_context().get_device_num_is_set()
-    lk.set_auto_parallel_context(device_num=8, mirror_mean=True)
+    with pytest.warns(UserWarning, match="one process"):
+        lk.set_auto_parallel_context(device_num=8, mirror_mean=True)
     assert auto_parallel_context().get_device_num_is_set()
     assert (_utils._get_device_num(), _utils._get_gradients_mean()) == (8, True)
     set_algo_parameters(tensor_slice_align_size=32)

@@ -27,7 +27,8 @@ def test_several_processes_are_refused(monkeypatch, variable):
 
 
 def test_declared_devices_do_not_shrink_the_mean():
-    lk.set_auto_parallel_context(parallel_mode="data_parallel", device_num=8, gradients_mean=True)
+    with pytest.warns(UserWarning, match="one shard"):
+        lk.set_auto_parallel_context(device_num=8, gradients_mean=True)
     found = [nn.DistributedGradReducer([Parameter(0.0)], None, n)((Tensor(4.0),)) for n in (8, 2)]
     assert [each.item() for (each,) in found] == [4, 2]
 
