@@ -70,7 +70,7 @@ class Cell(CellHints, torch.nn.Module):
             _cells={},
             _params={},
             _has_bprop=hasattr(type(self), "bprop"),
-            auto_prefix=checks.boolean("Cell", "auto_prefix", auto_prefix),
+            auto_prefix=bool(auto_prefix),  # Programs pass their configuration, by mistake.
             requires_grad=False,
             training=False,
         )

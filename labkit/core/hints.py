@@ -7,6 +7,7 @@ a result.
 import collections
 from typing import Any, NoReturn, Self
 
+from labkit.core.tensor import Tensor
 from labkit.runtime import checks, dtypes
 
 _TYPE_FLAGS = {"fp16": dtypes.float16, "bf16": dtypes.bfloat16, "fp32": dtypes.float32}
@@ -51,6 +52,10 @@ class CellHints:
     def parameter_layout_dict(self) -> dict[str, Any]:
         """How each weight is cut among devices. None is."""
         return {}
+
+    def cast(self, x: Any, dtype: Any) -> Tensor:
+        """`ops.cast`, which each of MindSpore's cells holds."""
+        return x.to(dtype) if isinstance(x, Tensor) else Tensor(x, dtype)
 
     def extend_repr(self) -> str:
         """Override this to add to how the cell prints."""

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from labkit import ops
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.precision import with_wide_sums
 from labkit.layers.activations import as_activation
@@ -18,6 +19,8 @@ class Dense(Layer):
     >>> Dense(3, 2, weight_init="ones", bias_init="zeros")(Tensor([[1.0, 2.0, 3.0]]))
     Tensor(shape=[1, 2], dtype=Float32, value=[[6., 6.]])
     """
+
+    matmul, bias_add = ops.MatMul(transpose_b=True), ops.BiasAdd()  # For subclasses.
 
     def __init__(
         self,
@@ -35,6 +38,7 @@ class Dense(Layer):
         shape = (self.out_channels, self.in_channels)
         self._add_weight_and_bias(shape, weight_init, bias_init, has_bias, dtype)
         self.activation = as_activation(self._kind, activation)
+        self.activation_flag = self.activation is not None
 
     def construct(self, x: Tensor) -> Tensor:
         weight = self.weight._data

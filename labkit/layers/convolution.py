@@ -6,6 +6,7 @@ from typing import Any, ParamSpec
 
 import torch
 
+from labkit import ops
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.padding import Margins, pad
 from labkit.kernels.windows import convolve, convolve_transposed
@@ -17,14 +18,26 @@ Arguments = ParamSpec("Arguments")
 
 
 class _Convolution(SlidingLayer):
+    # MindSpore's layers hold their operators, and subclasses such as spectral norms call them.
+    bias_add, expand_dims, squeeze = ops.BiasAdd(), ops.ExpandDims(), ops.Squeeze(2)
+
     def construct(self, x: Tensor) -> Tensor:
-        weight = self.weight._data
+        return self._applied(x, self.weight._data, None if self.bias is None else self.bias._data)
+
+    def conv2d(self, x: Tensor, weight: Tensor) -> Tensor:
+        """Apply another weight, without the bias. For one spatial axis `x` is (N, C, 1, L)."""
+        if self._spatial_axes == 1:
+            return self._applied(x.squeeze(2), weight._data, None).expand_dims(2)
+        return self._applied(x, weight._data, None)
+
+    conv3d = conv2d
+
+    def _applied(self, x: Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> Tensor:
         data = self._channels_first(self._floats(x, weight), self.in_channels)
         if self._spatial_axes == 1:
             weight = weight.squeeze(2)
         elif self._channels_last:
             weight = weight.permute(0, 3, 1, 2)
-        bias = None if self.bias is None else self.bias._data
         return wrap(self._in_data_format(self._convolve(data, weight, bias)))
 
     def _convolve(
@@ -103,6 +116,7 @@ class Conv1d(_Convolution):
     """`Conv2d` for (N, C, L) sequences. As in MindSpore, `weight` is (out, in, 1, k)."""
 
     _spatial_axes = 1
+    shape = ops.Shape()
 
     def __init__(
         self,

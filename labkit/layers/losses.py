@@ -12,7 +12,6 @@ from labkit.kernels import losses
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer, broadcasts_to
 from labkit.ops.arithmetic import Mul
-from labkit.ops.description import Cast
 from labkit.ops.reductions import ReduceMean, ReduceSum
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
@@ -27,7 +26,7 @@ class LossBase(Layer):
 
     _reductions: tuple[str, ...] = losses.REDUCTIONS
     # MindSpore's base class has these, and subclasses use them.
-    reduce_mean, reduce_sum, mul, cast = ReduceMean(), ReduceSum(), Mul(), Cast()
+    reduce_mean, reduce_sum, mul = ReduceMean(), ReduceSum(), Mul()
 
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()

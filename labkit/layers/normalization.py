@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from labkit import ops
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import normalizing
@@ -219,6 +220,10 @@ class InstanceNorm3d(_InstanceNorm):
 class GroupNorm(Layer):
     """Normalise each group of channels of each (C, ...) sample, then scale and shift by channel."""
 
+    # MindSpore's layer holds these, and subclasses call them.
+    shape, reshape, square, sqrt = ops.Shape(), ops.Reshape(), ops.Square(), ops.Sqrt()
+    reduce_mean, reduce_sum = ops.ReduceMean(True), ops.ReduceSum(True)
+
     def __init__(
         self,
         num_groups: int,
@@ -279,6 +284,12 @@ class LayerNorm(Layer):
         self.epsilon = checks.number(kind, "epsilon", epsilon, above=0)
         self.gamma = self._parameter("gamma_init", gamma_init, shape, dtype, "gamma")
         self.beta = self._parameter("beta_init", beta_init, shape, dtype, "beta")
+
+    def layer_norm(self, x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, ...]:
+        """`ops.LayerNorm` with this layer's settings, for subclasses."""
+        return ops.LayerNorm(self.begin_norm_axis, self.begin_params_axis, self.epsilon)(
+            x, gamma, beta
+        )
 
     def construct(self, input_x: Tensor) -> Tensor:
         gamma, beta = self.gamma._data, self.beta._data

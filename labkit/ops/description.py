@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from labkit.core.scope import is_in_a_classic_graph
 from labkit.core.tensor import Tensor, wrap
 from labkit.ops._forms import also_spelled, calls
 from labkit.ops.base import Operator, function
@@ -44,8 +45,10 @@ def dtype(input_x: Tensor) -> dtypes.DType:
 
 @also_spelled(type="dtype")
 @function
-def cast(input: Stored, dtype: ElementType) -> torch.Tensor:
+def cast(input: Stored, dtype: ElementType) -> torch.Tensor | None:
     """Convert a tensor, or a number, to a type."""
+    if input is None and is_in_a_classic_graph():  # Such as labels that inference never uses.
+        return None
     return input.to(dtype) if isinstance(input, torch.Tensor) else Tensor(input, dtype)._data
 
 

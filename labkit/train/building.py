@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import math
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -129,6 +130,15 @@ class Options:
 def read_level(owner: str, name: str, level: Any) -> str:
     checks.one_of(owner, name, checks.instance(owner, name, level, str), levels.LEVELS)
     return _AUTO_LEVELS[get_context("device_target")] if level == "auto" else level
+
+
+def warn_of_unused_overrides(kind: type) -> None:
+    """A subclass of `Model` may override private steps of MindSpore's, which labkit never takes."""
+    for name in vars(kind):
+        if re.fullmatch(
+            r"_(build_(train|predict)_network|exec_preprocess|(train|eval)(\w*_process)?)", name
+        ):
+            warnings.warn(f"labkit's Model never calls {kind.__name__}.{name}.", stacklevel=3)
 
 
 def refuse_unknown(owner: str, arguments: dict[str, Any]) -> None:

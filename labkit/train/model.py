@@ -112,6 +112,9 @@ class Model:
         self._batch_size: int | None = None
         self._why_not_train = ""
 
+    def __init_subclass__(cls) -> None:
+        building.warn_of_unused_overrides(cls)
+
     @property
     def history(self) -> "pd.DataFrame":
         """A row for each step trained so far, over all calls of `train` and `fit`.

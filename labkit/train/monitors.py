@@ -66,6 +66,7 @@ class TimeMonitor(Callback):
         )
 
     def epoch_begin(self, run_context: RunContext) -> None:
+        self.epoch_time = time.time()  # For subclasses.
         self._began = time.perf_counter(), run_context.original_args().cur_step_num
 
     def epoch_end(self, run_context: RunContext) -> None:
