@@ -181,7 +181,9 @@ class Identity(Initializer):
     """Fill a matrix with ones on its diagonal and zeros elsewhere."""
 
     def _initialize(self, arr: Array) -> None:
-        torch.nn.init.eye_(torch.from_numpy(arr))
+        if arr.ndim != 2:
+            raise ValueError(f"Identity fills a matrix, but got shape {arr.shape}.")
+        arr[...] = np.eye(*arr.shape)
 
 
 class Sparse(Initializer):

@@ -142,8 +142,11 @@ class Tensor(Properties, InPlaceMethods):
         return self
 
     def asnumpy(self) -> Array:
-        """Return the values, sharing memory on the CPU. NumPy has no bfloat16: that is widened."""
-        data = self._stored
+        """Return the values in C order; on the CPU, in the same memory if they lie so already.
+
+        NumPy has no bfloat16: that is widened.
+        """
+        data = self._stored.contiguous()
         return (data.float() if data.dtype is torch.bfloat16 else data).numpy(force=True)
 
     numpy = asnumpy

@@ -63,6 +63,14 @@ def as_tensor(value: Any, dtype: torch.dtype, device: torch.device) -> torch.Ten
     return torch.full((), value, dtype=wide, device=device).to(dtype)
 
 
+def overflowed(value: Any, dtype: torch.dtype) -> Any:
+    """Make a number infinite if the type cannot hold it, as -1e9 in float16: torch refuses it."""
+    is_number = dtype.is_floating_point and isinstance(value, int | float)
+    if is_number and abs(value) > torch.finfo(dtype).max:
+        return math.copysign(math.inf, value)
+    return value
+
+
 def paired(kernel: Callable[..., torch.Tensor]) -> Callable[[Any, Any], torch.Tensor]:
     """Let a kernel that needs two tensors of one type take a number for either."""
 
@@ -131,7 +139,7 @@ def reciprocal(x: torch.Tensor) -> torch.Tensor:
 
 
 def absolute(x: torch.Tensor) -> torch.Tensor:
-    return x if x.dtype is torch.bool else x.abs()
+    return x.clone() if x.dtype is torch.bool else x.abs()
 
 
 def imaginary_part(x: torch.Tensor) -> torch.Tensor:
@@ -201,8 +209,12 @@ def clip(x: torch.Tensor, min: Any = None, max: Any = None, dtype: Any = None) -
     for name, bound in (("min", min), ("max", max)):
         if not isinstance(bound, torch.Tensor | int | float | None):
             raise TypeError(checks.complaint("clip", name, "a Tensor or a number", bound))
-    x = x if min is None else comparable(signed(x), min).clamp_min(min)
-    x = x if max is None else comparable(signed(x), max).clamp_max(max)
+    if x.requires_grad and is_classic():  # An element that equals a bound gets half its gradient.
+        x = x if min is None else paired(torch.maximum)(x, min)
+        x = x if max is None else paired(torch.minimum)(x, max)
+    else:
+        x = x if min is None else comparable(signed(x), min).clamp_min(overflowed(min, x.dtype))
+        x = x if max is None else comparable(signed(x), max).clamp_max(overflowed(max, x.dtype))
     return x if dtype is None else x.to(as_dtype(dtype, "clip").torch)
 
 
@@ -227,10 +239,7 @@ def where(x: torch.Tensor, condition: torch.Tensor, y: Any) -> torch.Tensor:
 
 def masked_fill(x: torch.Tensor, mask: torch.Tensor, value: Any) -> torch.Tensor:
     """Return a copy with `value` where `mask` holds."""
-    is_number = x.is_floating_point() and not isinstance(value, torch.Tensor)
-    if is_number and abs(value) > torch.finfo(x.dtype).max:  # As -1e9 is in float16.
-        value = math.copysign(math.inf, value)
-    return x.masked_fill(mask, value)
+    return x.masked_fill(mask, overflowed(value, x.dtype))
 
 
 def _are_integers(left: Any, right: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from labkit.kernels.arithmetic import is_integer
+from labkit.kernels.arranging import flip
 from labkit.runtime import checks
 
 Index = tuple[Any, ...]  # Of ints, slices, None, Ellipsis and torch tensors.
@@ -13,7 +14,7 @@ Index = tuple[Any, ...]  # Of ints, slices, None, Ellipsis and torch tensors.
 def select(x: torch.Tensor, index: Index) -> torch.Tensor:
     """Return `x[index]`."""
     index, reversed_axes = _for_torch(x, index)
-    return (x.flip(reversed_axes) if reversed_axes else x)[index]
+    return (flip(x, reversed_axes) if reversed_axes else x)[index]
 
 
 def numbers_rows(x: torch.Tensor, index: torch.Tensor) -> bool:
@@ -24,7 +25,7 @@ def numbers_rows(x: torch.Tensor, index: torch.Tensor) -> bool:
 def assign(x: torch.Tensor, index: Index, value: torch.Tensor | complex) -> None:
     """Do `x[index] = value`."""
     index, reversed_axes = _for_torch(x, index)
-    target = x.flip(reversed_axes) if reversed_axes else x
+    target = flip(x, reversed_axes) if reversed_axes else x
     try:
         target[index] = value  # type: ignore[assignment]
     except RuntimeError as error:
@@ -35,7 +36,7 @@ def assign(x: torch.Tensor, index: Index, value: torch.Tensor | complex) -> None
             f"A value of shape {given} does not broadcast to the indexed part, of shape {place}."
         ) from error
     if reversed_axes:
-        x.copy_(target.flip(reversed_axes))
+        x.copy_(flip(target, reversed_axes))
 
 
 def _for_torch(x: torch.Tensor, index: Index) -> tuple[Index, list[int]]:

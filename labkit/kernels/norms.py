@@ -23,6 +23,10 @@ def norm(
     A numeric `ord` without `dim` treats a tensor of three or more axes as one vector.
     """
     x, axes = _measurable("norm", A, dtype), as_axes(dim)
+    if isinstance(ord, str) and len(axes or x.shape) == 1:
+        raise TypeError(f"norm: the 'ord' of a vector must be a number, but got {ord!r}.")
+    if axes and len({axis % max(x.dim(), 1) for axis in axes}) < len(axes):
+        raise ValueError(f"norm: 'dim' must name different axes of {tuple(x.shape)}, but is {dim}.")
     if not isinstance(ord, str) and (ord is None or len(axes or x.shape) != 2):
         return torch.linalg.vector_norm(x, 2 if ord is None else ord, axes, keepdim)
     return in_float32(torch.linalg.norm, x, ord, axes, keepdim)

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from labkit.core.tensor import Tensor, to_torch
+from labkit.kernels.arithmetic import signed
 from labkit.ops._writing import overwrite, values_of
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Stored
@@ -20,13 +21,17 @@ def assign(variable: Tensor, value: Stored) -> Tensor:
 @function
 def assign_add(variable: Tensor, value: Stored) -> Tensor:
     """Add to a variable in place."""
-    return overwrite(variable, values_of(variable) + _fitted("assign_add", variable, value))
+    return overwrite(
+        variable, signed(values_of(variable)) + signed(_fitted("assign_add", variable, value))
+    )
 
 
 @function
 def assign_sub(variable: Tensor, value: Stored) -> Tensor:
     """Subtract from a variable in place."""
-    return overwrite(variable, values_of(variable) - _fitted("assign_sub", variable, value))
+    return overwrite(
+        variable, signed(values_of(variable)) - signed(_fitted("assign_sub", variable, value))
+    )
 
 
 class Assign(Operator):

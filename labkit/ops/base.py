@@ -10,7 +10,9 @@ from typing import Any, ClassVar, NoReturn, Self, dataclass_transform
 import torch
 
 from labkit.core.diagnosis import explain_axis
+from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
+from labkit.ops._unsigned import on_signed_integers
 from labkit.ops.inputs import reader_for
 from labkit.ops.primitive import Primitive
 
@@ -22,7 +24,7 @@ _SPELLINGS = (
     ("keep_dims", "keepdims", "keepdim"),
 )
 _ABOUT_TYPES = re.compile(
-    r"not implemented for '|dtype|[Ss]calar ?[Tt]ype|Input type|can't be cast"
+    r"not implemented for '|dtype|[Ss]calar ?[Tt]ype|Input type|can't be cast|Promotion for"
 )
 
 
@@ -59,8 +61,12 @@ class Binding:
         try:
             result = self.kernel(*leading, *data, **options)
         except (RuntimeError, IndexError) as error:
-            explain(owner, [*data, *options.values()], error)
+            result = on_signed_integers(functools.partial(self.kernel, *leading), data, options)
+            if result is None:
+                explain(owner, [*data, *options.values()], error)
         first = inputs[0] if inputs else next(iter(named.values()), None)
+        if isinstance(result, tuple | list):  # Each may be a view of another input.
+            result = _apart_from_parameters(result, inputs)
         return _wrapped(result, first._derived if isinstance(first, Tensor) else wrap)
 
     def _keywords(self, owner: str, named: dict[str, Any]) -> dict[str, Any]:
@@ -136,6 +142,17 @@ def explain(owner: str, arguments: list[Any], error: Exception) -> NoReturn:
     raise ValueError(
         f"{owner}: {text}" + (f" (given shapes {shapes})" if shapes else "")
     ) from error
+
+
+def _apart_from_parameters(results: Any, inputs: tuple[Any, ...]) -> Any:
+    for given in inputs:
+        for each in given if isinstance(given, tuple | list) else (given,):
+            if isinstance(each, Parameter):
+                results = [
+                    each._derived(item)._data if isinstance(item, torch.Tensor) else item
+                    for item in results
+                ]
+    return results
 
 
 def _wrapped(result: Any, wrapper: Callable[[torch.Tensor], Tensor]) -> Any:

@@ -43,7 +43,7 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Any:
 clip = clamp
 
 
-def clip_by_global_norm(x: Any, clip_norm: float = 1.0, use_norm: None = None) -> Any:
+def clip_by_global_norm(x: Any, clip_norm: float | Tensor = 1.0, use_norm: None = None) -> Any:
     """Scale all tensors alike, so that the L2 norm of all their elements is at most `clip_norm`.
 
     >>> [each.item() for each in clip_by_global_norm((Tensor(6.0), Tensor(8.0)), 5.0)]
@@ -51,7 +51,8 @@ def clip_by_global_norm(x: Any, clip_norm: float = 1.0, use_norm: None = None) -
     """
     owner = "clip_by_global_norm"
     checks.unsupported(owner, use_norm=use_norm)
-    limit = checks.number(owner, "clip_norm", clip_norm, above=0)
+    number = clip_norm.item() if isinstance(clip_norm, Tensor) else clip_norm
+    limit = checks.number(owner, "clip_norm", number, above=0)
     scale = limit / global_norm(_tensors(owner, x)).clamp_min(limit)
     return _each(x, lambda data: (data * scale).to(data.dtype))
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import torch
 
-from labkit.kernels.arithmetic import is_integer, signed
+from labkit.kernels.arithmetic import is_integer, overflowed, signed
 from labkit.ops._forms import also_spelled, calls
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import ElementType, Floats, Integers, IntOrInts, Tensors, reader_for
@@ -128,6 +128,9 @@ def one_hot(
 ) -> torch.Tensor:
     """Encode classes along a new axis. An index that names none, such as −1, is all off."""
     checks.integer("one_hot", "axis", axis, -1, indices.dim())
+    for name, value in (("on_value", on_value), ("off_value", off_value)):
+        if isinstance(value, torch.Tensor) and value.numel() != 1:
+            raise ValueError(checks.complaint("one_hot", name, "one number", value))
     classes = torch.arange(checks.integer("one_hot", "depth", depth, 0), device=indices.device)
     is_on = (indices.long().unsqueeze(-1) == classes).movedim(-1, axis)
     return torch.where(is_on, on_value, off_value)
@@ -252,8 +255,7 @@ def _filled(
         return value.reshape(()).to(dtype).expand(shape).clone()
     if not isinstance(value, int | float | complex):
         raise TypeError(checks.complaint(owner, "value", "a number", value))
-    if dtype is not None and dtype.is_floating_point and abs(value) > torch.finfo(dtype).max:
-        value = math.copysign(math.inf, value.real)  # As -1e9 is in float16.
+    value = value if dtype is None else overflowed(value, dtype)
     return torch.full(shape, value, dtype=dtype, device=compute_device())
 
 
@@ -268,7 +270,8 @@ def _counted(
     dtype = dtype or (torch.int64 if is_whole else torch.float32)
     steps = (end - start) / step
     if not is_integer(dtype) and most < math.inf:
-        steps = torch.tensor(steps, dtype=dtype).item()  # Its bounds were rounded to that type.
+        # Its bounds were rounded to that type.
+        steps = torch.tensor(steps, dtype=dtype, device="cpu").item()
     if steps > most:
         raise ValueError(f"{owner}: {math.ceil(steps)} values are more than 'maxlen', {most}.")
     wide = torch.int64 if is_whole else torch.float64

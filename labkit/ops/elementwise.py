@@ -152,6 +152,8 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
         for name, value in (("x", left), ("y", right)):
             if not isinstance(value, torch.Tensor | int | float | complex):
                 raise TypeError(checks.complaint(owner, name, "a Tensor or a number", value))
+        if symbol:  # Unlike the classic `x + True`, the operators take a bool.
+            left, right = _unless_bool(left, right), _unless_bool(right, left)
         try:
             if isinstance(left, torch.Tensor):
                 return forward(wrap(left), right)
@@ -162,6 +164,12 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
             explain(owner, [left, right], error)
 
     return call
+
+
+def _unless_bool(value: Any, other: Any) -> Any:
+    """Return a bool as an int if it stands beside a tensor of numbers."""
+    is_beside_numbers = isinstance(other, torch.Tensor) and other.dtype is not torch.bool
+    return int(value) if isinstance(value, bool) and is_beside_numbers else value
 
 
 def _in_order(

@@ -59,6 +59,10 @@ NUMBERS = OfType("numbers other than Bool", _INTEGER | _FLOAT | _COMPLEX)
 ANYTHING = OfType("numbers or Bool", NUMBERS.dtypes | _BOOL)
 
 
+class _NoTensorsError(TypeError, ValueError):
+    """MindSpore raises the one or the other, by operator."""
+
+
 def _tensor(owner: str, name: str, value: Any) -> torch.Tensor:
     data = value._data if isinstance(value, Tensor) else operand(value)
     return checks.instance(owner, name, data, torch.Tensor)
@@ -66,6 +70,8 @@ def _tensor(owner: str, name: str, value: Any) -> torch.Tensor:
 
 def _tensors(owner: str, name: str, values: Any) -> list[torch.Tensor]:
     listed = operand(list(values)) if isinstance(values, tuple | list) else None
+    if listed == []:
+        raise _NoTensorsError(checks.complaint(owner, name, "at least one Tensor", values))
     if not listed or not all(isinstance(each, torch.Tensor) for each in listed):
         raise TypeError(checks.complaint(owner, name, "a tuple or list of Tensors", values))
     return listed

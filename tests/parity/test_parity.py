@@ -5,14 +5,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import labkit as lk
 from labkit import nn
 from labkit.dataset import NumpySlicesDataset
+from tests.parity.expressions import Expressions
 from tests.parity.table import FAMILIES, RELEASES, cases_of, recording_of, run_case
 
 DATA = Path(__file__).parents[1] / "data"
 ALL = [(f, p, title) for f in FAMILIES for p in RELEASES for title in cases_of(f, p)]
+EXPRESSIONS = [
+    (f, p, title)
+    for f, p, title in ALL
+    if isinstance(getattr(cases_of(f, p)[title].func, "__self__", None), Expressions)
+]
 
 
 @functools.cache
@@ -35,6 +42,18 @@ def test_case(family, profile, title):
             continue
         relative = 2e-3 if wanted.dtype == np.float16 else 2e-5
         np.testing.assert_allclose(actual, wanted, rtol=relative, atol=1e-5, strict=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*drops the fraction")
+@pytest.mark.parametrize("family", sorted({case[0] for case in EXPRESSIONS}))
+def test_no_expression_makes_a_tensor_on_torchs_default_device(family):
+    """On a GPU such a tensor would be on the CPU. Here it has no values, so reading it fails."""
+    for title, profile in {title: p for f, p, title in EXPRESSIONS if f == family}.items():
+        lk.set_context(profile=profile, device_target="CPU")
+        with torch.device("meta"):
+            found = run_case(family, profile, title, lk)
+        wanted = recorded(family, profile)[title]
+        assert [each.shape for each in found] == [each.shape for each in wanted], title
 
 
 class Recorded(nn.Cell):
