@@ -182,7 +182,7 @@ class Identity(Initializer):
 
     def _initialize(self, arr: Array) -> None:
         if arr.ndim != 2:
-            raise ValueError(f"Identity fills a matrix, but got shape {arr.shape}.")
+            raise ValueError(f"Identity needs 2 dimensions, but got shape {arr.shape}.")
         arr[...] = np.eye(*arr.shape)
 
 

@@ -11,6 +11,7 @@ from labkit.core.hints import refuse_parameter_server
 from labkit.core.initializer import initializer
 from labkit.core.scope import Displaced, forget_passes_that_used, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
+from labkit.kernels.arithmetic import overflowed
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
 
@@ -180,7 +181,11 @@ class Parameter(Tensor):
         leaf = self._leaf
         is_number = isinstance(data, int | float)
         source = data._stored if isinstance(data, Parameter) else data
-        new = torch.full_like(leaf, data) if is_number else to_torch(source).detach()
+        new = (
+            torch.full_like(leaf, overflowed(data, leaf.dtype))
+            if is_number
+            else to_torch(source).detach()
+        )
         owner = f"Parameter '{self.name}'"
         is_reshaped = slice_shape and new.shape != leaf.shape
         if new.shape != leaf.shape and not is_reshaped and not new.numel() == leaf.numel() == 1:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from labkit.kernels import picking
-from labkit.kernels.arithmetic import is_integer
+from labkit.kernels.arithmetic import is_integer, overflowed
 from labkit.kernels.reductions import Axes, as_axes
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
@@ -192,7 +192,8 @@ def choose(x: torch.Tensor, choices: Any, mode: str = "clip") -> torch.Tensor:
 
 def fill(x: torch.Tensor, value: Any) -> torch.Tensor:
     """Return a new tensor like this one, full of a number. This one is not changed."""
-    return torch.full_like(x, value.item() if isinstance(value, torch.Tensor) else value)
+    number = value.item() if isinstance(value, torch.Tensor) else value
+    return torch.full_like(x, overflowed(number, x.dtype))
 
 
 def with_item(x: torch.Tensor, *args: Any) -> torch.Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels.arithmetic import overflowed
 from labkit.runtime import checks
 
 # (before, after) for each of the last axes, in their order. A negative amount cuts.
@@ -51,7 +52,9 @@ def pad(x: torch.Tensor, margins: Margins, mode: str = "constant", fill: float =
                     x = x.index_select(axis, _sources(x.shape[axis], *margin, mode, x.device))
             return x
     last_axis_first = [side for margin in reversed(margins) for side in margin]
-    return F.pad(x, last_axis_first, mode, fill if mode == "constant" else None)
+    return F.pad(
+        x, last_axis_first, mode, overflowed(fill, x.dtype) if mode == "constant" else None
+    )
 
 
 def _torch_can_pad(x: torch.Tensor, margins: Margins) -> bool:

@@ -12,7 +12,7 @@ import torch
 from labkit.core.diagnosis import explain_axis
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
-from labkit.ops._unsigned import on_signed_integers
+from labkit.ops._retrying import retried
 from labkit.ops.inputs import reader_for
 from labkit.ops.primitive import Primitive
 
@@ -60,8 +60,10 @@ class Binding:
         options = self._keywords(owner, named) if named else named
         try:
             result = self.kernel(*leading, *data, **options)
-        except (RuntimeError, IndexError) as error:
-            result = on_signed_integers(functools.partial(self.kernel, *leading), data, options)
+        except (RuntimeError, IndexError, TypeError) as error:
+            result = retried(functools.partial(self.kernel, *leading), data, options, error)
+            if result is None and isinstance(error, TypeError):
+                raise
             if result is None:
                 explain(owner, [*data, *options.values()], error)
         first = inputs[0] if inputs else next(iter(named.values()), None)

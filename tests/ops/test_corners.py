@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import labkit.numpy as mnp
-from labkit import Parameter, Tensor, ops
+from labkit import Parameter, Tensor, float16, nn, ops
 
 
 def test_a_write_to_the_array_of_a_broadcast_tensor_changes_one_element():
@@ -52,3 +52,19 @@ def test_a_primitive_with_a_check_keeps_its_settings():
             pass
 
     assert (Scale(3).name, Scale(3).factor) == ("Scale", 3)
+
+
+def test_a_half_precision_cell_converts_a_constant_that_an_operator_would_refuse():
+    class Shifted(nn.Cell):
+        def construct(self, x):
+            return ops.BiasAdd()(x, Tensor([1.0, 2.0]))
+
+    x = Tensor([[3.0, 4.0]])
+    found = Shifted().to_float(float16)(x)
+    assert (found.dtype, found.tolist()) == (float16, [[4, 6]])
+    with pytest.raises(TypeError, match="one type"):
+        Shifted()(x.astype(float16))
+
+
+def test_a_number_too_large_for_a_parameter_becomes_infinite():
+    assert Parameter(Tensor([1.0], float16)).set_data(-1e9).tolist() == [-np.inf]

@@ -17,6 +17,8 @@ compare.values(
     """
     ops.Add()(m, True)  ops.Mul()(i, False)  ops.Sub()(True, m)
     ops.clip_by_value(h, -1e9, 1e9)  h.clip(-1e9, 1.0)  ops.clamp(h, -1e9)
+    ops.pad(h, (1, 0), value=-1e9)  ops.hardtanh(h, -1e9, 1e9)  ops.threshold(h, 1.0, -1e9)
+    h.fill(-1e9)  ops.index_fill(h, 0, k[:1], 1e9)
     ops.AddN()([d, d])  ops.BiasAdd()(w, w[0])  ops.MaskedSelect()(d, b)  ops.Cummax(1)(w)
     ops.StridedSlice()(d, (0, 2), (2, 0), (1, -1))  w[:, ::-1]  ops.AssignAdd()(P(d), d)
     mnp.abs(d)  mnp.argmax(w)  mnp.diff(w)
@@ -31,4 +33,4 @@ compare.values(
     """,
 )
 compare.refusals(CLASSIC, "ops.norm(v, 'fro')  ops.norm(m, dim=(0, -2))")
-compare.values(CURRENT, "ops.clip_by_global_norm((m, v), T(0.5))")
+compare.values(CURRENT, "ops.clip_by_global_norm((m, v), T(0.5))  nn.ConstantPad1d(1, -1e9)(h)")
