@@ -154,7 +154,7 @@ def _scaled(owner: str, network: Cell, updater: Cell, manager: Any) -> TrainOneS
         return TrainOneStepCell(network, updater)
     checks.instance(owner, "loss_scale_manager", manager, LossScaleManager)
     divisor = getattr(updater, "loss_scale", 1.0)
-    if divisor == 1 and hasattr(updater, "reciprocal_scale"):
+    if divisor == 1 and "reciprocal_scale" in vars(updater):
         # A user's optimizer may set this alone, and unscale the gradients itself.
         divisor = 1 / float(updater.reciprocal_scale)
     if (update_cell := manager.get_update_cell()) is not None:

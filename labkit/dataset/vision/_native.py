@@ -25,7 +25,8 @@ def _on_arrays(unified: type[Operator]) -> Any:
     def on_columns(self: Operator, columns: Columns, chance: Array) -> Columns:
         return unified._on_columns(self, as_block(columns), chance)
 
-    members = {"_on_columns": on_columns, "__doc__": unified.__doc__, "__module__": __name__}
+    summary = f"`vision.{unified.__name__}`, on arrays alone."
+    members = {"_on_columns": on_columns, "__doc__": summary, "__module__": __name__}
     return type(unified.__name__, (unified,), members)
 
 
