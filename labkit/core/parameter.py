@@ -100,7 +100,8 @@ class Parameter(Tensor):
 
     @property
     def _data(self) -> torch.Tensor:  # type: ignore[override]
-        data, precision = self._stored, scope.precision
+        precision = scope.precision
+        data = self._stored if scope.recording else self._table[self._key].detach()
         if precision is None or not data.is_floating_point():
             return data
         return data.to(precision.dtype)

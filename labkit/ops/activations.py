@@ -201,7 +201,8 @@ def _single(owner: str, axis: int | tuple[int, ...]) -> int:
 @function
 def relu(input: Reals, inplace: bool = False) -> torch.Tensor:
     """max(x, 0)."""
-    checks.unsupported("relu", inplace=inplace or None)
+    if inplace:
+        checks.unsupported("relu", inplace=inplace)
     return input.relu()
 
 

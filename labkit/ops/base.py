@@ -5,7 +5,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn, Self, dataclass_transform
+from typing import Any, NoReturn, Self, dataclass_transform
 
 import torch
 
@@ -53,10 +53,10 @@ class Binding:
     def call(
         self, owner: str, leading: tuple[Any, ...], inputs: tuple[Any, ...], named: dict[str, Any]
     ) -> Any:
-        slots = self.in_order
-        if len(inputs) > len(slots):
-            slots = slots + [self.rest] * (len(inputs) - len(slots))
-        data = [read(owner, name, each) for (name, read), each in zip(slots, inputs, strict=False)]
+        slots, data = self.in_order, []
+        for position, each in enumerate(inputs):  # Quicker than a comprehension, for so few.
+            name, read = slots[position] if position < len(slots) else self.rest
+            data.append(read(owner, name, each))
         options = self._keywords(owner, named) if named else named
         try:
             result = self.kernel(*leading, *data, **options)
@@ -69,6 +69,8 @@ class Binding:
         first = inputs[0] if inputs else next(iter(named.values()), None)
         if isinstance(result, tuple | list):  # Each may be a view of another input.
             result = _apart_from_parameters(result, inputs)
+        if type(first) is Tensor and type(result) is torch.Tensor:
+            return wrap(result)
         return _wrapped(result, first._derived if isinstance(first, Tensor) else wrap)
 
     def _keywords(self, owner: str, named: dict[str, Any]) -> dict[str, Any]:
@@ -81,45 +83,52 @@ class Binding:
         }
 
 
+_binding = functools.cache(Binding)  # At the first call: reading all signatures slows the import.
+
+
 def function(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """Make a public function from one on torch tensors, which stays at hand as `__wrapped__`."""
-    call, name = Binding(kernel).call, kernel.__name__
+    name = kernel.__name__
 
     @functools.wraps(kernel)
     def on_labkit_tensors(*inputs: Any, **named: Any) -> Any:
-        return call(name, (), inputs, named)
+        return _binding(kernel).call(name, (), inputs, named)
 
     return on_labkit_tensors
 
 
 @dataclass_transform(eq_default=False)
+@dataclasses.dataclass(eq=False, repr=False)
 class Operator(Primitive):
     """A subclass lists its settings as fields, and defines `compute` on torch tensors.
 
     The annotations of both are checked: see `labkit.ops.inputs`.
     """
 
-    _binding: ClassVar[Binding]
-
     def __init__(self) -> None:
-        """Each subclass gets one of its own, from its fields."""
+        """A subclass with fields gets one of its own."""
+        self.__post_init__()
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, eq=False)
-        cls._binding = Binding(cls.compute, is_method=True)
+        if inspect.get_annotations(cls):
+            dataclasses.dataclass(cls, eq=False, repr=False)
+
+    def __repr__(self) -> str:
+        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in dataclasses.fields(self))
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+        for field in dataclasses.fields(self):
             reader_for(field.type)(self.name, field.name, getattr(self, field.name))
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
         super().add_prim_attr(name, value)
-        if name in self.__dataclass_fields__:  # type: ignore[attr-defined]
+        if name in self.__dataclass_fields__:
             self.__post_init__()
         return self
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
-        return self._binding.call(type(self).__name__, (self,), inputs, named)
+        return _binding(type(self).compute, True).call(type(self).__name__, (self,), inputs, named)
 
     # Typed loosely, so that each subclass can state its own inputs.
     def compute(self, *args: Any, **kwargs: Any) -> Any:

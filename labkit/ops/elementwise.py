@@ -20,7 +20,7 @@ from labkit.ops.inputs import ANYTHING, OfType
 from labkit.runtime import checks
 
 Kernel = Callable[..., torch.Tensor]
-_new, _scalar = object.__new__, torch.scalar_tensor
+_new = object.__new__
 _NUMBERS = (float, int)
 _POSITIONS = {"input": 0, "x": 0, "input_x": 0, "other": 1, "y": 1, "exponent": 1}
 
@@ -115,13 +115,13 @@ def _binary(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callable[
                 elif type(y) not in _NUMBERS or left.dtype not in beside_numbers:
                     left = None
                 elif not symbol:
-                    right = _scalar(y, dtype=left.dtype, device=left.device)
+                    right = left.new_full((), y)
             elif (
                 type(x) in _NUMBERS
                 and isinstance(y, Tensor)
                 and (right := y._data).dtype in beside_numbers
             ):
-                left = _scalar(x, dtype=right.dtype, device=right.device)
+                left = right.new_full((), x)
             else:
                 left = None
             if left is not None:

@@ -239,6 +239,12 @@ def _gradients(
 ) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
     flat, structure = pytree.tree_flatten(tuple(places))
     inputs = [forward.inputs[place] for place in flat]
+    if inputs and not weights and not any(each.requires_grad for each in inputs):
+        warnings.warn(
+            "The gradients of integer inputs are zeros, unlike in MindSpore. Convert the inputs "
+            "with astype(labkit.float32).",
+            stacklevel=3,
+        )
     found = forward.gradients(inputs, weights, sens, create_graph=_is_nested())
     gradients = zeros_for_none(found, [*inputs, *(weight._leaf for weight in weights)])
     return pytree.tree_unflatten(gradients[: len(inputs)], structure), gradients[len(inputs) :]

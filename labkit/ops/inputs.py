@@ -34,7 +34,7 @@ class OfType:
     dtypes: frozenset[torch.dtype]
 
     def __call__(self, owner: str, name: str, value: Any) -> torch.Tensor:
-        data = _tensor(owner, name, value)
+        data = value._data if isinstance(value, Tensor) else _tensor(owner, name, value)
         if data.dtype not in self.dtypes:
             raise TypeError(
                 f"{owner}: '{name}' must be {self.description}, but is {as_dtype(data.dtype)}. "
@@ -64,8 +64,9 @@ class _NoTensorsError(TypeError, ValueError):
 
 
 def _tensor(owner: str, name: str, value: Any) -> torch.Tensor:
-    data = value._data if isinstance(value, Tensor) else operand(value)
-    return checks.instance(owner, name, data, torch.Tensor)
+    if isinstance(value, Tensor):
+        return value._data
+    return checks.instance(owner, name, operand(value), torch.Tensor)
 
 
 def _tensors(owner: str, name: str, values: Any) -> list[torch.Tensor]:

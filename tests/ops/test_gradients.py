@@ -242,3 +242,8 @@ def test_by_list_defaults_to_a_cells_weights_and_unwanted_weights_warn():
     assert [g.item() for g in lk.ops.GradOperation(get_by_list=True)(net)(x)] == [3, 1]
     with pytest.warns(UserWarning, match="without get_by_list"):
         assert lk.ops.GradOperation()(net, net.trainable_params())(x).item() == 1
+
+
+def test_a_gradient_of_integers_alone_warns():
+    with pytest.warns(UserWarning, match="integer inputs are zeros"):
+        assert lk.grad(lambda x: x * x)(Tensor(3)).item() == 0
