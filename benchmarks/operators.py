@@ -23,6 +23,11 @@ PEERS = {
     "ops.exp(x)": "torch.exp(a)",
     "ops.sub(1.0, x)": "torch.rsub(a, 1.0)",
     "Add(w, x)": "torch.add(a, b)",
+    "ops.relu(x)": "torch.relu(a)",
+    "Elu(x)": "torch.nn.functional.elu(a)",
+    "Cast(x, half)": "a.to(torch.float16)",
+    "Select(mask, x, y)": "torch.where(m, a, b)",
+    "ops.clip_by_value(x, 0.0, 0.5)": "torch.clamp(a, 0.0, 0.5)",
     "x + y": "a + b",
     "x * 2.0": "a * 2.0",
     "1.0 - x": "1.0 - a",
@@ -33,7 +38,7 @@ PEERS = {
 def main() -> None:
     x, y = lk.Tensor(torch.rand(16)), lk.Tensor(torch.rand(16))
     names = {"torch": torch, "ops": ops, "x": x, "y": y, "a": x.astorch(), "b": y.astorch()}
-    names["w"] = lk.Parameter(x)
+    names |= {"w": lk.Parameter(x), "half": lk.float16, "mask": x > y, "m": (x > y).astorch()}
     classes = {call.partition("(")[0] for call in PEERS if call[0].isupper()}
     names |= {name: getattr(ops, name)() for name in classes}
     timers = {call: timeit.Timer(call, globals=names) for call in (*PEERS, *PEERS.values())}
