@@ -21,7 +21,8 @@ lab: install
 
 test: install
 	$(BIN)/pytest $(PYTEST_ARGS)
-	$(BIN)/pytest --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg notebooks
+	$(BIN)/pytest --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg \
+		notebooks/*.ipynb
 
 lint: install
 	$(BIN)/ruff check .
