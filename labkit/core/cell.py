@@ -121,7 +121,8 @@ class Cell(CellHints, torch.nn.Module):
     def set_train(self, mode: bool = True) -> Self:
         """Turn training behaviour, such as dropout, on or off here and in every part."""
         self.training = checks.boolean("set_train", "mode", bool(mode) if mode in (0, 1) else mode)
-        vars(self)["phase"] = "train" if mode else "predict"
+        if isinstance(self.phase, str):  # Or else the name is a part's, or a weight's.
+            vars(self)["phase"] = "train" if mode else "predict"
         for cell in self._cells.values():
             cell.set_train(mode)
         forget_passes()

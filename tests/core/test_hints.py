@@ -68,3 +68,10 @@ def test_what_subclasses_find_on_their_bases():
         0.25,
         0.5,
     ]
+
+
+def test_the_phase_follows_the_mode_unless_it_is_a_weight():
+    net = nn.SequentialCell(nn.ReLU())
+    net.phase = weight = Parameter(0.5)
+    net.set_train(False)
+    assert net.phase is weight and net[0].phase == "predict"
