@@ -1,0 +1,68 @@
+"""Published weights, from a folder or from the Hugging Face Hub."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from labkit import Tensor, load_checkpoint, nn
+from labkit.runtime import checks, extras
+
+Source = str | os.PathLike[str]
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def locate(source: Source, file_name: str) -> Path:
+    """Return one file of a model: from the folder `source`, or else from the Hub's cache."""
+    folder = checks.path("A pretrained model", "source", source)
+    if folder.is_dir():
+        if not (folder / file_name).is_file():
+            raise FileNotFoundError(f"The folder {folder} has no {file_name}.")
+        return folder / file_name
+    if not (isinstance(source, str) and _HUB_NAME.fullmatch(source)):
+        raise FileNotFoundError(
+            f"{os.fspath(source)!r} is neither a folder nor a name such as 'microsoft/resnet-50'."
+        )
+    hub = extras.require("huggingface_hub", "pretrained", "Downloading a model")
+    try:
+        return Path(hub.hf_hub_download(source, file_name))
+    except OSError as error:
+        raise FileNotFoundError(
+            f"{source!r} is no folder, and Hugging Face did not give its {file_name}: {error}"
+        ) from error
+
+
+def read_config(source: Source) -> dict[str, Any]:
+    path = locate(source, "config.json")
+    try:
+        config = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not JSON: {error}") from None
+    return checks.instance(str(path), "contents", config, dict, "a JSON object")
+
+
+def read_weights(source: Source) -> dict[str, Tensor]:
+    """Return the tensors under their publisher's names. Pickled weights are never opened."""
+    return dict(load_checkpoint(locate(source, "model.safetensors"), format="safetensors"))
+
+
+def fill(network: nn.Cell, weights: Mapping[str, Tensor], source: Source) -> None:
+    """Set every parameter from `weights`, by its attribute path; or set none, and say why."""
+    parameters = dict(network.parameters_and_names())
+    misfits = [
+        f"{path} is {weights[path].shape}, not {parameter.shape}"
+        if path in weights
+        else f"{path} is missing"
+        for path, parameter in parameters.items()
+        if path not in weights or weights[path].shape != parameter.shape
+    ]
+    if misfits:
+        more = f"; and {len(misfits) - 3} more" if len(misfits) > 3 else ""
+        raise ValueError(
+            f"{os.fspath(source)} does not fit {type(network).__name__}: "
+            f"{'; '.join(misfits[:3])}{more}."
+        )
+    for path, parameter in parameters.items():
+        parameter.set_data(weights[path])
