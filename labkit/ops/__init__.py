@@ -32,6 +32,7 @@ from labkit.ops.arithmetic import (
     truncate_mod, xdivy,
 )
 from labkit.ops.assignment import Assign, AssignAdd, AssignSub, assign, assign_add, assign_sub
+from labkit.ops.attention import scaled_dot_product_attention
 from labkit.ops.bands import (
     MatrixDiagPartV3, MatrixDiagV3, MatrixSetDiagV3, matrix_diag, matrix_diag_part, matrix_set_diag,
 )
@@ -393,7 +394,8 @@ __all__ = [
     "reduce_max", "reduce_mean", "reduce_min", "reduce_sum", "relu", "relu6", "remainder", "renorm",
     "repeat_elements", "repeat_interleave", "reshape", "reverse", "reverse_sequence", "rms_norm",
     "roll", "rot90", "round", "rrelu", "rsqrt", "scalar_cast", "scalar_to_array",
-    "scalar_to_tensor", "scatter", "scatter_add", "scatter_div", "scatter_max", "scatter_min",
+    "scalar_to_tensor", "scaled_dot_product_attention",
+    "scatter", "scatter_add", "scatter_div", "scatter_max", "scatter_min",
     "scatter_mul", "scatter_nd", "scatter_nd_add", "scatter_nd_div", "scatter_nd_max",
     "scatter_nd_min", "scatter_nd_mul", "scatter_nd_sub", "scatter_nd_update", "scatter_sub",
     "scatter_update", "searchsorted", "select", "selu", "sequence_mask", "sgn", "shape", "shuffle",
