@@ -16,6 +16,8 @@ from labkit.optim.optimizer import Updater
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train import feeds
+from labkit.train.accumulation import arguments_of
+from labkit.train.grouping import grouped_for
 from labkit.train.history import loss_of
 from labkit.train.model import Model
 from labkit.train.run import parts_of
@@ -83,7 +85,7 @@ def find_lr(
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
     with restored([step]), loader_restored(dataset):
         feed = feeds.as_feed(_OWNER, "dataset", dataset, model.predict_network, batch_size, True)
-        with contextlib.closing(_endless(feed)) as batches:
+        with contextlib.closing(_endless(grouped_for(step, feed))) as batches:
             losses = np.array(_losses(step.set_train(), batches, rates))
     if not np.isfinite(losses[:1]).any():
         raise ValueError(
@@ -102,7 +104,7 @@ def _losses(step: Any, batches: Generator[list[Any], None, None], rates: Array) 
         for optimizer in optimizers:
             optimizer._use_rate(float(rate))
         for batch in itertools.islice(batches, _MOST_OVERFLOWS_IN_A_ROW):
-            loss = float(loss_of(step(*batch)))
+            loss = float(loss_of(step(*arguments_of(batch))))
             if not (scaled and scaled[0]._latest[1]):  # A skipped step has not tried the rate.
                 break
         else:

@@ -143,7 +143,14 @@ def warn_of_unused_overrides(kind: type) -> None:
 
 def refuse_unknown(owner: str, arguments: dict[str, Any]) -> None:
     """Raise ValueError, as MindSpore does, where Python would raise TypeError."""
-    known = ("cast_model_type", "keep_batchnorm_fp32", "loss_scale_manager", "amp_level", "level")
+    known: tuple[str, ...] = (
+        "cast_model_type",
+        "keep_batchnorm_fp32",
+        "loss_scale_manager",
+        "amp_level",
+        "level",
+    )
+    known += ("accumulate_grad_batches",) if owner == "Model" else ()
     for name in arguments:
         hint = checks.suggestion(name, (each for each in known if each != name))
         raise ValueError(f"{owner} has no argument {name!r}.{hint}")

@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 from labkit.core.cell import Cell
 from labkit.core.gradients import record_pass
 from labkit.runtime.seeds import generators_restored
+from labkit.train.accumulation import batches_in
 from labkit.train.levels import applied
 from labkit.train.step import TrainOneStepCell
 
@@ -17,23 +18,31 @@ _ADVICE = "Try a lower learning rate, or find more with a GradientRecorder."
 
 def cause_of(step: Cell, batch: list[Any]) -> str:
     """Return a sentence or two. This changes running statistics, and nothing else."""
-    for column, value in enumerate(batch):
-        for tensor in _floats_in(value):
-            if len(
-                places := (~tensor.isfinite())
-                .reshape(len(tensor) if tensor.dim() else 1, -1)
-                .nonzero()
-            ):
-                return (
-                    f"Row {int(places[0, 0])} of the batch holds NaN or infinity in input column "
-                    f"{column}. Remove or fill such values in the data."
-                )
+    batches = batches_in(batch)
+    for number, each in enumerate(batches, 1):
+        if (place := _first_bad_input(each)) is not None:
+            which = "the batch" if len(batches) == 1 else f"the step's batch {number}"
+            return (
+                f"Row {place[0]} of {which} holds NaN or infinity in input column {place[1]}. "
+                "Remove or fill such values in the data."
+            )
     for parameter in step.get_parameters():
         if any(not each.isfinite().all() for each in _floats_in(parameter._leaf)):
             return f"'{parameter.name}' was not finite even before this step."
     if not isinstance(step, TrainOneStepCell):
         return f"The inputs are finite. {_ADVICE}"
-    return f"The inputs are finite{_in_the_network(step, batch)}. {_ADVICE}"
+    found = next(filter(None, (_in_the_network(step, each) for each in batches)), "")
+    return f"The inputs are finite{found}. {_ADVICE}"
+
+
+def _first_bad_input(batch: list[Any]) -> tuple[int, int] | None:
+    """Return (row, column)."""
+    for column, value in enumerate(batch):
+        for tensor in _floats_in(value):
+            is_bad = (~tensor.isfinite()).reshape(len(tensor) if tensor.dim() else 1, -1)
+            if len(places := is_bad.nonzero()):
+                return int(places[0, 0]), column
+    return None
 
 
 def _in_the_network(step: TrainOneStepCell, batch: list[Any]) -> str:

@@ -32,6 +32,7 @@ def description(settings: dict[str, Any], metrics: list[str], log: StepLog) -> s
         "loss": settings.get("loss_fn"),
         "optimizer": "optimizer" in settings and f"{settings['optimizer']}, learning rate {rate}",
         "precision": settings.get("precision"),
+        "batches a step": settings.get("accumulate_grad_batches"),
         "metrics": ", ".join(metrics),
         "trained": f"{len(log):,} steps, to epoch {log.last('epoch')}" if log else "not yet",
     }

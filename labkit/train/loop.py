@@ -6,6 +6,7 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor
+from labkit.train.accumulation import arguments_of
 from labkit.train.callbacks import Callback, Listeners
 from labkit.train.checkpoints.run_state import SavedRun
 from labkit.train.feeds import Feed, rows_in
@@ -128,7 +129,7 @@ class TrainingLoop:
 
     def _take_step(self, batch: list[Any]) -> Any:
         try:
-            return self._step(*batch)
+            return self._step(*arguments_of(batch))
         except Exception as error:
             if self._feed.advice and not self._run.steps_done:
                 error.add_note(self._feed.advice)

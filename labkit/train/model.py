@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
@@ -19,6 +19,7 @@ from labkit.train.checkpoints import resuming
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.description import description, settings_of
 from labkit.train.evaluation import Evaluator, evaluation_feed, modes_kept, read_indexes
+from labkit.train.grouping import grouped_for, set_accumulation
 from labkit.train.guard import Guard
 from labkit.train.history import StepLog
 from labkit.train.idleness import warning_if_nothing_learns
@@ -31,6 +32,7 @@ from labkit.train.run import TrainingRun, parts_of
 from labkit.train.scale_managers import LossScaleManager
 from labkit.train.schedule import read_schedule, validated_epochs
 from labkit.train.step import WithEvalCell
+from labkit.train.validation import validation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +55,7 @@ class Model:
             None, each metric is given the whole output.
         amp_level, cast_model_type, keep_batchnorm_fp32, loss_scale_manager: Mixed precision, for
             training, evaluation and prediction alike: see `amp.build_train_network`.
+        accumulate_grad_batches: Make each step of so many batches, which train as one large one.
 
     >>> import numpy as np
     >>> from labkit import nn, set_seed
@@ -82,6 +85,7 @@ class Model:
         cast_model_type: Any = BY_LEVEL,
         keep_batchnorm_fp32: bool = BY_LEVEL,
         loss_scale_manager: LossScaleManager | None = BY_LEVEL,
+        accumulate_grad_batches: int = 1,
         boost_config_dict: Any = None,  # Read only by the boost levels, which are refused.
         **unknown: Any,
     ) -> None:
@@ -101,6 +105,7 @@ class Model:
         else:
             self._train_network = options.step("Model", self._network, optimizer, loss_fn)
             self._level = self._train_network._level
+        set_accumulation("Model", self._train_network, accumulate_grad_batches)
         self._metric_fns: dict[str, Metric] = {}
         self._eval_network: Cell | None = None
         self._eval_indexes: Sequence[int] | None = None
@@ -216,6 +221,7 @@ class Model:
                 "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
                 "Pass a DataLoader or a list, or wrap it in a GeneratorDataset."
             )
+        feed = grouped_for(self._train_network, feed)
         steps = schedule.sink_size or feed.steps
         params = self._params("train", listed, epoch_num=len(schedule.epochs), batch_num=steps)
         params.update(
@@ -233,8 +239,8 @@ class Model:
         run.passes_before = max(self._passes, initial_epoch)
         if checks.boolean(owner, "stop_on_nan", stop_on_nan):
             run.guard = Guard(self._train_network, run.optimizers, bool(run.scaled_steps))
-        validated = validated_epochs(valid_frequency, schedule.epochs)
-        validate = self._validation(run, valid_dataset, validated, batch_size)
+        epochs = validated_epochs(valid_frequency, schedule.epochs)
+        validate = validation(run, self._evaluator(), epochs, batch_size, self._evaluation_context)
         run.settings = self._settings
         saved = None if folder is None else resuming.resume_in(folder, run, schedule.epochs)
         if saved is None:
@@ -314,7 +320,10 @@ class Model:
         if self._level is not None:
             level = f"{self._amp_level}, {as_dtype(self._level.precision.products)}"
         optimizers = parts_of(self._train_network, Updater)
-        return settings_of(self._network, self._loss_fn, optimizers, level)
+        settings = settings_of(self._network, self._loss_fn, optimizers, level)
+        if count := vars(self._train_network).get("accumulate_grad_batches"):
+            settings["accumulate_grad_batches"] = count
+        return settings
 
     # Programs override this method, and set these attributes, under MindSpore's private names.
     def _build_eval_network(self, metrics: Any, eval_network: Any, eval_indexes: Any) -> None:
@@ -337,33 +346,6 @@ class Model:
         return Evaluator(
             self._eval_network, self._metric_fns or {}, self._eval_indexes, self._level
         )
-
-    def _validation(
-        self, run: TrainingRun, data: Any, epochs: Container[int], batch_size: int | None
-    ) -> Callable[[int], None]:
-        """Return what the loop calls after each epoch."""
-        if data is None:
-            return lambda epoch: None
-        evaluator, params = self._evaluator(), run.original_args()
-        if evaluator is None:
-            raise ValueError("Model: validation needs a 'loss_fn' or an 'eval_network'.")
-        feed = evaluation_feed(data, self._network, batch_size)
-        listeners = Listeners(params.list_callback, "eval", plain_names=False)
-
-        def validate(epoch: int) -> None:
-            if epoch not in epochs:
-                return
-            context = self._evaluation_context(params.list_callback, data, feed)
-            with self._training_mode_kept():
-                result = evaluator.run(feed, listeners, context, run.get_stop_requested)
-            if context.get_stop_requested():
-                run.request_stop()
-            if result is not None and result.is_whole:
-                params.metrics = result.metrics
-                params.eval_results = result.for_callbacks()
-                self._log.add_evaluation(result.for_history())
-
-        return validate
 
     def _evaluation_context(
         self, callbacks: list[Callback], data: Any, feed: feeds.Feed

@@ -112,7 +112,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         self._latest: list[torch.Tensor] = []
 
     def construct(self, *inputs: Any) -> tuple[Any, Tensor, Tensor]:
-        scale = self.scale_sense.value()._data.reshape(())
+        scale = self._scale()
         loss, gradients = self._loss_and_gradients(inputs, scale)
         gradients, overflow = unscale(gradients, scale)
         skip = self.process_loss_scale(wrap(overflow))
@@ -137,6 +137,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         if self.loss_scaling_manager is None:
             return overflow
         return self.loss_scaling_manager(self.scale_sense, overflow)
+
+    def _scale(self) -> torch.Tensor:
+        return self.scale_sense.value()._data.reshape(())
 
     def _as_scale(self, name: str, value: Any, expected: str) -> Tensor:
         owner = type(self).__name__

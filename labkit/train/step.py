@@ -19,6 +19,7 @@ from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, dtypes, parallel
 from labkit.runtime.allocator import retain_freed_memory
+from labkit.train.accumulation import BatchGroup, Scale, add_to_sums, clear_sums, take_sums
 from labkit.train.levels import Level, applied
 
 
@@ -86,6 +87,9 @@ class TrainOneStepCell(Cell):
 
     _only_passes_inputs_on = True
     _level: Level | None = None  # The mixed precision that `amp` has built this step with.
+    accumulate_grad_batches = 1  # How many batches `Model` gives it at once.
+    _weighs_batches = True  # By their rows, if the loss is a mean. Paddle sums them regardless.
+    _has_sums = False  # Whether accumulated gradients wait for the next update.
 
     def __init__(
         self,
@@ -110,7 +114,7 @@ class TrainOneStepCell(Cell):
         self.parallel_mode = parallel.declared.get("parallel_mode")
         self.mean, self.degree = parallel.declared.get("gradients_mean"), 1
         self.hyper_map = HyperMap()
-        if not type(self).construct.__module__.startswith("labkit."):
+        if self._is_hand_written:
             self.network.set_grad()
         self._has_stepped = False
         retain_freed_memory()
@@ -123,19 +127,62 @@ class TrainOneStepCell(Cell):
         names = (weight.name for weight in self.optimizer.parameters)
         return loss, dict(zip(names, self._filled(gradients), strict=True))
 
-    def _loss_and_gradients(
-        self, inputs: tuple[Any, ...], sens: float | torch.Tensor
-    ) -> tuple[Any, Gradients]:
+    @property
+    def _is_hand_written(self) -> bool:
+        return not type(self).construct.__module__.startswith("labkit.")
+
+    def _accumulate(self, inputs: Sequence[Any], share: float = 1.0) -> Any:
+        """Add a batch's gradients to those of the next update, and return its loss."""
+        weights, scale = self.optimizer.parameters, self._scale()
+        loss, gradients = self._backward(inputs, scale)
+        if not self._has_sums:
+            clear_sums(weights)  # A torch optimizer leaves its last gradients there.
+            self._has_sums = True
+        is_weighed = self._weighs_batches and not self._is_summed(loss)
+        add_to_sums(weights, gradients, (share if is_weighed else 1.0) / scale)
+        return loss
+
+    def _scale(self) -> Scale:
+        return self.sens
+
+    def _loss_and_gradients(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
+        if self._has_sums or (inputs and type(inputs[0]) is BatchGroup):
+            loss, gradients = self._with_sums(inputs, sens)
+        else:
+            loss, gradients = self._backward(inputs, sens)
+        if self.grad_reducer is not _unreduced:
+            gradients = [to_torch(each) for each in self.grad_reducer(self._filled(gradients))]
+        return loss, gradients
+
+    def _with_sums(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
+        if not (inputs and type(group := inputs[0]) is BatchGroup):
+            loss = self._accumulate(inputs)
+        else:
+            try:
+                losses = list(map(self._accumulate, group.batches, group.shares))
+            finally:  # Half a group must not reach a later update.
+                self._has_sums = False
+            loss = group.joined(losses, self._is_summed(losses[0]))
+        self._has_sums = False
+        return loss, take_sums(self.optimizer.parameters, sens)
+
+    def _backward(self, inputs: Sequence[Any], sens: Scale) -> tuple[Any, Gradients]:
         weights = self.optimizer.parameters
         with applied(self._level):
-            forward = record_pass(self.network, inputs, {}, track_inputs=False)
+            forward = record_pass(self.network, tuple(inputs), {}, track_inputs=False)
         gradients = forward.gradients((), weights, sens)
         if not self._has_stepped:
             self._check_that_it_trains(weights, gradients)
             self._has_stepped = True
-        if self.grad_reducer is not _unreduced:
-            gradients = [to_torch(each) for each in self.grad_reducer(self._filled(gradients))]
         return forward.detached_output(), gradients
+
+    def _is_summed(self, loss: Any) -> bool:
+        """Tell whether the gradient grows with the rows: of a sum, or of a loss for each row."""
+        loss_fn = vars(self.network).get("_loss_fn")
+        loss_fn = loss_fn.loss_fn if isinstance(loss_fn, _TorchLoss) else loss_fn
+        if (reduction := getattr(loss_fn, "reduction", None)) is not None:
+            return reduction in ("sum", "none")
+        return isinstance(loss, Tensor) and loss.size > 1
 
     def _filled(self, gradients: Gradients) -> tuple[Tensor, ...]:
         return zeros_for_none(gradients, (weight._leaf for weight in self.optimizer.parameters))
