@@ -3,6 +3,7 @@
 from labkit.models.alexnet import AlexNet
 from labkit.models.bert import Bert
 from labkit.models.bert_config import BertConfig
+from labkit.models.bert_preprocessor import BertPreprocessor
 from labkit.models.bert_tasks import BertClassifier, BertPretrainer, BertTagger
 from labkit.models.crf import CRF
 from labkit.models.lenet import LeNet5, LeNet5Fusion
@@ -20,6 +21,7 @@ __all__ = [
     "Bert",
     "BertClassifier",
     "BertConfig",
+    "BertPreprocessor",
     "BertPretrainer",
     "BertTagger",
     "LeNet5",

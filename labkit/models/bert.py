@@ -129,7 +129,7 @@ class BertEncoder(nn.Cell):
 class Bert(BertEncoder):
     """BERT's encoder and pooler. It returns a vector for each token, and one for each row.
 
-    Its inputs, each of shape (rows, tokens), are what a `BertTokenizer` returns: `ids`; `mask`,
+    Its inputs, each of shape (rows, tokens), are what a `BertPreprocessor` returns: `ids`; `mask`,
     which is 0 at padding, by default where the id is `pad_id`; and `segments`, which numbers the
     texts in a row, by default 0. Padding goes at the end.
 
