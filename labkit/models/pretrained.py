@@ -17,7 +17,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 def locate(source: Source, file_name: str) -> Path:
     """Return one file of a model: from the folder `source`, or else from the Hub's cache."""
     folder = checks.path("A pretrained model", "source", source)
-    if folder.is_dir():
+    if source and folder.is_dir():  # An empty path would mean the working folder.
         if not (folder / file_name).is_file():
             raise FileNotFoundError(f"The folder {folder} has no {file_name}.")
         return folder / file_name
@@ -28,7 +28,7 @@ def locate(source: Source, file_name: str) -> Path:
     hub = extras.require("huggingface_hub", "pretrained", "Downloading a model")
     try:
         return Path(hub.hf_hub_download(source, file_name))
-    except OSError as error:
+    except (OSError, ValueError) as error:
         raise FileNotFoundError(
             f"{source!r} is no folder, and Hugging Face did not give its {file_name}: {error}"
         ) from error

@@ -1,8 +1,11 @@
 """ResNet: He et al., 2016, "Deep Residual Learning for Image Recognition"."""
 
+import os
 from typing import Any
 
-from labkit import Tensor, nn
+from labkit import Tensor, nn, ops
+from labkit.models.pretrained import Source, fill
+from labkit.models.resnet_weights import read_resnet50
 from labkit.models.vision_parts import (
     check_sizes,
     conv_bn,
@@ -55,13 +58,9 @@ class ResNetBackbone(nn.Cell):
     def __init__(self, depth: int, in_channels: int, width: float, small_images: bool) -> None:
         super().__init__()
         channels = round_channels(64 * width)
-        if small_images:
-            self.stem, self.pool = conv_bn(in_channels, channels, 3), nn.Identity()
-        else:
-            self.stem, self.pool = (
-                conv_bn(in_channels, channels, 7, 2),
-                nn.MaxPool2d(3, 2, "pad", 1),
-            )
+        kernel_size, stride = (3, 1) if small_images else (7, 2)
+        self.stem = conv_bn(in_channels, channels, kernel_size, stride)
+        self.pool = nn.Identity() if small_images else nn.MaxPool2d(3, 2, "pad", 1)
         self.stages = nn.CellList()
         self.channels: list[int] = []
         for count, inner, stride in zip(BLOCKS[depth], STAGE_CHANNELS, (1, 2, 2, 2), strict=True):
@@ -75,6 +74,13 @@ class ResNetBackbone(nn.Cell):
                 channels = blocks[-1].out_channels
             self.stages.append(nn.SequentialCell(blocks))
             self.channels.append(channels)
+
+    def zero_branches(self) -> None:
+        """Make every branch give 0, by the gamma of its last BatchNorm."""
+        for stage in self.stages:
+            for block in stage.cells():
+                gamma = block.branch[-1].batchnorm.gamma
+                gamma.set_data(ops.zeros_like(gamma))
 
     def construct(self, x: Tensor) -> tuple[Tensor, ...]:
         x = self.pool(self.stem(x))
@@ -93,8 +99,10 @@ class ResNet(nn.Cell):
         width: Multiplies the channels of every hidden layer.
         small_images: For images of about 32×32: start with one 3×3 convolution, and not with
             the two strided layers that would leave only 8×8 pixels.
+        zero_init_residual: Start each block as its shortcut alone (Goyal et al., 2017, "Accurate,
+            Large Minibatch SGD"). Otherwise the first gradients grow from block to block, and
+            overflow in half precision.
 
-    >>> from labkit import ops
     >>> resnet18(10, width=0.25, small_images=True)(ops.zeros((4, 3, 32, 32))).shape
     (4, 10)
     """
@@ -107,12 +115,15 @@ class ResNet(nn.Cell):
         in_channels: int = 3,
         width: float = 1.0,
         small_images: bool = False,
+        zero_init_residual: bool = True,
     ) -> None:
         super().__init__()
         check_sizes("ResNet", num_classes, in_channels, width)
         checks.one_of("ResNet", "depth", depth, BLOCKS)
         checks.boolean("ResNet", "small_images", small_images)
         self.backbone = ResNetBackbone(depth, in_channels, width, small_images)
+        if checks.boolean("ResNet", "zero_init_residual", zero_init_residual):
+            self.backbone.zero_branches()
         self.head = output_layer(self.backbone.channels[-1], num_classes)
 
     def construct(self, x: Tensor) -> Tensor:
@@ -129,9 +140,36 @@ def resnet34(num_classes: int = 1000, **options: Any) -> ResNet:
     return ResNet(num_classes, depth=34, **options)
 
 
-def resnet50(num_classes: int = 1000, **options: Any) -> ResNet:
-    """Return the `ResNet` of 50 layers."""
-    return ResNet(num_classes, depth=50, **options)
+def resnet50(
+    num_classes: int | None = None, *, pretrained: bool | Source = False, **options: Any
+) -> ResNet:
+    """Return the `ResNet` of 50 layers, new or with published weights.
+
+    Args:
+        num_classes: By default that of the published weights, or else 1000. With another number
+            than theirs, the head is new and has yet to be trained.
+        pretrained: True for "microsoft/resnet-50" on Hugging Face; or another name there, or a
+            folder with `config.json` and `model.safetensors`. Microsoft's weights expect RGB images
+            of 224×224, scaled to [0, 1] and normalised with the means (0.485, 0.456, 0.406) and
+            the deviations (0.229, 0.224, 0.225).
+    """
+    if pretrained is False:
+        return ResNet(1000 if num_classes is None else num_classes, depth=50, **options)
+    source = "microsoft/resnet-50" if pretrained is True else pretrained
+    if not isinstance(source, str | os.PathLike):
+        expected = "True, False, a name on Hugging Face or a folder"
+        raise TypeError(checks.complaint("resnet50", "pretrained", expected, pretrained))
+    weights = read_resnet50(source)
+    published_classes = len(weights["head.dense.bias"]) if "head.dense.bias" in weights else None
+    if num_classes is None:
+        num_classes = published_classes
+    if num_classes is None:
+        raise ValueError(f"resnet50: {os.fspath(source)} has no head, so give 'num_classes'.")
+    network = ResNet(num_classes, depth=50, **options)
+    if num_classes != published_classes:
+        weights |= {f"head.{path}": new for path, new in network.head.parameters_and_names()}
+    fill(network, weights, source)
+    return network
 
 
 def resnet101(num_classes: int = 1000, **options: Any) -> ResNet:

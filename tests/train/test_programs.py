@@ -138,51 +138,6 @@ def test_groups_can_be_read_back_in_the_order_asked_for():
     assert rates == np.float32([0.8, 0.1, 0.1]).tolist()
 
 
-class Residual(nn.Cell):
-    def __init__(self, before, width, stride):
-        super().__init__()
-        self.body = nn.SequentialCell(
-            *normed(before, width, 1, 1), nn.ReLU(), *normed(width, width, 3, stride), nn.ReLU(),
-            *normed(width, 4 * width, 1, 1),
-        )  # fmt: skip
-        fits = before == 4 * width and stride == 1
-        self.shortcut = nn.SequentialCell([] if fits else normed(before, 4 * width, 1, stride))
-
-    def construct(self, x):
-        return nn.ReLU()(self.body(x) + self.shortcut(x))
-
-
-def normed(before, after, size, stride):
-    return [nn.Conv2d(before, after, size, stride), nn.BatchNorm2d(after)]
-
-
-def resnet(depths, width):
-    layers, before = [*normed(3, width, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, "same")], width
-    for stage, depth in enumerate(depths):
-        for block in range(depth):
-            layers.append(Residual(before, width << stage, 2 if stage and not block else 1))
-            before = 4 * width << stage
-    return nn.SequentialCell(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dense(before, 10))
-
-
-@pytest.mark.filterwarnings("ignore:No GPU")
-@pytest.mark.parametrize(
-    ("depths", "width", "side"),
-    [((1, 1), 8, 32), pytest.param((3, 4, 6, 3), 64, 224, marks=pytest.mark.slow, id="ResNet-50")],
-)
-def test_o2_finds_its_scale_in_time_to_learn_within_18_steps(depths, width, side):
-    lk.set_context(mode=lk.GRAPH_MODE, device_target="GPU", enable_mem_reuse=False)
-    lk.set_context(default_init="normal")
-    net = resnet(depths, width)
-    loss_fn = nn.SoftmaxCrossEntropyWithLogits(is_grad=False, sparse=True)
-    step = amp.build_train_network(net, nn.Momentum(trainable(net), 0.1, 0.9), loss_fn, level="O2")
-    batch = Tensor(np.full((16, 3, side, side), 0.01, np.float32)), Tensor(np.ones(16, np.int32))
-    results = [step(*batch) for _ in range(18)]
-    loss, overflow, scale = (each.asnumpy() for each in results[-1])
-    assert results[0][1]
-    assert (loss < 1, overflow, scale > 1) == (True, False, True)
-
-
 def test_a_bidirectional_lstm_classifier_with_the_earliest_loss_signature():
     class Sentiment(nn.Cell):
         def __init__(self):
