@@ -13,6 +13,8 @@ from labkit.models.sentiment_lstm import SentimentLSTM
 from labkit.models.shufflenet import ShuffleNetV2
 from labkit.models.text_cnn import TextCNN
 from labkit.models.vgg import VGG, vgg11, vgg13, vgg16, vgg19
+from labkit.models.yolo import YOLOv3, yolov3_resnet18
+from labkit.models.yolo_loss import YOLOv3Loss, YOLOv3WithLoss
 
 __all__ = [
     "CRF",
@@ -32,6 +34,9 @@ __all__ = [
     "SentimentLSTM",
     "ShuffleNetV2",
     "TextCNN",
+    "YOLOv3",
+    "YOLOv3Loss",
+    "YOLOv3WithLoss",
     "mobilenet_v3_large",
     "mobilenet_v3_small",
     "resnet18",
@@ -42,4 +47,5 @@ __all__ = [
     "vgg13",
     "vgg16",
     "vgg19",
+    "yolov3_resnet18",
 ]
