@@ -29,8 +29,9 @@ def as_array(value: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
         return value.to(dtype)
     if any(isinstance(leaf, torch.Tensor) for leaf in _leaves(value)):
         rows = common(*value)
-        if len(shapes := {tuple(row.shape) for row in rows}) > 1:
-            raise ValueError(f"The items of a list must be of one shape, but got {sorted(shapes)}.")
+        if any(row.shape != rows[0].shape for row in rows):
+            shapes = sorted({tuple(row.shape) for row in rows})
+            raise ValueError(f"The items of a list must be of one shape, but got {shapes}.")
         return torch.stack(rows).to(dtype)
     if isinstance(value, bool | int | float):
         wide = torch.float64 if isinstance(value, float) else torch.int64

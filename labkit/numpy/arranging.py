@@ -203,8 +203,9 @@ def append(arr: Tensor, values: Tensor, axis: int | None = None) -> Tensor:
 @function
 def stack(arrays: Arrays, axis: int = 0) -> torch.Tensor:
     """Join tensors of one shape along a new axis."""
-    if len(shapes := {tuple(each.shape) for each in arrays}) > 1:
-        raise ValueError(f"stack: the tensors must be of one shape, but got {sorted(shapes)}.")
+    if any(each.shape != arrays[0].shape for each in arrays):
+        shapes = sorted({tuple(each.shape) for each in arrays})
+        raise ValueError(f"stack: the tensors must be of one shape, but got {shapes}.")
     return torch.stack(arrays, from_start("stack", axis, arrays[0].dim() + 1))
 
 

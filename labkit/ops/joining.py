@@ -34,8 +34,9 @@ def concat(tensors: Tensors, axis: int = 0) -> torch.Tensor:
 def stack(tensors: Tensors, axis: int = 0) -> torch.Tensor:
     """Join tensors of one shape along a new axis."""
     axis = from_start("stack", axis, tensors[0].dim() + 1)
-    if len(shapes := {tuple(each.shape) for each in tensors}) > 1:
-        raise ValueError(f"stack: the tensors must be of one shape, but got {sorted(shapes)}.")
+    if any(each.shape != tensors[0].shape for each in tensors):
+        shapes = sorted({tuple(each.shape) for each in tensors})
+        raise ValueError(f"stack: the tensors must be of one shape, but got {shapes}.")
     return torch.stack(_of_one_kind("stack", tensors), axis)
 
 

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import torch
 
 import labkit as lk
+import labkit.numpy as lnp
 from labkit import Parameter, Tensor, nn, ops
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -94,3 +96,14 @@ def test_a_scatter_during_the_forward_pass_spares_the_backward_one():
     net = Overwriting()
     np.testing.assert_array_equal(ops.grad(net)(Tensor(-M)), M)
     np.testing.assert_array_equal(net.table, np.where(ROWS, M, -M))
+
+
+@pytest.mark.parametrize("stack", [ops.stack, lnp.stack])
+def test_stacking_can_be_traced_with_a_free_batch_size(stack):
+    class Pair(nn.Cell):
+        def construct(self, x):
+            return stack((x, -x), 1)
+
+    sizes = [({0: torch.export.Dim.DYNAMIC},)]
+    traced = torch.export.export(Pair(), (torch.ones(2, 4),), dynamic_shapes=sizes, strict=False)
+    np.testing.assert_array_equal(traced.module()(torch.tensor(M)), np.stack((M, -M), 1))
