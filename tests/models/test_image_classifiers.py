@@ -40,7 +40,10 @@ def batches(count, side):
     return NumpySlicesDataset(stripes(16 * count, side)).batch(16)
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("large")) for name in SMALL],
+)
 def test_it_learns_the_direction_of_stripes(name):
     build, side = SMALL[name]
     is_depthwise = name.lower().startswith(("mobile", "shuffle"))  # Those start more slowly.

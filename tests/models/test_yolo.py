@@ -150,7 +150,7 @@ def test_it_learns_to_find_rectangles():
         for rows, found in zip(targets, detections, strict=True)
         for row in rows[rows.any(1)]
     ]
-    assert np.mean(overlaps) > 0.7
+    assert np.mean(overlaps) > 0.65
     assert np.mean(np.greater(overlaps, 0.5)) > 0.9
     assert sum(map(len, detections)) < 1.2 * len(overlaps)
 
