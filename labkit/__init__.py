@@ -4,7 +4,7 @@ import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from labkit import amp, communication, context, dataset, dtype, log, nn, ops, train
+from labkit import amp, communication, context, dataset, dtype, log, nn, ops, quant, train
 from labkit.core.hints import JitConfig
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.sparse import COOTensor, RowTensor
@@ -116,6 +116,7 @@ __all__ = [
     "ms_function",
     "nn",
     "ops",
+    "quant",
     "reset_auto_parallel_context",
     "save_checkpoint",
     "set_auto_parallel_context",

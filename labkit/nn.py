@@ -176,6 +176,15 @@ from labkit.optim.schedules import (
     warmup_lr,
 )
 from labkit.optim.sgd import ASGD, SGD, Momentum
+from labkit.quant.observer import FakeQuantWithMinMaxObserver
+from labkit.quant.outputs import ActQuant, MulQuant, TensorAddQuant
+from labkit.quant.weighted import (
+    Conv2dBnFoldQuant,
+    Conv2dBnFoldQuantOneConv,
+    Conv2dBnWithoutFoldQuant,
+    Conv2dQuant,
+    DenseQuant,
+)
 from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
 from labkit.train.gradient_cells import ForwardValueAndGrad, ParameterUpdate, WithGradCell
 from labkit.train.mask_metrics import (
@@ -227,6 +236,7 @@ __all__ = [
     "SGD",
     "SSIM",
     "Accuracy",
+    "ActQuant",
     "AdaFactor",
     "AdaMax",
     "Adadelta",
@@ -266,6 +276,10 @@ __all__ = [
     "Conv1dTranspose",
     "Conv2d",
     "Conv2dBnAct",
+    "Conv2dBnFoldQuant",
+    "Conv2dBnFoldQuantOneConv",
+    "Conv2dBnWithoutFoldQuant",
+    "Conv2dQuant",
     "Conv2dTranspose",
     "Conv3d",
     "Conv3dTranspose",
@@ -275,6 +289,7 @@ __all__ = [
     "CrossEntropyLoss",
     "Dense",
     "DenseBnAct",
+    "DenseQuant",
     "DiGamma",
     "Dice",
     "DiceLoss",
@@ -287,6 +302,7 @@ __all__ = [
     "Embedding",
     "EmbeddingLookup",
     "ExponentialDecayLR",
+    "FakeQuantWithMinMaxObserver",
     "FastGelu",
     "Fbeta",
     "FixedLossScaleUpdateCell",
@@ -347,6 +363,7 @@ __all__ = [
     "Mish",
     "Moments",
     "Momentum",
+    "MulQuant",
     "MultiClassDiceLoss",
     "MultiFieldEmbeddingLookup",
     "MultiLabelSoftMarginLoss",
@@ -405,6 +422,7 @@ __all__ = [
     "SyncBatchNorm",
     "Tanh",
     "Tanhshrink",
+    "TensorAddQuant",
     "Threshold",
     "TimeDistributed",
     "Top1CategoricalAccuracy",

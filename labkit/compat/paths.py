@@ -19,9 +19,9 @@ def _aliases(pairs: str) -> Area:
 
 
 _THOR, _SERVERS, _KERNELS = "THOR optimizer", "parameter servers", "compiled custom kernels"
-_QUANTISATION, _EXPORT, _SHARDING = "quantisation", "export", "sharding over devices"
+_EXPORT, _SHARDING = "export", "sharding over devices"
 
-_DTYPE = Area(("compat.served.dtypes", "dtype")) + _without(_QUANTISATION, "QuantDtype")
+_DTYPE = Area(("compat.served.dtypes", "dtype"))
 _CONTEXT = Area(("context", "compat.served.parallel"))
 _PARALLEL = Area(("compat.served.parallel",))
 _TRAIN = (
@@ -39,11 +39,6 @@ _NN = (
     + _without(_THOR, "thor THOR DenseThor Conv2dThor EmbeddingThor")
     + _without(_EXPORT, "GraphCell")
     + _without(_SHARDING, "PipelineCell MicroBatchInterleaved")
-    + _without(
-        _QUANTISATION,
-        """ActQuant Conv2dBnFoldQuant Conv2dBnFoldQuantOneConv Conv2dBnWithoutFoldQuant Conv2dQuant
-        DenseQuant FakeQuantWithMinMaxObserver MulQuant TensorAddQuant""",
-    )
 )
 _OPS = (
     Area(("compat.served.operators", "compat.served.fused_operators", "ops"))
@@ -74,11 +69,7 @@ _PYTHON_TRANSFORMS = Area(("dataset.transforms._python",), {"ToType": "TypeCast"
 _VISION = Area(("dataset.vision",))
 _NATIVE_VISION = Area(("dataset.vision._native",)) + _VISION
 _PILLOW_VISION = Area(("dataset.vision._pillow",)) + _VISION
-_COMPRESSION = _without(
-    _QUANTISATION,
-    """QuantizationAwareTraining create_quant_config load_nonquant_param_into_quant_net
-    convert_quant_network QuantDtype OptimizeOption""",
-)
+_COMPRESSION = Area(("quant",))
 
 # In each entry, a path with braces stands for itself and for each module in them.
 _TABLE = {
@@ -125,7 +116,7 @@ _TABLE = {
     mindspore.dataset.transforms.vision.c_transforms""": _NATIVE_VISION,
     """mindspore.dataset.vision.py_transforms
     mindspore.dataset.transforms.vision.py_transforms""": _PILLOW_VISION,
-    """mindspore.compression{common} mindspore.compression.quant{qat, quant_utils}
+    """mindspore.compression{common} mindspore.compression.quant{qat, quant_utils, quantizer}
     mindspore.train.quant{quant}""": _COMPRESSION,
     """mindarmour{privacy, diff_privacy} mindarmour.privacy.evaluation{membership_inference}
     mindarmour.diff_privacy.evaluation{membership_inference}""": Area(("compat.served.armour",)),

@@ -41,11 +41,12 @@ class Dense(Layer):
         self.activation_flag = self.activation is not None
 
     def construct(self, x: Tensor) -> Tensor:
-        weight = self.weight._data
+        return self._applied(x, self.weight._data, None if self.bias is None else self.bias._data)
+
+    def _applied(self, x: Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> Tensor:
         data = self._floats(x, weight)
         if not data.dim() or data.shape[-1] != self.in_channels:
             self._wrong_shape(f"whose last axis has size {self.in_channels}", data)
-        bias = None if self.bias is None else self.bias._data
         output = wrap(with_wide_sums(F.linear, data, weight, bias))
         return output if self.activation is None else self.activation(output)
 

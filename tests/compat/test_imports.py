@@ -22,9 +22,7 @@ HERE = Path(__file__).parent
 IMPORTS = re.findall(r"^(\S+): (.*(?:\n .*)*)", (HERE / "imports.txt").read_text(), re.MULTILINE)
 LEFT_OUT = {
     *("thor", "GraphData", "Custom", "Push", "Pull", "export"),
-    *("QuantDtype", "ActQuant", "DenseQuant"),
-    *("FakeQuantWithMinMaxObserver", "QuantizationAwareTraining", "convert_quant_network"),
-    *("create_quant_config", "load_nonquant_param_into_quant_net", "build_searched_strategy"),
+    "build_searched_strategy",
     *("merge_sliced_parameter", "load_distributed_checkpoint"),
 }
 
@@ -130,7 +128,6 @@ def test_a_star_import_a_reload_and_dir(served):
             "no graph data",
         ),
         ("import mindspore; mindspore.ops.Custom('f')", NotImplementedError, "compiled custom"),
-        ("import mindspore; mindspore.QuantDtype.INT8", NotImplementedError, "no quantisation"),
     ],
 )
 def test_what_is_missing_says_so(served, code, error, words):

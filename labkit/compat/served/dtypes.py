@@ -3,9 +3,11 @@
 from typing import Any
 
 from labkit.core.tensor import Tensor
+from labkit.quant import observer
 from labkit.runtime import dtypes
 from labkit.runtime.dtypes import DType as Type
 
+QuantDtype = observer.QuantDtype
 byte, short, intc, intp = dtypes.int_type
 ubyte, ushort, uintc, uintp = dtypes.uint_type
 half, single, double = dtypes.float16, dtypes.float32, dtypes.float64

@@ -25,6 +25,10 @@ _OPTIMIZER_STATES = {
 }
 
 
+def is_optimizer_state(name: str) -> bool:
+    return name.partition(".")[0] in _OPTIMIZER_STATES
+
+
 def named_parameters(owner: str, name: str, network: Any) -> dict[str, Parameter]:
     """Return a network's parameters by `name`; by attribute path, those that share a name."""
     checks.instance(owner, name, network, torch.nn.Module, "a Cell or a torch module")
@@ -59,7 +63,7 @@ def load_param_into_net(
     """
     checks.unsupported(_OWNER, remove_redundancy=remove_redundancy or None)
     checks.boolean(_OWNER, "strict_load", strict_load)
-    own, saved = named_parameters(_OWNER, "net", net), _checked(parameter_dict)
+    own, saved = named_parameters(_OWNER, "net", net), tensors_in(_OWNER, parameter_dict)
     sources = {name: name for name in own if name in saved}
     while not strict_load and (prefix := _common_prefix(own, saved, sources)):
         found = {n: prefix + n for n in own if n not in sources and prefix + n in saved}
@@ -111,13 +115,13 @@ def assign(owner: str, changes: list[tuple[Parameter, torch.Tensor, str]], is_st
         parameter.set_data(value.reshape(parameter.shape))
 
 
-def _checked(parameter_dict: Any) -> dict[str, torch.Tensor]:
-    checks.instance(_OWNER, "parameter_dict", parameter_dict, Mapping, "a dict of Parameters")  # type: ignore[type-abstract]
+def tensors_in(owner: str, parameter_dict: Any) -> dict[str, torch.Tensor]:
+    checks.instance(owner, "parameter_dict", parameter_dict, Mapping, "a dict of Parameters")  # type: ignore[type-abstract]
     tensors = {}
     for name, value in parameter_dict.items():
         if not isinstance(name, str) or not isinstance(value, Tensor | torch.Tensor | str):
             expected = "a Parameter, under a name that is a string"
-            raise TypeError(checks.complaint(_OWNER, f"parameter_dict[{name!r}]", expected, value))
+            raise TypeError(checks.complaint(owner, f"parameter_dict[{name!r}]", expected, value))
         if not isinstance(value, str):
             tensors[name] = to_torch(value).detach()
     return tensors
@@ -139,7 +143,7 @@ def _common_prefix(
     ranked = sorted(
         (-count, prefix.count("."), prefix)
         for prefix, count in counts.items()
-        if prefix not in barred and prefix.partition(".")[0] not in _OPTIMIZER_STATES
+        if prefix not in barred and not is_optimizer_state(prefix)
     )
     if len(ranked) > 1 and ranked[0][:2] == ranked[1][:2]:
         if sources:

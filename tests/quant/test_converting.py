@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+import torch
+
+import labkit as lk
+from labkit import Tensor, models, nn, ops, quant
+from labkit.quant import QuantizationAwareTraining
+
+IMAGES = np.random.default_rng(0).normal(size=(16, 2, 6, 6)).astype(np.float32)
+LABELS = (IMAGES[:, 0].mean((1, 2)) > 0).astype(np.int32)
+
+
+class Net(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        blocks = {"has_bn": True, "momentum": 0.5, "weight_init": "HeNormal"}
+        self.body = nn.SequentialCell(nn.Conv2dBnAct(2, 2, 3, activation="hswish", **blocks))
+        self.add, self.mean = ops.Add(), ops.ReduceMean()
+        self.head = nn.DenseBnAct(2, 2, "HeNormal", after_fake=False)
+
+    def construct(self, x):
+        return self.head(self.mean(self.add(x, self.body(x)), (2, 3)))
+
+
+def model_of(net, rate=0.05, **options):
+    optimizer = nn.Adam(net.trainable_params(), rate)
+    return lk.Model(net, nn.CrossEntropyLoss(), optimizer, {"acc"}, **options)
+
+
+def observers_of(net):
+    kind = nn.FakeQuantWithMinMaxObserver
+    return {path: cell for path, cell in net.cells_and_names() if isinstance(cell, kind)}
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        ({}, nn.Conv2dBnFoldQuantOneConv),
+        ({"one_conv_fold": False}, nn.Conv2dBnFoldQuant),
+        ({"bn_fold": False}, nn.Conv2dBnWithoutFoldQuant),
+    ],
+)
+def test_a_converted_network_keeps_its_weights_and_nearly_its_outputs(options, kind):
+    net = Net()
+    model_of(net).train(3, (IMAGES, LABELS))
+    weights, before = net.trainable_params(), net.set_train(False)(Tensor(IMAGES)).asnumpy()
+    assert QuantizationAwareTraining(**options).quantize(net) is net
+    assert type(net.body[0].conv) is kind
+    assert set(map(id, net.trainable_params())) == set(map(id, weights))
+    assert all(path == each.name for path, each in net.parameters_and_names())
+    assert sorted(observers_of(net)) == [
+        "add.fake_quant_act",
+        "body.0.activation.fake_quant_act",
+        "body.0.activation.fake_quant_act_before",
+        "body.0.conv.fake_quant_weight",
+        "head.dense.fake_quant_weight",
+        "mean.fake_quant_act",
+    ]
+    state = {name: each.clone() for name, each in net.state_dict().items() if "fake" not in name}
+    quant.calibrate(net, (IMAGES, LABELS))
+    assert all(net.state_dict()[name].equal(each) for name, each in state.items())
+    error = np.abs(net(Tensor(IMAGES)).asnumpy() - before).max()
+    assert 0 < error < 0.03 * np.abs(before).max()
+
+
+def test_each_setting_reaches_its_observers():
+    net = quant.convert_quant_network(
+        Net(), True, 7, (1, 2), (4, 8), (True, False), (True, False), (False, True), act_bits=6
+    )
+    assert net.body[0].conv.freeze_bn == 7
+    for path, each in observers_of(net).items():
+        found = each.quant_delay, each.quant_dtype.num_bits, each.per_channel, each.symmetric
+        expected = (1, 4, True, True, False) if "weight" in path else (2, 6, False, False, True)
+        assert (*found, each.narrow_range) == expected
+
+
+def test_until_the_delay_ends_training_is_as_without_quantisation():
+    losses = []
+    for convert in (lambda net: net, QuantizationAwareTraining(quant_delay=3).quantize):
+        lk.set_seed(0)
+        model = model_of(convert(Net()))
+        model.train(4, [(IMAGES, LABELS)])
+        losses.append(model.history.loss.to_numpy())
+    np.testing.assert_allclose(losses[1][:3], losses[0][:3], atol=1e-6)
+    assert abs(losses[1][3] - losses[0][3]) > 1e-5
+
+
+@pytest.mark.parametrize("level", ["O0", "O1", "O2"])
+def test_it_trains_at_each_level(level):
+    model = model_of(quant.convert_quant_network(Net()), amp_level=level)
+    model.train(60, [(IMAGES, LABELS)])
+    assert model.eval((IMAGES, LABELS))["acc"] > 0.9
+
+
+@pytest.mark.parametrize("bn_fold", [True, False])
+def test_mobilenet_trains_quantised(bn_fold):
+    labels = np.arange(16, dtype=np.int32) % 2
+    images = np.random.default_rng(0).normal(size=(16, 3, 16, 16)).astype(np.float32)
+    images[:, 0] += 2 * labels[:, None, None]
+    net = models.MobileNetV2(2, width=0.1)
+    quant.convert_quant_network(net, bn_fold, 10000, per_channel=(True, False), weight_bits=8)
+    model = model_of(net, 0.003)
+    model.train(25, [(images, labels)])
+    assert model.history.loss[-3:].max() < 0.3
+
+
+def test_plain_layers_are_named_or_converted_and_stay_shared():
+    def made():
+        shared = nn.Dense(2, 2, activation="relu")
+        return nn.SequentialCell(shared, shared, nn.DenseBnAct(2, 2))
+
+    with pytest.warns(UserWarning, match=r"leaves \['0'\] floating-point"):
+        QuantizationAwareTraining().quantize(made())
+    net = QuantizationAwareTraining(plain_layers=True).quantize(made())
+    assert type(net[0]) is nn.DenseQuant and net[0] is net[1] and net[0].activation_flag
+
+
+def test_what_cannot_be_converted_is_refused():
+    with pytest.raises(ValueError, match="quantised already"):
+        quant.convert_quant_network(quant.convert_quant_network(Net()))
+    with pytest.raises(TypeError, match="a torch module cannot"):
+        quant.convert_quant_network(torch.nn.Linear(1, 1))
+    with pytest.raises(ValueError, match="'weight_bits' must be at least 2 and at most 8"):
+        quant.convert_quant_network(Net(), weight_bits=16)
+
+
+def test_a_plain_checkpoint_loads_in_any_order_and_its_optimizer_does_not(tmp_path):
+    plain, x = models.LeNet5(), Tensor(np.ones((1, 1, 32, 32), np.float32))
+    step = lk.Model(plain, nn.MSELoss(), nn.Momentum(plain.trainable_params(), 0.1, 0.9))
+    lk.save_checkpoint(step.train_network, tmp_path / "plain.ckpt")
+    saved = dict(reversed(lk.load_checkpoint(tmp_path / "plain.ckpt").items()))
+    quant.load_nonquant_param_into_quant_net(fusion := models.LeNet5Fusion(), saved)
+    assert fusion(x).tolist() == plain(x).tolist()
+    quantised = quant.convert_quant_network(models.LeNet5Fusion())
+    quant.load_nonquant_param_into_quant_net(quantised, saved)
+    assert quantised.fc2.dense.weight.tolist() == plain.fc2.weight.tolist()
+
+
+def test_other_names_load_by_order_or_not_at_all():
+    saved = {"a.weight": Tensor([[1.0]]), "b.weight": Tensor([[2.0]]), "a.bias": Tensor([3.0])}
+    net = nn.SequentialCell(nn.DenseBnAct(1, 1), nn.DenseBnAct(1, 1))
+    with pytest.raises(ValueError, match="2 parameters that end in 'bias'"):
+        quant.load_nonquant_param_into_quant_net(net, saved)
+    assert net[1].dense.weight.item() != 2
+    quant.load_nonquant_param_into_quant_net(net, saved, ["bias"])
+    assert [block.dense.weight.item() for block in net] == [1, 2]
