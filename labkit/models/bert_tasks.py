@@ -13,6 +13,9 @@ from labkit.models.pretrained import Source
 from labkit.models.text_parts import check_shape
 from labkit.runtime import checks
 
+# What a published config calls these networks.
+CLASSIFIER, TAGGER = "BertForSequenceClassification", "BertForTokenClassification"
+
 
 def head_dropout(config: BertConfig) -> nn.Dropout:
     return nn.Dropout(p=config.dropout if config.head_dropout is None else config.head_dropout)
@@ -110,9 +113,9 @@ class BertClassifier(nn.Cell):
     """BERT that classifies a text, or a pair of texts. With one class, it predicts a number.
 
     It takes the inputs of `Bert`, and returns logits of shape (rows, num_classes). `config` and
-    `pretrained` are as for `Bert`. If the pretrained model is such a classifier, of as many
-    classes, its head is loaded too and `class_names` lists them. Otherwise the head is new, and
-    `class_names` is None.
+    `pretrained` are as for `Bert`. If the pretrained model is such a classifier, its head is
+    loaded too, and `class_names` lists its classes. With another `num_classes` than its own, the
+    head is new, and `class_names` is None. Without `pretrained`, there are by default two classes.
 
     >>> tiny = BertConfig(vocab_size=99, hidden_size=8, num_heads=2, num_layers=1)
     >>> BertClassifier(3, tiny)(Tensor([[2, 17, 5, 3], [2, 9, 3, 0]])).shape
@@ -121,20 +124,20 @@ class BertClassifier(nn.Cell):
 
     def __init__(
         self,
-        num_classes: int = 2,
+        num_classes: int | None = None,
         config: BertConfig | None = None,
         *,
         pretrained: bool | Source = False,
     ) -> None:
         super().__init__()
-        checks.integer("BertClassifier", "num_classes", num_classes, 1)
         config, source = bert_weights.choose("BertClassifier", config, pretrained)
+        num_classes = bert_weights.count_classes("BertClassifier", num_classes, source, CLASSIFIER)
         self.bert = Bert(config)
         self.dropout = head_dropout(config)
         self.head = dense(config, config.hidden_size, num_classes)
         self.class_names: list[str] | None = None
         if source is not None:
-            self.class_names = bert_weights.load(self, source, "BertForSequenceClassification")
+            self.class_names = bert_weights.load(self, source, CLASSIFIER)
 
     def construct(
         self, ids: Tensor, mask: Tensor | None = None, segments: Tensor | None = None
@@ -163,16 +166,16 @@ class BertTagger(nn.Cell):
 
     def __init__(
         self,
-        num_classes: int,
+        num_classes: int | None = None,
         config: BertConfig | None = None,
         *,
         crf: bool = False,
         pretrained: bool | Source = False,
     ) -> None:
         super().__init__()
-        checks.integer("BertTagger", "num_classes", num_classes, 1)
         checks.boolean("BertTagger", "crf", crf)
         config, source = bert_weights.choose("BertTagger", config, pretrained)
+        num_classes = bert_weights.count_classes("BertTagger", num_classes, source, TAGGER)
         self.bert = BertEncoder(config)
         self.dropout = head_dropout(config)
         self.head = dense(config, config.hidden_size, num_classes)
@@ -180,7 +183,7 @@ class BertTagger(nn.Cell):
         self.total_loss = nn.CrossEntropyLoss(ignore_index=NO_TAG, reduction="sum")
         self.class_names: list[str] | None = None
         if source is not None:
-            self.class_names = bert_weights.load(self, source, "BertForTokenClassification")
+            self.class_names = bert_weights.load(self, source, TAGGER)
 
     def logits(
         self, ids: Tensor, mask: Tensor | None = None, segments: Tensor | None = None

@@ -66,7 +66,9 @@ _OPTIONAL_PARTS = ("pooler", "word_head", "sentence_head")
 def source_of(owner: str, value: bool | Source) -> Source | None:
     if isinstance(value, bool):
         return DEFAULT if value else None
-    checks.path(owner, "pretrained", value)
+    if not isinstance(value, str | os.PathLike):
+        expected = "True, False, a name on Hugging Face or a folder"
+        raise TypeError(checks.complaint(owner, "pretrained", expected, value))
     return value
 
 
@@ -101,6 +103,18 @@ def choose(
     return config or published, source
 
 
+def count_classes(owner: str, given: int | None, source: Source | None, architecture: str) -> int:
+    """Return the number that was given, or else that of the published head."""
+    if given is not None:
+        return checks.integer(owner, "num_classes", given, 1)
+    if source is None:
+        return 2
+    settings = pretrained.read_config(source)
+    if architecture not in (settings.get("architectures") or ()):
+        raise ValueError(f"{owner}: {os.fspath(source)} has no such head, so give 'num_classes'.")
+    return len(settings.get("id2label") or ()) or 2  # Two unnamed classes are not written down.
+
+
 def load(network: nn.Cell, source: Source, architecture: str = "") -> list[str] | None:
     """Fill a network. Return its classes' names, if the source is an `architecture` that fits."""
     settings = pretrained.read_config(source)
@@ -109,10 +123,9 @@ def load(network: nn.Cell, source: Source, architecture: str = "") -> list[str] 
     for name in found:
         if name.startswith("layers.") and name not in own:
             raise ValueError(f"{os.fspath(source)} has weights that its config does not: {name}.")
-    has_head = (
-        architecture in (settings.get("architectures") or ())
-        and "head.weight" in found
-        and found["head.weight"].shape == own["head.weight"].shape
+    # A head that the config promises but the file lacks is an error of `fill`.
+    has_head = architecture in (settings.get("architectures") or ()) and (
+        "head.weight" not in found or found["head.weight"].shape == own["head.weight"].shape
     )
     absent = (_parts(own) - _parts(found)).intersection(_OPTIONAL_PARTS)
     stay_new = absent | {"crf"} | (set() if has_head else {"head"})

@@ -253,7 +253,7 @@ def test_bad_input_is_named():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*Ascend")
+@pytest.mark.filterwarnings("ignore:No GPU")
 def test_bert_base_trains_with_lamb_groups_a_dynamic_scale_and_sinking():
     class Reports(lk.Callback):
         def step_end(self, run_context):

@@ -11,7 +11,6 @@ import pytest
 import torch
 from safetensors.numpy import save_file
 
-import labkit as lk
 from labkit import Tensor
 from labkit.dataset.text import Vocab
 from labkit.models import (
@@ -98,12 +97,17 @@ def test_a_head_is_loaded_only_for_its_own_task_and_classes(tmp_path):
     names = {"2": "place", "0": "other", "1": "person"}
     settings = {"architectures": ["BertForTokenClassification"], "id2label": names}
     expected = publish(tmp_path, heads=CLASSIFIER, **settings)
-    net = BertTagger(3, crf=True, pretrained=tmp_path)
+    net = BertTagger(crf=True, pretrained=tmp_path)
     assert not_loaded(net, expected) == {"crf.transitions"}
     assert net.class_names == ["other", "person", "place"]
     for net in (BertTagger(4, pretrained=tmp_path), BertClassifier(3, pretrained=tmp_path)):
         assert not_loaded(net, expected) == {"head.weight", "head.bias"}
         assert net.class_names is None
+    with pytest.raises(ValueError, match="no such head, so give 'num_classes'"):
+        BertClassifier(pretrained=tmp_path)
+    publish(tmp_path, **settings)
+    with pytest.raises(ValueError, match=r"head\.weight is missing"):
+        BertTagger(pretrained=tmp_path)
 
 
 def test_parts_that_stay_new_are_named(tmp_path):
@@ -261,7 +265,7 @@ def test_bert_base_matches_its_publishers_implementation(transformers):
 
 @pytest.mark.slow
 def test_a_fine_tuned_tagger_matches_and_finds_names(transformers):
-    prepare, net = BertPreprocessor(pretrained=NAMES), BertTagger(9, pretrained=NAMES)
+    prepare, net = BertPreprocessor(pretrained=NAMES), BertTagger(pretrained=NAMES)
     peer = transformers.BertForTokenClassification.from_pretrained(NAMES)
     assert_close(net.logits(*map(Tensor, prepare(FIRST))), peer(**by_name(prepare(FIRST))).logits)
     tags = net(*map(Tensor, prepare.words([["Ada", "Lovelace", "left", "London"]]))).asnumpy()
@@ -273,18 +277,18 @@ def test_a_fine_tuned_regressor_matches(transformers):
     name = "cross-encoder/ms-marco-MiniLM-L6-v2"
     arrays = BertPreprocessor(pretrained=name)(FIRST, SECOND)
     peer = transformers.BertForSequenceClassification.from_pretrained(name)
-    found = BertClassifier(1, pretrained=name)(*map(Tensor, arrays))
+    found = BertClassifier(pretrained=name)(*map(Tensor, arrays))
     assert_close(found, peer(**by_name(arrays)).logits)
 
 
 @pytest.mark.slow
-def test_the_tutorials_lines_for_the_real_bert_beat_its_small_one():
+def test_the_tutorials_lines_for_the_real_bert_beat_the_baseline():
     pytest.importorskip("huggingface_hub")
     path = Path(__file__).parents[2] / "notebooks" / "10-a-text-classifier.ipynb"
     cells = [(c["cell_type"], "".join(c["source"])) for c in json.loads(path.read_bytes())["cells"]]
     scope = {}
     exec("\n".join(source for kind, source in cells if kind == "code"), scope)
     exec(re.search(r"```python\n(.*?)```", cells[-1][1], re.DOTALL)[1], scope)
-    assert isinstance(scope["model"], lk.Model)
-    print(scope["scores"])
-    assert scope["scores"]["BERT-base"] > scope["scores"]["tiny BERT, pre-trained"]
+    scores = scope["scores"]
+    print(scores)
+    assert scores["BERT-base, 2,000 labels"] > scores["word counts, 2,000 labels"]
