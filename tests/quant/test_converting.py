@@ -95,12 +95,12 @@ def test_it_trains_at_each_level(level):
 @pytest.mark.parametrize("bn_fold", [True, False])
 def test_mobilenet_trains_quantised(bn_fold):
     labels = np.arange(16, dtype=np.int32) % 2
-    images = np.random.default_rng(0).normal(size=(16, 3, 16, 16)).astype(np.float32)
+    images = np.random.default_rng(0).normal(size=(16, 3, 32, 32)).astype(np.float32)
     images[:, 0] += 2 * labels[:, None, None]
-    net = models.MobileNetV2(2, width=0.1)
+    net = models.MobileNetV2(2, width=0.25)
     quant.convert_quant_network(net, bn_fold, 10000, per_channel=(True, False), weight_bits=8)
     model = model_of(net, 0.003)
-    model.train(25, [(images, labels)])
+    model.train(14, [(images, labels)])
     assert model.history.loss[-3:].max() < 0.3
 
 
