@@ -60,9 +60,9 @@ class WordVectors(nn.Cell):
         ids = ids.astype(labkit.int64)
         is_word = (ids != self.pad_id).astype(labkit.int64)
         lengths = is_word.sum(axis=1)
-        # Sorting by this key moves padding to the end, wherever it was, and keeps the words' order.
+        # Ranking by this key moves padding to the end, wherever it was, and keeps the words' order.
         positions = ops.arange(ids.shape[1])
-        _, order = ops.sort(positions + (1 - is_word) * ids.shape[1], axis=1)
+        _, order = ops.topk(is_word * ids.shape[1] - positions, ids.shape[1])
         is_padding = positions >= lengths[:, None]
         words = ops.gather_elements(ids, 1, order).masked_fill(is_padding, 0)
         return self.lookup(words).masked_fill(is_padding[:, :, None], 0.0), lengths
