@@ -22,6 +22,7 @@ from labkit.train.history import loss_of
 from labkit.train.model import Model
 from labkit.train.run import parts_of
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
+from labkit.train.wrapping import ModelWrapper, core_of, data_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,7 +55,7 @@ class RateSearch:
 
 
 def find_lr(
-    model: Model,
+    model: Model | ModelWrapper,
     dataset: Any,
     start: float = 1e-6,
     end: float = 10.0,
@@ -75,11 +76,17 @@ def find_lr(
     """
     import pandas as pd
 
-    step = checks.instance(_OWNER, "model", model, Model).train_network
+    if (rows := data_for(model, dataset)) is not dataset:
+        size = feeds.DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+        dataset, batch_size = rows.batch(size), None
+    model = checks.instance(_OWNER, "model", core_of(model), Model)
+    step = model.train_network
     checks.number(_OWNER, "end", end, above=checks.number(_OWNER, "start", start, above=0))
     rates = np.geomspace(start, end, checks.integer(_OWNER, "steps", steps, 10))
     if not parts_of(step, Updater):
         raise ValueError(f"{_OWNER}: this Model has no optimizer.")
+    if vars(step).get("_has_sums"):
+        raise ValueError(f"{_OWNER}: accumulated gradients wait for an update. Make that first.")
     feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)
     if isinstance(dataset, Iterator):
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")

@@ -24,6 +24,7 @@ from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
 from labkit.train.model import Model
 from labkit.train.run import parts_of
+from labkit.train.wrapping import core_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -119,7 +120,7 @@ def read_rates(source: Any, steps: int, looks_ahead: bool = True) -> dict[str, R
 
 
 def _optimizer_of(source: Any) -> Any:
-    if isinstance(source, Model):
+    if isinstance(source := core_of(source), Model):
         optimizers = outermost(parts_of(source.train_network, Updater))
         if len(optimizers) != 1:
             found = "several optimizers: give one of them" if optimizers else "no optimizer"

@@ -24,6 +24,7 @@ from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train import feeds
 from labkit.train.model import Model
+from labkit.train.wrapping import ModelWrapper, core_of, data_for
 
 _OWNER = "audit"
 _USUAL_REFERENCES = 8
@@ -34,7 +35,7 @@ def audit(
     members: Any,
     non_members: Any,
     *,
-    build: Callable[[], Model] | None = None,
+    build: Callable[[], Model | ModelWrapper] | None = None,
     train: Callable[[Dataset], Any] | None = None,
     references: int | References | str | os.PathLike[str] = _USUAL_REFERENCES,
     seed: int = 0,
@@ -74,6 +75,8 @@ def audit(
     >>> bool(report.summary.loc["combined", "auc_low"] > 0.7)
     True
     """
+    members, non_members = data_for(model, members), data_for(model, non_members)
+    model = core_of(model)
     check_model(_OWNER, "model", model)
     checks.integer(_OWNER, "seed", seed, 0, 2**32 - 1)
     checks.boolean(_OWNER, "progress", progress)

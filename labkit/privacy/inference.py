@@ -16,6 +16,7 @@ from labkit.privacy.rows import as_rows
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.model import Model
+from labkit.train.wrapping import ModelWrapper, core_of
 
 _OWNER = "MembershipInference"
 _METRICS = ("precision", "accuracy", "recall")
@@ -31,8 +32,8 @@ class MembershipInference:
         n_jobs: Processes for the parameter search; -1 for one on each core.
     """
 
-    def __init__(self, model: Model, n_jobs: int = -1) -> None:
-        self._model = checks.instance(_OWNER, "model", model, Model)
+    def __init__(self, model: Model | ModelWrapper, n_jobs: int = -1) -> None:
+        self._model = checks.instance(_OWNER, "model", core_of(model), Model)
         if checks.integer(_OWNER, "n_jobs", n_jobs) != -1 and n_jobs < 1:
             raise ValueError(checks.complaint(_OWNER, "n_jobs", "-1 or above 0", n_jobs))
         self._n_jobs = min(n_jobs, os.cpu_count() or 1)

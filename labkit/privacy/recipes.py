@@ -20,6 +20,7 @@ from labkit.privacy.outputs import KINDS_OF_MODEL, Scorer, check_model, network_
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.model import Model
+from labkit.train.wrapping import core_of
 
 OnProgress = Callable[[float], object]  # Told which share of one reference's training is done.
 
@@ -97,7 +98,7 @@ class Built(Recipe):
         return model
 
     def _fresh(self) -> Model:
-        model = self._build()
+        model = core_of(self._build())
         if not isinstance(model, Model):
             raise TypeError(
                 f"audit: 'build' must return a Model, but returned {checks.describe(model)}. To "
@@ -140,6 +141,7 @@ class HandTrained(Recipe):
             raise
         if model is None:
             raise TypeError(f"audit: 'train' must return what it trained: {KINDS_OF_MODEL}.")
+        model = core_of(model)
         check_model("audit", "the result of train", model)
         self._check_is_new(model)
         return model

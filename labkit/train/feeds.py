@@ -132,7 +132,9 @@ def as_feed(
 ) -> Feed:
     """Return the feed for one of Model's data arguments, which must hold at least one batch."""
     feed: Feed
-    if are_arrays(data):
+    if isinstance(data, Feed):
+        feed = data
+    elif are_arrays(data):
         feed = DatasetFeed(_batched_arrays(owner, name, data, network, batch_size, shuffle))
     elif isinstance(data, Dataset):
         feed = DatasetFeed(data)

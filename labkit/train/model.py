@@ -271,8 +271,13 @@ class Model:
         listed = as_callbacks("Model", callbacks)
         checks.boolean("Model", "dataset_sink_mode", dataset_sink_mode)
         feeds.check_batch_size_is_used("Model", batch_size, valid_dataset)
-        feed = evaluation_feed(valid_dataset, self._network, batch_size)
-        context = self._evaluation_context(listed, valid_dataset, feed)
+        return self._evaluate(evaluator, valid_dataset, listed, batch_size)
+
+    def _evaluate(
+        self, evaluator: Evaluator, data: Any, listed: list[Callback], batch_size: int | None
+    ) -> dict[str, Any]:
+        feed = evaluation_feed(data, self._network, batch_size)
+        context = self._evaluation_context(listed, data, feed)
         with self._training_mode_kept(), contextlib.ExitStack() as stack:
             for callback in listed:
                 stack.enter_context(callback)

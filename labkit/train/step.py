@@ -250,10 +250,14 @@ class _TorchLoss(Cell):
         super().__init__(auto_prefix=False)
         self.loss_fn = loss_fn
 
-    def construct(self, outputs: Any, label: Any) -> Any:
-        # Datasets give int32 labels, by MindSpore's custom; torch's losses want int64.
-        if isinstance(label, Tensor) and label.dtype in (dtypes.int32, dtypes.uint32):
-            label = label.astype(dtypes.int64)
+    def construct(self, outputs: Any, *labels: Any) -> Any:
+        inputs = (outputs, *map(_as_torch_label, labels))
         if isinstance(self.loss_fn, Cell):
-            return self.loss_fn(outputs, label)
-        return wrap_all(self.loss_fn(*unwrap_all((outputs, label), torch.Tensor.contiguous)))
+            return self.loss_fn(*inputs)
+        return wrap_all(self.loss_fn(*unwrap_all(inputs, torch.Tensor.contiguous)))
+
+
+def _as_torch_label(label: Any) -> Any:
+    """Datasets give int32 labels, by MindSpore's custom; torch's losses want int64."""
+    is_narrow = isinstance(label, Tensor) and label.dtype in (dtypes.int32, dtypes.uint32)
+    return label.astype(dtypes.int64) if is_narrow else label

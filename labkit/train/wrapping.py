@@ -1,0 +1,22 @@
+"""How the tools that take a `Model` see one that has another API around it."""
+
+import abc
+from typing import Any
+
+from labkit.train.model import Model
+
+
+class ModelWrapper(abc.ABC):
+    _core: Model
+
+    @abc.abstractmethod
+    def _as_rows(self, data: Any) -> Any:
+        """Return data of a kind that only the wrapper takes as a Dataset, and other data as is."""
+
+
+def core_of(model: Any) -> Any:
+    return model._core if isinstance(model, ModelWrapper) else model
+
+
+def data_for(model: Any, data: Any) -> Any:
+    return model._as_rows(data) if isinstance(model, ModelWrapper) else data
