@@ -141,7 +141,16 @@ if _TYPE_CHECKING:
 
 def __getattr__(name: str) -> _Any:
     """Import the tools for looking at training only when they are asked for."""
-    if name in ("analysis", "compat", "mindrecord", "models", "numpy", "privacy", "widgets"):
+    if name in (
+        "analysis",
+        "compat",
+        "hapi",
+        "mindrecord",
+        "models",
+        "numpy",
+        "privacy",
+        "widgets",
+    ):
         return _importlib.import_module(f"labkit.{name}")
     if name == "watch":
         return _importlib.import_module("labkit.watching").watch

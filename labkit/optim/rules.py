@@ -60,13 +60,15 @@ def adam(
     betas: tuple[float, float],
     eps: float,
     nesterov: bool = False,
+    step: torch.Tensor | None = None,
 ) -> None:
     """Move m and v; w ← w − rate·(m/(√v + eps) + λw). Nesterov uses β1·m + (1 − β1)·g for m.
 
     With `peak_squares`, the largest v so far stands for v (AMSGrad).
 
     Bias correction is the caller's, in the rate. That is where MindSpore's Adam differs from
-    torch's, whose kernel is therefore given a step so late that its own correction is 1.
+    torch's, whose kernel is therefore given a step so late that its own correction is 1. Given the
+    real `step`, a float32 counted from 1, it corrects m and v itself.
     """
     torch._fused_adamw_(
         update.weights,
@@ -74,7 +76,7 @@ def adam(
         means,
         squares,
         peak_squares,
-        [_endless_step(update.rate.device)] * len(means),
+        [_endless_step(update.rate.device) if step is None else step] * len(means),
         lr=update.rate * betas[0] if nesterov else update.rate,
         beta1=betas[0],
         beta2=betas[1],
