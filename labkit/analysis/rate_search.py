@@ -22,7 +22,7 @@ from labkit.train.history import loss_of
 from labkit.train.model import Model
 from labkit.train.run import parts_of
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
-from labkit.train.wrapping import ModelWrapper, core_of, data_for
+from labkit.train.wrapping import ModelWrapper, core_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,9 +76,9 @@ def find_lr(
     """
     import pandas as pd
 
-    if (rows := data_for(model, dataset)) is not dataset:
-        size = feeds.DEFAULT_BATCH_SIZE if batch_size is None else batch_size
-        dataset, batch_size = rows.batch(size), None
+    if isinstance(model, ModelWrapper):
+        given, dataset = dataset, model._as_batches(_OWNER, "dataset", dataset, batch_size)
+        batch_size = batch_size if dataset is given else None
     model = checks.instance(_OWNER, "model", core_of(model), Model)
     step = model.train_network
     checks.number(_OWNER, "end", end, above=checks.number(_OWNER, "start", start, above=0))

@@ -69,6 +69,8 @@ class _Evaluated(Cell):
 class Core(Model):
     """As in Paddle, mixed precision is for training alone."""
 
+    batches_a_step = 1  # In the latest `fit`.
+
     def __init__(
         self,
         network: Cell,
@@ -119,7 +121,7 @@ class Core(Model):
         if self._optimizer is not None and earlier._optimizer is not None:
             self.step._has_sums = earlier.step._has_sums
         self._log, self._passes = earlier._log, earlier._passes
-        self._batch_size = earlier._batch_size
+        self._batch_size, self.batches_a_step = earlier._batch_size, earlier.batches_a_step
 
     @contextlib.contextmanager
     def training(self, batches_a_step: int = 1) -> Iterator[list[Outcome]]:

@@ -56,7 +56,7 @@ class Batching:
         elif is_indexable(data) or (isinstance(data, list) and self.batch_size is not None):
             rows = indexed_rows(self.owner, data, narrow, self.shuffle, self.num_workers)
         else:
-            return data
+            return data if isinstance(data, Dataset) else feeds.as_batches(self.owner, name, data)
         return rows.batch(size, drop_remainder=self.drop_last)
 
 

@@ -17,6 +17,7 @@ from labkit.hapi.relay import Audience, EvaluationRelay, TrainingRelay
 from labkit.hapi.specs import Columns, InputSpec, listed
 from labkit.runtime import checks
 from labkit.train import feeds
+from labkit.train.grouping import set_accumulation
 from labkit.train.progress import in_notebook
 from labkit.train.wrapping import ModelWrapper
 
@@ -183,7 +184,7 @@ class Model(ModelWrapper):
             steps = limit.steps
             epochs = -(-num_iters // steps) if steps else epochs
         with core.training(accumulate_grad_batches) as outcomes:
-            self.stop_training = False
+            self.stop_training, core.batches_a_step = False, accumulate_grad_batches
             audience.introduce(self, core, batch_size=sizes[0], epochs=epochs, steps=steps)
             core.fit(
                 epochs,
@@ -302,6 +303,16 @@ class Model(ModelWrapper):
         return data.indexed_rows(
             "Model", rows, feeds.computes_in_single_precision(self._cell), True
         )
+
+    def _as_batches(self, owner: str, name: str, rows: Any, batch_size: int | None) -> Any:
+        if batch_size is None and isinstance(rows, list):
+            return rows
+        size = feeds.DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+        return data.Batching(owner, self._cell, size, 0, shuffle=True).batches(name, rows)
+
+    def _train_like(self, other: Any) -> None:
+        if isinstance(other, Core):
+            set_accumulation("Model", self._core.step, other.batches_a_step)
 
     def _in_order(self, owner: str, name: str, given: Any, size: int | None, workers: int) -> Any:
         batches = data.Batching(owner, self._cell, size, workers).batches(name, given)

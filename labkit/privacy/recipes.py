@@ -20,7 +20,7 @@ from labkit.privacy.outputs import KINDS_OF_MODEL, Scorer, check_model, network_
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.model import Model
-from labkit.train.wrapping import core_of
+from labkit.train.wrapping import ModelWrapper, core_of
 
 OnProgress = Callable[[float], object]  # Told which share of one reference's training is done.
 
@@ -98,7 +98,9 @@ class Built(Recipe):
         return model
 
     def _fresh(self) -> Model:
-        model = core_of(self._build())
+        if isinstance(model := self._build(), ModelWrapper):
+            model._train_like(self._target)
+            model = core_of(model)
         if not isinstance(model, Model):
             raise TypeError(
                 f"audit: 'build' must return a Model, but returned {checks.describe(model)}. To "

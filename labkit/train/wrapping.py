@@ -13,6 +13,14 @@ class ModelWrapper(abc.ABC):
     def _as_rows(self, data: Any) -> Any:
         """Return data of a kind that only the wrapper takes as a Dataset, and other data as is."""
 
+    @abc.abstractmethod
+    def _as_batches(self, owner: str, name: str, data: Any, batch_size: int | None) -> Any:
+        """Return rows in shuffled batches, and data that makes its own batches as is."""
+
+    @abc.abstractmethod
+    def _train_like(self, other: Any) -> None:
+        """Set the core up with the options that another was given for its latest run."""
+
 
 def core_of(model: Any) -> Any:
     return model._core if isinstance(model, ModelWrapper) else model

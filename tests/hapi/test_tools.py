@@ -55,7 +55,9 @@ def test_a_schedule_can_be_previewed():
     assert model.history.lr.tolist() == rates
 
 
-@pytest.mark.parametrize("data", [Rows(), (X, Y)])
+@pytest.mark.parametrize(
+    "data", [Rows(), (X, Y), list(zip(X, Y, strict=True)), NumpySlicesDataset((X, Y))]
+)
 def test_find_lr_suggests_a_rate_and_changes_nothing(data):
     model = prepared()
     search = analysis.find_lr(model, data, steps=40, batch_size=48)
@@ -128,3 +130,16 @@ def test_the_audit_finds_memorised_rows():
     (attack := privacy.MembershipInference(model, 1)).train(*sets, [{"method": "lr", "params": {}}])
     with pytest.warns(UserWarning, match="same rows"):
         assert attack.eval(*sets, ["accuracy"])[0]["accuracy"] > 0.6
+
+
+def test_the_audits_references_accumulate_as_the_model_did():
+    x, y, built = np.random.randn(400, 5), np.random.randint(3, size=(400, 1)), []
+    members, others = (x[:200], y[:200]), (x[200:], y[200:])
+
+    def build():
+        built.append(prepared())
+        return built[-1]
+
+    (model := prepared()).fit(members, batch_size=20, accumulate_grad_batches=2, verbose=0)
+    privacy.audit(model, members, others, build=build, references=2, progress=False)
+    assert len(built[-1].history) == 200 // (20 * 2)
