@@ -9,6 +9,7 @@ from labkit.core.hints import JitConfig
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.sparse import COOTensor, RowTensor
 from labkit.core.tensor import Tensor
+from labkit.exporting import export, load
 from labkit.ops.composite import jit
 from labkit.ops.composite import jit as ms_function
 from labkit.ops.gradients import get_grad, grad, value_and_grad
@@ -94,6 +95,7 @@ __all__ = [
     "data_sink",
     "dataset",
     "dtype",
+    "export",
     "float16",
     "float32",
     "float64",
@@ -110,6 +112,7 @@ __all__ = [
     "jacrev",
     "jit",
     "jvp",
+    "load",
     "load_checkpoint",
     "load_param_into_net",
     "log",

@@ -1,6 +1,7 @@
 """Cells, layers, losses, optimizers and metrics."""
 
 from labkit.core.cell import Cell
+from labkit.exporting import GraphCell
 from labkit.layers.activations import (
     CELU,
     ELU,
@@ -311,6 +312,7 @@ __all__ = [
     "ForwardValueAndGrad",
     "GRUCell",
     "GaussianNLLLoss",
+    "GraphCell",
     "GroupNorm",
     "HShrink",
     "HSigmoid",

@@ -19,15 +19,14 @@ def _aliases(pairs: str) -> Area:
 
 
 _THOR, _SERVERS, _KERNELS = "THOR optimizer", "parameter servers", "compiled custom kernels"
-_EXPORT, _SHARDING = "export", "sharding over devices"
+_SHARDING = "sharding over devices"
 
 _DTYPE = Area(("compat.served.dtypes", "dtype"))
 _CONTEXT = Area(("context", "compat.served.parallel"))
 _PARALLEL = Area(("compat.served.parallel",))
 _TRAIN = (
-    Area(("train", "compat.served.training", "amp"))
+    Area(("train", "compat.served.training", "amp", "exporting"))
     + _without(_THOR, "ConvertNetUtils")
-    + _without(_EXPORT, "export load")
     + _without(_SHARDING, "build_searched_strategy merge_sliced_parameter")
     + _without(_SHARDING, "load_distributed_checkpoint")
 )
@@ -37,7 +36,6 @@ _NN = (
     Area(("nn", "compat.served.obsolete_cells", "compat.served.cells"))
     + _aliases("_Loss=LossBase")
     + _without(_THOR, "thor THOR DenseThor Conv2dThor EmbeddingThor")
-    + _without(_EXPORT, "GraphCell")
     + _without(_SHARDING, "PipelineCell MicroBatchInterleaved")
 )
 _OPS = (

@@ -113,7 +113,7 @@ def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool =
     def general(mine: torch.Tensor, other: Any) -> "Tensor":
         if isinstance(other, np.ndarray | list | tuple):
             other = copy_to_device(other)
-        elif isinstance(other, int | float | complex | np.generic):
+        elif isinstance(other, int | float | complex | np.generic | torch.SymInt | torch.SymFloat):
             mine, other = _beside_a_number(symbol, mine, operand(other))
         elif not isinstance(other, torch.Tensor):
             return NotImplemented

@@ -1,6 +1,7 @@
 """What a tensor tells of its shape and type."""
 
 import math
+from typing import cast
 
 from labkit.core.binding import Wrapper
 from labkit.core.shapes import Count, Shape
@@ -31,7 +32,8 @@ class Properties(Wrapper):
     @property
     def size(self) -> Count:
         """The number of elements."""
-        return Count(self._stored.numel())
+        count = self._stored.numel()
+        return Count(count) if type(count) is int else cast(Count, count)  # Free, during export.
 
     @property
     def itemsize(self) -> int:

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 import google_crc32c
 import numpy as np
 
+from labkit.formats.protobuf import message_classes
 from labkit.runtime.dtypes import Array
 
 MOST_RECORD_BYTES = 1 << 30
@@ -171,34 +172,15 @@ class _Inflated(io.RawIOBase):
 @functools.cache
 def _protobuf() -> tuple[Any, type[Exception]]:
     """Return the class of an Example, built from its description, and protobuf's error."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+    from google.protobuf.message import DecodeError
 
-    field = descriptor_pb2.FieldDescriptorProto
-    one, many = field.LABEL_OPTIONAL, field.LABEL_REPEATED
-    # The fields of each message are numbered from 1. A map is a list of entries on the wire.
-    messages: dict[str, list[tuple[str, Any, Any]]] = {
-        "Bytes": [("values", many, field.TYPE_BYTES)],
-        "Floats": [("values", many, field.TYPE_FLOAT)],
-        "Int64s": [("values", many, field.TYPE_INT64)],
-        "Feature": [
-            ("bytes_list", one, "Bytes"),
-            ("float_list", one, "Floats"),
-            ("int64_list", one, "Int64s"),
-        ],
-        "Entry": [("key", one, field.TYPE_BYTES), ("value", one, "Feature")],
-        "Features": [("entries", many, "Entry")],
-        "Example": [("features", one, "Features")],
+    messages = {
+        "Bytes": "1:values:bytes*",
+        "Floats": "1:values:float*",
+        "Int64s": "1:values:int64*",
+        "Feature": "1:bytes_list:Bytes 2:float_list:Floats 3:int64_list:Int64s",
+        "Entry": "1:key:bytes 2:value:Feature",  # A map is a list of entries on the wire.
+        "Features": "1:entries:Entry*",
+        "Example": "1:features:Features",
     }
-    description = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
-    for name, fields in messages.items():
-        described = description.message_type.add(name=name)
-        for number, (field_name, label, kind) in enumerate(fields, 1):
-            added = described.field.add(name=field_name, number=number, label=label)
-            if isinstance(kind, str):
-                added.type, added.type_name = field.TYPE_MESSAGE, f".{kind}"
-            else:
-                added.type = kind
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(description)
-    example = message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
-    return example, message.DecodeError
+    return message_classes("proto3", messages)["Example"], DecodeError

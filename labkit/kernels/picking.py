@@ -13,6 +13,7 @@ from typing import Any, Literal
 import torch
 
 from labkit.kernels.arithmetic import is_integer, signed
+from labkit.kernels.tracing import is_free_to_read
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
 
@@ -180,7 +181,7 @@ def _report_outside(
     owner: str, is_outside: torch.Tensor, indices: torch.Tensor, sizes: Sequence[int]
 ) -> bool:
     """Return whether all indices are known to be inside. Off the CPU that would take a wait."""
-    if not is_outside.is_cpu or torch._C._functorch.is_batchedtensor(is_outside):
+    if not is_free_to_read(is_outside) or torch._C._functorch.is_batchedtensor(is_outside):
         return False
     if not is_outside.any():
         return True

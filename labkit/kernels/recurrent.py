@@ -147,8 +147,8 @@ def run(
     if lengths is None:
         return _fused(unit, x, state, weights, directions, dropout)
     # Torch's packed sequences would need the lengths on the host.
-    lengths = lengths.long().clamp(0, len(x))
-    times = torch.arange(len(x), device=x.device)[:, None]
+    lengths = lengths.long().clamp(0, x.shape[0])
+    times = torch.arange(x.shape[0], device=x.device)[:, None]
     is_past = (times >= lengths)[..., None]
     backwards = torch.where(times < lengths, lengths - 1 - times, times)[..., None]
     finals = []

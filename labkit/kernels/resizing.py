@@ -34,7 +34,8 @@ def bilinear(
 def nearest(
     x: torch.Tensor, size: tuple[int, ...], align_corners: bool, half_pixel: bool
 ) -> torch.Tensor:
-    if x.is_floating_point() and not (align_corners or half_pixel):
+    is_fixed = all(isinstance(each, int) for each in size)  # Else torch cannot export its kernel.
+    if x.is_floating_point() and is_fixed and not (align_corners or half_pixel):
         return F.interpolate(x, size)
     for axis, after in enumerate(size, 2):
         at = source_positions(x.shape[axis], after, align_corners, half_pixel, x.device)

@@ -42,7 +42,7 @@ class Window:
         if self.padding is not None:
             return self.padding
         totals = (
-            max((math.ceil(length / stride) - 1) * stride + reach - length, 0)
+            reach - 1 if stride == 1 else torch.sym_max(reach - stride + -length % stride, 0)
             for length, stride, reach in zip(extent, self.stride, self.reach, strict=True)
         )
         return tuple((total // 2, total - total // 2) for total in totals)
@@ -171,7 +171,8 @@ def _start_of(x: torch.Tensor, extent: Iterable[int]) -> torch.Tensor:
 
 def _even_padding(x: torch.Tensor, margins: Margins, fill: float) -> tuple[torch.Tensor, list[int]]:
     """Return the input and the padding to ask of torch, whose kernels pad both sides alike."""
-    even = [before for before, after in margins if before == after]
+    # A margin that is no int follows a size that is free in an exported network.
+    even = [before for before, after in margins if isinstance(before, int) and before == after]
     if len(even) == len(margins):
         return x, even
     return pad(x, margins, fill=fill), [0] * len(margins)

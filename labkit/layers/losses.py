@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels import losses
 from labkit.kernels.precision import in_float32
+from labkit.kernels.tracing import is_free_to_read
 from labkit.layers.base import Layer, broadcasts_to
 from labkit.ops.arithmetic import Mul
 from labkit.ops.reductions import ReduceMean, ReduceSum
@@ -294,7 +295,7 @@ class BCELoss(LossBase):
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         predicted, target = self._matching(logits, labels)
-        if predicted.is_cpu and ((predicted < 0) | (predicted > 1)).any():
+        if is_free_to_read(predicted) and ((predicted < 0) | (predicted > 1)).any():
             raise ValueError(
                 f"{self._label}: expected probabilities from 0 to 1, but got values from "
                 f"{predicted.min():.3g} to {predicted.max():.3g}. For raw scores, use "

@@ -266,8 +266,10 @@ def _counted(
     start, end, step = bounds = [_read_number(owner, *item) for item in named.items()]
     if step == 0 or (end - start) * step < 0:
         raise ValueError(f"{owner}: steps of {step} do not lead from {start} to {end}.")
-    is_whole = all(isinstance(each, int) for each in bounds)
+    is_whole = all(isinstance(each, int | torch.SymInt) for each in bounds)
     dtype = dtype or (torch.int64 if is_whole else torch.float32)
+    if is_whole and most == math.inf:
+        return torch.arange(start, end, step, device=compute_device()).to(dtype)
     steps = (end - start) / step
     if not is_integer(dtype) and most < math.inf:
         # Its bounds were rounded to that type.

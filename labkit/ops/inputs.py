@@ -43,6 +43,7 @@ class OfType:
         return data
 
 
+_WHOLE: tuple[Any, ...] = (int, torch.SymInt)  # The second is a free size, during export.
 _BOOL = frozenset({torch.bool})
 _FLOAT = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 _COMPLEX = frozenset({torch.complex64, torch.complex128})
@@ -92,14 +93,16 @@ def _plain(value: Any) -> Any:
 
 
 def _int(owner: str, name: str, value: Any) -> int:
-    return value if type(value) is int else checks.integer(owner, name, as_quotient(_plain(value)))
+    if type(value) in _WHOLE:
+        return value
+    return checks.integer(owner, name, as_quotient(_plain(value)))
 
 
 def _float(owner: str, name: str, value: Any) -> float:
     value = _plain(value)
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, bool) or not isinstance(value, int | float | torch.SymInt):
         raise TypeError(checks.complaint(owner, name, "a number", value))
-    return value
+    return typing.cast(float, value)
 
 
 def _ints(owner: str, name: str, value: Any) -> tuple[int, ...]:
@@ -107,7 +110,7 @@ def _ints(owner: str, name: str, value: Any) -> tuple[int, ...]:
         value = value.tolist()
     if isinstance(value, tuple | list | range):
         items = tuple(each if type(each) is int else as_quotient(_plain(each)) for each in value)
-        if all(type(each) is int for each in items):
+        if all(type(each) in _WHOLE for each in items):
             return items
     raise TypeError(checks.complaint(owner, name, "a tuple of ints", value))
 

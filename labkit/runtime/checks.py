@@ -7,9 +7,10 @@ import os
 import reprlib
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
+import torch
 
 T = TypeVar("T")
 
@@ -56,6 +57,8 @@ def integer(
     owner: str, name: str, value: Any, minimum: int | None = None, maximum: int | None = None
 ) -> int:
     if not is_int(value):
+        if isinstance(value, torch.SymInt):  # A free size during export, which a check would fix.
+            return cast(int, value)
         raise TypeError(complaint(owner, name, "an int", value))
     number(owner, name, value, minimum=minimum, maximum=maximum)
     return int(value)
@@ -93,11 +96,11 @@ def int_tuple(owner: str, name: str, value: Any, length: int, minimum: int) -> t
     """Check one int, or `length` of them, and return `length` of them."""
     expected = f"an int or a tuple of {length} ints"
     values = tuple(value) if isinstance(value, tuple | list) else (value,) * length
-    if not all(map(is_int, values)):
+    if not all(is_int(each) or isinstance(each, torch.SymInt) for each in values):
         raise TypeError(complaint(owner, name, expected, value))
-    if len(values) != length or min(values) < minimum:
+    if len(values) != length or any(each < minimum for each in values):
         raise ValueError(complaint(owner, name, f"{expected}, each at least {minimum}", value))
-    return tuple(map(int, values))
+    return tuple(integer(owner, name, each) for each in values)
 
 
 def one_of(owner: str, name: str, value: Any, choices: Collection[T]) -> T:

@@ -21,7 +21,7 @@ from labkit.compat.paths import AREAS
 HERE = Path(__file__).parent
 IMPORTS = re.findall(r"^(\S+): (.*(?:\n .*)*)", (HERE / "imports.txt").read_text(), re.MULTILINE)
 LEFT_OUT = {
-    *("thor", "GraphData", "Custom", "Push", "Pull", "export"),
+    *("thor", "GraphData", "Custom", "Push", "Pull"),
     "build_searched_strategy",
     *("merge_sliced_parameter", "load_distributed_checkpoint"),
 }

@@ -1,0 +1,130 @@
+"""Kernels that MindSpore lacks, computed by simpler ones while a network is recorded."""
+
+import functools
+from typing import Any
+
+import torch
+
+aten = torch.ops.aten
+Tensors = list[torch.Tensor]
+
+# Torch has formulas for these.
+_DECOMPOSED = """
+    _log_softmax_backward_data _softmax_backward_data nll_loss_forward nll_loss_backward mse_loss
+    mse_loss_backward threshold_backward hardtanh_backward hardswish_backward hardsigmoid_backward
+    leaky_relu_backward sigmoid_backward tanh_backward native_batch_norm_backward native_layer_norm
+    native_group_norm gelu elu softplus mish _prelu_kernel addcmul addcdiv lerp linalg_vector_norm
+    baddbmm logsumexp
+"""
+
+
+def expand(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+    """Return the kernel's result, or NotImplemented if it is to be recorded as it is."""
+    name = kernel.overloadpacket.__name__
+    if name.startswith("_foreach_"):
+        return _one_by_one(name.removeprefix("_foreach_"), args, kwargs)
+    if name == "native_batch_norm" and args[5]:
+        return _batch_norm_in_training(*args)
+    if name in _OWN:
+        return _OWN[name](*args, **kwargs)
+    formula = _formulas().get(kernel)
+    return NotImplemented if formula is None else formula(*args, **kwargs)
+
+
+@functools.cache
+def _formulas() -> dict[Any, Any]:
+    from torch._decomp import get_decompositions
+
+    return get_decompositions([getattr(aten, name) for name in _DECOMPOSED.split()])
+
+
+def _one_by_one(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name.startswith("addc") and len(args) == 4:
+        args, kwargs = args[:-1], {"value": args[-1]}
+    columns = [each if isinstance(each, list) else [each] * len(args[0]) for each in args]
+    method = getattr(torch.Tensor, name.removesuffix("_"), None)
+    if name in ("copy_", "zero_") or method is None:
+        method = getattr(aten, name)
+    results = [method(*row, **kwargs) for row in zip(*columns, strict=True)]
+    if not name.endswith("_"):
+        return results
+    for old, new in zip(args[0], results, strict=True):
+        old.copy_(new)
+    return None
+
+
+def _in_place(name: str) -> Any:
+    return lambda x, *args, **kwargs: x.copy_(getattr(aten, name)(x, *args, **kwargs))
+
+
+def _batch_norm_in_training(x: torch.Tensor, *rest: Any) -> tuple[torch.Tensor, ...]:
+    gamma, beta, moving_mean, moving_variance, _, momentum, eps = rest
+    axes, by_channel = [0, *range(2, x.dim())], (-1, *[1] * (x.dim() - 2))
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    mean = wide.mean(axes)
+    centred = wide - mean.reshape(by_channel)
+    variance = (centred * centred).mean(axes)
+    if moving_mean is not None:
+        count = x.numel() // x.shape[1]
+        moving_mean.mul_(1 - momentum).add_(mean, alpha=momentum)
+        moving_variance.mul_(1 - momentum).add_(variance, alpha=momentum * count / (count - 1))
+    inverse = (variance + eps).rsqrt()
+    y = centred * (inverse if gamma is None else inverse * gamma).reshape(by_channel)
+    return (y if beta is None else y + beta.reshape(by_channel)).to(x.dtype), mean, inverse
+
+
+def _write(old: torch.Tensor, new: torch.Tensor, skip: torch.Tensor | None) -> None:
+    old.copy_(new if skip is None else torch.where(skip.reshape(()) == 1, old, new))
+
+
+def _fused_sgd(weights: Tensors, gradients: Tensors, velocities: Tensors, **given: Any) -> Any:
+    if given["maximize"] or given["is_first_step"] or given.get("grad_scale") is not None:
+        return NotImplemented
+    skip, mu = given.get("found_inf"), given["momentum"]
+    for index, (weight, step) in enumerate(zip(weights, gradients, strict=True)):
+        if given["weight_decay"]:
+            step = step + given["weight_decay"] * weight
+        if velocities:
+            velocity = mu * velocities[index] + (1 - given["dampening"]) * step
+            _write(velocities[index], velocity, skip)
+            step = step + mu * velocity if given["nesterov"] else velocity
+        _write(weight, weight - given["lr"] * step, skip)
+    return None
+
+
+def _fused_adamw(weights: Tensors, *lists: Tensors, **given: Any) -> Any:
+    gradients, means, squares, peaks, counts = lists
+    if given["maximize"] or given.get("grad_scale") is not None:
+        return NotImplemented
+    skip, rate, beta1, beta2 = given.get("found_inf"), given["lr"], given["beta1"], given["beta2"]
+    for index, (weight, gradient) in enumerate(zip(weights, gradients, strict=True)):
+        mean = beta1 * means[index] + (1 - beta1) * gradient
+        square = beta2 * squares[index] + (1 - beta2) * gradient * gradient
+        _write(means[index], mean, skip)
+        _write(squares[index], square, skip)
+        if peaks:
+            square = torch.maximum(peaks[index], square)
+            _write(peaks[index], square, skip)
+        scale = (square / (1 - beta2 ** counts[index])).sqrt() + given["eps"]
+        step = mean / (1 - beta1 ** counts[index]) / scale
+        if given["weight_decay"]:
+            step = step + given["weight_decay"] * weight
+        _write(weight, weight - rate * step, skip)
+    return None
+
+
+def _var_mean(
+    x: torch.Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    mean = x.mean(dim, keepdim=True)
+    count = x.numel() // mean.numel()
+    centred = x - mean
+    squares = (centred * centred).sum(dim, keepdim=keepdim)
+    return squares / (count - (1 if correction is None else correction)), mean.view_as(squares)
+
+
+_OWN: dict[str, Any] = {
+    "_fused_sgd_": _fused_sgd,
+    "_fused_adamw_": _fused_adamw,
+    "var_mean": _var_mean,
+} | {f"{name}_": _in_place(name) for name in ("addcmul", "addcdiv", "lerp")}

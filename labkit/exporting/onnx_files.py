@@ -1,0 +1,140 @@
+"""ONNX, through torch's exporter."""
+
+import contextlib
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from labkit.exporting.recording import READ, record
+from labkit.exporting.rounding import OPSET
+from labkit.exporting.sample import OWNER, Sample
+from labkit.runtime import extras
+
+_UNTRANSLATED = re.compile(r"No ONNX function found for <OpOverload\(op='\w+\.(\w+)'")
+
+
+def write(sample: Sample, path: Path, output_names: tuple[str, ...]) -> None:
+    """Write `path`, and beside it a file of weights if they are too large for one file."""
+    extras.require("onnxscript", "export", "Exporting to ONNX")
+    free = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in sample.free_axes)
+    with _quiet(), _recurrences_of_any_length():
+        try:
+            traced = torch.export.export(
+                _Module(sample), sample.tensors, dynamic_shapes=(free,) if any(free) else None
+            )
+            program = torch.onnx.export(
+                traced,
+                input_names=sample.names,
+                output_names=output_names,
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+        except Exception as error:
+            raise _explained(sample, error) from error
+    assert program is not None
+    _tidy(program, sample)
+    program.save(path)
+
+
+def runner(path: Path) -> Callable[..., list[torch.Tensor]]:
+    """Return a function that runs a file just as it is written."""
+    runtime = extras.require("onnxruntime", "export", "Checking an ONNX file")
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    names = [each.name for each in session.get_inputs()]
+
+    def run(*tensors: torch.Tensor) -> list[torch.Tensor]:
+        arrays = {name: x.numpy(force=True) for name, x in zip(names, tensors, strict=True)}
+        return list(map(torch.as_tensor, session.run(None, arrays)))
+
+    return run
+
+
+class _Module(torch.nn.Module):
+    def __init__(self, sample: Sample) -> None:
+        super().__init__()
+        self.network, self._outputs = sample.network._module_that_runs, sample.outputs
+        self.training = False
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return self._outputs(*tensors)
+
+
+def _tidy(program: Any, sample: Sample) -> None:
+    """Name free axes and weights, and drop the stack traces, which hold this computer's paths."""
+    graph = program.model.graph
+    program.rename_axes(
+        {
+            str(port.shape[axis]): name
+            for port, axes in zip(graph.inputs, sample.free_axes, strict=True)
+            for axis, name in axes.items()
+        }
+    )
+    taken = {value.name for value in (*graph.inputs, *graph.outputs)}
+    for value in list(graph.initializers.values()):
+        if (short := value.name.removeprefix("network.")) not in taken and "." in short:
+            value.name = short
+    graph.metadata_props.clear()
+    for node in graph.all_nodes():
+        for holder in (node, *filter(None, node.inputs), *node.outputs):
+            holder.metadata_props.clear()
+
+
+def _explained(sample: Sample, error: Exception) -> Exception:
+    """The network has run already, so it is the tracing or the format that has failed."""
+    causes: list[BaseException] = [error]
+    while causes[-1].__cause__:
+        causes.append(causes[-1].__cause__)
+    text = "\n".join(map(str, causes))
+    calls = record(sample.outputs, sample.tensors, {}).calls
+    if found := _UNTRANSLATED.search(text):
+        uses = (call for call in calls if found[1] in str(call.kernel))
+        culprit = next(uses, f"torch's {found[1]}")
+        return NotImplementedError(f"{OWNER}: ONNX cannot hold {culprit}.")
+    if "specialized" in text:
+        return ValueError(
+            f"{OWNER}: an axis that should be free must have its example's size: the network "
+            "fixes it, loops over it or turns it into a Python int. Export without that free axis."
+        )
+    if reads := [call for call in calls if call.kernel is READ]:
+        return NotImplementedError(
+            f"{OWNER}: ONNX cannot hold {reads[0]}. Compute with operators, such as ops.where."
+        )
+    reason = str(causes[-1]).strip().partition("\n")[0]
+    return NotImplementedError(f"{OWNER}: torch's exporter cannot convert this network: {reason}")
+
+
+@contextlib.contextmanager
+def _recurrences_of_any_length() -> Iterator[None]:
+    """As torch's exporter does when it traces by itself. Otherwise the length would be fixed."""
+    from torch.export import _patches
+
+    with (
+        _patches.register_lstm_while_loop_decomposition(),
+        _patches.register_gru_while_loop_decomposition(),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter reports on its own workings, such as that torchvision is absent."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "torch.export", "onnxscript")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.CRITICAL)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

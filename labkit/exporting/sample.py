@@ -1,0 +1,152 @@
+"""A network with example inputs: what each format's writer traces, and checks its file against."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from labkit.core.cell import Cell
+from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.runtime import checks
+from labkit.runtime.settings import compute_device
+
+OWNER = "export"
+_PLACEHOLDER_SIZE = 64  # Of a free axis other than the first: large enough for most strides.
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """The tensors among the inputs become the file's inputs; all else in them is fixed.
+
+    Free axes of one position and one size are taken to vary together, and share a name.
+    """
+
+    network: Cell
+    nest: tuple[Any, ...]
+    tensors: tuple[torch.Tensor, ...]
+    names: tuple[str, ...]
+    free_axes: tuple[dict[int, str], ...]
+
+    def run(self, *tensors: torch.Tensor) -> Any:
+        """Return the network's result for other tensors, in the nest that it gives."""
+        given = iter(tensors)
+        return self.network(
+            *pytree.tree_map(
+                lambda leaf: wrap(next(given)) if _is_tensor(leaf) else leaf,
+                self.nest,
+                is_leaf=_is_tensor,
+            )
+        )
+
+    def outputs(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return flattened(self.run(*tensors))
+
+    @property
+    def free_sizes(self) -> dict[str, int]:
+        pairs = zip(self.tensors, self.free_axes, strict=True)
+        return {name: tensor.shape[axis] for tensor, axes in pairs for axis, name in axes.items()}
+
+    def resized(self, sizes: dict[str, int]) -> tuple[torch.Tensor, ...]:
+        """Return the tensors with free axes cut short, or repeated, to the given sizes."""
+        tensors = []
+        for tensor, axes in zip(self.tensors, self.free_axes, strict=True):
+            for axis, name in axes.items():
+                places = torch.arange(sizes.get(name, tensor.shape[axis]), device=tensor.device)
+                tensor = tensor.index_select(axis, places % tensor.shape[axis])
+            tensors.append(tensor)
+        return tuple(tensors)
+
+    def other_sizes(self) -> Iterator[dict[str, int]]:
+        """Yield the sizes at which a trace is most likely to fail."""
+        for name, size in self.free_sizes.items():
+            yield from ({name: other} for other in (1, size + 1))
+
+
+def sample_of(network: Cell, inputs: tuple[Any, ...], names: Any, dynamic_axes: Any) -> Sample:
+    given = _tensors_in(inputs)
+    names = checked_names("input_names", names, len(given), "input")
+    declared = _tensors_in(network.get_inputs() or ())
+    if declared and len(declared) != len(given):
+        raise ValueError(
+            f"{OWNER}: set_inputs has described {len(declared)} tensors, but got {len(given)}."
+        )
+    tensors = tuple(map(_with_values, given))
+    asked = _asked_axes(dynamic_axes, tensors)
+    labels: dict[tuple[int, int], str] = {}
+    free_axes = []
+    for index, (tensor, axes) in enumerate(zip(tensors, asked, strict=True)):
+        for described in (given[index], *declared[index : index + 1]):
+            axes |= {axis for axis, size in enumerate(described.shape) if size == -1}
+        if any(axis >= tensor.dim() or not tensor.shape[axis] for axis in axes):
+            expected = f"of a size above 0 on the free axes {sorted(axes)}"
+            raise ValueError(checks.complaint(OWNER, names[index], expected, tensor))
+        for axis in sorted(axes):
+            is_batch = axis == 0 and "batch" not in labels.values()
+            label = "batch" if is_batch else f"{names[index]}_axis_{axis}"
+            labels.setdefault((axis, tensor.shape[axis]), label)
+        free_axes.append({axis: labels[axis, tensor.shape[axis]] for axis in sorted(axes)})
+    sample = Sample(network, inputs, tensors, names, tuple(free_axes))
+    # A trace cannot tell a size of 1 from one that broadcasts.
+    at_least_two = {name: max(size, 2) for name, size in sample.free_sizes.items()}
+    return dataclasses.replace(sample, tensors=sample.resized(at_least_two))
+
+
+def flattened(result: Any) -> tuple[torch.Tensor, ...]:
+    leaves = [leaf for leaf in pytree.tree_leaves(result, is_leaf=_is_tensor) if leaf is not None]
+    if not leaves or not all(isinstance(leaf, Tensor | torch.Tensor) for leaf in leaves):
+        raise TypeError(
+            f"{OWNER}: a file's outputs are tensors, but the network returns "
+            f"{checks.describe(result)}."
+        )
+    return tuple(map(to_torch, leaves))
+
+
+def checked_names(argument: str, names: Any, count: int, stem: str) -> tuple[str, ...]:
+    if names is None:
+        return (stem,) if count == 1 else tuple(f"{stem}_{index}" for index in range(count))
+    if not isinstance(names, tuple | list) or not all(isinstance(n, str) and n for n in names):
+        raise TypeError(checks.complaint(OWNER, argument, "a list of names", names))
+    if not len(names) == len(set(names)) == count:
+        expected = f"{count} different name(s), one for each tensor"
+        raise ValueError(checks.complaint(OWNER, argument, expected, names))
+    return tuple(names)
+
+
+def _asked_axes(dynamic_axes: Any, tensors: Sequence[torch.Tensor]) -> list[set[int]]:
+    name, expected = "dynamic_axes", "a list of axes such as [0], or one such list for each input"
+    listed = [] if dynamic_axes is None else dynamic_axes
+    if isinstance(listed, tuple | list) and all(map(checks.is_int, listed)):
+        listed = [listed] * len(tensors)
+    if not isinstance(listed, tuple | list) or not all(isinstance(e, tuple | list) for e in listed):
+        raise TypeError(checks.complaint(OWNER, name, expected, dynamic_axes))
+    if len(listed) != len(tensors):
+        raise ValueError(checks.complaint(OWNER, name, expected, dynamic_axes))
+    return [
+        {checks.integer(OWNER, name, axis, -x.dim(), x.dim() - 1) % x.dim() for axis in axes}
+        for axes, x in zip(listed, tensors, strict=True)
+    ]
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, Tensor | torch.Tensor | np.ndarray)
+
+
+def _tensors_in(nest: tuple[Any, ...]) -> list[Any]:
+    leaves = pytree.tree_leaves(nest, is_leaf=_is_tensor)
+    for leaf in leaves:
+        if not (_is_tensor(leaf) or isinstance(leaf, int | float | str | None)):
+            expected = "tensors, arrays or plain values"
+            raise TypeError(checks.complaint(OWNER, "inputs", expected, leaf))
+    return list(filter(_is_tensor, leaves))
+
+
+def _with_values(given: Any) -> torch.Tensor:
+    """Return a copy, since two inputs that are one tensor would be traced as one."""
+    data = to_torch(given).detach()
+    if not data.is_meta:
+        return data.to(compute_device(), memory_format=torch.contiguous_format, copy=True)
+    shape = [size or (_PLACEHOLDER_SIZE if axis else 2) for axis, size in enumerate(data.shape)]
+    return torch.ones(shape, dtype=data.dtype, device=compute_device())
