@@ -20,6 +20,7 @@ from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
 from labkit.train.evaluation import modes_kept
 from labkit.train.model import Model
+from labkit.train.wrapping import core_of
 
 _ASCENDS = ("AIR", "GEIR")
 _UNSUPPORTED = ("enc_key", "enc_mode", "dataset", "obf_config", "incremental", "custom_func")
@@ -122,7 +123,7 @@ def _destination(file_name: Any, file_format: Any) -> tuple[Path, bool]:
 
 
 def _as_network(net: Any) -> Cell:
-    if isinstance(net, Model):
+    if isinstance(net := core_of(net), Model):
         return net.predict_network
     if isinstance(net, torch.nn.Module):
         return as_cell(net, OWNER, "net")

@@ -9,12 +9,13 @@ import numpy as np
 import torch
 
 from labkit.core.bridge import as_cell
+from labkit.exporting import export
 from labkit.hapi import data, saving
 from labkit.hapi.callbacks import Saver
 from labkit.hapi.core import Core, Outcome
 from labkit.hapi.metrics import as_arrays
 from labkit.hapi.relay import Audience, EvaluationRelay, TrainingRelay
-from labkit.hapi.specs import Columns, InputSpec, listed
+from labkit.hapi.specs import FREE, Columns, InputSpec, listed
 from labkit.runtime import checks
 from labkit.train import feeds
 from labkit.train.grouping import set_accumulation
@@ -250,9 +251,27 @@ class Model(ModelWrapper):
         outputs = zip(*results, strict=True)
         return [np.concatenate(each) if stack_outputs else each for each in outputs]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write weights and optimizer to `<path>.ckpt`."""
-        saving.save(self._core, saving.as_prefix("Model.save", path))
+    def save(self, path: str | os.PathLike[str], training: bool = True) -> None:
+        """Write weights and optimizer to `<path>.ckpt`; or for inference, `<path>.onnx`.
+
+        The second needs `inputs`, or a batch that the model has run on, whose first axis is free.
+        """
+        prefix = saving.as_prefix("Model.save", path)
+        if checks.boolean("Model.save", "training", training):
+            saving.save(self._core, prefix)
+            return
+        specs = self._columns.known_inputs("Model.save with training=False")
+        export(
+            self._network,
+            *self._columns.samples(specs, rows=2),  # An exporter takes a size of 1 for fixed.
+            file_name=prefix,
+            file_format="ONNX",
+            input_names=[spec.name or f"input_{at}" for at, spec in enumerate(specs)],
+            dynamic_axes=[
+                tuple(axis for axis, size in enumerate(spec.shape) if size == FREE)
+                for spec in specs
+            ],
+        )
 
     def load(
         self,

@@ -1,13 +1,14 @@
 """The four ways in which Paddle's own programs were seen to use its Model."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
-from labkit import hapi, nn
+from labkit import Tensor, export, hapi, nn
 from labkit.hapi import CrossEntropyLoss, InputSpec, Model
 from labkit.models import LeNet5
-from tests.hapi.helpers import weights
+from tests.hapi.helpers import Rows, weights
 
 FEATURES = np.random.RandomState(0).rand(4, 20).astype(np.float32)
 IMAGES = np.random.RandomState(0).rand(6, 1, 32, 32).astype(np.float32)
@@ -77,3 +78,48 @@ def test_pure_half_precision_trains_float32_weights():
     assert abs(weights(model) - before).max() == pytest.approx(
         0.001, rel=1e-3
     )  # Adam's first step.
+
+
+FIRST_USES = {
+    "fit": lambda model: model.fit(Rows(IMAGES, CLASSES), batch_size=4, verbose=0),
+    "train_batch": lambda model: model.train_batch([IMAGES[:1]], [CLASSES[:1]]),
+    "eval_batch": lambda model: model.eval_batch([IMAGES[:1]], [CLASSES[:1]]),
+    "predict_batch": lambda model: model.predict_batch([IMAGES[:1]]),
+    "none, but a spec": lambda model: None,
+}
+
+
+@pytest.mark.parametrize("use", FIRST_USES)
+def test_a_model_for_inference_takes_its_shapes_from_a_spec_or_a_batch(use, tmp_path):
+    net = nn.SequentialCell(
+        nn.Conv2d(1, 2, 5, 4), nn.Dropout(p=0.5), nn.Flatten(), nn.Dense(128, 10)
+    )
+    model = Model(net, InputSpec([None, 1, 32, 32], "float32", "x") if "spec" in use else None)
+    model.prepare(hapi.Adam(parameter_list=model.parameters()), CrossEntropyLoss(reduction="sum"))
+    FIRST_USES[use](model)
+    (folder := tmp_path / ".deployed").mkdir()
+    model.save(str(folder), training=False)
+    session = onnxruntime.InferenceSession(f"{folder}.onnx")
+    (found,) = session.run(None, {"x" if "spec" in use else "input_0": IMAGES[:5]})
+    np.testing.assert_allclose(found, net.set_train(False)(Tensor(IMAGES[:5])).asnumpy(), atol=1e-5)
+
+
+def test_any_axis_of_a_spec_can_be_free(tmp_path):
+    model = Model(torch.nn.Embedding(9, 2), InputSpec([1, None], "int64", "words"))
+    model.save(tmp_path / "table", training=False)
+    session = onnxruntime.InferenceSession(tmp_path / "table.onnx")
+    (found,) = session.run(None, {"words": np.array([[8, 0, 3]])})
+    np.testing.assert_array_equal(found[0], model.network.weight.detach()[[8, 0, 3]])
+
+
+def test_without_shapes_there_is_no_model_for_inference(tmp_path):
+    with pytest.raises(RuntimeError, match="needs the shapes of the inputs"):
+        Model(nn.Dense(2, 2)).save(tmp_path / "net", training=False)
+    assert not list(tmp_path.iterdir())
+
+
+def test_export_takes_the_model_too(tmp_path):
+    model = Model(nn.Dense(20, 2, "ones", "zeros"))
+    path = export(model, Tensor(FEATURES), file_name=tmp_path / "sums.onnx", input_names=["x"])
+    (found,) = onnxruntime.InferenceSession(path).run(None, {"x": FEATURES})
+    np.testing.assert_allclose(found[:, 0], FEATURES.sum(1), rtol=1e-5)
