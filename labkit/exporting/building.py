@@ -17,7 +17,7 @@ from labkit.formats.mindir import CONSTANT, TYPE_IDS, Graph, Node, Port, Token
 Translation = Callable[..., Any]
 NCHW = 0  # As an operator's input.
 _CANNOT = "?"  # The operator of a node that is an error, unless nothing turns out to need it.
-_WITH_ATTRIBUTES = ("MakeTuple", "TupleGetItem", "UpdateState", "Load", "TensorMove", "Softplus")
+_WITH_ATTRIBUTES = ("MakeTuple", "TupleGetItem", "UpdateState", "Load", "TensorMove", "Shape")
 
 
 class CannotHold(Exception):

@@ -7,14 +7,15 @@ import torch
 
 aten = torch.ops.aten
 Tensors = list[torch.Tensor]
+_MEAN = 1  # As a loss's reduction.
 
 # Torch has formulas for these.
 _DECOMPOSED = """
-    _log_softmax_backward_data _softmax_backward_data nll_loss_forward nll_loss_backward mse_loss
+    _log_softmax_backward_data _softmax_backward_data nll_loss_forward mse_loss
     mse_loss_backward threshold_backward hardtanh_backward hardswish_backward hardsigmoid_backward
     leaky_relu_backward sigmoid_backward tanh_backward native_batch_norm_backward native_layer_norm
-    native_group_norm gelu elu softplus mish _prelu_kernel addcmul addcdiv lerp linalg_vector_norm
-    baddbmm logsumexp
+    gelu elu softplus mish _prelu_kernel addcmul addcdiv lerp linalg_vector_norm
+    baddbmm logsumexp new_zeros new_ones new_full new_empty
 """
 
 
@@ -123,8 +124,28 @@ def _var_mean(
     return squares / (count - (1 if correction is None else correction)), mean.view_as(squares)
 
 
+def _group_norm(x: torch.Tensor, gamma: Any, beta: Any, *sizes: Any) -> tuple[torch.Tensor, ...]:
+    rows, _, _, groups, eps = sizes
+    grouped, by_channel = x.reshape(rows, groups, -1), (-1, *[1] * (x.dim() - 2))
+    variance, mean = _var_mean(grouped, 2, correction=0, keepdim=True)
+    inverse = (variance + eps).rsqrt()
+    y = ((grouped - mean) * inverse).reshape(x.shape)
+    y = y if gamma is None else y * gamma.reshape(by_channel)
+    return y if beta is None else y + beta.reshape(by_channel), mean[..., 0], inverse[..., 0]
+
+
+def _nll_loss_backward(dy: torch.Tensor, x: torch.Tensor, labels: torch.Tensor, *rest: Any) -> Any:
+    weight, reduction, ignored, total_weight = rest
+    classes = torch.arange(x.shape[-1], device=x.device)
+    is_label = (labels[..., None] == classes) & (classes != ignored)
+    dy = (dy / total_weight if reduction == _MEAN else dy)[..., None]
+    return torch.where(is_label, -dy if weight is None else -dy * weight, 0)
+
+
 _OWN: dict[str, Any] = {
     "_fused_sgd_": _fused_sgd,
     "_fused_adamw_": _fused_adamw,
     "var_mean": _var_mean,
+    "native_group_norm": _group_norm,
+    "nll_loss_backward": _nll_loss_backward,
 } | {f"{name}_": _in_place(name) for name in ("addcmul", "addcdiv", "lerp")}

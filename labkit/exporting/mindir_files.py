@@ -33,8 +33,9 @@ def write(sample: Sample, path: Path) -> None:
 
 
 def runner(path: Path) -> Callable[..., tuple[torch.Tensor, ...]]:
-    cell = GraphCell(load(path))
-    return lambda *tensors: flattened(cell(*map(wrap, tensors)))
+    """Return a function that runs a file, each time from the weights that it holds."""
+    graph = load(path)
+    return lambda *tensors: flattened(GraphCell(graph)(*map(wrap, tensors)))
 
 
 def _graph_of(sample: Sample, tensors: tuple[torch.Tensor, ...]) -> mindir.Graph:

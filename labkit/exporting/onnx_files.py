@@ -1,28 +1,39 @@
 """ONNX, through torch's exporter."""
 
 import contextlib
+import io
 import logging
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from labkit.exporting.recording import READ, record
+from labkit.exporting.recording import READ, Call
 from labkit.exporting.rounding import OPSET
-from labkit.exporting.sample import OWNER, Sample
+from labkit.exporting.sample import OWNER, Sample, checked_names
 from labkit.runtime import extras
 
 _UNTRANSLATED = re.compile(r"No ONNX function found for <OpOverload\(op='\w+\.(\w+)'")
 
 
-def write(sample: Sample, path: Path, output_names: tuple[str, ...]) -> None:
+def write(sample: Sample, path: Path, names: Any, tracing: AbstractContextManager[None]) -> None:
     """Write `path`, and beside it a file of weights if they are too large for one file."""
     extras.require("onnxscript", "export", "Exporting to ONNX")
+    outputs, recording = sample.rehearse(*sample.tensors)
+    if recording.assigned:
+        raise NotImplementedError(
+            f"{OWNER}: ONNX cannot hold a network that changes its weights or its inputs, as a "
+            "training step does. Export the network within the step, or use MINDIR."
+        )
+    output_names = checked_names("output_names", names, len(outputs), "output")
+    if set(output_names) & set(sample.names):
+        raise ValueError(f"{OWNER}: an input and an output must not have one name.")
     free = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in sample.free_axes)
-    with _quiet(), _recurrences_of_any_length():
+    with tracing, _quiet(), _recurrences_of_any_length():
         try:
             traced = torch.export.export(
                 _Module(sample), sample.tensors, dynamic_shapes=(free,) if any(free) else None
@@ -36,7 +47,7 @@ def write(sample: Sample, path: Path, output_names: tuple[str, ...]) -> None:
                 verbose=False,
             )
         except Exception as error:
-            raise _explained(sample, error) from error
+            raise _explained(recording.calls, error) from error
     assert program is not None
     _tidy(program, sample)
     program.save(path)
@@ -88,13 +99,12 @@ def _tidy(program: Any, sample: Sample) -> None:
             holder.metadata_props.clear()
 
 
-def _explained(sample: Sample, error: Exception) -> Exception:
+def _explained(calls: list[Call], error: Exception) -> Exception:
     """The network has run already, so it is the tracing or the format that has failed."""
     causes: list[BaseException] = [error]
     while causes[-1].__cause__:
         causes.append(causes[-1].__cause__)
     text = "\n".join(map(str, causes))
-    calls = record(sample.outputs, sample.tensors, {}).calls
     if found := _UNTRANSLATED.search(text):
         uses = (call for call in calls if found[1] in str(call.kernel))
         culprit = next(uses, f"torch's {found[1]}")
@@ -132,7 +142,7 @@ def _quiet() -> Iterator[None]:
     try:
         for logger in loggers:
             logger.setLevel(logging.CRITICAL)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
             yield
     finally:

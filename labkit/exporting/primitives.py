@@ -11,7 +11,7 @@ import numpy as np
 from labkit import ops
 from labkit.core.tensor import Tensor
 from labkit.formats.mindir import TYPE_IDS, Node, Token
-from labkit.ops import _backward
+from labkit.ops import _backward, reporting
 from labkit.ops.base import Operator
 from labkit.runtime.dtypes import as_dtype
 
@@ -42,6 +42,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "Depend": lambda value, *_: value,
     "Load": lambda weight: weight,
     "TensorMove": Tensor,
+    "Shape": lambda x: x.shape,
     "Cast": _cast,
     "Muls": operator.mul,
     "Divs": operator.truediv,
@@ -51,6 +52,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     "SumExt": _sum,
     "ClampScalar": ops.clamp,
     "Round": lambda x, decimals=0: ops.round(x, decimals=decimals),
+    "SiLU": ops.silu,
     "Select": ops.where,
     "ZerosLike": ops.zeros_like,
 }
@@ -62,6 +64,8 @@ def function_for(node: Node) -> Callable[..., Any] | None:
         return _SPECIAL[node.operator]
     kind: Any = getattr(ops, node.operator, None) or getattr(_backward, node.operator, None)
     if not (isinstance(kind, type) and issubclass(kind, Operator)):
+        return None
+    if kind.__module__ == reporting.__name__:  # A file must not print, or write to others.
         return None
     fields = [field.name for field in dataclasses.fields(kind)]
     if not node.has_settings_as_inputs:

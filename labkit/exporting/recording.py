@@ -79,7 +79,8 @@ def record(
     given = [recorder.value_of(tensor) for tensor in inputs]
     named = {recorder.value_of(tensor): name for name, tensor in weights.items()}
     try:
-        with _Readers(recorder), recorder:
+        # Without cuDNN, a GPU calls the kernels that the CPU does.
+        with torch.backends.cudnn.flags(enabled=False), _Readers(recorder), recorder:
             result = run(*inputs)
         result = pytree.tree_map_only(torch.Tensor, recorder.value_of, result)
         assigned = {old: recorder.value_of(_data(old)) for old in tuple(recorder.originals)}
@@ -118,7 +119,8 @@ class _Recorder(TorchDispatchMode):
             return result
         call = self.note(kernel, args, kwargs)
         written = _written(kernel, args, kwargs)
-        for tensor in written:
+        is_moving = kernel is aten.native_batch_norm.default and args[5]  # It does not say so.
+        for tensor in [each for each in args[3:5] if each is not None] if is_moving else written:
             for source in self._memory(tensor).sources:
                 if source not in self.originals:
                     self.originals[source] = _data(source).clone()

@@ -41,7 +41,7 @@ def standing_in(sample: Sample, stand_in: StandIn) -> contextlib.AbstractContext
         return x
 
     with _replaced(prepare):
-        sample.run(*sample.tensors)
+        sample.rehearse(*sample.tensors)
     return _replaced(lambda observer, x: stand_ins[observer](x.float()).to(x.dtype))
 
 

@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.exporting.recording import Recording, record
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 
@@ -43,6 +44,15 @@ class Sample:
 
     def outputs(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return flattened(self.run(*tensors))
+
+    def rehearse(self, *tensors: torch.Tensor) -> tuple[list[torch.Tensor], Recording]:
+        """Return the outputs and what was called, and undo what the network has written."""
+        outputs: list[torch.Tensor] = []
+
+        def run(*inputs: torch.Tensor) -> None:
+            outputs.extend(each.detach().clone() for each in self.outputs(*inputs))
+
+        return outputs, record(run, tensors, {})
 
     @property
     def free_sizes(self) -> dict[str, int]:

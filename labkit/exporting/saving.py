@@ -14,7 +14,7 @@ from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.core.scope import scope
 from labkit.exporting import mindir_files, onnx_files, rounding
-from labkit.exporting.sample import OWNER, Sample, checked_names, sample_of
+from labkit.exporting.sample import OWNER, Sample, sample_of
 from labkit.formats.atomic import PARTIAL_SUFFIX, replacing_by_name
 from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
@@ -62,33 +62,26 @@ def export(
     path, is_onnx = _destination(file_name, file_format)
     network = _as_network(net)
     checks.one_of(OWNER, "quant_mode", quant_mode, ("AUTO", "QUANT", "NONQUANT"))
-    if quant_mode == "QUANT" and not rounding.is_quantised(network):
+    is_quantised = rounding.is_quantised(network)
+    if quant_mode == "QUANT" and not is_quantised:
         raise ValueError(f"{OWNER}: quant_mode is 'QUANT', but the network is not quantised.")
-    if is_onnx and network._updates_weights:
-        raise NotImplementedError(
-            f"{OWNER}: ONNX cannot hold a training step. Export its network, or use MINDIR."
-        )
     if not is_onnx and output_names is not None:
         raise ValueError(f"{OWNER}: the outputs of a MINDIR file have no names.")
     sample = sample_of(network, inputs, input_names, dynamic_axes)
-    is_rounded = rounding.is_quantised(network) and not network._updates_weights
     with _undisturbed(network), contextlib.ExitStack() as stack:
         if quant_mode == "NONQUANT":
             stack.enter_context(rounding.without_rounding())
-            is_rounded = False
+            is_quantised = False
+        is_rounded = is_quantised and not network._updates_weights  # Or else the ranges move.
         stand_in = rounding.as_onnx_integers if is_onnx else rounding.as_arithmetic
         tracing = rounding.standing_in(sample, stand_in) if is_rounded else contextlib.nullcontext()
         with _draft_of(path) as draft:
             if is_onnx:
-                count = len(sample.outputs(*sample.tensors))
-                names = checked_names("output_names", output_names, count, "output")
-                with tracing:
-                    onnx_files.write(sample, draft, names)
+                onnx_files.write(sample, draft, output_names, tracing)
             else:
                 with tracing:
                     mindir_files.write(sample, draft)
-            if not network._updates_weights:
-                _check(sample, draft, (onnx_files if is_onnx else mindir_files).runner, is_rounded)
+            _check(sample, draft, (onnx_files if is_onnx else mindir_files).runner, is_quantised)
     return path
 
 
@@ -178,13 +171,13 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
     except Exception as error:  # Another runtime may have the kernel that this one lacks.
         warnings.warn(f"{OWNER}: the file is written, but fails to run: {error}", stacklevel=3)
         return
-    if problem := _difference(found, sample.outputs(*sample.tensors), is_rounded):
+    if problem := _difference(found, sample.rehearse(*sample.tensors)[0], is_rounded):
         warnings.warn(f"{OWNER}: on the example, {problem}.", stacklevel=3)
         return
     for sizes in sample.other_sizes():
         tensors = sample.resized(sizes)
         try:
-            expected = sample.outputs(*tensors)
+            expected, _ = sample.rehearse(*tensors)
         except Exception:
             continue  # The network itself takes no such size.
         try:
@@ -194,7 +187,7 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
         if problem:
             raise ValueError(
                 f"{OWNER}: at the size {sizes}, {problem}. The network computes differently "
-                "there, as 'same' padding with a stride does. Export without that free axis."
+                "there, as when it branches on a size. Export without that free axis."
             )
 
 

@@ -34,7 +34,7 @@ for _form, _pairs in (
         exp=Exp log=Log sqrt=Sqrt rsqrt=Rsqrt neg=Neg abs=Abs erf=Erf sin=Sin cos=Cos floor=Floor
         sign=Sign reciprocal=Reciprocal mul=Mul pow=Pow maximum=Maximum minimum=Minimum
         clamp_min=Maximum clamp_max=Minimum logical_not=LogicalNot logical_and=LogicalAnd
-        logical_or=LogicalOr""",
+        logical_or=LogicalOr expm1=Expm1 log1p=Log1p floor_divide=FloorDiv""",
     ),
     (_comparison, "eq=Equal ne=NotEqual lt=Less le=LessEqual gt=Greater ge=GreaterEqual"),
 ):

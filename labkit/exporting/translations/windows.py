@@ -41,7 +41,8 @@ def _convolution(b: Builder, x: Value, weight: Value, bias: Value | None, *setti
     stride, padding, dilation, is_transposed, _, groups = settings
     window = _window(weight, stride, padding, dilation, groups)
     if is_transposed:
-        y = b.op("Conv2DBackpropInput", x, weight, b.result.shape, **window)
+        shape = b.op("MakeTuple", b.item(b.op("Shape", x), 0), *b.result.shape[1:])
+        y = b.op("Conv2DBackpropInput", x, weight, shape, **window)
     else:
         y = b.op("Conv2D", x, weight, **window)
     return y if bias is None else b.op("BiasAdd", y, bias, NCHW)
@@ -144,7 +145,7 @@ def _average_pool(
 def _adaptive_average_pool(b: Builder, x: Value, extent: list[int]) -> Ref:
     """Each axis is multiplied by the matrix that pools it."""
     rows, columns = (
-        torch.adaptive_avg_pool1d(torch.eye(old), new).numpy()
+        torch.adaptive_avg_pool1d(torch.eye(old), new).numpy()[(None,) * (len(x.shape) - 2)]
         for old, new in zip(x.shape[-2:], extent, strict=True)
     )
     y = b.op("BatchMatMul", x, b.typed(columns), False, False)
