@@ -11,6 +11,7 @@ from labkit.layers.activations import HSigmoid, HSwish, LeakyReLU
 from labkit.layers.basic import Dense, Identity
 from labkit.layers.blocks import Conv2dBnAct, DenseBnAct
 from labkit.layers.convolution import Conv2d
+from labkit.layers.normalization import BatchNorm2d
 from labkit.quant import weighted
 from labkit.quant.observer import QuantDtype, as_pair, create_quant_config, refuse_learned_scales
 from labkit.quant.outputs import ActQuant, QuantisedOutput, output_observer
@@ -90,11 +91,11 @@ class QuantizationAwareTraining:
         if isinstance(checks.instance("quantize", "network", network, Cell, expected), TorchCell):
             raise TypeError(checks.complaint("quantize", "network", expected, network._module))
         self._check(network)
-        made: dict[int, Any] = {}  # By what they replace: a shared layer stays shared.
+        made: dict[Any, Any] = {}  # By what they replace: a shared layer stays shared.
         self._convert(network, made, set())
         for path, cell in network.cells_and_names(name_prefix=network._path):
             cell._path = path
-        for _, new in made.values():
+        for new in made.values():
             new.update_parameters_name(f"{new._path}.")
         self._warn_of_what_is_left(network)
         return network
@@ -102,6 +103,8 @@ class QuantizationAwareTraining:
     def _check(self, network: Cell) -> None:
         """Before anything is changed."""
         for _, cell in network.cells_and_names():
+            if self.plain_layers and _is_plain(cell):
+                _refuse_hooks(cell)
             if not isinstance(cell, Conv2dBnAct | DenseBnAct):
                 continue
             layer = cell.conv if isinstance(cell, Conv2dBnAct) else cell.dense
@@ -110,20 +113,29 @@ class QuantizationAwareTraining:
                     f"quantize: {cell._label} is quantised already. For other settings, build the "
                     "network again."
                 )
-            if type(layer) not in (Conv2d, Dense):
-                raise TypeError(f"quantize: {layer._label} is no plain Conv2d or Dense.")
+            if not _is_plain(layer):
+                raise TypeError(f"quantize: {layer._label} is no plain NCHW Conv2d or Dense.")
+            _refuse_hooks(layer)
+            if self.bn_fold and isinstance(cell, Conv2dBnAct) and cell.has_bn:
+                norm = cell.batchnorm
+                if not isinstance(norm, BatchNorm2d) or norm.use_batch_statistics:
+                    raise TypeError(
+                        f"quantize: {norm._label} cannot be folded, as it is no BatchNorm2d that "
+                        "evaluates with its moving statistics. Use bn_fold=False."
+                    )
+                _refuse_hooks(norm)
 
-    def _convert(self, cell: Cell, made: dict[int, Any], seen: set[Cell]) -> None:
+    def _convert(self, cell: Cell, made: dict[Any, Any], seen: set[Cell]) -> None:
         if cell in seen or isinstance(cell, TorchCell | QuantisedWeights | QuantisedOutput):
             return
         seen.add(cell)
 
-        def replace(name: str, make: Any) -> None:
+        def replace(name: str, make: Any, norm: Any = None) -> None:
             old = vars(cell)[name]
-            key = id(old) if isinstance(old, Conv2d | Dense) else -len(made) - 1
+            key = (old, norm) if isinstance(old, Conv2d | Dense) else len(made)
             if key not in made:
-                made[key] = old, make(old).set_train(cell.training)
-            cell.insert_child_to_cell(name, made[key][1])
+                made[key] = make(old).set_train(cell.training)
+            cell.insert_child_to_cell(name, made[key])
 
         if isinstance(cell, Conv2dBnAct | DenseBnAct):
             self._convert_block(cell, replace)
@@ -140,7 +152,7 @@ class QuantizationAwareTraining:
         if isinstance(block, DenseBnAct):
             replace("dense", self._dense)
         elif block.has_bn:
-            replace("conv", lambda conv: self._convolution(conv, block.batchnorm))
+            replace("conv", lambda conv: self._convolution(conv, block.batchnorm), block.batchnorm)
             block.has_bn, block.batchnorm = False, None
         else:
             replace("conv", self._convolution)
@@ -153,7 +165,7 @@ class QuantizationAwareTraining:
     def _dense(self, old: Dense) -> Cell:
         sizes = old.in_channels, old.out_channels
         new = weighted.DenseQuant(*sizes, 0, 0, old.has_bias, old.activation, self.quant_config)
-        return _given_weights_of(old, new)
+        return _in_place_of(old, new)
 
     def _convolution(self, old: Conv2d, norm: Any = None) -> Cell:
         window = old.kernel_size, old.stride, old.pad_mode, old.padding, old.dilation, old.group
@@ -178,7 +190,7 @@ class QuantizationAwareTraining:
             freeze_bn = 0 if norm.use_batch_statistics is False else self.freeze_bn
             new = kind(*shape, norm.eps, norm.momentum, **shared, freeze_bn=freeze_bn)
             _given_weights_of(norm, new, _STATISTICS)
-        return _given_weights_of(old, new)
+        return _in_place_of(old, new)
 
     def _activation(self, old: Any) -> Cell:
         is_unfused = isinstance(old, _UNFUSED_ACTIVATIONS)
@@ -200,6 +212,12 @@ class QuantizationAwareTraining:
             )
         elif not any(isinstance(cell, QuantisedWeights) for cell in cells.values()):
             warnings.warn("quantize has found no weights to quantise.", stacklevel=3)
+        elif left := [path or cell._label for path, cell in cells.items() if _has_matrices(cell)]:
+            warnings.warn(
+                f"quantize leaves {checks.describe(left)} floating-point: it knows only NCHW "
+                "Conv2d and Dense layers.",
+                stacklevel=3,
+            )
 
 
 def convert_quant_network(
@@ -236,12 +254,30 @@ def _is_plain(cell: Any) -> bool:
     return type(cell) is Dense or (type(cell) is Conv2d and cell.data_format == "NCHW")
 
 
+def _has_matrices(cell: Cell) -> bool:
+    weights = cell.get_parameters(expand=False)
+    return not isinstance(cell, QuantisedWeights) and any(each.ndim > 1 for each in weights)
+
+
 def _is_a_users(cell: Cell) -> bool:
     """Built-in layers and losses hold operators only for their subclasses to use."""
     return not type(cell).construct.__module__.startswith("labkit.layers.")
 
 
-def _given_weights_of(old: Cell, new: Cell, names: tuple[str, ...] = ("weight", "bias")) -> Cell:
+def _refuse_hooks(layer: Cell) -> None:
+    if layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks:
+        raise ValueError(
+            f"quantize: {layer._label} is to be replaced, which would lose its hooks. Register "
+            "them after quantising."
+        )
+
+
+def _in_place_of(old: Cell, new: Cell) -> Cell:
+    vars(new).update(_precision=old._precision, _has_own_precision=old._has_own_precision)
+    return _given_weights_of(old, new, ("weight", "bias"))
+
+
+def _given_weights_of(old: Cell, new: Cell, names: tuple[str, ...]) -> Cell:
     for name in names:
         if (parameter := getattr(old, name)) is not None:
             parameter._move_out_of(old._parameters, name)  # Its home is where torch can see it.

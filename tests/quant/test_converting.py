@@ -144,3 +144,72 @@ def test_other_names_load_by_order_or_not_at_all():
     assert net[1].dense.weight.item() != 2
     quant.load_nonquant_param_into_quant_net(net, saved, ["bias"])
     assert [block.dense.weight.item() for block in net] == [1, 2]
+
+
+def block(**options):
+    return nn.Conv2dBnAct(2, 2, 3, weight_init="HeNormal", **{"has_bn": True} | options)
+
+
+def sharing(part, **options):
+    first, second = block(), block(**options)
+    setattr(second, part, getattr(first, part))
+    return nn.SequentialCell(first, second)
+
+
+def with_part(name, layer):
+    net = block()
+    setattr(net, name, layer)
+    return net
+
+
+def hooked(name):
+    net = block()
+    getattr(net, name).register_forward_hook(lambda cell, inputs, output: output * 3)
+    return net
+
+
+@pytest.mark.parametrize("bn_fold", [True, False])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: sharing("conv"),
+        lambda: sharing("conv", has_bn=False),
+        lambda: sharing("batchnorm"),
+        lambda: nn.SequentialCell((first := block()).conv, first),
+        lambda: nn.SequentialCell(nn.Conv2d(2, 2, 3).to_float(lk.float16)),
+    ],
+)
+def test_each_use_of_a_layer_keeps_its_own_batch_norm_and_precision(build, bn_fold):
+    net, x = build(), Tensor(IMAGES)
+    for parameter in net.get_parameters():
+        if parameter.ndim == 1:
+            parameter.set_data(ops.rand(2) * 2 + 0.5)
+    expected, weights = net(x).asnumpy(), set(map(id, net.trainable_params()))
+    QuantizationAwareTraining(bn_fold, plain_layers=True).quantize(net)
+    quant.calibrate(net, (IMAGES,))
+    found = net(x).asnumpy()
+    assert found.dtype == expected.dtype and set(map(id, net.trainable_params())) == weights
+    np.testing.assert_allclose(found, expected, atol=0.05 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: hooked("conv"), "lose its hooks"),
+        (lambda: hooked("batchnorm"), "lose its hooks"),
+        (lambda: with_part("batchnorm", nn.GroupNorm(1, 2)), "cannot be folded"),
+        (lambda: with_part("batchnorm", nn.BatchNorm2d(2, use_batch_statistics=True)), "folded"),
+        (lambda: with_part("conv", nn.Conv2d(2, 2, 3, data_format="NHWC")), "no plain NCHW"),
+    ],
+)
+def test_what_conversion_would_change_is_refused_beforehand(build, words):
+    net = nn.SequentialCell(block(), build())
+    with pytest.raises((TypeError, ValueError), match=words):
+        quant.convert_quant_network(net)
+    assert type(net[0].conv) is nn.Conv2d
+
+
+@pytest.mark.parametrize("kind", [nn.Conv2dTranspose, torch.nn.Conv2d])
+def test_a_layer_that_has_no_quantised_form_is_named(kind):
+    with pytest.warns(UserWarning, match=r"leaves \['1'\] floating-point"):
+        quant.convert_quant_network(nn.SequentialCell(block(), kind(2, 2, 3)))
