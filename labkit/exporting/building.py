@@ -92,11 +92,15 @@ class Builder:
     def _translate(self, call: Call, translations: Mapping[Any, Translation]) -> None:
         results = [value for value in call.results if value]
         operands = call.operands
-        is_random = torch.Tag.nondeterministic_seeded in getattr(call.kernel, "tags", ())
-        is_varying = is_random or not self._varying.isdisjoint(operands)
+        is_varying = call.is_random or not self._varying.isdisjoint(operands)
         if call.kernel is READ and is_varying:
             raise NotImplementedError(
                 f"{OWNER}: MINDIR cannot hold {call}. Compute with operators, such as ops.where."
+            )
+        if not self._varying.isdisjoint(call.shaping_operands):
+            raise NotImplementedError(
+                f"{OWNER}: labkit cannot write {call} to MINDIR, since the size of its result "
+                "depends on the values. Compute with operators, such as ops.where."
             )
         if is_varying:
             self._varying.update(results)
@@ -108,6 +112,8 @@ class Builder:
         if results and (translate := translations.get(getattr(call.kernel, "overloadpacket", 0))):
             self.results = results
             try:
+                if "out" in call.kwargs:
+                    raise CannotHold("with the argument 'out'")
                 found = translate(self, *call.args, **call.kwargs)
             except CannotHold as error:
                 case = f" {error}"
@@ -189,8 +195,9 @@ class Builder:
         if lacking := [n.attributes["what"] for n in nodes.values() if n.operator == _CANNOT]:
             others = len(set(lacking)) - 1
             more = f", nor {others} later call(s)" if others else ""
+            hint = "" if self._recording.assigned else " ONNX may hold it."
             raise NotImplementedError(
-                f"{OWNER}: labkit cannot write {lacking[0]} to MINDIR{more}. ONNX may hold it."
+                f"{OWNER}: labkit cannot write {lacking[0]} to MINDIR{more}.{hint}"
             )
         weights = {name: array for name, array in graph.weights.items() if name in needed}
         return Graph(graph.inputs, weights, nodes, graph.output)

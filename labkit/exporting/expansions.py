@@ -1,6 +1,7 @@
 """Kernels that MindSpore lacks, computed by simpler ones while a network is recorded."""
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ _DECOMPOSED = """
     mse_loss_backward threshold_backward hardtanh_backward hardswish_backward hardsigmoid_backward
     leaky_relu_backward sigmoid_backward tanh_backward native_batch_norm_backward native_layer_norm
     gelu elu softplus mish _prelu_kernel addcmul addcdiv lerp linalg_vector_norm
-    baddbmm logsumexp new_zeros new_ones new_full new_empty
+    baddbmm logsumexp pixel_shuffle pixel_unshuffle new_zeros new_ones new_full new_empty
 """
 
 
@@ -142,7 +143,61 @@ def _nll_loss_backward(dy: torch.Tensor, x: torch.Tensor, labels: torch.Tensor, 
     return torch.where(is_label, -dy if weight is None else -dy * weight, 0)
 
 
+def _aminmax(x: torch.Tensor, *, dim: Any = None, keepdim: bool = False) -> Any:
+    """MindSpore's extremes pass NaN over, and a loss scale relies on seeing it."""
+    axes = () if dim is None else dim
+    has_nan = (x != x).float().sum(axes, keepdim) > 0
+    ends = x.amin(axes, keepdim), x.amax(axes, keepdim)
+    return (
+        tuple(end.masked_fill(has_nan, math.nan) for end in ends) if x.is_floating_point() else ends
+    )
+
+
+def _max_along(x: torch.Tensor, dim: Any = None, keepdim: bool = False, **out: Any) -> Any:
+    if out or not isinstance(dim, int):
+        return NotImplemented
+    return x.amax(dim, keepdim), x.argmax(dim, keepdim)
+
+
+def _convolution(x: torch.Tensor, weight: torch.Tensor, bias: Any, *settings: Any) -> Any:
+    """Over one axis, it is that of an image one row high."""
+    if weight.dim() != 3:
+        return NotImplemented
+    stride, padding, dilation, is_transposed, extra, groups = settings
+    window = [1, *stride], [0, *padding], [1, *dilation], is_transposed, [0, *extra], groups
+    return aten.convolution(x.unsqueeze(2), weight.unsqueeze(2), bias, *window).squeeze(2)
+
+
+def _padded_from_itself(mode: str) -> Any:
+    def pad(x: torch.Tensor, sizes: list[int]) -> torch.Tensor:
+        for axis, margins in ((-1, sizes[:2]), (-2, sizes[2:])):
+            places = torch.arange(x.shape[axis], dtype=torch.float32, device=x.device)
+            x = x.index_select(axis, torch.nn.functional.pad(places[None], margins, mode)[0].long())
+        return x
+
+    return pad
+
+
+def _slice_backward(dy: torch.Tensor, shape: list[int], dim: int, *bounds: int) -> Any:
+    start, _, step = slice(*bounds).indices(shape[dim])
+    if step != 1:
+        return NotImplemented
+    later_axes = [0, 0] * (len(shape) - 1 - dim % len(shape))
+    return aten.constant_pad_nd(dy, [*later_axes, start, shape[dim] - start - dy.shape[dim]])
+
+
+def _select_backward(dy: torch.Tensor, shape: list[int], dim: int, index: int) -> Any:
+    return _slice_backward(dy.unsqueeze(dim), shape, dim, index, shape[dim], 1)
+
+
 _OWN: dict[str, Any] = {
+    "aminmax": _aminmax,
+    "max": _max_along,
+    "convolution": _convolution,
+    "reflection_pad2d": _padded_from_itself("reflect"),
+    "replication_pad2d": _padded_from_itself("replicate"),
+    "slice_backward": _slice_backward,
+    "select_backward": _select_backward,
     "_fused_sgd_": _fused_sgd,
     "_fused_adamw_": _fused_adamw,
     "var_mean": _var_mean,

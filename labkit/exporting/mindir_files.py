@@ -13,7 +13,6 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.exporting.building import Builder, CannotHold
 from labkit.exporting.expansions import expand
 from labkit.exporting.graph_cell import GraphCell, load
-from labkit.exporting.recording import record
 from labkit.exporting.sample import OWNER, Sample, flattened
 from labkit.exporting.translations import TRANSLATIONS
 from labkit.formats import mindir
@@ -48,7 +47,8 @@ def _graph_of(sample: Sample, tensors: tuple[torch.Tensor, ...]) -> mindir.Graph
     for path, parameter in sample.network.parameters_and_names():
         weights[path if parameter.name in weights else parameter.name] = parameter._leaf
     try:
-        return Builder(record(run, tensors, weights, expand), sample.names).build(TRANSLATIONS)
+        recording = sample.record(run, tensors, weights, expand)
+        return Builder(recording, sample.names).build(TRANSLATIONS)
     except CannotHold as error:
         raise NotImplementedError(f"{OWNER}: labkit writes no MINDIR input {error}.") from None
 

@@ -23,6 +23,7 @@ READ = "reading a tensor's values in Python"
 PARTIAL_WRITE = "writing into part of a tensor"
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _READERS = {"numpy", "tolist", "__array__", "__dlpack__"}  # They pass the dispatcher by.
+_BUILDERS = {"tensor", "as_tensor", "asarray", "new_tensor"}  # So do these, for tensors in a list.
 
 
 @dataclasses.dataclass(eq=False)
@@ -50,6 +51,18 @@ class Call:
     def operands(self) -> list[Value]:
         leaves = pytree.tree_leaves((self.args, self.kwargs))
         return [leaf for leaf in leaves if isinstance(leaf, Value)]
+
+    @property
+    def is_random(self) -> bool:
+        return torch.Tag.nondeterministic_seeded in getattr(self.kernel, "tags", ())
+
+    @property
+    def shaping_operands(self) -> list[Value]:
+        """Those whose values decide the shape of the result, which Python can then read."""
+        if self.kernel is aten.index.Tensor:
+            return [each for each in self.args[1] if each and each.dtype is torch.bool]
+        is_dynamic = torch.Tag.dynamic_output_shape in getattr(self.kernel, "tags", ())
+        return self.operands if is_dynamic else []
 
     def __str__(self) -> str:
         name = self.kernel
@@ -177,8 +190,11 @@ class _Readers(TorchFunctionMode):
         self._recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in _READERS:
+        name = getattr(func, "__name__", "")
+        if name in _READERS:
             self._recorder.note(READ, args[:1], {})
+        elif name in _BUILDERS and (lists := [e for e in args if isinstance(e, tuple | list)]):
+            self._recorder.note(READ, (lists,), {})
         return func(*args, **(kwargs or {}))
 
 

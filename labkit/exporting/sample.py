@@ -1,7 +1,7 @@
 """A network with example inputs: what each format's writer traces, and checks its file against."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,38 @@ class Sample:
         def run(*inputs: torch.Tensor) -> None:
             outputs.extend(each.detach().clone() for each in self.outputs(*inputs))
 
-        return outputs, record(run, tensors, {})
+        return outputs, self.record(run, tensors, {})
+
+    def record(self, run: Callable[..., Any], *arguments: Any) -> Recording:
+        """Record, and refuse a state that is carried from call to call in a plain attribute."""
+        held = self._plain_tensors()
+        try:
+            recording = record(run, *arguments)
+        finally:
+            now = self._plain_tensors()
+            replaced = {place: old for place, old in held.items() if now.get(place) is not old}
+            for (cell, name), old in replaced.items():
+                vars(cell)[name] = old
+        sources = (value.data for call in recording.calls for value in call.operands)
+        read = {data.untyped_storage() for data in sources if data is not None}
+        for (cell, name), old in replaced.items():
+            new = now.get((cell, name), old)
+            memory, new_memory = (to_torch(each).untyped_storage() for each in (old, new))
+            is_converted = new_memory is memory or new.dtype != old.dtype
+            if memory in read and not is_converted:
+                raise NotImplementedError(
+                    f"{OWNER}: {cell._label} reads its attribute '{name}' and replaces it, which "
+                    "a file would not repeat. Make that state an input and an output."
+                )
+        return recording
+
+    def _plain_tensors(self) -> dict[tuple[Cell, str], Tensor]:
+        return {
+            (cell, name): value
+            for _, cell in self.network.cells_and_names()
+            for name, value in vars(cell).items()
+            if type(value) is Tensor
+        }
 
     @property
     def free_sizes(self) -> dict[str, int]:

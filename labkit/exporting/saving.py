@@ -171,7 +171,11 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
     except Exception as error:  # Another runtime may have the kernel that this one lacks.
         warnings.warn(f"{OWNER}: the file is written, but fails to run: {error}", stacklevel=3)
         return
-    if problem := _difference(found, sample.rehearse(*sample.tensors)[0], is_rounded):
+    expected, recording = sample.rehearse(*sample.tensors)
+    # One level's slip can grow through the layers, and a step's dropout draws other numbers.
+    is_drawn = bool(recording.assigned) and any(call.is_random for call in recording.calls)
+    shapes_only = is_rounded or is_drawn
+    if problem := _difference(found, expected, shapes_only):
         warnings.warn(f"{OWNER}: on the example, {problem}.", stacklevel=3)
         return
     for sizes in sample.other_sizes():
@@ -181,7 +185,7 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
         except Exception:
             continue  # The network itself takes no such size.
         try:
-            problem = _difference(run(*tensors), expected, is_rounded)
+            problem = _difference(run(*tensors), expected, shapes_only)
         except Exception:
             problem = "the file fails to run"
         if problem:
@@ -191,11 +195,11 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
             )
 
 
-def _difference(found: Any, expected: Sequence[torch.Tensor], is_rounded: bool) -> str:
+def _difference(found: Any, expected: Sequence[torch.Tensor], shapes_only: bool) -> str:
     for ours, theirs in zip(expected, found, strict=True):
         if ours.shape != theirs.shape:
             return f"the file gives the shape {tuple(theirs.shape)} for {tuple(ours.shape)}"
-        if is_rounded or not ours.numel():  # One level's slip can grow through the layers.
+        if shapes_only or not ours.numel():
             continue
         # Loose enough for half precision, and for the shortened products of a GPU.
         share = 1e-3 if ours.is_cpu and ours.element_size() > 2 else 5e-2

@@ -67,6 +67,16 @@ OPERATORS = {
     "slices": _torchs(lambda x: (x[:, 1:3], x[..., ::2], x[:, -1], x[:, 2, :-3], *x.chunk(2, 2))),
     "joins": _torchs(lambda x: (torch.cat([x, x.int()], 1), torch.stack(x.unbind(1), -1))),
     "padding": _torchs(lambda x: F.pad(x, (1, 0, 2, 3), value=0.5)),
+    "mirrors": _torchs(
+        lambda x: tuple(F.pad(x, (1, 0, 2, 3), mode) for mode in ("reflect", "replicate"))
+    ),
+    "tiles": _torchs(
+        lambda x: (x.repeat(1, 2, 1, 3), F.pixel_shuffle(x, 2), F.pixel_unshuffle(x, 3))
+    ),
+    "extremes": _torchs(lambda x: (*x.max(1), *x.max(-1, True), *x.aminmax(dim=2))),
+    "one axis": _parts(
+        lambda: nn.SequentialCell(_torchs(lambda x: x.flatten(2))(), nn.Conv1d(4, 3, 4, 2))
+    ),
     "picks": _torchs(
         lambda x: (
             x.index_select(2, _ZERO),
@@ -149,6 +159,49 @@ class Swap(nn.Cell):
         return old
 
 
+class Dropping(nn.Cell):
+    """Returns the share that dropout keeps, and the share that two masks keep, in sixteenths."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = Parameter(Tensor(0.0))
+
+    def construct(self, x, label):
+        ops.assign_add(self.calls, 1.0)
+        one, other = (ops.dropout(x * 0 + 0.75, 0.25) for _ in range(2))
+        return (one.mean() * 16).round(), ((one * other).mean() * 16).round()
+
+
+def _pooling_step():
+    def pool(x):
+        wide = F.avg_pool2d(x[:, 1:3], 3, 2, 1, count_include_pad=False)
+        return (
+            F.avg_pool2d(wide * x[:, -1, None, ::2, 8:24].detach(), 4).flatten(1) * x[:, 0, 1, :1]
+        )
+
+    net = nn.SequentialCell(nn.Conv2d(1, 4, 3), _torchs(pool)(), nn.Dense(32, 10))
+    return _step(net, partial(nn.SGD, learning_rate=1.0))
+
+
+class Overflowing(nn.Cell):
+    """A step with a dynamic scale, whose first gradient is not a number in one place."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = Parameter(Tensor(-1.0), requires_grad=False)
+        net = nn.SequentialCell(nn.Flatten(), nn.Dense(1024, 10))
+        parts = nn.WithLossCell(net, nn.MSELoss()), nn.SGD(net.trainable_params(), 0.1)
+        self.step = nn.TrainOneStepWithLossScaleCell(
+            *parts, nn.DynamicLossScaleUpdateCell(64, 2, 2)
+        )
+
+    def construct(self, x, label):
+        spoilt = label + (self.calls + (ops.arange(10) != 4)).sqrt()
+        ops.assign_add(self.calls, 1.0)
+        loss, overflow, scale = self.step(x, spoilt)
+        return ops.where(overflow, 0.0, loss), overflow, scale
+
+
 def labelled(rows, seed, is_sparse=False):
     labels = np.random.default_rng(seed).integers(0, 10, rows).astype(np.int32)
     (x,) = images(1, 32, rows + seed)
@@ -166,4 +219,7 @@ STEPS = {
     "LeNet, a fixed scale": (_scaled_step, False),
     "ResNet": (lambda: _step(_small_resnet(), partial(nn.SGD, learning_rate=1e-4)), False),
     "swap": (Swap, False),
+    "dropout": (Dropping, False),
+    "pooling and slices": (_pooling_step, False),
+    "a dynamic scale": (Overflowing, False),
 }

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 import labkit as lk
 from labkit import Tensor, nn, ops, quant
@@ -58,6 +59,29 @@ def test_a_placeholder_is_an_input_with_free_axes(tmp_path):
     np.testing.assert_allclose(cell(X), net(X), atol=1e-6)
 
 
+class Rebuilding(torch.nn.Module):
+    def forward(self, x):
+        return torch.tensor([x.sum(), x.mean()])
+
+
+class Remembering(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.total = ops.zeros(3)
+
+    def construct(self, x):
+        self.total = self.total + x.sum(0)
+        return self.total
+
+
+@pytest.mark.parametrize("name", ["net.mindir", "net.onnx"])
+def test_a_state_in_a_plain_attribute_is_refused_and_left_as_it_was(name, tmp_path):
+    net = Remembering()
+    with pytest.raises(NotImplementedError, match="reads its attribute 'total' and replaces it"):
+        lk.export(net, X, file_name=tmp_path / name)
+    assert net.total.tolist() == [0, 0, 0] and not list(tmp_path.iterdir())
+
+
 class Sorting(nn.Cell):
     def construct(self, x):
         return ops.sort(x)[0]
@@ -70,6 +94,9 @@ class Sorting(nn.Cell):
         (lambda x: x if x.sum() > 0 else -x, {}, NotImplementedError, "reading a tensor's values"),
         (lambda x: Tensor(x.asnumpy()), {}, NotImplementedError, "reading a tensor's values"),
         (lambda x: Tensor(x.tolist()), {}, NotImplementedError, "reading a tensor's values"),
+        (lambda x: x * x[x > 0].shape[0], {}, NotImplementedError, "depends on the values"),
+        (lambda x: x * len(ops.nonzero(x)), {}, NotImplementedError, "depends on the values"),
+        (Rebuilding(), {}, NotImplementedError, "reading a tensor's values"),
         (lambda x: x + ops.rand(3), {}, NotImplementedError, "cannot write rand"),
         (lambda x: x.astype(lk.bfloat16), {}, NotImplementedError, "of type bfloat16"),
         (lambda x: x / x.shape[0], {"dynamic_axes": [0]}, ValueError, "with its batch size"),

@@ -33,6 +33,11 @@ def _expand(b: Builder, x: Value, *_: Any, **options: Any) -> Ref:
     return b.op("BroadcastTo", y, sizes)
 
 
+@translates("repeat")
+def _repeat(b: Builder, x: Value, counts: list[int]) -> Ref:
+    return b.op("Tile", x, counts)
+
+
 @translates("permute")
 def _permute(b: Builder, x: Value, axes: list[int]) -> Any:
     order = tuple(axis % len(axes) for axis in axes)

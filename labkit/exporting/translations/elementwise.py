@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
-from labkit.exporting.building import Builder, CannotHold, Ref, Translation
+from labkit.exporting.building import Builder, CannotHold, Ref, Translation, numpy_type
 from labkit.exporting.recording import Value
 from labkit.exporting.translations.table import translates
+from labkit.formats.mindir import TYPE_IDS
 
 
 def _elementwise(operator: str) -> Translation:
@@ -128,3 +129,10 @@ def _zeros(b: Builder, x: Value, **layout: Any) -> Ref:
 @translates("ones_like")
 def _ones(b: Builder, x: Value, **layout: Any) -> Ref:
     return _filled(b, x, 1)
+
+
+@translates("bernoulli_")
+def _bernoulli(b: Builder, x: Value, chance: Any = 0.5, generator: Any = None) -> Ref:
+    draws = b.op("UniformReal", x.shape, seed=0, seed2=0)
+    is_one = b.op("Less", draws, b.typed(chance, torch.float32))
+    return b.op("Cast", is_one, TYPE_IDS[numpy_type(x.dtype)])

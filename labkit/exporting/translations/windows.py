@@ -133,7 +133,21 @@ def _average_pool(
     """Average over zero padding, and then correct each place by what torch divides there."""
     margins, sizes, strides = _pooling(b, x, b.result, size, stride, padding)
     y = b.op("AvgPool", pad(b, x, margins), sizes, strides, _VALID, NCHW)
-    if not any(margins) and divisor is None:
+    return _corrected(b, y, x, sizes, strides, padding, ceil_mode, count_padding, divisor)
+
+
+@translates("avg_pool2d_backward")
+def _average_pool_backward(b: Builder, dy: Value, x: Value, *settings: Any) -> Ref:
+    margins, sizes, strides = _pooling(b, x, dy, *settings[:3])
+    padded, window = pad(b, x, margins), (sizes, strides, _VALID, NCHW)
+    shares = _corrected(b, b.ref(dy), x, sizes, strides, *settings[2:])
+    dx = b.op("AvgPoolGrad", padded, b.op("AvgPool", padded, *window), shares, *window)
+    return dx if padded is x else b.op("Slice", dx, (0, 0, margins[2], margins[0]), x.shape)
+
+
+def _corrected(b: Builder, y: Ref, x: Value, *settings: Any) -> Ref:
+    sizes, strides, padding, ceil_mode, count_padding, divisor = settings
+    if not (any(padding) or ceil_mode or divisor):
         return y
     ones, geometry = torch.ones(1, 1, *x.shape[2:]), (sizes, strides, padding, ceil_mode)
     wanted = aten.avg_pool2d(ones, *geometry, count_padding, divisor)
