@@ -13,6 +13,8 @@ from labkit.kernels.quantising import Grid, fake_quantise
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes
 
+_MODES = ("DEFAULT", "LEARNED_SCALE")
+
 
 class QuantDtype(enum.Enum):
     """How many bits a value has. INT and UINT of one width round alike."""
@@ -176,7 +178,9 @@ def create_quant_config(
     True
     """
     owner = "create_quant_config"
-    refuse_learned_scales(owner, mode)
+    if checks.one_of(owner, "mode", mode, _MODES) != "DEFAULT":
+        # Programs make such settings on import, and use them only on request.
+        return QuantConfig(*[lambda **_: refuse_learned_scales("quant_config", mode)] * 2)
     given = {"quant_delay": quant_delay, "per_channel": per_channel, "symmetric": symmetric}
     given |= {"narrow_range": narrow_range}
     given |= {} if quant_dtype is None else {"quant_dtype": quant_dtype}
@@ -205,5 +209,5 @@ def as_pair(owner: str, name: str, value: Any) -> tuple[Any, Any]:
 
 
 def refuse_learned_scales(owner: str, mode: str) -> None:
-    if checks.one_of(owner, "mode", mode, ("DEFAULT", "LEARNED_SCALE")) != "DEFAULT":
+    if checks.one_of(owner, "mode", mode, _MODES) != "DEFAULT":
         raise NotImplementedError(f"{owner}: labkit does not implement LEARNED_SCALE.")

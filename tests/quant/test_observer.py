@@ -99,3 +99,9 @@ def test_rounding_waits_for_the_delay_and_a_checkpoint_remembers(tmp_path):
 def test_bad_settings(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+def test_settings_for_learned_scales_are_refused_only_when_they_are_used():
+    config = create_quant_config(mode="LEARNED_SCALE")
+    with pytest.raises(NotImplementedError, match="LEARNED_SCALE"):
+        nn.DenseQuant(2, 2, quant_config=config)
