@@ -178,6 +178,21 @@ def _padded_from_itself(mode: str) -> Any:
     return pad
 
 
+def _cropped_and_padded(x: torch.Tensor, sizes: list[int], fill: float = 0) -> Any:
+    """Negative padding, which is the gradient of padding, is a slice."""
+    if min(sizes, default=0) >= 0:
+        return NotImplemented
+    for back, (before, after) in enumerate(zip(sizes[::2], sizes[1::2], strict=True), 1):
+        x = aten.slice(x, -back, max(-before, 0), after if after < 0 else None)
+    return aten.constant_pad_nd(x, [max(size, 0) for size in sizes], fill)
+
+
+def _flip(x: torch.Tensor, axes: list[int]) -> torch.Tensor:
+    for axis in axes:
+        x = x.index_select(axis, torch.arange(x.shape[axis] - 1, -1, -1, device=x.device))
+    return x
+
+
 def _slice_backward(dy: torch.Tensor, shape: list[int], dim: int, *bounds: int) -> Any:
     start, _, step = slice(*bounds).indices(shape[dim])
     if step != 1:
@@ -192,6 +207,8 @@ def _select_backward(dy: torch.Tensor, shape: list[int], dim: int, index: int) -
 
 _OWN: dict[str, Any] = {
     "aminmax": _aminmax,
+    "constant_pad_nd": _cropped_and_padded,
+    "flip": _flip,
     "max": _max_along,
     "convolution": _convolution,
     "reflection_pad2d": _padded_from_itself("reflect"),

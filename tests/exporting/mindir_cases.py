@@ -66,13 +66,15 @@ OPERATORS = {
     ),
     "slices": _torchs(lambda x: (x[:, 1:3], x[..., ::2], x[:, -1], x[:, 2, :-3], *x.chunk(2, 2))),
     "joins": _torchs(lambda x: (torch.cat([x, x.int()], 1), torch.stack(x.unbind(1), -1))),
-    "padding": _torchs(lambda x: F.pad(x, (1, 0, 2, 3), value=0.5)),
+    "padding": _torchs(lambda x: (F.pad(x, (1, 0, 2, 3), value=0.5), F.pad(x, (-1, 2, 1, -3)))),
     "mirrors": _torchs(
         lambda x: tuple(F.pad(x, (1, 0, 2, 3), mode) for mode in ("reflect", "replicate"))
     ),
     "tiles": _torchs(
         lambda x: (x.repeat(1, 2, 1, 3), F.pixel_shuffle(x, 2), F.pixel_unshuffle(x, 3))
     ),
+    "sums of bools": _torchs(lambda x: ((x > 1) + (x < 0), torch.ones_like(x > 0))),
+    "flips": _torchs(lambda x: x.flip(1, -1)),
     "extremes": _torchs(lambda x: (*x.max(1), *x.max(-1, True), *x.aminmax(dim=2))),
     "one axis": _parts(
         lambda: nn.SequentialCell(_torchs(lambda x: x.flatten(2))(), nn.Conv1d(4, 3, 4, 2))
@@ -183,6 +185,18 @@ def _pooling_step():
     return _step(net, partial(nn.SGD, learning_rate=1.0))
 
 
+def _down_and_up_step():
+    net = nn.SequentialCell(
+        nn.Conv2d(1, 4, 1),
+        nn.Conv2d(4, 4, 3, 2, group=4),
+        nn.MaxPool2d(3, 2, "same"),
+        nn.Conv2dTranspose(4, 2, 3, 2, has_bias=True),
+        nn.Flatten(),
+        nn.Dense(512, 10),
+    )
+    return _step(net, partial(nn.SGD, learning_rate=0.3))
+
+
 class Overflowing(nn.Cell):
     """A step with a dynamic scale, whose first gradient is not a number in one place."""
 
@@ -219,6 +233,7 @@ STEPS = {
     "LeNet, a fixed scale": (_scaled_step, False),
     "ResNet": (lambda: _step(_small_resnet(), partial(nn.SGD, learning_rate=1e-4)), False),
     "swap": (Swap, False),
+    "down and up": (_down_and_up_step, False),
     "dropout": (Dropping, False),
     "pooling and slices": (_pooling_step, False),
     "a dynamic scale": (Overflowing, False),

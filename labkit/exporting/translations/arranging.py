@@ -97,8 +97,6 @@ def _stack(b: Builder, parts: list[Value], dim: int = 0) -> Ref:
 @translates("constant_pad_nd")
 def pad(b: Builder, x: Value | Ref, sizes: list[int], fill: float = 0) -> Any:
     """`sizes` is (before, after) for each axis, from the last one back."""
-    if min(sizes, default=0) < 0:
-        raise CannotHold("with negative padding")
     if not any(sizes):
         return x
     paddings = np.array(sizes, np.int64)

@@ -45,7 +45,8 @@ for _form, _pairs in (
 
 @translates("add")
 def _add(b: Builder, x: Any, y: Any, alpha: float = 1) -> Ref:
-    return b.op("Add", b.typed(x), b.scaled(y, alpha))
+    operator = "LogicalOr" if b.result.dtype is torch.bool else "Add"
+    return b.op(operator, b.typed(x), b.scaled(y, alpha))
 
 
 @translates("sub")
@@ -118,7 +119,7 @@ def _converted(b: Builder, x: Value, **layout: Any) -> Ref:
 
 @translates("full_like", "fill")
 def _filled(b: Builder, x: Value, fill: Any, **layout: Any) -> Ref:
-    return b.op("Add", _zeros(b, x), b.typed(fill))
+    return _add(b, _zeros(b, x), fill)
 
 
 @translates("zeros_like", "empty_like", "zero")

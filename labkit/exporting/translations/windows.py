@@ -50,15 +50,16 @@ def _convolution(b: Builder, x: Value, weight: Value, bias: Value | None, *setti
 
 @translates("convolution_backward")
 def _convolution_backward(b: Builder, dy: Value, x: Value, weight: Value, *settings: Any) -> Any:
-    _, stride, padding, dilation, is_transposed, _, groups, _ = settings
-    if is_transposed:
-        raise CannotHold("of a transposed convolution")
+    _, stride, padding, dilation, is_transposed, extra, groups, _ = settings
     window = _window(weight, stride, padding, dilation, groups)
-    return (
-        b.op("Conv2DBackpropInput", dy, weight, x.shape, **window),
-        b.op("Conv2DBackpropFilter", dy, x, weight.shape, **window),
-        b.op("ReduceSum", dy, (0, 2, 3), False, False),
-    )
+    if not is_transposed:
+        dx, pair = b.op("Conv2DBackpropInput", dy, weight, x.shape, **window), (dy, x)
+    elif extra[0] < stride[0] and extra[-1] < stride[-1]:
+        dx, pair = b.op("Conv2D", dy, weight, **window), (x, dy)
+    else:
+        raise CannotHold("with output padding as large as its stride")
+    dweight = b.op("Conv2DBackpropFilter", *pair, weight.shape, **window)
+    return dx, dweight, b.op("ReduceSum", dy, (0, 2, 3), False, False)
 
 
 @translates("native_batch_norm")
