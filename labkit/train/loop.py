@@ -63,7 +63,7 @@ class TrainingLoop:
                 self._take_up(saved, passes)
             for epoch in range(first, schedule.epochs.stop):
                 if epoch > position.epoch:
-                    if run.get_stop_requested():
+                    if run.is_stopping():
                         break
                     position.epoch, position.steps_in_epoch = epoch, 0
                     self._begin_epoch()
@@ -94,17 +94,18 @@ class TrainingLoop:
         steps_before = position.steps_in_epoch
         for batch in passes.rest_of_epoch():
             self._run_step(batch)
-            if run.get_stop_requested():
+            if run.is_stopping():
                 break
         if run.guard is not None:
             run.guard.raise_if_failed(is_last=True)
         if position.steps_in_epoch > steps_before:
             self._each_sink.notify("step_end", run)
+        run.after_last_step()
         self._has_warned = self._has_warned or warn_if_stuck_in_overflow(run)
         run.before_validation = run.log.snapshot(), generator_states(self._feed.generators)
-        if not run.get_stop_requested():
+        if not run.is_stopping():
             self._validate(position.epoch)
-        for callback in self._callbacks if run.get_stop_requested() else ():
+        for callback in self._callbacks if run.is_stopping() else ():
             callback._before_stopping(run)
         run.before_validation, position.is_epoch_over = None, True
         self._everyone.notify("epoch_end", run)

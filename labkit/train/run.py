@@ -91,6 +91,13 @@ class TrainingRun(RunContext):
         steps_in_epoch = self.feed.steps or steps / max(epochs, 1) or 1
         return self.passes_before + (steps - self.steps_undone) * self.feed.repeats / steps_in_epoch
 
+    def is_stopping(self) -> bool:
+        """What the loop asks. In a run that ranks share, they all get the same answer."""
+        return self.get_stop_requested()
+
+    def after_last_step(self) -> None:
+        """Of an epoch, and before its validation."""
+
     def will_stop_at_nan(self) -> bool:
         return self.guard is not None and self.guard.will_stop()
 
