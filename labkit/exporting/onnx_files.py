@@ -12,12 +12,13 @@ from typing import Any
 
 import torch
 
-from labkit.exporting.recording import READ, Call
+from labkit.exporting.recording import READ, Call, aten
 from labkit.exporting.rounding import OPSET
 from labkit.exporting.sample import OWNER, Sample, checked_names
 from labkit.runtime import extras
 
 _UNTRANSLATED = re.compile(r"No ONNX function found for <OpOverload\(op='\w+\.(\w+)'")
+_COMMUTING = (aten.mul.Tensor, aten.add.Tensor)
 
 
 def write(sample: Sample, path: Path, names: Any, tracing: AbstractContextManager[None]) -> None:
@@ -33,11 +34,14 @@ def write(sample: Sample, path: Path, names: Any, tracing: AbstractContextManage
     if set(output_names) & set(sample.names):
         raise ValueError(f"{OWNER}: an input and an output must not have one name.")
     free = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in sample.free_axes)
-    with tracing, _quiet(), _recurrences_of_any_length():
+    calls = recording.calls
+    with tracing, _quiet(), _recurrences_of_any_length(), _slices_of_any_length():
         try:
             traced = torch.export.export(
                 _Module(sample), sample.tensors, dynamic_shapes=(free,) if any(free) else None
             )
+            _put_numbers_last(traced)
+            calls = [call for call in calls if call.kernel is not READ]  # They were no obstacle.
             program = torch.onnx.export(
                 traced,
                 input_names=sample.names,
@@ -47,7 +51,7 @@ def write(sample: Sample, path: Path, names: Any, tracing: AbstractContextManage
                 verbose=False,
             )
         except Exception as error:
-            raise _explained(recording.calls, error) from error
+            raise _explained(calls, error) from error
     assert program is not None
     _tidy(program, sample)
     program.save(path)
@@ -77,6 +81,14 @@ class _Module(torch.nn.Module):
 
     def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return self._outputs(*tensors)
+
+
+def _put_numbers_last(traced: torch.export.ExportedProgram) -> None:
+    """The exporter fails on `mul(0.5, x)`, which is how labkit computes `0.5 * x`."""
+    for node in traced.graph.nodes:
+        if node.target in _COMMUTING and isinstance(node.args[0], int | float) and not node.kwargs:
+            node.args = node.args[::-1]
+    traced.graph_module.recompile()
 
 
 def _tidy(program: Any, sample: Sample) -> None:
@@ -132,6 +144,13 @@ def _recurrences_of_any_length() -> Iterator[None]:
         _patches.register_gru_while_loop_decomposition(),
     ):
         yield
+
+
+def _slices_of_any_length() -> Any:
+    """Otherwise the trace assumes that a free axis is shorter than a bound, if its example is."""
+    from torch.fx.experimental import _config
+
+    return _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
 
 
 @contextlib.contextmanager

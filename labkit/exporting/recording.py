@@ -195,6 +195,11 @@ class _Readers(TorchFunctionMode):
             self._recorder.note(READ, args[:1], {})
         elif name in _BUILDERS and (lists := [e for e in args if isinstance(e, tuple | list)]):
             self._recorder.note(READ, (lists,), {})
+        elif name == "__getitem__" and args[0].dim():
+            rows = next(iter(args[1]), None) if isinstance(args[1], tuple) else args[1]
+            if isinstance(rows, slice) and type(rows.stop) is int and rows.stop > len(args[0]):
+                # Torch calls no kernel for a slice that takes all rows.
+                self._recorder.note(aten.slice.Tensor, (args[0], 0, None, rows.stop), {})
         return func(*args, **(kwargs or {}))
 
 

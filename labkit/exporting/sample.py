@@ -10,12 +10,13 @@ from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch, wrap
-from labkit.exporting.recording import Recording, record
+from labkit.exporting.recording import Recording, aten, record
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 
 OWNER = "export"
 _PLACEHOLDER_SIZE = 64  # Of a free axis other than the first: large enough for most strides.
+_LARGEST_TRIED = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,10 +101,26 @@ class Sample:
             tensors.append(tensor)
         return tuple(tensors)
 
-    def other_sizes(self) -> Iterator[dict[str, int]]:
+    def other_sizes(self, recording: Recording) -> Iterator[dict[str, int]]:
         """Yield the sizes at which a trace is most likely to fail."""
         for name, size in self.free_sizes.items():
-            yield from ({name: other} for other in (1, size + 1))
+            beyond = {bound + 1 for bound in _unreached_bounds(recording, size)}
+            yield from ({name: other} for other in sorted({1, size + 1, *beyond}))
+
+
+def _unreached_bounds(recording: Recording, size: int) -> Iterator[int]:
+    """A trace takes `x[:512]` for all of x, if its example is shorter."""
+    bounds: list[Any]
+    for call in recording.calls:
+        if call.kernel is aten.slice.Tensor:
+            x, axis, *bounds = *call.args[:4], None
+        elif call.kernel is aten.split.Tensor:
+            x, length, axis = (*call.args, 0)[:3]
+            bounds = [length]
+        else:
+            continue
+        if x.shape[axis or 0] == size:
+            yield from (abs(each) for each in bounds if each and size < abs(each) <= _LARGEST_TRIED)
 
 
 def sample_of(network: Cell, inputs: tuple[Any, ...], names: Any, dynamic_axes: Any) -> Sample:

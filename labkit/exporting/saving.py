@@ -178,7 +178,7 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
     if problem := _difference(found, expected, shapes_only):
         warnings.warn(f"{OWNER}: on the example, {problem}.", stacklevel=3)
         return
-    for sizes in sample.other_sizes():
+    for sizes in sample.other_sizes(recording):
         tensors = sample.resized(sizes)
         try:
             expected, _ = sample.rehearse(*tensors)
@@ -191,7 +191,8 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
         if problem:
             raise ValueError(
                 f"{OWNER}: at the size {sizes}, {problem}. The network computes differently "
-                "there, as when it branches on a size. Export without that free axis."
+                "there, as when it branches on a size or cuts at one. Export without that "
+                "free axis."
             )
 
 

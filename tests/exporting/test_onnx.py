@@ -144,3 +144,12 @@ def test_what_it_cannot_hold_is_named_and_leaves_no_file(function, error, words,
 def test_a_training_step_is_refused(tmp_path):
     with pytest.raises(NotImplementedError, match="changes its weights"):
         lk.export(STEPS["LeNet, Adam"][0](), *labelled(2, 0), file_name=tmp_path / "step.onnx")
+
+
+def test_a_number_may_come_first_and_a_slice_may_reach_beyond_the_example(tmp_path):
+    def function(x):
+        return 0.5 * x[:, :5], 1.5 + x.int(), 2.5 - x
+
+    x = np.arange(16, dtype="f").reshape(2, 8)
+    path = lk.export(function, x[:, :3], file_name=tmp_path / "f.onnx", dynamic_axes=[1])
+    assert_close(run(path, [x]), [0.5 * x[:, :5], 1.5 + x, 2.5 - x])

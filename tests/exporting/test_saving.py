@@ -100,6 +100,8 @@ class Sorting(nn.Cell):
         (lambda x: x + ops.rand(3), {}, NotImplementedError, "cannot write rand"),
         (lambda x: x.astype(lk.bfloat16), {}, NotImplementedError, "of type bfloat16"),
         (lambda x: x / x.shape[0], {"dynamic_axes": [0]}, ValueError, "with its batch size"),
+        (lambda x: x[:9, 1], {"dynamic_axes": [0]}, ValueError, "cuts at one"),
+        (lambda x: x[-9:], {"dynamic_axes": [0]}, ValueError, "cuts at one"),
         (lambda x: (x, 3), {}, TypeError, "outputs are tensors"),
         (nn.ReLU(), {"dynamic_axes": [1]}, NotImplementedError, "only the batch can be free"),
         (nn.ReLU(), {"dynamic_axes": [2]}, ValueError, "'dynamic_axes' must be"),
