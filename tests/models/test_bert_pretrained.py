@@ -291,4 +291,4 @@ def test_the_tutorials_lines_for_the_real_bert_beat_the_baseline():
     exec(re.search(r"```python\n(.*?)```", cells[-1][1], re.DOTALL)[1], scope)
     scores = scope["scores"]
     print(scores)
-    assert scores["BERT-base, 2,000 labels"] > scores["word counts, 2,000 labels"]
+    assert scores["BERT-base, 1,000 labels"] > scores["word counts, 1,000 labels"]
