@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from labkit.analysis.taps import Args, CallTap, Module
 from labkit.core.cell import Cell
 from labkit.core.precision import lent_to
 from labkit.core.scope import in_precision, recording, scope
+from labkit.core.tensor import Tensor, to_torch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,6 +112,13 @@ class _BackwardTrace(Trace):
             self._broken.append(user)
 
 
+def _is_copy(given: Any, column: Any) -> bool:
+    if not (isinstance(given, Tensor | torch.Tensor) and isinstance(column, Tensor)):
+        return False
+    data = to_torch(given)
+    return torch.equal(data, column._data.to(data.dtype))
+
+
 class FirstCall(CallTap):
     """Keeps what is needed to make a step's call of the network again, and then steps aside."""
 
@@ -130,6 +138,27 @@ class FirstCall(CallTap):
         if kwargs is None:
             keep = module.register_forward_hook(self._keep, with_kwargs=True, always_call=True)
             self._handles.append(keep)
+
+    def columns_in(self, batch: Sequence[Any]) -> list[int] | None:
+        """Return which of a batch's columns the call was given, if it was given nothing else."""
+        if self.module is None or self._kwargs:
+            return None
+        columns = [
+            next((place for place, each in enumerate(batch) if _is_copy(arg, each)), -1)
+            for arg in self._args
+        ]
+        return None if -1 in columns else columns
+
+    def assume(self, earlier: "FirstCall", columns: Sequence[Any]) -> None:
+        """Expect a call like an earlier one. With no tap in its way, the step can be replayed."""
+        self.remove()
+        self.module, self._kwargs = earlier.module, {}
+        self._args = tuple(
+            column if isinstance(arg, Tensor) else to_torch(column).to(arg.dtype)
+            for arg, column in zip(earlier._args, columns, strict=True)
+        )
+        self._precision, self._autocast = earlier._precision, earlier._autocast
+        self._random = self._layers.generator.get_state()
 
     def replay(self) -> Origin | None:
         """Run forward and backward again with every layer traced, and change nothing."""

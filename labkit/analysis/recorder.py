@@ -151,6 +151,8 @@ class GradientRecorder(Callback):
         self._optimizers, self._sentinel = outermost(run.optimizers), Sentinel()
         self._unsampled = set(map(id, self._optimizers))
         self._follow_ups = 0
+        # Of the latest sampled step: its call of the network, and the columns that were given.
+        self._usual_call: tuple[FirstCall, list[int]] | None = None
         self._updated: set[int] = set()  # The optimizers that have made the step in hand.
         self._update_tap = UpdateTap(self._optimizers, self._before_update, self._after_update)
 
@@ -178,6 +180,13 @@ class GradientRecorder(Callback):
         self._updated.clear()
         self._first_call = FirstCall(self._layers)
         self._probe = Probe(self._layers, self._step) if self._step >= self._due else None
+        if self._usual_call is not None and self._probe is None:
+            earlier, columns = self._usual_call
+            self._first_call.assume(earlier, [self._batch[column] for column in columns])
+
+    @property
+    def _batch(self) -> Sequence[Any]:
+        return self._run.original_args().get("train_dataset_element") or ()
 
     @_never_ending_the_run
     def _before_update(self, held: Sequence[Any], given: Sequence[Any], scale: float) -> None:
@@ -241,7 +250,10 @@ class GradientRecorder(Callback):
     @_never_ending_the_run
     def _end_step(self) -> None:
         assert self._diagnosis is not None
-        probe = self._probe
+        probe, call = self._probe, self._first_call
+        if probe is not None and call is not None and not self._is_loop_free:
+            columns = call.columns_in(self._batch)
+            self._usual_call = (call, columns) if columns else None
         self._remove_call_taps()
         if not self._updated:
             return

@@ -42,3 +42,13 @@ def _holds_python_numbers(value: Any) -> bool:
     while isinstance(value, list | tuple) and value:
         value = value[0]
     return not hasattr(value, "__array__")
+
+
+def sent_ahead(data: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Start a batch's copy to a GPU, and go on. From unpinned memory the host would have to wait
+    for all earlier steps, and could not prepare the next batch meanwhile.
+    """
+    if device.type != "cuda" or not data.is_cpu or data.layout != torch.strided:
+        return data.to(device)
+    pinned = torch.empty_like(data, pin_memory=True).copy_(data)  # Its owner may reuse `data`.
+    return pinned.to(device, non_blocking=True)

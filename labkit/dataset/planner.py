@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import torch
 
-from labkit.core.conversion import share_array
+from labkit.core.conversion import sent_ahead, share_array
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block, Column
@@ -137,6 +137,6 @@ def _on_device(column: Column, device: torch.device) -> Iterator[Tensor | Array]
         return (next(_on_device(row[None], device)) for row in column)
     if column.dtype.kind in "US":
         return blocks.rows_of(column)
-    whole = share_array(column).to(device)
+    whole = sent_ahead(share_array(column), device)
     # `data` gives each row its own version counter, so that autograd tells writes to them apart.
     return (wrap(row.data) for row in whole)

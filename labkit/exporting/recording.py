@@ -11,19 +11,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from labkit.core.cell import Cell
+from labkit.kernels.tracing import NoticingReads, all_writes, declared_writes
 from labkit.ops.base import Binding
 
 aten = torch.ops.aten
 READ = "reading a tensor's values in Python"
 PARTIAL_WRITE = "writing into part of a tensor"
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_READERS = {"numpy", "tolist", "__array__", "__dlpack__"}  # They pass the dispatcher by.
-_BUILDERS = {"tensor", "as_tensor", "asarray", "new_tensor"}  # So do these, for tensors in a list.
 
 
 @dataclasses.dataclass(eq=False)
@@ -131,9 +129,8 @@ class _Recorder(TorchDispatchMode):
         if result is not NotImplemented:
             return result
         call = self.note(kernel, args, kwargs)
-        written = _written(kernel, args, kwargs)
-        is_moving = kernel is aten.native_batch_norm.default and args[5]  # It does not say so.
-        for tensor in [each for each in args[3:5] if each is not None] if is_moving else written:
+        written = declared_writes(kernel, args, kwargs)
+        for tensor in all_writes(kernel, args, kwargs):
             for source in self._memory(tensor).sources:
                 if source not in self.originals:
                     self.originals[source] = _data(source).clone()
@@ -184,23 +181,18 @@ class _Recorder(TorchDispatchMode):
         return self._memories.setdefault(tensor.untyped_storage(), _Memory())
 
 
-class _Readers(TorchFunctionMode):
+class _Readers(NoticingReads):
     def __init__(self, recorder: _Recorder) -> None:
-        super().__init__()
+        super().__init__(lambda tensors: recorder.note(READ, (tensors,), {}))
         self._recorder = recorder
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = getattr(func, "__name__", "")
-        if name in _READERS:
-            self._recorder.note(READ, args[:1], {})
-        elif name in _BUILDERS and (lists := [e for e in args if isinstance(e, tuple | list)]):
-            self._recorder.note(READ, (lists,), {})
-        elif name == "__getitem__" and args[0].dim():
+        if getattr(func, "__name__", "") == "__getitem__" and args[0].dim():
             rows = next(iter(args[1]), None) if isinstance(args[1], tuple) else args[1]
             if isinstance(rows, slice) and type(rows.stop) is int and rows.stop > len(args[0]):
                 # Torch calls no kernel for a slice that takes all rows.
                 self._recorder.note(aten.slice.Tensor, (args[0], 0, None, rows.stop), {})
-        return func(*args, **(kwargs or {}))
+        return super().__torch_function__(func, types, args, kwargs)
 
 
 def _data(source: Value) -> torch.Tensor:
@@ -220,15 +212,6 @@ def _is_reshape(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
 def _is_composite(kernel: Any) -> bool:
     """Such a kernel is made of others. It arrives whole only from within an expansion."""
     return torch._C._dispatch_has_kernel_for_dispatch_key(kernel.name(), _COMPOSITE)
-
-
-def _written(kernel: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
-    if torch.Tag.inplace_view in kernel.tags:  # It changes a shape, and no values.
-        return []
-    declared = kernel._schema.arguments
-    given = dict(zip((each.name for each in declared), args, strict=False)) | kwargs
-    changed = [given.get(e.name) for e in declared if e.alias_info and e.alias_info.is_write]
-    return [leaf for leaf in pytree.tree_leaves(changed) if isinstance(leaf, torch.Tensor)]
 
 
 def _without_writing(kernel: Any) -> Any:

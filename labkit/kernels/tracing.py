@@ -1,8 +1,64 @@
-"""Whether a kernel may look at values in order to check them."""
+"""What is shared by all that records the kernels which torch calls."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _get_current_dispatch_mode
+
+_READERS = {"numpy", "tolist", "__array__", "__dlpack__", "__repr__", "__format__"}
+_BUILDERS = {"tensor", "as_tensor", "asarray", "new_tensor"}  # They read tensors in a list.
+_BATCH_NORMS = ("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm")
 
 
 def is_free_to_read(x: torch.Tensor) -> bool:
-    """Off the CPU a look takes a wait, and a trace must hold for other values than these."""
-    return x.is_cpu and not (torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack())
+    """Tell whether a kernel may look at values in order to check them.
+
+    Off the CPU a look takes a wait, and an exported graph must hold for other values than these.
+    """
+    if not x.is_cpu or torch.compiler.is_compiling():
+        return False
+    is_traced = torch._C._len_torch_dispatch_stack()
+    return not is_traced or getattr(_get_current_dispatch_mode(), "keeps_checks", False)
+
+
+class NoticingReads(TorchFunctionMode):
+    """Reports tensors whose values leave torch by a way that passes its dispatcher by."""
+
+    def __init__(self, report: Callable[[list[torch.Tensor]], Any]) -> None:
+        super().__init__()
+        self._report = report
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in _READERS:
+            self._report(tensors_in(args[:1]))
+        elif name in _BUILDERS and (
+            listed := tensors_in([e for e in args if type(e) in (tuple, list)])
+        ):
+            self._report(listed)
+        return func(*args, **(kwargs or {}))
+
+
+def declared_writes(kernel: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    """Return the arguments whose values a kernel says that it changes."""
+    if torch.Tag.inplace_view in kernel.tags:  # It changes a shape, and no values.
+        return []
+    declared = kernel._schema.arguments
+    given = dict(zip((each.name for each in declared), args, strict=False)) | kwargs
+    return tensors_in(
+        [given.get(e.name) for e in declared if e.alias_info and e.alias_info.is_write]
+    )
+
+
+def all_writes(kernel: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    """BatchNorm also moves its statistics, without saying so."""
+    if kernel.overloadpacket.__name__ in _BATCH_NORMS and args[5]:
+        return tensors_in(args[3:5])
+    return declared_writes(kernel, args, kwargs)
+
+
+def tensors_in(nest: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(nest) if isinstance(leaf, torch.Tensor)]

@@ -25,9 +25,10 @@ class Settings:
     profile: str = "classic"
     default_init: str = "fan_in"
     deterministic: str = "OFF"
+    capture: str = "auto"
+    jit_level: str = "O0"
     # These steer MindSpore's compiler and runtime. They cannot change a result, and labkit has no
     # use for them, so they are only stored.
-    jit_level: str = "O0"
     save_graphs: bool | int = False
     save_graphs_path: str = "."
     enable_graph_kernel: bool = False
@@ -90,7 +91,8 @@ _CHECKS: dict[str, Callable[[str, str, Any], Any]] = {
     "device_id": functools.partial(checks.integer, minimum=0, maximum=4095),
     "profile": functools.partial(checks.one_of, choices=("classic", "current")),
     "default_init": functools.partial(checks.one_of, choices=("fan_in", "normal")),
-    "jit_level": functools.partial(checks.one_of, choices=("O0", "O1")),
+    "jit_level": functools.partial(checks.one_of, choices=("O0", "O1", "O2")),
+    "capture": functools.partial(checks.one_of, choices=("auto", "on", "off")),
     "deterministic": functools.partial(checks.one_of, choices=("ON", "OFF")),
     "save_graphs": functools.partial(checks.instance, kind=int, expected="a bool or an int"),
     "max_call_depth": functools.partial(checks.integer, minimum=1),
@@ -110,13 +112,16 @@ def set_context(**options: Any) -> None:
     """Change process-wide settings. If one option is invalid, none is applied.
 
     Args:
-        mode: `PYNATIVE_MODE` (the default) or `GRAPH_MODE`. Both run eagerly.
+        mode: `PYNATIVE_MODE` (the default) or `GRAPH_MODE`. They differ in little.
         device_target: `"CPU"`, `"GPU"` or `"Ascend"`. The last two mean CUDA; without it they
             warn once and compute on the CPU.
         device_id: Which GPU to use.
         profile: `"classic"` (MindSpore 1.x and 2.0) or `"current"` (2.10), where they disagree.
         default_init: `"fan_in"` for U(±1/√fan_in), or `"normal"` for N(0, 0.01²) weights.
         deterministic: `"ON"` asks torch for kernels whose results repeat exactly.
+        capture: Whether `Model` replays a step without its Python where that is safe: `"auto"` if
+            it is also quicker, `"on"` or `"off"`. See `Model.explain`.
+        jit_level: `"O2"` also compiles the replayed passes with Inductor.
 
     >>> set_context(mode=GRAPH_MODE, device_target="CPU")
     >>> get_context("device_target")

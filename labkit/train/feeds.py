@@ -12,7 +12,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
-from labkit.core.conversion import share_array
+from labkit.core.conversion import sent_ahead, share_array
 from labkit.core.tensor import Tensor, wrap
 from labkit.dataset import planner
 from labkit.dataset.blocks import as_array
@@ -226,7 +226,7 @@ def as_input(value: Any, narrow: bool) -> Any:
         else share_array(as_array(value, "The input").copy())
     )
     dtype = torch.float32 if narrow and data.dtype is torch.float64 else None
-    return wrap(data.to(compute_device(), dtype))
+    return wrap(sent_ahead(data.to(dtype=dtype), compute_device()))
 
 
 def _is_array(value: Any) -> bool:

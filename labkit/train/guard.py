@@ -14,7 +14,7 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import any_not_finite
 from labkit.optim.optimizer import Optimizer, Updater, outermost
 from labkit.optim.torch_adapter import TorchUpdater
-from labkit.runtime.settings import compute_device
+from labkit.runtime.settings import compute_device, settings
 from labkit.train.causes import cause_of
 
 _STATISTICS = ("moving_mean", "moving_variance", "running_mean", "running_var")
@@ -56,7 +56,10 @@ class Guard:
         ]
         self._lag = int(compute_device().type != "cpu")
         self._found, self._one = torch.tensor([[0.0], [1.0]], dtype=torch.float32, device="cpu")
-        self._failed: torch.Tensor | bool = False
+        # A tensor that is changed in place lets a replayed step keep the flag from step to step.
+        is_on_device = self._lag or settings.capture == "on"
+        self.flag = Tensor(False)._data if is_on_device else None
+        self._failed: torch.Tensor | bool = False if self.flag is None else self.flag
         self._unread: collections.deque[_Step] = collections.deque()
 
     @contextlib.contextmanager
@@ -117,13 +120,14 @@ class Guard:
             parameter.set_data(now.where(now.isfinite(), before) if self._is_scaled else before)
 
     def _note(self, gradients: Sequence[Any]) -> None:
-        if not self._lag and self._are_surely_finite(gradients):
+        if self.flag is None and self._are_surely_finite(gradients):
             return
         tensors = [to_torch(each) for each in gradients if isinstance(each, Tensor | torch.Tensor)]
         dense = [each.coalesce().values() if each.is_sparse else each for each in tensors]
-        if dense:
-            failed = any_not_finite(dense, dense[0].device) | self._failed
-            self._failed = failed if self._lag else bool(failed)
+        if dense and self.flag is not None:
+            self.flag.logical_or_(any_not_finite(dense, self.flag.device))
+        elif dense:
+            self._failed = self._failed or bool(any_not_finite(dense, dense[0].device))
 
     def _are_surely_finite(self, gradients: Sequence[Any]) -> bool:
         """The usual case in one kernel call, which leaves the values as they are."""
@@ -152,7 +156,7 @@ class Guard:
 
 def _read_later(flag: torch.Tensor | bool) -> Callable[[], bool]:
     if not (isinstance(flag, torch.Tensor) and flag.is_cuda):
-        return lambda: bool(flag)
+        return bool(flag).__bool__
     copy, arrived = flag.to("cpu", non_blocking=True), torch.cuda.Event()
     arrived.record()
 

@@ -8,10 +8,12 @@ from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor
 from labkit.train.accumulation import arguments_of
 from labkit.train.callbacks import Callback, Listeners
+from labkit.train.capture.stepper import Stepper
 from labkit.train.checkpoints.run_state import SavedRun
 from labkit.train.feeds import Feed, rows_in
 from labkit.train.idleness import warn_if_stuck_in_overflow
 from labkit.train.interrupts import deferred_interrupt
+from labkit.train.memory import freed_if_exhausted
 from labkit.train.passes import Passes
 from labkit.train.position import generator_states
 from labkit.train.run import TrainingRun
@@ -29,6 +31,7 @@ class TrainingLoop:
         validate: Callable[[int], None],
     ) -> None:
         self._step = step
+        self.stepper = Stepper(step, run)
         self._feed = feed
         self._schedule = schedule
         self._run = run
@@ -67,7 +70,8 @@ class TrainingLoop:
                         break
                     position.epoch, position.steps_in_epoch = epoch, 0
                     self._begin_epoch()
-                self._finish_epoch(passes)
+                with freed_if_exhausted():
+                    self._finish_epoch(passes)
             self._everyone.notify("end", run)
 
     def _take_up(self, saved: SavedRun, passes: Passes) -> None:
@@ -130,7 +134,7 @@ class TrainingLoop:
 
     def _take_step(self, batch: list[Any]) -> Any:
         try:
-            return self._step(*arguments_of(batch))
+            return self.stepper(*arguments_of(batch))
         except Exception as error:
             if self._feed.advice and not self._run.steps_done:
                 error.add_note(self._feed.advice)

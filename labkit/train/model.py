@@ -15,6 +15,7 @@ from labkit.runtime.dtypes import as_dtype
 from labkit.train import building, feeds
 from labkit.train.building import BY_LEVEL
 from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
+from labkit.train.capture.stepper import Explanation
 from labkit.train.checkpoints import resuming
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.description import description, settings_of
@@ -25,6 +26,7 @@ from labkit.train.history import StepLog
 from labkit.train.idleness import warning_if_nothing_learns
 from labkit.train.levels import Level, applied
 from labkit.train.loop import TrainingLoop
+from labkit.train.memory import freed_if_exhausted
 from labkit.train.metric_names import get_metrics
 from labkit.train.metrics import Metric
 from labkit.train.progress import default_display, with_attached
@@ -70,6 +72,8 @@ class Model:
     >>> model.eval(data)["acc"] > 0.9
     True
     """
+
+    _explanation = Explanation("This model has not trained yet.")
 
     def __init__(
         self,
@@ -246,10 +250,12 @@ class Model:
         if saved is None:
             self._log.settings = self._settings()
         self._run, self._log.latest_run = run, run.stamp.run
+        loop = TrainingLoop(self._train_network, feed, schedule, run, listed, validate)
         try:
             with warning_if_nothing_learns(self._network, run, self._loss_fn is not None):
-                TrainingLoop(self._train_network, feed, schedule, run, listed, validate).run(saved)
+                loop.run(saved)
         finally:
+            self._explanation = loop.stepper.explanation()
             self._run, self._batch_size = None, run.batch_size or self._batch_size
             self._passes = run.passes()
 
@@ -278,7 +284,7 @@ class Model:
     ) -> dict[str, Any]:
         feed = evaluation_feed(data, self._network, batch_size)
         context = self._evaluation_context(listed, data, feed)
-        with self._training_mode_kept(), contextlib.ExitStack() as stack:
+        with self._training_mode_kept(), freed_if_exhausted(), contextlib.ExitStack() as stack:
             for callback in listed:
                 stack.enter_context(callback)
             result = evaluator.run(feed, Listeners(listed, "eval"), context, lambda: False)
@@ -291,7 +297,7 @@ class Model:
     def predict(self, *predict_data: Any) -> Any:
         """Run the network, with training off, on tensors or arrays."""
         narrow = feeds.computes_in_single_precision(self._network)
-        with self._training_mode_kept(), applied(self._level):
+        with self._training_mode_kept(), freed_if_exhausted(), applied(self._level):
             self._network.set_train(False)
             return self._network(*(feeds.as_input(each, narrow) for each in predict_data))
 
@@ -311,6 +317,10 @@ class Model:
             if data is not None and cell is not None:
                 feed = feeds.as_feed("Model.build", "dataset", data, self._network, None, False)
                 cell.compile(*next(feed.batches(0)))
+
+    def explain(self) -> str:
+        """Tell whether the latest run's steps were replayed or ran eagerly, and why."""
+        return self._explanation
 
     def infer_predict_layout(self, *inputs: Any, **options: Any) -> NoReturn:
         raise NotImplementedError("labkit does not shard weights over devices.")

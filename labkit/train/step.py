@@ -168,12 +168,17 @@ class TrainOneStepCell(Cell):
 
     def _backward(self, inputs: Sequence[Any], sens: Scale) -> tuple[Any, Gradients]:
         weights = self.optimizer.parameters
-        with applied(self._level):
-            forward = record_pass(self.network, tuple(inputs), {}, track_inputs=False)
-        gradients = forward.gradients((), weights, sens)
+        replayed = None if scope.replay is None else scope.replay(self, inputs, sens)
+        loss, gradients = replayed or self._passes(inputs, sens)
         if not self._has_stepped:
             self._check_that_it_trains(weights, gradients)
             self._has_stepped = True
+        return loss, gradients
+
+    def _passes(self, inputs: Sequence[Any], sens: Scale) -> tuple[Any, Gradients]:
+        with applied(self._level):
+            forward = record_pass(self.network, tuple(inputs), {}, track_inputs=False)
+        gradients = forward.gradients((), self.optimizer.parameters, sens)
         return forward.detached_output(), gradients
 
     def _is_summed(self, loss: Any) -> bool:
