@@ -55,6 +55,7 @@ from labkit.train.scale_managers import (
     LossScaleManager,
 )
 from labkit.train.sinking import DatasetHelper, connect_network_with_dataset, data_sink
+from labkit.train.strategies import shard_strategies
 from labkit.train.summaries import SummaryRecord
 from labkit.train.summary_collector import SummaryCollector
 
@@ -112,6 +113,7 @@ __all__ = [
     "jacrev",
     "jit",
     "jvp",
+    "launch",
     "load",
     "load_checkpoint",
     "load_param_into_net",
@@ -126,6 +128,7 @@ __all__ = [
     "set_context",
     "set_device",
     "set_seed",
+    "shard_strategies",
     "train",
     "uint8",
     "uint16",
@@ -139,6 +142,7 @@ __all__ = [
 
 
 if _TYPE_CHECKING:
+    from labkit.launching.function import launch
     from labkit.watching import watch
 
 
@@ -155,6 +159,8 @@ def __getattr__(name: str) -> _Any:
         "widgets",
     ):
         return _importlib.import_module(f"labkit.{name}")
+    if name == "launch":
+        return _importlib.import_module("labkit.launching.function").launch
     if name == "watch":
         return _importlib.import_module("labkit.watching").watch
     raise AttributeError(f"module 'labkit' has no attribute {name!r}")

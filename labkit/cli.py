@@ -4,13 +4,16 @@ import argparse
 import builtins
 import pkgutil
 import runpy
+import signal
 import sys
 import types
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import labkit
 from labkit import compat
+from labkit.runtime.job import started_size
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,7 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     run = commands.add_parser(
         "run",
         help="run a script, serving its imports of mindspore",
-        usage="%(prog)s [--profile {classic,current}] (SCRIPT | -m MODULE) [ARGUMENT ...]",
+        usage="%(prog)s [--profile {classic,current}] [--nproc N] (SCRIPT | -m MODULE) "
+        "[ARGUMENT ...]",
         allow_abbrev=False,
     )
     run.add_argument(
@@ -30,6 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         default="classic",
         help="behave as MindSpore 1.x and 2.0 do (the default), or as 2.10 does",
     )
+    run.add_argument("--nproc", type=int, metavar="N", help="run it as N ranks on this machine")
     run.add_argument("-m", dest="is_module", action="store_true", help="run a module by its name")
     run.add_argument("program", nargs=argparse.REMAINDER, help="the script and its arguments")
     check = commands.add_parser("check", help="list the MindSpore names that labkit lacks")
@@ -47,12 +52,41 @@ def main(arguments: Sequence[str] | None = None) -> int:
         run.error(f"there is no file {program[0]}")
     if program[0].endswith(".ipynb"):
         run.error("to run a notebook, open it and put '%load_ext labkit' in its first cell")
-    compat.install(options.profile)
-    return _run(program, options.is_module)
+    if options.nproc is not None and options.nproc < 1:
+        run.error("--nproc must be at least 1")
+    if options.nproc is not None and started_size() > 1:
+        run.error("leave out --nproc: another launcher has started the ranks")
+    task = program, options.is_module, options.profile
+    return _run_here(*task) if options.nproc is None else _run_as_ranks(task, options.nproc)
 
 
-def _run(program: list[str], is_module: bool) -> int:
+def _run_as_ranks(task: tuple[Any, ...], count: int) -> int:
+    from labkit.launching.ranks import run_ranks
+
+    try:
+        _, failure = run_ranks("labkit run", _run, task, count)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    if failure is not None:
+        print(f"labkit: {failure.account}", file=sys.stderr)
+    return 0 if failure is None else failure.status
+
+
+def _run_here(program: list[str], is_module: bool, profile: str) -> int:
+    try:
+        _run(program, is_module, profile)
+    except Exception as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_globals["__name__"] in (__name__, "runpy"):
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return 1
+    return 0
+
+
+def _run(program: list[str], is_module: bool, profile: str) -> None:
     """Run it as `python` would: as `__main__`, with its own folder first on the path."""
+    compat.install(profile)
     sys.argv, path = program, Path(program[0])
     is_folder = not is_module and path.is_dir()
     if is_folder or not sys.flags.safe_path:
@@ -62,21 +96,13 @@ def _run(program: list[str], is_module: bool) -> int:
     # It stays `__main__` to the end, for its threads and exit handlers; `runpy.run_path` would not.
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(module)["__builtins__"] = builtins
-    try:
-        if is_module or is_folder:
-            name = program[0] if is_module else "__main__"
-            runpy._run_module_as_main(name, is_module)  # type: ignore[attr-defined]
-        else:
-            module.__file__ = str(path.absolute())
-            code = compile(path.read_bytes(), module.__file__, "exec", dont_inherit=True)
-            exec(code, vars(module))
-    except Exception as error:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals["__name__"] in (__name__, "runpy"):
-            frames = frames.tb_next
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
-        return 1
-    return 0
+    if is_module or is_folder:
+        name = program[0] if is_module else "__main__"
+        runpy._run_module_as_main(name, is_module)  # type: ignore[attr-defined]
+    else:
+        module.__file__ = str(path.absolute())
+        code = compile(path.read_bytes(), module.__file__, "exec", dont_inherit=True)
+        exec(code, vars(module))
 
 
 def _warn_of_hidden_modules(folder: Path, script: Path) -> None:

@@ -1,4 +1,4 @@
-"""Ranks and groups of processes. labkit computes in one process, which is rank 0 of 1."""
+"""Ranks and groups of processes."""
 
 from labkit.communication.groups import (
     HCCL_WORLD_COMM_GROUP,
@@ -7,10 +7,13 @@ from labkit.communication.groups import (
     GlobalComm,
     create_group,
     destroy_group,
+    get_group_rank_from_world_rank,
     get_group_size,
     get_local_rank,
     get_local_rank_size,
+    get_process_group_ranks,
     get_rank,
+    get_world_rank_from_group_rank,
     init,
     release,
 )
@@ -22,10 +25,13 @@ __all__ = [
     "GlobalComm",
     "create_group",
     "destroy_group",
+    "get_group_rank_from_world_rank",
     "get_group_size",
     "get_local_rank",
     "get_local_rank_size",
+    "get_process_group_ranks",
     "get_rank",
+    "get_world_rank_from_group_rank",
     "init",
     "release",
 ]

@@ -19,7 +19,7 @@ def _aliases(pairs: str) -> Area:
 
 
 _THOR, _SERVERS, _KERNELS = "THOR optimizer", "parameter servers", "compiled custom kernels"
-_SHARDING = "sharding over devices"
+_SLICES, _PIPELINES = "checkpoints of slices (its own are whole)", "pipeline parallelism"
 
 _DTYPE = Area(("compat.served.dtypes", "dtype"))
 _CONTEXT = Area(("context", "compat.served.parallel"))
@@ -27,8 +27,8 @@ _PARALLEL = Area(("compat.served.parallel",))
 _TRAIN = (
     Area(("train", "compat.served.training", "amp", "exporting"))
     + _without(_THOR, "ConvertNetUtils")
-    + _without(_SHARDING, "build_searched_strategy merge_sliced_parameter")
-    + _without(_SHARDING, "load_distributed_checkpoint")
+    + _without(_SLICES, "build_searched_strategy merge_sliced_parameter")
+    + _without(_SLICES, "load_distributed_checkpoint")
 )
 _COMMON = Area(("", "compat.served.common")) + _DTYPE
 _TOP = _COMMON + _TRAIN + _CONTEXT + Area(("compat.served.top",))
@@ -36,7 +36,7 @@ _NN = (
     Area(("nn", "compat.served.obsolete_cells", "compat.served.cells"))
     + _aliases("_Loss=LossBase")
     + _without(_THOR, "thor THOR DenseThor Conv2dThor EmbeddingThor")
-    + _without(_SHARDING, "PipelineCell MicroBatchInterleaved")
+    + _without(_PIPELINES, "PipelineCell MicroBatchInterleaved")
 )
 _OPS = (
     Area(("compat.served.operators", "compat.served.fused_operators", "ops"))

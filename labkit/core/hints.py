@@ -50,8 +50,10 @@ class CellHints:
 
     @property
     def parameter_layout_dict(self) -> dict[str, Any]:
-        """How each weight is cut among devices. None is."""
-        return {}
+        """For each weight that is cut among the ranks, its `cuts` and its `slice_shape`."""
+        return {
+            each.name: each._layout.described() for each in self.get_parameters() if each.sliced
+        }
 
     def cast(self, x: Any, dtype: Any) -> Tensor:
         """`ops.cast`, which each of MindSpore's cells holds."""

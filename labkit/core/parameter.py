@@ -39,8 +39,10 @@ class Parameter(Tensor):
     # because torch.func.functional_call swaps the entries of that table.
     _table: dict[str, Any]
     _key: str
+    layerwise_parallel = False  # Each rank has values of its own, and its gradient is not shared.
+    sliced = False
     # These tell MindSpore how to share a parameter among devices, and cannot change a result.
-    layerwise_parallel = sliced = cache_enable = is_param_ps = is_init = unique = False
+    cache_enable = is_param_ps = is_init = unique = False
     inited_param = None
     parallel_optimizer = True
     comm_fusion = 0

@@ -157,6 +157,7 @@ class PaddedDataset(Dataset):
             raise ValueError(checks.complaint(owner, "padded_samples", expected, rows))
         names = as_names(owner, "padded_samples", list(rows[0]))
         super().__init__(array_source(owner, names, ([row[n] for row in rows] for n in names)))
+        self._plan.has_filler = True
 
 
 def array_source(owner: str, names: tuple[str, ...], columns: Iterable[Any]) -> ArraySource:

@@ -65,6 +65,7 @@ class MindDataset(Dataset):
         if padded_sample is not None or num_padded is not None:
             parts.append(_PaddingRows(fields, padded_sample, num_padded))
         source = _MindRecords(fields, shards, parts, as_workers(_OWNER, num_parallel_workers))
+        source.has_filler = bool(num_padded)
         if shuffle is Shuffle.FILES or shuffle is Shuffle.INFILE:
             source.file_sizes = [len(part) for part in parts]
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))

@@ -30,6 +30,7 @@ class Plan(abc.ABC):
     is_indexed = False
     is_endless = False
     runs_user_code = False
+    has_filler = False  # Of a source: it holds rows that only serve to even out shards.
     # None unless the rows are batches, and VARYING if those have no one size.
     rows_per_batch: int | None = None
     branches: tuple["Plan", ...] = ()  # The plans that a zip or a concat joins.

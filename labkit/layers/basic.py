@@ -1,6 +1,7 @@
 """The dense layer, the identity, and clipping by norm."""
 
-from typing import Any
+import functools
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +11,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.precision import with_wide_sums
 from labkit.layers.activations import as_activation
 from labkit.layers.base import Layer, broadcasts_to
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks, dtypes, parallel
 
 
 class Dense(Layer):
@@ -19,8 +20,6 @@ class Dense(Layer):
     >>> Dense(3, 2, weight_init="ones", bias_init="zeros")(Tensor([[1.0, 2.0, 3.0]]))
     Tensor(shape=[1, 2], dtype=Float32, value=[[6., 6.]])
     """
-
-    matmul, bias_add = ops.MatMul(transpose_b=True), ops.BiasAdd()  # For subclasses.
 
     def __init__(
         self,
@@ -40,8 +39,34 @@ class Dense(Layer):
         self.activation = as_activation(self._kind, activation)
         self.activation_flag = self.activation is not None
 
+    @functools.cached_property
+    def matmul(self) -> ops.MatMul:
+        """For subclasses, and for a strategy."""
+        return ops.MatMul(transpose_b=True)
+
+    @functools.cached_property
+    def bias_add(self) -> ops.BiasAdd:
+        return ops.BiasAdd()
+
+    def shard(self, in_strategy: Any) -> Self:
+        """Give `matmul` a strategy: ((rows, in), (out, in)). The bias stays whole."""
+        self.matmul.shard(in_strategy)
+        return self
+
     def construct(self, x: Tensor) -> Tensor:
+        if "matmul" in self.__dict__ and (output := self._in_parts(x)) is not None:
+            return output
         return self._applied(x, self.weight._data, None if self.bias is None else self.bias._data)
+
+    def _in_parts(self, x: Tensor) -> Tensor | None:
+        if getattr(self.matmul, "in_strategy", None) is None or not parallel.is_automatic():
+            return None
+        if (data := self._floats(x)).shape[-1:] != (self.in_channels,):
+            return None
+        output = self.matmul(wrap(data.reshape(-1, self.in_channels)), self.weight)
+        output = output.reshape(*data.shape[:-1], self.out_channels)
+        output = output if self.bias is None else output + self.bias
+        return output if self.activation is None else self.activation(output)
 
     def _applied(self, x: Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> Tensor:
         data = self._floats(x, weight)

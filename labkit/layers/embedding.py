@@ -1,16 +1,19 @@
 """Layers that turn integer ids into vectors."""
 
+import functools
 import numbers
-from typing import Any
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 
+from labkit import ops
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
-from labkit.runtime import checks, dtypes
+from labkit.ops import _split_forms
+from labkit.runtime import checks, dtypes, parallel
 
 
 class _Table(Layer):
@@ -22,8 +25,28 @@ class _Table(Layer):
         shape = (self.vocab_size, self.embedding_size)
         self.embedding_table = self._parameter(argument, init, shape, dtype, "embedding_table")
 
+    @functools.cached_property
+    def gather(self) -> ops.Gather:
+        """For subclasses, and for a strategy."""
+        return ops.Gather()
+
+    def shard(self, in_strategy: Any) -> Self:
+        """Give `gather` a strategy: ((table's rows, columns), (ids,))."""
+        self.gather.shard(in_strategy)
+        return self
+
+    def _strategy(self) -> Any:
+        return getattr(self.__dict__.get("gather"), "in_strategy", None)
+
     def _rows(self, ids: torch.Tensor) -> torch.Tensor:
         """In mixed precision, only the rows that are looked up are converted."""
+        if parallel.declared.given and parallel.is_automatic() and (strategy := self._strategy()):
+            found = _split_forms.lookup("Gather", strategy, self.embedding_table, wrap(ids))
+            if found is not None:
+                F.embedding(
+                    ids, found._data.new_empty(1, 1).expand(self.vocab_size, 1)
+                )  # It checks the ids.
+                return found._data
         rows = F.embedding(ids, self.embedding_table._stored)
         return rows if scope.precision is None else rows.to(scope.precision.dtype)
 
@@ -70,8 +93,9 @@ class EmbeddingLookup(_Table):
     """`Embedding` in which an id out of range gives zeros.
 
     Rows longer than `max_norm` come out scaled down to it. With `sparse`, `LazyAdam`, `FTRL` and
-    `ProximalAdagrad` update only rows that got a gradient. `target` and `slice_mode` say where
-    MindSpore keeps the table; here it is whole, on the network's device.
+    `ProximalAdagrad` update only rows that got a gradient. Under `semi_auto_parallel`,
+    `slice_mode` can cut the table among the ranks by rows or by columns. Whatever `target` says,
+    it is on the network's device.
     """
 
     BATCH_SLICE = "batch_slice"
@@ -109,6 +133,14 @@ class EmbeddingLookup(_Table):
             checks.number(kind, "max_norm", max_norm, above=0)
         self._add_table(vocab_size, embedding_size, "param_init", param_init, dtype)
         vars(self.embedding_table)["_is_sparse"] = sparse
+
+    def _strategy(self) -> Any:
+        count = parallel.declared.get("device_num")
+        by_mode = {
+            self.TABLE_ROW_SLICE: ((count, 1), (1,)),
+            self.TABLE_COLUMN_SLICE: ((1, count), (1,)),
+        }
+        return super()._strategy() or by_mode.get(self.slice_mode)
 
     def construct(self, indices: Tensor) -> Tensor:
         ids = self._integers(indices, "indices").long()

@@ -11,9 +11,11 @@ from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.core.gradients import Mutable, RecordedPass, places_of, recorded_pass, zeros_for_none
 from labkit.core.parameter import Parameter, ParameterTuple
+from labkit.core.replicas import mirrored
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
 from labkit.runtime import checks
+from labkit.runtime.job import job
 
 
 class GradOperation:
@@ -247,4 +249,7 @@ def _gradients(
         )
     found = forward.gradients(inputs, weights, sens, create_graph=_is_nested())
     gradients = zeros_for_none(found, [*inputs, *(weight._leaf for weight in weights)])
-    return pytree.tree_unflatten(gradients[: len(inputs)], structure), gradients[len(inputs) :]
+    of_weights = gradients[len(inputs) :]
+    if job.size > 1 and weights:
+        of_weights = tuple(map(wrap, mirrored([each._data for each in of_weights], weights)))
+    return pytree.tree_unflatten(gradients[: len(inputs)], structure), of_weights

@@ -4,8 +4,10 @@ from typing import Any
 
 import torch
 
+from labkit.core.tensor import wrap
 from labkit.kernels import arithmetic
 from labkit.kernels import picking as kernels
+from labkit.ops import _split_forms
 from labkit.ops._forms import also_spelled, calls
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Bools, Integers
@@ -112,14 +114,31 @@ where = select
 argwhere = nonzero
 
 
-class Gather(Operator):
+class _Gathering(Operator):
+    def _split(self, *inputs: Any) -> Any:
+        if not _split_forms.is_lookup(inputs) or vars(self).get("batch_dims"):
+            return super()._split(*inputs)
+        table, ids, axis = inputs
+        if not -table.ndim <= axis < table.ndim:
+            return None
+        size, data = table.shape[axis], ids._data
+        from_start = wrap(data.where(data >= 0, data + size))
+        rows = _split_forms.lookup(
+            self.name, self.in_strategy, table, from_start, axis % table.ndim
+        )
+        if rows is not None:
+            kernels.gather(data.new_empty(size, 0), data, 0)  # It reports an index that is outside.
+        return rows
+
+
+class Gather(_Gathering):
     """Pick slices by (x, indices, axis), as NumPy's `take` does. An index outside gives zeros."""
 
     batch_dims: int = 0
     compute = calls(gather, "batch_dims")
 
 
-class SparseGatherV2(Operator):
+class SparseGatherV2(_Gathering):
     """`Gather`. Its gradient is an ordinary, dense tensor."""
 
     compute = calls(gather)
@@ -144,6 +163,12 @@ class EmbeddingLookup(Operator):
         if not 1 <= table.dim() <= 2:
             raise ValueError(checks.complaint(self.name, "input_params", "of rank 1 or 2", table))
         return kernels.rows_or_zeros(table, indices.long() - offset)
+
+    def _split(self, *inputs: Any) -> Any:
+        if not _split_forms.is_lookup(inputs):
+            return None
+        table, ids, offset = inputs
+        return _split_forms.lookup(self.name, self.in_strategy, table, ids - offset)
 
 
 class Select(Operator):

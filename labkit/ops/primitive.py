@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.ops import sharding
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 
@@ -26,6 +27,8 @@ class Primitive:
     >>> print(Scale(2)(Tensor([1, 2])))
     [2 4]
     """
+
+    _has_strategy = False
 
     def __init__(self, name: str) -> None:
         self._name = checks.instance("Primitive", "name", name, str)
@@ -59,12 +62,26 @@ class Primitive:
         return self.add_prim_attr("instance_name", instance_name)
 
     def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
-        """Note how the inputs would be split among devices. The results do not depend on it."""
-        self.in_strategy = checked_strategy(self.name, "in_strategy", in_strategy)
-        self.out_strategy = checked_strategy(self.name, "out_strategy", out_strategy)
+        """Say into how many parts each axis of each input is cut. No result depends on it.
+
+        In the automatic parallel modes each call checks it. Under `semi_auto_parallel`, matrix
+        products and lookups are computed so; each rank then gets the output for its own rows.
+        """
+        in_strategy = sharding.checked_strategy(self.name, "in_strategy", in_strategy)
+        self.out_strategy = sharding.checked_strategy(self.name, "out_strategy", out_strategy)
+        self.in_strategy = in_strategy
+        if in_strategy is not None and not self._has_strategy:
+            self.__class__ = sharding.with_strategy(type(self))  # type: ignore[arg-type]
         return self
 
     set_strategy = shard
+
+    def _split(self, *inputs: Any) -> Any:
+        """Return the result, computed as the strategy says; or None to compute it as usual."""
+        if self.name != "OneHot":  # Its strategy is for its output.
+            sharding.check_fit(self.name, self.in_strategy, inputs)
+        sharding.note(self.name, self.in_strategy, {})
+        return None
 
     def set_stage(self, stage: int) -> Self:
         return self.add_prim_attr("stage", checks.integer(self.name, "stage", stage, 0))
@@ -164,13 +181,3 @@ def constexpr(
         return fn
     members = {"__init__": lambda self: None, "__call__": staticmethod(fn)}
     return type(name or fn.__name__, (Primitive,), members)
-
-
-def checked_strategy(owner: str, name: str, strategy: Any) -> Any:
-    """Check None, or a tuple that holds for each tensor a tuple of how often each axis is cut."""
-    if strategy is None or (
-        isinstance(strategy, tuple)
-        and all(isinstance(cuts, tuple) and all(map(checks.is_int, cuts)) for cuts in strategy)
-    ):
-        return strategy
-    raise TypeError(checks.complaint(owner, name, "a tuple of tuples of ints", strategy))

@@ -7,6 +7,8 @@ import torch
 
 from labkit.core import products
 from labkit.core.products import multiplied, require_rank
+from labkit.core.tensor import Tensor
+from labkit.ops import _split_forms
 from labkit.ops._forms import also_spelled
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import IntOrInts, Numbers, Tensors
@@ -20,6 +22,13 @@ class _Product(Operator):
     def _multiply(self, a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         a, b = a.mT if self.transpose_a else a, b.mT if self.transpose_b else b
         return multiplied(type(self).__name__, torch.matmul, a, b)
+
+    def _split(self, *inputs: Any) -> Any:
+        ranks = [each.ndim if isinstance(each, Tensor) else 0 for each in inputs]
+        if len(ranks) != 2 or min(ranks) < 2 or (isinstance(self, MatMul) and max(ranks) > 2):
+            return None
+        transposes = self.transpose_a, self.transpose_b
+        return _split_forms.product(self.name, self.in_strategy, inputs[0], inputs[1], transposes)
 
 
 class MatMul(_Product):

@@ -1,15 +1,11 @@
-"""How a program declares that it is spread over devices. labkit computes in one process."""
+"""How a program declares that it is spread over devices."""
 
 import copy
-import os
 import warnings
 from typing import Any
 
 from labkit.runtime import checks
-
-WORLD_GROUPS = ("hccl_world_group", "nccl_world_group", "mccl_world_group")
-# Where torchrun, mpirun and MindSpore's launch scripts put the number of processes.
-_SIZE_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "RANK_SIZE", "MS_WORKER_NUM")
+from labkit.runtime.job import job, started_size
 
 
 class ParallelMode:
@@ -55,7 +51,13 @@ class Declarations:
         return key
 
 
-declared = Declarations(
+class _ParallelDeclarations(Declarations):
+    def get(self, key: str) -> Any:
+        of_the_job = {"device_num": job.size, "global_rank": job.rank}
+        return of_the_job[key] if job.size > 1 and key in of_the_job else super().get(key)
+
+
+declared = _ParallelDeclarations(
     "set_auto_parallel_context",
     device_num=1,
     global_rank=0,
@@ -92,7 +94,17 @@ _SEARCH_MODES = ("dynamic_programming", "recursive_programming", "sharding_propa
 
 
 def set_auto_parallel_context(**options: Any) -> None:
-    """Declare how work would be shared among devices. All of it is done in this process.
+    """Say how the ranks share the work. Call it before building the training step or `Model`.
+
+    Args:
+        parallel_mode: With `"data_parallel"` each rank trains on its own rows, and gradients are
+            summed. `"auto_parallel"` gives the gradients of the joined batch, and
+            `"semi_auto_parallel"` also splits the operators that `shard` has given a strategy.
+        gradients_mean: Average the gradients of data parallelism, in place of summing them.
+        parameter_broadcast: Start all ranks from the weights of rank 0.
+        full_batch: In the two automatic modes, every rank is given the whole batch.
+        device_num, global_rank: Those of the job. One process may declare others, to check and
+            list strategies.
 
     >>> set_auto_parallel_context(parallel_mode=ParallelMode.DATA_PARALLEL, gradients_mean=True)
     >>> get_auto_parallel_context("gradients_mean")
@@ -111,11 +123,25 @@ def set_auto_parallel_context(**options: Any) -> None:
         checks.one_of(owner, key, value, choices)
     if options.get("grad_accumulation_step", 1) != 1:
         checks.unsupported(owner, grad_accumulation_step=options["grad_accumulation_step"])
+    count, started = options.get("device_num", 1), started_size()
+    if started > 1 and options.get("device_num", started) != started:
+        expected = f"{started}, the number of processes that were started"
+        raise ValueError(checks.complaint(owner, "device_num", expected, count))
+    if job.size > 1 and options.get("global_rank", job.rank) != job.rank:
+        expected = f"{job.rank}, the rank of this process"
+        raise ValueError(checks.complaint(owner, "global_rank", expected, options["global_rank"]))
+    if isinstance(cuts := options.get("dataset_strategy"), str):
+        checks.one_of(owner, "dataset_strategy", cuts, ("data_parallel", "full_batch"))
+    elif started > 1:
+        checks.unsupported(owner, dataset_strategy=cuts)
+    if started > 1 and options.get("pipeline_stages", 1) > 1:
+        checks.unsupported(owner, pipeline_stages=options["pipeline_stages"])
     declared.set(**options)
-    if (count := options.get("device_num", 1)) > 1:
+    if count > started:
         warnings.warn(
             f"device_num is {count}, but labkit computes in this one process. A dataset that is "
-            "cut into shards gives it one shard, and nothing trains on the others.",
+            "cut into shards gives it one shard, and nothing trains on the others. Start them all "
+            f"with `labkit run --nproc {count}`.",
             stacklevel=2,
         )
 
@@ -130,10 +156,25 @@ def reset_auto_parallel_context() -> None:
     declared.reset()
 
 
-def require_one_process(owner: str) -> None:
-    """Processes that were started together would each train alone, and never know it."""
-    for name in _SIZE_VARIABLES:
-        if (size := os.environ.get(name, "")).isdigit() and int(size) > 1:
-            raise NotImplementedError(
-                f"{owner}: labkit trains in one process, but {name} is {size}. Start it alone."
-            )
+def mode() -> str:
+    return declared.given.get("parallel_mode", ParallelMode.STAND_ALONE)
+
+
+def is_automatic() -> bool:
+    """Tell whether the program is written as if for one device and the joined batch."""
+    return mode() in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL)
+
+
+def is_full_batch() -> bool:
+    given = declared.given
+    return is_automatic() and bool(
+        given.get("full_batch") or given.get("dataset_strategy") == "full_batch"
+    )
+
+
+def is_shared(owner: str) -> bool:
+    """Tell whether several ranks train one network."""
+    if mode() == ParallelMode.STAND_ALONE:
+        return False
+    job.require_joined(owner)
+    return job.size > 1

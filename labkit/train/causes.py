@@ -8,6 +8,7 @@ from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
 from labkit.core.gradients import record_pass
+from labkit.runtime import meetings, parallel
 from labkit.runtime.seeds import generators_restored
 from labkit.train.accumulation import batches_in
 from labkit.train.levels import applied
@@ -19,6 +20,27 @@ _ADVICE = "Try a lower learning rate, or find more with a GradientRecorder."
 def cause_of(step: Cell, batch: list[Any]) -> str:
     """Return a sentence or two. This changes running statistics, and nothing else."""
     batches = batches_in(batch)
+    if found := _on_any_rank(_in_the_inputs(step, batches)):
+        return found
+    if not isinstance(step, TrainOneStepCell):
+        return f"The inputs are finite. {_ADVICE}"
+    found = ""
+    for each in batches:  # All ranks run the same batches: the network may call collectives.
+        found = found or _on_any_rank(_in_the_network(step, each))
+    return f"The inputs are finite{found}. {_ADVICE}"
+
+
+def _on_any_rank(finding: str) -> str:
+    """One rank's bad row stops them all."""
+    if not parallel.is_shared("Model") or meetings.meet_if_all_come("tracing a NaN") is None:
+        return finding
+    found = ((rank, each) for rank, each in enumerate(meetings.gathered(finding)) if each)
+    rank, finding = next(found, (0, ""))
+    is_sentence = finding.endswith(".")
+    return f"On rank {rank}: {finding}" if is_sentence else finding and f"{finding}, on rank {rank}"
+
+
+def _in_the_inputs(step: Cell, batches: list[list[Any]]) -> str:
     for number, each in enumerate(batches, 1):
         if (place := _first_bad_input(each)) is not None:
             which = "the batch" if len(batches) == 1 else f"the step's batch {number}"
@@ -29,10 +51,7 @@ def cause_of(step: Cell, batch: list[Any]) -> str:
     for parameter in step.get_parameters():
         if any(not each.isfinite().all() for each in _floats_in(parameter._leaf)):
             return f"'{parameter.name}' was not finite even before this step."
-    if not isinstance(step, TrainOneStepCell):
-        return f"The inputs are finite. {_ADVICE}"
-    found = next(filter(None, (_in_the_network(step, each) for each in batches)), "")
-    return f"The inputs are finite{found}. {_ADVICE}"
+    return ""
 
 
 def _first_bad_input(batch: list[Any]) -> tuple[int, int] | None:

@@ -80,7 +80,7 @@ class _Watcher(Callback):
                     f"{self._owner}: monitor='loss' is the training loss, but a metric has that "
                     "name too. Use monitor='eval_loss', or rename the metric."
                 )
-            return float(loss_of(run.net_outputs))
+            return float(loss_of(run.get("_joined_loss", run.net_outputs)))
         if not run.eval_results:
             return None
         name = checks.one_of(self._owner, "monitor", self.monitor, [*run.eval_results, "loss"])

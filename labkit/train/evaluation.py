@@ -8,10 +8,11 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.runtime import checks
 from labkit.train.callbacks import Listeners, RunContext
-from labkit.train.feeds import Feed, as_feed, rows_in
+from labkit.train.feeds import Feed, as_feed
 from labkit.train.history import VALIDATION_LOSS, loss_of
 from labkit.train.levels import Level, applied
 from labkit.train.metrics import Loss, Metric
+from labkit.train.together.pooling import Ending, Part, pool_for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Evaluator:
         listeners: Listeners,
         context: RunContext,
         is_abandoned: Callable[[], bool],
+        is_validation: bool = False,
     ) -> Evaluation | None:
         """Evaluate with training off. Return None if the pass was abandoned part of the way."""
         params = context.original_args()
@@ -53,33 +55,42 @@ class Evaluator:
             metric.clear()
         listeners.notify("begin", context)
         listeners.notify("epoch_begin", context)
-        loss_sum, rows, is_whole = 0.0, 0, True
-        for batch in feed.batches(0):
+        pool = pool_for(feed, self.network, self.indexes, is_validation)
+        losses: list[tuple[float, int]] = []  # With their rows.
+        for batch in pool.batches():
             params.cur_step_num += 1
             params.valid_dataset_element = batch
             listeners.notify("step_begin", context)
             with applied(self.level):
                 params.net_outputs = outputs = self.network(*batch)
             outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-            self._update_metrics(outputs)
-            if self.indexes is not None:
-                size = rows_in(batch)
-                loss_sum += float(loss_of(outputs[self.indexes[0]])) * size
-                rows += size
+            losses += map(self._take_in, pool.parts(outputs, batch))
             listeners.notify("step_end", context)
             if is_abandoned():
-                return None
-            if context.get_stop_requested():
-                is_whole = params.cur_step_num == feed.steps
+                pool.ending = Ending.ABANDONED
                 break
-        if not params.cur_step_num:
+            if context.get_stop_requested():
+                if params.cur_step_num != feed.steps:
+                    pool.ending = max(pool.ending, Ending.STOPPED)
+                break
+        losses += map(self._take_in, pool.rest())
+        if pool.ending is Ending.ABANDONED:
+            return None
+        if not losses:
             raise ValueError(
                 "The evaluation data gave no batches; an iterator can be read only once."
             )
         params.metrics = {name: metric.eval() for name, metric in self.metrics.items()}
         listeners.notify("epoch_end", context)
         listeners.notify("end", context)
-        return Evaluation(dict(params.metrics), loss_sum / rows if rows else None, is_whole)
+        rows = 0 if self.indexes is None else sum(size for _, size in losses)
+        mean_loss = sum(loss * size for loss, size in losses) / rows if rows else None
+        return Evaluation(dict(params.metrics), mean_loss, pool.ending is Ending.WHOLE)
+
+    def _take_in(self, part: Part) -> tuple[float, int]:
+        self._update_metrics(part.outputs)
+        loss = 0.0 if self.indexes is None else float(loss_of(part.outputs[self.indexes[0]]))
+        return loss, part.rows
 
     def _update_metrics(self, outputs: tuple[Any, ...]) -> None:
         if self.indexes is None:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -12,6 +12,7 @@ from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
 from labkit.runtime import checks, parallel
 from labkit.runtime.dtypes import as_dtype
+from labkit.runtime.job import job
 from labkit.train import building, feeds
 from labkit.train.building import BY_LEVEL
 from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
@@ -29,18 +30,21 @@ from labkit.train.loop import TrainingLoop
 from labkit.train.memory import freed_if_exhausted
 from labkit.train.metric_names import get_metrics
 from labkit.train.metrics import Metric
+from labkit.train.preparing import Preparing
 from labkit.train.progress import default_display, with_attached
 from labkit.train.run import TrainingRun, parts_of
 from labkit.train.scale_managers import LossScaleManager
 from labkit.train.schedule import read_schedule, validated_epochs
 from labkit.train.step import WithEvalCell
+from labkit.train.together.feeding import evened
+from labkit.train.together.run import SharedRun
 from labkit.train.validation import validation
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Model:
+class Model(Preparing):
     """Trains, evaluates and runs a network.
 
     Data is a `Dataset`, a torch `DataLoader`, or a tuple of arrays such as `(x, y)`. Arrays are
@@ -225,7 +229,7 @@ class Model:
                 "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
                 "Pass a DataLoader or a list, or wrap it in a GeneratorDataset."
             )
-        feed = grouped_for(self._train_network, feed)
+        feed = grouped_for(self._train_network, evened(feed))
         steps = schedule.sink_size or feed.steps
         params = self._params("train", listed, epoch_num=len(schedule.epochs), batch_num=steps)
         params.update(
@@ -236,7 +240,7 @@ class Model:
             cur_epoch_num=initial_epoch + 1,
         )
         total = None if steps is None else steps * len(schedule.epochs)
-        run = TrainingRun(
+        run = (SharedRun if parallel.is_shared(owner) else TrainingRun)(
             params, self._log, self._train_network, total, self._loss_scale_manager, feed
         )
         run.history_offset = 0 if initial_epoch else self._log.last("epoch")
@@ -301,31 +305,9 @@ class Model:
             self._network.set_train(False)
             return self._network(*(feeds.as_input(each, narrow) for each in predict_data))
 
-    def build(
-        self,
-        train_dataset: Any = None,
-        valid_dataset: Any = None,
-        sink_size: int = -1,
-        epoch: int = 1,
-    ) -> None:
-        """Check that the first batch of each dataset fits the model, and change nothing."""
-        read_schedule(epoch, 0, True, sink_size)
-        for data, cell in (
-            (train_dataset, self._train_network),
-            (valid_dataset, self._eval_network),
-        ):
-            if data is not None and cell is not None:
-                feed = feeds.as_feed("Model.build", "dataset", data, self._network, None, False)
-                cell.compile(*next(feed.batches(0)))
-
     def explain(self) -> str:
         """Tell whether the latest run's steps were replayed or ran eagerly, and why."""
         return self._explanation
-
-    def infer_predict_layout(self, *inputs: Any, **options: Any) -> NoReturn:
-        raise NotImplementedError("labkit does not shard weights over devices.")
-
-    infer_train_layout = infer_predict_layout
 
     def __repr__(self) -> str:
         return description(self._settings(), list(self._metric_fns or ()), self._log)
@@ -383,7 +365,7 @@ class Model:
             optimizer=self._optimizer,
             list_callback=callbacks,
             parallel_mode=self._parallel_mode,
-            device_number=1,
+            device_number=job.size,
             cur_step_num=0,
             net_outputs=None,
             metrics={},

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from labkit.runtime.job import job
 from labkit.train.callbacks import Callback, RunContext, as_callbacks
 from labkit.train.run import TrainingRun
 
 _REFRESH_SECONDS = 0.1
 
 _notebook_display: Callable[[], Callback] | None = None
+# Under `launch`, makes the callback that sends a run to the notebook, given `log_scale`.
+relay: Callable[[bool], Callback] | None = None
 _is_hidden = ContextVar("is_hidden", default=False)
 _attached: ContextVar[tuple[Callback, ...]] = ContextVar("attached", default=())
 
@@ -64,8 +67,10 @@ def with_attached(callbacks: list[Callback]) -> list[Callback]:
 
 def default_display(callbacks: list[Callback]) -> list[Callback]:
     """Return the display to add to a run: a plot in a notebook, a bar on a terminal, or none."""
-    if _is_hidden.get():
+    if _is_hidden.get() or job.rank:
         return []
+    if relay is not None:
+        return [] if any(each._shows_progress for each in callbacks) else [relay(False)]
     if in_notebook():
         if _notebook_display is None or any(each._shows_progress for each in callbacks):
             return []

@@ -32,6 +32,8 @@ def parts_of(step: Cell, kind: type[T]) -> list[T]:
 class TrainingRun(RunContext):
     """The context of one call of `train` or `fit`. The log goes on from earlier calls."""
 
+    is_shared = False  # Among ranks.
+
     def __init__(
         self,
         params: dict[str, Any],

@@ -128,8 +128,14 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return Tensor(False), compute_input
 
     def get_overflow_status(self, status: Any, compute_output: Tensor | Sequence[Tensor]) -> Tensor:
-        """Tell whether any element of `compute_output`, usually the gradients, is not finite."""
-        return ~all_finite(compute_output)
+        """Tell whether any element of `compute_output`, usually the gradients, is not finite.
+
+        In a parallel mode, on any rank.
+        """
+        overflow = ~all_finite(compute_output)
+        return (
+            self.allreduce(overflow.astype(dtypes.float32)) > 0 if self.is_distributed else overflow
+        )
 
     def process_loss_scale(self, overflow: Tensor) -> Tensor:
         """Let the update cell move the scale, and return whether to skip the update."""

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -21,6 +21,9 @@ from labkit.runtime import checks, dtypes, parallel
 from labkit.runtime.allocator import retain_freed_memory
 from labkit.train.accumulation import BatchGroup, Scale, add_to_sums, clear_sums, take_sums
 from labkit.train.levels import Level, applied
+
+if TYPE_CHECKING:
+    from labkit.train.together.stepping import Sharing
 
 
 class WithLossCell(Cell):
@@ -70,6 +73,8 @@ class TrainOneStepCell(Cell):
     It returns the loss from before the update, and does not call `set_train`. The backward pass
     starts from `sens` for each element of the loss, so an unreduced loss trains on its sum.
 
+    In a parallel mode the gradients, and a loss that is one number, are those of all ranks' rows.
+
     A subclass may write its own `construct` from `network`, `weights`, `sens`, `grad`,
     `grad_reducer` and `optimizer`; its network then runs once for the loss and the gradients.
 
@@ -90,6 +95,7 @@ class TrainOneStepCell(Cell):
     accumulate_grad_batches = 1  # How many batches `Model` gives it at once.
     _weighs_batches = True  # By their rows, if the loss is a mean. Paddle sums them regardless.
     _has_sums = False  # Whether accumulated gradients wait for the next update.
+    _sharing: "Sharing | None" = None  # With other ranks.
 
     def __init__(
         self,
@@ -117,6 +123,10 @@ class TrainOneStepCell(Cell):
         if self._is_hand_written:
             self.network.set_grad()
         self._has_stepped = False
+        if parallel.is_shared(owner):
+            from labkit.train.together.stepping import Sharing
+
+            self._sharing = Sharing(self)
         retain_freed_memory()
 
     def construct(self, *inputs: Any) -> Any:
@@ -146,13 +156,18 @@ class TrainOneStepCell(Cell):
         return self.sens
 
     def _loss_and_gradients(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
-        if self._has_sums or (inputs and type(inputs[0]) is BatchGroup):
-            loss, gradients = self._with_sums(inputs, sens)
-        else:
-            loss, gradients = self._backward(inputs, sens)
+        sharing = self._sharing
+        if sharing is not None and self.grad_reducer is sharing.reducer and not scope.is_rehearsal:
+            return sharing.loss_and_gradients(inputs, sens)
+        loss, gradients = self._of_own_rows(inputs, sens)
         if self.grad_reducer is not _unreduced:
             gradients = [to_torch(each) for each in self.grad_reducer(self._filled(gradients))]
         return loss, gradients
+
+    def _of_own_rows(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
+        if self._has_sums or (inputs and type(inputs[0]) is BatchGroup):
+            return self._with_sums(inputs, sens)
+        return self._backward(inputs, sens)
 
     def _with_sums(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
         if not (inputs and type(group := inputs[0]) is BatchGroup):

@@ -31,7 +31,7 @@ def validation(
             return
         context = new_context(params.list_callback, data, feed)
         with modes_kept(params.train_network):
-            result = evaluator.run(feed, listeners, context, run.get_stop_requested)
+            result = evaluator.run(feed, listeners, context, run.get_stop_requested, True)
         if context.get_stop_requested():
             run.request_stop()
         if result is not None and result.is_whole:

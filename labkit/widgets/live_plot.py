@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from labkit.runtime import checks
+from labkit.train import progress
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.progress import in_notebook
 from labkit.train.run import TrainingRun
@@ -36,6 +37,7 @@ class LivePlot(Callback):
     def __init__(self, log_scale: bool = False) -> None:
         self._log_scale = checks.boolean("LivePlot", "log_scale", log_scale)
         self._view: RunView | None = None
+        self._relay = Callback()  # Under `launch`, to the notebook.
 
     def figure(self) -> "Figure":
         """Return the picture of the latest run, as a matplotlib figure."""
@@ -50,18 +52,25 @@ class LivePlot(Callback):
         self._view = RunView(run, self._log_scale, repr(self))
         if in_notebook():
             self._view.open()
+        elif progress.relay is not None:
+            self._relay = progress.relay(self._log_scale)
+            self._relay.on_train_begin(run)
 
     def on_train_step_end(self, run_context: RunContext) -> None:
         if self._view is not None:
             self._view.tick("Training")
+        self._relay.on_train_step_end(run_context)
 
     def on_eval_step_end(self, run_context: RunContext) -> None:
         if self._view is not None:
             self._view.tick("Validating")
+        self._relay.on_eval_step_end(run_context)
 
     def __exit__(self, *exception: object) -> None:
         if self._view is not None and self._view.is_running:
             self._view.finish(exception[0])
+        relay, self._relay = self._relay, Callback()
+        relay.__exit__(*exception)
 
     def __repr__(self) -> str:
         return "LivePlot()"

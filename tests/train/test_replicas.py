@@ -19,11 +19,22 @@ def test_one_process_is_the_whole_group():
 
 
 @pytest.mark.parametrize("variable", ["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "RANK_SIZE"])
-def test_several_processes_are_refused(monkeypatch, variable):
+def test_one_of_several_processes_must_join_the_others(monkeypatch, variable):
     monkeypatch.setenv(variable, "2")
-    for start in (communication.init, ops.AllReduce, lambda: nn.DistributedGradReducer([])):
-        with pytest.raises(NotImplementedError, match=f"{variable} is 2"):
+    lk.set_auto_parallel_context(parallel_mode="data_parallel")
+    net = nn.Dense(1, 1)
+    for start in (
+        communication.get_rank,
+        lambda: ops.AllReduce()(Tensor(1.0)),
+        lambda: nn.DistributedGradReducer([]),
+        lambda: nn.TrainOneStepCell(net, nn.SGD(net.trainable_params())),
+    ):
+        with pytest.raises(RuntimeError, match=r"one of 2 processes. Call communication.init"):
             start()
+    with pytest.raises(RuntimeError, match=f"{variable} is 2, so .* must be from 0 to 1"):
+        communication.init()
+    with pytest.raises(ValueError, match="'device_num' must be 2"):
+        lk.set_auto_parallel_context(device_num=8)
 
 
 def test_declared_devices_do_not_shrink_the_mean():

@@ -1,16 +1,19 @@
 """The compiler's entry points and decorators, and the seeds of operators."""
 
 import gc
+import weakref
 from typing import Any, TypeVar
 
 import torch
 
+from labkit.core.cell import Cell
 from labkit.core.gradients import Mutable
 from labkit.core.rehearsal import rehearse
 from labkit.core.sparse import COOTensor
 from labkit.core.tensor import Tensor
-from labkit.runtime import checks
+from labkit.runtime import checks, parallel
 from labkit.runtime.settings import compute_device
+from labkit.train.strategies import strategies_of
 
 T = TypeVar("T")
 
@@ -29,6 +32,9 @@ __all__ = [
 
 
 class _GraphExecutor:
+    def __init__(self) -> None:
+        self._strategies: weakref.WeakKeyDictionary[Cell, Any] = weakref.WeakKeyDictionary()
+
     def compile(
         self,
         obj: Any,
@@ -40,8 +46,20 @@ class _GraphExecutor:
         **kwargs: Any,
     ) -> tuple[str, bool]:
         """Check that a cell can take these inputs, and change nothing. Return (phase, True)."""
-        rehearse(checks.function("compile", "obj", obj, "a Cell"), args, kwargs)
+        checks.function("compile", "obj", obj, "a Cell")
+        if parallel.is_automatic() and isinstance(obj, Cell):
+            self._strategies[obj] = strategies_of(obj, args, kwargs)
+        else:
+            rehearse(obj, args, kwargs)
         return checks.instance("compile", "phase", phase, str), True
+
+    def _get_shard_strategy(self, obj: Cell) -> dict[str, list[list[int]]]:
+        """Return what `shard_strategies` would, for the inputs that the cell was compiled with."""
+        if obj not in self._strategies:
+            raise RuntimeError("_get_shard_strategy: compile the cell in an automatic mode first.")
+        return self._strategies[obj]
+
+    _get_strategy = _get_shard_strategy
 
     def __call__(self, obj: Any, *args: Any, phase: str = "predict") -> Any:
         return obj(*args)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from labkit.core.cell import Cell
+from labkit.core.parameter import Parameter
 from labkit.formats.checkpoints import files
 from labkit.formats.checkpoints.contents import Contents
 from labkit.runtime import checks
@@ -26,12 +28,17 @@ class ModelCheckpoint(Callback):
     """Save `<prefix>-<epoch>_<step in epoch>.ckpt` as `config` says, and when the run ends.
 
     A prefix that the folder holds already becomes `<prefix>_1`, then `_2`, so that nothing is
-    overwritten. An old file is removed only once a new one is safely on the disk.
+    overwritten. An old file is removed only once a new one is safely on the disk. Of ranks that
+    train one network and would write the same files, only the first does.
 
     Args:
         prefix, directory: Either may be a function of the run's state; a function's prefix is the
             whole name. The folder defaults to the current one.
     """
+
+    _is_silent = False  # Another rank writes these files.
+    _has_own_folder = False  # Another rank writes files of the same names, with other weights.
+    _target: tuple[str, str]
 
     def __init__(
         self,
@@ -57,8 +64,10 @@ class ModelCheckpoint(Callback):
         params = run_context.original_args()
         self._context = run_context
         self._saved_step, self._saved_time = params.get("cur_step_num", 0), time.monotonic()
+        if not getattr(run_context, "is_shared", False):
+            self._is_silent, self._has_own_folder = False, True
         if not callable(self._directory):
-            folders.prepare(self._directory)
+            folders.prepare(self._folder(params))
         if (params.get("cur_epoch_num") or 1) <= self._saved_epoch:  # Names would come again.
             self._prefixes, self._kept = {}, {}
         self.begin(run_context)
@@ -80,6 +89,9 @@ class ModelCheckpoint(Callback):
         context, self._context = self._context, None
         if exception[0] is not None and context is not None and self._config.exception_save:
             params = context.original_args()
+            # The other ranks may be in the middle of a step, and unable to give their slices.
+            if self._is_silent or any(each.sliced for each in _parameters_of(params)):
+                return
             with contextlib.suppress(OSError):  # The first error is the one to see.
                 path = self._path(context)
                 marked = path.with_stem(f"{path.stem}_breakpoint")
@@ -92,7 +104,7 @@ class ModelCheckpoint(Callback):
         params = context.original_args()
         if params.get("mode", "train") != "train" or params.cur_step_num == self._saved_step:
             return
-        if isinstance(context, TrainingRun) and not _is_worth_saving(context):
+        if self._is_silent or (isinstance(context, TrainingRun) and not _is_worth_saving(context)):
             return
         contents = Contents(self._values(params))
         is_whole = self._config.saved_network is None or self._is_for_resuming
@@ -117,11 +129,15 @@ class ModelCheckpoint(Callback):
         }
         return with_appended(_OWNER, values_of(_OWNER, network), appended)
 
-    def _path(self, context: RunContext) -> Path:
-        params = context.original_args()
+    def _folder(self, params: CallbackParams) -> Path:
         folder = (
             _as_folder(self._directory(params)) if callable(self._directory) else self._directory
         )
+        return folders.own_within(folder) if self._has_own_folder else folder
+
+    def _path(self, context: RunContext) -> Path:
+        params = context.original_args()
+        folder = self._folder(params)
         folder.mkdir(parents=True, exist_ok=True)
         if callable(self._prefix):
             return folder / f"{_checked_prefix(self._prefix(params))}.{self._config.format}"
@@ -163,10 +179,11 @@ class ResumeSaver(ModelCheckpoint):
     def begin(self, run_context: RunContext) -> None:
         assert isinstance(run_context, TrainingRun)
         self._run = run_context
-        earlier = folders.automatic_checkpoints(self._directory, self._run.stamp.run)
+        folder = self._folder(run_context.original_args())
+        earlier = folders.automatic_checkpoints(folder, self._run.stamp.run)
         self._kept = dict.fromkeys(earlier, 0.0)
         if earlier:
-            self._prefixes[self._directory] = earlier[-1].name.rpartition("-")[0]
+            self._prefixes[folder] = earlier[-1].name.rpartition("-")[0]
 
     def step_end(self, run_context: RunContext) -> None:
         if time.monotonic() - self._run.latest_resumable[1] >= _RESUME_SECONDS:
@@ -196,6 +213,11 @@ def with_savers(callbacks: list[Callback], folder: Path | None) -> list[Callback
     if any(each in others and not type(each).__module__.startswith("labkit.") for each in later):
         return callbacks
     return [*others, *savers]
+
+
+def _parameters_of(params: CallbackParams) -> list[Parameter]:
+    network = params.get("train_network")
+    return list(network.get_parameters()) if isinstance(network, Cell) else []
 
 
 def _is_worth_saving(run: TrainingRun) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 from labkit.formats import atomic
 from labkit.formats.checkpoints import files
 from labkit.formats.checkpoints.contents import DamagedCheckpointError
+from labkit.runtime.job import job
 from labkit.train.checkpoints.run_state import STAMP, SavedRun, stamp_of
 from labkit.train.position import Stamp
 
@@ -24,6 +25,11 @@ def prepare(folder: Path) -> None:
     except OSError as error:
         error.add_note(f"Checkpoints cannot be written to {folder}, so training has not started.")
         raise
+
+
+def own_within(folder: Path) -> Path:
+    """Return where this rank saves, if each has a network of its own."""
+    return folder / f"rank_{job.rank}" if job.rank else folder
 
 
 def remove_leftovers(folder: Path) -> None:

@@ -101,7 +101,7 @@ def assign(owner: str, changes: list[tuple[Parameter, torch.Tensor, str]], is_st
     faults = []
     for parameter, value, name in changes:
         leaf = parameter._leaf
-        if _without_last_ones(leaf.shape) != _without_last_ones(value.shape):
+        if _without_last_ones(parameter.shape) != _without_last_ones(value.shape):
             faults.append(f"'{name}' has shape {tuple(value.shape)}, not {parameter.shape}")
         elif leaf.dtype != value.dtype and (is_strict or _family(leaf) != _family(value)):
             faults.append(f"'{name}' is {Tensor(value[None][:0]).dtype}, not {parameter.dtype}")
@@ -155,7 +155,7 @@ def _common_prefix(
     return ranked[0][2] if ranked else ""
 
 
-def _without_last_ones(shape: torch.Size) -> list[int]:
+def _without_last_ones(shape: tuple[int, ...]) -> list[int]:
     sizes = list(shape)
     while sizes and sizes[-1] == 1:
         sizes.pop()

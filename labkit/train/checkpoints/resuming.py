@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from labkit.runtime import checks
+from labkit.runtime import checks, meetings
+from labkit.runtime.job import job
 from labkit.train.checkpoints import folders
 from labkit.train.checkpoints.run_state import SavedRun, check_states
 from labkit.train.run import TrainingRun
@@ -20,10 +21,11 @@ def as_folder(resume: Any) -> Path | None:
 
 def resume_in(folder: Path, run: TrainingRun, epochs: range) -> SavedRun | None:
     """Load the newest sound checkpoint into the run, and return it; or None if there is none."""
-    folders.prepare(folder)
-    folders.remove_leftovers(folder)
     check_states(run)
-    saved = folders.newest_run(folder)
+    if run.is_shared:  # The others may not see the folder.
+        saved = meetings.from_first("resuming", None if job.rank else _newest_in(folder))
+    else:
+        saved = _newest_in(folders.own_within(folder))
     if saved is None:
         return None
     if saved.position.epoch >= epochs.stop:
@@ -38,3 +40,9 @@ def resume_in(folder: Path, run: TrainingRun, epochs: range) -> SavedRun | None:
         )
     saved.begin(run)
     return saved
+
+
+def _newest_in(folder: Path) -> SavedRun | None:
+    folders.prepare(folder)
+    folders.remove_leftovers(folder)
+    return folders.newest_run(folder)

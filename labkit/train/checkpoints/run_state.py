@@ -12,11 +12,17 @@ import torch
 
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
-from labkit.formats.checkpoints.contents import Contents, DamagedCheckpointError, Value
+from labkit.formats.checkpoints.contents import (
+    Contents,
+    DamagedCheckpointError,
+    NewerFormatError,
+    Value,
+)
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import RateTable
 from labkit.optim.torch_adapter import TorchUpdater
-from labkit.runtime import checks
+from labkit.runtime import checks, meetings
+from labkit.runtime.job import job
 from labkit.train.checkpoints import trees
 from labkit.train.checkpoints.matching import assign, named_parameters
 from labkit.train.position import (
@@ -29,6 +35,8 @@ from labkit.train.position import (
 from labkit.train.run import TrainingRun, parts_of
 
 STAMP = "stamp"
+OWN_STATE = "own state"  # What a rank that saves asks the others for.
+_RANKS_FORMAT = 1  # Of the entry that only the checkpoints of several ranks have.
 _OWNER = "resume"
 _AFRESH = "To start afresh, resume in another folder."
 
@@ -41,6 +49,7 @@ def captured(run: TrainingRun, saved: dict[str, Value], is_automatic: bool) -> d
     # Later than the checkpoint that it goes on from, even on a machine with a slow clock.
     run.stamp = Stamp(max(time.time_ns(), run.stamp.saved_at + 1), run.stamp.run, is_automatic)
     parameters = _changing_parameters(params.train_network)
+    saves_the_step = parameters.keys() <= saved.keys()
     state = {
         "position": dataclasses.asdict(run.position),
         "step": params.cur_step_num,
@@ -56,16 +65,42 @@ def captured(run: TrainingRun, saved: dict[str, Value], is_automatic: bool) -> d
         "generators": generators,
         "log": log.state_dict(),
         "parameters": {
-            name: parameter._leaf
+            name: parameter._stored
             for name, parameter in parameters.items()
             if not (
                 isinstance(held := saved.get(name), torch.Tensor)
                 and held.is_set_to(parameter._leaf)
             )
+            and not (parameter.sliced and name in saved and saves_the_step)
         },
         "holders": {name: holder.state_dict() for name, holder in _holders(run)},
     }
+    if run.is_shared:
+        state["ranks"] = {"format": _RANKS_FORMAT, "states": meetings.ask(OWN_STATE)}
     return trees.flattened(state) | {STAMP: json.dumps(run.stamp)}
+
+
+def own_state(run: TrainingRun) -> dict[str, Any]:
+    """Return what differs between the ranks of a run."""
+    params, feed, position = run.original_args(), run.feed, run.position
+    assert feed is not None
+    parameters = _changing_parameters(params.train_network)
+    own = [f".{name}" for name, each in parameters.items() if each.layerwise_parallel]
+    return {
+        "data_seed": feed.seed,
+        "labels_digest": labels_digest(params.train_dataset_element),
+        "generators": (run.before_validation or (None, generator_states(feed.generators)))[1],
+        "position": {
+            "generators_at_pass_start": position.generators_at_pass_start,
+            "had_workers_at_pass_start": position.had_workers_at_pass_start,
+        },
+        # An optimizer's state is named after its weight.
+        "parameters": {
+            name: each._stored.cpu()
+            for name, each in parameters.items()
+            if f".{name}".endswith(tuple(own))
+        },
+    }
 
 
 def stamp_of(path: Path, text: Value) -> Stamp:
@@ -99,6 +134,7 @@ class SavedRun:
 
     def begin(self, run: TrainingRun) -> None:
         """Make the run this one, or raise and change nothing."""
+        self._take_own_state(job.size if run.is_shared else 1)
         state, params = self._state, run.original_args()
         assert run.feed is not None
         if not self.position.is_epoch_over and params.batch_num != state["steps_per_epoch"]:
@@ -144,6 +180,22 @@ class SavedRun:
                 stacklevel=2,
             )
         self._values = self._state = {}
+
+    def _take_own_state(self, size: int) -> None:
+        """With another number of ranks, all go on from the state of the one that saved."""
+        ranks = self._state.get("ranks", {"format": _RANKS_FORMAT, "states": []})
+        if ranks["format"] > _RANKS_FORMAT:
+            raise NewerFormatError(f"{self.path} was written by a newer labkit. Upgrade labkit.")
+        if len(states := ranks["states"]) == size:
+            own = states[job.rank]
+            self._values |= own.pop("parameters")
+            self.position = dataclasses.replace(self.position, **own.pop("position"))
+            self._state |= own
+        elif any(each["parameters"] for each in states):
+            raise ValueError(
+                f"{_OWNER}: {self.path} holds weights of their own for {len(states)} ranks, but "
+                f"there are {size} now. {_AFRESH}"
+            )
 
     def _set_parameters(self, step: Cell) -> None:
         own = _changing_parameters(step)

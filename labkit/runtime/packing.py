@@ -1,0 +1,24 @@
+"""Objects as bytes, to go between the processes of one job. Nothing from elsewhere is unpacked."""
+
+import io
+import pickle
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from labkit.runtime.settings import compute_device
+
+
+def packed(value: Any, pickler: ModuleType = pickle) -> bytes:
+    """A plain pickle of a uint32 tensor cannot be read again."""
+    torch.save(value, buffer := io.BytesIO(), pickler, pickle_protocol=4)
+    return buffer.getvalue()
+
+
+def unpacked(data: bytes) -> Any:
+    """What was on another process's GPU comes to this one's device."""
+    places = {
+        f"cuda:{number}": str(compute_device()) for number in range(torch.cuda.device_count())
+    }
+    return torch.load(io.BytesIO(data), places, weights_only=False)

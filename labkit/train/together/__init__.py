@@ -1,0 +1,1 @@
+"""What several ranks add to the one step and the one loop."""

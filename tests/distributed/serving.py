@@ -1,0 +1,41 @@
+"""The program of a rank that runs whatever the tests send it, so that they share its start-up."""
+
+import dataclasses
+import pickle
+import sys
+import traceback
+import warnings
+from multiprocessing.connection import Client
+from pathlib import Path
+
+import cloudpickle
+
+import labkit as lk
+from labkit.runtime import meetings
+from labkit.runtime.settings import Settings, settings
+
+
+def serve():
+    sys.path.append(str(Path(__file__).parents[2]))
+    with Client(sys.argv[1]) as tests:
+        tests.send(lk.communication.get_rank())
+        while True:
+            request = tests.recv_bytes()
+            for name, value in dataclasses.asdict(Settings(device_target="CPU")).items():
+                setattr(settings, name, value)
+            lk.reset_auto_parallel_context()
+            lk.communication.release()
+            lk.set_seed(0)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                try:
+                    result = pickle.loads(request)()
+                except BaseException as error:
+                    error.add_note(traceback.format_exc())
+                    result = error
+            tests.send_bytes(cloudpickle.dumps((result, [str(each.message) for each in caught])))
+            meetings.leave()
+
+
+if __name__ == "__main__":
+    serve()
