@@ -31,7 +31,7 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmark: install
-	$(BIN)/python -m benchmarks.lenet
+	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.live_plot
 	$(BIN)/python -m benchmarks.inspector
 	$(BIN)/python -m benchmarks.long_run

@@ -6,8 +6,8 @@ from collections import defaultdict
 import torch
 
 import labkit as lk
-from benchmarks.lenet_labkit import LeNet5
 from benchmarks.report import interleaved, print_table, ratios, spread
+from benchmarks.training.with_cells import LeNet5
 from labkit import nn, ops
 
 ROUNDS = 41

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 from scipy import stats
 
-from benchmarks.lenet_labkit import model_and_data
+from benchmarks.lenet import model_and_data
 from benchmarks.report import interleaved, print_table, ratios
 from labkit.dataset import fashion_mnist
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import labkit as lk
 from benchmarks.in_lab import added_percent, run_in_lab, write_result
-from benchmarks.lenet_labkit import model_and_data
+from benchmarks.lenet import model_and_data
 from benchmarks.report import print_table
 from labkit import nn
 from labkit.core.scope import scope

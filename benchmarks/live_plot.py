@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from benchmarks.in_lab import added_percent, run_in_lab, write_result
-from benchmarks.lenet_labkit import model_and_data
+from benchmarks.lenet import model_and_data
 from benchmarks.report import print_table
 from labkit.widgets import LivePlot
 

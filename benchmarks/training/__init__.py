@@ -1,0 +1,1 @@
+"""Training speed, beside other frameworks. Each `with_*` module is one of them."""
