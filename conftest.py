@@ -22,6 +22,13 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` must work without Jupyter, which other test files import."""
+    if config.getoption("markexpr") == "gpu" and collection_path.is_file():
+        return b"mark.gpu" not in collection_path.read_bytes() or None
+    return None
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("browser") and find_chromium() is None:
         pytest.skip("there is no Chromium on PATH")

@@ -61,13 +61,15 @@ def export(
     _check_options(options)
     path, is_onnx = _destination(file_name, file_format)
     network = _as_network(net)
+    sample = sample_of(network, inputs, input_names, dynamic_axes)
+    if isinstance(network, _Function):
+        network.adopt_cells(sample)
     checks.one_of(OWNER, "quant_mode", quant_mode, ("AUTO", "QUANT", "NONQUANT"))
     is_quantised = rounding.is_quantised(network)
     if quant_mode == "QUANT" and not is_quantised:
         raise ValueError(f"{OWNER}: quant_mode is 'QUANT', but the network is not quantised.")
     if not is_onnx and output_names is not None:
         raise ValueError(f"{OWNER}: the outputs of a MINDIR file have no names.")
-    sample = sample_of(network, inputs, input_names, dynamic_axes)
     with _undisturbed(network), contextlib.ExitStack() as stack:
         if quant_mode == "NONQUANT":
             stack.enter_context(rounding.without_rounding())
@@ -135,6 +137,18 @@ class _Function(Cell):
 
     def construct(self, *inputs: Any) -> Any:
         return self._function(*inputs)
+
+    def adopt_cells(self, sample: Sample) -> None:
+        """Find the cells that the function calls, so that they are treated as any network's."""
+
+        def adopt(cell: Cell, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            if all(cell is not known for _, known in self.cells_and_names()):
+                self.insert_child_to_cell(f"part_{len(self._cells)}", cell)
+            return run(*args, **kwargs)
+
+        with _undisturbed(self):
+            scope.call_taps = scope.update_taps = (adopt,)
+            sample.rehearse(*sample.tensors)
 
 
 @contextlib.contextmanager

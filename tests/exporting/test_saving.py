@@ -39,6 +39,13 @@ def test_training_is_off_in_the_file_and_on_again_afterwards(tmp_path):
     np.testing.assert_allclose(loaded(path)(X), np.maximum(X.asnumpy(), 0), atol=1e-4)
 
 
+def test_training_is_off_in_a_cell_that_a_function_calls(tmp_path):
+    dropout = nn.Dropout(p=0.5).set_train()
+    path = lk.export(lambda x: dropout(x) + 1, X, file_name=tmp_path / "f.mindir")
+    assert dropout.training
+    np.testing.assert_allclose(loaded(path)(X), X.asnumpy() + 1)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["LeNet, a schedule", "ResNet", "swap"])
 def test_a_step_trains_on_as_if_it_had_not_been_exported(name, tmp_path):

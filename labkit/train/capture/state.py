@@ -36,6 +36,7 @@ _PURE_BUILTINS = re.findall(
     super tuple type zip""",
 )
 _PURE_LIBRARIES = ("numpy", "functools", "_functools", "itertools", "collections", "types")
+_OF_PYTHON = ("", "contextlib", "dataclasses", "enum", "functools", "reprlib")
 _NUMBERS = (int, float, str, np.generic)
 _FIXED = (
     *_NUMBERS,
@@ -171,6 +172,12 @@ class State:
         if _library_of(kind) == "builtins" and kind.__name__ in _PURE_BUILTINS:
             return
         own = [each for each in kind.__mro__[:-1] if not _is_trusted(each)]
+        self._todo += [  # Methods that a program has put into one of our classes.
+            (member, kind.__name__)
+            for each in kind.__mro__
+            for member in (() if each in own else vars(each).values())
+            if inspect.isfunction(member) and _home_of(member) not in (*_TRUSTED, *_OF_PYTHON)
+        ]
         inherited = {name for each in kind.__mro__ if each not in own for name in vars(each)}
         for each in own:
             if _library_of(each) in ("builtins", *_PURE_LIBRARIES):
@@ -192,15 +199,15 @@ class State:
         label, library = function.__qualname__, function.__globals__.get("__name__", "")
         for cell in function.__closure__ or ():  # One of labkit's may wrap a user's.
             self._places.append((functools.partial(_held, cell), f"a variable of {label}"))
-            if library.partition(".")[0] not in _TRUSTED or inspect.isfunction(_held(cell)):
+            if _home_of(function) not in _TRUSTED or inspect.isfunction(_held(cell)):
                 self._todo.append((_held(cell), label))
         if library.endswith((".log", "random", ".seeds")):
             raise NotCapturable(f"it calls {label}")
-        if library.partition(".")[0] in (*_TRUSTED, *_PURE_LIBRARIES):
+        if _home_of(function) in (*_TRUSTED, *_PURE_LIBRARIES):
             return
         self._todo += [(function.__defaults__, label), (function.__kwdefaults__, label)]
         for code in _codes_in(function.__code__):
-            self._names.update(code.co_names)
+            self._names.update(code.co_names, (c for c in code.co_consts if isinstance(c, str)))
             for step in dis.get_instructions(code):
                 if step.opname == "IMPORT_NAME":
                     raise NotCapturable(f"{label} imports {step.argval} as it runs")
@@ -268,6 +275,11 @@ def _is_module(value: Any) -> bool:
 
 def _library_of(value: Any) -> str:
     return str(getattr(value, "__module__", None) or type(value).__module__).partition(".")[0]
+
+
+def _home_of(function: types.FunctionType) -> str:
+    """Unlike `__module__`, this is not copied to a wrapper."""
+    return str(function.__globals__.get("__name__", "")).partition(".")[0]
 
 
 def _is_trusted(kind: type) -> bool:

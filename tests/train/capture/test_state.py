@@ -153,3 +153,8 @@ def test_a_closure_that_changes():
         factor = value
 
     assert "whole" in explained(build, 2, lambda: [AtStep({16}, lambda *_: change(3.0))])
+
+
+def test_a_method_patched_into_a_built_in_layer(monkeypatch):
+    monkeypatch.setattr(nn.ReLU, "construct", lambda self, x: x * random.random())
+    assert "uses random" in explained(lambda: model_of(network()), 2)
