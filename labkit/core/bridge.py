@@ -48,19 +48,19 @@ class TorchCell(Cell):
     @property
     def _params(self) -> dict[str, Parameter]:  # type: ignore[override]
         known = vars(self)["_params"]
-        params = vars(self)["_params"] = {}
+        params = {}
         for table in (self._parameters, self._buffers):
             for name, tensor in table.items():
                 if tensor is not None and name in known:
                     params[name] = known[name]
                 elif tensor is not None:
                     params[name] = Parameter._over(table, name, join_path(self._path, name))
-        return params
+        return self._renewed("_params", params)
 
     @property
     def _cells(self) -> dict[str, Cell]:  # type: ignore[override]
         known = vars(self)["_cells"]
-        cells = vars(self)["_cells"] = {}
+        cells = {}
         for name, child in self._modules.items():
             if name in known and known[name]._module_that_runs is child:
                 cells[name] = known[name]
@@ -72,7 +72,14 @@ class TorchCell(Cell):
                         self._is_called_by_torch or not is_list
                     )
                 cells[name]._rename(join_path(self._path, name))
-        return cells
+        return self._renewed("_cells", cells)
+
+    def _renewed(self, name: str, members: dict[str, Any]) -> dict[str, Any]:
+        """Keep the older dict if it is still right: a new one would count as a change of state."""
+        known = vars(self)[name]
+        if list(known) != list(members) or any(known[key] is not members[key] for key in known):
+            vars(self)[name] = members
+        return vars(self)[name]
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         # Contiguous, because convolutions leave channels last and torch code calls `view`.

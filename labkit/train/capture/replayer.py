@@ -14,7 +14,8 @@ from labkit.train.capture import players, rewrites
 from labkit.train.capture.state import NotCapturable, State
 from labkit.train.capture.tape import Tape, record, undone
 
-STEADY_CALLS = 8  # With one shape of batch, before it is recorded. Each setback doubles it.
+STEADY_CALLS = 8  # With one shape of batch, before it is recorded. An early setback doubles it.
+WORTHWHILE_REPLAYS = 100  # Fewer may not win back the cost of recording.
 _MOST_SHAPES = 4
 _LONGEST_CPU_CALL = 0.05  # Seconds. In a longer one, Python's share is not worth a recording.
 _LEAST_LAUNCH_SHARE = 0.5  # Of a call's time on a GPU.
@@ -49,7 +50,8 @@ class Replayer:
     ) -> None:
         self.refusal = ""  # Why it has given up.
         self.why_not_yet = "no shape of batch has come often enough"
-        self.replays = 0
+        self.setback = ""  # Why it last had to start again.
+        self.replays = self._replays_before = 0
         self._function, self._roots, self._carried = function, roots, carried
         self._rehearsing, self._after_replay = rehearsing, after_replay
         self._device = compute_device()
@@ -150,7 +152,9 @@ class Replayer:
 
     def _start_again(self, why: str) -> None:
         self._shapes, self._state, self.why_not_yet = {}, None, why
-        self._steady_calls *= 2
+        has_paid = self.replays - self._replays_before >= WORTHWHILE_REPLAYS
+        self._steady_calls = STEADY_CALLS if has_paid else 2 * self._steady_calls
+        self._replays_before, self.setback = self.replays, why
 
     def _give_up(self, why: str) -> None:
         self._shapes, self._state, self.refusal = {}, None, why

@@ -14,11 +14,10 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime.settings import compute_device, settings
-from labkit.train.capture.replayer import Replayer
+from labkit.train.capture.replayer import WORTHWHILE_REPLAYS, Replayer
 from labkit.train.run import TrainingRun
 from labkit.train.step import TrainOneStepCell
 
-_FEWEST_STEPS = 100  # A shorter run would not win back the cost of recording.
 _CARRIED = ("_last_rate", "_steps_counted", "_latest", "_absent")
 
 
@@ -38,10 +37,11 @@ class Stepper:
         self._why_not = self._why_not_whole = ""
         self._sens: float | None = None  # Unless it is a loss scale, which is an input.
         self._counted: list[Optimizer] = []  # Those that a step updates with.
+        is_short = run.total_steps is not None and run.total_steps < WORTHWHILE_REPLAYS
         if settings.capture == "off":
             self._why_not = "capture is off"
-        elif settings.capture == "auto" and (run.total_steps or _FEWEST_STEPS) < _FEWEST_STEPS:
-            self._why_not = "" if self._is_compiled else "the run is too short to gain by a replay"
+        elif settings.capture == "auto" and is_short and not self._is_compiled:
+            self._why_not = "the run is too short to gain by a replay"
         self._is_on = not self._why_not
         if not self._is_on:
             return
@@ -80,10 +80,11 @@ class Stepper:
         if passes and self._whole is not None:
             lines.append(f"The update ran eagerly, because {self._reason(self._whole)}.")
         last = self._passes or self._whole
+        setbacks = (each.setback for each in (self._whole, self._passes) if each)
         if not (whole or passes):
             lines.append(f"All ran eagerly, because {self._why_not or self._reason(last)}.")
-        elif self._why_not:
-            lines.append(f"Some ran eagerly, because {self._why_not}.")
+        elif why := self._why_not or next(filter(None, setbacks), ""):
+            lines.append(f"Some ran eagerly, because {why}.")
         return Explanation("\n".join(lines))
 
     def _reason(self, replayer: Replayer | None) -> str:

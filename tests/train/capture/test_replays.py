@@ -34,7 +34,7 @@ WHOLE, PASSES = "were replayed whole", "passes were replayed"
 @pytest.fixture
 def eager_to_gain(monkeypatch):
     """The default, "auto", without its judgement of whether a replay pays."""
-    monkeypatch.setattr("labkit.train.capture.stepper._FEWEST_STEPS", 1)
+    monkeypatch.setattr("labkit.train.capture.stepper.WORTHWHILE_REPLAYS", 1)
     monkeypatch.setattr(replayer, "_LONGEST_CPU_CALL", float("inf"))
 
 
@@ -116,8 +116,8 @@ def test_a_torch_module_with_a_torch_optimizer_has_its_passes_replayed():
         net = torch.nn.Sequential(*layers, torch.nn.Dropout(), torch.nn.Linear(32, 3))
         return model_of(net, torch.optim.AdamW)
 
-    said = explained(build)
-    assert PASSES in said and "because a torch optimizer" in said
+    said = explained(build, 3, lambda: [AtStep({15}, lambda net, run: net.trainable_params())])
+    assert f"{PASSES} 26 times" in said and "because a torch optimizer" in said
 
 
 def test_accumulated_batches_have_their_passes_replayed():
