@@ -5,7 +5,6 @@ What it cannot vouch for is refused.
 """
 
 import builtins
-import collections
 import dis
 import enum
 import functools
@@ -50,7 +49,8 @@ _BARE_BASES = ("Cell", "CellHints", "Module", "ABC", "Generic")  # They read onl
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # A class written in Python is the first alone.
 _MOST_ITEMS = 20_000
 _MISSING = object()
-_of_tensor = operator.attrgetter("requires_grad", "_backward_hooks", "shape")
+_of_tensor = operator.attrgetter("requires_grad", "shape")
+_hooks_of = operator.attrgetter("_backward_hooks")
 
 
 class State:
@@ -75,6 +75,7 @@ class State:
             for name, holder, where in named:
                 self._follow(name, holder, where)
         self._views = [items for items, _ in self._collections]
+        self._lengths = list(map(len, self._views))
         self._getters = [get for get, _ in self._places]
         self._objects, self._facts = self._objects_now(), self._facts_now()
         self._labels = [where for items, where in self._collections for _ in items]
@@ -82,11 +83,10 @@ class State:
 
     def change(self) -> str:
         """Return the name of something that has changed, or nothing."""
+        if (lengths := list(map(len, self._views))) != self._lengths:
+            triples = zip(self._collections, lengths, self._lengths, strict=True)
+            return next(where for (_, where), now, then in triples if now != then)
         now, then = self._objects_now(), self._objects
-        if len(now) != len(then):
-            lengths = collections.Counter(self._labels[: -len(self._places) or None])
-            lengths.subtract(where for items, where in self._collections for _ in items)
-            return next(where for where, difference in lengths.items() if difference)
         if not all(map(operator.is_, now, then)):
             for where, one, other in zip(self._labels, now, then, strict=True):
                 if not _is_same(one, other):
@@ -105,6 +105,7 @@ class State:
     def _facts_now(self) -> list[Any]:
         tensors = self.tensors
         facts: list[Any] = [*map(_of_tensor, tensors), *map(torch.Tensor.data_ptr, tensors)]
+        facts.append(any(map(_hooks_of, tensors)))
         return facts + [array.tobytes() for array in self._arrays]
 
     def _visit(self, value: Any, where: str) -> None:
@@ -153,7 +154,7 @@ class State:
             return
         items = dict.values(value) if isinstance(value, dict) else value
         if not isinstance(value, tuple):
-            self._collections.append((items, where))
+            self._collections.append((items, where or "a collection"))
         self._todo += [(item, where) for item in items]
         if not _is_trusted(type(value)) and _library_of(type(value)) != "builtins":
             self._todo.append((type(value), where))
@@ -243,7 +244,9 @@ class State:
         self._todo.append((kind, label))
         members = getattr(value, "__dict__", {})
         if members.keys().isdisjoint(self._carried):
-            self._collections.append((members.values(), f"an attribute of {label}"))
+            self._collections.append(
+                (members.values(), f"an attribute of {label or kind.__name__}")
+            )
         else:
             for name in members.keys() - self._carried:
                 self._watch_entry(members, name, f"{label}.{name}")

@@ -34,7 +34,7 @@ class Wrapped(nn.Cell):
         super().__init__()
         self.net, self.function = network(), function
         self.factor, self.count, self.log = 1.0, 0, []
-        self.nested = types.SimpleNamespace(values=[1.0])
+        self.nested = types.SimpleNamespace(values=[1.0], lists=([], [3.0]))
         self.options, self.mask = Options(), Tensor([1.0, 1.0, 1.0])
         self.counter, self.rng = itertools.count(1), np.random.default_rng(0)
         self.queue = collections.deque([1.0, 2.0])
@@ -110,6 +110,10 @@ def set_on_first_layer(**attributes):
     [
         (lambda c, y: y * c.factor, lambda c: setattr(c, "factor", 3.0)),
         (lambda c, y: y * c.nested.values[0], lambda c: c.nested.values.insert(0, 3.0)),
+        (
+            lambda c, y: y + ops.arange(3) * sum(c.nested.lists[0]),
+            lambda c: c.nested.lists[0].append(c.nested.lists[1].pop()),
+        ),
         (lambda c, y: y * c.options.doubled, lambda c: setattr(Options, "factor", 3.0)),
         (lambda c, y: y * c.options.doubled, lambda c: setattr(c.options, "factor", 3.0)),
         (lambda c, y: y * SETTINGS["factor"], lambda c: SETTINGS.update(factor=3.0)),
