@@ -19,9 +19,13 @@ lab: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab --allow-root $(LAB_ARGS) \
 		--LabApp.default_url=/lab/tree/notebooks/01-first-model.ipynb
 
+# Two processes of one thread beat one of two. The browser's tests need the cores to themselves.
+IN_PARALLEL := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
 test: install
-	$(BIN)/pytest $(PYTEST_ARGS)
-	$(BIN)/pytest --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg \
+	$(IN_PARALLEL) -m 'not slow and not browser' $(PYTEST_ARGS)
+	$(BIN)/pytest -m 'not slow and browser' $(PYTEST_ARGS)
+	$(IN_PARALLEL) --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg \
 		notebooks/*.ipynb
 
 lint: install

@@ -139,6 +139,8 @@ class _Recorder(TorchDispatchMode):
     def _check(self, kernel: Any, types: Any, args: Any, kwargs: Any) -> None:
         """Before the kernel runs: a collective would leave the other processes waiting."""
         name = kernel.overloadpacket.__name__
+        if "c10d" in kernel.namespace:
+            raise NotCapturable("it exchanges values with other processes")
         if kernel.namespace != "aten":
             raise NotCapturable(f"it calls {kernel.namespace}.{name}")
         if set(types) - {torch.Tensor, torch.nn.Parameter}:
