@@ -74,7 +74,12 @@ class FashionMnistDataset(MnistDataset):
 
 
 def fashion_mnist(
-    split: str = "train", full: bool = False, *, shuffle: bool | None = None
+    split: str = "train",
+    full: bool = False,
+    *,
+    shuffle: bool | None = None,
+    num_shards: int | None = None,
+    shard_id: int | None = None,
 ) -> Dataset:
     """Zalando's Fashion-MNIST: `image`, uint8 (28, 28, 1), and `label`, int32 from 0 to 9.
 
@@ -83,6 +88,7 @@ def fashion_mnist(
         full: False gives the bundled sample of 6,000 or 1,000 images. True gives all 60,000 or
             10,000, from Debian's `dataset-fashion-mnist` if it is installed, else downloaded once.
         shuffle: By default the training rows are shuffled and the test rows are not.
+        num_shards, shard_id: Give one of several equal shares, as for a rank.
 
     >>> fashion_mnist("test")
     Dataset of 1,000 rows
@@ -95,7 +101,8 @@ def fashion_mnist(
     images, labels = read_split(_full_copy(split) if is_full else SAMPLE_FOLDER, split)
     name = f"fashion_mnist({split!r}{', full=True' if is_full else ''})"
     source = ArraySource(name, _COLUMNS, (images, labels.astype(np.int32)))
-    return Dataset(sampled(source, split == "train" if shuffle is None else shuffle, None))
+    is_shuffled = split == "train" if shuffle is None else shuffle
+    return Dataset(sampled(source, is_shuffled, None, None, num_shards, shard_id))
 
 
 def read_split(folder: Path, split: str) -> tuple[Array, Array]:

@@ -13,10 +13,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import torch.distributed as dist
 
 from labkit import communication
+from labkit.launching import pickling
 from labkit.launching.relay import Relay
 from labkit.launching.task import Failure, Task
 from labkit.runtime import meetings
@@ -68,7 +68,7 @@ def _run(task: Task, rank: int) -> bytes:
             raise
         result = None
     try:
-        pickled = packed(result if rank == 0 else None, cloudpickle)
+        pickled = packed(result if rank == 0 else None, pickling)
     except Exception as error:
         error.add_note("The function has finished, but its result cannot be sent back.")
         raise

@@ -11,6 +11,7 @@ from typing import Any
 import cloudpickle
 
 from labkit.dataset import config
+from labkit.launching import pickling
 from labkit.runtime import parallel, seeds
 from labkit.runtime.packing import packed, unpacked
 from labkit.runtime.settings import get_context, set_context, settings
@@ -23,7 +24,7 @@ class Task:
 
     def __init__(self, owner: str, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
         try:
-            self._call = packed((function, args), cloudpickle)
+            self._call = packed((function, args), pickling)
         except Exception as error:
             raise TypeError(
                 f"{owner}: the function, its arguments and the variables that it uses are copied "

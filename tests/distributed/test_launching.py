@@ -146,6 +146,7 @@ def test_an_error_is_raised_again_while_another_rank_is_busy(tmp_path):
     with pytest.raises(KeyError, match="missing") as caught:
         lk.launch(program, 2)
     assert caught.value.__notes__[0].startswith("Rank 1 failed:\nTraceback")
+    assert 'return {}["missing"] if get_rank()' in caught.value.__notes__[0]
     assert_all_end(processes_in(tmp_path))
 
 
