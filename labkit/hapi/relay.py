@@ -8,7 +8,7 @@ from labkit.hapi.callbacks import Callback, Logs, Printer
 from labkit.hapi.core import Core, Outcome
 from labkit.hapi.data import FirstBatches
 from labkit.hapi.specs import listed
-from labkit.runtime import checks
+from labkit.runtime import checks, meetings
 from labkit.runtime.dtypes import Array
 from labkit.train import callbacks as native
 from labkit.train.callbacks import RunContext
@@ -77,6 +77,11 @@ class EvaluationRelay(native.Callback):
         self._step += 1
 
     def on_eval_end(self, run_context: RunContext) -> None:
+        if run_context.original_args().get("_is_pooled"):
+            own = (self._sums, self._rows) if "loss" in self.logs else None
+            if parts := list(filter(None, meetings.exchange("summing its losses", own))):
+                sums, rows = zip(*parts, strict=True)
+                self.logs["loss"] = (np.sum(sums, axis=0) / sum(rows)).tolist()
         self.logs = self.logs | run_context.original_args().metrics
         self._core.metrics.reset()
         self._audience.tell("eval_end", self.logs)

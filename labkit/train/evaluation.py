@@ -56,6 +56,7 @@ class Evaluator:
         listeners.notify("begin", context)
         listeners.notify("epoch_begin", context)
         pool = pool_for(feed, self.network, self.indexes, is_validation)
+        params["_is_pooled"] = pool.is_shared
         losses: list[tuple[float, int]] = []  # With their rows.
         for batch in pool.batches():
             params.cur_step_num += 1

@@ -5,7 +5,6 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.train import feeds
 from labkit.train.schedule import read_schedule
-from labkit.train.together.cutting import infer_layout
 
 
 class Preparing:
@@ -34,7 +33,7 @@ class Preparing:
 
     def infer_predict_layout(self, *predict_data: Any) -> dict[str, Any]:
         """Cut the weights of split operators now, as a first step would, and return how."""
-        return infer_layout(self._network, predict_data, self._train_network)
+        return self._layout_for(self._network, predict_data)
 
     def infer_train_layout(
         self, train_dataset: Any, dataset_sink_mode: bool = True, sink_size: int = -1
@@ -42,4 +41,9 @@ class Preparing:
         """As `infer_predict_layout`, for the first batch of a dataset."""
         read_schedule(1, 0, dataset_sink_mode, sink_size)
         feed = feeds.as_feed("Model", "train_dataset", train_dataset, self._network, None, False)
-        return infer_layout(self._train_network, next(feed.batches(0)), self._train_network)
+        return self._layout_for(self._train_network, next(feed.batches(0)))
+
+    def _layout_for(self, cell: Cell, inputs: Any) -> dict[str, Any]:
+        from labkit.train.together.cutting import infer_layout
+
+        return infer_layout(cell, inputs, self._train_network)

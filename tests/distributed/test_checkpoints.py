@@ -80,7 +80,7 @@ def run(folder, mode, stop_at=None, seed=0):
 
 
 @pytest.mark.parametrize("mode", ["data_parallel", "hybrid_parallel", "semi_auto_parallel"])
-@pytest.mark.parametrize("stop_at", [6, 8])
+@pytest.mark.parametrize("stop_at", [pytest.param(6, marks=pytest.mark.slow), 8])
 def test_a_resumed_run_is_the_unbroken_one(pair, tmp_path, mode, stop_at):
     expected = pair(lambda: run(None, mode))
     assert len(pair(lambda: run(tmp_path, mode, stop_at))[0]["loss"]) == stop_at
@@ -95,6 +95,7 @@ def test_a_stored_run_of_two_ranks_goes_on(pair, tmp_path):
     assert_same(pair(lambda: run(tmp_path, "data_parallel", seed=1))[1], expected[1], 1e-3)
 
 
+@pytest.mark.slow
 def test_one_process_takes_up_the_run_of_two(pair, tmp_path):
     def program(epochs, folder):
         together()

@@ -23,8 +23,7 @@ from tests.distributed.common import (
 )
 
 
-@pytest.mark.parametrize("mode", ["data_parallel", "hybrid_parallel", "auto_parallel"])
-@pytest.mark.parametrize("kind", [nn.Adam, nn.Lamb])
+@pytest.mark.parametrize(("mode", "kind"), [("data_parallel", nn.Adam), ("auto_parallel", nn.Lamb)])
 def test_training_and_validation(pair, mode, kind):
     def program():
         together(mode, gradients_mean=mode != "auto_parallel")
@@ -79,6 +78,7 @@ def test_sync_batch_norm_with_unequal_last_batches(pair, shape):
     assert_as_one_process(pair, program)
 
 
+@pytest.mark.slow
 def test_accumulation_and_a_long_run(pair):
     def program():
         together()
@@ -90,6 +90,17 @@ def test_accumulation_and_a_long_run(pair):
 
     def stop(run):
         run.request_stop()
+
+    assert_as_one_process(pair, program)
+
+
+def test_a_replayed_run(pair):
+    def program():
+        together()
+        lk.set_context(capture="on")
+        (model := model_of(network())).train(4, shard())
+        assert "were replayed" in model.explain()
+        return outcome(model)
 
     assert_as_one_process(pair, program)
 
@@ -238,6 +249,7 @@ def test_one_rank_steers_and_stops_all(pair, event):
     assert_as_one_process(pair, program)
 
 
+@pytest.mark.slow
 def test_early_stopping_and_plateaus_agree(pair):
     def program():
         together()

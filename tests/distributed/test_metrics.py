@@ -71,6 +71,17 @@ def test_the_loss_is_that_of_the_joined_batches(pair, reduction):
     assert_as_one_process(pair, program)
 
 
+def test_the_paddle_api(pair):
+    def program():
+        together()
+        model = lk.hapi.Model(net := network())
+        model.prepare(nn.SGD(net.trainable_params()), nn.CrossEntropyLoss(), lk.hapi.Accuracy())
+        model.fit(shard(), shard(table(1)), verbose=0)
+        return model.evaluate(shard(table(21, 1)), verbose=0)
+
+    assert_as_one_process(pair, program)
+
+
 def test_one_rank_may_evaluate_by_itself(pair):
     def program():
         together()

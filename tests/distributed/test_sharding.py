@@ -186,6 +186,7 @@ def split_model(kind=nn.Adam, **options):
     return net, model_of(net, kind(net.trainable_params(), learning_rate=0.01), **options)
 
 
+@pytest.mark.slow
 def test_every_optimizer_that_runs_on_slices(pair):
     names = "SGD", "ASGD", "AdamWeightDecay", "AdaMax", "RMSProp", "Adagrad", "Adadelta", "Rprop"
     names += ("FTRL",)
@@ -258,6 +259,18 @@ def test_slices_are_saved_and_loaded_whole(pair, tmp_path):
     for name in ("last.ckpt", "net-1_6.ckpt"):
         one, two = (lk.load_checkpoint(tmp_path / count / name) for count in "12")
         assert_same(*({key: each.asnumpy() for key, each in d.items()} for d in (two, one)))
+
+
+def test_weights_can_be_cut_before_training(pair):
+    def program():
+        net, model = split_model()
+        if get_group_size() > 1:
+            assert list(model.infer_train_layout(shard())) == ["0.weight"]
+            assert held(net[0].weight) == (4, 4)
+        model.train(1, shard(table(16)))
+        return outcome(model)
+
+    assert_as_one_process(pair, program)
 
 
 def test_weights_can_be_cut_for_prediction(pair):

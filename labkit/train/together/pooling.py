@@ -39,6 +39,8 @@ class Part(NamedTuple):
 class Pool:
     """The pass of one process."""
 
+    is_shared = False
+
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self.ending = Ending.WHOLE
@@ -73,6 +75,8 @@ def pool_for(feed: Feed, network: Cell, indexes: Sequence[int] | None, is_valida
 
 
 class _SharedPool(Pool):
+    is_shared = True
+
     def __init__(self, feed: Feed, network: Cell, indexes: Sequence[int] | None) -> None:
         super().__init__(feed)
         self._indexes, self._is_over = indexes, False
