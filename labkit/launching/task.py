@@ -16,7 +16,7 @@ from labkit.runtime import parallel, seeds
 from labkit.runtime.packing import packed, unpacked
 from labkit.runtime.settings import get_context, set_context, settings
 
-_INNER_MODULES = ("labkit.launching.rank", "labkit.cli", "runpy")
+_INNER_MODULES = ("labkit.launching.rank", "labkit.cli.running", "runpy")
 
 
 class Task:

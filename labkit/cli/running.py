@@ -1,4 +1,4 @@
-"""The `labkit` command."""
+"""`labkit run`: a script whose imports of `mindspore` are served, alone or as several ranks."""
 
 import argparse
 import builtins
@@ -7,55 +7,45 @@ import runpy
 import signal
 import sys
 import types
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import labkit
 from labkit import compat
 from labkit.runtime.job import started_size
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
-    parser = argparse.ArgumentParser(prog="labkit", description="Run MindSpore programs on torch.")
-    parser.add_argument("--version", action="version", version=labkit.__version__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    run = commands.add_parser(
+def add_command(commands: Any) -> None:
+    parser = commands.add_parser(
         "run",
         help="run a script, serving its imports of mindspore",
         usage="%(prog)s [--profile {classic,current}] [--nproc N] (SCRIPT | -m MODULE) "
         "[ARGUMENT ...]",
         allow_abbrev=False,
     )
-    run.add_argument(
+    parser.add_argument(
         "--profile",
         choices=("classic", "current"),
         default="classic",
         help="behave as MindSpore 1.x and 2.0 do (the default), or as 2.10 does",
     )
-    run.add_argument("--nproc", type=int, metavar="N", help="run it as N ranks on this machine")
-    run.add_argument("-m", dest="is_module", action="store_true", help="run a module by its name")
-    run.add_argument("program", nargs=argparse.REMAINDER, help="the script and its arguments")
-    check = commands.add_parser("check", help="list the MindSpore names that labkit lacks")
-    check.add_argument("paths", nargs="+", metavar="PATH", help="a script, notebook or folder")
-    options = parser.parse_args(arguments)
-    if options.command == "check":
-        for path in options.paths:
-            if not Path(path).expanduser().exists():
-                check.error(f"there is no file or folder {path}")
-        return _check(options.paths)
+    parser.add_argument("--nproc", type=int, metavar="N", help="run it as N ranks on this machine")
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module by name")
+    parser.add_argument("program", nargs=argparse.REMAINDER, help="the script and its arguments")
+    parser.set_defaults(act=lambda options: _start(parser, options))
+
+
+def _start(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     program = options.program[options.program[:1] == ["--"] :]
     if not program:
-        run.error("name the script to run")
+        parser.error("name the script to run")
     if not options.is_module and not Path(program[0]).exists():
-        run.error(f"there is no file {program[0]}")
+        parser.error(f"there is no file {program[0]}")
     if program[0].endswith(".ipynb"):
-        run.error("to run a notebook, open it and put '%load_ext labkit' in its first cell")
+        parser.error("to run a notebook, open it and put '%load_ext labkit' in its first cell")
     if options.nproc is not None and options.nproc < 1:
-        run.error("--nproc must be at least 1")
+        parser.error("--nproc must be at least 1")
     if options.nproc is not None and started_size() > 1:
-        run.error("leave out --nproc: another launcher has started the ranks")
+        parser.error("leave out --nproc: another launcher has started the ranks")
     task = program, options.is_module, options.profile
     return _run_here(*task) if options.nproc is None else _run_as_ranks(task, options.nproc)
 
@@ -117,16 +107,3 @@ def _warn_of_hidden_modules(folder: Path, script: Path) -> None:
                 f"and not the one in {folder}. To use that one, rename it.",
                 file=sys.stderr,
             )
-
-
-def _check(paths: list[str]) -> int:
-    findings = [finding for path in paths for finding in compat.check(path)]
-    for finding in findings:
-        print(finding)
-    lacking = {finding.name for finding in findings} - {""}
-    unread = sum(not finding.name for finding in findings)
-    summary = (
-        f"labkit lacks {len(lacking)} name(s)." if lacking else "No MindSpore name is missing."
-    )
-    print(summary + f" {unread} file(s) or cell(s) could not be read." * bool(unread))
-    return int(bool(findings))
