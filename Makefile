@@ -3,7 +3,7 @@ TORCH := torch==2.13.0
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lab test lint benchmark notebooks
+.PHONY: install lab test lint benchmark notebooks reference
 
 install: $(INSTALLED)
 
@@ -17,7 +17,7 @@ $(INSTALLED): pyproject.toml Makefile
 # Jupyter refuses to run as root unless told to, and containers often have no other user.
 lab: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab --allow-root $(LAB_ARGS) \
-		--LabApp.default_url=/lab/tree/notebooks/01-first-model.ipynb
+		--LabApp.default_url=/lab/tree/notebooks/00-index.ipynb
 
 # Two processes of one thread beat one of two. The browser's tests need the cores to themselves.
 IN_PARALLEL := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -53,6 +53,7 @@ benchmark: install
 
 # Run the tutorials again, and store their outputs.
 notebooks: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False \
-		notebooks/*.ipynb
+	$(BIN)/python -m tools.store_tutorials
+
+reference: install
+	$(BIN)/python -m tools.write_reference
