@@ -1,19 +1,23 @@
 """Datasets: sources, transforms, and the planner that runs them a batch at a time."""
 
 from labkit.dataset import config, text, transforms, vision
-from labkit.dataset.annotated import CelebADataset, IMDBDataset, ManifestDataset
 from labkit.dataset.batching import BatchInfo
 from labkit.dataset.cache import DatasetCache
-from labkit.dataset.cifar import Cifar10Dataset, Cifar100Dataset
-from labkit.dataset.clue import CLUEDataset
 from labkit.dataset.dataset import BatchDataset, Dataset
 from labkit.dataset.dataset import zip_datasets as zip
-from labkit.dataset.detection import CocoDataset, VOCDataset
-from labkit.dataset.image_folder import ImageFolderDataset
+from labkit.dataset.fashion import fashion_mnist
+from labkit.dataset.files.annotated import CelebADataset, IMDBDataset, ManifestDataset
+from labkit.dataset.files.cifar import Cifar10Dataset, Cifar100Dataset
+from labkit.dataset.files.clue import CLUEDataset
+from labkit.dataset.files.detection import CocoDataset, VOCDataset
+from labkit.dataset.files.image_folder import ImageFolderDataset
+from labkit.dataset.files.mindrecord import MindDataset
+from labkit.dataset.files.mnist import FashionMnistDataset, MnistDataset
+from labkit.dataset.files.text_files import CSVDataset, TextFileDataset
+from labkit.dataset.files.tfrecord import TFRecordDataset
 from labkit.dataset.loaders import GeneratorDataset, NumpySlicesDataset, PaddedDataset
-from labkit.dataset.mind_dataset import MindDataset
-from labkit.dataset.mnist import FashionMnistDataset, MnistDataset, fashion_mnist
 from labkit.dataset.random_dataset import RandomDataset
+from labkit.dataset.row_choice import Shuffle
 from labkit.dataset.samplers import (
     DistributedSampler,
     PKSampler,
@@ -25,9 +29,6 @@ from labkit.dataset.samplers import (
     WeightedRandomSampler,
 )
 from labkit.dataset.schema import Schema
-from labkit.dataset.shuffle_mode import Shuffle
-from labkit.dataset.text_files import CSVDataset, TextFileDataset
-from labkit.dataset.tfrecord_dataset import TFRecordDataset
 
 __all__ = [
     "BatchDataset",

@@ -29,8 +29,6 @@ from labkit.dataset.transform import runs_user_code
 from labkit.dataset.transforms import flatten_operations
 from labkit.runtime import checks
 
-__all__ = ["BatchDataset", "Dataset", "Names", "as_names", "as_workers", "zip_datasets"]
-
 PadInfo = Mapping[str, Any] | None
 
 

@@ -1,27 +1,18 @@
 """Datasets over arrays and over users' Python objects."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from torch.utils.data import IterableDataset
 
-from labkit.dataset import ordering, samplers
-from labkit.dataset.arguments import as_processes
+from labkit.dataset.arguments import as_names, as_processes, as_workers
 from labkit.dataset.columns import as_column
-from labkit.dataset.dataset import Dataset, as_names, as_workers
+from labkit.dataset.dataset import Dataset
 from labkit.dataset.mapping import Map
-from labkit.dataset.plan import Plan
-from labkit.dataset.sampling import Drawn, Shard
-from labkit.dataset.shuffle_mode import Shuffle, as_shuffle
+from labkit.dataset.row_choice import sampled
 from labkit.dataset.sources import ArraySource, IndexedSource, Source, StreamSource
 from labkit.dataset.transforms import TypeCast
 from labkit.runtime import checks
-from labkit.runtime.dtypes import Array
-
-# The rows that `Shuffle.GLOBAL` mixes at a time, where they can only be streamed.
-STREAM_WINDOW = 10_000
 
 
 class NumpySlicesDataset(Dataset):
@@ -34,6 +25,7 @@ class NumpySlicesDataset(Dataset):
         num_samples: Keep this many rows of each pass.
         num_parallel_workers: Accepted; gathering from memory needs no workers.
 
+    >>> import numpy as np
     >>> NumpySlicesDataset((np.zeros((100, 3), np.float32), np.arange(100)), ["x", "y"]).batch(10)
     Dataset of 10 batches
       x: float32 (10, 3)
@@ -119,7 +111,7 @@ class GeneratorDataset(Dataset):
         names = as_names(owner, "column_names", column_names)
         workers = as_processes(owner, num_parallel_workers, python_multiprocessing, max_rowsize)
         rows: Source
-        if _can_be_indexed(source):
+        if can_be_indexed(source):
             rows = IndexedSource(owner, names, source, workers)
         elif callable(source) or (isinstance(source, Iterable) and not isinstance(source, str)):
             rows = StreamSource(owner, names, source)
@@ -172,81 +164,7 @@ def array_source(owner: str, names: tuple[str, ...], columns: Iterable[Any]) -> 
     return ArraySource(owner, names, data)
 
 
-def sampled(
-    source: Source,
-    shuffle: bool | Shuffle | None,
-    num_samples: int | None,
-    sampler: Any = None,
-    num_shards: int | None = None,
-    shard_id: int | None = None,
-) -> Plan:
-    """Apply the arguments with which all sources choose and order their rows.
-
-    An indexed source with `file_sizes` takes every `Shuffle` mode, and its shards are runs of
-    rows. A stream is shuffled only by `Shuffle.GLOBAL`, within a window.
-    """
-    count = samplers.as_sample_count(source.name, num_samples)
-    is_sharded = num_shards is not None or shard_id is not None
-    if sampler is not None:
-        _check_sampler_is_alone(source, sampler, shuffle, count, is_sharded)
-        return samplers.first_rows(samplers.by_sampler(source.name, source, sampler), count)
-    mode = as_shuffle(source.name, source.is_indexed if shuffle is None else shuffle)
-    if not source.is_indexed and mode is not Shuffle.FALSE and shuffle is not Shuffle.GLOBAL:
-        warnings.warn(  # No error, because MindSpore runs such programs, also without shuffling.
-            f"{source.name}: the rows keep their order, because shuffle={shuffle} needs a source "
-            "with __getitem__ and __len__. For a stream, use dataset.shuffle(buffer_size).",
-            stacklevel=3,
-        )
-        mode = Shuffle.FALSE
-    plan = _shuffled(source, mode)
-    if is_sharded:
-        shards, number = samplers.as_shard(source.name, num_shards, shard_id)
-        is_one_run = source.is_indexed and source.file_sizes is not None
-        plan = Shard(plan, shards, number, is_one_run=is_one_run)
-        if mode is Shuffle.GLOBAL:  # Dealing the rows is blind to the seed; their order is not.
-            plan = ordering.Shuffle(plan, None if source.is_indexed else STREAM_WINDOW)
-    return samplers.first_rows(plan, count)
-
-
-def _check_sampler_is_alone(
-    source: Source, sampler: Any, shuffle: object, count: int | None, is_sharded: bool
-) -> None:
-    owner, is_class = source.name, isinstance(sampler, samplers.Sampler)
-    if not source.is_indexed:
-        raise ValueError(f"{owner}: 'sampler' needs a source with __getitem__ and __len__.")
-    conflict = f"{owner}: the sampler sets the order, so leave 'shuffle' out."
-    if is_class and shuffle is not None:
-        raise RuntimeError(conflict)
-    if shuffle not in (None, False, Shuffle.FALSE):  # MindSpore accepts it with an iterable.
-        warnings.warn(conflict, stacklevel=4)
-    if is_sharded:
-        raise RuntimeError(
-            f"{owner}: 'sampler' cannot go with 'num_shards' and 'shard_id'. Make your sampler "
-            "the child of a DistributedSampler."
-        )
-    if is_class and count is not None:
-        raise ValueError(f"{owner}: give 'num_samples' to the sampler instead.")
-
-
-def _shuffled(source: Source, mode: Shuffle) -> Plan:
-    if mode is Shuffle.FALSE:
-        return source
-    if mode is Shuffle.GLOBAL:
-        return ordering.Shuffle(source, None if source.is_indexed else STREAM_WINDOW)
-    if source.file_sizes is None:
-        raise ValueError(f"{source.name}: 'shuffle' must be True or False, but got {mode!r}.")
-    ends = np.cumsum(source.file_sizes)
-
-    def draw(random: np.random.Generator) -> Array:
-        files = np.split(np.arange(ends[-1]), ends[:-1])
-        if mode is Shuffle.FILES:
-            return np.concatenate([files[number] for number in random.permutation(len(files))])
-        return np.concatenate([random.permutation(rows) for rows in files])
-
-    return Drawn(source, f"shuffle({mode})", source.size(), draw)
-
-
-def _can_be_indexed(source: Any) -> bool:
+def can_be_indexed(source: Any) -> bool:
     if isinstance(source, str | bytes | Mapping):
         return False
     # A torch IterableDataset inherits a __getitem__ that only raises.

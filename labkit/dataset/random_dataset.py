@@ -10,7 +10,7 @@ from labkit.dataset.arguments import Names, as_names, as_workers
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import generator
-from labkit.dataset.loaders import sampled
+from labkit.dataset.row_choice import sampled
 from labkit.dataset.schema import Schema, SchemaColumn
 from labkit.dataset.sources import ArraySource
 from labkit.runtime import checks

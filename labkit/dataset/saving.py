@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.formats.mindrecord_writer import FileWriter
+from labkit.formats.mindrecord.writer import FileWriter
 from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import is_classic
 

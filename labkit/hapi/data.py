@@ -12,8 +12,9 @@ from torch.utils.data import DataLoader, IterableDataset
 from labkit.core.cell import Cell
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.loaders import STREAM_WINDOW, GeneratorDataset, _can_be_indexed, sampled
+from labkit.dataset.loaders import GeneratorDataset, can_be_indexed
 from labkit.dataset.ordering import Shuffle
+from labkit.dataset.row_choice import STREAM_WINDOW, sampled
 from labkit.dataset.sources import ArraySource
 from labkit.dataset.workers import warn_of_own_generator
 from labkit.runtime import checks
@@ -69,7 +70,7 @@ def steps_in(batches: Any, network: Cell) -> int | None:
 def is_indexable(data: Any) -> bool:
     """Tell a user's dataset of rows from arrays, a list of batches and labkit's own datasets."""
     is_other = isinstance(data, list | tuple | Dataset) or feeds._is_array(data)
-    return not is_other and _can_be_indexed(data)
+    return not is_other and can_be_indexed(data)
 
 
 def indexed_rows(owner: str, data: Any, narrow: bool, shuffle: bool, workers: int = 0) -> Dataset:

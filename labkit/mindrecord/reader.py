@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from labkit.formats.mindrecord import as_paths, open_shards, wanted_fields
+from labkit.formats.mindrecord.shards import as_paths, open_shards, wanted_fields
 from labkit.runtime import checks
 
 

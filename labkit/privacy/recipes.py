@@ -11,7 +11,8 @@ import torch
 from scipy import stats
 
 from labkit.core.conversion import share_array
-from labkit.dataset.dataset import Dataset, Names
+from labkit.dataset.arguments import Names
+from labkit.dataset.dataset import Dataset
 from labkit.dataset.ordering import Shuffle
 from labkit.dataset.plan import Plan
 from labkit.dataset.transforms import TypeCast

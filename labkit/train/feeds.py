@@ -18,8 +18,8 @@ from labkit.dataset import planner
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws
-from labkit.dataset.loaders import sampled
 from labkit.dataset.ordering import Chosen, Repeat
+from labkit.dataset.row_choice import sampled
 from labkit.dataset.sources import ArraySource
 from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array

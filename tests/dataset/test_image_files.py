@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from labkit import dataset as ds
-from labkit.dataset import image_folder
+from labkit.dataset.files import image_folder
 
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 

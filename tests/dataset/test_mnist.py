@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from labkit.dataset import FashionMnistDataset, MnistDataset, fashion_mnist, mnist
+from labkit.dataset import FashionMnistDataset, MnistDataset, fashion, fashion_mnist
 
 PIXELS = bytes(range(12))
 IMAGE_FILE = struct.pack(">4I", 2051, 2, 2, 3) + PIXELS
@@ -50,7 +50,7 @@ def test_files_as_people_unpack_them(folder, name, pack):
 
 
 def test_usage_picks_among_both_splits():
-    sizes = [len(MnistDataset(mnist.SAMPLE_FOLDER, usage)) for usage in ("train", "test", None)]
+    sizes = [len(MnistDataset(fashion.SAMPLE_FOLDER, usage)) for usage in ("train", "test", None)]
     assert sizes == [6000, 1000, 7000]
 
 
@@ -85,7 +85,7 @@ def test_the_sample_is_the_start_of_each_class_of_the_full_set(split, per_class)
     images, labels = whole(fashion_mnist(split, shuffle=False))
     assert (images.shape[1:], images.dtype) == ((28, 28, 1), np.uint8)
     assert np.bincount(labels).tolist() == [per_class] * 10
-    if not mnist.DEBIAN_FOLDER.exists():
+    if not fashion.DEBIAN_FOLDER.exists():
         pytest.skip("Debian's dataset-fashion-mnist is not installed")
     all_images, all_labels = whole(fashion_mnist(split, full=True, shuffle=False))
     assert len(all_labels) == 100 * per_class
@@ -101,12 +101,14 @@ def mirror(tmp_path, monkeypatch):
     served.mkdir()
     for name, content in ((IMAGE_NAME, IMAGE_FILE), (LABEL_NAME, LABEL_FILE)):
         (served / f"{name}.gz").write_bytes(packed := gzip.compress(content))
-        monkeypatch.setitem(mnist.CHECKSUMS, f"{name}.gz", f"md5:{hashlib.md5(packed).hexdigest()}")
+        monkeypatch.setitem(
+            fashion.CHECKSUMS, f"{name}.gz", f"md5:{hashlib.md5(packed).hexdigest()}"
+        )
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        monkeypatch.setattr(mnist, "DOWNLOAD_URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(mnist, "DEBIAN_FOLDER", tmp_path / "absent")
+        monkeypatch.setattr(fashion, "DOWNLOAD_URL", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setattr(fashion, "DEBIAN_FOLDER", tmp_path / "absent")
         monkeypatch.setenv("LABKIT_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield served

@@ -1,4 +1,4 @@
-"""Writing MindRecord files. They grow under hidden names, and appear only when they are whole."""
+"""Laying rows out in pages, with an index. Files grow under hidden names until they are whole."""
 
 import contextlib
 import dataclasses
@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.formats.atomic import sync_folder
-from labkit.formats.mindrecord import BLOB, COMMIT_KEY, LENGTH_BYTES, RAW, Shard
-from labkit.formats.mindrecord_rows import Fields
+from labkit.formats.atomic import PARTIAL_SUFFIX, sync_folder
+from labkit.formats.mindrecord.rows import Fields
+from labkit.formats.mindrecord.shards import BLOB, COMMIT_KEY, LENGTH_BYTES, RAW, Shard
 from labkit.runtime.dtypes import Array
 
 Cells = tuple[bytes, bytes]  # A row's raw and blob payloads.
@@ -40,7 +40,7 @@ class Layout:
     commit: str = dataclasses.field(default_factory=lambda: secrets.token_hex(8))
 
     def partial(self, path: Path) -> Path:
-        return path.with_name(f".{path.name[-100:]}.{self.commit}.partial")
+        return path.with_name(f".{path.name[-100:]}.{self.commit}{PARTIAL_SUFFIX}")
 
     def header(self, shard_id: int, pages: list[dict[str, Any]]) -> bytes:
         schema = {

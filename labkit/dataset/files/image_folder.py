@@ -12,13 +12,14 @@ import numpy as np
 import torch
 
 from labkit.dataset import blocks
+from labkit.dataset.arguments import as_workers
 from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
-from labkit.dataset.dataset import Dataset, as_workers
+from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws
-from labkit.dataset.folders import as_folder, entries
-from labkit.dataset.loaders import sampled
+from labkit.dataset.files.folders import as_folder, entries
 from labkit.dataset.plan import Reader
+from labkit.dataset.row_choice import sampled
 from labkit.dataset.sources import Source
 from labkit.formats.images import decode_rgb
 from labkit.runtime import checks

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from labkit.formats.mindrecord_rows import Fields, as_fields, decode_blob, decode_raw
+from labkit.formats.mindrecord.rows import Fields, as_fields, decode_blob, decode_raw
 from labkit.formats.versions import FileVersion
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array

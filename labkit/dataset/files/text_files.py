@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from labkit.dataset.arguments import as_names, as_workers
 from labkit.dataset.blocks import Block, Column
 from labkit.dataset.cache import DatasetCache, check_cache
-from labkit.dataset.dataset import Dataset, as_names, as_workers
-from labkit.dataset.folders import matching_files
-from labkit.dataset.loaders import sampled
-from labkit.dataset.shuffle_mode import Shuffle
-from labkit.dataset.spans import SpannedFile, SpannedSource
+from labkit.dataset.dataset import Dataset
+from labkit.dataset.files.folders import matching_files
+from labkit.dataset.files.spans import SpannedFile, SpannedSource
+from labkit.dataset.row_choice import Shuffle, sampled
 from labkit.formats.lines import TextFile
 from labkit.formats.tables import Options, Table
 from labkit.runtime import checks

@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from labkit.dataset.annotated import Decrypt, PathLike, Records, class_numbers, image_loader
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.folders import as_folder
-from labkit.dataset.loaders import sampled
+from labkit.dataset.files.annotated import Decrypt, PathLike, Records, class_numbers, image_loader
+from labkit.dataset.files.folders import as_folder
+from labkit.dataset.row_choice import sampled
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 

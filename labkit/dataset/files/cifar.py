@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from labkit.dataset.arguments import as_workers
 from labkit.dataset.cache import DatasetCache, check_cache
-from labkit.dataset.dataset import Dataset, as_workers
-from labkit.dataset.folders import as_folder, entries
-from labkit.dataset.loaders import sampled
-from labkit.dataset.spans import SpannedFile, SpannedSource
+from labkit.dataset.dataset import Dataset
+from labkit.dataset.files.folders import as_folder, entries
+from labkit.dataset.files.spans import SpannedFile, SpannedSource
+from labkit.dataset.row_choice import sampled
 from labkit.formats.cifar import IMAGE_BYTES, decode_records, read_labels
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array

@@ -15,14 +15,13 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws, generator
-from labkit.dataset.folders import matching_files
-from labkit.dataset.loaders import STREAM_WINDOW, sampled
+from labkit.dataset.files.folders import matching_files
+from labkit.dataset.files.spans import SpannedSource
 from labkit.dataset.plan import Plan
+from labkit.dataset.row_choice import STREAM_WINDOW, Shuffle, as_shuffle, sampled
 from labkit.dataset.sampling import Shard
 from labkit.dataset.schema import Schema, SchemaColumn
-from labkit.dataset.shuffle_mode import Shuffle, as_shuffle
 from labkit.dataset.sources import Source
-from labkit.dataset.spans import SpannedSource
 from labkit.formats import tfrecord
 from labkit.formats.versions import FileVersion
 from labkit.runtime import checks

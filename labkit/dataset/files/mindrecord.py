@@ -12,12 +12,11 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws
-from labkit.dataset.loaders import sampled
+from labkit.dataset.files.spans import SpannedSource
 from labkit.dataset.plan import Reader
-from labkit.dataset.shuffle_mode import Shuffle
-from labkit.dataset.spans import SpannedSource
-from labkit.formats.mindrecord import Shard, as_paths, open_shards, wanted_fields
-from labkit.formats.mindrecord_rows import Field, Fields
+from labkit.dataset.row_choice import Shuffle, sampled
+from labkit.formats.mindrecord.rows import Field, Fields
+from labkit.formats.mindrecord.shards import Shard, as_paths, open_shards, wanted_fields
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 

@@ -1,0 +1,1 @@
+"""MindRecord, MindSpore's files of rows."""
