@@ -145,25 +145,21 @@ if _TYPE_CHECKING:
     from labkit.launching.function import launch
     from labkit.watching import watch
 
+# These are imported only when they are asked for.
+_LAZY_MODULES = "analysis", "compat", "hapi", "mindrecord", "models", "numpy", "privacy", "widgets"
+_LAZY_FUNCTIONS = {"launch": "labkit.launching.function", "watch": "labkit.watching"}
+
 
 def __getattr__(name: str) -> _Any:
-    """Import the tools for looking at training only when they are asked for."""
-    if name in (
-        "analysis",
-        "compat",
-        "hapi",
-        "mindrecord",
-        "models",
-        "numpy",
-        "privacy",
-        "widgets",
-    ):
+    if name in _LAZY_MODULES:
         return _importlib.import_module(f"labkit.{name}")
-    if name == "launch":
-        return _importlib.import_module("labkit.launching.function").launch
-    if name == "watch":
-        return _importlib.import_module("labkit.watching").watch
+    if name in _LAZY_FUNCTIONS:
+        return getattr(_importlib.import_module(_LAZY_FUNCTIONS[name]), name)
     raise AttributeError(f"module 'labkit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_LAZY_MODULES, "__version__"]
 
 
 def load_ipython_extension(ipython: _Any) -> None:

@@ -11,6 +11,7 @@ import torch
 from labkit.core.conversion import copy_to_device
 from labkit.core.diagnosis import explain_axis, explain_shapes, refuse_within_autograd_function
 from labkit.core.scope import scope
+from labkit.core.signatures import show_for_users
 from labkit.kernels import arithmetic
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import is_classic
@@ -96,15 +97,28 @@ def method(kernel: Callable[..., Any], takes_dim: bool = True) -> Callable[..., 
         wrap = self._derived
         return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
 
+    show_for_users(bound, kernel)
     return bound
 
 
 def unary(function: Callable[[torch.Tensor], torch.Tensor]) -> Callable[[Wrapper], "Tensor"]:
-    return lambda self: self._derived(function(self._data))
+    def apply(self: Wrapper) -> "Tensor":
+        return self._derived(function(self._data))
+
+    apply.__doc__ = _account_of(function)
+    return apply
 
 
 def conversion(dtype: torch.dtype) -> Callable[[Wrapper], "Tensor"]:
-    return lambda self: self._derived(self._stored.to(dtype))
+    def convert(self: Wrapper) -> "Tensor":
+        return self._derived(self._stored.to(dtype))
+
+    convert.__doc__ = f"Convert to {as_dtype(dtype)}."
+    return convert
+
+
+def _account_of(kernel: Callable[..., Any]) -> str | None:
+    return f"As `torch.{kernel.__name__}`." if inspect.isbuiltin(kernel) else kernel.__doc__
 
 
 def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool = False) -> Operator:
@@ -143,6 +157,7 @@ def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool =
         return general(mine, other)
 
     is_elementwise = symbol != "@"
+    operator.__doc__ = f"`self {symbol} other`."
     return operator
 
 
@@ -161,12 +176,15 @@ def named(operator: Operator) -> Operator:
             raise TypeError(f"Expected a number or a tensor, but got {type(other).__name__}.")
         return result
 
+    checked.__doc__ = operator.__doc__
     return checked
 
 
 def pairwise(name: str, kernel: Callable[..., torch.Tensor]) -> Operator:
     """Return a method such as `atan2`, for a kernel that needs two tensors of one type."""
-    return named(binary(name, arithmetic.paired(kernel)))
+    made = named(binary(name, arithmetic.paired(kernel)))
+    made.__doc__ = _account_of(kernel)
+    return made
 
 
 def _beside_a_number(symbol: str, mine: torch.Tensor, number: Any) -> tuple[torch.Tensor, Any]:

@@ -13,6 +13,7 @@ from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
 from labkit.core.precision import Precision, run_in_precision
 from labkit.core.rehearsal import rehearse
 from labkit.core.scope import forget_passes, scope
+from labkit.core.signatures import CallSignature
 from labkit.core.tensor import Tensor
 from labkit.core.unpacking import allow_spare_results
 from labkit.runtime import checks, dtypes
@@ -51,6 +52,7 @@ class Cell(CellHints, torch.nn.Module):
     ['fc.weight', 'fc.bias']
     """
 
+    __signature__ = CallSignature("construct")
     _cells: dict[str, "Cell"]
     _params: dict[str, Parameter]
     _path = ""

@@ -1,5 +1,6 @@
 """The methods of `Tensor` that end in an underscore. Each is `x[...] = result`, and returns `x`."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,8 @@ def _in_place(name: str, compute: Callable[..., Any] | None = None) -> Callable[
         return self
 
     change.__name__, change.__qualname__ = f"{name}_", f"Tensor.{name}_"
+    if like := compute or getattr(Methods, name, None):
+        vars(change)["__signature__"] = inspect.signature(like)
     change.__doc__ = f"Do `{name}` in place, under the rules of item assignment."
     return change
 

@@ -32,7 +32,7 @@ def also_spelled(**spellings: str) -> Callable[[Function], Function]:
     """Let a function take the keywords of other releases, each given as `theirs="ours"`."""
 
     def decorate(function: Function) -> Function:
-        @functools.wraps(function, updated=())
+        @functools.wraps(function)
         def renaming(*inputs: Any, **named: Any) -> Any:
             ours = {spellings.get(key, key): value for key, value in named.items()}
             if len(ours) != len(named):

@@ -11,6 +11,7 @@ import torch
 
 from labkit.core.diagnosis import explain_axis
 from labkit.core.parameter import Parameter
+from labkit.core.signatures import CallSignature, show_for_users
 from labkit.core.tensor import Tensor, wrap
 from labkit.ops._retrying import retried
 from labkit.ops.inputs import reader_for
@@ -94,6 +95,7 @@ def function(kernel: Callable[..., Any]) -> Callable[..., Any]:
     def on_labkit_tensors(*inputs: Any, **named: Any) -> Any:
         return _binding(kernel).call(name, (), inputs, named)
 
+    show_for_users(on_labkit_tensors, kernel)
     return on_labkit_tensors
 
 
@@ -104,6 +106,8 @@ class Operator(Primitive):
 
     The annotations of both are checked: see `labkit.ops.inputs`.
     """
+
+    __signature__ = CallSignature("compute")
 
     def __init__(self) -> None:
         """A subclass with fields gets one of its own."""

@@ -35,15 +35,15 @@ class _Elementwise(Operator):
         made = cls._make(name)
         made.__name__ = made.__qualname__ = name
         made.__doc__, made.__module__ = cls.__doc__, cls.__module__
-        either = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        signature = inspect.Signature([inspect.Parameter(each, either) for each in cls._inputs])
-        made.__signature__ = signature  # type: ignore[attr-defined]
+        vars(made)["__signature__"] = _signature(*cls._inputs)
         return made
 
     @classmethod
     def _define(cls, make: Callable[[str], Callable[..., Tensor]]) -> None:
+        call = make(cls.__name__)
+        vars(call)["__signature__"] = _signature(*cls._inputs)
         cls._make = make
-        cls.__call__ = staticmethod(make(cls.__name__))  # type: ignore[method-assign]
+        cls.__call__ = cls.compute = staticmethod(call)  # type: ignore[method-assign]
 
 
 class Unary(_Elementwise):
@@ -72,6 +72,11 @@ class Binary(_Elementwise):
         super().__init_subclass__()
         if kernel is not None:
             cls._define(lambda owner: _binary(owner, kernel, takes, symbol))
+
+
+def _signature(*names: str) -> inspect.Signature:
+    either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Signature([inspect.Parameter(name, either) for name in names])
 
 
 def _unary(owner: str, kernel: Kernel, takes: OfType) -> Callable[..., Tensor]:

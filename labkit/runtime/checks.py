@@ -1,6 +1,7 @@
 """Argument checks. Each error names its owner, the argument, what was expected and what came."""
 
 import difflib
+import enum
 import math
 import numbers
 import os
@@ -13,6 +14,16 @@ import numpy as np
 import torch
 
 T = TypeVar("T")
+
+
+class Default(enum.Enum):
+    """Defaults for arguments to which None means something else."""
+
+    UNCHANGED = "unchanged"
+    BY_LEVEL = "by level"  # Of mixed precision.
+
+    def __repr__(self) -> str:
+        return f"<{self.value}>"
 
 
 def describe(value: object) -> str:

@@ -106,4 +106,5 @@ def pytype_to_dtype(obj: Any) -> DType:
 
 
 def type_size_in_bytes(dtype: DType) -> int:
+    """Return the size of one element."""
     return checks.instance("type_size_in_bytes", "dtype", dtype, DType, "a dtype").torch.itemsize

@@ -6,6 +6,7 @@ from typing import Any
 
 from labkit.runtime import checks
 from labkit.runtime.job import job, started_size
+from labkit.runtime.settings import UNCHANGED, given_options
 
 
 class ParallelMode:
@@ -93,7 +94,16 @@ OLD_NAMES = {
 _SEARCH_MODES = ("dynamic_programming", "recursive_programming", "sharding_propagation")
 
 
-def set_auto_parallel_context(**options: Any) -> None:
+def set_auto_parallel_context(
+    *,
+    parallel_mode: str = UNCHANGED,
+    gradients_mean: bool = UNCHANGED,
+    parameter_broadcast: bool = UNCHANGED,
+    full_batch: bool = UNCHANGED,
+    device_num: int = UNCHANGED,
+    global_rank: int = UNCHANGED,
+    **others: Any,
+) -> None:
     """Say how the ranks share the work. Call it before building the training step or `Model`.
 
     Args:
@@ -105,13 +115,14 @@ def set_auto_parallel_context(**options: Any) -> None:
         full_batch: In the two automatic modes, every rank is given the whole batch.
         device_num, global_rank: Those of the job. One process may declare others, to check and
             list strategies.
+        others: MindSpore's further settings.
 
     >>> set_auto_parallel_context(parallel_mode=ParallelMode.DATA_PARALLEL, gradients_mean=True)
     >>> get_auto_parallel_context("gradients_mean")
     True
     """
+    options = {OLD_NAMES.get(key, key): value for key, value in given_options(locals()).items()}
     owner = "set_auto_parallel_context"
-    options = {OLD_NAMES.get(key, key): value for key, value in options.items()}
     checks.integer(owner, "device_num", options.get("device_num", 1), 1, 4096)
     checks.integer(owner, "global_rank", options.get("global_rank", 0), 0, 4095)
     checks.integer(owner, "pipeline_stages", options.get("pipeline_stages", 1), 1)

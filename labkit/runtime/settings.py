@@ -13,6 +13,7 @@ from labkit.runtime import checks
 
 GRAPH_MODE = 0
 PYNATIVE_MODE = 1
+UNCHANGED: Any = checks.Default.UNCHANGED
 
 
 @dataclasses.dataclass(slots=True)
@@ -108,7 +109,18 @@ _ONLY_OFF = (
 )
 
 
-def set_context(**options: Any) -> None:
+def set_context(
+    *,
+    mode: int = UNCHANGED,
+    device_target: str = UNCHANGED,
+    device_id: int | None = UNCHANGED,
+    profile: str = UNCHANGED,
+    default_init: str = UNCHANGED,
+    deterministic: str = UNCHANGED,
+    capture: str = UNCHANGED,
+    jit_level: str = UNCHANGED,
+    **others: Any,
+) -> None:
     """Change process-wide settings. If one option is invalid, none is applied.
 
     Args:
@@ -122,11 +134,13 @@ def set_context(**options: Any) -> None:
         capture: Whether `Model` replays a step without its Python where that is safe: `"auto"` if
             it is also quicker, `"on"` or `"off"`. See `Model.explain`.
         jit_level: `"O2"` also compiles the replayed passes with Inductor.
+        others: MindSpore's settings for its compiler and runtime, which are checked and stored.
 
     >>> set_context(mode=GRAPH_MODE, device_target="CPU")
     >>> get_context("device_target")
     'CPU'
     """
+    options = given_options(locals())
     if options.get("device_target") == "Davinci":  # Ascend's first name.
         options["device_target"] = "Ascend"
     if "device_id" in options and options["device_id"] is None:  # A common argparse default.
@@ -164,6 +178,13 @@ def compute_device() -> torch.device:
 
 def is_classic() -> bool:
     return settings.profile == "classic"
+
+
+def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that a setter was given, from its `locals()`. `others` holds the rest."""
+    named = {key: value for key, value in arguments.items() if value is not UNCHANGED}
+    others = named.pop("others")
+    return named | others
 
 
 def _known_key(owner: str, key: str) -> str:

@@ -1,7 +1,6 @@
 """Assembling a training step from a network, a loss, an optimizer and a level of precision."""
 
 import dataclasses
-import enum
 import math
 import re
 import warnings
@@ -24,14 +23,7 @@ from labkit.train.step import TrainOneStepCell, WithLossCell
 _AUTO_LEVELS = {"GPU": "O2", "Ascend": "O3", "CPU": "O0"}
 
 
-class _Default(enum.Enum):
-    BY_LEVEL = "by level"
-
-    def __repr__(self) -> str:
-        return "<by level>"
-
-
-BY_LEVEL: Any = _Default.BY_LEVEL
+BY_LEVEL: Any = checks.Default.BY_LEVEL
 
 
 def build_train_network(

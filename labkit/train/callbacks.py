@@ -114,18 +114,32 @@ class Callback:
     on_eval_end = _forwarding_to("end")
 
 
+Handler = Callable[[RunContext], Any] | None
+
+
 class LambdaCallback(Callback):
     """A callback made of functions, each named for its event and given the run's context.
 
     >>> _ = LambdaCallback(on_train_epoch_end=lambda run: print(run.original_args().net_outputs))
     """
 
-    def __init__(self, **functions: Callable[[RunContext], Any] | None) -> None:
-        known = [f"on_{phase}_{event}" for phase in ("train", "eval") for event in EVENTS]
-        for name, function in functions.items():
-            if name not in known:
-                raise TypeError(f"No run calls {name}.{checks.suggestion(name, known)}")
-            if function is not None:
+    def __init__(
+        self,
+        on_train_epoch_begin: Handler = None,
+        on_train_epoch_end: Handler = None,
+        on_train_step_begin: Handler = None,
+        on_train_step_end: Handler = None,
+        on_train_begin: Handler = None,
+        on_train_end: Handler = None,
+        on_eval_epoch_begin: Handler = None,
+        on_eval_epoch_end: Handler = None,
+        on_eval_step_begin: Handler = None,
+        on_eval_step_end: Handler = None,
+        on_eval_begin: Handler = None,
+        on_eval_end: Handler = None,
+    ) -> None:
+        for name, function in list(locals().items()):
+            if name != "self" and function is not None:
                 setattr(self, name, checks.function("LambdaCallback", name, function))
 
 
