@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from labkit import dataset as ds
-from labkit.dataset.files import image_folder
+from labkit.dataset.files import images as image_files
 
 reusing_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -170,7 +170,7 @@ def test_cifars_python_version_is_explained(tmp_path):
 def test_large_images_are_shrunk_a_few_at_a_time(tmp_path, monkeypatch):
     for label in range(40):
         write(tmp_path, f"{label:02}/x.png", Image.new("RGB", (600, 600), (label, 0, 0)))
-    monkeypatch.setattr(image_folder, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(image_files, "_PIECE_BYTES", 1)
     dataset = ds.ImageFolderDataset(tmp_path, decode=True).map(ds.vision.Resize((2, 2))).batch(40)
     dataset.take(1).output_shapes()  # Loads the libraries.
     tracemalloc.start()

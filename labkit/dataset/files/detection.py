@@ -2,25 +2,40 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
+from labkit.dataset import blocks
+from labkit.dataset.blocks import Column
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.files.annotated import Decrypt, PathLike, Records, class_numbers, image_loader
-from labkit.dataset.files.folders import as_folder
+from labkit.dataset.files.annotated import PathLike
+from labkit.dataset.files.folders import as_folder, parsing
+from labkit.dataset.files.images import Decrypt, ImageFiles, class_numbers
 from labkit.dataset.row_choice import sampled
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
+_VOC_COLUMNS = ("bbox", "label", "difficult", "truncate")
+_COCO_COLUMNS = {
+    "Detection": ("bbox", "category_id", "iscrowd"),
+    "Panoptic": ("bbox", "category_id", "iscrowd", "area"),
+    "Keypoint": ("keypoints", "num_keypoints"),
+}
 
-def _table(objects: list[dict[str, Any]], key: str) -> Array:
-    dtype = np.float32 if key in ("bbox", "keypoints") else np.uint32
-    return np.array([each[key] for each in objects], dtype).reshape(len(objects), -1)
+
+def _tables(images: Collection[list[dict[str, Any]]], keys: Iterable[str]) -> dict[str, Column]:
+    """Return a column for each key, from the objects of each image."""
+
+    def table(objects: list[dict[str, Any]], key: str) -> Array:
+        dtype = np.float32 if key in ("bbox", "keypoints") else np.uint32
+        return np.array([each[key] for each in objects], dtype).reshape(len(objects), -1)
+
+    return {key: blocks.to_column([table(objects, key) for objects in images]) for key in keys}
 
 
 class VOCDataset(Dataset):
@@ -57,23 +72,22 @@ class VOCDataset(Dataset):
         listing = root / "ImageSets" / ("Main" if detects else "Segmentation") / f"{usage}.txt"
         if not listing.is_file():
             raise ValueError(f"{owner}: the usage {usage!r} needs the file {listing}.")
-        images = {n: root / "JPEGImages" / f"{n}.jpg" for n in listing.read_text("utf-8").split()}
-        objects = {n: _objects(root / "Annotations" / f"{n}.xml") for n in images if detects}
-        names = {each["name"] for listed in objects.values() for each in listed}
-        self._classes = labels = class_numbers(owner, class_indexing, names)
-        keys = ("bbox", "label", "difficult", "truncate") if detects else ("target",)
-        rows: list[tuple[Any, ...]] = []
-        for name, image in images.items():
-            if not detects:
-                rows.append((image, root / "SegmentationClass" / f"{name}.png"))
-            elif known := [
-                {**each, "label": labels[each["name"]]}
-                for each in objects[name]
-                if each["name"] in labels
-            ]:
-                rows.append((image, *(_table(known, key) for key in keys)))
-        load = image_loader(owner, decode, decrypt)
-        source = Records(owner, ("image", *keys), rows, load, num_parallel_workers)
+        names = listing.read_text("utf-8-sig").split()
+        objects = {n: _objects(root / "Annotations" / f"{n}.xml") for n in names if detects}
+        found = (each["name"] for listed in objects.values() for each in listed)
+        self._classes = labels = class_numbers(owner, class_indexing, found)
+        for name, label in labels.items():  # Its column is unsigned.
+            checks.integer(owner, f"class_indexing[{name!r}]", label, 0)
+        masks, tables = {"target": [f"SegmentationClass/{n}.png" for n in names]}, {}
+        if detects:
+            known = {
+                name: [{**e, "label": labels[e["name"]]} for e in listed if e["name"] in labels]
+                for name, listed in objects.items()
+            }
+            names = [name for name in known if known[name]]
+            masks, tables = {}, _tables([known[name] for name in names], _VOC_COLUMNS)
+        paths = {"image": [f"JPEGImages/{name}.jpg" for name in names], **masks}
+        source = ImageFiles(owner, root, paths, tables, decode, decrypt, num_parallel_workers)
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
 
     def get_class_indexing(self) -> dict[str, int]:
@@ -82,21 +96,21 @@ class VOCDataset(Dataset):
 
 
 def _objects(path: Path) -> list[dict[str, Any]]:
-    found = []
-    for node in ElementTree.parse(path).iterfind("object"):
-        corners = ("xmin", "ymin", "xmax", "ymax")
-        left, top, right, bottom = (float(node.findtext(f"bndbox/{c}", "0")) for c in corners)
-        if not (0 <= left < right and 0 <= top < bottom):
-            raise ValueError(f"VOCDataset: {path} has a box without a valid size or place.")
-        found.append(
-            {
-                "name": node.findtext("name"),
-                "bbox": (left, top, right - left, bottom - top),
-                "difficult": int(node.findtext("difficult") or 0),
-                "truncate": int(node.findtext("truncated") or 0),
-            }
-        )
-    return found
+    with parsing("VOCDataset", path):
+        return list(map(_object, ElementTree.parse(path).iterfind("object")))
+
+
+def _object(node: ElementTree.Element) -> dict[str, Any]:
+    corners = ("xmin", "ymin", "xmax", "ymax")
+    left, top, right, bottom = (float(node.findtext(f"bndbox/{c}", "0")) for c in corners)
+    if not (0 <= left < right and 0 <= top < bottom and node.findtext("name")):
+        raise ValueError("an object lacks its name, or a box of a valid size and place")
+    return {
+        "name": node.findtext("name"),
+        "bbox": (left, top, right - left, bottom - top),
+        "difficult": int(node.findtext("difficult") or 0),
+        "truncate": int(node.findtext("truncated") or 0),
+    }
 
 
 class CocoDataset(Dataset):
@@ -128,30 +142,22 @@ class CocoDataset(Dataset):
         checks.unsupported(owner, task=lacked, extra_metadata=extra_metadata or None)
         keys = _COCO_COLUMNS[checks.one_of(owner, "task", task, _COCO_COLUMNS)]
         root = as_folder(owner, dataset_dir).absolute()
-        content = json.loads(checks.path(owner, "annotation_file", annotation_file).read_bytes())
-        objects: dict[int, list[Any]] = defaultdict(list)
-        for entry in content["annotations"]:
-            objects[entry["image_id"]] += entry["segments_info"] if task == "Panoptic" else [entry]
-        rows = [
-            (root / image["file_name"], *(_table(objects[image["id"]], key) for key in keys))
-            for image in content["images"]
-            if objects[image["id"]]
-        ]
-        self._classes = {
-            each["name"]: [each["id"], each["isthing"]] if task == "Panoptic" else [each["id"]]
-            for each in content.get("categories", ())
-        }
-        load = image_loader(owner, decode, decrypt)
-        source = Records(owner, ("image", *keys), rows, load, num_parallel_workers)
+        listing = checks.path(owner, "annotation_file", annotation_file)
+        with parsing(owner, listing):
+            content, is_panoptic = json.loads(listing.read_bytes()), task == "Panoptic"
+            objects: dict[int, list[Any]] = defaultdict(list)
+            for entry in content["annotations"]:
+                objects[entry["image_id"]] += entry["segments_info"] if is_panoptic else [entry]
+            images = [image for image in content["images"] if objects[image["id"]]]
+            paths = {"image": [image["file_name"] for image in images]}
+            tables = _tables([objects[image["id"]] for image in images], keys)
+            self._classes = {
+                each["name"]: [each["id"], each["isthing"]] if is_panoptic else [each["id"]]
+                for each in content.get("categories", ())
+            }
+        source = ImageFiles(owner, root, paths, tables, decode, decrypt, num_parallel_workers)
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
 
     def get_class_indexing(self) -> dict[str, Any]:
         """Return [id] for each category's name; for `"Panoptic"`, [id, whether it is a thing]."""
         return dict(self._classes)
-
-
-_COCO_COLUMNS = {
-    "Detection": ("bbox", "category_id", "iscrowd"),
-    "Panoptic": ("bbox", "category_id", "iscrowd", "area"),
-    "Keypoint": ("keypoints", "num_keypoints"),
-}

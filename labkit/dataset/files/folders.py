@@ -1,7 +1,9 @@
 """Finding users' files among what their systems and tools leave beside them."""
 
+import contextlib
 import glob
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,3 +53,20 @@ def matching_files(owner: str, value: Any) -> list[Path]:
             )
         files += found
     return sorted(files, key=str)
+
+
+@contextlib.contextmanager
+def parsing(owner: str, path: Path) -> Iterator[None]:
+    """Name the file of annotations in which something is missing, or of the wrong kind."""
+    try:
+        yield
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        SyntaxError,
+    ) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise ValueError(f"{owner}: cannot read {path}: {problem.rstrip('.')}.") from error
