@@ -5,6 +5,7 @@ from typing import Any
 
 from labkit.dataset import config
 from labkit.runtime import checks
+from labkit.runtime.dtypes import DType, as_dtype
 
 Names = str | Sequence[str] | None
 
@@ -48,3 +49,9 @@ def as_count(owner: str, value: int | None, argument: str = "count") -> int | No
     if value < 1:
         raise ValueError(checks.complaint(owner, argument, "at least 1, or -1 for no limit", value))
     return int(value)
+
+
+def as_array_dtype(owner: str, argument: str, value: Any) -> DType:
+    if (dtype := as_dtype(value, owner, argument)).numpy is None:
+        raise TypeError(f"{owner}: datasets hold NumPy arrays, which lack {dtype}.")
+    return dtype

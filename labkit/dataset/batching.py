@@ -30,9 +30,11 @@ class BatchInfo:
     _batch: int
 
     def get_epoch_num(self) -> int:
+        """Return the number of the pass."""
         return self._epoch
 
     def get_batch_num(self) -> int:
+        """Return the number of the batch within its pass."""
         return self._batch
 
 

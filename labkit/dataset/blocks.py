@@ -1,7 +1,7 @@
 """Blocks: several rows at once, stored column by column. They are what flows through a plan."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +90,14 @@ def join(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     return tuple(_join_columns(parts) for parts in zip(*blocks, strict=True))
+
+
+def from_owners(owners: Array, read: Callable[[int, Array], Block]) -> Block:
+    """Return a row for each entry of `owners`; `read(owner, mask)` gives those of one owner."""
+    parts = [read(owner, owners == owner) for owner in np.unique(owners).tolist()]
+    if len(parts) == 1:
+        return parts[0]
+    return select(join(parts), np.argsort(np.argsort(owners, kind="stable")))
 
 
 def with_positions(stream: Iterable[Block]) -> Iterator[tuple[Block, Array]]:

@@ -100,13 +100,10 @@ class Concat(Combination):
 
         def read(positions: Array) -> Block:
             owners = np.searchsorted(starts, positions, side="right") - 1
-            parts = [
-                self._matched(n, readers[n](positions[owners == n] - starts[n]), forms)
-                for n in np.unique(owners).tolist()
-            ]
-            if len(parts) == 1:
-                return parts[0]
-            return blocks.select(blocks.join(parts), np.argsort(np.argsort(owners, kind="stable")))
+            within = positions - starts[owners]
+            return blocks.from_owners(
+                owners, lambda n, own: self._matched(n, readers[n](within[own]), forms)
+            )
 
         return read
 

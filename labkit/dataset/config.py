@@ -72,6 +72,7 @@ def set_num_parallel_workers(num: int) -> None:
 
 
 def get_num_parallel_workers() -> int:
+    """Return the default number of workers."""
     return _settings.workers
 
 
@@ -81,6 +82,7 @@ def set_prefetch_size(size: int) -> None:
 
 
 def get_prefetch_size() -> int:
+    """Return how many batches workers prepare ahead."""
     return _settings.prefetch_size
 
 
@@ -90,6 +92,7 @@ def set_enable_shared_mem(enable: bool) -> None:
 
 
 def get_enable_shared_mem() -> bool:
+    """Return False: rows do not pass through shared memory."""
     return False
 
 
@@ -100,6 +103,7 @@ def set_numa_enable(numa_enable: bool) -> None:
 
 
 def get_numa_enable() -> bool:
+    """Return False: no worker is bound to a NUMA node."""
     return False
 
 
@@ -111,6 +115,7 @@ def set_monitor_sampling_interval(interval: int) -> None:
 
 
 def get_monitor_sampling_interval() -> int:
+    """Return what `set_monitor_sampling_interval` has recorded."""
     return _settings.monitor_sampling_interval
 
 
@@ -122,6 +127,7 @@ def set_callback_timeout(timeout: int) -> None:
 
 
 def get_callback_timeout() -> int:
+    """Return what `set_callback_timeout` has recorded."""
     return _settings.callback_timeout
 
 
@@ -131,6 +137,7 @@ def set_auto_num_workers(enable: bool) -> None:
 
 
 def get_auto_num_workers() -> bool:
+    """Return what `set_auto_num_workers` has recorded."""
     return _settings.auto_num_workers
 
 
@@ -140,6 +147,7 @@ def set_enable_watchdog(enable: bool) -> None:
 
 
 def get_enable_watchdog() -> bool:
+    """Return what `set_enable_watchdog` has recorded."""
     return _settings.enable_watchdog
 
 

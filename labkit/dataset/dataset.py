@@ -104,6 +104,7 @@ class Dataset(ReadablePlan):
     def rename(
         self, input_columns: str | Sequence[str], output_columns: str | Sequence[str]
     ) -> "Dataset":
+        """Give these columns other names, and keep the rest."""
         old = as_names("rename", "input_columns", input_columns)
         self._known_columns("rename", "input_columns", old, ())
         new = as_names("rename", "output_columns", output_columns)
@@ -277,9 +278,16 @@ class Dataset(ReadablePlan):
         parts = list(map(checks.function("flat_map", "func", func), rows))
         return Dataset(Concat([each._plan for each in _as_datasets("flat_map", parts)]))
 
-    def build_vocab(self, *args: Any, **kwargs: Any) -> Vocab:
+    def build_vocab(
+        self,
+        columns: Names = None,
+        freq_range: tuple[int | None, int | None] | None = None,
+        top_k: int | None = None,
+        special_tokens: Sequence[str] | None = None,
+        special_first: bool = True,
+    ) -> Vocab:
         """Return `text.Vocab.from_dataset` of this dataset and these arguments."""
-        return Vocab.from_dataset(self, *args, **kwargs)
+        return Vocab.from_dataset(self, columns, freq_range, top_k, special_tokens, special_first)
 
     def save(
         self, file_name: str | os.PathLike[str], num_files: int = 1, file_type: str = "mindrecord"

@@ -187,11 +187,7 @@ class Repeat(Stage):
 
         def read(positions: Array) -> Block:
             repetitions, within = np.divmod(positions, size)
-            numbers = np.unique(repetitions).tolist()
-            joined = blocks.join([child_reader(n)(within[repetitions == n]) for n in numbers])
-            if len(numbers) == 1:
-                return joined
-            return blocks.select(joined, np.argsort(np.argsort(repetitions, kind="stable")))
+            return blocks.from_owners(repetitions, lambda n, own: child_reader(n)(within[own]))
 
         return read
 

@@ -63,6 +63,7 @@ class ReadablePlan:
         return self._plan.size()
 
     def get_col_names(self) -> list[str]:
+        """Return the columns' names, in their order."""
         return list(self._plan.columns)
 
     def get_batch_size(self) -> int:
@@ -70,6 +71,7 @@ class ReadablePlan:
         return self._plan.rows_per_batch or 1
 
     def get_repeat_count(self) -> int:
+        """Return the count of the last `repeat`: 1 if there is none, and -1 if it has no end."""
         counts = [stage.count or -1 for stage in self._plan.walk() if isinstance(stage, Repeat)]
         return counts[-1] if counts else 1
 
@@ -86,6 +88,7 @@ class ReadablePlan:
         ]
 
     def output_types(self) -> list[np.dtype[Any]]:
+        """Return the NumPy dtype of each column of the first row."""
         return [value.dtype for value in self._first_row()]
 
     def reset(self) -> None:

@@ -53,6 +53,7 @@ class Sampler:
         self.child_sampler = sampler
 
     def get_child(self) -> "Sampler | None":
+        """Return the sampler that `add_child` was given, if any."""
         return self.child_sampler
 
     def get_num_samples(self) -> int | None:

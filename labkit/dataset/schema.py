@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from labkit.dataset.arguments import as_array_dtype
 from labkit.formats.tfrecord import MOST_RECORD_BYTES, Feature
 from labkit.runtime import checks
-from labkit.runtime.dtypes import Array, as_dtype
+from labkit.runtime.dtypes import Array
 
 _STRING = "string"
 
@@ -59,11 +60,8 @@ class SchemaColumn:
         with np.errstate(invalid="ignore"):
             cast = values.astype(self.type)
         # The format has no unsigned type, so a uint64 is stored as the int64 of the same bits.
-        is_checked = cast.dtype.kind in "iu" and (values.dtype.name, self.type) != (
-            "int64",
-            "uint64",
-        )
-        if is_checked and (lost := values[cast != values]).size:
+        is_unsigned = (values.dtype.name, self.type) == ("int64", "uint64")
+        if cast.dtype.kind in "iu" and not is_unsigned and (lost := values[cast != values]).size:
             raise ValueError(f"'{self.name}' holds {lost[0]}, which {self.type} cannot")
         return cast
 
@@ -101,9 +99,7 @@ class Schema:
                 raise ValueError(checks.complaint(owner, "shape", expected, shape))
         kind = _STRING
         if not (isinstance(de_type, str) and de_type == _STRING):
-            if (dtype := as_dtype(de_type, owner, "de_type").numpy) is None:
-                raise TypeError(checks.complaint(owner, "de_type", "a type NumPy has", de_type))
-            kind = dtype.name
+            kind = np.dtype(as_array_dtype(owner, "de_type", de_type).numpy).name
         self._columns[name] = SchemaColumn(name, kind, None if shape is None else tuple(shape))
 
     def parse_columns(self, columns: Any) -> None:
@@ -135,6 +131,7 @@ class Schema:
         self._num_rows = rows
 
     def to_json(self) -> str:
+        """Return the text of a file that `Schema` can read."""
         columns = [
             {"name": column.name, "type": column.type, "rank": 1}
             | ({} if column.shape is None else {"rank": len(column.shape), "shape": column.shape})

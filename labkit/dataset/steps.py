@@ -17,6 +17,7 @@ from labkit.dataset.transform import (
     Values,
     fuse,
     gathered,
+    gathered_columns,
     is_built_in,
     is_pillow,
     name_of,
@@ -94,7 +95,7 @@ class _Functions(Operator):
                 raise ValueError(f"{origin} gave {len(rows[0])} value(s), and then {len(items)}.")
             # Copied, because the function may fill the same buffer again for the next row.
             rows.append([(i if is_pillow(i) else blocks.as_array(i, origin)).copy() for i in items])
-        return tuple(gathered(list(column)) for column in zip(*rows, strict=True))
+        return gathered_columns(rows)
 
 
 _Numbered = Sequence[tuple[int, Operator]]

@@ -3,7 +3,7 @@
 import abc
 import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
@@ -176,3 +176,8 @@ def gathered(rows: list[Any]) -> Values:
     if not all(isinstance(row, np.ndarray) for row in rows):
         return rows
     return np.ascontiguousarray(rows[0][None]) if len(rows) == 1 else blocks.to_column(rows)
+
+
+def gathered_columns(rows: Iterable[Sequence[Any]]) -> Columns:
+    """Turn rows, each with a value for each column, into columns."""
+    return tuple(gathered(list(column)) for column in zip(*rows, strict=True))

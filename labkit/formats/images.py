@@ -51,9 +51,11 @@ def _as_bytes(data: bytes | Array) -> bytes:
     is_raw = data.dtype in (np.uint8, np.int8) and data.ndim == 1
     if is_raw or (data.dtype.kind == "S" and data.size == 1):
         return data.tobytes()
+    advice = "If the image is decoded already, do not decode it again."
+    if data.dtype.kind == "U":
+        advice = "If this is a file's name, give Path(name).read_bytes()."
     raise ValueError(
-        f"Expected the bytes of an image file, but got {data.dtype} of shape {data.shape}. "
-        "If the image is decoded already, do not decode it again."
+        f"Expected the bytes of an image file, but got {data.dtype} of shape {data.shape}. {advice}"
     )
 
 

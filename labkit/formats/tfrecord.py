@@ -12,6 +12,7 @@ import google_crc32c
 import numpy as np
 
 from labkit.formats.protobuf import message_classes
+from labkit.formats.versions import SEEKING_BUFFER_BYTES
 from labkit.runtime.dtypes import Array
 
 MOST_RECORD_BYTES = 1 << 30
@@ -24,7 +25,6 @@ _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 _MOST_EXPANSION = 1032  # Of the deflate format.
 _READ_SIZE = 1 << 16
 _RECORD_STEP = 1 << 24
-_SEEKING_BUFFER_BYTES = 4096
 
 
 def compression_of(path: Path) -> str:
@@ -43,7 +43,7 @@ def compression_of(path: Path) -> str:
 def record_starts(path: Path) -> Iterator[int]:
     """Yield where each record of an uncompressed file starts, without reading its data."""
     size, at, number = path.stat().st_size, 0, 0
-    with path.open("rb", _SEEKING_BUFFER_BYTES) as file:
+    with path.open("rb", SEEKING_BUFFER_BYTES) as file:
         while at < size:
             yield at
             file.seek(at)
@@ -57,7 +57,7 @@ def record_starts(path: Path) -> Iterator[int]:
 def records_at(path: Path, starts: Array, numbers: Array) -> list[bytes]:
     """Return the data of certain records of an uncompressed file."""
     size, found = path.stat().st_size, []
-    with path.open("rb", _SEEKING_BUFFER_BYTES) as file:
+    with path.open("rb", SEEKING_BUFFER_BYTES) as file:
         for number, start in zip(numbers.tolist(), starts[numbers].tolist(), strict=True):
             file.seek(start)
             try:

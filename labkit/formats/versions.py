@@ -2,6 +2,10 @@
 
 from pathlib import Path
 
+from labkit.runtime.dtypes import Array
+
+SEEKING_BUFFER_BYTES = 4096  # Small, because a shuffled pass wants one row from each place.
+
 
 class FileVersion:
     """A file's size and time of change, as they are now."""
@@ -10,6 +14,16 @@ class FileVersion:
         self._path = path
         self._first = self._now()
         self.size, _ = self._first
+
+    def read_spans(self, starts: Array, lengths: Array) -> list[bytes]:
+        """The file is opened for each call, so that forked workers share no position."""
+        found = []
+        with self._path.open("rb", SEEKING_BUFFER_BYTES) as file:
+            for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
+                file.seek(start)
+                found.append(file.read(length))
+        self.check_is_unchanged()
+        return found
 
     def check_is_unchanged(self) -> None:
         if self._now() != self._first:

@@ -43,10 +43,13 @@ class FileReader:
         return self._rows
 
     def schema(self) -> dict[str, dict[str, Any]]:
+        """Return the fields of the files, as `FileWriter.add_schema` takes them."""
         return {field.name: field.as_json() for field in self._shards[0].header.fields}
 
     def len(self) -> int:
+        """Return the number of rows in all the files."""
         return sum(map(len, self._shards))
 
     def close(self) -> None:
+        """End the reading. No file is held open between reads."""
         self._rows = None

@@ -96,6 +96,15 @@ def test_a_broken_image_is_named(tmp_path, kept):
         rows_of(ds.ImageFolderDataset(tmp_path).map(ds.vision.Decode(), "image").batch(2))
 
 
+def test_a_removed_image_and_a_name_for_bytes_are_explained(folder):
+    dataset = ds.ImageFolderDataset(folder)
+    (folder / "a/1.png").unlink()
+    with pytest.raises(FileNotFoundError, match="make the dataset again"):
+        rows_of(dataset)
+    with pytest.raises(ValueError, match="read_bytes"):
+        ds.vision.Decode()("photo.png")
+
+
 def test_stray_files_and_folders_are_warned_of(folder):
     write(folder, "a/more/1.png", b"x")
     with pytest.warns(UserWarning, match="more, are not read"):

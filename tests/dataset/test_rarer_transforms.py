@@ -65,3 +65,29 @@ def test_a_writer_reports_success(tmp_path):
     writer.add_schema({"x": {"type": "int32"}})
     statuses = writer.add_index(["x"]), writer.write_raw_data([{"x": 1}]), writer.commit()
     assert set(statuses) == {mindrecord.SUCCESS} != {mindrecord.FAILED}
+
+
+def test_a_random_order_is_even_and_blind_to_the_batch_size():
+    def appending(digit):
+        return lambda x: 10 * x + digit
+
+    def orders(batch_size):
+        ds.config.set_seed(0)
+        step = ds.transforms.RandomOrder([appending(digit) for digit in (1, 2, 3)])
+        rows = ds.NumpySlicesDataset(np.zeros(600, int)).map(step).batch(batch_size)
+        return np.concatenate([x.asnumpy() for (x,) in rows])
+
+    found, counts = np.unique(orders(7), return_counts=True)
+    assert found.tolist() == [123, 132, 213, 231, 312, 321]
+    assert counts.min() > 70  # 100 ± 9 are expected.
+    np.testing.assert_array_equal(orders(7), orders(50))
+
+
+def test_a_byte_order_mark_is_no_part_of_the_first_token(tmp_path):
+    (tmp_path / "vocab.txt").write_text("<pad>\na\n", "utf-8-sig")
+    assert ds.text.Vocab.from_file(tmp_path / "vocab.txt").vocab() == {"<pad>": 0, "a": 1}
+
+
+def test_ids_cannot_be_of_a_type_that_numpy_lacks():
+    with pytest.raises(TypeError, match="lack BFloat16"):
+        ds.text.Lookup(ds.text.Vocab.from_list(["a"]), data_type="bfloat16")

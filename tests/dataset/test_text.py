@@ -64,7 +64,7 @@ def test_the_methods_of_mindspore_1():
 def test_random_order_resize_and_cutout():
     lk.set_seed(0)
     either = transforms.RandomOrder([lambda x: x + 1, lambda x: x * 2])
-    assert {either(1) for _ in range(30)} == {3, 4}
+    assert {int(either(1)) for _ in range(30)} == {3, 4}
     image = np.random.randint(0, 256, (9, 12, 3), np.uint8)
     assert len({vision.RandomResize((4, 5))(image).tobytes() for _ in range(60)}) == 4
     cut = _pillow.Cutout(4, 9)(np.ones((3, 8, 8), np.float32))

@@ -26,6 +26,7 @@ Decrypt = Callable[[str], bytes] | None
 # Smaller files are decoded in less time than threads take to hand work over.
 _LEAST_THREADED_BYTES = 8192
 _PIECE_BYTES = 1 << 24  # Of files; their pixels take ten or twenty times more.
+_AGAIN = "After removing a file, make the dataset again."
 
 
 class Classified(Dataset):
@@ -115,12 +116,16 @@ class ImageFiles(Source):
         try:
             return decode_rgb(data)
         except ValueError as error:
-            raise ValueError(f"{self.name}: cannot decode {path}. {error}") from None
+            raise ValueError(f"{self.name}: cannot decode {path}. {error} {_AGAIN}") from None
 
     def _bytes_of(self, path: str) -> Array:
         if self._decrypt is None:
-            with open(path, "rb", buffering=0) as file:
-                return np.frombuffer(bytearray(file.read()), np.uint8)
+            try:
+                with open(path, "rb", buffering=0) as file:
+                    return np.frombuffer(bytearray(file.read()), np.uint8)
+            except FileNotFoundError as error:
+                error.add_note(f"{self.name} lists its files once. {_AGAIN}")
+                raise
         try:
             data = self._decrypt(path)
         except Exception as error:

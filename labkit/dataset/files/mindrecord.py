@@ -12,7 +12,7 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws
-from labkit.dataset.files.spans import SpannedSource
+from labkit.dataset.files.spans import RowFile, SpannedSource
 from labkit.dataset.plan import Reader
 from labkit.dataset.row_choice import Shuffle, sampled
 from labkit.formats.mindrecord.rows import Field, Fields
@@ -60,7 +60,7 @@ class MindDataset(Dataset):
         check_cache(_OWNER, cache)
         shards = open_shards(as_paths(_OWNER, "dataset_files", files))
         fields = wanted_fields(_OWNER, "columns_list", shards[0].header.fields, columns_list)
-        parts: list[Any] = [_ShardRows(shard, fields) for shard in shards]
+        parts: list[RowFile] = [_ShardRows(shard, fields) for shard in shards]
         if padded_sample is not None or num_padded is not None:
             parts.append(_PaddingRows(fields, padded_sample, num_padded))
         source = _MindRecords(fields, shards, parts, as_workers(_OWNER, num_parallel_workers))
@@ -76,7 +76,9 @@ class MindDataset(Dataset):
 
 
 class _MindRecords(SpannedSource):
-    def __init__(self, fields: Fields, shards: list[Shard], parts: list[Any], workers: int) -> None:
+    def __init__(
+        self, fields: Fields, shards: list[Shard], parts: list[RowFile], workers: int
+    ) -> None:
         super().__init__(_OWNER, [field.name for field in fields], parts, workers)
         self._shards = shards
 

@@ -3,6 +3,7 @@
 import array
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -14,7 +15,11 @@ from labkit.dataset.sources import Source
 from labkit.formats.versions import FileVersion
 from labkit.runtime.dtypes import Array
 
-_BUFFER_BYTES = 4096  # Small, because a shuffled pass wants one row from each place.
+
+class RowFile(Protocol):
+    def __len__(self) -> int: ...
+
+    def read(self, rows: Array) -> Block: ...
 
 
 class SpannedFile:
@@ -23,8 +28,7 @@ class SpannedFile:
     def __init__(
         self, path: Path, spans: Iterable[tuple[int, int]], decode: Callable[[list[bytes]], Block]
     ) -> None:
-        self._path, self._decode = path.absolute(), decode
-        self._version = FileVersion(self._path)
+        self._version, self._decode = FileVersion(path.absolute()), decode
         starts, lengths = array.array("q"), array.array("I")
         for start, stop in spans:
             starts.append(start)
@@ -35,21 +39,14 @@ class SpannedFile:
         return len(self._starts)
 
     def read(self, rows: Array) -> Block:
-        spans = zip(self._starts[rows].tolist(), self._lengths[rows].tolist(), strict=True)
-        found = []
-        with self._path.open("rb", _BUFFER_BYTES) as file:
-            for start, length in spans:
-                file.seek(start)
-                found.append(file.read(length))
-        self._version.check_is_unchanged()
-        return self._decode(found)
+        return self._decode(self._version.read_spans(self._starts[rows], self._lengths[rows]))
 
 
 class SpannedSource(Source):
     is_indexed = True
 
     def __init__(
-        self, name: str, columns: Sequence[str], files: Sequence[SpannedFile], workers: int
+        self, name: str, columns: Sequence[str], files: Sequence[RowFile], workers: int
     ) -> None:
         super().__init__(name, columns)
         self._files = files

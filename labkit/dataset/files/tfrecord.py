@@ -73,8 +73,7 @@ class TFRecordDataset(Dataset):
         if any(file.compression for file in files):
             plan = _streamed(names, files, mode, num_shards, shard_id)
         else:
-            parts: list[Any] = files
-            source = SpannedSource(_OWNER, names, parts, workers)
+            source = SpannedSource(_OWNER, names, files, workers)
             source.file_sizes = [len(file) for file in files]
             plan = sampled(source, mode, None, None, num_shards, shard_id)
         super().__init__(samplers.first_rows(plan, count))

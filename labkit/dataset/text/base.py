@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.transform import Columns, Operator, gathered
+from labkit.dataset.transform import Columns, Operator, gathered_columns
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -23,7 +23,7 @@ class RowByRow(Operator):
     def _on_columns(self, columns: Columns, chance: Array) -> Columns:
         self._expect_columns(self._input_count, columns)
         rows = [self._on_row(*row) for row in zip(*map(blocks.rows_of, columns), strict=True)]
-        return tuple(gathered(list(column)) for column in zip(*rows, strict=True))
+        return gathered_columns(rows)
 
     def _strings(self, row: Array) -> list[str]:
         """Return all of a row's strings. Bytes are read as UTF-8."""

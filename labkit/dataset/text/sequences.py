@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from labkit.dataset.arguments import as_array_dtype
 from labkit.dataset.text.base import RowByRow, as_text
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
 _SEQUENCES = "a sequence, or a matrix of them"
@@ -112,8 +113,8 @@ class ToNumber(RowByRow):
     """Read each string as a number. For an integer type, a fraction is dropped."""
 
     def __init__(self, data_type: Any) -> None:
-        self.data_type = dtypes.as_dtype(data_type, "ToNumber", "data_type")
-        if self.data_type.numpy is None or np.dtype(self.data_type.numpy).kind not in "iuf":
+        self.data_type = as_array_dtype("ToNumber", "data_type", data_type)
+        if np.dtype(self.data_type.numpy).kind not in "iuf":
             raise TypeError(
                 checks.complaint("ToNumber", "data_type", "a type of number", data_type)
             )

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from labkit.dataset.arguments import Names
+from labkit.dataset.arguments import Names, as_array_dtype
 from labkit.dataset.reading import ReadablePlan
 from labkit.dataset.text.base import RowByRow, to_str
 from labkit.runtime import checks, dtypes
@@ -30,6 +30,7 @@ class Vocab:
 
     @classmethod
     def from_dict(cls, word_dict: Mapping[str, int]) -> Self:
+        """Take each token's id from a dict."""
         owner, vocab = "Vocab.from_dict", cls()
         for token, number in checks.instance(owner, "word_dict", word_dict, dict).items():
             checks.instance(owner, "word_dict's keys", token, str, "strings")
@@ -65,9 +66,8 @@ class Vocab:
         """Read a token from each of the first `vocab_size` lines, up to any `delimiter`."""
         owner = "Vocab.from_file"
         checks.instance(owner, "delimiter", delimiter, str)
-        with checks.path(owner, "file_path", file_path).open(
-            encoding="utf-8", newline="\n"
-        ) as file:
+        path = checks.path(owner, "file_path", file_path)
+        with path.open(encoding="utf-8-sig", newline="\n") as file:
             lines = [line.removesuffix("\n").removesuffix("\r") for line in file]
         if vocab_size is not None and checks.integer(owner, "vocab_size", vocab_size, -1) >= 0:
             lines = lines[:vocab_size]
@@ -144,7 +144,7 @@ class Lookup(RowByRow):
     ) -> None:
         self.vocab = checks.instance("Lookup", "vocab", vocab, Vocab)
         self.unknown_token = unknown_token
-        self.data_type = dtypes.as_dtype(data_type, "Lookup", "data_type")
+        self.data_type = as_array_dtype("Lookup", "data_type", data_type)
         self._unknown = None
         if unknown_token is not None:
             checks.instance("Lookup", "unknown_token", unknown_token, str)

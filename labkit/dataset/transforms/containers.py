@@ -89,8 +89,7 @@ class RandomChoice(Branching):
     """Apply one of the transforms or functions, each as likely as the others."""
 
     def __init__(self, transforms: Sequence[Operation]) -> None:
-        flatten_operations("RandomChoice", "transforms", transforms)
-        self.transforms = tuple(transforms if isinstance(transforms, Sequence) else [transforms])
+        self.transforms = as_choices("RandomChoice", transforms)
         super().__init__([Compose([each]).transforms for each in self.transforms])
 
     def _choose(self, chance: Array) -> Array:
@@ -98,6 +97,44 @@ class RandomChoice(Branching):
 
     def _shown_settings(self) -> list[str]:
         return [listed(self.transforms)]
+
+
+class InTurns(Branching):
+    """Send each row along several paths, one after another."""
+
+    @abc.abstractmethod
+    def _turns(self, ranking: Array) -> Array:
+        """Return each turn's path for each row, given all paths in an order drawn for the row."""
+
+    def _choose(self, chance: Array) -> Array:
+        count = len(self._paths)
+        keys = [branch(chance, count + number) for number in range(count)]
+        return self._turns(np.argsort(keys, axis=0))
+
+    def _on_columns(self, columns: Columns, chance: Array) -> Columns:
+        for choices in self._choose(chance):
+            columns = self._along(choices, columns, chance)
+        return columns
+
+
+class RandomOrder(InTurns):
+    """Apply all the transforms or functions, in an order drawn for each row."""
+
+    def __init__(self, transforms: Sequence[Operation]) -> None:
+        self.transforms = as_choices("RandomOrder", transforms)
+        super().__init__([Compose([each]).transforms for each in self.transforms])
+
+    def _turns(self, ranking: Array) -> Array:
+        return ranking
+
+    def _shown_settings(self) -> list[str]:
+        return [listed(self.transforms)]
+
+
+def as_choices(owner: str, transforms: Any) -> tuple[Operation, ...]:
+    """Check operations, and keep each `Compose` whole."""
+    flatten_operations(owner, "transforms", transforms)
+    return tuple(transforms if isinstance(transforms, list | tuple) else [transforms])
 
 
 def listed(operations: Sequence[Operation]) -> str:
@@ -119,15 +156,3 @@ def flatten_operations(owner: str, name: str, operations: Any) -> tuple[Operatio
         is_plain = type(operation).__call__ is Compose.__call__
         flat += operation.transforms if is_plain else [operation]
     return tuple(flat)
-
-
-class RandomOrder:
-    """Apply all the transforms or functions, in an order drawn for each row."""
-
-    def __init__(self, transforms: Sequence[Operation]) -> None:
-        flatten_operations("RandomOrder", "transforms", transforms)
-        self.transforms = tuple(transforms if isinstance(transforms, Sequence) else [transforms])
-
-    def __call__(self, *data: Any) -> Any:
-        order = np.random.permutation(len(self.transforms))
-        return Compose([self.transforms[index] for index in order])(*data)

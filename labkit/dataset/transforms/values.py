@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
+from labkit.dataset.arguments import as_array_dtype
 from labkit.dataset.steps import as_block
-from labkit.dataset.transform import Columns, Operator, Transform, gathered
+from labkit.dataset.transform import Columns, Operator, Transform, gathered_columns
 from labkit.runtime import checks
-from labkit.runtime.dtypes import Array, as_dtype, bool_
+from labkit.runtime.dtypes import Array, bool_
 
 Scalar = bool | int | float | str | bytes
 
@@ -24,9 +25,7 @@ class TypeCast(Transform):
     _is_elementwise = True
 
     def __init__(self, data_type: Any) -> None:
-        self.data_type = as_dtype(data_type, "TypeCast", "data_type")
-        if self.data_type.numpy is None:
-            raise TypeError(f"TypeCast: datasets hold NumPy arrays, which lack {self.data_type}.")
+        self.data_type = as_array_dtype("TypeCast", "data_type", data_type)
 
     def _apply(self, rows: Array, chance: Array) -> Array:
         return rows.astype(self.data_type.numpy)
@@ -98,9 +97,7 @@ class Mask(Transform):
             "Mask", "operator", operator, Relational, "a member of transforms.Relational"
         )
         self.constant = checked_scalar("Mask", "constant", constant)
-        self.dtype = as_dtype(dtype, "Mask")
-        if self.dtype.numpy is None:
-            raise TypeError(f"Mask: datasets hold NumPy arrays, which lack {self.dtype}.")
+        self.dtype = as_array_dtype("Mask", "dtype", dtype)
 
     def _apply(self, rows: Array, chance: Array) -> Array:
         compare = getattr(rows, f"__{self.operator.name.lower()}__")
@@ -133,7 +130,7 @@ class Unique(Operator):
     def _on_columns(self, columns: Columns, chance: Array) -> Columns:
         self._expect_columns(1, columns)
         rows = [self._of_row(row) for row in blocks.rows_of(as_block(columns)[0])]
-        return tuple(gathered(list(column)) for column in zip(*rows, strict=True))
+        return gathered_columns(rows)
 
     def _of_row(self, row: Array) -> tuple[Array, ...]:
         values, firsts, places, counts = np.unique(row.ravel(), True, True, True)

@@ -7,12 +7,10 @@ from labkit.dataset.vision.adjusting import (
     AdjustHue,
     AdjustSaturation,
     AdjustSharpness,
-    Posterize,
     RandomAdjustSharpness,
     RandomAutoContrast,
     RandomEqualize,
     RandomInvert,
-    Solarize,
 )
 from labkit.dataset.vision.boxes import (
     BoundingBoxAugment,
@@ -29,9 +27,8 @@ from labkit.dataset.vision.colour import (
     RandomGrayscale,
     RandomSharpness,
 )
-from labkit.dataset.vision.converting import Grayscale, ToNumpy, ToType
+from labkit.dataset.vision.converting import Decode, Grayscale, ToNumpy, ToPIL, ToType
 from labkit.dataset.vision.cropping import Border, CenterCrop, Crop, Pad, RandomCrop
-from labkit.dataset.vision.decoding import Decode, ToPIL
 from labkit.dataset.vision.erasing import CutOut, RandomErasing
 from labkit.dataset.vision.flipping import (
     HorizontalFlip,
@@ -44,8 +41,10 @@ from labkit.dataset.vision.levels import (
     AutoContrast,
     Equalize,
     Invert,
+    Posterize,
     RandomPosterize,
     RandomSolarize,
+    Solarize,
 )
 from labkit.dataset.vision.mixing import CutMixBatch, ImageBatchFormat, MixUp, MixUpBatch
 from labkit.dataset.vision.policies import RandomResize, RandomSelectSubpolicy, UniformAugment

@@ -1,8 +1,8 @@
-"""Changes of colour and level by a set amount, and some that apply only now and then."""
+"""Changes of colour by a set amount, and changes that apply only now and then."""
 
 from collections.abc import Sequence
 from random import Random
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -96,37 +96,6 @@ class AdjustGamma(Stacked):
 
     def _levels(self, values: Array) -> Array:
         return (255.999 * self.gain * (values / 255) ** self.gamma).clip(0, 255).astype(int)
-
-
-class _Levels(Stacked):
-    _dtypes = ("uint8",)
-    _needs_channels_last = False
-
-    def _apply_to_pillow(self, image: "Image", chance: Array) -> Any:
-        return self._apply_to_row(np.asarray(image), chance)
-
-
-class Posterize(_Levels):
-    """Keep the highest `bits` of each value, from 0 to 8."""
-
-    def __init__(self, bits: int) -> None:
-        self.bits = checks.integer("Posterize", "bits", bits, 0, 8)
-
-    def _on_images(self, images: Array, chance: Array) -> Array:
-        return images & np.uint8(256 - (256 >> self.bits))
-
-
-class Solarize(_Levels):
-    """Invert the values from `threshold` up, or within a pair (least, most)."""
-
-    def __init__(self, threshold: float | Sequence[float]) -> None:
-        pair = threshold if isinstance(threshold, tuple | list) else (threshold, threshold)
-        self.threshold = arguments.span("Solarize", "threshold", pair, minimum=0, maximum=255)
-
-    def _on_images(self, images: Array, chance: Array) -> Array:
-        least, most = self.threshold
-        is_inside = (images >= least) & (images <= (255 if least == most else most))
-        return np.where(is_inside, ~images, images)
 
 
 class _NowAndThen(RandomApply):

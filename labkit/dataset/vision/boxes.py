@@ -9,7 +9,7 @@ import numpy as np
 from labkit.dataset import blocks
 from labkit.dataset.draws import branch, integers, uniform
 from labkit.dataset.steps import as_block
-from labkit.dataset.transform import Columns, Operation, Operator, gathered
+from labkit.dataset.transform import Columns, Operation, Operator, gathered_columns
 from labkit.dataset.transforms import RandomApply
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Fill, Size
@@ -36,7 +36,7 @@ class _WithBoxes(Operator):
             self._on_pair(image, self._checked(image, boxes), chance[at : at + 1])
             for at, (image, boxes) in rows
         ]
-        return tuple(gathered(list(column)) for column in zip(*pairs, strict=True))
+        return gathered_columns(pairs)
 
     def _checked(self, image: Array, boxes: Array) -> Array:
         if image.ndim not in (2, 3):

@@ -1,14 +1,59 @@
-"""Transforms to grey, and from Pillow's images to arrays."""
+"""Between an image's forms: a file's bytes, an array and an image of Pillow's."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from labkit.dataset.transform import Transform
+import numpy as np
+
+from labkit.dataset import blocks
+from labkit.dataset.transform import Columns, Operator, Transform
 from labkit.dataset.transforms import TypeCast
+from labkit.formats.images import decode_pil, decode_rgb
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+
+class Decode(Operator):
+    """Decode an image file's bytes to RGB: uint8 of shape (H, W, 3), or an image of Pillow's."""
+
+    _is_costly = True
+    _decodes = True
+
+    def __init__(self, to_pil: bool = False) -> None:
+        self.to_pil = checks.boolean("Decode", "to_pil", to_pil)
+        self._makes_pillow_images = self.to_pil
+
+    def _on_columns(self, columns: Columns, chance: Array) -> Columns:
+        self._expect_columns(1, columns)
+        decode = decode_pil if self.to_pil else decode_rgb
+        # Left as a list, since the next step usually keeps only a part of each image.
+        return ([decode(np.asarray(row)) for row in blocks.rows_of(columns[0])],)
+
+
+class ToPIL(Transform):
+    """Make an image of Pillow's. The transforms after it in the same map then use Pillow."""
+
+    _needs_channels_last = True
+    _makes_pillow_images = True
+
+    def _apply(self, rows: Array, chance: Array) -> list[Any]:
+        import PIL.Image
+
+        if rows.ndim not in (3, 4) or (rows.ndim == 4 and not 1 <= rows.shape[3] <= 4):
+            raise self._wrong_shape("shape (H, W), or (H, W, C) with 1 to 4 channels", rows)
+        images = rows[..., 0] if rows.shape[3:] == (1,) else rows
+        try:
+            return [PIL.Image.fromarray(image) for image in images]
+        except TypeError:
+            raise TypeError(
+                f"ToPIL: Pillow has no image of {rows.dtype} with shape {rows.shape[1:]}. "
+                "Convert it to uint8 first."
+            ) from None
+
+    def _apply_to_pillow(self, image: "Image", chance: Array) -> "Image":
+        return image
 
 
 class ToNumpy(Transform):

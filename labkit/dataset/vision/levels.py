@@ -77,11 +77,16 @@ class Equalize(OneByOne):
         return ImageOps.equalize(image)
 
 
-class Invert(Stacked):
-    """255 − x."""
-
+class _Levels(Stacked):
     _dtypes = ("uint8",)
     _needs_channels_last = False
+
+    def _apply_to_pillow(self, image: "Image", chance: Array) -> Any:
+        return self._apply_to_row(np.asarray(image), chance)
+
+
+class Invert(_Levels):
+    """255 − x."""
 
     def _on_images(self, images: Array, chance: Array) -> Array:
         return ~images
@@ -92,21 +97,37 @@ class Invert(Stacked):
         return ImageOps.invert(image)
 
 
-class _RandomLevels(Stacked):
-    _is_random = True
-    _dtypes = ("uint8",)
-    _needs_channels_last = False
+class Posterize(_Levels):
+    """Keep the highest `bits` of each value, from 0 to 8."""
 
-    def _apply_to_pillow(self, image: "Image", chance: Array) -> Any:
-        return self._apply_to_row(np.asarray(image), chance)
+    def __init__(self, bits: int) -> None:
+        self.bits = checks.integer("Posterize", "bits", bits, 0, 8)
+
+    def _on_images(self, images: Array, chance: Array) -> Array:
+        return images & np.uint8(256 - (256 >> self.bits))
 
 
-class RandomPosterize(_RandomLevels):
+class Solarize(_Levels):
+    """Invert the values from `threshold` up, or within a pair (least, most)."""
+
+    def __init__(self, threshold: float | Sequence[float]) -> None:
+        pair = threshold if isinstance(threshold, tuple | list) else (threshold, threshold)
+        self.threshold = arguments.span("Solarize", "threshold", pair, minimum=0, maximum=255)
+
+    def _on_images(self, images: Array, chance: Array) -> Array:
+        least, most = self.threshold
+        is_inside = (images >= least) & (images <= (255 if least == most else most))
+        return np.where(is_inside, ~images, images)
+
+
+class RandomPosterize(_Levels):
     """Keep the highest `bits` of each value: a number from 1 to 8, or a range to draw it from.
 
     >>> RandomPosterize(2)(np.array([[63, 64, 255]], np.uint8))
     array([[  0,  64, 192]], dtype=uint8)
     """
+
+    _is_random = True
 
     def __init__(self, bits: int | Sequence[int] = (8, 8)) -> None:
         pair = bits if isinstance(bits, tuple | list) else (bits, bits)
@@ -116,11 +137,13 @@ class RandomPosterize(_RandomLevels):
         return images & _for_each_image(256 - (256 >> integers(chance, *self.bits)))
 
 
-class RandomSolarize(_RandomLevels):
+class RandomSolarize(_Levels):
     """Invert the values between two levels, each drawn uniformly from `threshold`.
 
     If the two are the same, all values from that level up are inverted.
     """
+
+    _is_random = True
 
     def __init__(self, threshold: Sequence[int] = (0, 255)) -> None:
         self.threshold = arguments.int_span("RandomSolarize", "threshold", threshold, 0, 255)

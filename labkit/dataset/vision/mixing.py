@@ -6,7 +6,7 @@ import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.steps import as_block
-from labkit.dataset.transform import Columns, Operator, gathered
+from labkit.dataset.transform import Columns, Operator, gathered_columns
 from labkit.dataset.vision.arguments import probability
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -28,7 +28,7 @@ class MixUpBatch(Operator):
         self._expect_columns(2, columns)
         images, labels = map(blocks.rows_of, as_block(columns))
         mixed = [self._mixed(*each) for each in zip(images, labels, chance.tolist(), strict=True)]
-        return tuple(gathered(list(column)) for column in zip(*mixed, strict=True))
+        return gathered_columns(mixed)
 
     def _mixed(self, images: Array, labels: Array, seed: int) -> tuple[Array, Array]:
         if images.ndim != 4:

@@ -4,10 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from labkit.dataset.draws import branch, integers
-from labkit.dataset.transform import Columns, Operation
+from labkit.dataset.draws import integers
+from labkit.dataset.transform import Operation
 from labkit.dataset.transforms import RandomChoice
-from labkit.dataset.transforms.containers import Branching, RandomApply, flatten_operations, listed
+from labkit.dataset.transforms.containers import (
+    Branching,
+    InTurns,
+    RandomApply,
+    as_choices,
+    flatten_operations,
+    listed,
+)
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.resizing import Inter, Resize
 from labkit.runtime import checks
@@ -53,24 +60,16 @@ class RandomResize(RandomChoice):
         super().__init__([Resize(size, method) for method in methods])
 
 
-class UniformAugment(Branching):
+class UniformAugment(InTurns):
     """Choose `num_ops` different transforms, and apply each with probability ½, in their order."""
 
     def __init__(self, transforms: Sequence[Operation], num_ops: int = 2) -> None:
-        flatten_operations("UniformAugment", "transforms", transforms)
-        self.transforms = tuple(transforms)
-        self.num_ops = checks.integer("UniformAugment", "num_ops", num_ops, 1, len(transforms))
-        super().__init__([[RandomApply([each])] for each in transforms])
+        self.transforms = as_choices("UniformAugment", transforms)
+        self.num_ops = checks.integer("UniformAugment", "num_ops", num_ops, 1, len(self.transforms))
+        super().__init__([[RandomApply([each])] for each in self.transforms])
 
-    def _on_columns(self, columns: Columns, chance: Array) -> Columns:
-        for turn in range(self.num_ops):
-            columns = self._along(self._choose(chance, turn), columns, chance)
-        return columns
-
-    def _choose(self, chance: Array, turn: int = 0) -> Array:
-        count = len(self.transforms)
-        keys = [branch(chance, count + number) for number in range(count)]
-        return np.sort(np.argsort(keys, axis=0)[: self.num_ops], axis=0)[turn]
+    def _turns(self, ranking: Array) -> Array:
+        return np.sort(ranking[: self.num_ops], axis=0)
 
     def _shown_settings(self) -> list[str]:
         return [listed(self.transforms), str(self.num_ops)]

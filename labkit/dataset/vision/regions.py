@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.transform import Columns, Operator, gathered, is_pillow
+from labkit.dataset.transform import Columns, Operator, gathered_columns, is_pillow
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Fill, Size
 from labkit.dataset.vision.base import ArraysOnly
@@ -29,7 +29,7 @@ class FiveCrop(Operator):
     def _on_columns(self, columns: Columns, chance: Array) -> Columns:
         self._expect_columns(1, columns)
         rows = [self._crops(image) for image in blocks.rows_of(columns[0])]
-        return tuple(gathered(list(column)) for column in zip(*rows, strict=True))
+        return gathered_columns(rows)
 
     def _crops(self, image: Any) -> list[Any]:
         height, width = self.size

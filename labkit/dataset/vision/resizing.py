@@ -12,7 +12,7 @@ from labkit.dataset.transform import Columns
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Size
 from labkit.dataset.vision.base import OneByOne, plain_opencv
-from labkit.dataset.vision.decoding import Decode
+from labkit.dataset.vision.converting import Decode
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 

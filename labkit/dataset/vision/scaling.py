@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from labkit.dataset.arguments import as_array_dtype
 from labkit.dataset.transform import Transform
 from labkit.runtime import checks
-from labkit.runtime.dtypes import Array, as_dtype
+from labkit.runtime.dtypes import Array
 
 
 class Rescale(Transform):
@@ -112,9 +113,7 @@ class ToTensor(Transform):
     _puts_channels_first = True
 
     def __init__(self, output_type: Any = np.float32) -> None:
-        self.output_type = as_dtype(output_type, "ToTensor", "output_type")
-        if self.output_type.numpy is None:
-            raise TypeError(f"ToTensor: datasets hold NumPy arrays, which lack {self.output_type}.")
+        self.output_type = as_array_dtype("ToTensor", "output_type", output_type)
 
     def _apply(self, rows: Array, chance: Array) -> Array:
         if rows.ndim not in (3, 4):

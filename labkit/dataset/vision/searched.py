@@ -11,7 +11,7 @@ from labkit.dataset.vision import adjusting, arguments
 from labkit.dataset.vision.arguments import Fill
 from labkit.dataset.vision.base import ArraysOnly
 from labkit.dataset.vision.geometry import Affine, Rotate
-from labkit.dataset.vision.levels import AutoContrast, Equalize
+from labkit.dataset.vision.levels import AutoContrast, Equalize, Posterize, Solarize
 from labkit.dataset.vision.resizing import Inter
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -53,9 +53,9 @@ class _Searched(ArraysOnly):
             change = float(np.float32(self._factor * strength))
             return _FACTORS[name](1 + change * random.choice((-1, 1)))(image)
         if name == "Posterize":
-            return adjusting.Posterize(8 - round(self._lost_bits * strength))(image)
+            return Posterize(8 - round(self._lost_bits * strength))(image)
         if name == "Solarize":
-            return adjusting.Solarize(round(255 * (1 - strength), 4))(image)
+            return Solarize(round(255 * (1 - strength), 4))(image)
         return (AutoContrast() if name == "AutoContrast" else Equalize())(image)
 
     def _move(self, name: str, strength: float, image: Array) -> Operator:

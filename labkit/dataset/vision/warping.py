@@ -90,7 +90,7 @@ class RandomRotation(_Warp):
         center: Sequence[float] | None = None,
         fill_value: Fill = 0,
     ) -> None:
-        owner = "RandomRotation"
+        owner = type(self).__name__
         least, most = arguments.span_around_zero(owner, "degrees", degrees)
         is_beyond_a_turn = isinstance(degrees, Sequence) and most - least >= 360
         self.degrees = (-180.0, 180.0) if is_beyond_a_turn else (least, most)
@@ -138,7 +138,7 @@ class RandomAffine(_Warp):
         resample: Inter = Inter.NEAREST,
         fill_value: Fill = 0,
     ) -> None:
-        owner = "RandomAffine"
+        owner = type(self).__name__
         self.degrees = arguments.span_around_zero(owner, "degrees", degrees)
         shares = (0, 0) if translate is None else translate
         self.translate = tuple(

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from labkit.formats.mindrecord.rows import Fields, as_fields, decode_blob, decode_raw
-from labkit.formats.versions import FileVersion
+from labkit.formats.versions import SEEKING_BUFFER_BYTES, FileVersion
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -24,7 +24,6 @@ RAW, BLOB = "RAW_DATA", "BLOB_DATA"
 LENGTH_BYTES = 8
 # A key of labkit's own, alike in the shards of one commit. MindSpore skips it.
 COMMIT_KEY = "labkit_commit"
-_BUFFER_BYTES = 4096  # Small, because a shuffled pass wants one row from each place.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Header:
 
 
 class Shard:
-    """One data file. It is opened for each read, so that forked workers share no position."""
+    """One data file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -59,7 +58,7 @@ class Shard:
             beside = [each.name for each in path.parent.glob("*") if each.suffix != ".db"]
             hint = " It is a folder." if path.is_dir() else checks.suggestion(path.name, beside)
             raise FileNotFoundError(f"There is no MindRecord file {path}.{hint}")
-        self._version = FileVersion(path)
+        self._version = FileVersion(self.path)
         with path.open("rb") as file:
             text = _header_text(path, file, self._version.size)
         try:
@@ -74,19 +73,13 @@ class Shard:
     @functools.cached_property
     def cells(self) -> dict[str, tuple[Array, Array]]:
         """For each kind of page, where each row's payload starts, and its length."""
-        with self.path.open("rb", _BUFFER_BYTES) as file:
+        with self.path.open("rb", SEEKING_BUFFER_BYTES) as file:
             self._version.check_is_unchanged()
             return {kind: self._find_cells(file, kind) for kind in (RAW, BLOB)}
 
     def payloads(self, kind: str, rows: Array) -> list[bytes]:
         starts, lengths = self.cells[kind]
-        found = []
-        with self.path.open("rb", _BUFFER_BYTES) as file:
-            for start, length in zip(starts[rows].tolist(), lengths[rows].tolist(), strict=True):
-                file.seek(start)
-                found.append(file.read(length))
-        self._version.check_is_unchanged()
-        return found
+        return self._version.read_spans(starts[rows], lengths[rows])
 
     def read(self, rows: Array, fields: Fields) -> list[dict[str, Any]]:
         """Return these fields of these rows. A kind of cell that holds none of them is not read."""
