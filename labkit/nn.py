@@ -186,17 +186,9 @@ from labkit.quant.weighted import (
     Conv2dQuant,
     DenseQuant,
 )
-from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
 from labkit.train.gradient_cells import ForwardValueAndGrad, ParameterUpdate, WithGradCell
-from labkit.train.mask_metrics import (
-    ConfusionMatrixMetric,
-    Dice,
-    HausdorffDistance,
-    MeanSurfaceDistance,
-    RootMeanSquareDistance,
-)
-from labkit.train.metric_names import get_metric_fn, get_metrics, names
-from labkit.train.metrics import (
+from labkit.train.loss_cells import WithEvalCell, WithLossCell
+from labkit.train.metrics.basic import (
     MAE,
     MSE,
     Accuracy,
@@ -207,14 +199,23 @@ from labkit.train.metrics import (
     TopKCategoricalAccuracy,
     rearrange_inputs,
 )
+from labkit.train.metrics.by_class import F1, ConfusionMatrix, Fbeta, Precision, Recall
+from labkit.train.metrics.by_name import get_metric_fn, get_metrics, names
+from labkit.train.metrics.masks import (
+    ConfusionMatrixMetric,
+    Dice,
+    HausdorffDistance,
+    MeanSurfaceDistance,
+    RootMeanSquareDistance,
+)
+from labkit.train.metrics.scores import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 from labkit.train.replicas import DistributedGradReducer, SyncBatchNorm
 from labkit.train.scaled_step import (
     DynamicLossScaleUpdateCell,
     FixedLossScaleUpdateCell,
     TrainOneStepWithLossScaleCell,
 )
-from labkit.train.score_metrics import ROC, BleuScore, CosineSimilarity, Perplexity, auc
-from labkit.train.step import TrainOneStepCell, WithEvalCell, WithLossCell
+from labkit.train.step import TrainOneStepCell
 
 __all__ = [
     "ASGD",

@@ -11,7 +11,7 @@ from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell, join_path
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
-from labkit.train.step import WithLossCell
+from labkit.train.loss_cells import WithLossCell
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -40,7 +40,8 @@ def install(profile: str = "classic") -> None:
                 ", so labkit has changed nothing. Restart Python, and install labkit's first."
             )
     is_classic = profile == "classic"
-    set_context(profile=profile, default_init="normal" if is_classic else "fan_in")
+    default_init = "normal" if is_classic else "fan_in"
+    set_context(profile=profile, default_init=default_init, broadcast_labels=True)
     (old_names.restore if is_classic else old_names.withdraw)()
     if not is_installed():
         sys.meta_path.insert(0, Finder)

@@ -129,6 +129,11 @@ def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool =
             other = copy_to_device(other)
         elif isinstance(other, int | float | complex | np.generic | torch.SymInt | torch.SymFloat):
             mine, other = _beside_a_number(symbol, mine, operand(other))
+        elif hasattr(other, "iloc"):  # Going by position would ignore its index.
+            raise TypeError(
+                f"'{symbol}' cannot join a Tensor and a pandas {type(other).__name__}. Convert the "
+                "tensor with asnumpy(), and give the two one shape."
+            )
         elif not isinstance(other, torch.Tensor):
             return NotImplemented
         if not _is_grad_enabled():

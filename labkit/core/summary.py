@@ -12,6 +12,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
+from labkit.core.modes import modes_kept
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 
@@ -87,8 +88,7 @@ def summarise(network: Cell, inputs: Sequence[Any]) -> Summary:
     cells = list(network.cells_and_names())
     listed = [(path, cell) for path, cell in cells if cell._params or not cell._cells]
     with contextlib.ExitStack() as restore:
-        for _, cell in cells:
-            restore.callback(setattr, cell._module_that_runs, "training", cell.training)
+        restore.enter_context(modes_kept(network))
         network.set_train(False)
         for path, cell in listed:
             hook = functools.partial(add_row, path, cell)

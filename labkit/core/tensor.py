@@ -75,6 +75,7 @@ class Tensor(Properties, InPlaceMethods):
 
     __slots__ = ()
     __array_priority__ = 100  # `array + tensor` is a Tensor.
+    __pandas_priority__ = 5000  # pandas leaves `series + tensor` to us.
 
     def __init__(
         self,

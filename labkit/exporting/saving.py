@@ -12,13 +12,13 @@ import torch
 
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
+from labkit.core.modes import modes_kept
 from labkit.core.scope import scope
 from labkit.exporting import mindir_files, onnx_files, rounding
 from labkit.exporting.sample import OWNER, Sample, sample_of
 from labkit.formats.atomic import PARTIAL_SUFFIX, replacing_by_name
 from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
-from labkit.train.evaluation import modes_kept
 from labkit.train.model import Model
 from labkit.train.wrapping import core_of
 

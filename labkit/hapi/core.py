@@ -18,9 +18,10 @@ from labkit.optim.torch_adapter import as_updater
 from labkit.runtime.settings import compute_device
 from labkit.train.feeds import rows_in
 from labkit.train.grouping import set_accumulation
+from labkit.train.loss_cells import WithLossCell
 from labkit.train.model import Model
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
-from labkit.train.step import TrainOneStepCell, WithLossCell
+from labkit.train.step import TrainOneStepCell
 
 
 class Outcome(NamedTuple):

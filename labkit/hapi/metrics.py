@@ -12,7 +12,7 @@ from labkit.core.tensor import Tensor, to_torch, unwrap_all
 from labkit.hapi.specs import listed
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train import metrics as native
+from labkit.train.metrics import basic as native
 
 
 class Metric(abc.ABC):

@@ -9,13 +9,12 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.train.callbacks import Callback, CallbackParams, RunContext
-from labkit.train.history import StepLog
+from labkit.train.history import COLUMNS, StepLog
 from labkit.train.progress import default_display
 from labkit.train.run import TrainingRun
 
 Send = Callable[[tuple[str, Any]], None]
 _SEND_SECONDS = _PAUSED_POLL_SECONDS = 0.1
-_COLUMNS = ("epoch", "loss", "lr", "seconds", "loss_scale", "overflow")
 
 
 class Relay(Callback):
@@ -89,7 +88,7 @@ class Relay(Callback):
     def _send_news(self, run: TrainingRun, is_validating: bool) -> None:
         log = run.log
         news = {
-            "columns": [log.column(name)[self._steps_sent :].tolist() for name in _COLUMNS],
+            "columns": [log.column(name)[self._steps_sent :].tolist() for name in COLUMNS],
             "evaluations": log.evaluations,
             "epoch_text": run.epoch_text,
             "is_validating": is_validating,

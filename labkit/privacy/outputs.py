@@ -19,8 +19,8 @@ from labkit.core.tensor import to_torch
 from labkit.privacy.pool import Pool
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.train.loss_cells import WithLossCell
 from labkit.train.model import Model
-from labkit.train.step import WithLossCell
 
 KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
 DEFAULT_BATCH_SIZE = 256

@@ -3,9 +3,9 @@
 from typing import Any
 
 from labkit.core.cell import Cell
+from labkit.core.modes import modes_kept
 from labkit.quant.observer import FakeQuantWithMinMaxObserver
 from labkit.runtime import checks
-from labkit.train.evaluation import modes_kept
 from labkit.train.feeds import as_feed, check_batch_size_is_used
 
 

@@ -25,6 +25,7 @@ class Settings:
     device_id: int = 0
     profile: str = "classic"
     default_init: str = "fan_in"
+    broadcast_labels: bool = False
     deterministic: str = "OFF"
     capture: str = "auto"
     jit_level: str = "O0"
@@ -116,6 +117,7 @@ def set_context(
     device_id: int | None = UNCHANGED,
     profile: str = UNCHANGED,
     default_init: str = UNCHANGED,
+    broadcast_labels: bool = UNCHANGED,
     deterministic: str = UNCHANGED,
     capture: str = UNCHANGED,
     jit_level: str = UNCHANGED,
@@ -130,6 +132,8 @@ def set_context(
         device_id: Which GPU to use.
         profile: `"classic"` (MindSpore 1.x and 2.0) or `"current"` (2.10), where they disagree.
         default_init: `"fan_in"` for U(±1/√fan_in), or `"normal"` for N(0, 0.01²) weights.
+        broadcast_labels: Let a built-in loss compare outputs of shape (N, 1) with labels of shape
+            (N,) in all N×N pairs, as MindSpore does. By default a `Model` lines them up.
         deterministic: `"ON"` asks torch for kernels whose results repeat exactly.
         capture: Whether `Model` replays a step without its Python where that is safe: `"auto"` if
             it is also quicker, `"on"` or `"off"`. See `Model.explain`.

@@ -5,17 +5,8 @@ from labkit.train.checkpoints.callback import ModelCheckpoint
 from labkit.train.checkpoints.config import CheckpointConfig
 from labkit.train.checkpoints.matching import load_param_into_net
 from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
-from labkit.train.class_metrics import F1, ConfusionMatrix, Fbeta, Precision, Recall
 from labkit.train.epoch_callbacks import EarlyStopping, History, ReduceLROnPlateau
-from labkit.train.mask_metrics import (
-    ConfusionMatrixMetric,
-    Dice,
-    HausdorffDistance,
-    MeanSurfaceDistance,
-    RootMeanSquareDistance,
-)
-from labkit.train.metric_names import get_metric_fn, get_metrics, names
-from labkit.train.metrics import (
+from labkit.train.metrics.basic import (
     MAE,
     MSE,
     Accuracy,
@@ -26,10 +17,19 @@ from labkit.train.metrics import (
     TopKCategoricalAccuracy,
     rearrange_inputs,
 )
+from labkit.train.metrics.by_class import F1, ConfusionMatrix, Fbeta, Precision, Recall
+from labkit.train.metrics.by_name import get_metric_fn, get_metrics, names
+from labkit.train.metrics.masks import (
+    ConfusionMatrixMetric,
+    Dice,
+    HausdorffDistance,
+    MeanSurfaceDistance,
+    RootMeanSquareDistance,
+)
+from labkit.train.metrics.scores import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 from labkit.train.model import Model
 from labkit.train.monitors import LossMonitor, TimeMonitor
 from labkit.train.rate_callback import LearningRateScheduler
-from labkit.train.score_metrics import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 from labkit.train.sinking import DatasetHelper, connect_network_with_dataset, data_sink
 from labkit.train.summaries import SummaryRecord
 from labkit.train.summary_collector import SummaryCollector

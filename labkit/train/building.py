@@ -16,9 +16,10 @@ from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device, get_context
 from labkit.train import levels
+from labkit.train.loss_cells import WithLossCell
 from labkit.train.scale_managers import DynamicLossScaleManager, LossScaleManager
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
-from labkit.train.step import TrainOneStepCell, WithLossCell
+from labkit.train.step import TrainOneStepCell
 
 _AUTO_LEVELS = {"GPU": "O2", "Ascend": "O3", "CPU": "O0"}
 

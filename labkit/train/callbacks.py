@@ -167,6 +167,9 @@ def as_callbacks(owner: str, callbacks: Any) -> list[Callback]:
         return []
     listed = callbacks if isinstance(callbacks, list | tuple) else [callbacks]
     expected = "a Callback object or a list of them"
+    if hasattr(callbacks, "shape"):
+        hint = " Give the inputs and the labels as one tuple, (x, y)."
+        raise TypeError(checks.complaint(owner, "callbacks", expected, callbacks) + hint)
     return [checks.instance(owner, "callbacks", each, Callback, expected) for each in listed]
 
 

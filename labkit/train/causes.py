@@ -45,7 +45,7 @@ def _in_the_inputs(step: Cell, batches: list[list[Any]]) -> str:
         if (place := _first_bad_input(each)) is not None:
             which = "the batch" if len(batches) == 1 else f"the step's batch {number}"
             return (
-                f"Row {place[0]} of {which} holds NaN or infinity in input column {place[1]}. "
+                f"Row {place[0]} of {which} holds NaN or infinity {place[1]}. "
                 "Remove or fill such values in the data."
             )
     for parameter in step.get_parameters():
@@ -54,13 +54,14 @@ def _in_the_inputs(step: Cell, batches: list[list[Any]]) -> str:
     return ""
 
 
-def _first_bad_input(batch: list[Any]) -> tuple[int, int] | None:
-    """Return (row, column)."""
-    for column, value in enumerate(batch):
+def _first_bad_input(batch: list[Any]) -> tuple[int, str] | None:
+    """Return the row, and where in it."""
+    for number, value in enumerate(batch):
         for tensor in _floats_in(value):
             is_bad = (~tensor.isfinite()).reshape(len(tensor) if tensor.dim() else 1, -1)
             if len(places := is_bad.nonzero()):
-                return int(places[0, 0]), column
+                row, feature = places[0].tolist()
+                return row, f"in input {number}" + f", at feature {feature}" * (tensor.dim() == 2)
     return None
 
 

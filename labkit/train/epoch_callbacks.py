@@ -1,7 +1,6 @@
 """Callbacks that act on each epoch's results."""
 
 import math
-import re
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,8 @@ from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
-from labkit.train.history import loss_of
+from labkit.train.history import VALIDATION_LOSS, loss_of, modes_by_name
 from labkit.train.run import TrainingRun
-
-_MODE_BY_NAME = {
-    "min": r"loss|err|distance|perplexity|entropy|(?<![a-z])(mae|r?mse|nll)(?![a-z])",
-    "max": r"acc|precision|recall|score|(?<![a-z])(f1|auc|m?iou|dice)(?![a-z])",
-}
 
 
 class History(Callback):
@@ -54,7 +48,7 @@ class _Watcher(Callback):
         self.min_delta = abs(checks.number(owner, "min_delta", min_delta))
         self.patience = checks.integer(owner, "patience", patience, 0)
         if checks.one_of(owner, "mode", mode, ("auto", "min", "max")) == "auto":
-            modes = [m for m, names in _MODE_BY_NAME.items() if re.search(names, monitor.lower())]
+            modes = modes_by_name(monitor)
             if len(modes) != 1:
                 raise ValueError(
                     f"{self._owner} cannot tell whether {monitor!r} is better when lower or "
@@ -83,7 +77,10 @@ class _Watcher(Callback):
             return float(loss_of(run.get("_joined_loss", run.net_outputs)))
         if not run.eval_results:
             return None
-        name = checks.one_of(self._owner, "monitor", self.monitor, [*run.eval_results, "loss"])
+        name = self.monitor
+        if name == VALIDATION_LOSS and name not in run.eval_results:  # As the history calls it.
+            name = "eval_loss"
+        checks.one_of(self._owner, "monitor", name, [*run.eval_results, "loss"])
         figure = np.asarray(run.eval_results[name])
         if figure.size != 1:
             raise ValueError(f"{self._owner} needs one number, but {name!r} has {figure.size}.")
@@ -94,8 +91,8 @@ class EarlyStopping(_Watcher):
     """Stop once a figure has not improved for `patience` epochs in a row, and at least one.
 
     Args:
-        monitor: `"eval_loss"`, a metric's name, or `"loss"` for the epoch's last training loss.
-            Epochs without validation do not count, except for `"loss"`.
+        monitor: `"eval_loss"`, also spelt `"val_loss"`; a metric's name; or `"loss"` for the
+            epoch's last training loss. Epochs without validation count only for that.
         min_delta: By how much a figure must beat the best so far.
         mode: `"min"` or `"max"`; `"auto"` goes by the name, and refuses one that it cannot read.
         baseline: A figure to beat before an improvement renews the patience.

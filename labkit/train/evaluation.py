@@ -1,8 +1,7 @@
 """One pass of evaluation."""
 
-import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from labkit.core.cell import Cell
@@ -11,7 +10,7 @@ from labkit.train.callbacks import Listeners, RunContext
 from labkit.train.feeds import Feed, as_feed
 from labkit.train.history import VALIDATION_LOSS, loss_of
 from labkit.train.levels import Level, applied
-from labkit.train.metrics import Loss, Metric
+from labkit.train.metrics.basic import Loss, Metric
 from labkit.train.together.pooling import Ending, Part, pool_for
 
 
@@ -121,14 +120,3 @@ def evaluation_feed(data: Any, network: Cell, batch_size: int | None) -> Feed:
     if feed.is_endless:
         raise ValueError("Model: 'valid_dataset' repeats without end. Leave out its repeat().")
     return feed
-
-
-@contextlib.contextmanager
-def modes_kept(network: Cell) -> Iterator[None]:
-    """Afterwards put each part back in training mode, or out of it, as it was."""
-    modes = {cell._module_that_runs: cell.training for _, cell in network.cells_and_names()}
-    try:
-        yield
-    finally:
-        for cell, mode in modes.items():
-            cell.training = mode

@@ -127,6 +127,30 @@ class IterableFeed(Feed):
             yield [as_input(column, narrow) for column in columns_of("Model", batch)]
 
 
+class FeedOver(Feed):
+    """Passes another feed's batches on, changed in some way."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self.repeats, self.is_endless, self.restarts = feed.repeats, feed.is_endless, feed.restarts
+        self.advice, self.seed, self.generators = feed.advice, feed.seed, feed.generators
+        self.steps, self.can_jump = feed.steps, feed.can_jump
+
+    def has_workers(self) -> bool:
+        return self._feed.has_workers()
+
+    def set_workers(self, are_running: bool) -> None:
+        self._feed.set_workers(are_running)
+
+    def batches(self, epoch: int) -> Iterator[list[Any]]:
+        return self.batches_from(epoch, 0)
+
+    def _inner_batches(self, epoch: int, first: int) -> Iterator[list[Any]]:
+        feed = self._feed
+        feed.seed = self.seed  # A resumed run sets it.
+        return feed.batches_from(epoch, first) if first else feed.batches(epoch)
+
+
 def as_feed(
     owner: str, name: str, data: Any, network: Cell, batch_size: int | None, shuffle: bool
 ) -> Feed:
@@ -152,6 +176,19 @@ def are_arrays(data: Any) -> bool:
     """Tell whole columns, such as (x, y), from a list of batches."""
     is_list_of_arrays = isinstance(data, list) and all(map(_is_array, data))
     return (isinstance(data, tuple) or is_list_of_arrays) and len(data) > 0
+
+
+def inputs_in(data: Any) -> Sequence[Any]:
+    """Return the arrays of a tuple such as (x, y); for other kinds of data, nothing."""
+    return data if are_arrays(data) else ()
+
+
+def check_is_one_batch(inputs: Sequence[Any]) -> None:
+    if any(isinstance(each, Dataset | torch.utils.data.DataLoader) for each in inputs):
+        raise TypeError(
+            "Model.predict takes one batch. For a whole dataset, write "
+            "np.concatenate([model.predict(x) for x, _ in dataset])."
+        )
 
 
 def as_columns(owner: str, name: str, data: Any) -> list[Array]:

@@ -9,7 +9,7 @@ from labkit.core.tensor import Tensor
 from labkit.ops import assign
 from labkit.ops.gradients import GradOperation
 from labkit.runtime import checks
-from labkit.train.step import WithLossCell
+from labkit.train.loss_cells import WithLossCell
 
 
 class WithGradCell(Cell):

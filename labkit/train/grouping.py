@@ -7,7 +7,7 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.runtime import checks
 from labkit.train.accumulation import BatchGroup, GroupedBatch
-from labkit.train.feeds import Feed, rows_in
+from labkit.train.feeds import Feed, FeedOver, rows_in
 from labkit.train.step import TrainOneStepCell
 
 
@@ -27,29 +27,16 @@ def grouped_for(step: Cell, feed: Feed) -> Feed:
     return feed if count == 1 else _GroupedFeed(feed, count)
 
 
-class _GroupedFeed(Feed):
+class _GroupedFeed(FeedOver):
     """An epoch's last group may be short: no batch is lost, or carried into the next epoch."""
 
     def __init__(self, feed: Feed, count: int) -> None:
-        self._feed, self._count = feed, count
+        super().__init__(feed)
+        self._count = count
         self.steps = None if feed.steps is None else -(-feed.steps // count)
-        for name in ("repeats", "is_endless", "restarts", "advice", "generators", "can_jump"):
-            setattr(self, name, getattr(feed, name))
-        self.seed = feed.seed
-
-    def has_workers(self) -> bool:
-        return self._feed.has_workers()
-
-    def set_workers(self, are_running: bool) -> None:
-        self._feed.set_workers(are_running)
-
-    def batches(self, epoch: int) -> Iterator[list[Any]]:
-        return self.batches_from(epoch, 0)
 
     def batches_from(self, epoch: int, first: int) -> Iterator[list[Any]]:
-        feed = self._feed
-        feed.seed = self.seed  # A resumed run sets it.
-        batches = feed.batches_from(epoch, first * self._count) if first else feed.batches(epoch)
+        batches = self._inner_batches(epoch, first * self._count)
         while group := list(itertools.islice(batches, self._count)):
             rows = list(map(rows_in, group))
             yield GroupedBatch(BatchGroup(group, [each / sum(rows) for each in rows]))

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from labkit.core.cell import Cell
+from labkit.core.modes import running_statistics
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import any_not_finite
@@ -16,8 +17,6 @@ from labkit.optim.optimizer import Optimizer, Updater, outermost
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime.settings import compute_device, settings
 from labkit.train.causes import cause_of
-
-_STATISTICS = ("moving_mean", "moving_variance", "running_mean", "running_var")
 
 
 class NonFiniteError(FloatingPointError, ValueError):
@@ -43,11 +42,7 @@ class Guard:
     def __init__(self, step: Cell, optimizers: Sequence[Updater], is_scaled: bool) -> None:
         self._step, self._is_scaled = step, is_scaled
         self._optimizers = [] if is_scaled else outermost(optimizers)
-        self._statistics = [
-            parameter
-            for path, parameter in step.parameters_and_names()
-            if path.endswith(_STATISTICS) and not parameter.requires_grad
-        ]
+        self._statistics = running_statistics(step)
         # A user's own rule has its step counted even if it is skipped.
         self._statistics += [
             each.global_step

@@ -4,6 +4,7 @@ import copy
 import itertools
 import math
 import numbers
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -28,8 +29,19 @@ _COLUMN_TYPES = {
     "loss_scale": np.float32,
     "overflow": np.bool_,
 }
+COLUMNS = tuple(_COLUMN_TYPES)  # In the order of `StepLog.append`.
 _SCALING_COLUMNS = ("loss_scale", "overflow")
 _MOST_PENDING = 256
+_WORDS = {
+    "min": r"loss|error|distance|perplexity|entropy"
+    r"|(?<![a-z])(err|b?ce|mae|s?mape|r?msl?e|ppl|nll|[wc]er)(?![a-z])",
+    "max": r"acc|precision|recall|score|(?<![a-z])(f1|auc|m?iou|dice)(?![a-z])",
+}
+
+
+def modes_by_name(name: str) -> list[str]:
+    """Return "min" if a figure's name says that lower is better, "max" if higher; both; or none."""
+    return [mode for mode, words in _WORDS.items() if re.search(words, name.lower())]
 
 
 def loss_of(outputs: Any) -> torch.Tensor | float:

@@ -138,4 +138,9 @@ class TrainingLoop:
         except Exception as error:
             if self._feed.advice and not self._run.steps_done:
                 error.add_note(self._feed.advice)
+            if isinstance(error, TypeError) and len(batch) > 2 and not self._run.steps_done:
+                error.add_note(
+                    f"A batch has {len(batch)} columns, and each is an argument, with the label "
+                    "last. A dataset's project() drops columns, and its map() can join them."
+                )
             raise

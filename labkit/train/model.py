@@ -9,6 +9,7 @@ import torch
 
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
+from labkit.core.modes import modes_kept
 from labkit.optim.optimizer import Updater
 from labkit.runtime import checks, parallel
 from labkit.runtime.dtypes import as_dtype
@@ -20,24 +21,26 @@ from labkit.train.capture.stepper import Explanation
 from labkit.train.checkpoints import resuming
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.description import description, settings_of
-from labkit.train.evaluation import Evaluator, evaluation_feed, modes_kept, read_indexes
+from labkit.train.evaluation import Evaluator, evaluation_feed, read_indexes
+from labkit.train.frames import KnownColumns
 from labkit.train.grouping import grouped_for, set_accumulation
 from labkit.train.guard import Guard
 from labkit.train.history import StepLog
 from labkit.train.idleness import warning_if_nothing_learns
 from labkit.train.levels import Level, applied
 from labkit.train.loop import TrainingLoop
+from labkit.train.loss_cells import WithEvalCell
 from labkit.train.memory import freed_if_exhausted
-from labkit.train.metric_names import get_metrics
-from labkit.train.metrics import Metric
+from labkit.train.metrics.basic import Metric
+from labkit.train.metrics.by_name import get_metrics
 from labkit.train.preparing import Preparing
 from labkit.train.progress import default_display, with_attached
 from labkit.train.run import TrainingRun, parts_of
 from labkit.train.scale_managers import LossScaleManager
 from labkit.train.schedule import read_schedule, validated_epochs
-from labkit.train.step import WithEvalCell
 from labkit.train.together.feeding import evened
 from labkit.train.together.run import SharedRun
+from labkit.train.tracebacks import ShortTracebacks
 from labkit.train.validation import validation
 
 if TYPE_CHECKING:
@@ -118,7 +121,7 @@ class Model(Preparing):
         self._eval_network: Cell | None = None
         self._eval_indexes: Sequence[int] | None = None
         self._build_eval_network(metrics, eval_network, eval_indexes)
-        self._log = StepLog()
+        self._log, self._columns = StepLog(), KnownColumns()
         self._run: TrainingRun | None = None  # While training.
         # How it has been trained, for an audit to train others alike.
         self._passes = 0.0
@@ -224,6 +227,8 @@ class Model(Preparing):
         checks.boolean(owner, "valid_dataset_sink_mode", valid_dataset_sink_mode)
         feeds.check_batch_size_is_used("Model", batch_size, train_dataset, valid_dataset)
         feed = feeds.as_feed(owner, "train_dataset", train_dataset, self._network, batch_size, True)
+        self._columns.learn("train_dataset", feeds.inputs_in(train_dataset))
+        self._columns.check("valid_dataset", feeds.inputs_in(valid_dataset))
         if not feed.restarts and len(schedule.epochs) > 1:
             raise ValueError(
                 "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
@@ -256,7 +261,8 @@ class Model(Preparing):
         self._run, self._log.latest_run = run, run.stamp.run
         loop = TrainingLoop(self._train_network, feed, schedule, run, listed, validate)
         try:
-            with warning_if_nothing_learns(self._network, run, self._loss_fn is not None):
+            has_loss = self._loss_fn is not None
+            with warning_if_nothing_learns(self._network, run, has_loss), ShortTracebacks():
                 loop.run(saved)
         finally:
             self._explanation = loop.stepper.explanation()
@@ -281,7 +287,9 @@ class Model(Preparing):
         listed = as_callbacks("Model", callbacks)
         checks.boolean("Model", "dataset_sink_mode", dataset_sink_mode)
         feeds.check_batch_size_is_used("Model", batch_size, valid_dataset)
-        return self._evaluate(evaluator, valid_dataset, listed, batch_size)
+        self._columns.check("valid_dataset", feeds.inputs_in(valid_dataset))
+        with ShortTracebacks():
+            return self._evaluate(evaluator, valid_dataset, listed, batch_size)
 
     def _evaluate(
         self, evaluator: Evaluator, data: Any, listed: list[Callback], batch_size: int | None
@@ -299,9 +307,12 @@ class Model(Preparing):
         return result.metrics
 
     def predict(self, *predict_data: Any) -> Any:
-        """Run the network, with training off, on tensors or arrays."""
+        """Run the network, with training off, on one batch of tensors, arrays or DataFrames."""
+        feeds.check_is_one_batch(predict_data)
+        self._columns.check("predict_data", predict_data)
         narrow = feeds.computes_in_single_precision(self._network)
-        with self._training_mode_kept(), freed_if_exhausted(), applied(self._level):
+        kept = self._training_mode_kept()
+        with ShortTracebacks(), kept, freed_if_exhausted(), applied(self._level):
             self._network.set_train(False)
             return self._network(*(feeds.as_input(each, narrow) for each in predict_data))
 

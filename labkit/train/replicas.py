@@ -130,13 +130,6 @@ class SyncBatchNorm(BatchNorm2d):
         return job.group_of(tuple(sorted(next(g for g in self.process_groups if job.rank in g))))
 
 
-def running_statistics(network: Cell) -> list[Parameter]:
-    """Return what BatchNorm layers, labkit's and torch's, have gathered from this rank's rows."""
-    names = ("moving_mean", "moving_variance", "running_mean", "running_var")
-    found = network.parameters_and_names()
-    return [each for path, each in found if path.endswith(names) and not each.requires_grad]
-
-
 def _joined_statistics(data: torch.Tensor, group: Group) -> tuple[torch.Tensor, ...]:
     """Return each channel's count, mean and variance. Sums of squares would cancel."""
     variance, mean = torch.var_mean(data, (0, *range(2, data.dim())), correction=0)

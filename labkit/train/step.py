@@ -1,4 +1,4 @@
-"""The training step, and the cells that join a network to its loss."""
+"""The training step."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -6,65 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from labkit.core.bridge import TorchCell, as_cell
+from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.core.gradients import Gradients, record_pass, zeros_for_none
 from labkit.core.parameter import ParameterTuple
-from labkit.core.precision import Precision, convert
-from labkit.core.scope import in_precision, scope
-from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap_all
+from labkit.core.scope import scope
+from labkit.core.tensor import Tensor, to_torch
 from labkit.ops.composite import HyperMap
 from labkit.ops.gradients import GradOperation
-from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import as_updater
-from labkit.runtime import checks, dtypes, parallel
+from labkit.runtime import checks, parallel
 from labkit.runtime.allocator import retain_freed_memory
 from labkit.train.accumulation import BatchGroup, Scale, add_to_sums, clear_sums, take_sums
 from labkit.train.levels import Level, applied
+from labkit.train.loss_cells import as_given
 
 if TYPE_CHECKING:
     from labkit.train.together.stepping import Sharing
-
-
-class WithLossCell(Cell):
-    """`loss_fn(backbone(data), label)`. With more inputs, the last one is the label."""
-
-    _only_passes_inputs_on = True
-
-    def __init__(self, backbone: torch.nn.Module, loss_fn: Callable[..., Any]) -> None:
-        super().__init__(auto_prefix=False)
-        self._backbone = backbone = as_cell(backbone, "WithLossCell", "backbone")
-        self._loss_fn = _as_loss("WithLossCell", loss_fn, backbone)
-        self.training = backbone.training
-
-    @property
-    def backbone_network(self) -> Cell:
-        return self._backbone
-
-    def construct(self, *inputs: Any) -> Any:
-        data, label = _data_and_label(inputs)
-        return _loss(self._loss_fn, self._backbone(*data), label)
-
-
-class WithEvalCell(Cell):
-    """Return (loss, outputs, label), the three things that metrics need."""
-
-    _only_passes_inputs_on = True
-
-    def __init__(
-        self, network: torch.nn.Module, loss_fn: Callable[..., Any], add_cast_fp32: bool = False
-    ) -> None:
-        super().__init__(auto_prefix=False)
-        self._network = network = as_cell(network, "WithEvalCell", "network")
-        self._loss_fn = _as_loss("WithEvalCell", loss_fn, network)
-        self.add_cast_fp32 = checks.boolean("WithEvalCell", "add_cast_fp32", add_cast_fp32)
-
-    def construct(self, *inputs: Any) -> tuple[Any, Any, Any]:
-        data, label = _data_and_label(inputs)
-        outputs = self._network(*data)
-        if self.add_cast_fp32:
-            outputs, label = convert((outputs, label), torch.float32)
-        return _loss(self._loss_fn, outputs, label), outputs, label
 
 
 class TrainOneStepCell(Cell):
@@ -85,7 +43,7 @@ class TrainOneStepCell(Cell):
     >>> from labkit import nn
     >>> net = nn.Dense(1, 1, weight_init="zeros", has_bias=False)
     >>> optimizer = nn.SGD(net.trainable_params(), 0.25)
-    >>> step = TrainOneStepCell(WithLossCell(net, nn.MSELoss()), optimizer)
+    >>> step = TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), optimizer)
     >>> [float(step(Tensor([[1.0]]), Tensor([[2.0]]))) for _ in range(3)]
     [4.0, 1.0, 0.25]
     """
@@ -198,8 +156,7 @@ class TrainOneStepCell(Cell):
 
     def _is_summed(self, loss: Any) -> bool:
         """Tell whether the gradient grows with the rows: of a sum, or of a loss for each row."""
-        loss_fn = vars(self.network).get("_loss_fn")
-        loss_fn = loss_fn.loss_fn if isinstance(loss_fn, _TorchLoss) else loss_fn
+        loss_fn = as_given(vars(self.network).get("_loss_fn"))
         if (reduction := getattr(loss_fn, "reduction", None)) is not None:
             return reduction in ("sum", "none")
         return isinstance(loss, Tensor) and loss.size > 1
@@ -230,54 +187,5 @@ class TrainOneStepCell(Cell):
             )
 
 
-def _loss(loss_fn: Callable[..., Any], outputs: Any, label: Any) -> Any:
-    """Under a level of mixed precision any loss is float32, whatever its class."""
-    if scope.precision is None or not scope.precision.exceptions:
-        return loss_fn(outputs, label)
-    with in_precision(Precision(torch.float32, torch.float32)):
-        return loss_fn(convert(outputs, torch.float32), label)
-
-
 def _unreduced(gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return gradients
-
-
-def _data_and_label(inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
-    if len(inputs) < 2:
-        raise ValueError(
-            f"A loss function needs data and a label, but the batch has {len(inputs)} column(s). "
-            "For a network that computes its own loss, leave out 'loss_fn'."
-        )
-    return inputs[:-1], inputs[-1]
-
-
-def _as_loss(owner: str, loss_fn: Any, network: Cell) -> Callable[..., Any]:
-    """Return something to call with labkit tensors. A torch module's function expects torch's."""
-    if not callable(loss_fn) or isinstance(loss_fn, type | Updater):
-        raise TypeError(checks.complaint(owner, "loss_fn", "a loss, such as nn.MSELoss()", loss_fn))
-    if isinstance(loss_fn, Cell):
-        return loss_fn
-    is_torchs = getattr(loss_fn, "__module__", "").startswith("torch.")
-    if is_torchs or isinstance(loss_fn, torch.nn.Module) or isinstance(network, TorchCell):
-        return _TorchLoss(loss_fn)
-    return loss_fn
-
-
-class _TorchLoss(Cell):
-    _only_passes_inputs_on = True
-
-    def __init__(self, loss_fn: Callable[..., Any]) -> None:
-        super().__init__(auto_prefix=False)
-        self.loss_fn = loss_fn
-
-    def construct(self, outputs: Any, *labels: Any) -> Any:
-        inputs = (outputs, *map(_as_torch_label, labels))
-        if isinstance(self.loss_fn, Cell):
-            return self.loss_fn(*inputs)
-        return wrap_all(self.loss_fn(*unwrap_all(inputs, torch.Tensor.contiguous)))
-
-
-def _as_torch_label(label: Any) -> Any:
-    """Datasets give int32 labels, by MindSpore's custom; torch's losses want int64."""
-    is_narrow = isinstance(label, Tensor) and label.dtype in (dtypes.int32, dtypes.uint32)
-    return label.astype(dtypes.int64) if is_narrow else label

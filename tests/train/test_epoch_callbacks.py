@@ -71,7 +71,7 @@ def test_a_figure_that_will_never_come_is_an_error(model, data):
     with pytest.raises(ValueError, match="the run has no validation"):
         model.train(1, data, EarlyStopping())
     with pytest.raises(ValueError, match="Did you mean 'eval_loss'"):
-        model.fit(1, data, data, callbacks=EarlyStopping("val_loss"))
+        model.fit(1, data, data, callbacks=EarlyStopping("evalloss"))
 
 
 def test_an_unclear_figure_is_an_error(data):

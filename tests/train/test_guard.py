@@ -67,7 +67,7 @@ def test_a_nan_in_one_row_changes_nothing_and_is_named(kind, lag, tmp_path):
     expected = model_of(kind)
     expected.train(1, batches(X[:16]))
     model = model_of(kind)
-    with pytest.raises(FloatingPointError, match=r"epoch 1, step 3.* Row 5 .* input column 0"):
+    with pytest.raises(FloatingPointError, match=r"epoch 1, step 3.* Row 5 .* input 0, at feature"):
         model.train(1, with_a_nan(), [lk.ModelCheckpoint("n", tmp_path), lk.LossMonitor(0)])
     assert state(model) == state(expected)
     assert sorted(path.stem for path in tmp_path.iterdir()) == ["n-1_1", "n-1_2"]

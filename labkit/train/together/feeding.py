@@ -19,7 +19,7 @@ from labkit.dataset.sampling import Drawn, Shard, UserDrawn
 from labkit.formats.checkpoints.contents import bytes_of
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
-from labkit.train.feeds import DatasetFeed, Feed, IterableFeed, rows_in
+from labkit.train.feeds import DatasetFeed, Feed, FeedOver, IterableFeed, rows_in
 
 Batch = list[Any]
 
@@ -37,13 +37,11 @@ def evened(feed: Feed) -> Feed:
     return feed
 
 
-class _EvenFeed(Feed):
+class _EvenFeed(FeedOver):
     """An epoch ends when the first rank runs out of batches."""
 
     def __init__(self, feed: Feed) -> None:
-        self._feed = feed
-        for name in ("repeats", "is_endless", "restarts", "advice", "generators", "seed"):
-            setattr(self, name, getattr(feed, name))
+        super().__init__(feed)
         brought = meetings.exchange("starting to train", (feed.steps, feed.can_jump, feed.seed))
         counts, can_jump, seeds = zip(*brought, strict=True)
         self.steps = None if None in counts else min(counts)
@@ -54,21 +52,10 @@ class _EvenFeed(Feed):
         if self.can_jump and len(set(counts)) > 1:
             self._warn(f"The ranks have {', '.join(map(str, counts))} batches")
 
-    def has_workers(self) -> bool:
-        return self._feed.has_workers()
-
-    def set_workers(self, are_running: bool) -> None:
-        self._feed.set_workers(are_running)
-
-    def batches(self, epoch: int) -> Iterator[Batch]:
-        return self.batches_from(epoch, 0)
-
     def batches_from(self, epoch: int, first: int) -> Iterator[Batch]:
-        feed = self._feed
-        feed.seed = self.seed  # A resumed run sets it.
-        if (sampler := _sampler_of(feed)) is not None:
+        if (sampler := _sampler_of(self._feed)) is not None:
             sampler.set_epoch(epoch)
-        batches = feed.batches_from(epoch, first) if first else feed.batches(epoch)
+        batches = self._inner_batches(epoch, first)
         for number in itertools.count(first):
             if self.can_jump and number == self.steps:
                 return

@@ -14,12 +14,12 @@ import torch
 
 from labkit.core import replicas
 from labkit.core.cell import Cell
+from labkit.core.modes import running_statistics
 from labkit.core.tensor import Tensor, unwrap_all, wrap
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
 from labkit.train.feeds import Feed, rows_in
 from labkit.train.history import loss_of
-from labkit.train.replicas import running_statistics
 from labkit.train.together import feeding
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from labkit.core import replicas
+from labkit.core.modes import running_statistics
 from labkit.kernels import collectives
 from labkit.runtime import meetings
 from labkit.runtime.job import job
@@ -15,7 +16,6 @@ from labkit.train.callbacks import Callback, RunContext
 from labkit.train.checkpoints import sharing
 from labkit.train.checkpoints.run_state import OWN_STATE, own_state
 from labkit.train.history import loss_of
-from labkit.train.replicas import running_statistics
 from labkit.train.run import TrainingRun
 
 
@@ -28,8 +28,7 @@ class SharedRun(TrainingRun):
         self._step = params.train_network
         self._sharing = getattr(self._step, "_sharing", None)
         self._wanted_multiplier = math.nan  # Until all ranks have heard of it.
-        self._is_open = self._has_warned = False
-        self._was_interrupted_elsewhere = False
+        self._is_open = self._was_interrupted_elsewhere = False
         self._weights = [each for one in self.optimizers for each in one.parameters]
         if self._sharing is not None:
             self._sharing.start()

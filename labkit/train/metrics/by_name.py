@@ -4,15 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from labkit.runtime import checks
-from labkit.train.class_metrics import F1, ConfusionMatrix, Precision, Recall
-from labkit.train.mask_metrics import (
-    ConfusionMatrixMetric,
-    Dice,
-    HausdorffDistance,
-    MeanSurfaceDistance,
-    RootMeanSquareDistance,
-)
-from labkit.train.metrics import (
+from labkit.train.metrics.basic import (
     MAE,
     MSE,
     Accuracy,
@@ -22,7 +14,15 @@ from labkit.train.metrics import (
     Top5CategoricalAccuracy,
     TopKCategoricalAccuracy,
 )
-from labkit.train.score_metrics import ROC, BleuScore, CosineSimilarity, Perplexity, auc
+from labkit.train.metrics.by_class import F1, ConfusionMatrix, Precision, Recall
+from labkit.train.metrics.masks import (
+    ConfusionMatrixMetric,
+    Dice,
+    HausdorffDistance,
+    MeanSurfaceDistance,
+    RootMeanSquareDistance,
+)
+from labkit.train.metrics.scores import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 
 _BY_NAME: dict[str, Callable[..., Any]] = {
     "acc": Accuracy,

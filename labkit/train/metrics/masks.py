@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train.metrics import Average, BuiltInMetric, rearrange_inputs
+from labkit.train.metrics.basic import Average, BuiltInMetric, rearrange_inputs
 
 
 class Dice(Average):

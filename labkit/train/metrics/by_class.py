@@ -6,7 +6,7 @@ import numpy as np
 
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train.metrics import EVAL_TYPES, BuiltInMetric, are_numbers, rearrange_inputs
+from labkit.train.metrics.basic import EVAL_TYPES, BuiltInMetric, are_numbers, rearrange_inputs
 
 
 class _FromCounts(BuiltInMetric):

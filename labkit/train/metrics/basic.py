@@ -1,4 +1,4 @@
-"""Metrics: figures accumulated over the batches of an evaluation."""
+"""The base class of metrics, and the usual ones."""
 
 import functools
 from collections.abc import Callable

@@ -1,0 +1,1 @@
+"""Metrics: figures accumulated over the batches of an evaluation."""
