@@ -6,19 +6,27 @@ from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor
 from labkit.ops import linspace
 from labkit.runtime import checks
+from labkit.runtime.job import Group, job
 from labkit.train.replicas import SyncBatchNorm
 
 __all__ = ["GlobalBatchNorm", "LinSpace"]
 
 
 class GlobalBatchNorm(SyncBatchNorm):
-    """Batch normalization over groups of processes. There is one, so it is `SyncBatchNorm`."""
+    """`SyncBatchNorm` within each run of `device_num_each_group` consecutive ranks."""
 
     def __init__(self, *args: Any, device_num_each_group: int = 2, **kwargs: Any) -> None:
         if len(args) == 10:
             args, device_num_each_group = args[:9], args[9]
-        checks.integer("GlobalBatchNorm", "device_num_each_group", device_num_each_group, 1)
         super().__init__(*args, **kwargs)
+        self.device_num_each_group = checks.integer(
+            "GlobalBatchNorm", "device_num_each_group", device_num_each_group, 1
+        )
+
+    def _group(self) -> Group:
+        job.require_joined(self._label)
+        first = job.rank - job.rank % self.device_num_each_group
+        return job.group_of(job.world.ranks[first : first + self.device_num_each_group])
 
 
 class LinSpace(Cell):
