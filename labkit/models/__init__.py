@@ -9,9 +9,9 @@ from labkit.models.crf import CRF
 from labkit.models.lenet import LeNet5, LeNet5Fusion
 from labkit.models.mobilenet import MobileNetV2, MobileNetV3, mobilenet_v3_large, mobilenet_v3_small
 from labkit.models.resnet import ResNet, resnet18, resnet34, resnet50, resnet101
-from labkit.models.sentiment_lstm import SentimentLSTM
 from labkit.models.shufflenet import ShuffleNetV2
 from labkit.models.text_cnn import TextCNN
+from labkit.models.text_lstm import TextLSTM
 from labkit.models.vgg import VGG, vgg11, vgg13, vgg16, vgg19
 from labkit.models.yolo import YOLOv3, yolov3_resnet18
 from labkit.models.yolo_loss import YOLOv3Loss, YOLOv3WithLoss
@@ -31,9 +31,9 @@ __all__ = [
     "MobileNetV2",
     "MobileNetV3",
     "ResNet",
-    "SentimentLSTM",
     "ShuffleNetV2",
     "TextCNN",
+    "TextLSTM",
     "YOLOv3",
     "YOLOv3Loss",
     "YOLOv3WithLoss",

@@ -103,7 +103,7 @@ class BertEncoder(nn.Cell):
         self.embeddings = Embeddings(config)
         self.layers = nn.CellList([EncoderLayer(config) for _ in range(config.num_layers)])
 
-    def is_token(self, ids: Tensor, mask: Tensor | None) -> Tensor:
+    def _is_token(self, ids: Tensor, mask: Tensor | None) -> Tensor:
         """Return the mask as Bool, or make one from the ids."""
         check_ids("Bert", ids)
         if mask is None:
@@ -113,7 +113,7 @@ class BertEncoder(nn.Cell):
     def construct(
         self, ids: Tensor, mask: Tensor | None = None, segments: Tensor | None = None
     ) -> Tensor:
-        is_token = self.is_token(ids, mask)
+        is_token = self._is_token(ids, mask)
         if ids.shape[1] > self.config.max_length:
             raise ValueError(
                 f"Bert: the rows have {ids.shape[1]} tokens, but max_length is "

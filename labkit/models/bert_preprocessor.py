@@ -1,7 +1,6 @@
 """From texts to the arrays that BERT takes."""
 
 import functools
-import json
 import os
 import re
 import unicodedata
@@ -9,14 +8,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
 from labkit.dataset import text
 from labkit.models import bert_weights
-from labkit.models.pretrained import Source, locate
+from labkit.models.pretrained import Source, locate, read_config, source_of
 from labkit.runtime import checks
-
-Array = npt.NDArray[Any]
+from labkit.runtime.dtypes import Array
 
 SPECIAL = {f"{role}_token": f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")}
 _AT_SPECIAL = re.compile(f"({'|'.join(map(re.escape, SPECIAL.values()))})")
@@ -49,7 +46,7 @@ class BertPreprocessor:
         lower_case: bool | None = None,
         pretrained: bool | Source = False,
     ) -> None:
-        source = bert_weights.source_of(_OWNER, pretrained)
+        source = source_of(_OWNER, pretrained, bert_weights.DEFAULT)
         if (vocab is None) == (source is None):
             raise ValueError(f"{_OWNER}: give one of 'vocab' and 'pretrained'.")
         if source is not None:
@@ -177,18 +174,13 @@ def _shortened(row: list[list[int]], room: int) -> list[list[int]]:
 
 def _is_lower_case(source: Source) -> bool:
     """Read that from the tokenizer's settings, and refuse those that would give other ids."""
-    path = locate(source, "tokenizer_config.json")
-    try:
-        settings = dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path} is not a JSON object: {error}") from None
+    settings = read_config(source, "tokenizer_config.json")
     lower_case = settings.get("do_lower_case", True)
     for name, value in settings.items():
         if name in SPECIAL and isinstance(value, dict):
             settings[name] = value.get("content")
-    settings["tokenizer_class"] = (settings.get("tokenizer_class") or "").removesuffix(
-        "Fast"
-    ) or None
+    if kind := settings.get("tokenizer_class"):
+        settings["tokenizer_class"] = kind.removesuffix("Fast")
     implemented = {
         "tokenizer_class": "BertTokenizer",
         "strip_accents": lower_case,

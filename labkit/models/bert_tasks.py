@@ -199,7 +199,7 @@ class BertTagger(nn.Cell):
         is_tagged: Tensor | None = None,
         tags: Tensor | None = None,
     ) -> Tensor:
-        logits, counts = self.logits(ids, mask, segments), self.bert.is_token(ids, mask)
+        logits, counts = self.logits(ids, mask, segments), self.bert._is_token(ids, mask)
         if is_tagged is not None:
             if check_shape("BertTagger", "is_tagged", is_tagged, ids.shape).dtype != labkit.bool_:
                 raise TypeError(

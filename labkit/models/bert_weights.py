@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 import warnings
 from typing import Any
 
@@ -63,15 +62,6 @@ _RENAMINGS = (
 _OPTIONAL_PARTS = ("pooler", "word_head", "sentence_head")
 
 
-def source_of(owner: str, value: bool | Source) -> Source | None:
-    if isinstance(value, bool):
-        return DEFAULT if value else None
-    if not isinstance(value, str | os.PathLike):
-        expected = "True, False, a name on Hugging Face or a folder"
-        raise TypeError(checks.complaint(owner, "pretrained", expected, value))
-    return value
-
-
 def refuse_others(source: Source, settings: dict[str, Any], implemented: dict[str, Any]) -> None:
     for name, value in implemented.items():
         if settings.get(name) not in (None, value):
@@ -87,7 +77,7 @@ def choose(
     """Return the config to build, and where its weights are, if anywhere."""
     if config is not None:
         checks.instance(owner, "config", config, BertConfig, "a BertConfig (see also 'pretrained')")
-    source = source_of(owner, wanted)
+    source = pretrained.source_of(owner, wanted, DEFAULT)
     if source is None:
         return config or BertConfig(), None
     settings = pretrained.read_config(source)
@@ -118,7 +108,7 @@ def count_classes(owner: str, given: int | None, source: Source | None, architec
 def load(network: nn.Cell, source: Source, architecture: str = "") -> list[str] | None:
     """Fill a network. Return its classes' names, if the source is an `architecture` that fits."""
     settings = pretrained.read_config(source)
-    found = {_our_name(name): value for name, value in pretrained.read_weights(source).items()}
+    found = pretrained.read_weights(source, _RENAMINGS)
     own = {path.removeprefix("bert."): value for path, value in network.parameters_and_names()}
     for name in found:
         if name.startswith("layers.") and name not in own:
@@ -144,12 +134,6 @@ def load(network: nn.Cell, source: Source, architecture: str = "") -> list[str] 
         return None
     names = settings.get("id2label") or {}
     return [names.get(str(each), str(each)) for each in range(own["head.weight"].shape[0])]
-
-
-def _our_name(name: str) -> str:
-    for pattern, replacement in _RENAMINGS:
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def _parts(weights: dict[str, Any]) -> set[str]:

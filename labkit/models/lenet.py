@@ -15,7 +15,7 @@ class LeNet5(nn.Cell):
     (4, 10)
     """
 
-    def __init__(self, num_classes: int = 10, in_channels: int = 1) -> None:
+    def __init__(self, num_classes: int = 10, *, in_channels: int = 1) -> None:
         super().__init__()
         check_sizes("LeNet5", num_classes, in_channels)
         self.conv1 = nn.Conv2d(in_channels, 6, 5, pad_mode="valid", weight_init=HeNormal())
@@ -41,7 +41,7 @@ class LeNet5Fusion(nn.Cell):
     so on.
     """
 
-    def __init__(self, num_classes: int = 10, in_channels: int = 1) -> None:
+    def __init__(self, num_classes: int = 10, *, in_channels: int = 1) -> None:
         super().__init__()
         check_sizes("LeNet5Fusion", num_classes, in_channels)
         self.conv1 = nn.Conv2dBnAct(

@@ -15,6 +15,7 @@ from labkit.models.vision_parts import (
     hidden_layer,
     output_layer,
     round_channels,
+    with_options_of,
 )
 from labkit.runtime import checks
 
@@ -194,11 +195,13 @@ class MobileNetV3(nn.Cell):
         return self.head(self.dropout(self.hidden(global_average(self.features(x)))))
 
 
+@with_options_of(MobileNetV3, "variant")
 def mobilenet_v3_large(num_classes: int = 1000, **options: Any) -> MobileNetV3:
     """Return the large `MobileNetV3`."""
     return MobileNetV3(num_classes, variant="large", **options)
 
 
+@with_options_of(MobileNetV3, "variant")
 def mobilenet_v3_small(num_classes: int = 1000, **options: Any) -> MobileNetV3:
     """Return the small `MobileNetV3`."""
     return MobileNetV3(num_classes, variant="small", **options)

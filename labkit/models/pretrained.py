@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,16 @@ from labkit.runtime import checks, extras
 
 Source = str | os.PathLike[str]
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def source_of(owner: str, value: bool | Source, default: str) -> Source | None:
+    """Read a `pretrained` argument, in which True stands for `default`."""
+    if isinstance(value, bool):
+        return default if value else None
+    if not isinstance(value, str | os.PathLike):
+        expected = "True, False, a name on Hugging Face or a folder"
+        raise TypeError(checks.complaint(owner, "pretrained", expected, value))
+    return value
 
 
 def locate(source: Source, file_name: str) -> Path:
@@ -34,8 +44,8 @@ def locate(source: Source, file_name: str) -> Path:
         ) from error
 
 
-def read_config(source: Source) -> dict[str, Any]:
-    path = locate(source, "config.json")
+def read_config(source: Source, file_name: str = "config.json") -> dict[str, Any]:
+    path = locate(source, file_name)
     try:
         config = json.loads(path.read_bytes())
     except ValueError as error:
@@ -43,9 +53,15 @@ def read_config(source: Source) -> dict[str, Any]:
     return checks.instance(str(path), "contents", config, dict, "a JSON object")
 
 
-def read_weights(source: Source) -> dict[str, Tensor]:
-    """Return the tensors under their publisher's names. Pickled weights are never opened."""
-    return dict(load_checkpoint(locate(source, "model.safetensors"), format="safetensors"))
+def read_weights(source: Source, renamings: Sequence[tuple[str, str]] = ()) -> dict[str, Tensor]:
+    """Return the tensors, with each (pattern, replacement) applied to their names in turn.
+
+    Pickled weights are never opened.
+    """
+    weights = dict(load_checkpoint(locate(source, "model.safetensors"), format="safetensors"))
+    for pattern, replacement in renamings:
+        weights = {re.sub(pattern, replacement, name): each for name, each in weights.items()}
+    return weights
 
 
 def fill(network: nn.Cell, weights: Mapping[str, Tensor], source: Source) -> None:

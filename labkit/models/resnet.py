@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from labkit import Tensor, nn, ops
-from labkit.models.pretrained import Source, fill
+from labkit.models.pretrained import Source, fill, source_of
 from labkit.models.resnet_weights import read_resnet50
 from labkit.models.vision_parts import (
     check_sizes,
@@ -12,6 +12,7 @@ from labkit.models.vision_parts import (
     global_average,
     output_layer,
     round_channels,
+    with_options_of,
 )
 from labkit.runtime import checks
 
@@ -130,16 +131,19 @@ class ResNet(nn.Cell):
         return self.head(global_average(self.backbone(x)[-1]))
 
 
+@with_options_of(ResNet, "depth")
 def resnet18(num_classes: int = 1000, **options: Any) -> ResNet:
     """Return the `ResNet` of 18 layers."""
     return ResNet(num_classes, depth=18, **options)
 
 
+@with_options_of(ResNet, "depth")
 def resnet34(num_classes: int = 1000, **options: Any) -> ResNet:
     """Return the `ResNet` of 34 layers."""
     return ResNet(num_classes, depth=34, **options)
 
 
+@with_options_of(ResNet, "depth")
 def resnet50(
     num_classes: int | None = None, *, pretrained: bool | Source = False, **options: Any
 ) -> ResNet:
@@ -153,12 +157,8 @@ def resnet50(
             of 224×224, scaled to [0, 1] and normalised with the means (0.485, 0.456, 0.406) and
             the deviations (0.229, 0.224, 0.225).
     """
-    if pretrained is False:
+    if (source := source_of("resnet50", pretrained, "microsoft/resnet-50")) is None:
         return ResNet(1000 if num_classes is None else num_classes, depth=50, **options)
-    source = "microsoft/resnet-50" if pretrained is True else pretrained
-    if not isinstance(source, str | os.PathLike):
-        expected = "True, False, a name on Hugging Face or a folder"
-        raise TypeError(checks.complaint("resnet50", "pretrained", expected, pretrained))
     weights = read_resnet50(source)
     published_classes = len(weights["head.dense.bias"]) if "head.dense.bias" in weights else None
     if num_classes is None:
@@ -172,6 +172,7 @@ def resnet50(
     return network
 
 
+@with_options_of(ResNet, "depth")
 def resnet101(num_classes: int = 1000, **options: Any) -> ResNet:
     """Return the `ResNet` of 101 layers."""
     return ResNet(num_classes, depth=101, **options)

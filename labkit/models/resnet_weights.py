@@ -1,7 +1,6 @@
 """ResNet weights as Hugging Face's `transformers` stores them."""
 
 import os
-import re
 from typing import Any
 
 from labkit import Tensor
@@ -41,10 +40,4 @@ def read_resnet50(source: Source) -> dict[str, Tensor]:
                 f"{os.fspath(source)} is not a ResNet-50: its config has "
                 f"{key}={config.get(key)!r}, not {expected!r}."
             )
-    return {_renamed(name): value for name, value in read_weights(source).items()}
-
-
-def _renamed(name: str) -> str:
-    for pattern, replacement in _RENAMINGS:
-        name = re.sub(pattern, replacement, name)
-    return name
+    return read_weights(source, _RENAMINGS)

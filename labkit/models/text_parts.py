@@ -5,6 +5,7 @@ from typing import Any
 import labkit
 from labkit import Tensor, nn, ops
 from labkit.common.initializer import Uniform, XavierUniform
+from labkit.models.vision_parts import dropout_layer
 from labkit.runtime import checks
 
 
@@ -25,7 +26,7 @@ def check_shape(owner: str, name: str, value: Tensor, shape: tuple[int, ...]) ->
 def dropout_and_dense(owner: str, features: int, num_classes: int, dropout: float) -> nn.Cell:
     checks.integer(owner, "num_classes", num_classes, 1)
     return nn.SequentialCell(
-        nn.Dropout(p=checks.number(owner, "dropout", dropout, minimum=0, below=1)),
+        dropout_layer(owner, dropout),
         nn.Dense(features, num_classes, XavierUniform(), "zeros"),
     )
 

@@ -13,6 +13,7 @@ from labkit.models.vision_parts import (
     hidden_layer,
     output_layer,
     round_channels,
+    with_options_of,
 )
 from labkit.runtime import checks
 
@@ -75,21 +76,25 @@ class VGG(nn.Cell):
         return self.head(self.hidden(self.features(x).reshape(-1, self.num_features)))
 
 
+@with_options_of(VGG, "depth")
 def vgg11(num_classes: int = 1000, **options: Any) -> VGG:
     """Return the `VGG` of 11 layers."""
     return VGG(num_classes, depth=11, **options)
 
 
+@with_options_of(VGG, "depth")
 def vgg13(num_classes: int = 1000, **options: Any) -> VGG:
     """Return the `VGG` of 13 layers."""
     return VGG(num_classes, depth=13, **options)
 
 
+@with_options_of(VGG, "depth")
 def vgg16(num_classes: int = 1000, **options: Any) -> VGG:
     """Return the `VGG` of 16 layers."""
     return VGG(num_classes, depth=16, **options)
 
 
+@with_options_of(VGG, "depth")
 def vgg19(num_classes: int = 1000, **options: Any) -> VGG:
     """Return the `VGG` of 19 layers."""
     return VGG(num_classes, depth=19, **options)

@@ -3,9 +3,29 @@
 Every weight is drawn by an explicit rule, so no setting of the context changes a network.
 """
 
+import inspect
+from collections.abc import Callable
+from typing import TypeVar
+
 from labkit import Tensor, nn
 from labkit.common.initializer import HeNormal, Normal
 from labkit.runtime import checks
+
+Maker = TypeVar("Maker", bound=Callable[..., nn.Cell])
+
+
+def with_options_of(network: type, fixed: str) -> Callable[[Maker], Maker]:
+    """Show a function's `**options` as the network's keywords, but for the one that it fixes."""
+
+    def sign(maker: Maker) -> Maker:
+        signature = inspect.signature(maker)
+        *own, _ = signature.parameters.values()
+        offered = inspect.signature(network).parameters.values()
+        options = [each for each in offered if each.name not in (fixed, *signature.parameters)]
+        vars(maker)["__signature__"] = signature.replace(parameters=[*own, *options])
+        return maker
+
+    return sign
 
 
 def conv_bn(

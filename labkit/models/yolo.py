@@ -9,7 +9,7 @@ import numpy as np
 from labkit import Tensor, float32, nn, ops
 from labkit.common.initializer import Normal
 from labkit.models.resnet import BLOCKS, ResNetBackbone
-from labkit.models.vision_parts import check_sizes, conv_bn
+from labkit.models.vision_parts import check_sizes, conv_bn, with_options_of
 from labkit.models.yolo_boxes import STRIDES, read_anchors, read_outputs, suppress
 from labkit.runtime import checks
 
@@ -152,6 +152,7 @@ class YOLOv3(nn.Cell):
         ]
 
 
+@with_options_of(YOLOv3, "depth")
 def yolov3_resnet18(num_classes: int = 80, **options: Any) -> YOLOv3:
     """Return `YOLOv3` on ResNet-18."""
     return YOLOv3(num_classes, depth=18, **options)

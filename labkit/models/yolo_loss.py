@@ -44,7 +44,7 @@ class YOLOv3Loss(nn.LossBase):
         targets = read_targets(targets, predictions)
         boxes = targets[..., :4]
 
-        claims = self.claims(boxes, predictions)
+        claims = self._claims(boxes, predictions)
         is_assigned = claims.any(2)
         first_claimant = ops.argmax(claims.astype(int32), 2)
         assigned = ops.gather(targets, first_claimant, 1, batch_dims=1)
@@ -54,12 +54,11 @@ class YOLOv3Loss(nn.LossBase):
 
         as_object = object_loss(predictions, assigned)
         as_background = ops.softplus(predictions.logits[..., 4])  # BCE(objectness, 0)
-        losses = as_object * is_assigned.astype(float32) + as_background * is_background.astype(
-            float32
-        )
+        losses = as_object * is_assigned.astype(float32)
+        losses = losses + as_background * is_background.astype(float32)
         return self.get_loss(losses.sum(1))
 
-    def claims(self, boxes: Tensor, predictions: Predictions) -> Tensor:
+    def _claims(self, boxes: Tensor, predictions: Predictions) -> Tensor:
         """Return (N, P, M): whether each prediction is the one that is meant for each true box."""
         centres, sizes = centres_and_sizes(boxes)
         anchors = Tensor(self.anchors, float32)
@@ -120,9 +119,8 @@ def read_targets(targets: Tensor, predictions: Predictions) -> Tensor:
     targets = targets.astype(float32) if targets.shape[1] else ops.zeros((images, 1, 5), float32)
     low, high, labels = targets[..., :2], targets[..., 2:4], targets[..., 4]
     is_padding = (targets == 0).all(2) | (targets == -1).all(2)
-    is_inside = ((low >= 0) & (low < high) & (high <= Tensor(predictions.image_size, float32))).all(
-        2
-    )
+    limits = Tensor(predictions.image_size, float32)
+    is_inside = ((low >= 0) & (low < high) & (high <= limits)).all(2)
     is_class = (labels >= 0) & (labels < per_box - 5) & (labels == ops.floor(labels))
     is_wrong = ~(is_padding | (is_inside & is_class))
     if is_wrong.any():

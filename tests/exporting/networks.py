@@ -43,7 +43,7 @@ CONVOLUTIONAL = {
     "YOLOv3": _convolutional(models.yolov3_resnet18, 64, width=1 / 8),
 }
 TEXTUAL = {
-    "LSTM": (partial(models.SentimentLSTM, 20, 8, hidden_size=8, dropout=0.5), texts),
+    "LSTM": (partial(models.TextLSTM, 20, 8, hidden_size=8, dropout=0.5), texts),
     "TextCNN": (partial(models.TextCNN, 20, 8, channels=4), texts),
     "BertClassifier": (partial(models.BertClassifier, 3, TINY), bert_texts),
     "BertPretrainer": (partial(models.BertPretrainer, TINY), bert_texts),

@@ -14,8 +14,8 @@ from labkit.models import (
     BertConfig,
     BertPretrainer,
     BertTagger,
-    SentimentLSTM,
     TextCNN,
+    TextLSTM,
 )
 
 TINY = BertConfig(
@@ -200,7 +200,7 @@ def every_network():
     ids, mask, segments, *rest = pretraining_rows(4)
     ids[3] = mask[3] = 0  # A row of nothing but padding.
     tagged = ids, mask, segments, mask == 1, ids % 3
-    yield SentimentLSTM(16, 8, hidden_size=4), (ids,)
+    yield TextLSTM(16, 8, hidden_size=4), (ids,)
     yield TextCNN(16, 8), (ids,)
     yield BertClassifier(3, TINY), (ids, mask, segments)
     yield BertPretrainer(TINY), (ids, mask, segments, *rest)

@@ -1,4 +1,5 @@
 import functools
+import inspect
 
 import numpy as np
 import pytest
@@ -185,3 +186,9 @@ def test_dropout_is_the_probability_of_dropping(name):
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_named_variant_shows_the_options_of_its_family():
+    options = ["in_channels", "width", "small_images", "zero_init_residual"]
+    assert list(inspect.signature(models.resnet18).parameters) == ["num_classes", *options]
+    assert list(inspect.signature(models.resnet50).parameters)[1:] == ["pretrained", *options]

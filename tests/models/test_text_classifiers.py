@@ -4,11 +4,11 @@ import torch
 
 import labkit as lk
 from labkit import Tensor, nn
-from labkit.models import SentimentLSTM, TextCNN
+from labkit.models import TextCNN, TextLSTM
 
 
 def lstm(**options):
-    return SentimentLSTM(12, 8, hidden_size=12, **options)
+    return TextLSTM(12, 8, hidden_size=12, **options)
 
 
 def cnn(**options):
@@ -111,7 +111,7 @@ def test_bad_input_is_named(build):
 @pytest.mark.slow
 @pytest.mark.parametrize("options", [{"is_grad": False}, {"reduction": "none"}])
 def test_the_full_size_lstm_fits_a_batch_in_five_steps(options):
-    net = SentimentLSTM(252_194, 100, vectors=np.ones((252_194, 100), np.float32))
+    net = TextLSTM(252_194, 100, vectors=np.ones((252_194, 100), np.float32))
     with_loss = nn.WithLossCell(net, nn.SoftmaxCrossEntropyWithLogits(sparse=True, **options))
     step = nn.TrainOneStepCell(with_loss, nn.Momentum(net.trainable_params(), 0.1, 0.9)).set_train()
     ids, labels = Tensor(np.ones((64, 500), np.int32)), Tensor(np.ones(64, np.int32))

@@ -9,7 +9,7 @@ from labkit.models.text_parts import WordVectors, dropout_and_dense
 from labkit.runtime import checks
 
 
-class SentimentLSTM(nn.Cell):
+class TextLSTM(nn.Cell):
     """Read a text in both directions, and classify the top layer's two final states.
 
     It takes ids of shape (rows, tokens), and returns logits of shape (rows, num_classes).
@@ -20,7 +20,7 @@ class SentimentLSTM(nn.Cell):
         freeze: Do not train the word vectors.
         pad_id: The id of padding, which is passed over wherever it stands.
 
-    >>> SentimentLSTM(1000, 16, hidden_size=8)(Tensor([[5, 17, 3], [9, 0, 0]])).shape
+    >>> TextLSTM(1000, 16, hidden_size=8)(Tensor([[5, 17, 3], [9, 0, 0]])).shape
     (2, 2)
     """
 
@@ -38,7 +38,7 @@ class SentimentLSTM(nn.Cell):
         pad_id: int = 0,
     ) -> None:
         super().__init__()
-        owner = "SentimentLSTM"
+        owner = "TextLSTM"
         checks.integer(owner, "hidden_size", hidden_size, 1)
         checks.integer(owner, "num_layers", num_layers, 1)
         self.embedding = WordVectors(owner, vocab_size, embedding_size, vectors, freeze, pad_id)
