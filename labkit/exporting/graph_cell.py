@@ -16,11 +16,15 @@ from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 
 
-def load(file_name: str | os.PathLike[str], **options: Any) -> mindir.Graph:
+def load(
+    file_name: str | os.PathLike[str],
+    *,
+    dec_key: None = None,
+    dec_mode: None = None,
+    obf_func: None = None,
+) -> mindir.Graph:
     """Read a MINDIR file, for `nn.GraphCell` to run. No code in the file can be run by it."""
-    for name in options.keys() - {"dec_key", "dec_mode", "obf_func"}:
-        raise TypeError(f"load has no argument '{name}'.")
-    checks.unsupported("load", **options)
+    checks.unsupported("load", dec_key=dec_key, dec_mode=dec_mode, obf_func=obf_func)
     path = checks.path("load", "file_name", file_name)
     if not path.exists() and Path(f"{path}.mindir").exists():
         path = Path(f"{path}.mindir")

@@ -50,7 +50,9 @@ def export(
         file_format: "ONNX" or "MINDIR". By default, what the suffix says.
         dynamic_axes: Axes of any size: [0] for the batch of all inputs, or a list for each input.
             None in the shapes given to `set_inputs` does the same.
+        input_names, output_names: One for each tensor. Only ONNX names its outputs.
         quant_mode: "QUANT" insists on a quantised network; "NONQUANT" leaves its rounding out.
+        options: MindSpore's others. `mean` and `std_dev` warn, and the rest are refused.
 
     >>> import tempfile
     >>> from labkit import nn, ops

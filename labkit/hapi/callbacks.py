@@ -20,52 +20,54 @@ class Callback:
     params: dict[str, Any]
 
     def set_params(self, params: dict[str, Any]) -> None:
+        """Called by the Model before each `fit`, `evaluate` and `predict`."""
         self.params = params
 
     def set_model(self, model: Any) -> None:
+        """Called by the Model just before `set_params`."""
         self.model = model
 
     def on_train_begin(self, logs: Logs) -> None:
-        pass
+        """Before the first epoch."""
 
     def on_train_end(self, logs: Logs) -> None:
-        pass
+        """After the last epoch, with the last batch's `logs`."""
 
     def on_epoch_begin(self, epoch: int, logs: Logs) -> None:
-        pass
+        """Before each epoch."""
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        pass
+        """After each epoch, and before its evaluation."""
 
     def on_train_batch_begin(self, step: int, logs: Logs) -> None:
-        pass
+        """Before each training batch."""
 
     def on_train_batch_end(self, step: int, logs: Logs) -> None:
-        pass
+        """After each training batch."""
 
     def on_eval_begin(self, logs: Logs) -> None:
-        pass
+        """Before an evaluation. `logs` has `steps`, and the names in `metrics`."""
 
     def on_eval_end(self, logs: Logs) -> None:
-        pass
+        """After an evaluation, with its results."""
 
     def on_eval_batch_begin(self, step: int, logs: Logs) -> None:
-        pass
+        """Before each batch of an evaluation."""
 
     def on_eval_batch_end(self, step: int, logs: Logs) -> None:
-        pass
+        """After each batch of an evaluation."""
 
     def on_predict_begin(self, logs: Logs) -> None:
-        pass
+        """Before `predict`. `logs` has `steps`."""
 
     def on_predict_end(self, logs: Logs) -> None:
-        pass
+        """After `predict`."""
 
     def on_predict_batch_begin(self, step: int, logs: Logs) -> None:
-        pass
+        """Before each batch of `predict`."""
 
     def on_predict_batch_end(self, step: int, logs: Logs) -> None:
-        pass
+        """After each batch of `predict`."""
 
 
 class Printer(Callback):

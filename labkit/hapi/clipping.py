@@ -2,6 +2,7 @@
 
 import torch
 
+from labkit.kernels.scaling import global_norm
 from labkit.optim.rules import Tensors
 from labkit.runtime import checks
 
@@ -32,8 +33,7 @@ class _ByNorm(Clip):
         self.clip_norm = checks.number(type(self).__name__, "clip_norm", clip_norm, above=0)
 
     def _factor(self, gradients: Tensors) -> torch.Tensor:
-        norms = [gradient.float().norm() for gradient in gradients]
-        return self.clip_norm / torch.stack(norms).norm().clamp_min(self.clip_norm)
+        return self.clip_norm / global_norm(gradients).clamp_min(self.clip_norm)
 
 
 class ClipGradByNorm(_ByNorm):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from labkit.core.tensor import Tensor, to_torch, unwrap_all
+from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.hapi.specs import listed
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -89,13 +89,16 @@ class Accuracy(Metric):
         return self._shares(hits, rows)
 
     def accumulate(self) -> Any:
+        """Return the share since `reset`, or a list with one for each k."""
         return self._shares(self._hits, self._rows)
 
     def reset(self) -> None:
+        """Forget every batch."""
         self._hits = np.zeros(len(self.topk), np.int64)
         self._rows = 0
 
     def name(self) -> list[str]:
+        """Return `acc`, or `acc_top1` and its like."""
         return [self._name] if self.topk == (1,) else [f"{self._name}_top{k}" for k in self.topk]
 
     def _shares(self, hits: Array, rows: int) -> Any:
@@ -158,9 +161,7 @@ def as_arrays(nest: Any) -> Any:
     """Return a nest with copies of its tensors, as arrays."""
 
     def converted(leaf: Any) -> Any:
-        if not isinstance(leaf, Tensor | torch.Tensor):
-            return leaf
-        data = to_torch(leaf)
-        return (data.float() if data.dtype is torch.bfloat16 else data).numpy(force=True).copy()
+        is_tensor = isinstance(leaf, Tensor | torch.Tensor)
+        return wrap(to_torch(leaf)).asnumpy().copy() if is_tensor else leaf
 
     return pytree.tree_map(converted, nest, is_leaf=lambda leaf: isinstance(leaf, Tensor))

@@ -61,6 +61,7 @@ class Model(ModelWrapper):
 
     @property
     def network(self) -> torch.nn.Module:
+        """The Cell or torch module that the Model was given."""
         return self._network
 
     @property

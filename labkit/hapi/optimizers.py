@@ -102,15 +102,8 @@ class SGD(_PaddleOptimizer):
         *,
         parameter_list: Any = None,
     ) -> None:
-        super().__init__(
-            learning_rate,
-            parameters,
-            parameter_list,
-            weight_decay,
-            grad_clip,
-            multi_precision,
-            name,
-        )
+        weights = parameters, parameter_list
+        super().__init__(learning_rate, *weights, weight_decay, grad_clip, multi_precision, name)
 
     def _update(self, update: Update) -> None:
         rules.momentum(update, [], 0.0, False)
@@ -137,15 +130,8 @@ class Momentum(_PaddleOptimizer):
         *,
         parameter_list: Any = None,
     ) -> None:
-        super().__init__(
-            learning_rate,
-            parameters,
-            parameter_list,
-            weight_decay,
-            grad_clip,
-            multi_precision,
-            name,
-        )
+        weights = parameters, parameter_list
+        super().__init__(learning_rate, *weights, weight_decay, grad_clip, multi_precision, name)
         checks.unsupported("Momentum", rescale_grad=None if rescale_grad == 1 else rescale_grad)
         checks.boolean("Momentum", "use_multi_tensor", use_multi_tensor)
         self.momentum = checks.number("Momentum", "momentum", momentum, minimum=0)
@@ -196,15 +182,8 @@ class Adam(_WithMoments):
         *,
         parameter_list: Any = None,
     ) -> None:
-        super().__init__(
-            learning_rate,
-            parameters,
-            parameter_list,
-            weight_decay,
-            grad_clip,
-            multi_precision,
-            name,
-        )
+        weights = parameters, parameter_list
+        super().__init__(learning_rate, *weights, weight_decay, grad_clip, multi_precision, name)
         checks.unsupported("Adam", lazy_mode=lazy_mode or None)
         checks.boolean("Adam", "use_multi_tensor", use_multi_tensor)
         self._set_moments(beta1, beta2, epsilon, amsgrad)
@@ -238,15 +217,8 @@ class AdamW(_WithMoments):
         *,
         parameter_list: Any = None,
     ) -> None:
-        super().__init__(
-            learning_rate,
-            parameters,
-            parameter_list,
-            weight_decay,
-            grad_clip,
-            multi_precision,
-            name,
-        )
+        weights = parameters, parameter_list
+        super().__init__(learning_rate, *weights, weight_decay, grad_clip, multi_precision, name)
         checks.unsupported(
             "AdamW",
             use_lowprecision_moment=use_lowprecision_moment or None,

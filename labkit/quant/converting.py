@@ -26,6 +26,8 @@ _STATISTICS = ("gamma", "beta", "moving_mean", "moving_variance")
 
 
 class OptimizeOption(enum.Enum):
+    """How ranges are found. `QAT` observes them; `LEARNED_SCALE` is not implemented."""
+
     QAT = "DEFAULT"
     LEARNED_SCALE = "LEARNED_SCALE"
 

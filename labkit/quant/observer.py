@@ -24,6 +24,7 @@ class QuantDtype(enum.Enum):
 
     @property
     def num_bits(self) -> int:
+        """From 2 to 8."""
         return int(self.name[-1])
 
     def __str__(self) -> str:

@@ -56,6 +56,7 @@ class ActQuant(Layer):
         return self.fake_quant_act(self.act(x))
 
     def get_origin(self) -> Callable[..., Any]:
+        """Return the activation, without its rounding."""
         return self.act
 
 

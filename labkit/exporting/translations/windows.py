@@ -79,7 +79,7 @@ def _batch_norm(b: Builder, x: Value, *rest: Any) -> Ref:
 
 
 def _pooling(
-    b: Builder, x: Value, y: Value, size: list[int], stride: Any, padding: Any, dilation: Any = (1,)
+    x: Value, y: Value, size: list[int], stride: Any, padding: Any, dilation: Any = (1,)
 ) -> tuple[list[int], tuple[int, int], tuple[int, int]]:
     """Return padding as `pad` takes it, with what `ceil_mode` adds; the size; and the stride."""
     if len(x.shape) != 4 or set(dilation) != {1}:
@@ -93,7 +93,7 @@ def _pooling(
 
 
 def _max_pooled(b: Builder, x: Value, y: Value, *geometry: Any) -> tuple[Any, ...]:
-    margins, size, stride = _pooling(b, x, y, *geometry)
+    margins, size, stride = _pooling(x, y, *geometry)
     padded = pad(b, x, margins, -math.inf)
     window = {"kernel_size": (1, 1, *size), "strides": (1, 1, *stride)}
     attributes = {**window, "pad_mode": "VALID", "format": "NCHW"}
@@ -132,14 +132,14 @@ def _average_pool(
     divisor: int | None = None,
 ) -> Ref:
     """Average over zero padding, and then correct each place by what torch divides there."""
-    margins, sizes, strides = _pooling(b, x, b.result, size, stride, padding)
+    margins, sizes, strides = _pooling(x, b.result, size, stride, padding)
     y = b.op("AvgPool", pad(b, x, margins), sizes, strides, _VALID, NCHW)
     return _corrected(b, y, x, sizes, strides, padding, ceil_mode, count_padding, divisor)
 
 
 @translates("avg_pool2d_backward")
 def _average_pool_backward(b: Builder, dy: Value, x: Value, *settings: Any) -> Ref:
-    margins, sizes, strides = _pooling(b, x, dy, *settings[:3])
+    margins, sizes, strides = _pooling(x, dy, *settings[:3])
     padded, window = pad(b, x, margins), (sizes, strides, _VALID, NCHW)
     shares = _corrected(b, b.ref(dy), x, sizes, strides, *settings[2:])
     dx = b.op("AvgPoolGrad", padded, b.op("AvgPool", padded, *window), shares, *window)
