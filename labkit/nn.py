@@ -33,10 +33,17 @@ from labkit.layers.activations import (
     Threshold,
     get_activation,
 )
+from labkit.layers.adaptive_pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AdaptiveMaxPool3d,
+)
 from labkit.layers.attention import MultiheadAttention
-from labkit.layers.basic import ClipByNorm, Dense, Identity
+from labkit.layers.basic import BiDense, ClipByNorm, Dense, Identity
 from labkit.layers.blocks import Conv2dBnAct, DenseBnAct, TimeDistributed
-from labkit.layers.class_set_losses import MultilabelMarginLoss, SampledSoftmaxLoss
 from labkit.layers.containers import CellDict, CellList, SequentialCell
 from labkit.layers.convolution import (
     Conv1d,
@@ -48,7 +55,15 @@ from labkit.layers.convolution import (
 )
 from labkit.layers.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from labkit.layers.embedding import Embedding, EmbeddingLookup, MultiFieldEmbeddingLookup, OneHot
-from labkit.layers.images import MSSSIM, PSNR, SSIM, CentralCrop, ImageGradients, ResizeBilinear
+from labkit.layers.images import (
+    MSSSIM,
+    PSNR,
+    SSIM,
+    CentralCrop,
+    ImageGradients,
+    ResizeBilinear,
+    Upsample,
+)
 from labkit.layers.likelihood_losses import CTCLoss, GaussianNLLLoss, KLDivLoss, PoissonNLLLoss
 from labkit.layers.losses import (
     BCELoss,
@@ -68,13 +83,13 @@ from labkit.layers.margin_losses import (
     CosineEmbeddingLoss,
     HingeEmbeddingLoss,
     MarginRankingLoss,
+    MultilabelMarginLoss,
     MultiLabelSoftMarginLoss,
     MultiMarginLoss,
     SoftMarginLoss,
     TripletMarginLoss,
 )
 from labkit.layers.mathematics import (
-    ChannelShuffle,
     DiGamma,
     IGamma,
     L1Regularizer,
@@ -87,7 +102,6 @@ from labkit.layers.mathematics import (
     Roll,
 )
 from labkit.layers.matrices import (
-    BiDense,
     MatDet,
     MatInverse,
     MatMul,
@@ -97,16 +111,8 @@ from labkit.layers.matrices import (
     Tril,
     Triu,
 )
-from labkit.layers.neighbourhoods import (
-    LRN,
-    LPPool1d,
-    LPPool2d,
-    MaxUnpool1d,
-    MaxUnpool2d,
-    MaxUnpool3d,
-    Upsample,
-)
 from labkit.layers.normalization import (
+    LRN,
     BatchNorm1d,
     BatchNorm2d,
     BatchNorm3d,
@@ -130,21 +136,28 @@ from labkit.layers.padding import (
     ZeroPad2d,
 )
 from labkit.layers.pooling import (
-    AdaptiveAvgPool1d,
-    AdaptiveAvgPool2d,
-    AdaptiveAvgPool3d,
-    AdaptiveMaxPool1d,
-    AdaptiveMaxPool2d,
-    AdaptiveMaxPool3d,
     AvgPool1d,
     AvgPool2d,
     AvgPool3d,
+    LPPool1d,
+    LPPool2d,
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
 )
 from labkit.layers.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
-from labkit.layers.reshaping import Flatten, PixelShuffle, PixelUnshuffle, Unflatten, Unfold
+from labkit.layers.reshaping import (
+    ChannelShuffle,
+    Flatten,
+    PixelShuffle,
+    PixelUnshuffle,
+    Unflatten,
+    Unfold,
+)
+from labkit.layers.sampled_softmax import SampledSoftmaxLoss
 from labkit.layers.segmentation_losses import DiceLoss, FocalLoss, MultiClassDiceLoss
 from labkit.layers.sparse_matrices import SparseTensorDenseMatmul, SparseToDense
 from labkit.layers.transformer import (

@@ -11,7 +11,7 @@ import numpy as np
 from labkit import ops
 from labkit.core.tensor import Tensor
 from labkit.formats.mindir import TYPE_IDS, Node, Token
-from labkit.ops import _backward, reporting
+from labkit.ops import backward, reporting
 from labkit.ops.base import Operator
 from labkit.runtime.dtypes import as_dtype
 
@@ -62,7 +62,7 @@ def function_for(node: Node) -> Callable[..., Any] | None:
     """Return what computes a node from its inputs, or None if labkit lacks the operator."""
     if node.operator in _SPECIAL:
         return _SPECIAL[node.operator]
-    kind: Any = getattr(ops, node.operator, None) or getattr(_backward, node.operator, None)
+    kind: Any = getattr(ops, node.operator, None) or getattr(backward, node.operator, None)
     if not (isinstance(kind, type) and issubclass(kind, Operator)):
         return None
     if kind.__module__ == reporting.__name__:  # A file must not print, or write to others.

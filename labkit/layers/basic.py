@@ -1,4 +1,4 @@
-"""The dense layer, the identity, and clipping by norm."""
+"""Dense layers, the identity, and clipping by norm."""
 
 import functools
 from typing import Any, Self
@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from labkit import ops
+from labkit.core.initializer import Uniform
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.precision import with_wide_sums
 from labkit.layers.activations import as_activation
@@ -74,6 +75,42 @@ class Dense(Layer):
             self._wrong_shape(f"whose last axis has size {self.in_channels}", data)
         output = wrap(with_wide_sums(F.linear, data, weight, bias))
         return output if self.activation is None else self.activation(output)
+
+
+class BiDense(Layer):
+    """x₁ᵀ·weight[k]·x₂ + bias[k] for each output k. Both start within ±1/√in1_channels."""
+
+    def __init__(
+        self,
+        in1_channels: int,
+        in2_channels: int,
+        out_channels: int,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        has_bias: bool = True,
+        dtype: Any = dtypes.float32,
+    ) -> None:
+        super().__init__()
+        self.in1_channels = checks.integer(self._kind, "in1_channels", in1_channels, 1)
+        self.in2_channels = checks.integer(self._kind, "in2_channels", in2_channels, 1)
+        self.out_channels = checks.integer(self._kind, "out_channels", out_channels, 1)
+        default = Uniform(in1_channels**-0.5)
+        weight, bias = (default if init is None else init for init in (weight_init, bias_init))
+        shape = out_channels, in1_channels, in2_channels
+        self._add_weight_and_bias(shape, weight, bias, has_bias, dtype)
+
+    def construct(self, input1: Tensor, input2: Tensor) -> Tensor:
+        weight = self.weight._data
+        first, second = (
+            self._floats(input1, weight, "input1"),
+            self._floats(input2, weight, "input2"),
+        )
+        if first.shape[-1:] != (self.in1_channels,):
+            self._wrong_shape(f"whose last axis has size {self.in1_channels}", first, "input1")
+        if second.shape != (shape := (*first.shape[:-1], self.in2_channels)):
+            self._wrong_shape(f"of shape {shape}", second, "input2")
+        output = torch.einsum("...i,kij,...j->...k", first, weight, second)
+        return wrap(output if self.bias is None else output + self.bias._data)
 
 
 class Identity(Layer):

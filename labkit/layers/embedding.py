@@ -12,7 +12,7 @@ from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
-from labkit.ops import _split_forms
+from labkit.ops import split_forms
 from labkit.runtime import checks, dtypes, parallel
 
 
@@ -41,7 +41,7 @@ class _Table(Layer):
     def _rows(self, ids: torch.Tensor) -> torch.Tensor:
         """In mixed precision, only the rows that are looked up are converted."""
         if parallel.declared.given and parallel.is_automatic() and (strategy := self._strategy()):
-            found = _split_forms.lookup("Gather", strategy, self.embedding_table, wrap(ids))
+            found = split_forms.lookup("Gather", strategy, self.embedding_table, wrap(ids))
             if found is not None:
                 F.embedding(
                     ids, found._data.new_empty(1, 1).expand(self.vocab_size, 1)

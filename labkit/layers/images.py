@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 import torch.nn.functional as F
 
+from labkit import ops
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import resizing
 from labkit.layers.base import Layer
@@ -53,6 +54,26 @@ class ResizeBilinear(_OnImages):
             raise ValueError(checks.complaint(owner, "size", "(height, width)", size))
         sizes = checks.int_tuple(owner, "size", size, 2, 1)
         return wrap(resizing.bilinear(data, sizes, align_corners, self.half_pixel_centers))
+
+
+class Upsample(Layer):
+    """`ops.interpolate`, with these settings."""
+
+    def __init__(
+        self,
+        size: int | Sequence[int] | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.size, self.scale_factor, self.mode = size, scale_factor, mode
+        self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
+
+    def construct(self, x: Tensor) -> Tensor:
+        options = self.mode, self.align_corners, self.recompute_scale_factor
+        return ops.interpolate(x, self.size, self.scale_factor, *options)
 
 
 class CentralCrop(Layer):

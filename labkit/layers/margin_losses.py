@@ -54,6 +54,20 @@ class MultiMarginLoss(LossBase):
         return self._reduced(losses.multi_margin, scores, labels, *options)
 
 
+class MultilabelMarginLoss(LossBase):
+    """Σ max(0, 1 − x[label] + x[other])/C. A row of `target` lists labels up to its first −1."""
+
+    def construct(self, x: Tensor, target: Tensor) -> Tensor:
+        scores, labels = self._floats(x), self._integers(target, "target").long()
+        if scores.dim() not in (1, 2):
+            self._wrong_shape("of shape (C,) or (N, C)", scores)
+        if labels.shape != scores.shape:
+            self._wrong_shape(f"of the input's shape {tuple(scores.shape)}", labels, "target")
+        return self._reduced(
+            lambda s: F.multilabel_margin_loss(s, labels, reduction="none"), scores
+        )
+
+
 class HingeEmbeddingLoss(LossBase):
     """logits where labels are 1, and max(margin − logits, 0) where they are −1."""
 

@@ -159,17 +159,3 @@ class Roll(Layer):
         for axis in self.axis:
             self._require_axis(data, axis)
         return wrap(data.roll(self.shift, self.axis))
-
-
-class ChannelShuffle(Layer):
-    """Interleave the channels of `groups` groups, in (N, C, ...)."""
-
-    def __init__(self, groups: int) -> None:
-        super().__init__()
-        self.groups = checks.integer(self._kind, "groups", groups, 1)
-
-    def construct(self, x: Tensor) -> Tensor:
-        data = self._tensor(x)
-        if data.dim() < 3 or data.shape[1] % self.groups:
-            self._wrong_shape(f"of shape (N, C, ...), with C a multiple of {self.groups}", data)
-        return wrap(data.unflatten(1, (self.groups, -1)).transpose(1, 2).flatten(1, 2))

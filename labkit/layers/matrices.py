@@ -1,10 +1,7 @@
 """Layers on the matrices in a tensor's last two axes."""
 
-from typing import Any
-
 import torch
 
-from labkit.core.initializer import Uniform
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import arithmetic
 from labkit.kernels.precision import in_float32
@@ -32,42 +29,6 @@ class MatMul(Layer):
         ):
             self._wrong_shape(f"that can multiply x1 of shape {tuple(first.shape)}", second, "x2")
         return wrap(arithmetic.matmul(left, right))
-
-
-class BiDense(Layer):
-    """x₁ᵀ·weight[k]·x₂ + bias[k] for each output k. Both start within ±1/√in1_channels."""
-
-    def __init__(
-        self,
-        in1_channels: int,
-        in2_channels: int,
-        out_channels: int,
-        weight_init: Any = None,
-        bias_init: Any = None,
-        has_bias: bool = True,
-        dtype: Any = dtypes.float32,
-    ) -> None:
-        super().__init__()
-        self.in1_channels = checks.integer(self._kind, "in1_channels", in1_channels, 1)
-        self.in2_channels = checks.integer(self._kind, "in2_channels", in2_channels, 1)
-        self.out_channels = checks.integer(self._kind, "out_channels", out_channels, 1)
-        default = Uniform(in1_channels**-0.5)
-        weight, bias = (default if init is None else init for init in (weight_init, bias_init))
-        shape = out_channels, in1_channels, in2_channels
-        self._add_weight_and_bias(shape, weight, bias, has_bias, dtype)
-
-    def construct(self, input1: Tensor, input2: Tensor) -> Tensor:
-        weight = self.weight._data
-        first, second = (
-            self._floats(input1, weight, "input1"),
-            self._floats(input2, weight, "input2"),
-        )
-        if first.shape[-1:] != (self.in1_channels,):
-            self._wrong_shape(f"whose last axis has size {self.in1_channels}", first, "input1")
-        if second.shape != (shape := (*first.shape[:-1], self.in2_channels)):
-            self._wrong_shape(f"of shape {shape}", second, "input2")
-        output = torch.einsum("...i,kij,...j->...k", first, weight, second)
-        return wrap(output if self.bias is None else output + self.bias._data)
 
 
 class _OnMatrices(Layer):

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from labkit import ops
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels import normalizing
+from labkit.kernels import normalization
 from labkit.layers.base import AXIS_NAMES, Layer, is_channels_last
 from labkit.runtime import checks, dtypes
 
@@ -193,7 +193,7 @@ class _InstanceNorm(Layer):
 
 
 def _group_norm(data: torch.Tensor, groups: int, gamma: Tensor, beta: Tensor, eps: float) -> Tensor:
-    return wrap(normalizing.group_norm(data, groups, gamma._data, beta._data, eps))
+    return wrap(normalization.group_norm(data, groups, gamma._data, beta._data, eps))
 
 
 class InstanceNorm1d(_InstanceNorm):
@@ -299,4 +299,22 @@ class LayerNorm(Layer):
             self._wrong_shape(
                 f"with sizes {self.normalized_shape} from axis {self.begin_params_axis} on", data
             )
-        return wrap(normalizing.layer_norm(data, self.begin_norm_axis, gamma, beta, self.epsilon))
+        return wrap(normalization.layer_norm(data, self.begin_norm_axis, gamma, beta, self.epsilon))
+
+
+class LRN(Layer):
+    """x/(bias + alpha·Σx²)^beta, summing over the channels within `depth_radius` of each."""
+
+    def __init__(
+        self,
+        depth_radius: int = 5,
+        bias: float = 1.0,
+        alpha: float = 1.0,
+        beta: float = 0.5,
+        norm_region: str = "ACROSS_CHANNELS",
+    ) -> None:
+        super().__init__()
+        self._operator = ops.LRN(depth_radius, bias, alpha, beta, norm_region)
+
+    def construct(self, input_x: Tensor) -> Tensor:
+        return self._operator(input_x)

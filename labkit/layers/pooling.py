@@ -1,5 +1,6 @@
-"""Pooling layers."""
+"""Layers that pool by a window that slides, and that undo it."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -212,90 +213,98 @@ class AvgPool3d(_AvgPool):
         self._set_divisor(count_include_pad, divisor_override)
 
 
-class _AdaptivePool(Layer):
-    _spatial_axes: int
+class _Windowed(Layer):
+    _rank: int
 
-    def __init__(self, output_size: int | tuple[int | None, ...]) -> None:
-        super().__init__()
-        sizes: Any = output_size
-        if self._spatial_axes == 1:
-            checks.integer(self._kind, "output_size", sizes, 1)
-        elif isinstance(sizes, tuple | list):
-            sizes = tuple(1 if size is None else size for size in sizes)
-        checks.int_tuple(self._kind, "output_size", sizes, self._spatial_axes, 1)
-        self.output_size: Any = output_size
+    def _set_window(self, kernel_size: Sizes, stride: Sizes | None) -> None:
+        self.kernel_size = checks.int_tuple(self._kind, "kernel_size", kernel_size, self._rank, 1)
+        self.stride = checks.int_tuple(self._kind, "stride", stride or kernel_size, self._rank, 1)
 
-    def _input_and_sizes(self, x: Tensor) -> tuple[torch.Tensor, Any]:
-        data, axes, sizes = self._floats(x), self._spatial_axes, self.output_size
-        if data.dim() - axes not in (1, 2):
-            names = AXIS_NAMES[axes]
-            self._wrong_shape(f"of shape (N, C, {names}) or (C, {names})", data)
-        if axes == 1 and data.shape[-1] % sizes:
-            self._wrong_shape(f"whose length is a multiple of {sizes}", data)
-        if not isinstance(sizes, tuple | list):
-            return data, (sizes,) * axes
-        return data, [size or data.shape[axis] for axis, size in enumerate(sizes, -axes)]
+    def _require_rank(self, data: torch.Tensor) -> None:
+        if data.dim() - self._rank not in (1, 2):
+            axes = AXIS_NAMES[self._rank]
+            self._wrong_shape(f"of shape (N, C, {axes}) or (C, {axes})", data)
 
 
-class AdaptiveAvgPool2d(_AdaptivePool):
-    """Average down to a given height and width. None keeps that axis as it is."""
-
-    _spatial_axes = 2
-
-    def construct(self, x: Tensor) -> Tensor:
-        return wrap(F.adaptive_avg_pool2d(*self._input_and_sizes(x)))
-
-
-class AdaptiveAvgPool1d(_AdaptivePool):
-    """Average (N, C, L) sequences down to a given length, which must divide L."""
-
-    _spatial_axes = 1
-
-    def construct(self, x: Tensor) -> Tensor:
-        return wrap(F.adaptive_avg_pool1d(*self._input_and_sizes(x)))
-
-
-class AdaptiveAvgPool3d(_AdaptivePool):
-    """`AdaptiveAvgPool2d` for (N, C, D, H, W) volumes."""
-
-    _spatial_axes = 3
-
-    def construct(self, x: Tensor) -> Tensor:
-        return wrap(F.adaptive_avg_pool3d(*self._input_and_sizes(x)))
-
-
-class AdaptiveMaxPool1d(_AdaptivePool):
-    """`AdaptiveAvgPool1d` with the maximum."""
-
-    _spatial_axes = 1
-
-    def construct(self, x: Tensor) -> Tensor:
-        return wrap(F.adaptive_max_pool1d(*self._input_and_sizes(x)))
-
-
-class _AdaptiveMaxPool(_AdaptivePool):
+class _LPPool(_Windowed):
     def __init__(
-        self, output_size: int | tuple[int | None, ...], return_indices: bool = False
+        self,
+        norm_type: float,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        ceil_mode: bool = False,
     ) -> None:
-        super().__init__(output_size)
-        self.return_indices = checks.boolean(self._kind, "return_indices", return_indices)
+        super().__init__()
+        self.norm_type = checks.number(self._kind, "norm_type", norm_type)
+        if not norm_type:
+            raise ValueError(checks.complaint(self._kind, "norm_type", "other than 0", norm_type))
+        self._set_window(kernel_size, stride)
+        self.ceil_mode = checks.boolean(self._kind, "ceil_mode", ceil_mode)
+
+    def construct(self, x: Tensor) -> Tensor:
+        data = self._floats(x)
+        self._require_rank(data)
+        if any(map(int.__lt__, data.shape[-self._rank :], self.kernel_size)):
+            self._wrong_shape(f"no smaller than the window, {self.kernel_size}", data)
+        wide = data.to(torch.promote_types(data.dtype, torch.float32))
+        pool = F.avg_pool1d if self._rank == 1 else F.avg_pool2d
+        means = pool(wide**self.norm_type, self.kernel_size, self.stride, 0, self.ceil_mode)
+        sums = means.sign() * means.abs().relu() * math.prod(self.kernel_size)  # No NaN slope at 0.
+        return wrap((sums ** (1 / self.norm_type)).to(data.dtype))
 
 
-class AdaptiveMaxPool2d(_AdaptiveMaxPool):
-    """`AdaptiveAvgPool2d` with the maximum. Indices count within each flattened channel."""
+class LPPool1d(_LPPool):
+    """(Σ xᵖ)^(1/p) over each window, where p is `norm_type`. The stride defaults to the window."""
 
-    _spatial_axes = 2
-
-    def construct(self, x: Tensor) -> Any:
-        maxima, indices = F.adaptive_max_pool2d_with_indices(*self._input_and_sizes(x))
-        return (wrap(maxima), wrap(indices)) if self.return_indices else wrap(maxima)
+    _rank = 1
 
 
-class AdaptiveMaxPool3d(_AdaptiveMaxPool):
-    """`AdaptiveMaxPool2d` for (N, C, D, H, W) volumes. As in MindSpore, indices are int32."""
+class LPPool2d(_LPPool):
+    """`LPPool1d` over height and width."""
 
-    _spatial_axes = 3
+    _rank = 2
 
-    def construct(self, x: Tensor) -> Any:
-        maxima, indices = F.adaptive_max_pool3d_with_indices(*self._input_and_sizes(x))
-        return (wrap(maxima), wrap(indices.int())) if self.return_indices else wrap(maxima)
+
+class _MaxUnpool(_Windowed):
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        super().__init__()
+        self._set_window(kernel_size, stride)
+        self.padding = checks.int_tuple(self._kind, "padding", padding, self._rank, 0)
+
+    def construct(
+        self, x: Tensor, indices: Tensor, output_size: tuple[int, ...] | None = None
+    ) -> Tensor:
+        data, positions = self._tensor(x), self._integers(indices, "indices").long()
+        self._require_rank(data)
+        if positions.shape != data.shape:
+            self._wrong_shape(f"of the input's shape {tuple(data.shape)}", positions, "indices")
+        leading, sizes = data.shape[: -self._rank], data.shape[-self._rank :]
+        windows = zip(sizes, self.stride, self.padding, self.kernel_size, strict=True)
+        usual = [(size - 1) * step - 2 * pad + width for size, step, pad, width in windows]
+        wanted = list(output_size[-self._rank :]) if output_size else usual
+        gaps = zip(wanted, usual, self.stride, strict=False)
+        if len(wanted) != self._rank or any(abs(a - b) >= step for a, b, step in gaps):
+            expected = f"within a stride of {(*leading, *usual)}"
+            raise ValueError(checks.complaint(self._label, "output_size", expected, output_size))
+        # A value that overlapping windows both chose is written twice, and gets both gradients.
+        flat = data.new_zeros(*leading, math.prod(wanted))
+        flat = flat.scatter(-1, positions.flatten(-self._rank), data.flatten(-self._rank))
+        return wrap(flat.reshape(*leading, *wanted))
+
+
+class MaxUnpool1d(_MaxUnpool):
+    """Put each value where `indices` says that a max pool found it, and zeros elsewhere."""
+
+    _rank = 1
+
+
+class MaxUnpool2d(_MaxUnpool):
+    """`MaxUnpool1d` over height and width. Indices count through one channel."""
+
+    _rank = 2
+
+
+class MaxUnpool3d(_MaxUnpool):
+    """`MaxUnpool1d` over depth, height and width. Indices count through one channel."""
+
+    _rank = 3

@@ -8,7 +8,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import arranging as kernels
 from labkit.kernels.arranging import Pieces
 from labkit.kernels.picking import from_start
-from labkit.numpy._reading import (
+from labkit.numpy.reading import (
     Array,
     Arrays,
     Function,

@@ -7,15 +7,7 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor, wrap
-from labkit.numpy._reading import (
-    Array,
-    Function,
-    Shape,
-    Type,
-    as_array,
-    published,
-    read_type,
-)
+from labkit.numpy.reading import Array, Function, Shape, Type, as_array, published, read_type
 from labkit.ops.base import function
 from labkit.ops.inputs import reader_for
 from labkit.runtime import checks

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import torch
 
 from labkit.core.tensor import Tensor
-from labkit.numpy._reading import Array, Arrays, Function, Shape, Type, giving_lists, published
 from labkit.numpy.creation import arange, linspace
+from labkit.numpy.reading import Array, Arrays, Function, Shape, Type, giving_lists, published
 from labkit.ops.base import function
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device

@@ -7,7 +7,7 @@ import torch
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import arranging
 from labkit.kernels import picking as kernels
-from labkit.numpy._reading import Array, Arrays, as_array, common, inexact
+from labkit.numpy.reading import Array, Arrays, as_array, common, inexact
 from labkit.ops.base import function
 from labkit.ops.inputs import Integers
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from labkit.numpy._reading import (
+from labkit.numpy.reading import (
     Array,
     Function,
     Type,

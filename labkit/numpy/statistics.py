@@ -7,7 +7,7 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.kernels import picking
-from labkit.numpy._reading import Array, Type, as_array, common, inexact
+from labkit.numpy.reading import Array, Type, as_array, common, inexact
 from labkit.ops.base import function
 from labkit.ops.inputs import Integers
 from labkit.runtime import checks

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from labkit.kernels import arithmetic
-from labkit.numpy._reading import Array, Function, Type, as_array, common, inexact, published
+from labkit.numpy.reading import Array, Function, Type, as_array, common, inexact, published
 from labkit.ops.base import function
 
 

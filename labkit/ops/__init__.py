@@ -20,10 +20,10 @@ from labkit.ops.adaptive_steps import (
     ApplyAdagradDA, ApplyAdagradV2, ApplyAdamWithAmsgrad, ApplyCenteredRMSProp, ApplyFtrl,
     ApplyProximalAdagrad, ApplyRMSProp, FusedCastAdamWeightDecay,
 )
-from labkit.ops.affine import AddN, BiasAdd, Dense, bias_add, bidense, dense
+from labkit.ops.affine import BiasAdd, Dense, bias_add, bidense, dense
 from labkit.ops.arithmetic import (
-    Abs, AccumulateNV2, Add, Addcdiv, Addcmul, Ceil, Div, DivNoNan, Floor, FloorDiv, FloorMod, Fmax,
-    Fmin, Gcd, Heaviside, Inv, Lcm, Lerp, Maximum, Minimum, Mod, Mul, MulNoNan, NanToNum, Neg,
+    Abs, AccumulateNV2, Add, AddN, Addcdiv, Addcmul, Ceil, Div, DivNoNan, Floor, FloorDiv, FloorMod,
+    Fmax, Fmin, Gcd, Heaviside, Inv, Lcm, Lerp, Maximum, Minimum, Mod, Mul, MulNoNan, NanToNum, Neg,
     NextAfter, RealDiv, Reciprocal, Rint, Round, Sign, SquaredDifference, Sub, Trunc, TruncateDiv,
     TruncateMod, Xdivy, abs, absolute, accumulate_n, add, addcdiv, addcmul, addn, ceil, copysign,
     div, divide, floor, floor_div, floor_divide, floor_mod, fmax, fmin, fmod, frac, gcd, heaviside,
@@ -37,8 +37,9 @@ from labkit.ops.bands import (
     MatrixDiagPartV3, MatrixDiagV3, MatrixSetDiagV3, matrix_diag, matrix_diag_part, matrix_set_diag,
 )
 from labkit.ops.blocks import (
-    BatchToSpace, BatchToSpaceND, DepthToSpace, SpaceToBatch, SpaceToBatchND, SpaceToDepth,
-    batch_to_space_nd, pixel_shuffle, pixel_unshuffle, space_to_batch_nd,
+    BatchToSpace, BatchToSpaceND, ChannelShuffle, DepthToSpace, SpaceToBatch, SpaceToBatchND,
+    SpaceToDepth, batch_to_space_nd, channel_shuffle, pixel_shuffle, pixel_unshuffle,
+    space_to_batch_nd,
 )
 from labkit.ops.candidates import (
     ComputeAccidentalHits, LogUniformCandidateSampler, UniformCandidateSampler,
@@ -47,14 +48,15 @@ from labkit.ops.candidates import (
 from labkit.ops.clipping import clamp, clip, clip_by_global_norm, clip_by_norm, clip_by_value
 from labkit.ops.collectives import AllGather, AllReduce, Broadcast, ReduceOp, ReduceScatter
 from labkit.ops.complex_numbers import (
-    Angle, Complex, ComplexAbs, Conj, Imag, Polar, Real, angle, conj, imag, isreal, polar, real,
+    Angle, Complex, ComplexAbs, Conj, ConjugateTranspose, Imag, Polar, Real, adjoint, angle, conj,
+    imag, isreal, polar, real, view_as_real,
 )
 from labkit.ops.composite import (
-    Depend, HyperMap, Map, MultitypeFuncGraph, Partial, add_flags, depend, jit, partial,
+    Depend, HyperMap, Map, MultitypeFuncGraph, Partial, add_flags, depend, partial,
 )
 from labkit.ops.convolution import (
     Conv2D, Conv2DBackpropInput, Conv2DTranspose, Conv3D, Conv3DTranspose, DepthwiseConv2dNative,
-    conv1d, conv2d, conv3d, conv3d_transpose, conv_transpose2d, fold, unfold,
+    conv1d, conv2d, conv3d, conv3d_transpose, conv_transpose2d,
 )
 from labkit.ops.counting import (
     Bincount, ConfusionMatrix, DataFormatDimMap, LowerBound, TrilIndices, TriuIndices, UnravelIndex,
@@ -68,7 +70,7 @@ from labkit.ops.creation import (
 from labkit.ops.ctc import CTCGreedyDecoder, CTCLoss, CTCLossV2, ctc_greedy_decoder, ctc_loss
 from labkit.ops.descent import (
     ApplyAddSign, ApplyGradientDescent, ApplyKerasMomentum, ApplyMomentum, ApplyPowerSign,
-    ApplyProximalGradientDescent, FusedWeightScaleApplyMomentum, LARSUpdate, SGD,
+    ApplyProximalGradientDescent, FusedWeightScaleApplyMomentum, SGD,
 )
 from labkit.ops.description import (
     Cast, DType, Identity, InvertPermutation, IsInstance, IsSubClass, Rank, SameTypeShape,
@@ -81,7 +83,7 @@ from labkit.ops.detection import (
     ROIAlign, bounding_box_decode, bounding_box_encode, check_valid, iou,
 )
 from labkit.ops.diagonals import (
-    Diag, DiagPart, MatrixBandPart, Tril, Triu, diag, diag_embed, diagflat, diagonal,
+    Diag, DiagPart, MatrixBandPart, Tril, Triu, block_diag, diag, diag_embed, diagflat, diagonal,
     matrix_band_part, tril, triu,
 )
 from labkit.ops.dropping import (
@@ -96,23 +98,20 @@ from labkit.ops.elementary import (
     rsqrt, sin, sinc, sinh, sqrt, square, tan, xlogy,
 )
 from labkit.ops.filling import (
-    FillDiagonal, Fills, IndexPut, InplaceIndexAdd, MaskedScatter, inplace_index_add,
+    FillDiagonal, Fills, IndexAdd, IndexFill, IndexPut, InplaceAdd, InplaceIndexAdd, InplaceSub,
+    InplaceUpdate, InplaceUpdateV2, MaskedScatter, TensorScatterElements, index_add, index_fill,
+    inplace_add, inplace_index_add, inplace_sub, inplace_update, scatter, tensor_scatter_elements,
 )
 from labkit.ops.fractional_pooling import fractional_max_pool2d, fractional_max_pool3d
 from labkit.ops.gradients import GradOperation, get_grad, grad, stop_gradient, value_and_grad
 from labkit.ops.guards import Assert, CheckNumerics, IdentityN, StopGradient
 from labkit.ops.hooks import HookBackward, InsertGradientOf
-from labkit.ops.images import (
-    AffineGrid, CropAndResize, GridSampler2D, GridSampler3D, ResizeBicubic, ResizeBilinear,
-    ResizeBilinearV2, ResizeNearestNeighbor, ResizeNearestNeighborV2, affine_grid, crop_and_resize,
-    grid_sample, interpolate, upsample,
-)
 from labkit.ops.jacobians import jacfwd, jacrev, jvp, vjp, vmap
 from labkit.ops.joining import (
     Concat, ParallelConcat, Split, SplitV, Stack, Unstack, cat, chunk, column_stack, concat, dsplit,
     dstack, hsplit, hstack, split, stack, tensor_split, unbind, unstack, vsplit, vstack,
 )
-from labkit.ops.lars import Lars
+from labkit.ops.lars import LARSUpdate, Lars
 from labkit.ops.linear_algebra import (
     Cholesky, CholeskyInverse, CholeskySolve, Cross, LogMatrixDeterminant, MatrixDeterminant,
     MatrixExp, MatrixInverse, MatrixPower, MatrixSolve, MatrixTriangularSolve, Qr, Svd, Trace,
@@ -129,10 +128,9 @@ from labkit.ops.logic import (
     population_count, signbit,
 )
 from labkit.ops.loss_functions import (
-    binary_cross_entropy, binary_cross_entropy_with_logits, cosine_embedding_loss,
-    cosine_similarity, cross_entropy, gaussian_nll_loss, hinge_embedding_loss, huber_loss, kl_div,
-    l1_loss, margin_ranking_loss, mse_loss, multi_margin_loss, multilabel_soft_margin_loss,
-    nll_loss, smooth_l1_loss, soft_margin_loss, triplet_margin_loss,
+    binary_cross_entropy, binary_cross_entropy_with_logits, cosine_similarity, cross_entropy,
+    gaussian_nll_loss, huber_loss, kl_div, l1_loss, mse_loss, multilabel_soft_margin_loss, nll_loss,
+    smooth_l1_loss, soft_margin_loss,
 )
 from labkit.ops.losses import (
     BCEWithLogitsLoss, BinaryCrossEntropy, KLDivLoss, NLLLoss, SigmoidCrossEntropyWithLogits,
@@ -140,9 +138,10 @@ from labkit.ops.losses import (
     SparseSoftmaxCrossEntropyWithLogits,
 )
 from labkit.ops.margin_losses import (
-    MultiMarginLoss, MultilabelMarginLoss, TripletMarginLoss, multilabel_margin_loss,
+    MultiMarginLoss, MultilabelMarginLoss, TripletMarginLoss, cosine_embedding_loss,
+    hinge_embedding_loss, margin_ranking_loss, multi_margin_loss, multilabel_margin_loss,
+    triplet_margin_loss,
 )
-from labkit.ops.margins import MirrorPad, Pad, PadV3, Padding, mirror_pad, pad, padding
 from labkit.ops.normalization import (
     BatchNorm, L2Normalize, LRN, LayerNorm, batch_norm, group_norm, layer_norm, lrn, rms_norm,
 )
@@ -154,8 +153,10 @@ from labkit.ops.overflow import (
     FloatStatus, NPUAllocFloatStatus, NPUClearFloatStatus, NPUClearFloatStatusV2, NPUGetFloatStatus,
     NPUGetFloatStatusV2,
 )
+from labkit.ops.pads import MirrorPad, Pad, PadV3, Padding, mirror_pad, pad, padding
 from labkit.ops.patches import (
-    Col2Im, ExtractImagePatches, ExtractVolumePatches, Im2Col, col2im, deformable_conv2d,
+    Col2Im, ExtractImagePatches, ExtractVolumePatches, Im2Col, col2im, deformable_conv2d, fold,
+    unfold,
 )
 from labkit.ops.picking import (
     EmbeddingLookup, Gather, GatherD, GatherNd, MaskedFill, MaskedSelect, NonZero, Select,
@@ -179,9 +180,6 @@ from labkit.ops.ranking import (
     Bucketize, InTopK, NthElement, SearchSorted, Sort, TopK, argsort, bucketize, intopk, msort,
     searchsorted, sort, top_k, topk,
 )
-from labkit.ops.rearranging import (
-    ChannelShuffle, ConjugateTranspose, Expand, adjoint, block_diag, channel_shuffle, view_as_real,
-)
 from labkit.ops.recurrent import BasicLSTMCell, DynamicGRUV2, DynamicRNN, LSTM
 from labkit.ops.reductions import (
     ArgMaxWithValue, ArgMinWithValue, Argmax, Argmin, CountNonZero, CumProd, CumSum, Cummax, Cummin,
@@ -192,6 +190,10 @@ from labkit.ops.reductions import (
 )
 from labkit.ops.reporting import (
     HistogramSummary, ImageSummary, Print, ScalarSummary, TensorSummary, print_,
+)
+from labkit.ops.resizing import (
+    ResizeBicubic, ResizeBilinear, ResizeBilinearV2, ResizeNearestNeighbor, ResizeNearestNeighborV2,
+    UpsampleNearest3D, UpsampleTrilinear3D, interpolate, upsample,
 )
 from labkit.ops.sampling import (
     Bernoulli, Gamma, Multinomial, Poisson, RandomCategorical, RandomChoiceWithMask, RandomGamma,
@@ -215,24 +217,21 @@ from labkit.ops.scattering import (
     tensor_scatter_update,
 )
 from labkit.ops.segments import (
-    IndexAdd, IndexFill, InplaceAdd, InplaceSub, InplaceUpdate, InplaceUpdateV2,
-    TensorScatterElements, UnsortedSegmentMax, UnsortedSegmentMin, UnsortedSegmentProd,
-    UnsortedSegmentSum, index_add, index_fill, inplace_add, inplace_sub, inplace_update, scatter,
-    tensor_scatter_elements, unsorted_segment_max, unsorted_segment_min, unsorted_segment_prod,
-    unsorted_segment_sum,
+    SegmentMax, SegmentMean, SegmentMin, SegmentProd, SegmentSum, UnsortedSegmentMax,
+    UnsortedSegmentMin, UnsortedSegmentProd, UnsortedSegmentSum, unsorted_segment_max,
+    unsorted_segment_min, unsorted_segment_prod, unsorted_segment_sum,
 )
 from labkit.ops.sequences import EditDistance, NoRepeatNGram, RNNTLoss
 from labkit.ops.shaping import (
-    BroadcastTo, ExpandDims, Flatten, Reshape, Squeeze, Tile, Transpose, atleast_1d, atleast_2d,
-    atleast_3d, broadcast_to, expand, expand_dims, flatten, moveaxis, movedim, permute, ravel,
-    repeat_elements, repeat_interleave, reshape, squeeze, swapaxes, swapdims, t, tile, transpose,
-    unsqueeze,
+    BroadcastTo, Expand, ExpandDims, Flatten, Reshape, Squeeze, Tile, Transpose, atleast_1d,
+    atleast_2d, atleast_3d, broadcast_to, expand, expand_dims, flatten, moveaxis, movedim, permute,
+    ravel, repeat_elements, repeat_interleave, reshape, squeeze, swapaxes, swapdims, t, tile,
+    transpose, unsqueeze,
 )
 from labkit.ops.slicing import (
     ReverseSequence, ReverseV2, Roll, Slice, StridedSlice, flip, fliplr, flipud, narrow, reverse,
     reverse_sequence, roll, rot90, slice, strided_slice,
 )
-from labkit.ops.sorted_segments import SegmentMax, SegmentMean, SegmentMin, SegmentProd, SegmentSum
 from labkit.ops.sparse_matrices import SparseTensorDenseMatmul, SparseToDense
 from labkit.ops.sparse_steps import (
     FusedSparseAdam, FusedSparseFtrl, FusedSparseLazyAdam, FusedSparseProximalAdagrad,
@@ -256,7 +255,10 @@ from labkit.ops.statistics import (
     nanquantile, quantile, trapz,
 )
 from labkit.ops.unpooling import MaxUnpool2D, MaxUnpool3D, max_unpool1d, max_unpool2d, max_unpool3d
-from labkit.ops.volumes import UpsampleNearest3D, UpsampleTrilinear3D
+from labkit.ops.warping import (
+    AffineGrid, CropAndResize, GridSampler2D, GridSampler3D, affine_grid, crop_and_resize,
+    grid_sample,
+)
 
 __all__ = [
     "ACos", "Abs", "AccumulateNV2", "Acosh", "Adam", "AdamNoUpdateParam", "AdamWeightDecay",
@@ -372,7 +374,7 @@ __all__ = [
     "index_select", "inner", "inplace_add", "inplace_index_add", "inplace_sub", "inplace_update",
     "interpolate", "intopk", "inv", "inverse", "invert", "iou", "is_complex", "is_floating_point",
     "is_tensor", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "isreal",
-    "jacfwd", "jacrev", "jit", "jvp", "kaiser_window", "kl_div", "kron", "l1_loss", "laplace",
+    "jacfwd", "jacrev", "jvp", "kaiser_window", "kl_div", "kron", "l1_loss", "laplace",
     "layer_norm", "lcm", "ldexp", "le", "leaky_relu", "lerp", "less", "less_equal", "lgamma",
     "linspace", "log", "log10", "log1p", "log2", "log_softmax", "log_uniform_candidate_sampler",
     "logaddexp", "logaddexp2", "logcumsumexp", "logdet", "logical_and", "logical_not", "logical_or",
@@ -394,15 +396,14 @@ __all__ = [
     "reduce_max", "reduce_mean", "reduce_min", "reduce_sum", "relu", "relu6", "remainder", "renorm",
     "repeat_elements", "repeat_interleave", "reshape", "reverse", "reverse_sequence", "rms_norm",
     "roll", "rot90", "round", "rrelu", "rsqrt", "scalar_cast", "scalar_to_array",
-    "scalar_to_tensor", "scaled_dot_product_attention",
-    "scatter", "scatter_add", "scatter_div", "scatter_max", "scatter_min",
-    "scatter_mul", "scatter_nd", "scatter_nd_add", "scatter_nd_div", "scatter_nd_max",
-    "scatter_nd_min", "scatter_nd_mul", "scatter_nd_sub", "scatter_nd_update", "scatter_sub",
-    "scatter_update", "searchsorted", "select", "selu", "sequence_mask", "sgn", "shape", "shuffle",
-    "sigmoid", "sign", "signbit", "silu", "sin", "sinc", "sinh", "size", "slice", "slogdet",
-    "smooth_l1_loss", "soft_margin_loss", "softmax", "softmin", "softplus", "softshrink",
-    "softsign", "sort", "space_to_batch_nd", "split", "sqrt", "square", "squeeze", "stack",
-    "standard_laplace", "standard_normal", "std", "std_mean", "stft", "stop_gradient",
+    "scalar_to_tensor", "scaled_dot_product_attention", "scatter", "scatter_add", "scatter_div",
+    "scatter_max", "scatter_min", "scatter_mul", "scatter_nd", "scatter_nd_add", "scatter_nd_div",
+    "scatter_nd_max", "scatter_nd_min", "scatter_nd_mul", "scatter_nd_sub", "scatter_nd_update",
+    "scatter_sub", "scatter_update", "searchsorted", "select", "selu", "sequence_mask", "sgn",
+    "shape", "shuffle", "sigmoid", "sign", "signbit", "silu", "sin", "sinc", "sinh", "size",
+    "slice", "slogdet", "smooth_l1_loss", "soft_margin_loss", "softmax", "softmin", "softplus",
+    "softshrink", "softsign", "sort", "space_to_batch_nd", "split", "sqrt", "square", "squeeze",
+    "stack", "standard_laplace", "standard_normal", "std", "std_mean", "stft", "stop_gradient",
     "strided_slice", "sub", "subtract", "sum", "svd", "swapaxes", "swapdims", "t", "tan", "tanh",
     "tanhshrink", "tensor_dot", "tensor_scatter_add", "tensor_scatter_div",
     "tensor_scatter_elements", "tensor_scatter_max", "tensor_scatter_min", "tensor_scatter_mul",

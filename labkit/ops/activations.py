@@ -7,18 +7,10 @@ import torch
 import torch.nn.functional as F
 
 from labkit.kernels.reductions import Pair
-from labkit.ops._checks import require_rank
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Unary
-from labkit.ops.inputs import (
-    FLOATS,
-    INEXACT,
-    REALS,
-    ElementType,
-    Floats,
-    IntOrInts,
-    Reals,
-)
+from labkit.ops.inputs import FLOATS, INEXACT, REALS, ElementType, Floats, IntOrInts, Reals
+from labkit.ops.requirements import require_rank
 from labkit.runtime import checks
 
 _Kernel = Callable[[torch.Tensor], torch.Tensor]

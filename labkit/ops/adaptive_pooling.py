@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 
 from labkit.kernels.reductions import Pair
-from labkit.ops._checks import require_rank
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Ints
+from labkit.ops.requirements import require_rank
 from labkit.runtime import checks
 
 

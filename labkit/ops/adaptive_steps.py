@@ -5,8 +5,8 @@ import torch
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import updates
 from labkit.kernels.updates import Values
-from labkit.ops._updating import Gradient, Scalar, Update
-from labkit.ops._writing import values_of
+from labkit.ops.assignment import values_of
+from labkit.ops.updating import Gradient, Scalar, Update
 
 
 class Adam(Update):

@@ -1,19 +1,12 @@
-"""Weighted sums, biases, and the sum of several tensors."""
+"""Weighted sums and biases."""
 
 import torch
 import torch.nn.functional as F
 
 from labkit.kernels.precision import with_wide_sums
-from labkit.ops._checks import choice, require_one_type, require_rank, require_shape
 from labkit.ops.base import Operator, function
-from labkit.ops.inputs import Numbers, Tensors
-
-
-class AddN(Operator):
-    """Add a sequence of tensors of one shape."""
-
-    def compute(self, x: Tensors) -> torch.Tensor:
-        return _total(self.name, x)
+from labkit.ops.inputs import Numbers
+from labkit.ops.requirements import choice, require_one_type, require_rank, require_shape
 
 
 class BiasAdd(Operator):
@@ -54,14 +47,6 @@ def bidense(
 ) -> torch.Tensor:
     """input1ᵀ·weight[k]·input2 + bias[k], for each output k."""
     return with_wide_sums(F.bilinear, input1, input2, weight, bias)
-
-
-def _total(owner: str, tensors: list[torch.Tensor]) -> torch.Tensor:
-    first, *rest = tensors
-    if any(each.shape != first.shape for each in rest):
-        shapes = [tuple(each.shape) for each in tensors]
-        raise ValueError(f"{owner}: the tensors must have one shape, but got {shapes}.")
-    return sum(rest, first)
 
 
 def _biased(owner: str, x: torch.Tensor, bias: torch.Tensor, axis: int) -> torch.Tensor:

@@ -6,9 +6,9 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.kernels import arithmetic
-from labkit.ops._pointwise import binary, unary
 from labkit.ops.base import Operator, function
-from labkit.ops.elementwise import Binary, Unary
+from labkit.ops.elementwise import Binary, Unary, binary, unary
+from labkit.ops.forms import calls
 from labkit.ops.inputs import (
     FLOATS,
     INEXACT,
@@ -152,13 +152,6 @@ class Rint(Unary, kernel=torch.round, takes=FLOATS):
     """Round, with halves going to the even neighbour."""
 
 
-class AccumulateNV2(Operator):
-    """Add a sequence of tensors of one shape."""
-
-    def compute(self, tensors: Tensors) -> torch.Tensor:
-        return _sum_of(self.name, tensors)
-
-
 class Addcmul(Operator):
     """input_data + value · x1 · x2."""
 
@@ -249,19 +242,27 @@ def round(input: Reals, *, decimals: int = 0) -> torch.Tensor:
 
 @function
 def addn(x: Tensors) -> torch.Tensor:
-    """Add a sequence of tensors of one shape."""
-    return _sum_of("addn", x)
+    """Add a sequence of tensors of one shape and type."""
+    first, *rest = x
+    if any(each.shape != first.shape for each in rest):
+        shapes = [tuple(each.shape) for each in x]
+        raise ValueError(f"addn: the tensors must have one shape, but got {shapes}.")
+    if any(each.dtype is not first.dtype for each in rest):
+        kinds = ", ".join(str(as_dtype(each.dtype)) for each in x)
+        raise TypeError(f"addn: the tensors must have one type, but got {kinds}.")
+    return sum(rest, first)
 
 
 accumulate_n = addn
 
 
-def _sum_of(owner: str, tensors: list[torch.Tensor]) -> torch.Tensor:
-    first, *rest = tensors
-    if any(each.shape != first.shape for each in rest):
-        shapes = [tuple(each.shape) for each in tensors]
-        raise ValueError(f"{owner}: the tensors must have one shape, but got {shapes}.")
-    if any(each.dtype is not first.dtype for each in rest):
-        kinds = ", ".join(str(as_dtype(each.dtype)) for each in tensors)
-        raise TypeError(f"{owner}: the tensors must have one type, but got {kinds}.")
-    return sum(rest, first)
+class AddN(Operator):
+    """Add a sequence of tensors of one shape and type."""
+
+    compute = calls(addn)
+
+
+class AccumulateNV2(Operator):
+    """`AddN` by another name."""
+
+    compute = calls(addn)

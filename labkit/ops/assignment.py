@@ -4,12 +4,26 @@ from typing import Any
 
 import torch
 
+from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, to_torch
 from labkit.kernels.arithmetic import signed
-from labkit.ops._writing import overwrite, values_of
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Stored
 from labkit.runtime import checks
+
+
+def values_of(variable: Tensor) -> torch.Tensor:
+    """Return the values in their own type, in a half-precision cell too."""
+    return variable._stored.detach()
+
+
+def overwrite(variable: Tensor, values: torch.Tensor) -> Tensor:
+    """Store values in the variable's type and return it. A recorded backward pass is unharmed."""
+    values = values.detach().to(variable._stored.dtype)
+    if isinstance(variable, Parameter):
+        return variable.set_data(values)
+    variable[...] = values
+    return variable
 
 
 @function

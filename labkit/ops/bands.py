@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import torch
 
-from labkit.ops._forms import calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import calls
 from labkit.ops.inputs import IntOrInts
 from labkit.runtime import checks
 

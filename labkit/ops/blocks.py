@@ -1,4 +1,4 @@
-"""Moving blocks of an image into its channels or into the batch, and back."""
+"""Moving blocks of an image into its channels or the batch and back, and shuffling channels."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 
 from labkit.kernels import padding
-from labkit.ops._forms import calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import calls
 from labkit.ops.inputs import IntOrInts
 from labkit.runtime import checks
 
@@ -24,6 +24,22 @@ def pixel_shuffle(input: torch.Tensor, upscale_factor: int) -> torch.Tensor:
 def pixel_unshuffle(input: torch.Tensor, downscale_factor: int) -> torch.Tensor:
     """Undo `pixel_shuffle`."""
     return F.pixel_unshuffle(input, downscale_factor)
+
+
+@function
+def channel_shuffle(x: torch.Tensor, groups: int) -> torch.Tensor:
+    """Interleave the channels of `groups` groups, in (N, C, ...)."""
+    if x.dim() < 3 or x.shape[1] % checks.integer("channel_shuffle", "groups", groups, 1):
+        expected = f"of shape (N, C, ...), with C a multiple of {groups}"
+        raise ValueError(checks.complaint("channel_shuffle", "x", expected, x))
+    return x.unflatten(1, (groups, -1)).transpose(1, 2).flatten(1, 2)
+
+
+class ChannelShuffle(Operator):
+    """Interleave the channels of `group` groups, in (N, C, ...)."""
+
+    group: int
+    compute = calls(channel_shuffle, groups="group")
 
 
 @function

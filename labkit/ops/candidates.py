@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from labkit.ops._seeded import Seeded
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Integers
+from labkit.ops.seeded import Seeded
 from labkit.runtime import checks
 
 _Triple = tuple[torch.Tensor, torch.Tensor, torch.Tensor]

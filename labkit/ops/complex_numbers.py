@@ -3,13 +3,9 @@
 import torch
 
 from labkit.kernels import arithmetic
-from labkit.ops._pointwise import unary
-from labkit.ops.elementwise import Binary, Unary
-from labkit.ops.inputs import (
-    ANYTHING,
-    FLOATS,
-    INEXACT,
-)
+from labkit.ops.base import Operator, function
+from labkit.ops.elementwise import Binary, Unary, unary
+from labkit.ops.inputs import ANYTHING, FLOATS, INEXACT, Ints
 
 
 class Complex(Binary, kernel=torch.complex, takes=FLOATS):
@@ -46,3 +42,24 @@ imag = Imag.as_function("imag")
 conj = Conj.as_function("conj")
 angle = Angle.as_function("angle")
 isreal = unary("isreal", torch.isreal, "Tell which elements have no imaginary part.", ANYTHING)
+
+
+@function
+def adjoint(x: torch.Tensor) -> torch.Tensor:
+    """Swap the last two axes, and conjugate."""
+    return x.adjoint().resolve_conj()
+
+
+class ConjugateTranspose(Operator):
+    """Put the axes in the order `perm`, and conjugate."""
+
+    def compute(self, x: torch.Tensor, perm: Ints) -> torch.Tensor:
+        return x.permute(perm).conj().resolve_conj()
+
+
+@function
+def view_as_real(input: torch.Tensor) -> torch.Tensor:
+    """Put the real and imaginary parts of a complex tensor along a new last axis."""
+    if not input.is_complex():
+        raise TypeError(f"view_as_real: 'input' must be complex, but is {input.dtype}.")
+    return torch.view_as_real(input.resolve_conj())

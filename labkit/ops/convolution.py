@@ -1,4 +1,4 @@
-"""Convolutions, their transposes, and the patches that they see."""
+"""Convolutions and their transposes."""
 
 from typing import Any, ClassVar
 
@@ -7,10 +7,10 @@ import torch.nn.functional as F
 
 from labkit.kernels.precision import with_wide_sums
 from labkit.kernels.windows import Window, convolve, convolve_transposed
-from labkit.ops import _checks
-from labkit.ops._checks import require_rank, require_shape
+from labkit.ops import geometry
 from labkit.ops.base import Operator, function
-from labkit.ops.inputs import Floats, Inexact, IntOrInts, Ints
+from labkit.ops.inputs import Floats, IntOrInts, Ints
+from labkit.ops.requirements import require_rank, require_shape
 from labkit.runtime import checks
 
 
@@ -27,15 +27,15 @@ class _Convolution(Operator):
             expected = f"an int or a tuple of {2 * axes} ints"
             raise ValueError(checks.complaint(name, "pad", expected, self.pad))
         pad_mode, pad = self.pad_mode, self.pad
-        self._window: Window = _checks.window(
+        self._window: Window = geometry.window(
             name, axes, self.kernel_size, self.stride, pad_mode, pad, self.dilation
         )
         if getattr(self, "pad_list", None) and any(self.pad_list):
-            self._window = _checks.window(
+            self._window = geometry.window(
                 name, axes, self.kernel_size, self.stride, "pad", self.pad_list, self.dilation
             )
         layout = getattr(self, "data_format", "NCHW")
-        self._channels_last: bool = _checks.is_channels_last(name, layout, axes)
+        self._channels_last: bool = geometry.is_channels_last(name, layout, axes)
 
     def _channels_first(self, name: str, x: torch.Tensor) -> torch.Tensor:
         require_rank(self.name, name, x, self._axes + 2)
@@ -149,7 +149,7 @@ class Conv3DTranspose(_Convolution):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._extra = _checks.sizes(self.name, "output_padding", self.output_padding, 3, 0)
+        self._extra = geometry.sizes(self.name, "output_padding", self.output_padding, 3, 0)
         limits = map(max, self._window.stride, self._window.dilation)
         is_allowed = self.pad_mode.lower() == "pad" and all(map(int.__lt__, self._extra, limits))
         if any(self._extra) and not is_allowed:
@@ -177,7 +177,7 @@ def _convolution(name: str, axes: int, layout: str) -> Any:
     ) -> torch.Tensor:
         require_rank(name, "input", input, axes + 2)
         require_rank(name, "weight", weight, axes + 2)
-        window = _checks.window(name, axes, weight.shape[2:], stride, pad_mode, padding, dilation)
+        window = geometry.window(name, axes, weight.shape[2:], stride, pad_mode, padding, dilation)
         return convolve(input, window, weight, bias, groups)
 
     convolution.__name__ = convolution.__qualname__ = name
@@ -207,34 +207,6 @@ def conv_transpose2d(
 
 
 @function
-def unfold(
-    input: Inexact,
-    kernel_size: IntOrInts,
-    dilation: IntOrInts = 1,
-    padding: IntOrInts = 0,
-    stride: IntOrInts = 1,
-) -> torch.Tensor:
-    """Return the windows of (N, C, H, W) images as columns: (N, C·kH·kW, windows)."""
-    require_rank("unfold", "input", input, 4)
-    return F.unfold(input, *_geometry("unfold", kernel_size, dilation, padding, stride))
-
-
-@function
-def fold(
-    input: Inexact,
-    output_size: IntOrInts,
-    kernel_size: IntOrInts,
-    dilation: IntOrInts = 1,
-    padding: IntOrInts = 0,
-    stride: IntOrInts = 1,
-) -> torch.Tensor:
-    """Add the columns that `unfold` gives back into images."""
-    require_rank("fold", "input", input, 3)
-    size: Any = _checks.sizes("fold", "output_size", output_size, 2)
-    return F.fold(input, size, *_geometry("fold", kernel_size, dilation, padding, stride))
-
-
-@function
 def conv3d_transpose(
     inputs: Floats,
     weight: Floats,
@@ -246,15 +218,9 @@ def conv3d_transpose(
     output_padding: IntOrInts = 0,
 ) -> torch.Tensor:
     """The function of `Conv3DTranspose`."""
-    _checks.require_rank("conv3d_transpose", "weight", weight, 5)
+    require_rank("conv3d_transpose", "weight", weight, 5)
     sizes = len(weight), weight.shape[1] * group, tuple(weight.shape[2:])
     operator = Conv3DTranspose(
         *sizes, 1, pad_mode, padding, stride, dilation, group, output_padding
     )
     return operator.compute(inputs, weight)
-
-
-def _geometry(owner: str, size: Any, dilation: Any, padding: Any, stride: Any) -> tuple[Any, ...]:
-    window = _checks.window(owner, 2, size, stride, dilation=dilation)
-    sides = _checks.sizes(owner, "padding", padding, 2, 0)
-    return window.size, window.dilation, sides, window.stride

@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Literal
 
 import torch
 
-from labkit.ops._checks import require_one_type, require_rank, require_shape
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import ElementType, Integers, Reals
+from labkit.ops.requirements import require_one_type, require_rank, require_shape
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import compute_device

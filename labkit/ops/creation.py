@@ -6,8 +6,8 @@ from typing import Any, Literal
 import torch
 
 from labkit.kernels.arithmetic import is_integer, overflowed, signed
-from labkit.ops._forms import also_spelled, calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import ElementType, Floats, Integers, IntOrInts, Tensors, reader_for
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device, is_classic

@@ -7,9 +7,9 @@ import torch
 from labkit.kernels import alignment, losses
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import Pair
-from labkit.ops._checks import choice, require_shape
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Integers, Ints
+from labkit.ops.requirements import choice, require_shape
 from labkit.runtime import checks
 
 

@@ -5,8 +5,7 @@ import torch
 from labkit.core.tensor import Tensor
 from labkit.kernels import updates
 from labkit.kernels.updates import Values
-from labkit.ops._updating import Gradient, Scalar, Update
-from labkit.ops.base import Operator
+from labkit.ops.updating import Gradient, Scalar, Update
 from labkit.runtime import checks
 
 
@@ -157,30 +156,3 @@ class ApplyPowerSign(Update):
             return w - lr * (logbase * sign_decay * g.sign() * m.sign()).exp() * g, m
 
         return self._apply(rule, (var, m), grad)
-
-
-class LARSUpdate(Operator):
-    """Return the gradient as LARS rescales it. The two norms are given as sums of squares."""
-
-    epsilon: float = 1e-5
-    hyperpara: float = 1e-3
-    use_clip: bool = False
-
-    def compute(
-        self,
-        weight: Gradient,
-        gradient: Gradient,
-        norm_weight: Scalar,
-        norm_gradient: Scalar,
-        weight_decay: Scalar,
-        learning_rate: Scalar,
-    ) -> torch.Tensor:
-        if weight.shape != gradient.shape:
-            expected = f"of shape {tuple(weight.shape)}"
-            raise ValueError(checks.complaint(self.name, "gradient", expected, gradient))
-        size, gradient_size = norm_weight.sqrt(), norm_gradient.sqrt()
-        trust = self.hyperpara * size / (gradient_size + weight_decay * size + self.epsilon)
-        trust = torch.where((size > 0) & (gradient_size > 0), trust, 1.0)
-        if self.use_clip:
-            trust = (trust / learning_rate).clamp(max=1)
-        return ((gradient + weight_decay * weight) * trust).to(gradient.dtype)

@@ -6,8 +6,8 @@ import torch
 
 from labkit.core.scope import is_in_a_classic_graph
 from labkit.core.tensor import Tensor, wrap
-from labkit.ops._forms import also_spelled, calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import ElementType, Ints, Stored
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device

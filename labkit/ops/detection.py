@@ -6,9 +6,9 @@ import torch
 
 from labkit.kernels import boxes, regions
 from labkit.kernels.precision import in_float32
-from labkit.ops._checks import OnlyFloat, require_shape
 from labkit.ops.base import Operator, function
-from labkit.ops.inputs import Floats, Ints, Reals
+from labkit.ops.inputs import Floats, Ints, OnlyFloat, Reals
+from labkit.ops.requirements import require_shape
 from labkit.runtime import checks
 
 _Four = tuple[float, ...]

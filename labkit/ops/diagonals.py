@@ -3,8 +3,8 @@
 import torch
 
 from labkit.kernels import arranging
-from labkit.ops._forms import calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import calls
 from labkit.runtime import checks
 
 
@@ -54,6 +54,12 @@ def diag_embed(
 def diagonal(input: torch.Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> torch.Tensor:
     """Return a diagonal of two axes, as the last axis."""
     return input.diagonal(offset, dim1, dim2)
+
+
+@function
+def block_diag(*inputs: torch.Tensor) -> torch.Tensor:
+    """Set matrices along the diagonal of a larger one, with zeros elsewhere."""
+    return torch.block_diag(*inputs)
 
 
 class Tril(Operator):

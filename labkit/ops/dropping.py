@@ -7,10 +7,10 @@ import torch
 
 from labkit.kernels import drawing
 from labkit.kernels.reductions import Pair
-from labkit.ops._checks import require_rank
-from labkit.ops._seeded import Seeded
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Integers, Ints, Reals, TensorOrNumber
+from labkit.ops.requirements import require_rank
+from labkit.ops.seeded import Seeded
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 

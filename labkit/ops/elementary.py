@@ -3,14 +3,8 @@
 import torch
 
 from labkit.kernels import arithmetic
-from labkit.ops._pointwise import binary, unary
-from labkit.ops.elementwise import Binary, Unary
-from labkit.ops.inputs import (
-    FLOATS,
-    INEXACT,
-    NUMBERS,
-    REALS,
-)
+from labkit.ops.elementwise import Binary, Unary, binary, unary
+from labkit.ops.inputs import FLOATS, INEXACT, NUMBERS, REALS
 
 
 class Pow(Binary, kernel=arithmetic.power, takes=NUMBERS, symbol="**"):

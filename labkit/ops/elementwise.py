@@ -12,11 +12,12 @@ from typing import Any, ClassVar
 
 import torch
 
-from labkit.core.binding import binary, operand
+from labkit.core import binding
+from labkit.core.binding import operand
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.arithmetic import WIDE_UNSIGNED, as_tensor, signed
 from labkit.ops.base import Operator, explain
-from labkit.ops.inputs import ANYTHING, OfType
+from labkit.ops.inputs import ANYTHING, NUMBERS, OfType
 from labkit.runtime import checks
 
 Kernel = Callable[..., torch.Tensor]
@@ -77,6 +78,24 @@ class Binary(_Elementwise):
 def _signature(*names: str) -> inspect.Signature:
     either = inspect.Parameter.POSITIONAL_OR_KEYWORD
     return inspect.Signature([inspect.Parameter(name, either) for name in names])
+
+
+def unary(name: str, kernel: Kernel, doc: str, takes: OfType = NUMBERS) -> Callable[..., Tensor]:
+    """Make a function for which MindSpore has no operator class."""
+
+    class Function(Unary, kernel=kernel, takes=takes):
+        __doc__ = doc
+
+    return Function.as_function(name)
+
+
+def binary(name: str, kernel: Kernel, doc: str, takes: OfType = NUMBERS) -> Callable[..., Tensor]:
+    """As `unary`, for two operands."""
+
+    class Function(Binary, kernel=kernel, takes=takes):
+        __doc__ = doc
+
+    return Function.as_function(name)
 
 
 def _unary(owner: str, kernel: Kernel, takes: OfType) -> Callable[..., Tensor]:
@@ -149,8 +168,8 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
         takes(owner, "x", left if left.dtype is dtype else left.new_empty(0, dtype=dtype))
         return kernel(left, right)
 
-    forward = binary(symbol or owner, on_one_type)
-    reflected = binary(symbol or owner, on_one_type, reflected=True)
+    forward = binding.binary(symbol or owner, on_one_type)
+    reflected = binding.binary(symbol or owner, on_one_type, reflected=True)
 
     def call(x: Any, y: Any) -> Tensor:
         left, right = operand(x), operand(y)

@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
-from labkit.ops._checks import require_rank, require_shape, sizes
 from labkit.ops.base import function
+from labkit.ops.geometry import sizes
 from labkit.ops.inputs import Floats, IntOrInts, Reals
+from labkit.ops.requirements import require_rank, require_shape
 from labkit.runtime import checks
 
 

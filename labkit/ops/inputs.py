@@ -105,6 +105,10 @@ def _float(owner: str, name: str, value: Any) -> float:
     return typing.cast(float, value)
 
 
+def _only_float(owner: str, name: str, value: Any) -> float:
+    return checks.instance(owner, name, value, float)
+
+
 def _ints(owner: str, name: str, value: Any) -> tuple[int, ...]:
     if isinstance(value, Tensor | torch.Tensor):
         value = value.tolist()
@@ -138,6 +142,7 @@ Tensors = Annotated[list[torch.Tensor], _tensors]
 TensorOrNumber = Annotated[torch.Tensor, _tensor_or_number]
 Ints = Annotated[tuple[int, ...], _ints]
 IntOrInts = Annotated[int | tuple[int, ...], _int_or_ints]
+OnlyFloat = Annotated[float, _only_float]  # Every release refuses an int here.
 ElementType = Annotated[Any, _element_type]  # Arrives as a torch dtype.
 Stored = Annotated[Any, _stored]  # A Parameter keeps its own type, in a half-precision cell too.
 

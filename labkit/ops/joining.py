@@ -9,8 +9,8 @@ from labkit.core.tensor import wrap
 from labkit.kernels import arranging
 from labkit.kernels.arranging import Pieces
 from labkit.kernels.picking import from_start
-from labkit.ops._forms import also_spelled, calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import IntOrInts, Ints, Tensors
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import lars_gradient
+from labkit.ops.base import Operator
+from labkit.ops.updating import Gradient, Scalar
 from labkit.runtime import checks
 
 
@@ -25,3 +29,30 @@ class Lars:
             wrap(lars_gradient(weight._data, gradient._data, decay, self.hyperpara, self.epsilon))
             for weight, gradient in zip(weights, gradients, strict=True)
         )
+
+
+class LARSUpdate(Operator):
+    """Return the gradient as LARS rescales it. The two norms are given as sums of squares."""
+
+    epsilon: float = 1e-5
+    hyperpara: float = 1e-3
+    use_clip: bool = False
+
+    def compute(
+        self,
+        weight: Gradient,
+        gradient: Gradient,
+        norm_weight: Scalar,
+        norm_gradient: Scalar,
+        weight_decay: Scalar,
+        learning_rate: Scalar,
+    ) -> torch.Tensor:
+        if weight.shape != gradient.shape:
+            expected = f"of shape {tuple(weight.shape)}"
+            raise ValueError(checks.complaint(self.name, "gradient", expected, gradient))
+        size, gradient_size = norm_weight.sqrt(), norm_gradient.sqrt()
+        trust = self.hyperpara * size / (gradient_size + weight_decay * size + self.epsilon)
+        trust = torch.where((size > 0) & (gradient_size > 0), trust, 1.0)
+        if self.use_clip:
+            trust = (trust / learning_rate).clamp(max=1)
+        return ((gradient + weight_decay * weight) * trust).to(gradient.dtype)

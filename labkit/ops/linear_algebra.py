@@ -5,7 +5,7 @@ import torch
 from labkit.core.products import require_rank
 from labkit.kernels import linear_algebra
 from labkit.kernels.reductions import Pair
-from labkit.ops import _checks
+from labkit.ops import requirements
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Inexact, Integers, Numbers
 
@@ -182,9 +182,9 @@ def eig(A: Inexact) -> Pair:
 @function
 def lstsq(input: Inexact, A: Inexact) -> torch.Tensor:
     """Return the y of least norm among those that minimise ‖input·y − A‖, as a matrix."""
-    _checks.require_rank("lstsq", "input", input, 2)
-    _checks.require_rank("lstsq", "A", A, 1, 2)
-    _checks.require_one_type("lstsq", input=input, A=A)
+    requirements.require_rank("lstsq", "input", input, 2)
+    requirements.require_rank("lstsq", "A", A, 1, 2)
+    requirements.require_one_type("lstsq", input=input, A=A)
     wide = torch.promote_types(A.dtype, torch.float64)
     # On CUDA, torch's own `lstsq` assumes a tall matrix of full rank.
     return (torch.linalg.pinv(input.to(wide)) @ A.to(wide).reshape(len(A), -1)).to(A.dtype)
@@ -193,7 +193,7 @@ def lstsq(input: Inexact, A: Inexact) -> torch.Tensor:
 @function
 def lu_solve(b: Inexact, LU_data: Inexact, LU_pivots: Integers) -> torch.Tensor:
     """Solve A·y = b from A's packed LU factors and its pivots, which count from 1."""
-    _checks.require_one_type("lu_solve", b=b, LU_data=LU_data)
+    requirements.require_one_type("lu_solve", b=b, LU_data=LU_data)
     wide = torch.promote_types(b.dtype, torch.float32)
     return torch.linalg.lu_solve(LU_data.to(wide), LU_pivots.int(), b.to(wide)).to(b.dtype)
 

@@ -4,19 +4,10 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.kernels import arithmetic
-from labkit.ops._forms import also_spelled
-from labkit.ops._pointwise import binary, unary
 from labkit.ops.base import Operator, function
-from labkit.ops.elementwise import Binary, Kernel, Unary
-from labkit.ops.inputs import (
-    ANYTHING,
-    BITS,
-    INTEGERS,
-    REALS,
-    Floats,
-    Integers,
-    Reals,
-)
+from labkit.ops.elementwise import Binary, Kernel, Unary, binary, unary
+from labkit.ops.forms import also_spelled
+from labkit.ops.inputs import ANYTHING, BITS, INTEGERS, REALS, Floats, Integers, Reals
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import is_classic

@@ -8,9 +8,8 @@ import torch.nn.functional as F
 from labkit.kernels import losses
 from labkit.kernels.precision import in_float32
 from labkit.ops import losses as operators
-from labkit.ops._checks import require_shape
-from labkit.ops._forms import also_spelled
 from labkit.ops.base import function
+from labkit.ops.forms import also_spelled
 from labkit.ops.inputs import Floats, Integers, Reals
 from labkit.runtime import checks
 
@@ -153,61 +152,6 @@ def multilabel_soft_margin_loss(
 
 
 @function
-def multi_margin_loss(
-    input: Floats,
-    target: Integers,
-    p: int = 1,
-    margin: float = 1,
-    weight: Floats | None = None,
-    reduction: Reduction = "mean",
-) -> torch.Tensor:
-    """weight[y]·Σ max(margin − x[y] + x[i], 0)ᵖ / C over the classes i ≠ y of (N, C) scores."""
-    checks.integer("multi_margin_loss", "p", p, 1, 2)
-    require_shape("multi_margin_loss", "input", input, "N", "C")
-    weight = None if weight is None else weight.detach()
-    each = in_float32(losses.multi_margin, input, target, p, margin, weight)
-    return losses.reduce(each, reduction)
-
-
-@function
-def hinge_embedding_loss(
-    inputs: Floats, targets: Reals, margin: float = 1.0, reduction: Reduction = "mean"
-) -> torch.Tensor:
-    """inputs where targets are 1, and max(margin − inputs, 0) where they are −1."""
-    require_shape("hinge_embedding_loss", "targets", targets, *inputs.shape)
-    return losses.reduce(losses.hinge(inputs, targets, margin), reduction)
-
-
-@function
-def margin_ranking_loss(
-    input1: Floats,
-    input2: Floats,
-    target: Reals,
-    margin: float = 0.0,
-    reduction: Reduction = "mean",
-) -> torch.Tensor:
-    """max(margin − target·(input1 − input2), 0): a target of 1 wants `input1` to be the larger."""
-    require_shape("margin_ranking_loss", "input2", input2, *input1.shape)
-    return losses.reduce((margin - target * (input1 - input2)).relu(), reduction)
-
-
-@function
-def cosine_embedding_loss(
-    input1: Floats,
-    input2: Floats,
-    target: Reals,
-    margin: float = 0.0,
-    reduction: Reduction = "mean",
-) -> torch.Tensor:
-    """1 − cos where targets are 1, and max(cos − margin, 0) where they are −1, along axis 1."""
-    owner = "cosine_embedding_loss"
-    checks.number(owner, "margin", margin, minimum=-1, maximum=1)
-    require_shape(owner, "input2", input2, *input1.shape)
-    require_shape(owner, "target", target, len(input1), *input1.shape[2:])
-    return losses.reduce(losses.cosine_embedding(input1, input2, target, margin), reduction)
-
-
-@function
 def cosine_similarity(x1: Floats, x2: Floats, dim: int = 1, eps: float = 1e-8) -> torch.Tensor:
     """x1·x2 / max(‖x1‖·‖x2‖, eps), along an axis."""
 
@@ -216,25 +160,6 @@ def cosine_similarity(x1: Floats, x2: Floats, dim: int = 1, eps: float = 1e-8) -
         return (a * b).sum(dim) / lengths.clamp_min(eps)
 
     return in_float32(cosine, *torch.broadcast_tensors(x1, x2))
-
-
-@function
-def triplet_margin_loss(
-    anchor: Floats,
-    positive: Floats,
-    negative: Floats,
-    margin: float = 1.0,
-    p: int = 2,
-    eps: float = 1e-6,
-    swap: bool = False,
-    reduction: Reduction = "mean",
-) -> torch.Tensor:
-    """max(d(anchor, positive) − d(anchor, negative) + margin, 0), for d(a, b) = ‖a − b + eps‖ₚ.
-
-    With `swap`, d(positive, negative) stands in for the second distance where it is smaller.
-    """
-    triplet = torch.broadcast_tensors(anchor, positive, negative)
-    return losses.reduce(in_float32(losses.triplet, *triplet, margin, p, eps, swap), reduction)
 
 
 @function

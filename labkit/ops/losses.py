@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from labkit.kernels import losses
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import Pair
-from labkit.ops._checks import choice, require_rank, require_shape
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Floats, Integers, Reals
+from labkit.ops.requirements import choice, require_rank, require_shape
 from labkit.runtime import checks
 
 

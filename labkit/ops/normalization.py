@@ -7,12 +7,13 @@ import torch.nn.functional as F
 
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
-from labkit.kernels import normalizing
+from labkit.kernels import normalization
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import as_axes
-from labkit.ops._checks import OnlyFloat, is_channels_last, require_rank, require_shape
 from labkit.ops.base import Operator, function
-from labkit.ops.inputs import Floats, IntOrInts, Ints
+from labkit.ops.geometry import is_channels_last
+from labkit.ops.inputs import Floats, IntOrInts, Ints, OnlyFloat
+from labkit.ops.requirements import require_rank, require_shape
 from labkit.runtime import checks
 
 
@@ -115,7 +116,7 @@ class LayerNorm(Operator):
         checks.integer(self.name, "begin_params_axis", self.begin_params_axis, -rank, rank - 1)
         for name, each in (("gamma", gamma), ("beta", beta)):
             require_shape(self.name, name, each, *x.shape[self.begin_params_axis :])
-        y = normalizing.layer_norm(x, first, gamma.to(x.dtype), beta.to(x.dtype), self.epsilon)
+        y = normalization.layer_norm(x, first, gamma.to(x.dtype), beta.to(x.dtype), self.epsilon)
         wide = x.detach().to(torch.promote_types(x.dtype, torch.float32))
         axes = list(range(first % rank, rank))
         return y, *torch.var_mean(wide, axes, correction=0, keepdim=True)[::-1]
@@ -189,7 +190,7 @@ def group_norm(
 ) -> torch.Tensor:
     """Normalise each group of channels of each sample, then scale and shift by channel."""
     checks.integer("group_norm", "num_groups", num_groups, 1)
-    return normalizing.group_norm(input, num_groups, weight, bias, eps)
+    return normalization.group_norm(input, num_groups, weight, bias, eps)
 
 
 @function

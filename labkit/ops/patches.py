@@ -7,11 +7,11 @@ import torch.nn.functional as F
 
 from labkit.kernels.padding import pad
 from labkit.kernels.windows import Window
-from labkit.ops import _checks
-from labkit.ops._checks import require_one_type, require_rank, require_shape
-from labkit.ops._forms import calls
+from labkit.ops import geometry
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import calls
 from labkit.ops.inputs import Floats, Inexact, IntOrInts, Ints, Numbers
+from labkit.ops.requirements import choice, require_one_type, require_rank, require_shape
 from labkit.runtime import checks
 
 
@@ -31,8 +31,8 @@ class ExtractImagePatches(Operator):
         for name in ("ksizes", "strides", "rates"):
             if len(value := getattr(self, name)) != 4:
                 raise ValueError(checks.complaint(self.name, name, "(1, 1, rows, columns)", value))
-        mode = _checks.choice(self.name, "padding", self.padding, ("valid", "same"))
-        self._window = _checks.window(self.name, 2, self.ksizes, self.strides, mode, 0, self.rates)
+        mode = choice(self.name, "padding", self.padding, ("valid", "same"))
+        self._window = geometry.window(self.name, 2, self.ksizes, self.strides, mode, 0, self.rates)
 
     def compute(self, input_x: Numbers) -> torch.Tensor:
         return _windows(self.name, input_x, self._window).transpose(1, 2).flatten(1, 2)
@@ -46,8 +46,8 @@ class ExtractVolumePatches(Operator):
     padding: str
 
     def __post_init__(self) -> None:
-        mode = _checks.choice(self.name, "padding", self.padding, ("valid", "same"))
-        self._window = _checks.window(self.name, 3, self.kernel_size, self.strides, mode)
+        mode = choice(self.name, "padding", self.padding, ("valid", "same"))
+        self._window = geometry.window(self.name, 3, self.kernel_size, self.strides, mode)
 
     def compute(self, input_x: Numbers) -> torch.Tensor:
         return _windows(self.name, input_x, self._window).transpose(1, 2).flatten(1, 2)
@@ -63,7 +63,7 @@ class Im2Col(Operator):
 
     def __post_init__(self) -> None:
         settings = self.ksizes, self.strides, "pad", self.pads, self.dilations
-        self._window = _checks.window(self.name, 2, *settings)
+        self._window = geometry.window(self.name, 2, *settings)
 
     def compute(self, x: Numbers) -> torch.Tensor:
         return _windows(self.name, x, self._window).flatten(3)
@@ -80,11 +80,11 @@ def col2im(
 ) -> torch.Tensor:
     """Add the windows that `Im2Col` gives back into images of `output_size`."""
     require_rank("col2im", "input_x", input_x, 4)
-    window = _checks.window("col2im", 2, kernel_size, stride, dilation=dilation)
+    window = geometry.window("col2im", 2, kernel_size, stride, dilation=dilation)
     require_shape("col2im", "input_x", input_x, "N", "C", window.size[0] * window.size[1], "L")
-    sides = _checks.sizes("col2im", "padding", padding_value, 2, 0)
-    geometry: Any = output_size, window.size, window.dilation, sides, window.stride
-    return F.fold(input_x.flatten(1, 2), *geometry)
+    sides = geometry.sizes("col2im", "padding", padding_value, 2, 0)
+    settings: Any = output_size, window.size, window.dilation, sides, window.stride
+    return F.fold(input_x.flatten(1, 2), *settings)
 
 
 class Col2Im(Operator):
@@ -95,6 +95,40 @@ class Col2Im(Operator):
     padding: IntOrInts = 0
     stride: IntOrInts = 1
     compute = calls(col2im, "kernel_size", "dilation", "stride", padding_value="padding")
+
+
+@function
+def unfold(
+    input: Inexact,
+    kernel_size: IntOrInts,
+    dilation: IntOrInts = 1,
+    padding: IntOrInts = 0,
+    stride: IntOrInts = 1,
+) -> torch.Tensor:
+    """Return the windows of (N, C, H, W) images as columns: (N, C·kH·kW, windows)."""
+    require_rank("unfold", "input", input, 4)
+    return F.unfold(input, *_geometry("unfold", kernel_size, dilation, padding, stride))
+
+
+@function
+def fold(
+    input: Inexact,
+    output_size: IntOrInts,
+    kernel_size: IntOrInts,
+    dilation: IntOrInts = 1,
+    padding: IntOrInts = 0,
+    stride: IntOrInts = 1,
+) -> torch.Tensor:
+    """Add the columns that `unfold` gives back into images."""
+    require_rank("fold", "input", input, 3)
+    size: Any = geometry.sizes("fold", "output_size", output_size, 2)
+    return F.fold(input, size, *_geometry("fold", kernel_size, dilation, padding, stride))
+
+
+def _geometry(owner: str, size: Any, dilation: Any, padding: Any, stride: Any) -> tuple[Any, ...]:
+    window = geometry.window(owner, 2, size, stride, dilation=dilation)
+    sides = geometry.sizes(owner, "padding", padding, 2, 0)
+    return window.size, window.dilation, sides, window.stride
 
 
 @function
@@ -119,7 +153,7 @@ def deformable_conv2d(
     checks.one_of(owner, "modulated", modulated, (True,))
     require_rank(owner, "x", x, 4)
     require_one_type(owner, x=x, weight=weight, offsets=offsets)
-    window = _checks.window(owner, 2, kernel_size, strides, "pad", padding, dilations)
+    window = geometry.window(owner, 2, kernel_size, strides, "pad", padding, dilations)
     batch, channels, height, width = x.shape
     for name, count in {"groups": groups, "deformable_groups": deformable_groups}.items():
         if channels % checks.integer(owner, name, count, 1):

@@ -7,9 +7,9 @@ import torch
 from labkit.core.tensor import wrap
 from labkit.kernels import arithmetic
 from labkit.kernels import picking as kernels
-from labkit.ops import _split_forms
-from labkit.ops._forms import also_spelled, calls
+from labkit.ops import split_forms
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import Bools, Integers
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
@@ -116,16 +116,14 @@ argwhere = nonzero
 
 class _Gathering(Operator):
     def _split(self, *inputs: Any) -> Any:
-        if not _split_forms.is_lookup(inputs) or vars(self).get("batch_dims"):
+        if not split_forms.is_lookup(inputs) or vars(self).get("batch_dims"):
             return super()._split(*inputs)
         table, ids, axis = inputs
         if not -table.ndim <= axis < table.ndim:
             return None
         size, data = table.shape[axis], ids._data
         from_start = wrap(data.where(data >= 0, data + size))
-        rows = _split_forms.lookup(
-            self.name, self.in_strategy, table, from_start, axis % table.ndim
-        )
+        rows = split_forms.lookup(self.name, self.in_strategy, table, from_start, axis % table.ndim)
         if rows is not None:
             kernels.gather(data.new_empty(size, 0), data, 0)  # It reports an index that is outside.
         return rows
@@ -165,10 +163,10 @@ class EmbeddingLookup(Operator):
         return kernels.rows_or_zeros(table, indices.long() - offset)
 
     def _split(self, *inputs: Any) -> Any:
-        if not _split_forms.is_lookup(inputs):
+        if not split_forms.is_lookup(inputs):
             return None
         table, ids, offset = inputs
-        return _split_forms.lookup(self.name, self.in_strategy, table, ids - offset)
+        return split_forms.lookup(self.name, self.in_strategy, table, ids - offset)
 
 
 class Select(Operator):

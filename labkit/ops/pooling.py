@@ -7,10 +7,10 @@ import torch.nn.functional as F
 
 from labkit.kernels.reductions import Pair
 from labkit.kernels.windows import Window, average_pool, max_pool, max_pool_with_positions
-from labkit.ops import _checks
-from labkit.ops._checks import require_rank
+from labkit.ops import geometry
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import ElementType, Floats, IntOrInts, Reals
+from labkit.ops.requirements import choice, require_rank
 from labkit.runtime import checks, dtypes
 
 
@@ -21,9 +21,9 @@ class _Pool(Operator):
     data_format: str = "NCHW"
 
     def __post_init__(self) -> None:
-        _checks.choice(self.name, "pad_mode", self.pad_mode, ("valid", "same"))
-        self._window = _checks.window(self.name, 2, self.kernel_size, self.strides, self.pad_mode)
-        self._channels_last = _checks.is_channels_last(self.name, self.data_format)
+        choice(self.name, "pad_mode", self.pad_mode, ("valid", "same"))
+        self._window = geometry.window(self.name, 2, self.kernel_size, self.strides, self.pad_mode)
+        self._channels_last = geometry.is_channels_last(self.name, self.data_format)
 
     def _channels_first(self, x: torch.Tensor) -> torch.Tensor:
         require_rank(self.name, "x", x, 4)
@@ -72,8 +72,8 @@ class MaxPoolWithArgmaxV2(Operator):
     argmax_type: ElementType = dtypes.int64
 
     def compute(self, x: Reals) -> Pair:
-        geometry = self.kernel_size, self.strides, self.pads, self.dilation
-        maxima, at = _maxima(self.name, 2, x, *geometry, self.ceil_mode, True)
+        settings = self.kernel_size, self.strides, self.pads, self.dilation
+        maxima, at = _maxima(self.name, 2, x, *settings, self.ceil_mode, True)
         return maxima, at.to(dtypes.as_dtype(self.argmax_type).torch)
 
 
@@ -89,8 +89,8 @@ class MaxPool3DWithArgmax(Operator):
     argmax_type: ElementType = dtypes.int64
 
     def compute(self, x: Reals) -> Pair:
-        geometry = self.ksize, self.strides, self.pads, self.dilation
-        maxima, at = _maxima(self.name, 3, x, *geometry, self.ceil_mode, True)
+        settings = self.ksize, self.strides, self.pads, self.dilation
+        maxima, at = _maxima(self.name, 3, x, *settings, self.ceil_mode, True)
         return maxima, at.to(dtypes.as_dtype(self.argmax_type).torch)
 
 
@@ -140,8 +140,8 @@ class AvgPool3D(Operator):
 
 
 def _volume_window(pool: MaxPool3D | AvgPool3D, pad: Any) -> Window:
-    _checks.is_channels_last(pool.name, pool.data_format, 3)
-    return _checks.window(pool.name, 3, pool.kernel_size, pool.strides, pool.pad_mode, pad)
+    geometry.is_channels_last(pool.name, pool.data_format, 3)
+    return geometry.window(pool.name, 3, pool.kernel_size, pool.strides, pool.pad_mode, pad)
 
 
 @function
@@ -155,8 +155,8 @@ def max_pool2d(
     ceil_mode: bool = False,
 ) -> Any:
     """Take the maximum of each window. Here the stride defaults to the kernel's size."""
-    geometry = kernel_size, stride, padding, dilation
-    return _maxima("max_pool2d", 2, x, *geometry, ceil_mode, return_indices)
+    settings = kernel_size, stride, padding, dilation
+    return _maxima("max_pool2d", 2, x, *settings, ceil_mode, return_indices)
 
 
 @function
@@ -170,8 +170,8 @@ def max_pool3d(
     return_indices: bool = False,
 ) -> Any:
     """`max_pool2d` for volumes. Its last two arguments come in the other order."""
-    geometry = kernel_size, stride, padding, dilation
-    return _maxima("max_pool3d", 3, x, *geometry, ceil_mode, return_indices)
+    settings = kernel_size, stride, padding, dilation
+    return _maxima("max_pool3d", 3, x, *settings, ceil_mode, return_indices)
 
 
 def _maxima(
@@ -186,9 +186,9 @@ def _maxima(
     return_indices: bool,
 ) -> Any:
     require_rank(owner, "x", x, axes + 2)
-    sides = _checks.sizes(owner, "padding", padding, axes, 0)
+    sides = geometry.sizes(owner, "padding", padding, axes, 0)
     stride = size if stride is None else stride
-    window = _checks.window(owner, axes, size, stride, "pad", sides, dilation)
+    window = geometry.window(owner, axes, size, stride, "pad", sides, dilation)
     found: Any = max_pool(_as_floats(x), window, ceil_mode, return_indices)
     return (found[0].to(x.dtype), found[1]) if return_indices else found.to(x.dtype)
 
@@ -209,7 +209,7 @@ def avg_pool1d(
 ) -> torch.Tensor:
     """`avg_pool2d` for (N, C, L) sequences."""
     require_rank("avg_pool1d", "input_x", input_x, 3)
-    window = _checks.window("avg_pool1d", 1, kernel_size, stride, "pad", padding)
+    window = geometry.window("avg_pool1d", 1, kernel_size, stride, "pad", padding)
     return average_pool(input_x, window, ceil_mode, count_include_pad, None)
 
 
@@ -226,7 +226,7 @@ def _averaging(name: str, axes: int) -> Any:
         """Average each window. The stride defaults to 1, and `padding` may name every side."""
         require_rank(name, "input_x", input_x, axes + 2)
         divisor = checks.integer(name, "divisor_override", divisor_override or 0, 0)
-        window = _checks.window(name, axes, kernel_size, stride, "pad", padding)
+        window = geometry.window(name, axes, kernel_size, stride, "pad", padding)
         return average_pool(input_x, window, ceil_mode, count_include_pad, divisor or None)
 
     averaging.__name__ = averaging.__qualname__ = name

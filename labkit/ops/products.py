@@ -8,9 +8,9 @@ import torch
 from labkit.core import products
 from labkit.core.products import multiplied, require_rank
 from labkit.core.tensor import Tensor
-from labkit.ops import _split_forms
-from labkit.ops._forms import also_spelled
+from labkit.ops import split_forms
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import also_spelled
 from labkit.ops.inputs import IntOrInts, Numbers, Tensors
 from labkit.runtime import checks
 
@@ -28,7 +28,7 @@ class _Product(Operator):
         if len(ranks) != 2 or min(ranks) < 2 or (isinstance(self, MatMul) and max(ranks) > 2):
             return None
         transposes = self.transpose_a, self.transpose_b
-        return _split_forms.product(self.name, self.in_strategy, inputs[0], inputs[1], transposes)
+        return split_forms.product(self.name, self.in_strategy, inputs[0], inputs[1], transposes)
 
 
 class MatMul(_Product):

@@ -3,9 +3,9 @@
 import torch
 
 from labkit.kernels import recurrent
-from labkit.ops._checks import require_shape
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Floats, Integers
+from labkit.ops.requirements import require_shape
 from labkit.runtime import checks
 from labkit.runtime.settings import settings
 

@@ -8,9 +8,9 @@ import torch
 
 from labkit.kernels import drawing
 from labkit.kernels.reductions import index_type
-from labkit.ops._seeded import Seeded, TwoSeeds
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Bools, ElementType, Floats, Ints, Reals
+from labkit.ops.seeded import Seeded, TwoSeeds
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device
 

@@ -13,8 +13,8 @@ from labkit.kernels.arithmetic import is_integer
 from labkit.kernels.arranging import as_varargs
 from labkit.kernels.drawing import generator_for
 from labkit.kernels.reductions import index_type
-from labkit.ops._forms import also_spelled
 from labkit.ops.base import function
+from labkit.ops.forms import also_spelled
 from labkit.ops.inputs import Bools, ElementType, Floats, Ints, Reals, TensorOrNumber
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device

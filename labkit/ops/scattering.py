@@ -12,9 +12,9 @@ import torch
 from labkit.core.tensor import Tensor
 from labkit.kernels import picking
 from labkit.kernels.picking import Combination
-from labkit.ops._forms import Function, calls
-from labkit.ops._writing import overwrite
+from labkit.ops.assignment import overwrite
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import Function, calls
 from labkit.ops.inputs import Integers, Ints
 from labkit.runtime import checks
 

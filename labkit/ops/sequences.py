@@ -5,9 +5,9 @@ import math
 import torch
 import torch.nn.functional as F
 
-from labkit.ops._checks import require_one_type, require_rank, require_shape
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Floats, Integers, Ints, Numbers
+from labkit.ops.requirements import require_one_type, require_rank, require_shape
 from labkit.runtime import checks
 
 

@@ -6,8 +6,8 @@ import torch
 
 from labkit.kernels import arranging
 from labkit.kernels.picking import from_start
-from labkit.ops._forms import also_spelled, calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import IntOrInts, Ints
 from labkit.runtime import checks
 
@@ -174,3 +174,10 @@ class BroadcastTo(Operator):
 
     shape: Ints
     compute = calls(broadcast_to, "shape")
+
+
+class Expand(Operator):
+    """Repeat axes of size 1, and add leading ones, to reach a shape. −1 keeps a size."""
+
+    def compute(self, x: torch.Tensor, shape: Ints) -> torch.Tensor:
+        return x.expand(shape)

@@ -7,8 +7,8 @@ import torch
 
 from labkit.kernels import arranging, indexing
 from labkit.kernels.picking import from_start, gather_elements
-from labkit.ops._forms import calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import calls
 from labkit.ops.inputs import Integers, IntOrInts, Ints
 from labkit.runtime import checks
 

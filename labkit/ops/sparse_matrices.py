@@ -3,9 +3,9 @@
 import torch
 
 from labkit.core.sparse import coordinates
-from labkit.ops._checks import require_one_type, require_rank, require_shape
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Integers, Ints, Numbers
+from labkit.ops.requirements import require_one_type, require_rank, require_shape
 
 
 class SparseToDense(Operator):

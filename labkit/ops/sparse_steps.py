@@ -6,9 +6,9 @@ The gradients of a repeated row are added up first. `use_locking` has no effect.
 from labkit.core.tensor import Tensor
 from labkit.kernels import updates
 from labkit.kernels.updates import Values
-from labkit.ops._updating import Gradient, Scalar, Update
-from labkit.ops._writing import values_of
+from labkit.ops.assignment import values_of
 from labkit.ops.inputs import Integers
+from labkit.ops.updating import Gradient, Scalar, Update
 from labkit.runtime import checks
 
 

@@ -5,10 +5,7 @@ import torch
 from labkit.kernels import special
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Binary, Unary
-from labkit.ops.inputs import (
-    FLOATS,
-    Floats,
-)
+from labkit.ops.inputs import FLOATS, Floats
 
 
 class Erf(Unary, kernel=torch.erf, takes=FLOATS):

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 import torch
 
-from labkit.ops._checks import choice
 from labkit.ops.base import function
 from labkit.ops.inputs import ElementType, Inexact, Ints, Numbers
+from labkit.ops.requirements import choice
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 

@@ -4,10 +4,11 @@ import torch
 
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
-from labkit.ops._checks import is_channels_last, require_rank, require_shape
-from labkit.ops._writing import overwrite, values_of
+from labkit.ops.assignment import overwrite, values_of
 from labkit.ops.base import Operator
+from labkit.ops.geometry import is_channels_last
 from labkit.ops.inputs import Floats
+from labkit.ops.requirements import require_rank, require_shape
 from labkit.runtime import checks
 
 

@@ -4,9 +4,10 @@ from typing import Any, ClassVar
 
 import torch
 
-from labkit.ops._checks import choice, require_rank, require_shape, sizes
 from labkit.ops.base import Operator, function
+from labkit.ops.geometry import sizes
 from labkit.ops.inputs import Integers, IntOrInts, Ints, Reals
+from labkit.ops.requirements import choice, require_rank, require_shape
 from labkit.runtime import checks
 
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import labkit as lk
 from labkit import Parameter, Tensor, nn, ops
-from labkit.ops import _backward
+from labkit.ops import backward
 
 
 def draw(*shapes):
@@ -54,7 +54,7 @@ def test_integers_are_pooled_exactly():
 def test_the_gradient_of_a_strided_slice_obeys_its_masks():
     expected = torch.zeros(4, 9)
     expected[1:, :8:2] = 1
-    gradient = _backward.StridedSliceGrad(begin_mask=2)
+    gradient = backward.StridedSliceGrad(begin_mask=2)
     assert run(gradient, torch.ones(3, 4), (4, 9), (1, 5), (4, 8), (1, 2)).equal(expected)
 
 
@@ -78,7 +78,7 @@ def test_functions_that_mindspore_has_only_for_accelerators():
     assert_close(run(ops.triplet_margin_loss, *triplet, 2.0, swap=True), expected)
     y, mask = run(ops.ReLUV2(), x)
     assert y.equal(x.relu())
-    assert run(_backward.ReluGradV2(), x, mask).equal(y)
+    assert run(backward.ReluGradV2(), x, mask).equal(y)
 
 
 def test_batch_norm_moves_its_parameters_once_in_a_training_step():

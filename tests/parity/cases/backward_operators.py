@@ -5,7 +5,7 @@ import importlib
 from tests.parity.expressions import BOTH, CLASSIC, CURRENT, Expressions
 from tests.parity.table import Table, normal
 
-MODULES = {"mindspore": "mindspore.ops.operations._grad_ops", "labkit": "labkit.ops._backward"}
+MODULES = {"mindspore": "mindspore.ops.operations._grad_ops", "labkit": "labkit.ops.backward"}
 
 
 class WithBackward(Expressions):

@@ -1,4 +1,4 @@
-"""Losses over sets of classes: a sample of a large vocabulary, or several labels for a row."""
+"""Cross-entropy over a sample of a large vocabulary."""
 
 from collections.abc import Sequence
 
@@ -75,17 +75,3 @@ class SampledSoftmaxLoss(LossBase):
         if self.remove_accidental_hits:
             keys[true] -= 1
         return keys.topk(self.num_sampled).indices
-
-
-class MultilabelMarginLoss(LossBase):
-    """Σ max(0, 1 − x[label] + x[other])/C. A row of `target` lists labels up to its first −1."""
-
-    def construct(self, x: Tensor, target: Tensor) -> Tensor:
-        scores, labels = self._floats(x), self._integers(target, "target").long()
-        if scores.dim() not in (1, 2):
-            self._wrong_shape("of shape (C,) or (N, C)", scores)
-        if labels.shape != scores.shape:
-            self._wrong_shape(f"of the input's shape {tuple(scores.shape)}", labels, "target")
-        return self._reduced(
-            lambda s: F.multilabel_margin_loss(s, labels, reduction="none"), scores
-        )

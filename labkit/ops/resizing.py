@@ -1,17 +1,18 @@
-"""Resizing and resampling batches of images."""
+"""Resizing batches of images and volumes."""
 
 import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor
-from labkit.kernels import regions, resizing
+from labkit.kernels import resizing
 from labkit.kernels.precision import in_float32
-from labkit.ops._checks import choice, is_channels_last, require_rank, require_shape
-from labkit.ops.base import Binding, Operator, function
-from labkit.ops.inputs import Floats, Integers, IntOrInts, Ints, Reals
+from labkit.ops.base import Binding, Operator
+from labkit.ops.geometry import is_channels_last
+from labkit.ops.inputs import Floats, IntOrInts, Ints, Reals
+from labkit.ops.requirements import require_rank, require_shape
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
 
@@ -178,95 +179,49 @@ def _resized(x: torch.Tensor, extent: tuple[int, ...], mode: str, grid: str) -> 
     return in_float32(resizing.bicubic if mode == "bicubic" else resizing.bilinear, *arguments)
 
 
-class GridSampler2D(Operator):
-    """Sample (N, C, H, W) images at an (N, rows, columns, 2) grid of (x, y), each from −1 to 1."""
+def _three_factors(owner: str, name: str, value: Any) -> tuple[float, ...]:
+    if not isinstance(value, tuple | list):
+        raise TypeError(checks.complaint(owner, name, "a tuple of floats", value))
+    return tuple(checks.number(owner, name, each, above=0) for each in value)
 
-    interpolation_mode: str = "bilinear"
-    padding_mode: str = "zeros"
-    align_corners: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        modes, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
-        self._options = (
-            choice(self.name, "interpolation_mode", self.interpolation_mode, modes),
-            choice(self.name, "padding_mode", self.padding_mode, paddings),
-            self.align_corners,
+_Factors = Annotated[tuple[float, ...], _three_factors]
+
+
+class _Upsampling(Operator):
+    output_size: Ints | None = None
+    scales: _Factors | None = None
+
+    def _resized(self, x: torch.Tensor, size: Any, scales: Any, *options: Any) -> torch.Tensor:
+        require_rank(self.name, "x", x, 5)
+        given = [each for each in (size, self.output_size, scales, self.scales) if each]
+        if len(given) != 1 or len(given[0]) != 3:
+            raise ValueError(f"{self.name}: give 'output_size' or 'scales', as three numbers.")
+        return F.interpolate(
+            x, size or self.output_size or None, scales or self.scales or None, *options
         )
 
-    def compute(self, input_x: Floats, grid: Floats) -> torch.Tensor:
-        require_rank(self.name, "input_x", input_x, 4)
-        return in_float32(F.grid_sample, input_x, grid, *self._options)
+
+class UpsampleNearest3D(_Upsampling):
+    """Resize (N, C, D, H, W) by repeating values. The size or scales can come with the call."""
+
+    def compute(
+        self, x: Reals, output_size: Ints | None = None, scales: _Factors | None = None
+    ) -> torch.Tensor:
+        return self._resized(x, output_size, scales, "nearest")
 
 
-class GridSampler3D(GridSampler2D):
-    """`GridSampler2D` for (N, C, D, H, W) volumes, at (x, y, z)."""
-
-    def compute(self, input_x: Floats, grid: Floats) -> torch.Tensor:
-        require_rank(self.name, "input_x", input_x, 5)
-        return in_float32(F.grid_sample, input_x, grid, *self._options)
-
-
-class AffineGrid(Operator):
-    """Return the grid for `GridSampler2D` of (N, 2, 3) matrices, or for 3D of (N, 3, 4) ones."""
+class UpsampleTrilinear3D(_Upsampling):
+    """Resize (N, C, D, H, W) linearly. The size or scales can come with the call."""
 
     align_corners: bool = False
 
-    def compute(self, theta: Floats, output_size: Ints) -> torch.Tensor:
-        return F.affine_grid(theta, list(output_size), self.align_corners)
-
-
-@function
-def grid_sample(
-    input: Floats,
-    grid: Floats,
-    mode: str = "bilinear",
-    padding_mode: str = "zeros",
-    align_corners: bool | None = False,
-) -> torch.Tensor:
-    """`GridSampler2D` or `GridSampler3D`, by the input's rank."""
-    kind = GridSampler3D if input.dim() == 5 else GridSampler2D
-    return kind(mode, padding_mode, bool(align_corners)).compute(input, grid)
-
-
-@function
-def affine_grid(theta: Floats, size: Ints, align_corners: bool = False) -> torch.Tensor:
-    """`AffineGrid` as a function. `size` is (N, C, H, W) or (N, C, D, H, W)."""
-    return F.affine_grid(theta, list(size), align_corners)
-
-
-class CropAndResize(Operator):
-    """Resize boxes of (N, H, W, C) images, to float32. A box is (y0, x0, y1, x1), from 0 to 1.
-
-    `"bilinear_v2"` cuts out whole pixels first, and repeats the edge rather than extrapolate.
-    """
-
-    method: str = "bilinear"
-    extrapolation_value: float = 0.0
-
     def __post_init__(self) -> None:
+        if isinstance(self.output_size, bool):  # Since MindSpore 2.1, it is the only setting.
+            self.output_size, self.align_corners = None, self.output_size
         super().__post_init__()
-        checks.one_of(self.name, "method", self.method, ("bilinear", "nearest", "bilinear_v2"))
 
     def compute(
-        self, x: Reals, boxes: Floats, box_index: Integers, crop_size: Ints
+        self, x: Floats, output_size: Ints | None = None, scales: _Factors | None = None
     ) -> torch.Tensor:
-        require_shape(self.name, "x", x, "N", "H", "W", "C")
-        require_shape(self.name, "boxes", boxes, "B", 4)
-        require_shape(self.name, "box_index", box_index, len(boxes))
-        size = checks.int_tuple(self.name, "crop_size", crop_size, 2, 1)
-        options = size, self.method, self.extrapolation_value
-        return regions.crop_and_resize(x.float(), boxes.float(), box_index, *options)
-
-
-@function
-def crop_and_resize(
-    image: Reals,
-    boxes: Floats,
-    box_indices: Integers,
-    crop_size: Ints,
-    method: str = "bilinear",
-    extrapolation_value: float = 0.0,
-) -> torch.Tensor:
-    """`CropAndResize` as a function."""
-    return CropAndResize(method, extrapolation_value).compute(image, boxes, box_indices, crop_size)
+        return self._resized(x, output_size, scales, "trilinear", self.align_corners)

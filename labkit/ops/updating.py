@@ -8,7 +8,7 @@ import torch
 from labkit.core.tensor import Tensor
 from labkit.kernels import picking
 from labkit.kernels.updates import Values
-from labkit.ops._writing import overwrite, values_of
+from labkit.ops.assignment import overwrite, values_of
 from labkit.ops.base import Operator
 from labkit.ops.inputs import FLOATS, NUMBERS
 from labkit.runtime import checks

@@ -13,9 +13,10 @@ from labkit.kernels import resizing
 from labkit.kernels.reductions import Pair
 from labkit.kernels.windows import convolve
 from labkit.ops import activations, convolution, detection, losses, normalization, pooling, slicing
-from labkit.ops._checks import is_channels_last, require_rank, require_shape
 from labkit.ops.base import Operator
+from labkit.ops.geometry import is_channels_last
 from labkit.ops.inputs import Floats, Inexact, Integers, Ints, Reals
+from labkit.ops.requirements import require_rank, require_shape
 
 _Formula = Callable[..., torch.Tensor]
 _Gradients = tuple[torch.Tensor, ...]

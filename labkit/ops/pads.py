@@ -6,8 +6,8 @@ import torch
 
 from labkit.kernels import padding as kernels
 from labkit.kernels.padding import Margins
-from labkit.ops._forms import calls
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import calls
 from labkit.ops.inputs import Ints
 from labkit.runtime import checks
 

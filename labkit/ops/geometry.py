@@ -1,44 +1,11 @@
-"""Checks that the operators of networks share."""
+"""Reading a sliding window's sizes, strides and padding, and the layout of its input."""
 
-from typing import Annotated, Any
-
-import torch
+from typing import Any
 
 from labkit.kernels.padding import Margins
 from labkit.kernels.windows import Window
+from labkit.ops.requirements import choice
 from labkit.runtime import checks
-
-
-def _only_float(owner: str, name: str, value: Any) -> float:
-    return checks.instance(owner, name, value, float)
-
-
-OnlyFloat = Annotated[float, _only_float]  # Every release refuses an int here.
-
-
-def choice(owner: str, name: str, value: Any, choices: tuple[str, ...]) -> str:
-    """Return the one of the lower-case choices that a string is, in any case."""
-    return checks.one_of(owner, name, checks.instance(owner, name, value, str).lower(), choices)
-
-
-def require_rank(owner: str, name: str, x: torch.Tensor, *ranks: int) -> None:
-    if x.dim() not in ranks:
-        expected = f"of rank {' or '.join(map(str, ranks))}"
-        raise ValueError(checks.complaint(owner, name, expected, x))
-
-
-def require_shape(owner: str, name: str, x: torch.Tensor, *shape: int | str) -> None:
-    """Check a shape, in which a letter stands for any size."""
-    sizes = zip(shape, x.shape, strict=False)
-    if x.dim() != len(shape) or any(isinstance(a, int) and a != b for a, b in sizes):
-        expected = f"of shape ({', '.join(map(str, shape))})"
-        raise ValueError(checks.complaint(owner, name, expected, x))
-
-
-def require_one_type(owner: str, **tensors: torch.Tensor) -> None:
-    if len({each.dtype for each in tensors.values()}) > 1:
-        found = ", ".join(f"'{name}' is {each.dtype}" for name, each in tensors.items())
-        raise TypeError(f"{owner}: the inputs must have one type, but {found}.")
 
 
 def is_channels_last(owner: str, data_format: Any, axes: int = 2) -> bool:
