@@ -32,9 +32,10 @@ def as_array(value: Any, origin: str) -> Array:
     if array.dtype.hasobject:
         if array.size and all(isinstance(item, str) for item in array.flat):
             return array.astype(str)
+        hint = " For one row of a DataFrame, use frame.iloc[[n]]." * hasattr(value, "iloc")
         raise TypeError(
             f"{origin} must give numbers, strings or arrays of them, but gave "
-            f"{type(value).__name__}" + (" of Python objects." if array.ndim else ".")
+            f"{type(value).__name__}{' of Python objects' if array.ndim else ''}.{hint}"
         )
     return array
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from labkit.dataset import NumpySlicesDataset
+from labkit.dataset import NumpySlicesDataset, transforms
 
 
 @pytest.mark.parametrize(
@@ -48,3 +48,9 @@ def test_each_column_keeps_its_own_values(values, dtype, expected):
 def test_what_would_be_misread_is_refused(data, error, words):
     with pytest.raises(error, match=words):
         NumpySlicesDataset(data)
+
+
+def test_a_row_of_mixed_types_is_explained():
+    row = pd.DataFrame({"a": [1.5], "b": [True]}).iloc[0]
+    with pytest.raises(TypeError, match=r"iloc\[\[n\]\]"):
+        transforms.TypeCast("float32")(row)

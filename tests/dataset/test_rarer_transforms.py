@@ -91,3 +91,8 @@ def test_a_byte_order_mark_is_no_part_of_the_first_token(tmp_path):
 def test_ids_cannot_be_of_a_type_that_numpy_lacks():
     with pytest.raises(TypeError, match="lack BFloat16"):
         ds.text.Lookup(ds.text.Vocab.from_list(["a"]), data_type="bfloat16")
+
+
+def test_gamma_does_not_cut_wider_integers_to_bytes():
+    with pytest.raises(TypeError, match="expected uint8 or float"):
+        vision.AdjustGamma(1)(np.full((1, 1, 3), 1000, np.uint16))

@@ -130,7 +130,7 @@ def test_a_name_that_the_hub_does_not_give(hub_cache, name):
 
 def test_without_the_hubs_client_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(ModuleNotFoundError, match="pip install .*huggingface.hub"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install .*huggingface.hub"):
         models.resnet50(pretrained=True)
 
 

@@ -82,6 +82,8 @@ class AdjustSharpness(ArraysOnly, RandomSharpness):
 class AdjustGamma(Stacked):
     """255·gain·(x/255)^gamma. For floats it is (gain·x)^gamma up to 1, as in MindSpore."""
 
+    _dtypes = ("uint8", "float16", "float32", "float64")
+
     def __init__(self, gamma: float, gain: float = 1) -> None:
         self.gamma = checks.number("AdjustGamma", "gamma", gamma, minimum=0)
         self.gain = checks.number("AdjustGamma", "gain", gain)
