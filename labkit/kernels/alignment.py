@@ -1,12 +1,22 @@
 """Aligning labels with steps, for CTC. Scores are (T, N, C); lengths are read on the host."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 
 from labkit.kernels import losses
 from labkit.kernels.reductions import Pair
+from labkit.runtime import checks
 
 _IMPOSSIBLE = -1e30  # A logarithm. Unlike -inf, it has finite gradients.
+
+
+def checked_lengths(owner: str, name: str, given: Any, batch: int, most: int) -> list[int]:
+    lengths = checks.int_tuple(owner, name, given, batch, 0)
+    if max(lengths) > most:
+        raise ValueError(checks.complaint(owner, name, f"at most {most}", given))
+    return list(lengths)
 
 
 def dense_targets(

@@ -46,6 +46,10 @@ def signed(x: Any) -> Any:
     return converted
 
 
+def inexact(x: torch.Tensor) -> torch.Tensor:
+    return x if x.is_floating_point() or x.is_complex() else x.float()
+
+
 def comparable(x: torch.Tensor, number: Any) -> torch.Tensor:
     """Widen integers for a number that their type cannot hold: torch would wrap it round."""
     if isinstance(number, int) and is_integer(x.dtype):

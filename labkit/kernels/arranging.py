@@ -79,6 +79,11 @@ def expand_dims(x: torch.Tensor, axis: int) -> torch.Tensor:
     return x.unsqueeze(axis)
 
 
+def can_broadcast(first: Sequence[int], second: Sequence[int]) -> bool:
+    sizes = zip(reversed(first), reversed(second), strict=False)
+    return all(a == b or 1 in (a, b) for a, b in sizes)
+
+
 def broadcast_to(x: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     """Repeat along new axes and those of size 1. A size of −1 stays as it is."""
     try:

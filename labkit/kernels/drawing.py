@@ -6,6 +6,7 @@ import weakref
 import numpy as np
 import torch
 
+from labkit.kernels.precision import at_least_float32
 from labkit.runtime import checks
 from labkit.runtime.seeds import Seeding, latest_seeding
 from labkit.runtime.settings import compute_device
@@ -79,7 +80,7 @@ def gamma(
     shape: Shape, alpha: torch.Tensor, scale: torch.Tensor, generator: Generator
 ) -> torch.Tensor:
     full = torch.broadcast_shapes(shape, alpha.shape, scale.shape)
-    wide = alpha.to(torch.promote_types(alpha.dtype, torch.float32))
+    wide = at_least_float32(alpha)
     return torch._standard_gamma(wide.expand(full), generator) * scale
 
 

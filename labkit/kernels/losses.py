@@ -6,6 +6,9 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels.precision import at_least_float32
+from labkit.kernels.tracing import is_free_to_read
+
 REDUCTIONS = ("mean", "sum", "none")
 NO_IGNORED_LABEL = torch.iinfo(torch.int64).min
 
@@ -41,25 +44,28 @@ def class_loss(
         invalid = _out_of_range(labels, classes, ignored)
         labels = labels.masked_fill(invalid, 0)
     try:
-        if smoothing:  # Log-probabilities are their own logits.
-            loss = F.cross_entropy(
-                log_probabilities,
-                labels,
-                weight,
-                ignore_index=ignored,
-                reduction=reduction,
-                label_smoothing=smoothing,
-            )
-        else:
-            loss = F.nll_loss(
-                log_probabilities, labels, weight, ignore_index=ignored, reduction=reduction
-            )
+        loss = F.nll_loss(
+            log_probabilities, labels, weight, ignore_index=ignored, reduction=reduction
+        )
     except (IndexError, RuntimeError):
         check_labels(labels, classes, ignored)
         raise
+    if smoothing:
+        evenly = _loss_of_even_labels(log_probabilities, labels, reduction, ignored, weight)
+        loss = (1 - smoothing) * loss + smoothing * evenly
     if invalid is None:
         return loss
     return nan_where(invalid if reduction == "none" else invalid.any(), loss)
+
+
+def total_weight(labels: torch.Tensor, ignored: int, weight: torch.Tensor | None) -> torch.Tensor:
+    """Return what the mean of `class_loss` divides by."""
+    is_counted = labels != ignored
+    if weight is None:
+        return is_counted.sum()
+    # Unlike `weight[labels]`, this can be written to MINDIR.
+    own = weight.index_select(0, labels.long().clamp(0, len(weight) - 1).flatten())
+    return (at_least_float32(own) * is_counted.flatten()).sum()
 
 
 def nan_where(is_invalid: torch.Tensor, loss: torch.Tensor) -> torch.Tensor:
@@ -78,6 +84,15 @@ def check_labels(labels: torch.Tensor, classes: int, ignored: int = NO_IGNORED_L
         ) from None
 
 
+def check_probabilities(owner: str, x: torch.Tensor) -> None:
+    """Raise for a value outside [0, 1], where looking is free."""
+    if is_free_to_read(x) and ((x < 0) | (x > 1)).any():
+        raise ValueError(
+            f"{owner}: expected probabilities from 0 to 1, but got values from "
+            f"{x.min():.3g} to {x.max():.3g}. For raw scores, use BCEWithLogitsLoss."
+        )
+
+
 def dense_softmax_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Return a loss for each row, with the gradient `softmax - labels` whatever labels sum to."""
     return _DenseCrossEntropy.apply(logits, labels)
@@ -85,7 +100,7 @@ def dense_softmax_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> t
 
 def binary_cross_entropy(probabilities: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Return elementwise losses, kept finite by MindSpore's 1e-12 inside each logarithm."""
-    p = probabilities.to(torch.promote_types(probabilities.dtype, torch.float32))
+    p = at_least_float32(probabilities)
     each = -(labels * (p + 1e-12).log() + (1 - labels) * (1 - p + 1e-12).log())
     return each.to(probabilities.dtype)
 
@@ -112,6 +127,24 @@ def divergence(log_q: torch.Tensor, p: torch.Tensor, reduction: str) -> torch.Te
     is_void = p <= 0
     each = p * (p.masked_fill(is_void, 1).log() - log_q.masked_fill(is_void, 0))
     return each.sum() / each.size(0) if reduction == "batchmean" else reduce(each, reduction)
+
+
+def soft_margin(x: torch.Tensor, signs: torch.Tensor) -> torch.Tensor:
+    return F.softplus(-signs * x)
+
+
+def multilabel_soft_margin(
+    logits: torch.Tensor, labels: torch.Tensor, weight: torch.Tensor | None
+) -> torch.Tensor:
+    return sigmoid_cross_entropy(logits, labels, weight, None, "none").mean(-1)
+
+
+def multilabel_margin(scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return F.multilabel_margin_loss(scores, labels, reduction="none")
+
+
+def ranking(a: torch.Tensor, b: torch.Tensor, signs: torch.Tensor, margin: float) -> torch.Tensor:
+    return (margin - signs * (a - b)).relu()
 
 
 def hinge(x: torch.Tensor, signs: torch.Tensor, margin: float) -> torch.Tensor:
@@ -181,6 +214,22 @@ def unlabelled_pull(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Return zeros that carry the gradient `softmax - 0` to the rows labelled -1."""
     normaliser = logits.logsumexp(1)
     return torch.where(labels.long() == -1, normaliser - normaliser.detach(), 0.0)
+
+
+def _loss_of_even_labels(
+    scores: torch.Tensor,
+    labels: torch.Tensor,
+    reduction: str,
+    ignored: int,
+    weight: torch.Tensor | None,
+) -> torch.Tensor:
+    """Return the loss if each label that counts were spread over all classes."""
+    is_counted = labels != ignored
+    weighted = scores if weight is None else scores.movedim(1, -1).mul(weight).movedim(-1, 1)
+    each = -at_least_float32(weighted.mean(1)).where(is_counted, 0)
+    if reduction != "mean":
+        return reduce(each, reduction).to(scores.dtype)
+    return (each.sum() / total_weight(labels, ignored, weight)).to(scores.dtype)
 
 
 def _out_of_range(labels: torch.Tensor, classes: int, ignored: int) -> torch.Tensor:

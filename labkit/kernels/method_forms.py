@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from labkit.kernels import arranging, drawing, picking, reductions
+from labkit.kernels.arithmetic import overflowed, signed
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 
@@ -34,7 +35,7 @@ def masked_scatter(x: torch.Tensor, mask: torch.Tensor, tensor: torch.Tensor) ->
 
 def index_fill(x: torch.Tensor, axis: int, index: torch.Tensor, value: Any) -> torch.Tensor:
     """Return a copy with the listed slices set to one value."""
-    return x.index_fill(axis, index.long(), value)
+    return x.index_fill(axis, index.long(), overflowed(value, x.dtype))
 
 
 def index_add(
@@ -53,12 +54,14 @@ def index_put(
 
 def fill_diagonal(x: torch.Tensor, fill_value: Any, wrap: bool = False) -> torch.Tensor:
     """Return a copy with one value on the main diagonal."""
-    return x.clone().fill_diagonal_(fill_value, wrap)
+    return x.clone().fill_diagonal_(overflowed(fill_value, x.dtype), wrap)
 
 
 def scatter(x: torch.Tensor, axis: int, index: torch.Tensor, src: Any) -> torch.Tensor:
     """Return a copy with single elements overwritten along an axis."""
-    return x.scatter(axis, picking.counted_from_start(index, x.size(axis)), src)
+    return x.scatter(
+        axis, picking.counted_from_start(index, x.size(axis)), overflowed(src, x.dtype)
+    )
 
 
 def scatter_by(how: picking.Combination) -> Callable[..., torch.Tensor]:
@@ -148,7 +151,8 @@ def new_ones(x: torch.Tensor, size: Any, dtype: Any = None) -> torch.Tensor:
 
 def nonzero(x: torch.Tensor, *, as_tuple: bool = False) -> Any:
     """Return the coordinates of what is not zero: a row for each, or a vector for each axis."""
-    return x.nonzero().unbind(1) if as_tuple else x.nonzero()
+    found = signed(x).nonzero()
+    return found.unbind(1) if as_tuple else found
 
 
 def argmax_with_value(x: torch.Tensor, axis: int = 0, keepdims: bool = False) -> reductions.Pair:

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from labkit.kernels.arithmetic import inexact
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import Axes, as_axes
 from labkit.runtime.dtypes import as_dtype
@@ -82,5 +83,4 @@ def lp_norm(x: torch.Tensor, axis: Axes, p: int, keepdims: bool, epsilon: float)
 
 
 def _measurable(owner: str, x: torch.Tensor, dtype: Any) -> torch.Tensor:
-    x = x if dtype is None else x.to(as_dtype(dtype, owner).torch)
-    return x if x.is_floating_point() or x.is_complex() else x.float()
+    return inexact(x if dtype is None else x.to(as_dtype(dtype, owner).torch))

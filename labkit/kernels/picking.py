@@ -156,7 +156,12 @@ def unique(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         0, groups, places, "amin", include_self=False
     )
     first, order = first.sort()
-    return flat[first].to(x.dtype), order.argsort()[groups]
+    return flat[first].to(x.dtype), order.argsort()[groups].to(place_type(x))
+
+
+def place_type(x: torch.Tensor) -> torch.dtype:
+    """Return the type in which MindSpore gives places among the distinct values of `x`."""
+    return torch.int64 if x.dtype is torch.int64 else torch.int32
 
 
 def _rows_at(
@@ -181,7 +186,7 @@ def _report_outside(
     owner: str, is_outside: torch.Tensor, indices: torch.Tensor, sizes: Sequence[int]
 ) -> bool:
     """Return whether all indices are known to be inside. Off the CPU that would take a wait."""
-    if not is_free_to_read(is_outside) or torch._C._functorch.is_batchedtensor(is_outside):
+    if not is_free_to_read(is_outside):
         return False
     if not is_outside.any():
         return True

@@ -1,4 +1,4 @@
-"""Sums of products in half precision."""
+"""Computing in more bits than half precision has."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -29,6 +29,11 @@ def in_float32(kernel: Callable[..., Result], x: torch.Tensor, *rest: Any) -> Re
         return kernel(x, *rest)
     result = kernel(x.float(), *_converted(rest, x.dtype, torch.float32))
     return _converted(result, torch.float32, x.dtype)
+
+
+def at_least_float32(x: torch.Tensor) -> torch.Tensor:
+    """Widen half precision, and convert integers."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _converted(nest: Any, source: torch.dtype, target: torch.dtype) -> Any:

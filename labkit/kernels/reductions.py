@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from labkit.kernels.arithmetic import is_integer, signed
+from labkit.kernels.arithmetic import inexact, is_integer, signed
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import is_classic
@@ -66,7 +66,7 @@ def mean(
     """Average. As in MindSpore the mean of integers is a truncated integer, with a warning."""
     x = x if dtype is None else x.to(as_dtype(dtype, "mean").torch)
     if not is_integer(x.dtype):
-        return _inexact(x).mean(as_axes(axis), keepdims)
+        return inexact(x).mean(as_axes(axis), keepdims)
     warnings.warn(
         "The mean of integers drops the fraction. Use astype(labkit.float32) first to keep it.",
         stacklevel=3,
@@ -79,14 +79,14 @@ def variance(
     x: torch.Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False
 ) -> torch.Tensor:
     """Return the sum of squared deviations divided by n − ddof: by default by n, unlike torch."""
-    return _inexact(x).var(as_axes(axis), correction=int(ddof), keepdim=keepdims)
+    return inexact(x).var(as_axes(axis), correction=int(ddof), keepdim=keepdims)
 
 
 def deviation(
     x: torch.Tensor, axis: Axes = None, ddof: int = 0, keepdims: bool = False
 ) -> torch.Tensor:
     """Return the square root of `var`."""
-    return _inexact(x).std(as_axes(axis), correction=int(ddof), keepdim=keepdims)
+    return inexact(x).std(as_axes(axis), correction=int(ddof), keepdim=keepdims)
 
 
 def _extreme(
@@ -295,10 +295,6 @@ def _accumulator(owner: str, x: torch.Tensor, dtype: Any) -> torch.dtype | None:
     if dtype is not None:
         return as_dtype(dtype, owner).torch
     return torch.int32 if x.dtype in (torch.int32, torch.bool) and is_classic() else None
-
-
-def _inexact(x: torch.Tensor) -> torch.Tensor:
-    return x if x.is_floating_point() or x.is_complex() else x.float()
 
 
 def _ordered(x: torch.Tensor) -> torch.Tensor:

@@ -86,7 +86,7 @@ def _weighted_pixels(
     """
     count, height, width, channels = images.shape
     is_stray = (sources < 0) | (sources >= count)
-    if is_free_to_read(images) and is_stray.any():
+    if is_free_to_read(is_stray) and is_stray.any():
         raise ValueError(f"Each box must belong to one of the {count} images, counted from 0.")
     sources = sources.masked_fill(is_stray, 0)  # A GPU gives NaN for it, rather than stall.
     y, y_weights = (each[:, :, None, :, None] for each in rows)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import torch
 
+from labkit.kernels.precision import at_least_float32
+
 
 def lars_gradient(
     weight: torch.Tensor,
@@ -13,12 +15,14 @@ def lars_gradient(
     coefficient: float,
     epsilon: float,
     clip_rate: torch.Tensor | None = None,
+    norms: tuple[torch.Tensor, torch.Tensor] | None = None,
 ) -> torch.Tensor:
     """Return trust·(g + λw), where trust = coefficient·‖w‖/(‖g‖ + λ‖w‖ + epsilon).
 
     The trust is 1 if w or g is zero. With `clip_rate`, it becomes min(trust / rate, 1).
+    `norms` stand in for (‖w‖, ‖g‖).
     """
-    size, gradient_size = weight.norm(), gradient.norm()
+    size, gradient_size = norms or (weight.norm(), gradient.norm())
     trust = coefficient * size / (gradient_size + decay * size + epsilon)
     trust = torch.where((size > 0) & (gradient_size > 0), trust, 1.0)
     if clip_rate is not None:
@@ -28,7 +32,7 @@ def lars_gradient(
 
 def global_norm(tensors: Sequence[torch.Tensor], order: float = 2.0) -> torch.Tensor:
     """Return the norm of all elements together, in float32 or better."""
-    wide = (tensor.to(torch.promote_types(tensor.dtype, torch.float32)) for tensor in tensors)
+    wide = (at_least_float32(tensor) for tensor in tensors)
     norms = [torch.linalg.vector_norm(tensor, order) for tensor in wide]
     return torch.linalg.vector_norm(torch.stack(norms), order)
 

@@ -17,8 +17,9 @@ def is_free_to_read(x: torch.Tensor) -> bool:
     """Tell whether a kernel may look at values in order to check them.
 
     Off the CPU a look takes a wait, and an exported graph must hold for other values than these.
+    Under `vmap`, torch allows none.
     """
-    if not x.is_cpu or torch.compiler.is_compiling():
+    if not x.is_cpu or torch.compiler.is_compiling() or torch._C._functorch.is_batchedtensor(x):
         return False
     is_traced = torch._C._len_torch_dispatch_stack()
     return not is_traced or getattr(_get_current_dispatch_mode(), "keeps_checks", False)

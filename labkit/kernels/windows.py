@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 from labkit.kernels.padding import Margins, pad
 from labkit.kernels.precision import in_float32, with_wide_sums
+from labkit.runtime import checks
 
 # By the rank of an (N, C, ...) batch.
 Kernels = dict[int, Callable[..., Any]]
@@ -154,13 +155,45 @@ def average_pool(
     return output / _start_of(coverage, output.shape[2:])
 
 
-def patches(x: torch.Tensor, window: Window) -> torch.Tensor:
-    """Stack each window of an (N, C, H, W) batch along axis 1: by row, by column, by channel."""
-    x = pad(x, window.margins(x.shape[2:]))
-    for axis in (0, 1):
+def power_pool(
+    x: torch.Tensor, p: float, size: tuple[int, ...], stride: tuple[int, ...], ceil_mode: bool
+) -> torch.Tensor:
+    """Return (Σ xᵖ)^(1/p) of each window. The powers would overflow half precision."""
+    if len(size) == 1:
+        return in_float32(F.lp_pool1d, x, p, size[0], stride[0], ceil_mode)
+    return in_float32(F.lp_pool2d, x, p, size, stride, ceil_mode)
+
+
+def max_unpool(
+    owner: str, x: torch.Tensor, indices: torch.Tensor, window: Window, output_size: Any
+) -> torch.Tensor:
+    """Return zeros with `x` at `indices`, which count within each flattened channel.
+
+    A value that overlapping windows both chose is written twice, and gets both gradients.
+    """
+    axes = len(window.size)
+    extent = usual = window.transposed_extent(x.shape[-axes:], is_valid=False)
+    if output_size:
+        extent = checks.int_tuple(owner, "output_size", tuple(output_size[-axes:]), axes, 1)
+    if any(abs(a - b) >= step for a, b, step in zip(extent, usual, window.stride, strict=True)):
+        expected = f"within a stride of {usual}"
+        raise ValueError(checks.complaint(owner, "output_size", expected, output_size))
+    zeros = x.new_zeros(*x.shape[:-axes], math.prod(extent))
+    return zeros.scatter(-1, indices.flatten(-axes).long(), x.flatten(-axes)).unflatten(-1, extent)
+
+
+def contents(x: torch.Tensor, window: Window) -> torch.Tensor:
+    """Return (N, C, place in the window, ...output extent), for any element type."""
+    x, axes = pad(x, window.margins(x.shape[2:])), len(window.size)
+    for axis in range(axes):
         x = x.unfold(2 + axis, window.reach[axis], window.stride[axis])
         x = x[..., :: window.dilation[axis]]
-    return x.permute(0, 4, 5, 1, 2, 3).flatten(1, 3)
+    return x.flatten(-axes).movedim(-1, 2)
+
+
+def patches(x: torch.Tensor, window: Window) -> torch.Tensor:
+    """Stack each window's contents along axis 1: by place, and within a place by channel."""
+    return contents(x, window).transpose(1, 2).flatten(1, 2)
 
 
 def _start_of(x: torch.Tensor, extent: Iterable[int]) -> torch.Tensor:

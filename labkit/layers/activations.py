@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.activations import fast_gelu, randomly_leaky
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes
 
@@ -22,7 +23,7 @@ class ReLU(Layer):
 
 
 class ReLU6(Layer):
-    """min(max(x, 0), 6)."""
+    """min(max(x, 0), 6). At exactly 6 its gradient is 0, where that of `ops.ReLU6` is 1."""
 
     def construct(self, x: Tensor) -> Tensor:
         return wrap(F.relu6(self._floats(x)))
@@ -67,9 +68,7 @@ class RReLU(Layer):
         self.upper = checks.number(self._kind, "upper", upper, minimum=lower)
 
     def construct(self, x: Tensor) -> Tensor:
-        data = self._floats(x)
-        slopes = torch.empty_like(data).uniform_(self.lower, self.upper)
-        return wrap(torch.where(data < 0, data * slopes, data))
+        return wrap(randomly_leaky(self._floats(x), self.lower, self.upper))
 
 
 class ELU(Layer):
@@ -118,8 +117,7 @@ class FastGelu(Layer):
     """x·sigmoid(1.702x)."""
 
     def construct(self, x: Tensor) -> Tensor:
-        data = self._floats(x)
-        return wrap(data * torch.sigmoid(1.702 * data))
+        return wrap(fast_gelu(self._floats(x)))
 
 
 class SiLU(Layer):

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from labkit import ops
 from labkit.core.initializer import Uniform
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels.precision import with_wide_sums
+from labkit.kernels.precision import at_least_float32, with_wide_sums
 from labkit.layers.activations import as_activation
 from labkit.layers.base import Layer, broadcasts_to
 from labkit.runtime import checks, dtypes, parallel
@@ -47,6 +47,7 @@ class Dense(Layer):
 
     @functools.cached_property
     def bias_add(self) -> ops.BiasAdd:
+        """For subclasses."""
         return ops.BiasAdd()
 
     def shard(self, in_strategy: Any) -> Self:
@@ -139,7 +140,7 @@ class ClipByNorm(Layer):
         data = self._floats(x)
         for axis in self.axis:
             self._require_axis(data, axis)
-        data = data.to(torch.promote_types(data.dtype, torch.float32))
+        data = at_least_float32(data)
         if isinstance(clip_norm, int | float):
             limit = data.new_full((), checks.number(self._label, "clip_norm", clip_norm, above=0))
         else:

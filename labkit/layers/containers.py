@@ -48,6 +48,7 @@ class _Sequence(_Container):
             self._replace_all(list(self))
 
     def append(self, cell: torch.nn.Module) -> None:
+        """Add a cell at the end."""
         position = len(self)
         while str(position) in self._cells:
             position += 1
@@ -106,12 +107,14 @@ class CellList(_Sequence):
         self.extend(cells)
 
     def extend(self, cells: Iterable[torch.nn.Module]) -> None:
+        """Add cells at the end."""
         if not isinstance(cells, Iterable):
             raise TypeError(checks.complaint(self._label, "cells", "a list of cells", cells))
         for cell in list(cells):
             self.append(cell)
 
     def insert(self, index: int, cell: torch.nn.Module) -> None:
+        """Add a cell before a position. Later cells, and their parameters, are renumbered."""
         self._check_member(cell)
         members: list[torch.nn.Module] = list(self)
         members.insert(checks.integer(self._label, "index", index), cell)
@@ -153,20 +156,25 @@ class CellDict(_Container):
         self.pop(key)
 
     def keys(self) -> KeysView[str]:
+        """Return the names, in the order of adding."""
         return self._cells.keys()
 
     def values(self) -> ValuesView[Cell]:
+        """Return the cells."""
         return self._cells.values()
 
     def items(self) -> ItemsView[str, Cell]:
+        """Return (name, cell) pairs."""
         return self._cells.items()
 
     def pop(self, key: str) -> Cell:
+        """Remove a cell, and return it."""
         cell = self[key]
         delattr(self, key)
         return cell
 
     def clear(self) -> None:
+        """Remove all cells."""
         for key in list(self):
             delattr(self, key)
 

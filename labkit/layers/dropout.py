@@ -34,6 +34,7 @@ class Dropout(Layer):
 
     @property
     def p(self) -> float:
+        """The probability of dropping an element. It can be set."""
         return 1 - self.keep_prob
 
     @p.setter

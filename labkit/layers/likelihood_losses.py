@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import losses
+from labkit.kernels.alignment import checked_lengths
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import broadcasts_to
 from labkit.layers.losses import LossBase
@@ -114,21 +115,18 @@ class CTCLoss(LossBase):
             loss = losses.nan_where(_used(labels != inside, sizes).any(), loss)
         return wrap(loss.squeeze(0) if given.dim() == 2 else loss)
 
-    def _lengths(self, name: str, lengths: Lengths, batch: int, most: int) -> tuple[int, ...]:
+    def _lengths(self, name: str, lengths: Lengths, batch: int, most: int) -> list[int]:
         values = self._integers(lengths, name).tolist() if isinstance(lengths, Tensor) else lengths
-        found = checks.int_tuple(self._label, name, values, batch, 0)
-        if max(found) > most:
-            raise ValueError(checks.complaint(self._label, name, f"at most {most}", values))
-        return found
+        return checked_lengths(self._label, name, values, batch, most)
 
-    def _check_targets(self, labels: torch.Tensor, sizes: tuple[int, ...], classes: int) -> None:
+    def _check_targets(self, labels: torch.Tensor, sizes: list[int], classes: int) -> None:
         try:
             losses.check_labels(_used(labels, sizes), classes)
         except losses.LabelRangeError as error:
             raise ValueError(f"{self._label}: {error}") from None
 
 
-def _used(targets: torch.Tensor, sizes: tuple[int, ...]) -> torch.Tensor:
+def _used(targets: torch.Tensor, sizes: list[int]) -> torch.Tensor:
     """Zero what lies past the end of each target."""
     if targets.dim() == 1:
         return targets

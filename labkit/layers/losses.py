@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels import losses
-from labkit.kernels.precision import in_float32
-from labkit.kernels.tracing import is_free_to_read
+from labkit.kernels.arranging import can_broadcast
+from labkit.kernels.precision import at_least_float32, in_float32
 from labkit.layers.base import Layer, broadcasts_to
 from labkit.ops.arithmetic import Mul
 from labkit.ops.reductions import ReduceMean, ReduceSum
@@ -38,7 +38,7 @@ class LossBase(Layer):
     def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
         """Weight and reduce elementwise losses, in float32 or better."""
         data = self._tensor(x)
-        precise = wrap(data.to(torch.promote_types(data.dtype, torch.float32)))
+        precise = wrap(at_least_float32(data))
         return wrap(losses.reduce((precise * weights)._data, self.reduction).to(data.dtype))
 
     def get_axis(self, x: Tensor) -> tuple[int, ...]:
@@ -151,19 +151,28 @@ class _ClassWeighted(LossBase):
         self._keep_constant("weight", weight)
         self.ignore_index = checks.integer(self._kind, "ignore_index", ignore_index)
 
-    def _scores_and_weight(self, logits: Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
-        scores = self._floats(logits, role="logits")
-        if scores.dim() < 2:
-            self._wrong_shape("of shape (N, C, ...)", scores, "logits")
-        return scores, self._class_weight(scores)
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        scores, target = self._floats(logits, role="logits"), self._tensor(labels, "labels")
+        if scores.dim() >= 2:
+            return self._of_batch(scores, target, self._class_weight(scores))
+        if scores.dim() != 1 or target.shape not in ((), scores.shape):
+            self._wrong_shape("of shape (N, C, ...), or (C,) for one label", scores, "logits")
+        scores, target = scores[None], target[None]
+        return self._of_batch(scores, target, self._class_weight(scores)).reshape(())
+
+    def _of_batch(
+        self, scores: torch.Tensor, target: torch.Tensor, weight: torch.Tensor | None
+    ) -> Tensor:
+        raise NotImplementedError
 
 
 class NLLLoss(_ClassWeighted):
-    """−weight[label]·logits[label], for log-probabilities of shape (N, C, ...)."""
+    """−weight[label]·logits[label], for log-probabilities of shape (N, C, ...) or (C,)."""
 
-    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        scores, weight = self._scores_and_weight(logits)
-        classes = self._integers(labels, "labels")
+    def _of_batch(
+        self, scores: torch.Tensor, target: torch.Tensor, weight: torch.Tensor | None
+    ) -> Tensor:
+        classes = self._integers(target, "labels")
         return self._class_loss(scores, classes, ignored=self.ignore_index, weight=weight)
 
 
@@ -182,9 +191,10 @@ class CrossEntropyLoss(_ClassWeighted):
             self._kind, "label_smoothing", label_smoothing, minimum=0, maximum=1
         )
 
-    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        scores, weight = self._scores_and_weight(logits)
-        target, smoothing = self._tensor(labels, "labels"), self.label_smoothing
+    def _of_batch(
+        self, scores: torch.Tensor, target: torch.Tensor, weight: torch.Tensor | None
+    ) -> Tensor:
+        smoothing = self.label_smoothing
         if target.is_floating_point() and target.shape == scores.shape:
             loss = F.cross_entropy(
                 scores,
@@ -208,13 +218,10 @@ class _Distance(LossBase):
         predicted, target = self._in_one_type(logits, labels)
         if target.shape == predicted.shape:
             return predicted, target
-        try:
-            left, right = torch.broadcast_tensors(predicted, target)
-        except RuntimeError:
-            left = None
-        if left is None:
+        if not can_broadcast(predicted.shape, target.shape):
             expected = f"that broadcast with the logits' shape {tuple(predicted.shape)}"
             self._wrong_shape(expected, target, "labels")
+        left, right = torch.broadcast_tensors(predicted, target)
         if left.numel() > max(predicted.numel(), target.numel()):
             warnings.warn(
                 f"{self._label}: logits of shape {tuple(predicted.shape)} and labels of shape "
@@ -295,12 +302,7 @@ class BCELoss(LossBase):
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         predicted, target = self._matching(logits, labels)
-        if is_free_to_read(predicted) and ((predicted < 0) | (predicted > 1)).any():
-            raise ValueError(
-                f"{self._label}: expected probabilities from 0 to 1, but got values from "
-                f"{predicted.min():.3g} to {predicted.max():.3g}. For raw scores, use "
-                "BCEWithLogitsLoss."
-            )
+        losses.check_probabilities(self._label, predicted)
         weight = self._elementwise_constant("weight", predicted)
         each = losses.binary_cross_entropy(predicted, target)
         return wrap(losses.reduce(each if weight is None else each * weight, self.reduction))
@@ -321,11 +323,6 @@ class BCEWithLogitsLoss(LossBase):
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         scores, target = self._matching(logits, labels)
-        loss = F.binary_cross_entropy_with_logits(
-            scores,
-            target,
-            self._elementwise_constant("weight", scores),
-            reduction=self.reduction,
-            pos_weight=self._elementwise_constant("pos_weight", scores),
-        )
-        return wrap(loss)
+        weight = self._elementwise_constant("weight", scores)
+        positive = self._elementwise_constant("pos_weight", scores)
+        return wrap(losses.sigmoid_cross_entropy(scores, target, weight, positive, self.reduction))

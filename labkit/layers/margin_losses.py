@@ -3,7 +3,6 @@
 import contextlib
 
 import torch
-import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor
 from labkit.kernels import losses
@@ -16,7 +15,7 @@ class SoftMarginLoss(LossBase):
     """log(1 + exp(−labels·logits)), for labels of 1 or −1."""
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return self._reduced(lambda x, y: F.softplus(-y * x), *self._matching(logits, labels))
+        return self._reduced(losses.soft_margin, *self._matching(logits, labels))
 
 
 class MultiLabelSoftMarginLoss(LossBase):
@@ -27,11 +26,9 @@ class MultiLabelSoftMarginLoss(LossBase):
         self._keep_constant("weight", weight)
 
     def construct(self, x: Tensor, target: Tensor) -> Tensor:
-        def by_row(x: torch.Tensor, y: torch.Tensor, weight: torch.Tensor | None) -> torch.Tensor:
-            return F.binary_cross_entropy_with_logits(x, y, weight, reduction="none").mean(-1)
-
         scores, labels = self._matching(x, target)
-        return self._reduced(by_row, scores, labels, self._elementwise_constant("weight", scores))
+        weight = self._elementwise_constant("weight", scores)
+        return self._reduced(losses.multilabel_soft_margin, scores, labels, weight)
 
 
 class MultiMarginLoss(LossBase):
@@ -63,9 +60,7 @@ class MultilabelMarginLoss(LossBase):
             self._wrong_shape("of shape (C,) or (N, C)", scores)
         if labels.shape != scores.shape:
             self._wrong_shape(f"of the input's shape {tuple(scores.shape)}", labels, "target")
-        return self._reduced(
-            lambda s: F.multilabel_margin_loss(s, labels, reduction="none"), scores
-        )
+        return self._reduced(losses.multilabel_margin, scores, labels)
 
 
 class HingeEmbeddingLoss(LossBase):
@@ -104,9 +99,7 @@ class MarginRankingLoss(_Comparing):
         signs = self._tensor(target, "target")
         if not broadcasts_to(signs, first):
             self._wrong_shape(f"of input1's shape {tuple(first.shape)}", signs, "target")
-        return self._reduced(
-            lambda a, b, y: (self.margin - y * (a - b)).relu(), first, second, signs.to(first.dtype)
-        )
+        return self._reduced(losses.ranking, first, second, signs.to(first.dtype), self.margin)
 
 
 class CosineEmbeddingLoss(_Comparing):

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.arranging import can_broadcast
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes
@@ -101,8 +102,7 @@ class _OfTwo(Layer):
     def _broadcast(self, first: Tensor, second: Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         left = self._floats(first)
         right = self._floats(second, left, "second input")
-        pairs = zip(reversed(left.shape), reversed(right.shape), strict=False)
-        if any(a != b and 1 not in (a, b) for a, b in pairs):
+        if not can_broadcast(left.shape, right.shape):
             self._wrong_shape(f"that broadcasts with {tuple(left.shape)}", right, "a second input")
         return left, right
 

@@ -2,8 +2,9 @@
 
 import torch
 
+from labkit.core.products import multiplied
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels import arithmetic
+from labkit.kernels.arranging import can_broadcast
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes
@@ -21,14 +22,13 @@ class MatMul(Layer):
         first, second = self._tensor(x1, "x1"), self._tensor(x2, "x2")
         left = first.mT if self.transpose_x1 and first.dim() > 1 else first
         right = second.mT if self.transpose_x2 and second.dim() > 1 else second
-        batches = zip(reversed(left.shape[:-2]), reversed(right.shape[:-2]), strict=False)
         if (
             not (left.dim() and right.dim())
             or left.shape[-1] != right.shape[-min(2, right.dim())]
-            or any(a != b and 1 not in (a, b) for a, b in batches)
+            or not can_broadcast(left.shape[:-2], right.shape[:-2])
         ):
             self._wrong_shape(f"that can multiply x1 of shape {tuple(first.shape)}", second, "x2")
-        return wrap(arithmetic.matmul(left, right))
+        return wrap(multiplied(self._label, torch.matmul, left, right))
 
 
 class _OnMatrices(Layer):

@@ -10,6 +10,7 @@ from labkit import ops
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import normalization
+from labkit.kernels.precision import at_least_float32
 from labkit.layers.base import AXIS_NAMES, Layer, is_channels_last
 from labkit.runtime import checks, dtypes
 
@@ -187,7 +188,7 @@ class _InstanceNorm(Layer):
 
     def _move_statistics(self, data: torch.Tensor) -> None:
         stored = self.moving_variance._leaf.detach(), self.moving_mean._leaf.detach()
-        rows = data.flatten(2).to(torch.promote_types(data.dtype, torch.float32))
+        rows = at_least_float32(data.flatten(2))
         for moving, by_sample in zip(stored, torch.var_mean(rows, 2), strict=True):
             moving.lerp_(by_sample.mean(0).to(moving.dtype), 1 - self.momentum)
 

@@ -1,14 +1,12 @@
 """Layers that pool by a window that slides, and that undo it."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels.windows import average_pool, max_pool
+from labkit.kernels.windows import Window, average_pool, max_pool, max_unpool, power_pool
 from labkit.layers.base import AXIS_NAMES, Layer
 from labkit.layers.sliding import SlidingLayer
 from labkit.runtime import checks
@@ -246,11 +244,7 @@ class _LPPool(_Windowed):
         self._require_rank(data)
         if any(map(int.__lt__, data.shape[-self._rank :], self.kernel_size)):
             self._wrong_shape(f"no smaller than the window, {self.kernel_size}", data)
-        wide = data.to(torch.promote_types(data.dtype, torch.float32))
-        pool = F.avg_pool1d if self._rank == 1 else F.avg_pool2d
-        means = pool(wide**self.norm_type, self.kernel_size, self.stride, 0, self.ceil_mode)
-        sums = means.sign() * means.abs().relu() * math.prod(self.kernel_size)  # No NaN slope at 0.
-        return wrap((sums ** (1 / self.norm_type)).to(data.dtype))
+        return wrap(power_pool(data, self.norm_type, self.kernel_size, self.stride, self.ceil_mode))
 
 
 class LPPool1d(_LPPool):
@@ -278,18 +272,9 @@ class _MaxUnpool(_Windowed):
         self._require_rank(data)
         if positions.shape != data.shape:
             self._wrong_shape(f"of the input's shape {tuple(data.shape)}", positions, "indices")
-        leading, sizes = data.shape[: -self._rank], data.shape[-self._rank :]
-        windows = zip(sizes, self.stride, self.padding, self.kernel_size, strict=True)
-        usual = [(size - 1) * step - 2 * pad + width for size, step, pad, width in windows]
-        wanted = list(output_size[-self._rank :]) if output_size else usual
-        gaps = zip(wanted, usual, self.stride, strict=False)
-        if len(wanted) != self._rank or any(abs(a - b) >= step for a, b, step in gaps):
-            expected = f"within a stride of {(*leading, *usual)}"
-            raise ValueError(checks.complaint(self._label, "output_size", expected, output_size))
-        # A value that overlapping windows both chose is written twice, and gets both gradients.
-        flat = data.new_zeros(*leading, math.prod(wanted))
-        flat = flat.scatter(-1, positions.flatten(-self._rank), data.flatten(-self._rank))
-        return wrap(flat.reshape(*leading, *wanted))
+        margins = tuple((side, side) for side in self.padding)
+        window = Window(self.kernel_size, self.stride, (1,) * self._rank, margins)
+        return wrap(max_unpool(self._label, data, positions, window, output_size))
 
 
 class MaxUnpool1d(_MaxUnpool):

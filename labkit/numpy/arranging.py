@@ -8,17 +8,9 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import arranging as kernels
 from labkit.kernels.arranging import Pieces
 from labkit.kernels.picking import from_start
-from labkit.numpy.reading import (
-    Array,
-    Arrays,
-    Function,
-    Shape,
-    all_axes,
-    common,
-    giving_lists,
-    published,
-)
+from labkit.numpy.reading import Array, Arrays, Shape, all_axes, common, giving_lists
 from labkit.ops.base import function
+from labkit.ops.forms import Function, published
 from labkit.ops.inputs import IntOrInts, Ints
 from labkit.runtime import checks
 

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor, wrap
-from labkit.numpy.reading import Array, Function, Shape, Type, as_array, published, read_type
+from labkit.numpy.reading import Array, Shape, Type, as_array, read_type
 from labkit.ops.base import function
+from labkit.ops.forms import Function, also_spelled, published
 from labkit.ops.inputs import reader_for
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
@@ -79,6 +80,7 @@ def _constant(name: str, value: int) -> tuple[Function, Function]:
 zeros, zeros_like = _constant("zeros", 0)
 ones, ones_like = _constant("ones", 1)
 empty, empty_like = _constant("empty", 0)
+empty_like = also_spelled(prototype="a")(empty_like)
 
 
 @function

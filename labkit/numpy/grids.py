@@ -7,8 +7,9 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.numpy.creation import arange, linspace
-from labkit.numpy.reading import Array, Arrays, Function, Shape, Type, giving_lists, published
+from labkit.numpy.reading import Array, Arrays, Shape, Type, giving_lists
 from labkit.ops.base import function
+from labkit.ops.forms import Function, published
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 

@@ -7,7 +7,8 @@ import torch
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import arranging
 from labkit.kernels import picking as kernels
-from labkit.numpy.reading import Array, Arrays, as_array, common, inexact
+from labkit.kernels.arithmetic import inexact
+from labkit.numpy.reading import Array, Arrays, as_array, common
 from labkit.ops.base import function
 from labkit.ops.inputs import Integers
 
@@ -71,8 +72,7 @@ def choose(a: Array, choices: Arrays, mode: str = "clip") -> torch.Tensor:
 def unique(x: torch.Tensor, return_inverse: bool = False) -> Any:
     """Return the distinct values in order of first appearance: not sorted, unlike NumPy's."""
     values, places = kernels.unique(x)
-    kind = torch.int64 if x.dtype is torch.int64 else torch.int32
-    return (values, places.to(kind)) if return_inverse else values
+    return (values, places) if return_inverse else values
 
 
 @function
@@ -130,5 +130,4 @@ def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> torch.Tensor:
 @function
 def array_equiv(a1: Array, a2: Array) -> torch.Tensor:
     """Tell, in a 0-d tensor, whether shapes broadcast and elements are equal."""
-    sizes = zip(reversed(a1.shape), reversed(a2.shape), strict=False)
-    return (a1 == a2).all() if all(m == n or 1 in (m, n) for m, n in sizes) else as_array(False)
+    return (a1 == a2).all() if arranging.can_broadcast(a1.shape, a2.shape) else as_array(False)

@@ -104,13 +104,13 @@ def cross(
 
 @function
 def correlate(a: Array, v: Array, mode: _Mode = "valid") -> torch.Tensor:
-    """Slide one vector along another, and sum the products."""
+    """Slide one vector along another, and sum the products. `v` is conjugated."""
     return _slid(a, v, mode, is_convolution=False)
 
 
 @function
 def convolve(a: Array, v: Array, mode: _Mode = "full") -> torch.Tensor:
-    """`correlate` with the second vector reversed."""
+    """`correlate` with the second vector reversed, and not conjugated."""
     return _slid(a, v, mode, is_convolution=True)
 
 
@@ -120,7 +120,7 @@ def _slid(a: torch.Tensor, v: torch.Tensor, mode: str, is_convolution: bool) -> 
         if each.dim() != 1 or not len(each):
             raise ValueError(checks.complaint("convolve", name, "a vector with elements", each))
     windows = F.pad(a, (len(v) - 1, len(v) - 1)).unfold(0, len(v), 1)
-    full = _product(windows, v.flip(0) if is_convolution else v)
+    full = _product(windows, v.flip(0) if is_convolution else v.conj())
     shorter, longer = sorted((len(a), len(v)))
     if mode == "same":
         leans_right = not is_convolution and len(a) < len(v)

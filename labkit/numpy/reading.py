@@ -1,7 +1,7 @@
 """How these functions read their arguments. Python's ints are int32, and its floats float32."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,13 +10,11 @@ import torch
 from labkit.core.binding import operand
 from labkit.core.conversion import copy_to_device
 from labkit.kernels.picking import from_start
-from labkit.ops.base import function
+from labkit.ops.forms import Function
 from labkit.ops.inputs import IntOrInts, reader_for
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import compute_device
-
-Function = Callable[..., Any]
 
 _PYTHON_TYPES = {int: torch.int32, "int": torch.int32, "float": torch.float32}
 _int_or_ints = reader_for(IntOrInts)
@@ -53,10 +51,6 @@ def common(*values: Any) -> list[torch.Tensor]:
     return [as_array(each, dtype) for each in given]
 
 
-def inexact(x: torch.Tensor) -> torch.Tensor:
-    return x if x.is_floating_point() or x.is_complex() else x.float()
-
-
 def all_axes(owner: str, x: torch.Tensor, axis: int | tuple[int, ...] | None) -> tuple[int, ...]:
     """Check axes, and return them counted from the first. None means all."""
     listed = range(x.dim()) if axis is None else (axis,) if isinstance(axis, int) else axis
@@ -64,13 +58,6 @@ def all_axes(owner: str, x: torch.Tensor, axis: int | tuple[int, ...] | None) ->
     if len(set(axes)) != len(axes):
         raise ValueError(checks.complaint(owner, "axis", "without repeats", axis))
     return axes
-
-
-def published(kernel: Function, name: str, doc: str) -> Function:
-    """Make a public function of a kernel that a factory has built."""
-    kernel.__name__ = kernel.__qualname__ = name
-    kernel.__doc__ = doc
-    return function(kernel)
 
 
 def giving_lists(public: Function) -> Function:

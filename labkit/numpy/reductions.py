@@ -5,17 +5,10 @@ from typing import Any
 
 import torch
 
-from labkit.numpy.reading import (
-    Array,
-    Function,
-    Type,
-    all_axes,
-    as_array,
-    common,
-    inexact,
-    published,
-)
+from labkit.kernels.arithmetic import inexact
+from labkit.numpy.reading import Array, Type, all_axes, as_array, common
 from labkit.ops.base import function
+from labkit.ops.forms import Function, published
 from labkit.ops.inputs import IntOrInts
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
@@ -35,7 +28,7 @@ def _sum_type(x: torch.Tensor) -> torch.dtype:
 
 
 def _total_type(x: torch.Tensor) -> torch.dtype:
-    return _sum_type(x) if is_classic() or x.is_floating_point() else torch.int64
+    return _sum_type(x) if is_classic() or x.is_floating_point() or x.is_complex() else torch.int64
 
 
 def _without_nan(x: torch.Tensor) -> torch.Tensor:
@@ -208,7 +201,7 @@ def trace(
     a: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Type | None = None
 ) -> torch.Tensor:
     """Add up a diagonal of two axes."""
-    return a.diagonal(offset, axis1, axis2).sum(-1).to(dtype or _total_type(a))
+    return a.diagonal(offset, axis1, axis2).to(dtype).sum(-1).to(dtype or _total_type(a))
 
 
 @function

@@ -7,7 +7,8 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.kernels import picking
-from labkit.numpy.reading import Array, Type, as_array, common, inexact
+from labkit.kernels.arithmetic import inexact
+from labkit.numpy.reading import Array, Type, as_array, common
 from labkit.ops.base import function
 from labkit.ops.inputs import Integers
 from labkit.runtime import checks

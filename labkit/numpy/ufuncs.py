@@ -5,8 +5,10 @@ from typing import Any
 import torch
 
 from labkit.kernels import arithmetic
-from labkit.numpy.reading import Array, Function, Type, as_array, common, inexact, published
+from labkit.kernels.arithmetic import inexact
+from labkit.numpy.reading import Array, Type, as_array, common
 from labkit.ops.base import function
+from labkit.ops.forms import Function, also_spelled, published
 
 
 def _unary(name: str, doc: str, kernel: Function | None = None, floats: bool = False) -> Function:
@@ -29,10 +31,6 @@ def _binary(name: str, doc: str, kernel: Function | None = None, floats: bool = 
     return published(apply, name, doc)
 
 
-def _reciprocal(x: torch.Tensor) -> torch.Tensor:
-    return x.reciprocal().to(x.dtype)
-
-
 def _cube_root(x: torch.Tensor) -> torch.Tensor:
     return x.sign() * x.abs() ** (1 / 3)
 
@@ -41,15 +39,18 @@ def _step(x: torch.Tensor, at_zero: torch.Tensor) -> torch.Tensor:
     return torch.where(x == 0, at_zero, torch.where(x.isnan(), x, (x > 0).to(x.dtype)))
 
 
+_on_a = also_spelled(a="x")  # MindSpore names the argument of three functions so.
+
+
 absolute = abs = fabs = _unary("absolute", "The absolute value.")
-negative = _unary("negative", "−x.")
-positive = _unary("positive", "+x.")
+negative = _on_a(_unary("negative", "−x."))
+positive = _on_a(_unary("positive", "+x."))
 sign = _unary("sign", "−1, 0 or 1. NaN stays.", lambda x: torch.where(x.isnan(), x, x.sign()))
 signbit = _unary("signbit", "Whether the sign is negative.")
 square = _unary("square", "x².")
 sqrt = _unary("sqrt", "The square root.")
 cbrt = _unary("cbrt", "The real cube root.", _cube_root, floats=True)
-reciprocal = _unary("reciprocal", "1/x, which for integers drops the fraction.", _reciprocal)
+reciprocal = _unary("reciprocal", "1/x, which for integers drops the fraction.", arithmetic.inverse)
 exp = _unary("exp", "e to the power of x.")
 exp2 = _unary("exp2", "2 to the power of x.")
 expm1 = _unary("expm1", "exp(x) − 1.")
@@ -80,14 +81,14 @@ isinf = _unary("isinf", "Whether x is infinite.")
 isfinite = _unary("isfinite", "Whether x is a finite number.")
 isposinf = _unary("isposinf", "Whether x is +∞.")
 isneginf = _unary("isneginf", "Whether x is −∞.")
-logical_not = _unary("logical_not", "Whether x is zero.")
+logical_not = _on_a(_unary("logical_not", "Whether x is zero."))
 invert = bitwise_not = _unary("invert", "Flip each bit.", torch.bitwise_not)
 
 add = _binary("add", "x1 + x2.")
 subtract = _binary("subtract", "x1 − x2.")
 multiply = _binary("multiply", "x1 · x2.")
 divide = true_divide = _binary("divide", "x1 / x2, which for integers is float32.")
-floor_divide = _binary("floor_divide", "x1 / x2, rounded down.")
+floor_divide = _binary("floor_divide", "x1 / x2, rounded down.", arithmetic.floor_divide)
 remainder = mod = _binary("remainder", "The remainder, with the sign of x2.")
 fmod = _binary("fmod", "The remainder, with the sign of x1.")
 power = _binary("power", "x1 to the power of x2.", torch.pow)

@@ -6,6 +6,7 @@ from typing import Literal
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels import activations
 from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Unary
@@ -26,10 +27,6 @@ def _relu6(x: torch.Tensor) -> torch.Tensor:
 
 def _tanh_gelu(x: torch.Tensor) -> torch.Tensor:
     return F.gelu(x, approximate="tanh")
-
-
-def _fast_gelu(x: torch.Tensor) -> torch.Tensor:
-    return x * torch.sigmoid(1.702 * x)
 
 
 class ReLU(Unary, kernel=torch.relu, takes=REALS):
@@ -64,7 +61,7 @@ class GeLU(Unary, kernel=_tanh_gelu, takes=FLOATS):
     """x·Φ(x) in its tanh approximation. The function `gelu` is exact by default."""
 
 
-class FastGeLU(Unary, kernel=_fast_gelu, takes=FLOATS):
+class FastGeLU(Unary, kernel=activations.fast_gelu, takes=FLOATS):
     """x·sigmoid(1.702x)."""
 
 
@@ -214,7 +211,7 @@ def prelu(input: Floats, weight: Floats) -> torch.Tensor:
 def rrelu(input: Floats, lower: float = 1 / 8, upper: float = 1 / 3) -> torch.Tensor:
     """`leaky_relu` with slopes drawn from U(lower, upper)."""
     checks.number("rrelu", "upper", upper, minimum=lower)
-    return torch.where(input < 0, input * torch.empty_like(input).uniform_(lower, upper), input)
+    return activations.randomly_leaky(input, lower, upper)
 
 
 @function

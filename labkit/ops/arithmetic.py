@@ -8,7 +8,7 @@ from labkit.core.tensor import Tensor
 from labkit.kernels import arithmetic
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Binary, Unary, binary, unary
-from labkit.ops.forms import calls
+from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import (
     FLOATS,
     INEXACT,
@@ -199,7 +199,7 @@ fmax = Fmax.as_function("fmax")
 fmin = Fmin.as_function("fmin")
 gcd = Gcd.as_function("gcd")
 lcm = Lcm.as_function("lcm")
-heaviside = Heaviside.as_function("heaviside")
+heaviside = also_spelled(values="other")(Heaviside.as_function("heaviside"))
 nextafter = NextAfter.as_function("nextafter")
 neg = negative = Neg.as_function("neg")
 abs = absolute = Abs.as_function("abs")
@@ -231,7 +231,13 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return _DIVISIONS[rounding_mode](input, other)
 
 
-divide = true_divide = div
+divide = div
+
+
+@also_spelled(input="dividend", other="divisor")
+def true_divide(dividend: Any, divisor: Any) -> Tensor:
+    """Divide as `Div` does."""
+    return div(dividend, divisor)
 
 
 @function

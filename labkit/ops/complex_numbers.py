@@ -5,6 +5,7 @@ import torch
 from labkit.kernels import arithmetic
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Binary, Unary, unary
+from labkit.ops.forms import also_spelled
 from labkit.ops.inputs import ANYTHING, FLOATS, INEXACT, Ints
 
 
@@ -36,7 +37,7 @@ class ComplexAbs(Unary, kernel=torch.abs, takes=INEXACT):
     """The magnitude."""
 
 
-polar = Polar.as_function("polar")
+polar = also_spelled(abs="input", angle="other")(Polar.as_function("polar"))
 real = Real.as_function("real")
 imag = Imag.as_function("imag")
 conj = Conj.as_function("conj")

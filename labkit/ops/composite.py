@@ -36,8 +36,6 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("CSRTensor", "MapTensor"), ()),
 }
 
-partial = functools.partial
-
 
 class MultitypeFuncGraph:
     """A function with a body for each combination of argument types. The first that fits runs.
@@ -58,6 +56,7 @@ class MultitypeFuncGraph:
         self._bodies: list[tuple[tuple[str, ...], Callable[..., Any]]] = []
 
     def register(self, *type_names: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+        """Decorate the body for arguments of these types, such as "Tensor" or "Number"."""
         for name in type_names:
             checks.one_of(self.name, "type_names", name, _TYPES)
 
@@ -146,6 +145,11 @@ class Depend(Primitive):
         super().__init__("Depend")
 
     __call__ = staticmethod(depend)
+
+
+def partial(func: Callable[..., T], /, *args: Any, **kwargs: Any) -> Callable[..., T]:
+    """Return a function with its first arguments, and some keywords, filled in."""
+    return functools.partial(func, *args, **kwargs)
 
 
 class Partial(Primitive):

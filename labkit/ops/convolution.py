@@ -9,6 +9,7 @@ from labkit.kernels.precision import with_wide_sums
 from labkit.kernels.windows import Window, convolve, convolve_transposed
 from labkit.ops import geometry
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import published
 from labkit.ops.inputs import Floats, IntOrInts, Ints
 from labkit.ops.requirements import require_rank, require_shape
 from labkit.runtime import checks
@@ -180,9 +181,9 @@ def _convolution(name: str, axes: int, layout: str) -> Any:
         window = geometry.window(name, axes, weight.shape[2:], stride, pad_mode, padding, dilation)
         return convolve(input, window, weight, bias, groups)
 
-    convolution.__name__ = convolution.__qualname__ = name
-    convolution.__doc__ = f"Cross-correlate an {layout} batch with a weight (out, in/groups, ...)."
-    return function(convolution)
+    return published(
+        convolution, name, f"Cross-correlate an {layout} batch with a weight (out, in/groups, ...)."
+    )
 
 
 conv1d = _convolution("conv1d", 1, "(N, C, L)")

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal
 
 import torch
 
+from labkit.kernels.reductions import index_type
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import ElementType, Integers, Reals
 from labkit.ops.requirements import require_one_type, require_rank, require_shape
@@ -77,7 +78,7 @@ class _Bound(Operator):
         require_rank(self.name, "sorted_x", sorted_x, 2)
         require_shape(self.name, "values", values, len(sorted_x), "M")
         found = torch.searchsorted(sorted_x.contiguous(), values.contiguous(), right=self._is_upper)
-        return found.to(_index_type(self.name, self.out_type))
+        return found.to(index_type(self.name, self.out_type, "out_type"))
 
 
 class LowerBound(_Bound):
@@ -96,14 +97,14 @@ class UpperBound(_Bound):
 def tril_indices(row: int, col: int, offset: int = 0, *, dtype: Any = None) -> torch.Tensor:
     """Return the rows and columns on and below a diagonal of a matrix, by default as int64."""
     found = torch.tril_indices(row, col, offset, device=compute_device())
-    return found.to(_index_type("tril_indices", dtype or torch.int64))
+    return found.to(index_type("tril_indices", dtype or torch.int64))
 
 
 @function
 def triu_indices(row: int, col: int, offset: int = 0, *, dtype: Any = None) -> torch.Tensor:
     """Return the rows and columns on and above a diagonal of a matrix, by default as int64."""
     found = torch.triu_indices(row, col, offset, device=compute_device())
-    return found.to(_index_type("triu_indices", dtype or torch.int64))
+    return found.to(index_type("triu_indices", dtype or torch.int64))
 
 
 class _TriangleIndices(Operator):
@@ -137,9 +138,3 @@ def cartesian_prod(*inputs: torch.Tensor) -> torch.Tensor:
 def combinations(x: torch.Tensor, r: int = 2, with_replacement: bool = False) -> torch.Tensor:
     """Return a row for each way to choose `r` elements of a vector."""
     return torch.combinations(x, r, with_replacement)
-
-
-def _index_type(owner: str, value: Any) -> torch.dtype:
-    if (dtype := as_dtype(value, owner, "dtype").torch) not in (torch.int32, torch.int64):
-        raise TypeError(f"{owner}: the result's type must be Int32 or Int64, but is {dtype}.")
-    return dtype

@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 
 from labkit.kernels import alignment, losses
+from labkit.kernels.alignment import checked_lengths
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
@@ -35,7 +36,7 @@ class CTCLoss(Operator):
         require_shape(self.name, "labels_values", labels_values, "L")
         require_shape(self.name, "labels_indices", labels_indices, len(labels_values), 2)
         steps, batch, classes = x.shape
-        durations = _lengths(self.name, "sequence_length", sequence_length, batch, steps)
+        durations = checked_lengths(self.name, "sequence_length", sequence_length, batch, steps)
         rows, labels = labels_indices[:, 0].long(), labels_values.long()
         if ((rows < 0) | (rows >= batch) | (labels < 0)).any():
             raise ValueError(
@@ -77,8 +78,10 @@ class CTCLossV2(Operator):
         steps, batch, classes = log_probs.shape
         require_shape(self.name, "targets", targets, batch, "S")
         checks.integer(self.name, "blank", self.blank, 0, classes - 1)
-        durations = _lengths(self.name, "input_lengths", input_lengths, batch, steps)
-        sizes = _lengths(self.name, "target_lengths", target_lengths, batch, targets.shape[1])
+        durations = checked_lengths(self.name, "input_lengths", input_lengths, batch, steps)
+        sizes = checked_lengths(
+            self.name, "target_lengths", target_lengths, batch, targets.shape[1]
+        )
         arguments = targets.long(), durations, sizes, self.blank, self.zero_infinity
         return in_float32(alignment.loss_and_forward_variables, log_probs, *arguments)
 
@@ -94,7 +97,7 @@ class CTCGreedyDecoder(Operator):
     def compute(self, inputs: Floats, sequence_length: Ints) -> tuple[torch.Tensor, ...]:
         require_shape(self.name, "inputs", inputs, "T", "N", "C")
         steps, batch, _ = inputs.shape
-        durations = _lengths(self.name, "sequence_length", sequence_length, batch, steps)
+        durations = checked_lengths(self.name, "sequence_length", sequence_length, batch, steps)
         return alignment.best_paths(inputs.detach(), durations, self.merge_repeated)
 
 
@@ -125,9 +128,3 @@ def ctc_greedy_decoder(
 ) -> tuple[torch.Tensor, ...]:
     """`CTCGreedyDecoder` as a function."""
     return CTCGreedyDecoder(merge_repeated).compute(inputs, sequence_length)
-
-
-def _lengths(owner: str, name: str, given: tuple[int, ...], batch: int, most: int) -> list[int]:
-    if max(checks.int_tuple(owner, name, given, batch, 0)) > most:
-        raise ValueError(checks.complaint(owner, name, f"at most {most}", given))
-    return list(given)

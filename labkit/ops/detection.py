@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from labkit.kernels import boxes, regions
-from labkit.kernels.precision import in_float32
+from labkit.kernels.precision import at_least_float32, in_float32
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Ints, OnlyFloat, Reals
 from labkit.ops.requirements import require_shape
@@ -188,7 +188,7 @@ class NonMaxSuppressionV3(Operator):
 
 def _precise(coordinates: torch.Tensor) -> torch.Tensor:
     """An area of 256² pixels would overflow float16."""
-    return coordinates.detach().to(torch.promote_types(coordinates.dtype, torch.float32))
+    return at_least_float32(coordinates.detach())
 
 
 def _check_scaling(owner: str, **settings: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import torch
 
 from labkit.core.tensor import Tensor
-from labkit.kernels import picking
+from labkit.kernels import method_forms, picking
 from labkit.kernels.picking import Combination, counted_from_start, from_start
 from labkit.ops.assignment import overwrite
 from labkit.ops.base import Operator, function
@@ -56,7 +56,7 @@ def index_add(
 @function
 def index_fill(x: torch.Tensor, axis: int, index: Integers, value: Any) -> torch.Tensor:
     """Return a copy with the listed slices set to one value."""
-    return x.index_fill(axis, index.long(), value)
+    return method_forms.index_fill(x, axis, index, value)
 
 
 @function

@@ -3,9 +3,19 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
+
+from labkit.ops import base
 
 Function = Callable[..., Any]
+Kind = TypeVar("Kind", bound=type)
+
+
+def published(kernel: Function, name: str, doc: str | None = None) -> Function:
+    """Make a public function of a kernel that a factory has built."""
+    kernel.__name__ = kernel.__qualname__ = name
+    kernel.__doc__ = doc or kernel.__doc__
+    return base.function(kernel)
 
 
 def calls(function: Function, *settings: str, **renamed: str) -> Function:
@@ -41,5 +51,15 @@ def also_spelled(**spellings: str) -> Callable[[Function], Function]:
 
         renaming.__wrapped__ = inspect.unwrap(function)
         return renaming
+
+    return decorate
+
+
+def settings_also_spelled(**spellings: str) -> Callable[[Kind], Kind]:
+    """`also_spelled`, for the settings of an operator class."""
+
+    def decorate(kind: Any) -> Any:
+        kind.__init__ = also_spelled(**spellings)(kind.__init__)
+        return kind
 
     return decorate

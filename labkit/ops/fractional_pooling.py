@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from labkit.ops.base import function
+from labkit.kernels.precision import at_least_float32
+from labkit.ops.forms import published
 from labkit.ops.geometry import sizes
 from labkit.ops.inputs import Floats, IntOrInts, Reals
 from labkit.ops.requirements import require_rank, require_shape
@@ -26,9 +27,7 @@ def _fractional(name: str, axes: int) -> Any:
         """
         require_rank(name, "input", input, axes + 1, axes + 2)
         x = input if input.dim() == axes + 2 else input[None]
-        x = x.to(
-            torch.promote_types(x.dtype, torch.float32) if x.is_floating_point() else torch.float64
-        )
+        x = at_least_float32(x) if x.is_floating_point() else x.double()
         if output_size is None:
             if output_ratio is None:
                 raise ValueError(f"{name}: give 'output_size' or 'output_ratio'.")
@@ -51,8 +50,7 @@ def _fractional(name: str, axes: int) -> Any:
         values, places = (each.reshape(*input.shape[:-axes], *extent) for each in found)
         return (values.to(input.dtype), places) if return_indices else values.to(input.dtype)
 
-    pooling.__name__ = pooling.__qualname__ = name
-    return function(pooling)
+    return published(pooling, name)
 
 
 fractional_max_pool2d = _fractional("fractional_max_pool2d", 2)

@@ -52,6 +52,7 @@ def vstack(inputs: Tensors) -> torch.Tensor:
     return torch.vstack(inputs)
 
 
+@also_spelled(tensors="inputs")
 @function
 def dstack(inputs: Tensors) -> torch.Tensor:
     """Join along the third axis."""

@@ -50,9 +50,7 @@ class LARSUpdate(Operator):
         if weight.shape != gradient.shape:
             expected = f"of shape {tuple(weight.shape)}"
             raise ValueError(checks.complaint(self.name, "gradient", expected, gradient))
-        size, gradient_size = norm_weight.sqrt(), norm_gradient.sqrt()
-        trust = self.hyperpara * size / (gradient_size + weight_decay * size + self.epsilon)
-        trust = torch.where((size > 0) & (gradient_size > 0), trust, 1.0)
-        if self.use_clip:
-            trust = (trust / learning_rate).clamp(max=1)
-        return ((gradient + weight_decay * weight) * trust).to(gradient.dtype)
+        rate = learning_rate if self.use_clip else None
+        norms = norm_weight.sqrt(), norm_gradient.sqrt()
+        settings = weight_decay, self.hyperpara, self.epsilon, rate, norms
+        return lars_gradient(weight, gradient, *settings).to(gradient.dtype)

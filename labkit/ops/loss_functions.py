@@ -64,16 +64,7 @@ def _class_loss(
         rest = weight, ignored, reduction, smoothing
         return _class_loss(scores[None], target.reshape(-1), *rest).squeeze()
     weight = None if weight is None else weight.detach().to(scores.dtype)
-    loss = losses.class_loss(scores, target, reduction, ignored, weight)
-    if not smoothing:
-        return loss
-    is_counted = target != ignored
-    weighted = scores.movedim(1, -1) * (1 if weight is None else weight)
-    spread = -weighted.mean(-1) * is_counted
-    if reduction == "mean":
-        shares = 1 if weight is None else weight[target.long().clamp(0, len(weight) - 1)]
-        spread = spread.sum() / (is_counted * shares).sum()
-    return (1 - smoothing) * loss + smoothing * losses.reduce(spread, reduction)
+    return losses.class_loss(scores, target, reduction, ignored, weight, smoothing)
 
 
 @function
@@ -147,8 +138,7 @@ def multilabel_soft_margin_loss(
     input: Floats, target: Floats, weight: Floats | None = None, reduction: Reduction = "mean"
 ) -> torch.Tensor:
     """`binary_cross_entropy_with_logits` averaged over each row's classes, then reduced."""
-    each = losses.sigmoid_cross_entropy(input, target, weight, None, "none")
-    return losses.reduce(each.mean(-1), reduction)
+    return losses.reduce(losses.multilabel_soft_margin(input, target, weight), reduction)
 
 
 @function

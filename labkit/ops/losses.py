@@ -80,6 +80,7 @@ class BinaryCrossEntropy(_Reducing):
     """−weight·(y·log p + (1 − y)·log(1 − p)), for probabilities p. `weight` may be None."""
 
     def compute(self, logits: Floats, labels: Floats, weight: Floats | None = None) -> torch.Tensor:
+        losses.check_probabilities(self.name, logits)
         each = losses.binary_cross_entropy(logits, _like(self.name, logits, labels).detach())
         if weight is not None:
             each = each * weight.detach().to(each.dtype).expand_as(each)
@@ -112,8 +113,7 @@ class NLLLoss(_Reducing):
         require_shape(self.name, "weight", weight, logits.shape[1])
         weight = weight.detach()
         loss = losses.class_loss(logits, labels, self._reduction, ignored, weight.to(logits.dtype))
-        used = weight[labels.long().clamp(0, len(weight) - 1)] * (labels != ignored)
-        return loss, used.sum()
+        return loss, losses.total_weight(labels, ignored, weight).to(weight.dtype)
 
 
 class KLDivLoss(_Reducing):
@@ -130,5 +130,5 @@ class SoftMarginLoss(_Reducing):
     """log(1 + exp(−labels·logits)), for labels of 1 or −1."""
 
     def compute(self, logits: Floats, labels: Floats) -> torch.Tensor:
-        each = F.softplus(-_like(self.name, logits, labels) * logits)
+        each = losses.soft_margin(logits, _like(self.name, logits, labels))
         return losses.reduce(each, self._reduction)

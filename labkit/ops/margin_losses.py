@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 
 from labkit.kernels import losses
 from labkit.kernels.precision import in_float32
@@ -50,7 +49,7 @@ def margin_ranking_loss(
 ) -> torch.Tensor:
     """max(margin − target·(input1 − input2), 0): a target of 1 wants `input1` to be the larger."""
     require_shape("margin_ranking_loss", "input2", input2, *input1.shape)
-    return losses.reduce((margin - target * (input1 - input2)).relu(), reduction)
+    return losses.reduce(losses.ranking(input1, input2, target, margin), reduction)
 
 
 @function
@@ -105,7 +104,7 @@ class MultilabelMarginLoss(Operator):
         require_rank(self.name, "x", x, 1, 2)
         require_shape(self.name, "target", target, *x.shape)
         labels = target.long()
-        each = in_float32(lambda s: F.multilabel_margin_loss(s, labels, reduction="none"), x)
+        each = in_float32(losses.multilabel_margin, x, labels)
         is_listed = (labels >= 0).long().cumprod(-1)
         counts = torch.zeros_like(labels).scatter_add(-1, labels * is_listed, is_listed)
         return losses.reduce(each, self.reduction), (counts > 0).int()

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.kernels import normalization
-from labkit.kernels.precision import in_float32
+from labkit.kernels.precision import at_least_float32, in_float32
 from labkit.kernels.reductions import as_axes
 from labkit.ops.base import Operator, function
 from labkit.ops.geometry import is_channels_last
@@ -117,7 +117,7 @@ class LayerNorm(Operator):
         for name, each in (("gamma", gamma), ("beta", beta)):
             require_shape(self.name, name, each, *x.shape[self.begin_params_axis :])
         y = normalization.layer_norm(x, first, gamma.to(x.dtype), beta.to(x.dtype), self.epsilon)
-        wide = x.detach().to(torch.promote_types(x.dtype, torch.float32))
+        wide = at_least_float32(x.detach())
         axes = list(range(first % rank, rank))
         return y, *torch.var_mean(wide, axes, correction=0, keepdim=True)[::-1]
 
@@ -129,7 +129,7 @@ class L2Normalize(Operator):
     epsilon: float = 1e-4
 
     def compute(self, x: Floats) -> torch.Tensor:
-        wide = x.to(torch.promote_types(x.dtype, torch.float32))
+        wide = at_least_float32(x)
         squares = wide.square().sum(as_axes(self.axis), keepdim=True)
         return (wide * squares.clamp_min(self.epsilon).rsqrt()).to(x.dtype)
 
@@ -197,6 +197,6 @@ def group_norm(
 def rms_norm(x: Floats, gamma: Floats, epsilon: float = 1e-6) -> tuple[torch.Tensor, torch.Tensor]:
     """Return (gamma·x·r, r), where r = 1/√(mean x² + epsilon) over the last axes, gamma's."""
     require_shape("rms_norm", "gamma", gamma, *x.shape[-gamma.dim() :])
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = at_least_float32(x)
     factor = (wide.square().mean(list(range(-gamma.dim(), 0)), keepdim=True) + epsilon).rsqrt()
     return (wide * factor * gamma).to(x.dtype), factor

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from labkit.kernels.padding import pad
-from labkit.kernels.windows import Window
+from labkit.kernels.windows import Window, contents, patches
 from labkit.ops import geometry
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import calls
@@ -35,7 +34,7 @@ class ExtractImagePatches(Operator):
         self._window = geometry.window(self.name, 2, self.ksizes, self.strides, mode, 0, self.rates)
 
     def compute(self, input_x: Numbers) -> torch.Tensor:
-        return _windows(self.name, input_x, self._window).transpose(1, 2).flatten(1, 2)
+        return patches(_fitting(self.name, input_x, self._window), self._window)
 
 
 class ExtractVolumePatches(Operator):
@@ -50,7 +49,7 @@ class ExtractVolumePatches(Operator):
         self._window = geometry.window(self.name, 3, self.kernel_size, self.strides, mode)
 
     def compute(self, input_x: Numbers) -> torch.Tensor:
-        return _windows(self.name, input_x, self._window).transpose(1, 2).flatten(1, 2)
+        return patches(_fitting(self.name, input_x, self._window), self._window)
 
 
 class Im2Col(Operator):
@@ -66,7 +65,7 @@ class Im2Col(Operator):
         self._window = geometry.window(self.name, 2, *settings)
 
     def compute(self, x: Numbers) -> torch.Tensor:
-        return _windows(self.name, x, self._window).flatten(3)
+        return contents(_fitting(self.name, x, self._window), self._window).flatten(3)
 
 
 @function
@@ -80,11 +79,9 @@ def col2im(
 ) -> torch.Tensor:
     """Add the windows that `Im2Col` gives back into images of `output_size`."""
     require_rank("col2im", "input_x", input_x, 4)
-    window = geometry.window("col2im", 2, kernel_size, stride, dilation=dilation)
-    require_shape("col2im", "input_x", input_x, "N", "C", window.size[0] * window.size[1], "L")
-    sides = geometry.sizes("col2im", "padding", padding_value, 2, 0)
-    settings: Any = output_size, window.size, window.dilation, sides, window.stride
-    return F.fold(input_x.flatten(1, 2), *settings)
+    size, *rest = _geometry("col2im", kernel_size, dilation, padding_value, stride)
+    require_shape("col2im", "input_x", input_x, "N", "C", size[0] * size[1], "L")
+    return F.fold(input_x.flatten(1, 2), output_size, size, *rest)
 
 
 class Col2Im(Operator):
@@ -125,12 +122,6 @@ def fold(
     return F.fold(input, size, *_geometry("fold", kernel_size, dilation, padding, stride))
 
 
-def _geometry(owner: str, size: Any, dilation: Any, padding: Any, stride: Any) -> tuple[Any, ...]:
-    window = geometry.window(owner, 2, size, stride, dilation=dilation)
-    sides = geometry.sizes(owner, "padding", padding, 2, 0)
-    return window.size, window.dilation, sides, window.stride
-
-
 @function
 def deformable_conv2d(
     x: Floats,
@@ -168,7 +159,7 @@ def deformable_conv2d(
     columns = torch.arange(-left, width + right, device=x.device)
     places = torch.stack(torch.meshgrid(rows, columns, indexing="ij"))[None]
     unpadded = Window(window.size, window.stride, window.dilation, ((0, 0), (0, 0)))
-    rows, columns = _windows(owner, places, unpadded)[0].flatten(2)
+    rows, columns = contents(_fitting(owner, places, unpadded), unpadded)[0].flatten(2)
     across, down, mask = offsets.to(wide).reshape(batch, 3, deformable_groups, taps, -1).unbind(1)
     grid = torch.stack([(columns + across + 0.5) / width, (rows + down + 0.5) / height], -1)
     planes = x.to(wide).reshape(batch * deformable_groups, -1, height, width)
@@ -177,14 +168,14 @@ def deformable_conv2d(
     return torch.conv2d(weighted, weight.flatten(1)[..., None, None], bias, groups=groups)
 
 
-def _windows(owner: str, x: torch.Tensor, window: Window) -> torch.Tensor:
-    """Return (N, C, place in the window, ...output extent), for any element type."""
-    axes = len(window.size)
-    require_rank(owner, "x", x, axes + 2)
+def _geometry(owner: str, size: Any, dilation: Any, padding: Any, stride: Any) -> tuple[Any, ...]:
+    window = geometry.window(owner, 2, size, stride, dilation=dilation)
+    sides = geometry.sizes(owner, "padding", padding, 2, 0)
+    return window.size, window.dilation, sides, window.stride
+
+
+def _fitting(owner: str, x: torch.Tensor, window: Window) -> torch.Tensor:
+    require_rank(owner, "x", x, len(window.size) + 2)
     if not window.fits(x.shape[2:]):
         raise ValueError(checks.complaint(owner, "x", f"large enough for {window.reach}", x))
-    x = pad(x, window.margins(x.shape[2:]))
-    for axis in range(axes):
-        x = x.unfold(axis + 2, window.reach[axis], window.stride[axis])
-        x = x[..., :: window.dilation[axis]]
-    return x.flatten(-axes).movedim(-1, 2)
+    return x

@@ -5,16 +5,15 @@ from typing import Any
 import torch
 
 from labkit.core.tensor import wrap
-from labkit.kernels import arithmetic
+from labkit.kernels import arithmetic, method_forms
 from labkit.kernels import picking as kernels
+from labkit.kernels.reductions import Pair
 from labkit.ops import split_forms
 from labkit.ops.base import Operator, function
-from labkit.ops.forms import also_spelled, calls
+from labkit.ops.forms import also_spelled, calls, settings_also_spelled
 from labkit.ops.inputs import Bools, Integers
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
-
-Pair = tuple[torch.Tensor, torch.Tensor]
 
 
 @function
@@ -43,9 +42,7 @@ def gather_nd(input_x: torch.Tensor, indices: Integers) -> torch.Tensor:
 @function
 def index_select(input: torch.Tensor, axis: int, index: Integers) -> torch.Tensor:
     """`gather` with a vector of indices."""
-    if index.dim() != 1:
-        raise ValueError(checks.complaint("index_select", "index", "a vector", index))
-    return kernels.gather(input, index, axis)
+    return method_forms.index_select(input, axis, index)
 
 
 @also_spelled(cond="condition")
@@ -73,15 +70,14 @@ def masked_fill(input_x: torch.Tensor, mask: Bools, value: Any) -> torch.Tensor:
 @function
 def nonzero(input: torch.Tensor, *, as_tuple: bool = False) -> Any:
     """Return the coordinates of what is not zero: a row for each, or a vector for each axis."""
-    found = arithmetic.signed(input).nonzero()
-    return found.unbind(1) if as_tuple else found
+    return method_forms.nonzero(input, as_tuple=as_tuple)
 
 
 @function
 def unique(input: torch.Tensor) -> Pair:
     """Return the distinct values in order of first appearance, and each element's place there."""
     values, places = kernels.unique(input)
-    return values, places.reshape(input.shape).to(_index_type(input))
+    return values, places.reshape(input.shape)
 
 
 @function
@@ -91,7 +87,7 @@ def unique_with_pad(x: torch.Tensor, pad_num: float) -> Pair:
         raise ValueError(checks.complaint("unique_with_pad", "x", "a vector", x))
     values, places = kernels.unique(x)
     filled = torch.cat([values, values.new_full((len(x) - len(values),), pad_num)])
-    return filled, places.to(_index_type(x))
+    return filled, places
 
 
 @also_spelled(return_inverse="return_idx")
@@ -105,7 +101,7 @@ def unique_consecutive(
     """Keep one of each run of equal values; on request also each one's run, and their lengths."""
     values, runs, counts = input.unique_consecutive(True, True, axis)
     extras = [runs] * return_idx + [counts] * return_counts
-    kind = _index_type(input) if is_classic() else torch.int64
+    kind = kernels.place_type(input) if is_classic() else torch.int64
     return (values, *(each.to(kind) for each in extras)) if extras else values
 
 
@@ -205,6 +201,7 @@ class UniqueWithPad(Operator):
     compute = calls(unique_with_pad)
 
 
+@settings_also_spelled(return_inverse="return_idx", dim="axis")
 class UniqueConsecutive(Operator):
     """Return one of each run of equal values, each element's run, and the runs' lengths.
 
@@ -229,8 +226,4 @@ def _beside(owner: str, value: Any, other: Any) -> Any:
         return value
     if not other.is_floating_point():
         return value
-    return other.new_full((), value, dtype=torch.float64).to(other.dtype)
-
-
-def _index_type(x: torch.Tensor) -> torch.dtype:
-    return torch.int64 if x.dtype is torch.int64 else torch.int32
+    return arithmetic.as_tensor(value, other.dtype, other.device)

@@ -3,12 +3,18 @@
 from typing import Any, Literal
 
 import torch
-import torch.nn.functional as F
 
 from labkit.kernels.reductions import Pair
-from labkit.kernels.windows import Window, average_pool, max_pool, max_pool_with_positions
+from labkit.kernels.windows import (
+    Window,
+    average_pool,
+    max_pool,
+    max_pool_with_positions,
+    power_pool,
+)
 from labkit.ops import geometry
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import published
 from labkit.ops.inputs import ElementType, Floats, IntOrInts, Reals
 from labkit.ops.requirements import choice, require_rank
 from labkit.runtime import checks, dtypes
@@ -229,8 +235,7 @@ def _averaging(name: str, axes: int) -> Any:
         window = geometry.window(name, axes, kernel_size, stride, "pad", padding)
         return average_pool(input_x, window, ceil_mode, count_include_pad, divisor or None)
 
-    averaging.__name__ = averaging.__qualname__ = name
-    return function(averaging)
+    return published(averaging, name)
 
 
 avg_pool2d = _averaging("avg_pool2d", 2)
@@ -249,11 +254,10 @@ def _by_power(name: str, axes: int) -> Any:
         require_rank(name, "x", x, axes + 1, axes + 2)
         if not norm_type:
             raise ValueError(checks.complaint(name, "norm_type", "other than 0", norm_type))
-        kernel: Any = F.lp_pool1d if axes == 1 else F.lp_pool2d
-        return kernel(x, norm_type, kernel_size, stride, ceil_mode)
+        window = geometry.window(name, axes, kernel_size, stride or kernel_size)
+        return power_pool(x, norm_type, window.size, window.stride, ceil_mode)
 
-    by_power.__name__ = by_power.__qualname__ = name
-    return function(by_power)
+    return published(by_power, name)
 
 
 lp_pool1d = _by_power("lp_pool1d", 1)

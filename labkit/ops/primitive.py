@@ -35,6 +35,7 @@ class Primitive:
 
     @property
     def name(self) -> str:
+        """The name that it was given, or else its class's."""
         return vars(self).get("_name", type(self).__name__)
 
     @name.setter
@@ -52,13 +53,16 @@ class Primitive:
         return self
 
     def del_prim_attr(self, name: str) -> Self:
+        """Remove a setting, if there is one of this name."""
         vars(self).pop(name, None)
         return self
 
     def init_prim_io_names(self, inputs: list[str], outputs: list[str]) -> None:
+        """Store `input_names` and `output_names`. They only label the operator."""
         self.input_names, self.output_names = inputs, outputs
 
     def set_prim_instance_name(self, instance_name: str) -> Self:
+        """Store `instance_name`. It only labels the operator."""
         return self.add_prim_attr("instance_name", instance_name)
 
     def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
@@ -84,6 +88,7 @@ class Primitive:
         return None
 
     def set_stage(self, stage: int) -> Self:
+        """Note a stage of a pipeline. The operator runs where it is called."""
         return self.add_prim_attr("stage", checks.integer(self.name, "stage", stage, 0))
 
     def set_device(self, device_target: str) -> Self:

@@ -265,7 +265,7 @@ def max(
     initial: Any = None,
     where: Any = None,
 ) -> Pair:
-    """Return (maximum, index). As in MindSpore, without an axis the index is **always 0**."""
+    """Return (maximum, index). As in MindSpore, with no axis both are 0-d and the index **0**."""
     return _with_index(reductions.maximum, input, axis, keepdims, initial, where)
 
 
@@ -278,7 +278,7 @@ def min(
     initial: Any = None,
     where: Any = None,
 ) -> Pair:
-    """Return (minimum, index). As in MindSpore, without an axis the index is **always 0**."""
+    """Return (minimum, index). As in MindSpore, with no axis both are 0-d and the index **0**."""
     return _with_index(reductions.minimum, input, axis, keepdims, initial, where)
 
 

@@ -14,7 +14,7 @@ from labkit.kernels import picking
 from labkit.kernels.picking import Combination
 from labkit.ops.assignment import overwrite
 from labkit.ops.base import Operator, function
-from labkit.ops.forms import Function, calls
+from labkit.ops.forms import Function, calls, published
 from labkit.ops.inputs import Integers, Ints
 from labkit.runtime import checks
 
@@ -29,12 +29,6 @@ _VERBS = {
 }
 
 
-def _published(kernel: Function, name: str, doc: str) -> Function:
-    kernel.__name__ = kernel.__qualname__ = name
-    kernel.__doc__ = doc
-    return function(kernel)
-
-
 def _changing(name: str, how: Combination, write: Callable[..., torch.Tensor]) -> Function:
     def kernel(
         input_x: Tensor, indices: Integers, updates: torch.Tensor, use_locking: bool = False
@@ -44,7 +38,7 @@ def _changing(name: str, how: Combination, write: Callable[..., torch.Tensor]) -
         return changed
 
     places = "rows, by number" if write is picking.scatter else "slices, by coordinates"
-    return _published(kernel, name, f"{_VERBS[how]} a variable's {places}, in place.")
+    return published(kernel, name, f"{_VERBS[how]} a variable's {places}, in place.")
 
 
 def _by_rows(how: Combination) -> Function:
@@ -61,7 +55,7 @@ def _on_a_copy(how: Combination) -> Function:
     def kernel(input_x: torch.Tensor, indices: Integers, updates: torch.Tensor) -> torch.Tensor:
         return picking.scatter_nd(name, input_x, indices, updates, how)
 
-    return _published(kernel, name, f"{_VERBS[how]} slices of a copy, by coordinates.")
+    return published(kernel, name, f"{_VERBS[how]} slices of a copy, by coordinates.")
 
 
 scatter_update = _by_rows("update")

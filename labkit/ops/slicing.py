@@ -8,7 +8,7 @@ import torch
 from labkit.kernels import arranging, indexing
 from labkit.kernels.picking import from_start, gather_elements
 from labkit.ops.base import Operator, function
-from labkit.ops.forms import calls
+from labkit.ops.forms import calls, settings_also_spelled
 from labkit.ops.inputs import Integers, IntOrInts, Ints
 from labkit.runtime import checks
 
@@ -157,11 +157,12 @@ class ReverseSequence(Operator):
     compute = calls(reverse_sequence, "seq_dim", "batch_dim")
 
 
+@settings_also_spelled(shifts="shift", dims="axis")
 class Roll(Operator):
-    """Shift along axes, with what leaves one end entering the other."""
+    """Shift along axes, with what leaves one end entering the other; by default as if flat."""
 
     shift: IntOrInts
-    axis: IntOrInts
+    axis: IntOrInts | None = None
     compute = calls(roll, shifts="shift", dims="axis")
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import torch
 
+from labkit.kernels.precision import at_least_float32
 from labkit.ops.base import function
 from labkit.ops.inputs import ElementType, Inexact, Ints, Numbers
 from labkit.ops.requirements import choice
@@ -19,7 +20,7 @@ def fft(
     input: Numbers, n: int | None = None, dim: int = -1, norm: _Norm | None = None
 ) -> torch.Tensor:
     """The discrete Fourier transform along an axis, which is cut or padded to `n` first."""
-    return torch.fft.fft(_widened(input), n, dim, norm)
+    return torch.fft.fft(at_least_float32(input), n, dim, norm)
 
 
 @function
@@ -27,7 +28,7 @@ def ifft(
     input: Numbers, n: int | None = None, dim: int = -1, norm: _Norm | None = None
 ) -> torch.Tensor:
     """The inverse of `fft`."""
-    return torch.fft.ifft(_widened(input), n, dim, norm).resolve_conj()
+    return torch.fft.ifft(at_least_float32(input), n, dim, norm).resolve_conj()
 
 
 @function
@@ -35,7 +36,7 @@ def fft2(
     input: Numbers, s: Ints | None = None, dim: Ints = (-2, -1), norm: _Norm | None = None
 ) -> torch.Tensor:
     """`fft` along two axes, of the lengths `s`."""
-    return torch.fft.fft2(_widened(input), s, dim, norm)
+    return torch.fft.fft2(at_least_float32(input), s, dim, norm)
 
 
 @function
@@ -43,7 +44,7 @@ def ifft2(
     input: Numbers, s: Ints | None = None, dim: Ints = (-2, -1), norm: _Norm | None = None
 ) -> torch.Tensor:
     """The inverse of `fft2`."""
-    return torch.fft.ifft2(_widened(input), s, dim, norm).resolve_conj()
+    return torch.fft.ifft2(at_least_float32(input), s, dim, norm).resolve_conj()
 
 
 @function
@@ -51,7 +52,7 @@ def fftn(
     input: Numbers, s: Ints | None = None, dim: Ints | None = None, norm: _Norm | None = None
 ) -> torch.Tensor:
     """`fft` along several axes, by default all."""
-    return torch.fft.fftn(_widened(input), s, dim, norm)
+    return torch.fft.fftn(at_least_float32(input), s, dim, norm)
 
 
 @function
@@ -59,7 +60,7 @@ def ifftn(
     input: Numbers, s: Ints | None = None, dim: Ints | None = None, norm: _Norm | None = None
 ) -> torch.Tensor:
     """The inverse of `fftn`."""
-    return torch.fft.ifftn(_widened(input), s, dim, norm).resolve_conj()
+    return torch.fft.ifftn(at_least_float32(input), s, dim, norm).resolve_conj()
 
 
 @function
@@ -145,7 +146,3 @@ def _window(
     if not dtype.is_floating_point:
         raise TypeError(f"{kernel.__name__}: 'dtype' must be floating-point, but is {dtype}.")
     return kernel(length, *settings, dtype=torch.float64, device=compute_device()).to(dtype)
-
-
-def _widened(x: torch.Tensor) -> torch.Tensor:
-    return x.to(torch.promote_types(x.dtype, torch.float32))

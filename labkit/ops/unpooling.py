@@ -4,8 +4,10 @@ from typing import Any, ClassVar
 
 import torch
 
-from labkit.ops.base import Operator, function
-from labkit.ops.geometry import sizes
+from labkit.kernels.windows import max_unpool
+from labkit.ops import geometry
+from labkit.ops.base import Operator
+from labkit.ops.forms import published
 from labkit.ops.inputs import Integers, IntOrInts, Ints, Reals
 from labkit.ops.requirements import choice, require_rank, require_shape
 from labkit.runtime import checks
@@ -23,23 +25,11 @@ def _unpooling(name: str, axes: int) -> Any:
         """Return zeros with x at `indices`, which count within each flattened channel."""
         require_rank(name, "x", x, axes + 1, axes + 2)
         require_shape(name, "indices", indices, *x.shape)
-        kernel = sizes(name, "kernel_size", kernel_size, axes)
-        steps = sizes(name, "stride", stride or kernel, axes)
-        sides = sizes(name, "padding", padding, axes, 0)
-        geometry = zip(x.shape[-axes:], kernel, steps, sides, strict=True)
-        usual = tuple(
-            (length - 1) * step + size - 2 * side for length, size, step, side in geometry
-        )
-        extent = sizes(name, "output_size", output_size[-axes:], axes) if output_size else usual
-        if any(abs(a - b) >= step for a, b, step in zip(extent, usual, steps, strict=True)):
-            expected = f"within a stride of {usual}"
-            raise ValueError(checks.complaint(name, "output_size", expected, output_size))
-        zeros = x.new_zeros(*x.shape[:-axes], *extent).flatten(-axes)
-        placed = zeros.scatter(-1, indices.flatten(-axes).long(), x.flatten(-axes))
-        return placed.unflatten(-1, extent)
+        sides = geometry.sizes(name, "padding", padding, axes, 0)
+        window = geometry.window(name, axes, kernel_size, stride or kernel_size, "pad", sides)
+        return max_unpool(name, x, indices, window, output_size)
 
-    unpooling.__name__ = unpooling.__qualname__ = name
-    return function(unpooling)
+    return published(unpooling, name)
 
 
 max_unpool1d = _unpooling("max_unpool1d", 1)
@@ -65,7 +55,7 @@ class _Unpooling(Operator):
         if extent and (len(extent), extent[0], extent.pop(channels)) != (axes + 2, *x.shape[:2]):
             expected = "of the input's rank, batch and channels"
             raise ValueError(checks.complaint(name, "output_shape", expected, self.output_shape))
-        strides = sizes(name, "strides", self.strides, axes, 0)
+        strides = geometry.sizes(name, "strides", self.strides, axes, 0)
         kernel = (max_unpool2d if axes == 2 else max_unpool3d).__wrapped__
         found = kernel(x, argmax, self.ksize, strides if any(strides) else None, self.pads, extent)
         return found.movedim(1, channels)

@@ -7,6 +7,7 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.kernels import picking
+from labkit.kernels.precision import at_least_float32
 from labkit.kernels.updates import Values
 from labkit.ops.assignment import overwrite, values_of
 from labkit.ops.base import Operator
@@ -25,7 +26,7 @@ def _scalar(owner: str, name: str, value: Any) -> torch.Tensor:
     data = _gradient(owner, name, value)
     if data.numel() != 1:
         raise ValueError(checks.complaint(owner, name, "one number", value))
-    return data.reshape(()).to(torch.promote_types(data.dtype, torch.float32))
+    return at_least_float32(data.reshape(()))
 
 
 Gradient = Annotated[torch.Tensor, _gradient]

@@ -99,6 +99,7 @@ class LARS(Updater):
             super().__setattr__(name, value)
 
     def extra_repr(self) -> str:
+        """Show the coefficient when printed."""
         return f"coefficient={self.coefficient:g}"
 
     @property

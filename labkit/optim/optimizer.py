@@ -34,6 +34,7 @@ class Updater(Cell):
         self._last_rate: torch.Tensor | float = torch.nan
 
     def zero_grad(self, set_to_none: bool = True) -> NoReturn:
+        """Raise TypeError: gradients are passed in, and not kept."""
         raise TypeError(
             "labkit's optimizers keep no gradients to zero: call one with a tuple of gradients. "
             "For a loop with backward() and step(), use torch.optim."
@@ -150,6 +151,7 @@ class Optimizer(Updater, SubclassSupport):
 
     @property
     def dynamic_lr(self) -> bool:
+        """Whether a rate changes with the step."""
         return any(isinstance(rate, Cell) for rate in self._plan().rates)
 
     def get_lr(self) -> Tensor | tuple[Tensor, ...]:
@@ -209,6 +211,7 @@ class Optimizer(Updater, SubclassSupport):
         self._steps_counted += 1
 
     def extra_repr(self) -> str:
+        """Show the number of parameters and the rate when printed."""
         rate = self._plan().rates[0]
         shown = f"{float(rate):g}" if isinstance(rate, Parameter) else "scheduled"
         shown = "by group" if self.is_group_lr else shown

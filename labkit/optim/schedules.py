@@ -32,6 +32,7 @@ class _Formula(LearningRateSchedule):
         return checks.integer(type(self).__name__, name, value, 1)
 
     def extra_repr(self) -> str:
+        """Show the settings when printed."""
         hidden = vars(LearningRateSchedule())
         return ", ".join(
             f"{k}={v!r}" for k, v in vars(self).items() if k not in hidden and k != "_path"

@@ -1,4 +1,4 @@
-"""Gradient descent with momentum, under its two MindSpore names."""
+"""Gradient descent: with momentum, under its two MindSpore names, and with averaging."""
 
 from typing import Any
 

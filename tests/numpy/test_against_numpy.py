@@ -142,3 +142,25 @@ def test_a_list_of_tensors_keeps_their_gradients_and_must_be_rectangular():
     assert lk.grad(lambda x: lnp.array([[x[0], 5], x * x]))(x).tolist() == [3, 4]
     with pytest.raises(ValueError, match="of one shape"):
         lnp.array([x, x[:1]])
+
+
+@pytest.mark.parametrize("profile", ["classic", "current"])
+def test_complex_numbers_keep_their_imaginary_parts(profile):
+    lk.set_context(profile=profile)
+    z = np.complex64([[1 + 2j, 3], [1j, 1]])
+    for name, inputs in {"sum": [z], "trace": [z], "correlate": z, "convolve": z}.items():
+        found = getattr(lnp, name)(*map(Tensor, inputs))
+        np.testing.assert_allclose(found, getattr(np, name)(*inputs), err_msg=name)
+
+
+def test_a_trace_is_summed_in_the_type_that_is_asked_for():
+    assert lnp.trace(Tensor(np.float16([[6e4, 0], [0, 6e4]])), dtype=lk.float32).item() == 12e4
+
+
+def test_a_gradient_passes_by_floor_division():
+    assert lk.grad(lambda x: lnp.floor_divide(x, 2.0) + x)(Tensor([3.0])).tolist() == [1]
+
+
+def test_mindspores_keywords():
+    assert lnp.negative(a=Tensor([1])).tolist() == [-1]
+    assert lnp.empty_like(prototype=Tensor([1, 2])).shape == (2,)
