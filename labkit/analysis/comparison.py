@@ -1,17 +1,16 @@
 """Several runs side by side, from their histories."""
 
-import contextlib
-import io
 import math
 import os
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from labkit.analysis.curves import extremes_at
+from labkit.analysis.history_files import read_csv, write_csv
+from labkit.analysis.naming import named
 from labkit.analysis.style import MOST_MARKERS, SERIES, add_legend, single_panel
 from labkit.runtime import checks
 from labkit.train.history import FORMAT
@@ -29,15 +28,17 @@ _LOWER_IS_BETTER = re.compile(
     r"(?![a-z])",
     re.IGNORECASE,
 )
-_NUMBER = r"|nan|[-+]?(inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)"
 
 
 class Comparison:
     """Overlay the histories of several runs, and tabulate their settings and best figures.
 
     Args:
-        runs: A dict by name, or a list, of Models, watched runs, histories, or paths of histories
-            that were saved as CSV. A file written by `to_csv` gives all its runs.
+        runs: Models, watched runs, histories, or paths of histories that were saved as CSV; or a
+            list of those, or a dict by name. A file written by `to_csv` gives all its runs.
+
+    Attributes:
+        histories: Each run's history, by name, as it was when the comparison was made.
 
     >>> import pandas as pd
     >>> run = pd.DataFrame({"step": [1, 2], "loss": [0.9, 0.5], "acc": [0.8, 0.7]})
@@ -46,13 +47,10 @@ class Comparison:
     first      2         0.5      0.8
     """
 
-    def __init__(self, runs: Any) -> None:
-        if not isinstance(runs, Mapping | list | tuple):
-            runs = [runs]
-        if not runs:
+    def __init__(self, *runs: Any) -> None:
+        if not (given := named(runs)):
             raise ValueError(f"{_OWNER}: 'runs' is empty.")
         self.histories: dict[str, pd.DataFrame] = {}
-        given = runs.items() if isinstance(runs, Mapping) else [(None, run) for run in runs]
         for number, (name, run) in enumerate(given, 1):
             for found, history in _read(name, run, number).items():
                 if found in self.histories:
@@ -92,21 +90,24 @@ class Comparison:
         smoothing: float = 0.9,
         log_scale: bool = False,
     ) -> "Figure":
-        """Plot a column by "step", "epoch" or "seconds".
+        """Overlay the runs, and return the matplotlib figure. ✕ marks a run's first NaN.
 
         Args:
+            column: One of `columns`.
+            by: "step", "epoch" or "seconds".
             smoothing: From 0 to below 1: the weight of the past in a moving average. It applies to
                 what most steps have, and so not to validation.
+            log_scale: Put the column on a logarithmic axis.
         """
         checks.one_of(_OWNER, "column", column, self.columns)
         checks.one_of(_OWNER, "by", by, AXES)
         checks.number(_OWNER, "smoothing", smoothing, minimum=0, below=1)
         figure, axes = single_panel(column, len(self.histories), 2.8)
-        named, bounds = [], []
+        lines, bounds = [], []
         for index, (name, history) in enumerate(self.histories.items()):
             color = SERIES[index % len(SERIES)]
             if column not in history or by not in history or history[column].isna().all():
-                named += axes.plot([], [], ":", color=color, label=f"{name} (has none)")
+                lines += axes.plot([], [], ":", color=color, label=f"{name} (has none)")
                 continue
             x, y = _positions(history, by), history[column].to_numpy(float)
             is_dense = column == "loss" or history[column].notna().mean() > 0.5
@@ -119,7 +120,7 @@ class Comparison:
                 axes.plot(x[at], y[at], color=color, alpha=0.18, linewidth=0.7)
                 y = _averaged(y, smoothing)
             at, marker = extremes_at(y), "o" * (len(y) <= MOST_MARKERS)
-            named += axes.plot(x[at], y[at], color=color, lw=1.6, marker=marker, ms=4, label=name)
+            lines += axes.plot(x[at], y[at], color=color, lw=1.6, marker=marker, ms=4, label=name)
             bounds += [(y.min(), y.max(), y[0])] if len(y) else []
         if log_scale and any(high > 0 for _, high, _ in bounds):
             axes.set_yscale("log", nonpositive="mask")
@@ -131,75 +132,34 @@ class Comparison:
             axes.set_ylim(lows.min() - margin, top + margin)
         axes.set_xlabel(by)
         axes.set_xlim(left=0)
-        add_legend(axes, named, columns=3)
+        add_legend(axes, lines, columns=3)
         return figure
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write `frame`, or without a path return the text. No name can act as a formula."""
-        frame = self.frame.rename(columns=_as_text)
-        for name in frame.select_dtypes(exclude=["number", "bool"]):
-            frame[name] = frame[name].map(_as_text)
-        return frame.to_csv(path, index=False)
+        return write_csv(self.frame, path)
+
+    def __repr__(self) -> str:
+        return self.table.T.to_string()
 
 
-def _read(name: Any, run: Any, number: int) -> dict[str, Any]:
+def _read(name: str | None, run: Any, number: int) -> dict[str, Any]:
     import pandas as pd
 
     default = f"run {number}"
     if isinstance(run, str | os.PathLike):
-        default, run = Path(run).stem, _read_csv(Path(run))
+        default, run = Path(run).stem, read_csv(Path(run))
     history = run if isinstance(run, pd.DataFrame) else getattr(run, "history", None)
     if not isinstance(history, pd.DataFrame):
         expected = "a Model, a history or the path of a CSV file"
-        raise TypeError(checks.complaint(_OWNER, str(name or default), expected, run))
+        raise TypeError(checks.complaint(_OWNER, name or default, expected, run))
     if "run" not in history or history.empty:
-        return {default if name is None else str(name): history}
+        return {default if name is None else name: history}
     prefix = "" if name is None else f"{name}: "
     parts = history.groupby("run", sort=False, dropna=False)
     return {
         f"{prefix}{key}": part.drop(columns="run").dropna(axis=1, how="all") for key, part in parts
     }
-
-
-def _read_csv(path: Path) -> "pd.DataFrame":
-    """Read a history as pandas, `to_csv` or a spreadsheet saves it."""
-    import pandas as pd
-
-    try:
-        text = path.read_text("utf-8-sig")
-        separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        frame = pd.read_csv(io.StringIO(text), sep=separator, dtype=str, keep_default_na=False)
-    except ValueError as error:
-        raise ValueError(
-            f"{_OWNER}: {path} is not a history saved as UTF-8 CSV: {error}"
-        ) from error
-    frame = frame.rename(columns=_column_name)
-    frame = frame.loc[(frame != "").any(axis=1), ~frame.columns.str.startswith("Unnamed: ")]
-    return frame.apply(lambda cells: _typed(path, cells, has_decimal_commas=separator != ","))
-
-
-def _column_name(heading: str) -> str:
-    name = _from_text(heading).strip()
-    return name.lower() if name.lower() in (*_NO_FIGURES, *_NO_METRICS, "loss") else name
-
-
-def _typed(path: Path, cells: "pd.Series[str]", has_decimal_commas: bool) -> "pd.Series[Any]":
-    if cells.name == "run":
-        return cells.map(_from_text)
-    words = cells.str.strip().str.lower()
-    if words.isin(["true", "false", ""]).all() and (words != "").any():
-        return words == "true"
-    words = words.str.replace(",", ".") if has_decimal_commas else words
-    for kind in (int, float):
-        with contextlib.suppress(ValueError, OverflowError):
-            return words.replace("", "nan").map(kind)
-    if words.str.match(r"[-+.]?\d").any():  # As text, the column would vanish from the plots.
-        row = (~words.str.fullmatch(_NUMBER)).argmax()
-        raise ValueError(
-            f"{_OWNER}: in {path}, {cells.name!r} must hold plain numbers, but row {row + 1} has "
-            f"{cells.iloc[row]!r}."
-        )
-    return cells
 
 
 def _checked(name: str, history: "pd.DataFrame") -> "pd.DataFrame":
@@ -231,7 +191,7 @@ def _figures_of(history: "pd.DataFrame") -> list[str]:
 def _results(history: "pd.DataFrame") -> dict[str, Any]:
     results: dict[str, Any] = {"steps": history["step"].max()}
     if "epoch" in history:
-        results["epochs"] = history["epoch"].max()
+        results["epochs"] = _epochs_from_1(history).max()
     if "seconds" in history:
         results["seconds"] = history["seconds"].max()
     if "lr" in history:
@@ -248,21 +208,16 @@ def _positions(history: "pd.DataFrame", by: str) -> Any:
     if by != "epoch":
         return history[by].to_numpy(float)
     epochs = history.groupby("epoch")["epoch"]
-    return (history["epoch"] - 1 + (epochs.cumcount() + 1) / epochs.transform("size")).to_numpy(
-        float
-    )
+    done = (epochs.cumcount() + 1) / epochs.transform("size")
+    return (_epochs_from_1(history) - 1 + done).to_numpy(float)
+
+
+def _epochs_from_1(history: "pd.DataFrame") -> Any:
+    """A watched loop may count them from 0."""
+    return history["epoch"] + (history["epoch"].min() == 0)
 
 
 def _averaged(values: Any, smoothing: float) -> Any:
     import pandas as pd
 
     return pd.Series(values).ewm(alpha=1 - smoothing).mean().to_numpy()
-
-
-def _as_text(value: Any) -> Any:
-    is_risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r", "'"))
-    return f"'{value}" if is_risky else value
-
-
-def _from_text(text: str) -> str:
-    return text[1:] if _as_text(text[1:]) == text else text

@@ -9,13 +9,8 @@ import ipywidgets
 import traitlets
 
 from labkit.analysis.style import BROKEN, PICTURE_WIDTH, VALIDATION, as_png
-from labkit.widgets.showing import (
-    PICTURE_METADATA,
-    Bundle,
-    picture_bundle,
-    static_text,
-    widget_bundle,
-)
+from labkit.widgets.assets import static_text
+from labkit.widgets.displaying import Displayable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,7 +32,7 @@ class TextButton(anywidget.AnyWidget):
         self.on_msg(lambda *_: self.send({}, [content()]))
 
 
-class Board:
+class Board(Displayable):
     """A subclass defines `figure`, and lays out its controls in `_build`."""
 
     def __init__(self) -> None:
@@ -49,17 +44,18 @@ class Board:
     def figure(self) -> "Figure":
         raise NotImplementedError
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
-
-    def _repr_mimebundle_(self, **_: Any) -> tuple[Bundle, Bundle]:
-        """With a picture too, for where a notebook is read without a kernel."""
+    def _widget(self) -> ipywidgets.VBox:
         if self._box is None:
             self._box = ipywidgets.VBox(self._build(), layout={"max_width": f"{PICTURE_WIDTH}px"})
             self._box.add_class("lk-board")
         self._redraw()
-        picture = picture_bundle(bytes(self._picture.value), repr(self))
-        return picture | widget_bundle(self._box, repr(self)), PICTURE_METADATA
+        return self._box
+
+    def _png(self) -> bytes:
+        return bytes(self._picture.value) if self._picture.layout.visibility == "visible" else b""
+
+    def _caption(self) -> str:
+        return self._notes.value
 
     def _build(self) -> list[Any]:
         raise NotImplementedError
@@ -73,8 +69,6 @@ class Board:
             control.observe(lambda _: self._redraw(), "value")
 
     def _redraw(self) -> None:
-        if self._box is None:
-            return
         try:
             notes, color = self._refresh(), VALIDATION
             self._picture.value = as_png(self.figure())
@@ -86,6 +80,7 @@ class Board:
         self._notes.value = "".join(
             f'<div role="alert" style="{style}">{html.escape(note)}</div>' for note in notes
         )
+        self._update_stand_ins()
 
 
 def text_area() -> ipywidgets.HTML:

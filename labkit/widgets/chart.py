@@ -11,7 +11,7 @@ import traitlets
 from labkit.analysis import style
 from labkit.analysis.curves import Envelope, envelope, evaluation_series
 from labkit.train.history import StepLog
-from labkit.widgets.showing import float32_bytes, static_text
+from labkit.widgets.assets import float32_bytes, static_text
 
 
 @dataclasses.dataclass

@@ -1,23 +1,37 @@
 """`GradientInspector`: the gradient recorder with a live view."""
 
-import time
-from typing import Any
-
 from labkit.analysis.recorder import GradientRecorder
+from labkit.analysis.style import as_png
 from labkit.train.callbacks import RunContext
 from labkit.train.progress import in_notebook
+from labkit.widgets.displaying import Displayable
 from labkit.widgets.inspector_view import InspectorView
-from labkit.widgets.showing import Bundle, Showing, seconds_to_next_refresh, widget_bundle
+from labkit.widgets.showing import Showing
 
-_POLL_SECONDS = 0.2
 _REFRESH_SECONDS, _CROWDED_SECONDS = 1.0, 10.0
 
 
-class GradientInspector(GradientRecorder):
+class GradientInspector(Displayable, GradientRecorder):
     """`analysis.GradientRecorder`, shown live in a notebook: findings, gradient flow, histograms.
 
     When the run ends the view becomes a picture, which a saved notebook keeps; display this object
-    to get the interactive view back.
+    to get the interactive view back. Outside a notebook it only records. `findings`, `frame`,
+    `histogram` and `figure` give what it saw.
+
+    Args:
+        every: Sample the first step, and every so many. By default a few early ones, then every
+            200th.
+        layers: Only these: a path or a pattern such as `"block*.fc"`, a class, a function of
+            (path, cell), or a list of those.
+        max_samples: Beyond this many, older samples are thinned out evenly.
+
+    >>> import numpy as np
+    >>> from labkit import Model, nn
+    >>> net, inspector = nn.Dense(1, 1), GradientInspector()
+    >>> model = Model(net, nn.MSELoss(), nn.SGD(net.trainable_params()))
+    >>> model.train(2, (np.ones((64, 1)), np.ones((64, 1))), callbacks=[inspector])
+    >>> print(inspector)
+    No fault found.
     """
 
     _view: InspectorView | None = None
@@ -25,8 +39,8 @@ class GradientInspector(GradientRecorder):
 
     def on_train_begin(self, run_context: RunContext) -> None:
         super().on_train_begin(run_context)
-        self._view, self._showing, self._is_running = None, Showing(repr(self)), True
-        self._opened_at = self._next_poll = self._next_refresh = time.monotonic()
+        self._view, self._is_running = None, True
+        self._showing = Showing(repr(self), _REFRESH_SECONDS, _CROWDED_SECONDS)
         if in_notebook():
             with self._showing.never_ending_the_run():
                 self._showing.serve(view := self._new_view())
@@ -49,14 +63,16 @@ class GradientInspector(GradientRecorder):
         super().__exit__(*exception)
         was_running, self._is_running = self._is_running, False
         if was_running and self._view is not None:
+            self._showing.close()
             with self._showing.never_ending_the_run():
                 self._publish()
-                self._showing.end_as(self.figure if self._store.samples else None)
+                self._showing.end_as(self._png(), "The inspector sampled no step.")
 
-    def _repr_mimebundle_(self, **_: Any) -> Bundle | None:
-        if not self._store.paths:
-            return None
-        return widget_bundle(self._view or self._new_view(), repr(self))
+    def _widget(self) -> InspectorView | None:
+        return (self._view or self._new_view()) if self._store.paths else None
+
+    def _png(self) -> bytes:
+        return as_png(self.figure()) if self._store.samples else b""
 
     def _new_view(self) -> InspectorView:
         self._view = InspectorView(self._store, self._answer)
@@ -64,16 +80,13 @@ class GradientInspector(GradientRecorder):
         return self._view
 
     def _tick(self) -> None:
-        now = time.monotonic()
-        if self._view is None or not self._is_running or now < self._next_poll:
+        if self._view is None or not (self._is_running and self._showing.is_due_a_poll()):
             return
-        self._next_poll = now + _POLL_SECONDS
-        if not self._showing.has_failed:
-            with self._showing.never_ending_the_run():
-                self._showing.poll()
-                is_due = self._samples_shown != self._store.added and now >= self._next_refresh
-                if is_due or self._answered != (self._view.wanted, len(self.findings)):
-                    self._publish()
+        with self._showing.never_ending_the_run():
+            self._showing.poll()
+            is_due = self._samples_shown != self._store.added and self._showing.is_due_a_refresh()
+            if is_due or self._answered != (self._view.wanted, len(self.findings)):
+                self._publish()
 
     def _answer(self) -> None:
         if not self._is_running:  # Otherwise the message may have come on another thread.
@@ -84,9 +97,5 @@ class GradientInspector(GradientRecorder):
         self._samples_shown = self._store.added
         self._answered = self._view.wanted, len(self.findings)
         if self._store.samples:
-            now = time.monotonic()
-            wait = seconds_to_next_refresh(
-                now - self._opened_at, _REFRESH_SECONDS, _CROWDED_SECONDS
-            )
-            self._next_refresh = now + wait
+            self._showing.note_refresh()
         self._view.show(self.findings, self._telling_layer(), self._is_running)

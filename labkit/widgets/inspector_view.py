@@ -12,7 +12,7 @@ from labkit.analysis import style
 from labkit.analysis.findings import Finding
 from labkit.analysis.gradient_figures import HISTOGRAM_COLORS
 from labkit.analysis.samples import FIGURES, Sample, SampleStore
-from labkit.widgets.showing import float32_bytes, static_text
+from labkit.widgets.assets import float32_bytes, static_text
 
 _MOST_COLUMNS = 100
 

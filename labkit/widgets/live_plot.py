@@ -7,13 +7,14 @@ from labkit.train import progress
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.progress import in_notebook
 from labkit.train.run import TrainingRun
+from labkit.widgets.displaying import Displayable
 from labkit.widgets.run_view import RunView
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class LivePlot(Callback):
+class LivePlot(Displayable, Callback):
     """Plot loss, metrics and learning rate during training, with Pause, Stop and a rate multiplier.
 
     `Model.train` and `Model.fit` add one by themselves in a notebook. When the run ends the plot
@@ -72,8 +73,8 @@ class LivePlot(Callback):
         relay, self._relay = self._relay, Callback()
         relay.__exit__(*exception)
 
-    def __repr__(self) -> str:
-        return "LivePlot()"
+    def _widget(self) -> Any:
+        return None if self._view is None else self._view.chart
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any] | None:
-        return None if self._view is None else self._view.bundle()
+    def _png(self) -> bytes:
+        return b"" if self._view is None else self._view.png()

@@ -1,10 +1,10 @@
 """`PrivacyReport`: one audit, or two side by side, with a slider for the false alarms."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 
+from labkit.analysis.naming import named
 from labkit.runtime import checks
 from labkit.widgets.board import Board, row, text_area
 
@@ -21,17 +21,17 @@ class PrivacyReport(Board):
     """The verdict, ROC curves, scores, classes and most exposed rows of `privacy.audit`.
 
     Args:
-        report: A report; or a list, or a dict by name, of one or two.
-        other: A second report, to show beside the first.
+        reports: What `privacy.audit` returned: one, or two to show side by side; or a list of
+            those, or a dict by name.
     """
 
-    def __init__(self, report: Any, other: "AuditReport | None" = None) -> None:
+    def __init__(self, *reports: Any) -> None:
         # Imported here, so that the live plot need not wait for scikit-learn.
         from labkit.privacy import wording
 
         super().__init__()
-        self._reports = reports = _by_name(report, other)
-        rocs = [each._rocs[each.headline] for each in reports.values()]
+        self._reports = _by_name(reports)
+        rocs = [each._rocs[each.headline] for each in self._reports.values()]
         rates = [r for r in _RATES if r >= 0.01 or any(roc.can_measure(r) for roc in rocs)]
         self._false_alarms = ipywidgets.SelectionSlider(
             options=[(wording.rate(rate), rate) for rate in rates],
@@ -41,9 +41,9 @@ class PrivacyReport(Board):
             style={"description_width": "initial"},
             layout={"width": "380px"},
         )
-        headlines = {each.headline for each in reports.values()}
+        headlines = {each.headline for each in self._reports.values()}
         self._score = ipywidgets.Dropdown(
-            options=min((list(each._rocs) for each in reports.values()), key=len),
+            options=min((list(each._rocs) for each in self._reports.values()), key=len),
             value=headlines.pop() if len(headlines) == 1 else "loss",
             description="Score",
             layout={"width": "240px"},
@@ -51,6 +51,7 @@ class PrivacyReport(Board):
         self._exposure = text_area()
 
     def figure(self) -> "Figure":
+        """Return the plots as the controls have them now, as a matplotlib figure."""
         from labkit.privacy.figures import report_figure
 
         return report_figure(self._reports, self._false_alarms.value, self._score.value)
@@ -65,6 +66,12 @@ class PrivacyReport(Board):
         controls = row(self._false_alarms, self._score)
         return [verdicts, controls, self._exposure, self._picture, self._notes, galleries]
 
+    def _caption(self) -> str:
+        """Without the most exposed rows, whose inputs are private."""
+        from labkit.privacy import pages
+
+        return super()._caption() + pages.verdicts(self._reports)
+
     def _refresh(self) -> list[str]:
         from labkit.privacy import pages
 
@@ -74,19 +81,16 @@ class PrivacyReport(Board):
         return []
 
 
-def _by_name(report: Any, other: Any) -> dict[str, "AuditReport"]:
+def _by_name(given: tuple[Any, ...]) -> dict[str, "AuditReport"]:
     from labkit.privacy import AuditReport
 
-    if other is not None:
-        report = [report, other]
-    if isinstance(report, Mapping):
-        named = {str(name): each for name, each in report.items()}
-    elif isinstance(report, list | tuple) and len(report) != 1:
-        named = {f"Report {number}": each for number, each in enumerate(report, 1)}
-    else:
-        named = {"": report[0] if isinstance(report, list | tuple) else report}
-    if not 1 <= len(named) <= 2:
-        raise ValueError(f"{_OWNER} shows one report or two, but got {len(named)}.")
-    for each in named.values():
-        checks.instance(_OWNER, "report", each, AuditReport, "what privacy.audit returns")
-    return named
+    pairs = named(given)
+    if not 1 <= len(pairs) <= 2:
+        raise ValueError(f"{_OWNER} shows one report or two, but got {len(pairs)}.")
+    reports = {}
+    for number, (name, report) in enumerate(pairs, 1):
+        checks.instance(_OWNER, "reports", report, AuditReport, "what privacy.audit returns")
+        if name is None or name in reports:
+            name = f"Report {number}" if len(pairs) > 1 else ""
+        reports[name] = report
+    return reports

@@ -21,44 +21,57 @@ class RunComparison(Board):
     """`analysis.Comparison` with controls for the column, the axis and smoothing, and a download.
 
     Args:
-        runs: A dict by name, or a list, of Models, watched runs, histories or paths of CSV files.
+        runs: Models, watched runs, histories or paths of CSV files; or a list of those, or a dict
+            by name.
+
+    >>> import pandas as pd
+    >>> RunComparison({"first": pd.DataFrame({"step": [1, 2], "loss": [0.9, 0.5]})}).table
+           steps  final loss
+    first      2         0.5
     """
 
-    def __init__(self, runs: Any) -> None:
+    def __init__(self, *runs: Any) -> None:
         super().__init__()
-        self._comparison = comparison = Comparison(runs)
+        self._comparison = comparison = Comparison(*runs)
         histories = comparison.histories.values()
         axes = [axis for axis in AXES if any(axis in history for history in histories)]
         narrow = {"style": {"description_width": "initial"}, "layout": {"width": "150px"}}
-        self._column = ipywidgets.Dropdown(options=comparison.columns, description="Show", **narrow)
-        self._by = ipywidgets.Dropdown(options=axes, description="By", **narrow)
-        self._smoothing = ipywidgets.FloatSlider(
-            0.9, min=0, max=0.99, step=0.01, description="Smoothing", continuous_update=False
+        self._controls = (  # In the order of `Comparison.figure`'s arguments.
+            ipywidgets.Dropdown(options=comparison.columns, description="Show", **narrow),
+            ipywidgets.Dropdown(options=axes, description="By", **narrow),
+            ipywidgets.FloatSlider(
+                0.9, min=0, max=0.99, step=0.01, description="Smoothing", continuous_update=False
+            ),
+            log_axis_box(),
         )
-        self._log_axis = log_axis_box()
 
     @property
     def table(self) -> "pd.DataFrame":
+        """A row for each run, with its settings and its best figures."""
         return self._comparison.table
 
     @property
     def frame(self) -> "pd.DataFrame":
+        """All histories, one after another, with a first column `run`."""
         return self._comparison.frame
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """Write `frame`, or without a path return the text, as the download button does."""
         return self._comparison.to_csv(path)
 
     def figure(self) -> "Figure":
-        controls = self._column, self._by, self._smoothing, self._log_axis
-        return self._comparison.figure(*(control.value for control in controls))
+        """Return the plot as the controls have it now, as a matplotlib figure."""
+        return self._comparison.figure(*(control.value for control in self._controls))
+
+    def _caption(self) -> str:
+        return super()._caption() + _table_html(self.table)
 
     def _build(self) -> list[Any]:
-        controls = self._column, self._by, self._smoothing, self._log_axis
-        self._redraw_on(controls)
+        self._redraw_on(self._controls)
         table = text_area()
         table.value = _table_html(self.table)
         download = TextButton("Download CSV", "runs.csv", lambda: str(self.to_csv()).encode())
-        return [row(*controls), self._picture, self._notes, table, download]
+        return [row(*self._controls), self._picture, self._notes, table, download]
 
 
 def _table_html(table: "pd.DataFrame") -> str:

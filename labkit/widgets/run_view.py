@@ -5,14 +5,14 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from labkit.analysis.figures import training_figure
+from labkit.analysis.style import as_png
 from labkit.train.run import TrainingRun
 from labkit.widgets.chart import Chart, Requests
-from labkit.widgets.showing import Bundle, Showing, seconds_to_next_refresh, widget_bundle
+from labkit.widgets.showing import Showing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_POLL_SECONDS = 0.2
 _REFRESH_SECONDS, _CROWDED_SECONDS = 0.25, 1.0
 _PAUSED_POLL_SECONDS = 0.03
 _SECONDS_TO_HEAR_BACK = 5.0
@@ -29,10 +29,9 @@ class RunView:
         self._status = "Training"
         self._final_progress: dict[str, Any] | None = None
         self._chart: Chart | None = None
-        self._showing = Showing(text)
+        self._showing = Showing(text, _REFRESH_SECONDS, _CROWDED_SECONDS)
         self._requests, self._answered = Requests(), Requests()
         self._multiplier = 1.0
-        self._opened_at = self._next_poll = self._next_refresh = time.monotonic()
 
     def open(self) -> None:
         with self._showing.never_ending_the_run():
@@ -42,16 +41,16 @@ class RunView:
             self._showing.open(self._chart)
 
     def tick(self, status: str) -> None:
-        if not (self._is_shown and self.is_running) or time.monotonic() < self._next_poll:
+        is_due = self._showing.is_due_a_poll() or self._showing.is_due_a_refresh()
+        if not (is_due and self.is_running) or self.chart is None:
             return
         with self._showing.never_ending_the_run():
             self._obey()
             if self._is_paused():
                 self._wait_while_paused()
             self._status = status
-            if self._has_news() or time.monotonic() >= self._next_refresh:
+            if self._has_news() or self._showing.is_due_a_refresh():
                 self._publish()
-        self._next_poll = min(time.monotonic() + _POLL_SECONDS, self._next_refresh)
 
     def finish(self, exception: object) -> None:
         run = self._run
@@ -64,21 +63,24 @@ class RunView:
         self.is_running = False
         self._log = run.log.snapshot()  # The model may train on.
         self._final_progress = self._progress()
-        with self._showing.never_ending_the_run():
-            self._publish()
-            self._showing.end_as(self.figure)
+        self._showing.close()
+        if self._chart is not None:
+            with self._showing.never_ending_the_run():
+                self._publish()
+                self._showing.end_as(self.png(), f"{self._status} before the first step.")
 
     def figure(self) -> "Figure":
         progress = self._progress()
         title = f"{progress['status']}  ·  {progress['text']}"
         return training_figure(self._log, title, self._log_scale)
 
-    def bundle(self) -> Bundle | None:
-        return widget_bundle(self._chart, self._showing.text) if self._is_shown else None
+    def png(self) -> bytes:
+        return as_png(self.figure()) if len(self._log) else b""
 
     @property
-    def _is_shown(self) -> bool:
-        return self._chart is not None and not self._showing.has_failed
+    def chart(self) -> Chart | None:
+        """The widget, if it is shown and works."""
+        return None if self._showing.has_failed else self._chart
 
     def _obey(self) -> None:
         self._showing.poll()
@@ -111,13 +113,10 @@ class RunView:
             self._publish()
 
     def _publish(self) -> None:
-        if self._chart is None or self._showing.has_failed:
-            return
-        self._answered = dataclasses.replace(self._requests)
-        self._chart.show(self._log, self._progress(), self._requests.zoom)
-        now = time.monotonic()
-        wait = seconds_to_next_refresh(now - self._opened_at, _REFRESH_SECONDS, _CROWDED_SECONDS)
-        self._next_refresh = now + wait
+        if (chart := self.chart) is not None:
+            self._answered = dataclasses.replace(self._requests)
+            chart.show(self._log, self._progress(), self._requests.zoom)
+            self._showing.note_refresh()
 
     def _progress(self) -> dict[str, Any]:
         if self._final_progress is not None:
@@ -149,7 +148,7 @@ class RunView:
             return "ended"
         if self._requests.has_arrived:
             return "ready"
-        is_overdue = time.monotonic() - self._opened_at > _SECONDS_TO_HEAR_BACK
+        is_overdue = self._showing.age > _SECONDS_TO_HEAR_BACK
         return "absent" if self._showing.pump is None or is_overdue else "waiting"
 
 

@@ -58,7 +58,7 @@ class SchedulePreview(Board):
         self._designer = _Designer(self._steps, can_resize=not sources) if is_designing else None
         self._by = ipywidgets.Dropdown(options=("step", "epoch"), description="By")
         self._by.layout.width = "180px"
-        self._log_axis = log_axis_box()
+        self._log_axis, self._code = log_axis_box(), text_area()
 
     @property
     def schedule(self) -> list[float]:
@@ -77,10 +77,12 @@ class SchedulePreview(Board):
 
     @property
     def warnings(self) -> list[str]:
+        """Where a schedule does not fit the run, as when its list is too short."""
         curves = self._curves().items()
         return [f"{name}: {problem}" for name, each in curves for problem in each.problems()]
 
     def figure(self) -> "Figure":
+        """Return the plot as the controls have it now, as a matplotlib figure."""
         curves = {name: each.in_run for name, each in self._curves().items()}
         per_epoch = self._steps_per_epoch if self._by.value == "epoch" else None
         return schedule_figure(curves, per_epoch, self._log_axis.value)
@@ -106,9 +108,12 @@ class SchedulePreview(Board):
         if self._designer is None:
             return [row(*views), self._picture, self._notes]
         self._redraw_on(self._designer.controls)
-        self._code, self._copy = text_area(), TextButton("Copy the code")
+        self._copy = TextButton("Copy the code")
         controls = row(*self._designer.controls, *views)
         return [controls, self._picture, self._notes, self._code, self._copy]
+
+    def _caption(self) -> str:
+        return super()._caption() + self._code.value
 
     def _refresh(self) -> list[str]:
         if self._designer is not None:

@@ -131,3 +131,17 @@ def test_which_way_is_best_goes_by_the_name():
     names = ["val_bce", "MAPE", "top1_error", "lossless_acc", "dice"]
     table = Comparison(history(loss=[1.0, 1.0], **{name: [2.0, 1.0] for name in names})).table
     assert [heading[:3] for heading in table.columns[2:]] == ["min", "min", "min", "max", "max"]
+
+
+def test_epochs_that_count_from_0_are_all_counted_and_in_view():
+    comparison = Comparison(history(loss=[4, 3, 2, 1], epoch=[0, 0, 1, 1]))
+    assert comparison.table.epochs.tolist() == [2]
+    (line,) = comparison.figure(by="epoch", smoothing=0).axes[0].lines
+    assert line.get_xdata().tolist() == [0.5, 1, 1.5, 2]
+
+
+def test_runs_may_come_one_by_one_and_print_as_the_table():
+    run = history(loss=[0.25])
+    comparison = Comparison(run, {"named": run}, [run])
+    assert list(comparison.histories) == ["run 1", "named", "run 3"]
+    assert repr(comparison).split()[-5:] == ["final", "loss", "0.25", "0.25", "0.25"]

@@ -137,3 +137,31 @@ def test_the_comparison(lab):
             board.get_by_role("button", name="Download CSV").click()
         counts = pd.read_csv(download.value.path()).groupby("run").size().to_dict()
         assert counts == {"Momentum": 282, "'=<b>$Adam$</b>": 282}
+
+
+def test_reopened_without_its_kernel_each_view_shows_as_it_was_left(lab):
+    inspected = """
+model, inspector = model_of(nn.Adam), lk.widgets.GradientInspector()
+model.train(1, train, inspector, progress=False)
+"""
+    audit = "lk.widgets.PrivacyReport(lk.privacy.audit(model, train, valid))"
+    cells = SET_UP + inspected, RUNS, "SchedulePreview()", "inspector", audit
+    with lab.notebook(*cells) as notebook:
+        notebook.run_all()
+        outputs = [notebook.output(index) for index in range(1, 5)]
+        for output in outputs:
+            expect(output.locator(".lk-board, .lk-view")).to_be_visible()
+            expect(output.locator(".jp-OutputArea-child:visible")).to_have_count(1)
+        slide(outputs[1].locator(".lk-board"), "Peak", "0.5")
+        expect(outputs[1].locator(".lk-caption")).to_contain_text("max_lr=0.5")
+        assert "The most exposed members" not in str(notebook.save())
+        notebook.shut_down_kernel()
+        notebook.reload()
+        for output, words in zip(outputs, ("max acc", "max_lr=0.5", "", "AUC"), strict=True):
+            expect(output).to_contain_text("model not found")
+            expect(output.get_by_text("model not found")).to_be_hidden()
+            expect_picture(output)
+            expect(output.locator("img")).to_be_visible()
+            assert words in output.inner_text()
+        photograph(outputs[0], "comparison-reopened")
+        photograph(outputs[3], "privacy-reopened")

@@ -78,3 +78,15 @@ def test_a_failing_inspector_view_ends_neither_the_run_nor_the_recording(
     with pytest.warns(UserWarning, match="GradientInspector failed and has stopped updating"):
         model.train(3, DATA, recorder := inspector.GradientInspector(every=1))
     assert recorder.frame.step.tolist() == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_run_that_fails_at_once_leaves_words_and_no_empty_plot_or_dead_widget(
+    model, display, monkeypatch
+):
+    monkeypatch.setattr(inspector, "in_notebook", lambda: True)
+    with pytest.raises(ValueError, match="shape"):
+        model.train(1, (np.ones((4, 3)), np.ones((4, 1))), inspector.GradientInspector())
+    assert [call.args[0] for call in display.return_value.update.call_args_list] == [
+        {"text/plain": "Failed before the first step."},
+        {"text/plain": "The inspector sampled no step."},
+    ]
