@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _OWNER = "watch"
+_RECORDED_UNASKED = ("step", "lr", "seconds")
 
 
 class _Stopped(BaseException):
@@ -31,7 +32,10 @@ class _Stopped(BaseException):
 
 
 class WatchedRun:
-    """What `with watch(...) as run` gives: `log`, and afterwards `history` and `gradients`."""
+    """What `with watch(...) as run` gives: `log`, and afterwards `history` and `gradients`.
+
+    `watch` makes it. Entering it again goes on with the same history.
+    """
 
     def __init__(
         self,
@@ -63,20 +67,29 @@ class WatchedRun:
 
         Without a loss, the figures belong to the latest step: `run.log(val_loss=..., acc=...)`.
         This is where the plot's Pause waits, and where its Stop leaves the `with` block.
+
+        Args:
+            loss: A number or a tensor. Give it once a step, after `optimizer.step()`.
+            epoch: The epoch from now on. The step, the rate and the time are recorded unasked.
         """
         run = self._run
         if run is None:
             raise RuntimeError("Call run.log within `with labkit.watch(...) as run:`.")
+        if taken := [name for name in _RECORDED_UNASKED if name in metrics]:
+            raise ValueError(
+                f"run.log records '{taken[0]}' by itself. Leave it out, or use another name."
+            )
         figures = {name: _one_number(name, value) for name, value in metrics.items()}
         if loss is None and not (figures and len(self._log)):
-            raise ValueError("run.log: give a 'loss'. Other figures belong to the latest one.")
+            raise ValueError(
+                "run.log: give a 'loss'. Other figures belong to the latest one, so they cannot "
+                "come before the first step."
+            )
         if epoch is not None:
             run.original_args().cur_epoch_num = checks.integer("run.log", "epoch", epoch, 0)
         if loss is not None:
             if isinstance(loss, Tensor | torch.Tensor):
-                loss = (
-                    to_torch(loss).detach().clone()
-                )  # It is read later, and may change meanwhile.
+                loss = to_torch(loss).detach().clone()  # It is read later, and may change.
             else:
                 loss = torch.tensor(_one_number("loss", loss), dtype=torch.float64)
             epoch = run.original_args().cur_epoch_num
@@ -118,7 +131,9 @@ class WatchedRun:
         if kind is None and not len(self._log):
             warnings.warn("Nothing was logged: call run.log(loss=loss) in each step.", stacklevel=2)
         elif kind is None and self._recorder is not None and not self._recorder._store.samples:
-            warnings.warn("The watched optimizer took no step of the watched module.", stacklevel=2)
+            warnings.warn(
+                "The watched optimizer took no step of the watched network.", stacklevel=2
+            )
         return is_stop
 
     def __repr__(self) -> str:
@@ -126,7 +141,7 @@ class WatchedRun:
 
 
 def watch(
-    module: torch.nn.Module,
+    network: torch.nn.Module,
     optimizer: Any,
     *,
     steps: int | None = None,
@@ -137,10 +152,14 @@ def watch(
 ) -> WatchedRun:
     """Watch a training loop of your own. Within the `with` block, call `run.log` once a step.
 
+    `run.log(loss=loss)` records a step, and `run.log(val_loss=..., acc=...)` adds figures to the
+    latest one. Afterwards `run.history` is a DataFrame, and `run.gradients` a `GradientRecorder`.
+
     Args:
+        network: A torch module or a Cell.
         optimizer: One of torch's or labkit's, or a list of them.
         steps: How many steps to expect, for the progress bar and the time left.
-        gradients: Whether to inspect the module, which a compiled one does not allow.
+        gradients: Whether to inspect the network, which a compiled one does not allow.
         every, layers: As for `analysis.GradientRecorder`.
         progress: Show the live views in a notebook, and a bar on a terminal.
 
@@ -156,15 +175,16 @@ def watch(
     >>> len(run.history), run.gradients.findings
     (3, [])
     """
-    checks.instance(_OWNER, "module", module, torch.nn.Module, "a torch module or a Cell")
-    if any(map(torch.nn.parameter.is_lazy, torch.nn.Module.parameters(module))):
-        raise ValueError(f"{_OWNER}: the module has lazy layers. Call it once before watching it.")
+    checks.instance(_OWNER, "network", network, torch.nn.Module, "a torch module or a Cell")
+    if any(map(torch.nn.parameter.is_lazy, torch.nn.Module.parameters(network))):
+        raise ValueError(f"{_OWNER}: the network has lazy layers. Call it once first.")
     listed = optimizer if isinstance(optimizer, list | tuple) and optimizer else [optimizer]
     optimizers = [as_updater(each, _OWNER) for each in listed]
     if steps is not None:
         checks.integer(_OWNER, "steps", steps, 1)
     kind = GradientRecorder
-    if checks.boolean(_OWNER, "progress", progress) and in_notebook():
+    # An audit hides the displays of the references that it trains.
+    if checks.boolean(_OWNER, "progress", progress) and in_notebook() and default_display([]):
         with contextlib.suppress(ImportError):
             from labkit.widgets import GradientInspector
 
@@ -172,10 +192,8 @@ def watch(
     if not checks.boolean(_OWNER, "gradients", gradients) and (every, layers) != (None, None):
         raise ValueError(f"{_OWNER}: 'every' and 'layers' need gradients=True.")
     # Not `as_cell`, which would move the module: its device is the loop's business.
-    network = module if isinstance(module, Cell) else TorchCell(module)
-    return WatchedRun(
-        network, optimizers, kind(every, layers) if gradients else None, steps, progress
-    )
+    cell = network if isinstance(network, Cell) else TorchCell(network)
+    return WatchedRun(cell, optimizers, kind(every, layers) if gradients else None, steps, progress)
 
 
 def _steer(updater: TorchUpdater, stack: contextlib.ExitStack) -> None:

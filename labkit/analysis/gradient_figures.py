@@ -8,7 +8,7 @@ import numpy as np
 from labkit.analysis.findings import Finding
 from labkit.analysis.measures import BINS
 from labkit.analysis.samples import COLUMNS, HISTOGRAMS, Sample, SampleStore
-from labkit.analysis.style import BROKEN, INK, METRICS, RATE, TRAINING, styled
+from labkit.analysis.style import BROKEN, INK, METRICS, RATE, TRAINING, blank_figure, styled
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
@@ -21,15 +21,13 @@ _LINE_INCHES = 0.165
 
 
 def overview(store: SampleStore, findings: list[Finding], sample: Sample, layer: int) -> "Figure":
-    from labkit.analysis.picture import Picture
-
     norms = store.table()[..., COLUMNS.index("grad_norm")]
     is_broken = store.table()[..., COLUMNS.index("non_finite_gradients")] > 0
     rows = np.flatnonzero((~np.isnan(norms) | is_broken).any(0))
     lines = _lines_of(findings)
     text, middle = 0.1 + _LINE_INCHES * len(lines), np.clip(0.2 * len(rows), 1.1, 4.2)
     height = text + 0.35 + middle + 0.85 + 0.85 + 0.3
-    figure = Picture(figsize=(8, height), facecolor="none")
+    figure = blank_figure(height)
     for number, (line, color, weight) in enumerate(lines):
         y = 1 - (0.06 + _LINE_INCHES * number) / height
         figure.text(0.008, y, line, color=color, weight=weight, size=9, va="top", parse_math=False)

@@ -27,6 +27,10 @@ class Origin:
     label: str
     place: str
 
+    @classmethod
+    def of(cls, path: str, module: Module, place: str) -> "Origin":
+        return cls(path, label_of(path, module), place)
+
 
 class Trace(CallTap):
     """Notes, in order, whether what enters and leaves each module is finite."""
@@ -71,8 +75,7 @@ class Trace(CallTap):
             self._events.append((_total(tensor), module, place))
 
     def _origin(self, module: Module, place: str) -> Origin:
-        path = self._modules[id(module)][0]
-        return Origin(path, label_of(path, module), place)
+        return Origin.of(self._modules[id(module)][0], module, place)
 
 
 class _BackwardTrace(Trace):
@@ -199,7 +202,7 @@ class FirstCall(CallTap):
         broken = {id(w) for w, g in pairs if g is not None and not _total(g).isfinite()}
         for path, module in reversed(self._layers.modules.values()):
             if any(id(weight) in broken for weight in module._parameters.values()):
-                return Origin(path, label_of(path, module), "backward")
+                return Origin.of(path, module, "backward")
         return None
 
 

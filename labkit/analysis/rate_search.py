@@ -9,9 +9,11 @@ from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from labkit.analysis.rate_figures import search_figure
 from labkit.analysis.snapshots import loader_restored, restored
+from labkit.analysis.style import notebook_png
 from labkit.optim.optimizer import Updater
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 _OWNER = "find_lr"
 _SMOOTHING_REACH = 4  # Steps on each side.
 _BLOWN_UP = 4  # Times the first losses.
+_CLEAR = 3  # Times the noise: a fall that is no luck.
 _MARGIN = 5  # The loss is lowest just before it blows up, which is no place to train.
 _MOST_OVERFLOWS_IN_A_ROW = 30
 
@@ -39,19 +42,21 @@ _MOST_OVERFLOWS_IN_A_ROW = 30
 class RateSearch:
     """What `find_lr` found. A notebook shows it as its figure.
 
-    `suggestion` is a fifth of the rate with the lowest smoothed loss, or None if the loss never
-    fell. `frame` has the columns `lr`, `loss` and `smooth`.
+    Attributes:
+        suggestion: A fifth of the rate with the lowest smoothed loss before any relapse, or None
+            if the loss never fell.
+        frame: A row for each step, with the columns `lr`, `loss` and `smooth`.
     """
 
     suggestion: float | None
     frame: "pd.DataFrame" = dataclasses.field(repr=False)
 
     def figure(self) -> "Figure":
+        """Return the loss by learning rate, as a matplotlib figure."""
         return search_figure(self.frame, self.suggestion)
 
     def _repr_png_(self) -> Any:
-        picture: Any = self.figure()
-        return picture._repr_png_()
+        return notebook_png(self.figure())
 
 
 def find_lr(
@@ -68,6 +73,12 @@ def find_lr(
     All parameter groups get that one rate. Afterwards the weights, running statistics, optimizer,
     loss scale and random generators are as they were, also after an error or an interrupt.
 
+    Args:
+        model: With a loss and an optimizer. For torch's own, pass `Model(module, loss, optimizer)`.
+        dataset: Training data, as for `Model.train`. It is read again if it is too short.
+        steps: How many rates to try, evenly spread on a log axis.
+        batch_size: For data that is a tuple of arrays.
+
     >>> from labkit import nn
     >>> net, x = nn.Dense(1, 1), np.random.randn(256, 1)
     >>> search = find_lr(Model(net, nn.MSELoss(), nn.SGD(net.trainable_params())), (x, 3 * x))
@@ -79,9 +90,10 @@ def find_lr(
     if isinstance(model, ModelWrapper):
         given, dataset = dataset, model._as_batches(_OWNER, "dataset", dataset, batch_size)
         batch_size = batch_size if dataset is given else None
-    model = checks.instance(_OWNER, "model", core_of(model), Model)
-    step = model.train_network
+    expected = "a Model, such as Model(network, loss_fn, optimizer), whose parts may be torch's"
+    model = checks.instance(_OWNER, "model", core_of(model), Model, expected)
     checks.number(_OWNER, "end", end, above=checks.number(_OWNER, "start", start, above=0))
+    step = model.train_network
     rates = np.geomspace(start, end, checks.integer(_OWNER, "steps", steps, 10))
     if not parts_of(step, Updater):
         raise ValueError(f"{_OWNER}: this Model has no optimizer.")
@@ -132,8 +144,11 @@ def _smoothed(losses: Array) -> Array:
 
 
 def _suggestion(rates: Array, losses: Array, smooth: Array, is_whole: bool) -> float | None:
-    lowest, early = int(np.nanargmin(smooth)), losses[: max(2, len(losses) // 8)]
-    if not smooth[lowest] < early.mean() - 1.5 * early.std():
+    early = losses[: max(2, len(losses) // 8)]
+    # Differences between neighbours leave out a fall that begins at the very first rate.
+    noise = math.sqrt(np.mean(np.diff(early) ** 2) / 2)
+    lowest = int(np.nanargmin(smooth[: _relapse(losses, smooth[0], noise)]))
+    if not smooth[lowest] < max(early.mean() - 1.5 * early.std(), smooth[0] - _CLEAR * noise):
         warnings.warn(
             "The loss fell at no rate by more than it varies from batch to batch. The model may be "
             "trained already; if not, try a lower 'start', more 'steps', or a GradientRecorder.",
@@ -143,6 +158,18 @@ def _suggestion(rates: Array, losses: Array, smooth: Array, is_whole: bool) -> f
     if is_whole and lowest == len(losses) - 1:
         warnings.warn("The loss still falls at the last rate: try a higher 'end'.", stacklevel=3)
     return float(f"{rates[lowest] / _MARGIN:.2g}")
+
+
+def _relapse(losses: Array, start: float, noise: float) -> int | None:
+    """Return where a clear fall has been undone.
+
+    A blow-up may only kill the hidden units. What is left then learns at far higher rates.
+    """
+    padded = np.pad(losses, _SMOOTHING_REACH, "symmetric")
+    level = np.median(sliding_window_view(padded, 2 * _SMOOTHING_REACH + 1), axis=1)
+    fall = start - np.fmin.accumulate(level)
+    is_undone = (fall > max(_CLEAR * noise, abs(start) / 2)) & (level > start - fall / 4)
+    return int(is_undone.argmax()) if is_undone.any() else None
 
 
 def _endless(feed: feeds.Feed) -> Generator[list[Any], None, None]:

@@ -10,16 +10,20 @@ import numpy as np
 import torch
 
 from labkit.analysis import gradient_figures, measures
-from labkit.analysis.findings import Diagnosis, Finding
+from labkit.analysis.diagnosis import Diagnosis
+from labkit.analysis.findings import Finding
 from labkit.analysis.layers import LayerMap, check_filter
+from labkit.analysis.leftovers import LeftoverWatch
 from labkit.analysis.origin import FirstCall, Origin
 from labkit.analysis.probe import Probe
 from labkit.analysis.samples import HISTOGRAMS, Sample, SampleStore
 from labkit.analysis.sentinel import Sentinel, norms_of
+from labkit.analysis.style import notebook_png
 from labkit.analysis.taps import UpdateTap
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import to_torch
 from labkit.optim.optimizer import Updater, outermost
+from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.history import StepLog
@@ -92,6 +96,7 @@ class GradientRecorder(Callback):
         self._probe: Probe | None = None
         self._norms: dict[int, float] = {}  # Of the step in hand, by layer.
         self._logged: tuple[int, FirstCall, Probe | None] | None = None
+        self._leftovers: dict[int, LeftoverWatch] = {}  # By optimizer, in a loop of the user's.
 
     @property
     def frame(self) -> "pd.DataFrame":
@@ -121,8 +126,11 @@ class GradientRecorder(Callback):
         edges, shares = np.linspace(low, high, measures.BINS + 1), sample.shares[position, kind]
         return pd.DataFrame({"left": edges[:-1], "right": edges[1:], "share": shares.astype(float)})
 
-    def figure(self, step: int | None = None, layer: str | None = None) -> "Figure":
-        """Draw the findings, the gradients by depth and by step, and a layer's histograms."""
+    def figure(self, layer: str | None = None, step: int | None = None) -> "Figure":
+        """Draw the findings, the gradients by depth and by step, and a layer's histograms.
+
+        By default the layer is that of the first finding, and the step the latest sampled one.
+        """
         sample = self._sample_at(step)
         position = self._telling_layer() if layer is None else self._position_of(layer)
         return gradient_figures.overview(self._store, self.findings, sample, position)
@@ -134,6 +142,9 @@ class GradientRecorder(Callback):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+    def _repr_png_(self) -> Any:
+        return notebook_png(self.figure()) if self._store.samples else None
 
     def on_train_begin(self, run_context: RunContext) -> None:
         owner = type(self).__name__
@@ -217,13 +228,25 @@ class GradientRecorder(Callback):
 
     def _after_update(self, optimizer: Updater) -> None:
         self._updated.add(id(optimizer))
+        if id(optimizer) in self._leftovers:
+            self._check_leftovers(optimizer)
         if self._is_loop_free and len(self._updated) == len(self._optimizers):
             self._end_step()
             self._begin_step()
 
+    @_never_ending_the_run
+    def _check_leftovers(self, optimizer: Updater) -> None:
+        if self._leftovers[id(optimizer)].see_update() and self._diagnosis is not None:
+            self._diagnosis.see_leftovers()
+
     def _follow_a_free_loop(self) -> None:
         """In `watch`, a step lasts until the optimizers have stepped, before or after `log`."""
         self._is_loop_free = True
+        self._leftovers = {
+            id(each): LeftoverWatch(each.optimizer)
+            for each in self._optimizers
+            if isinstance(each, TorchUpdater)
+        }
         self._begin_step()
 
     def _after_log(self) -> None:
@@ -310,6 +333,8 @@ class GradientRecorder(Callback):
         if self._update_tap is not None:
             self._update_tap.remove()
         self._update_tap = self._logged = None
+        while self._leftovers:
+            self._leftovers.popitem()[1].remove()
 
     def _sample_at(self, step: int | None) -> Sample:
         if not self._store.samples:

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +24,11 @@ def as_png(figure: "Figure") -> bytes:
     return picture.getvalue()
 
 
+def notebook_png(figure: "Figure") -> tuple[bytes, dict[str, int]]:
+    """Return what IPython expects of `_repr_png_`."""
+    return as_png(figure), {"width": PICTURE_WIDTH}
+
+
 def add_legend(axes: "Axes", lines: Sequence["Line2D"], columns: int) -> None:
     # Listed explicitly, or matplotlib would drop a metric whose name starts with an underscore.
     legend = axes.legend(
@@ -43,12 +48,17 @@ def add_legend(axes: "Axes", lines: Sequence["Line2D"], columns: int) -> None:
         text.set_parse_math(False)
 
 
-def single_panel(heading: str, entries: int, inches: float) -> tuple["Figure", "Axes"]:
-    """Return a figure of one panel, with room above it for a legend in two columns."""
+def blank_figure(inches: float, **options: Any) -> "Figure":
+    """Return a figure of that height, and of the common width."""
     from labkit.analysis.picture import Picture
 
+    return Picture(figsize=(8, inches), facecolor="none", **options)
+
+
+def single_panel(heading: str, entries: int, inches: float) -> tuple["Figure", "Axes"]:
+    """Return a figure of one panel, with room above it for a legend in two columns."""
     height = 0.45 + inches + 0.14 + 0.19 * -(-entries // 2)
-    figure = Picture(figsize=(8, height), facecolor="none")
+    figure = blank_figure(height)
     return figure, styled(figure.add_axes((0.085, 0.45 / height, 0.895, inches / height)), heading)
 
 

@@ -3,7 +3,14 @@
 from labkit.privacy.auditing import audit
 from labkit.privacy.inference import MembershipInference
 from labkit.privacy.references import References
-from labkit.privacy.report import AuditReport
+from labkit.privacy.report import AuditReport, EpsilonBound
 from labkit.privacy.training import unfinished_references
 
-__all__ = ["AuditReport", "MembershipInference", "References", "audit", "unfinished_references"]
+__all__ = [
+    "AuditReport",
+    "EpsilonBound",
+    "MembershipInference",
+    "References",
+    "audit",
+    "unfinished_references",
+]

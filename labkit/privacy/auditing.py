@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ import numpy as np
 from labkit.dataset.dataset import Dataset
 from labkit.privacy import attacks, doubts
 from labkit.privacy.combined import combined
-from labkit.privacy.outputs import Outputs, Scorer, check_model, left_as_it_is
+from labkit.privacy.outputs import Outputs, Scorer
 from labkit.privacy.pool import Pool
 from labkit.privacy.recipes import Built, HandTrained, Recipe
 from labkit.privacy.references import References
 from labkit.privacy.report import AuditReport
 from labkit.privacy.rows import as_rows
+from labkit.privacy.subjects import check_model, left_as_it_is
 from labkit.privacy.training import Trainer
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -42,7 +43,7 @@ def audit(
     epochs: int | None = None,
     batch_size: int | None = None,
     save_to: str | os.PathLike[str] | None = None,
-    class_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | Mapping[str, int] | None = None,
     allow_overlap: bool = False,
     progress: bool = True,
 ) -> AuditReport:
@@ -59,10 +60,14 @@ def audit(
         non_members: Rows of the same kind that it never saw.
         build: Returns a new, untrained Model, set up as the target was.
         train: Instead of `build`: trains a new model on the Dataset it is given, and returns it.
+            In a torch loop, write `for x, y in data.torch_batches()`.
         references: How many to train, an even number. Or earlier ones, or the path of their file.
+        seed: Decides the references' halves, and their randomness.
         epochs, batch_size: For the references; by default, those of the target's own training.
         save_to: A file to which each reference is added. Those that it holds are not trained again.
+        class_names: A list of them, or a dict of numbers by name, as `get_class_indexing` gives.
         allow_overlap: Accept rows that are in both sets, for data in which rows repeat by nature.
+        progress: Show a bar while the references train.
 
     >>> from labkit import nn
     >>> x, y = np.random.randn(400, 30), np.random.randint(2, size=400)
@@ -163,8 +168,10 @@ def _about_overlap(pool: Pool, is_allowed: bool) -> list[str]:
 def _class_names(names: Any, classes: int) -> list[str]:
     if names is None:
         return [str(number) for number in range(classes)]
+    if isinstance(names, Mapping) and set(names.values()) == set(range(len(names))):
+        names = sorted(names, key=names.__getitem__)
     if (
-        isinstance(names, str | dict | set)
+        isinstance(names, str | Mapping | set)
         or not hasattr(names, "__len__")
         or len(names) != classes
     ):
@@ -185,7 +192,8 @@ def _recipe(
     if epochs is None:
         raise ValueError(
             f"{_OWNER}: this model did not train with Model.train or Model.fit, so the references "
-            "cannot follow its run. Pass 'epochs' and 'batch_size'."
+            "cannot follow its run. Pass 'epochs' and 'batch_size'; or if it trained in a loop "
+            "of your own, pass that as 'train' in place of 'build'."
         )
     return Built(target, build, epochs, batch_size or feeds.DEFAULT_BATCH_SIZE, scorer)
 

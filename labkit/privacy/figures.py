@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from labkit.analysis.style import BROKEN, INK, METRICS, RATE, TRAINING, VALIDATION, styled
+from labkit.analysis.style import (
+    BROKEN,
+    INK,
+    METRICS,
+    RATE,
+    TRAINING,
+    VALIDATION,
+    blank_figure,
+    styled,
+)
 from labkit.privacy import wording
 from labkit.privacy.roc import Roc
 
@@ -36,12 +45,8 @@ def report_figure(
     reports: Mapping[str, "AuditReport"], false_alarms: float, score: str | None
 ) -> "Figure":
     """Draw one report, or several in columns on shared axes. Each may go by its own headline."""
-    from labkit.analysis.picture import Picture
-
     count = len(reports)
-    figure = Picture(
-        figsize=(8, 5.2 if count == 1 else 7.4), facecolor="none", layout="constrained"
-    )
+    figure = blank_figure(5.2 if count == 1 else 7.4, layout="constrained")
     if count == 1:
         layout, heights = [["roc0", "scores0"], ["classes0", "classes0"]], [3, 1.5]
     else:

@@ -9,10 +9,11 @@ import torch
 from sklearn import metrics as sklearn_metrics
 
 from labkit.dataset.dataset import Dataset
-from labkit.privacy.attackers import as_search
-from labkit.privacy.outputs import Scorer, as_logits, left_as_it_is
+from labkit.privacy.outputs import Scorer, as_logits
 from labkit.privacy.pool import Pool
 from labkit.privacy.rows import as_rows
+from labkit.privacy.searches import as_search
+from labkit.privacy.subjects import left_as_it_is
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.model import Model
@@ -29,6 +30,7 @@ class MembershipInference:
     This is here for programs written against MindArmour. `audit` finds far more.
 
     Args:
+        model: The trained classifier.
         n_jobs: Processes for the parameter search; -1 for one on each core.
     """
 
@@ -44,7 +46,7 @@ class MembershipInference:
         """Add an attacker for each config, such as `{"method": "lr", "params": {"C": [0.1, 1]}}`.
 
         The methods are `knn`, `lr` and `mlp`, which try every combination of `params` in three
-        folds, and `rf`, which tries seven.
+        folds, and `rf`, which tries seven. `dataset_train` holds members, and `dataset_test` none.
         """
         _check_datasets(dataset_train, dataset_test)
         configs = _listed("attack_config", attack_config)

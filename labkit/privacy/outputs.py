@@ -1,33 +1,23 @@
 """What a model says about each row of a pool, reduced to a few numbers a row."""
 
-import contextlib
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
-from labkit.analysis.snapshots import restored
-from labkit.core.bridge import TorchCell
 from labkit.core.calling import first_tensor
-from labkit.core.cell import Cell
 from labkit.core.conversion import share_array
 from labkit.core.tensor import to_torch
 from labkit.privacy.pool import Pool
+from labkit.privacy.subjects import predictor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train.loss_cells import WithLossCell
-from labkit.train.model import Model
 
-KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
-DEFAULT_BATCH_SIZE = 256
+_ROWS_AT_ONCE = 256
 _VALUES_AT_ONCE = 1 << 17
 _SMALLEST_PROBABILITY = 1e-45  # What float32 rounds to 0.
-
-Predict = Callable[..., Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,37 +38,12 @@ class Outputs:
         return np.logaddexp(0, -self.log_odds)
 
 
-def network_of(model: Any) -> torch.nn.Module | None:
-    network = model.predict_network if isinstance(model, Model) else model
-    if isinstance(network, TorchCell):
-        return network._module_that_runs
-    return network if isinstance(network, torch.nn.Module) else None
-
-
-def check_model(owner: str, name: str, model: Any) -> None:
-    can_predict = isinstance(model, Model) or hasattr(model, "predict_proba") or callable(model)
-    if not can_predict or isinstance(model, type):
-        raise TypeError(checks.complaint(owner, name, KINDS_OF_MODEL, model))
-
-
-@contextlib.contextmanager
-def left_as_it_is(model: Any) -> Iterator[None]:
-    """Put a model's weights, statistics and mode back. A Model cannot train meanwhile."""
-    network = model.predict_network if isinstance(model, Model) else network_of(model)
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(restored([] if network is None else [network]))
-        if isinstance(model, Model):
-            stack.callback(setattr, model, "_why_not_train", model._why_not_train)
-            model._why_not_train = "audit: 'train' must train a new model, not the target itself."
-        yield
-
-
 class Scorer:
     """Runs models over a pool, in batches of one size, since some networks take no other."""
 
     def __init__(self, pool: Pool, batch_size: int | None) -> None:
         self.pool = pool
-        self._batch_size = batch_size or DEFAULT_BATCH_SIZE
+        self._batch_size = batch_size or _ROWS_AT_ONCE
 
     def outputs(self, model: Any, who: str, positions: Array | None = None) -> Outputs:
         """Outputs are taken for logits, unless those of all rows can be probabilities."""
@@ -99,7 +64,7 @@ class Scorer:
 
     def raw(self, model: Any, who: str, positions: Array) -> Iterator[tuple[Array, torch.Tensor]]:
         """Yield positions with the checked outputs there, as (rows, classes) in float64."""
-        predict = _predictor(model, self.pool)
+        predict = predictor(model, self.pool)
         waiting: list[torch.Tensor] = []
         done = 0
         for start in range(0, len(positions), self._batch_size):
@@ -132,7 +97,12 @@ class Scorer:
 
     def _check(self, values: torch.Tensor, who: str, positions: Array) -> None:
         pool, classes = self.pool, max(2, values.shape[1])
-        if (strays := np.flatnonzero(pool.labels >= classes)).size:
+        if (strays := np.flatnonzero(pool.labels >= classes)).size and values.shape[1] == 1:
+            raise ValueError(
+                f"{pool.owner}: {who} gives one number a row, which can only stand for two "
+                f"classes, but labels go up to {pool.labels.max()}. Regression cannot be audited."
+            )
+        if strays.size:
             raise ValueError(
                 f"{pool.owner}: {who} has {classes} classes, so labels must be from 0 to "
                 f"{classes - 1}, but they are out of range, up to {pool.labels.max()}, in "
@@ -170,37 +140,3 @@ def _log_odds(logits: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
     """Return log(p / (1 - p)) without forming 1 - p, which rounds to 0 for a sure model."""
     others = logits.scatter(1, classes[:, None], -torch.inf)
     return logits.gather(1, classes[:, None])[:, 0] - others.logsumexp(dim=1)
-
-
-def _predictor(model: Any, pool: Pool) -> Predict:
-    """Return the function from a batch of arrays to the model's output, with training off."""
-    if isinstance(network := network_of(model), WithLossCell):
-        model = network.backbone_network
-    if isinstance(model, Model | Cell):
-        return (model if isinstance(model, Model) else Model(model)).predict
-    if isinstance(model, torch.nn.Module):
-        return functools.partial(_run_module, model.eval())
-    if hasattr(model, "predict_proba"):
-        return functools.partial(_run_estimator, model, pool)
-    return model
-
-
-def _run_module(module: torch.nn.Module, *arrays: Array) -> Any:
-    """Bring the inputs to the module, which a `Model` would move to the compute device instead."""
-    weight = next((p for p in module.parameters() if p.is_floating_point()), torch.empty(0))
-    inputs = (share_array(array) for array in arrays)
-    with torch.no_grad():
-        return module(
-            *(x.to(weight.device, weight.dtype if x.is_floating_point() else None) for x in inputs)
-        )
-
-
-def _run_estimator(estimator: Any, pool: Pool, inputs: Any) -> Array:
-    """Give a column to the classes that the estimator has never met, too."""
-    if hasattr(estimator, "feature_names_in_") and pool.feature_names:
-        inputs = pd.DataFrame(inputs, columns=list(pool.feature_names))
-    probabilities = np.asarray(estimator.predict_proba(inputs))
-    known = np.asarray(getattr(estimator, "classes_", range(probabilities.shape[1]))).astype(int)
-    table = np.zeros((len(probabilities), max(pool.labels.max(), known.max()) + 1))
-    table[:, known] = probabilities
-    return table

@@ -17,7 +17,8 @@ from labkit.dataset.ordering import Shuffle
 from labkit.dataset.plan import Plan
 from labkit.dataset.transforms import TypeCast
 from labkit.optim.rates import RateTable
-from labkit.privacy.outputs import KINDS_OF_MODEL, Scorer, check_model, network_of
+from labkit.privacy.outputs import Scorer
+from labkit.privacy.subjects import KINDS_OF_MODEL, check_model, network_of
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.model import Model

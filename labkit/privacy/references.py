@@ -30,16 +30,22 @@ class References:
     Take them from a report's `references`, or from `load`, and pass them to another `audit` of the
     same rows. Those may come in another order, and be divided otherwise into the two sets.
 
-    `log_odds`, `is_correct` and `trained_on` are arrays of (references, rows). References 0 and 1
-    trained on complementary halves, as did 2 and 3, and so on.
+    Attributes:
+        digests: 64 bits for each row, by which it is known again.
+        log_odds: Of the true class, as an array of (references, rows).
+        is_correct: Whether the reference predicts the row's class, in the same shape.
+        trained_on: Whether it trained on the row. References 0 and 1 trained on complementary
+            halves, as did 2 and 3, and so on.
+        planned: How many were asked for. `len` tells how many are finished.
+        recipe: How they were trained, as far as that is known.
     """
 
-    digests: Array  # Of the rows, to know them again.
+    digests: Array
     log_odds: Array
     is_correct: Array
     trained_on: Array
     planned: int
-    recipe: dict[str, Any]  # How they were trained, as far as that is known.
+    recipe: dict[str, Any]
 
     def __len__(self) -> int:
         return len(self.log_odds)
@@ -58,6 +64,7 @@ class References:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "References":
+        """Read a file that `save`, or an audit's `save_to`, wrote."""
         file = checks.path("References.load", "path", path)
         header, arrays = _read(file)
         if header["format"] > FORMAT:

@@ -1,7 +1,6 @@
 """The result of an audit."""
 
 import dataclasses
-import functools
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -27,7 +26,13 @@ _MOST_EXPOSED_ROWS = 12
 
 @dataclasses.dataclass(frozen=True)
 class EpsilonBound:
-    """The training is not ε-differentially private for any smaller ε. It bounds nothing above."""
+    """The training is not ε-differentially private for any smaller ε. It bounds nothing above.
+
+    Attributes:
+        value: The bound, or 0 if the audit gives none.
+        confidence: The chance with which it holds.
+        assumptions: What it rests on, in words.
+    """
 
     value: float
     confidence: float = CONFIDENCE
@@ -60,7 +65,7 @@ class AuditReport:
         warnings: Sequence[str],
     ) -> None:
         self.headline = "loss" if references is None else "combined"
-        self.references, self.warnings = references, tuple(warnings)
+        self.references, self.warnings = references, list(warnings)
         distinct, which = pool.distinct
         # The figures and views go by these, which count copies once, and which users cannot sort.
         self._is_member, self._labels = pool.is_member[distinct], pool.labels[distinct]
@@ -98,17 +103,23 @@ class AuditReport:
             self._rocs, self.headline, len(self.references or ()), self._sets_differ
         )
 
-    @functools.cached_property
+    @property
     def epsilon(self) -> EpsilonBound:
+        """A lower bound on the training's ε, with its `value`, `confidence` and `assumptions`."""
         return EpsilonBound(self._rocs[self.headline].epsilon())
 
-    @functools.cached_property
+    @property
     def by_class(self) -> pd.DataFrame:
         """A row for each class. `exposed` goes by the one threshold of 1% false alarms overall."""
         return self._by_class(0.01, self.headline)
 
     def exposed(self, false_alarms: float = 0.01, score: str | None = None) -> pd.DataFrame:
-        """Return the records of the members that are identified, the most exposed first."""
+        """Return the records of the members that are identified, the most exposed first.
+
+        Args:
+            false_alarms: The share of the non-members that may be flagged too.
+            score: A column of `scores`; by default the headline.
+        """
         score = self._known("exposed", score)
         checks.number("exposed", "false_alarms", false_alarms, above=0, maximum=1)
         roc, values = self._rocs[score], self._scores[score][self._is_member]

@@ -4,7 +4,7 @@ import dataclasses
 import time
 from typing import TYPE_CHECKING, Any
 
-from labkit.analysis.figures import training_figure
+from labkit.analysis.run_figures import training_figure
 from labkit.analysis.style import as_png
 from labkit.train.run import TrainingRun
 from labkit.widgets.chart import Chart, Requests

@@ -145,3 +145,11 @@ def test_runs_may_come_one_by_one_and_print_as_the_table():
     comparison = Comparison(run, {"named": run}, [run])
     assert list(comparison.histories) == ["run 1", "named", "run 3"]
     assert repr(comparison).split()[-5:] == ["final", "loss", "0.25", "0.25", "0.25"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_name_is_drawn_in_a_font_that_has_its_characters_or_warned_of_once():
+    Comparison({"の": history(loss=[1.0])}).figure()._repr_png_()  # In STIX, but not in DejaVu.
+    with pytest.warns(UserWarning, match="No font") as caught:
+        Comparison({"\U0010fffc\U0010fffd": history(loss=[1.0])}).figure()._repr_png_()
+    assert len(caught) == 1

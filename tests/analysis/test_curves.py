@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labkit.analysis.curves import MOST_BINS, envelope, smoothed
-from labkit.analysis.figures import training_figure
+from labkit.analysis.run_figures import training_figure
 from labkit.train.history import StepLog
 
 

@@ -127,3 +127,19 @@ def test_a_loader_goes_on_as_it_would_have(keeps_workers):
         return [labels.tolist() for _, labels in loader]
 
     assert order(lambda *both: find_lr(*both, steps=10)) == order(lambda *both: None)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_unscaled_data_gets_a_rate_that_trains_though_the_loss_falls_at_once_and_again_later(seed):
+    from sklearn.datasets import load_diabetes
+
+    def model_at(rate):
+        lk.set_seed(seed)
+        net = nn.SequentialCell(nn.Dense(10, 32), nn.ReLU(), nn.Dense(32, 1))
+        return Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), rate))
+
+    x, y = load_diabetes(return_X_y=True, scaled=False)
+    model = model_at(find_lr(model_at(0.1), (x, y[:, None])).suggestion)
+    model.train(10, (x, y[:, None]))
+    assert model.history.loss.max() < 2 * model.history.loss[0]
+    assert model.history.loss.tail(14).mean() < y.var()

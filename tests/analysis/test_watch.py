@@ -250,3 +250,51 @@ def test_optimizers_that_take_turns_are_each_sampled():
     assert [(each.kind, each.layer) for each in run.gradients.findings] == [
         ("no_gradient", "maker")
     ]
+
+
+def by_hand(module, optimizer):
+    for weight in module.parameters():
+        if weight.grad is not None:
+            weight.grad.data.zero_()
+
+
+@pytest.mark.parametrize("batches_a_step", [1, 3])
+@pytest.mark.parametrize(
+    ("clear", "kinds"),
+    [
+        (lambda module, optimizer: None, ["not_zeroed"]),
+        (lambda module, optimizer: optimizer.zero_grad(), []),
+        (lambda module, optimizer: module.zero_grad(set_to_none=False), []),
+        (by_hand, []),
+    ],
+)
+def test_a_forgotten_zero_grad_is_named_and_accumulation_is_not(clear, kinds, batches_a_step):
+    module, optimizer = parts()
+    with lk.watch(module, optimizer) as run:
+        for number, (x, y) in enumerate(batches(18), 1):
+            (loss := F.cross_entropy(module(x), y)).backward()
+            if number % batches_a_step == 0:
+                optimizer.step()
+                pickle.dumps(copy.deepcopy(module))
+                clear(module, optimizer)
+            run.log(loss)
+    assert [finding.kind for finding in run.gradients.findings] == kinds
+    assert not any(w._backward_hooks or w._post_accumulate_grad_hooks for w in module.parameters())
+
+
+def test_gradients_that_are_set_by_hand_are_not_left_over():
+    module, optimizer = parts()
+    weights = list(module.parameters())
+    with lk.watch(module, optimizer) as run:
+        for x, y in batches(6):
+            loss = F.cross_entropy(module(x), y)
+            for weight, gradient in zip(weights, torch.autograd.grad(loss, weights), strict=True):
+                weight.grad = gradient
+            optimizer.step()
+            run.log(loss)
+    assert run.gradients.findings == []
+
+
+def test_what_is_recorded_unasked_cannot_be_logged_as_a_metric():
+    with pytest.raises(ValueError, match="records 'lr' by itself"), lk.watch(*parts()) as run:
+        run.log(1.0, lr=0.1)

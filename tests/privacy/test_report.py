@@ -92,3 +92,13 @@ def test_sorting_the_records_changes_no_result(report):
     before = report.exposed(0.1)
     report.records.iloc[:] = report.records.iloc[::-1].reset_index(drop=True)
     pd.testing.assert_frame_equal(report.exposed(0.1), before)
+
+
+def test_class_names_may_come_as_a_datasets_class_indexing():
+    report = audit(first_features, MEMBERS, OTHERS, class_names={"c": 2, "a": 0, "b": 1})
+    assert report.by_class.name.tolist() == ["a", "b", "c"]
+
+
+def test_a_regression_with_whole_targets_is_refused_as_such():
+    with pytest.raises(ValueError, match="Regression cannot be audited"):
+        audit(lambda x: x[:, :1], MEMBERS, OTHERS)

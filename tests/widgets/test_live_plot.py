@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from labkit import Model, nn
+from labkit import Model, nn, watching
 from labkit.train import progress
 
 pytest.importorskip("anywidget")
@@ -90,3 +90,14 @@ def test_a_run_that_fails_at_once_leaves_words_and_no_empty_plot_or_dead_widget(
         {"text/plain": "Failed before the first step."},
         {"text/plain": "The inspector sampled no step."},
     ]
+
+
+def test_a_loop_that_is_watched_within_an_audit_shows_nothing(display, monkeypatch):
+    for module in (inspector, watching):
+        monkeypatch.setattr(module, "in_notebook", lambda: True)
+    net = nn.Dense(1, 1)
+    with progress.default_display_hidden():
+        run = watching.watch(net, nn.SGD(net.trainable_params()))
+        with pytest.warns(UserWarning, match="Nothing was logged"), run:
+            pass
+    display.assert_not_called()

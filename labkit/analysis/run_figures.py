@@ -14,6 +14,7 @@ from labkit.analysis.style import (
     TRAINING,
     VALIDATION,
     add_legend,
+    blank_figure,
     over_steps,
     styled,
 )
@@ -28,14 +29,12 @@ _LEGEND_ROW_HEIGHT = 0.18
 
 def training_figure(log: StepLog, title: str = "", log_scale: bool = False) -> "Figure":
     """Draw the loss above, with the metrics and the learning rate below it."""
-    from labkit.analysis.picture import Picture
-
     bins = envelope(log)
     validation, metrics = evaluation_series(log)
     # Laid out by hand, in inches: a layout engine would double the time to draw.
     gap = 0.55 + _LEGEND_ROW_HEIGHT * max(0, len(metrics) - 1)
     height = 0.62 + 2.0 + gap + 1.0 + 0.44
-    figure = Picture(figsize=(8, height), facecolor="none")
+    figure = blank_figure(height)
     grid = figure.add_gridspec(2, 2, height_ratios=(2, 1), wspace=0.2, hspace=gap / 1.5)
     grid.update(left=0.075, right=0.98, bottom=0.44 / height, top=1 - 0.62 / height)
     figure.text(0.008, 0.985, title, color=INK, size=10, weight="bold", va="top", parse_math=False)

@@ -1,0 +1,81 @@
+"""The kinds of model that can be audited, each as a function from arrays to its output."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from labkit.analysis.snapshots import restored
+from labkit.core.bridge import TorchCell
+from labkit.core.cell import Cell
+from labkit.core.conversion import share_array
+from labkit.privacy.pool import Pool
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+from labkit.train.model import Model
+from labkit.train.loss_cells import WithLossCell
+
+KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
+
+
+def network_of(model: Any) -> torch.nn.Module | None:
+    network = model.predict_network if isinstance(model, Model) else model
+    if isinstance(network, TorchCell):
+        return network._module_that_runs
+    return network if isinstance(network, torch.nn.Module) else None
+
+
+def check_model(owner: str, name: str, model: Any) -> None:
+    can_predict = isinstance(model, Model) or hasattr(model, "predict_proba") or callable(model)
+    if not can_predict or isinstance(model, type):
+        raise TypeError(checks.complaint(owner, name, KINDS_OF_MODEL, model))
+
+
+@contextlib.contextmanager
+def left_as_it_is(model: Any) -> Iterator[None]:
+    """Put a model's weights, statistics and mode back. A Model cannot train meanwhile."""
+    network = model.predict_network if isinstance(model, Model) else network_of(model)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(restored([] if network is None else [network]))
+        if isinstance(model, Model):
+            stack.callback(setattr, model, "_why_not_train", model._why_not_train)
+            model._why_not_train = "audit: 'train' must train a new model, not the target itself."
+        yield
+
+
+def predictor(model: Any, pool: Pool) -> Callable[..., Any]:
+    """Return the function from a batch of arrays to the model's output, with training off."""
+    if isinstance(network := network_of(model), WithLossCell):
+        model = network.backbone_network
+    if isinstance(model, Model | Cell):
+        return (model if isinstance(model, Model) else Model(model)).predict
+    if isinstance(model, torch.nn.Module):
+        return functools.partial(_run_module, model.eval())
+    if hasattr(model, "predict_proba"):
+        return functools.partial(_run_estimator, model, pool)
+    return model
+
+
+def _run_module(module: torch.nn.Module, *arrays: Array) -> Any:
+    """Bring the inputs to the module, which a `Model` would move to the compute device instead."""
+    weight = next((p for p in module.parameters() if p.is_floating_point()), torch.empty(0))
+    inputs = (share_array(array) for array in arrays)
+    with torch.no_grad():
+        return module(
+            *(x.to(weight.device, weight.dtype if x.is_floating_point() else None) for x in inputs)
+        )
+
+
+def _run_estimator(estimator: Any, pool: Pool, inputs: Any) -> Array:
+    """Give a column to the classes that the estimator has never met, too."""
+    if hasattr(estimator, "feature_names_in_") and pool.feature_names:
+        inputs = pd.DataFrame(inputs, columns=list(pool.feature_names))
+    probabilities = np.asarray(estimator.predict_proba(inputs))
+    known = np.asarray(getattr(estimator, "classes_", range(probabilities.shape[1]))).astype(int)
+    table = np.zeros((len(probabilities), max(pool.labels.max(), known.max()) + 1))
+    table[:, known] = probabilities
+    return table
