@@ -36,14 +36,14 @@ def overview(store: SampleStore, findings: list[Finding], sample: Sample, layer:
         return styled(figure.add_axes((left, bottom / height, width, tall / height)), heading)
 
     paths = [store.paths[store.order[row]] for row in rows]
-    margin = 0.03 + 0.0088 * min(max(map(len, paths), default=0), _LONGEST_LABEL)
+    margin = 0.03 + 0.0088 * max((len(_label(path)) for path in paths), default=0)
     flow = panel(margin, 0.46 - margin, 2.0, middle, f"Gradient norm at step {sample.step:,}")
     heat = panel(0.5, 0.4, 2.0, middle, "Gradient norm by step")
     if len(rows):
         at = store.samples.index(sample)
         _draw_flow(flow, norms[at, rows], is_broken[at, rows], paths, findings)
         _draw_heat(heat, norms[:, rows].T, is_broken[:, rows].T, store.samples)
-    name = _shortened(store.paths[layer] or "the network")
+    name = _label(store.paths[layer])
     for kind, title in enumerate(HISTOGRAMS):
         axes = panel(
             0.03 + 0.33 * kind, 0.28, 0.3, 0.85, f"{title.title()}" + f" of {name}" * (not kind)
@@ -89,7 +89,7 @@ def _draw_flow(
     for row in sorted(range(len(paths)), key=lambda row: paths[row] not in faulty):
         if all(abs(row - other) >= spacing for other in labelled):
             labelled.append(row)
-    axes.set_yticks(labelled, [_shortened(paths[row] or "the network") for row in labelled])
+    axes.set_yticks(labelled, [_label(paths[row]) for row in labelled])
     for row, label in zip(labelled, axes.get_yticklabels(), strict=True):
         label.set(color=BROKEN if paths[row] in faulty else INK, size=8, parse_math=False)
     axes.set_ylim(len(norms) - 0.5, -0.5)
@@ -126,5 +126,6 @@ def _draw_histogram(axes: "Axes", shares: Array, ends: Array, kind: int) -> None
     axes.xaxis.set_major_formatter("{x:.3g}")
 
 
-def _shortened(path: str) -> str:
+def _label(path: str) -> str:
+    path = path or "the network"
     return path if len(path) <= _LONGEST_LABEL else "…" + path[1 - _LONGEST_LABEL :]

@@ -5,12 +5,13 @@ import dataclasses
 import itertools
 import math
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from labkit.analysis.bars import progress_bar
 from labkit.analysis.rate_figures import search_figure
 from labkit.analysis.snapshots import loader_restored, restored
 from labkit.analysis.style import notebook_png
@@ -36,6 +37,7 @@ _BLOWN_UP = 4  # Times the first losses.
 _CLEAR = 3  # Times the noise: a fall that is no luck.
 _MARGIN = 5  # The loss is lowest just before it blows up, which is no place to train.
 _MOST_OVERFLOWS_IN_A_ROW = 30
+_PATIENT_SECONDS = 10
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,6 +69,7 @@ def find_lr(
     steps: int = 150,
     *,
     batch_size: int | None = None,
+    progress: bool = True,
 ) -> RateSearch:
     """Train while the rate rises from `start` to `end`, or until the loss blows up.
 
@@ -78,6 +81,7 @@ def find_lr(
         dataset: Training data, as for `Model.train`. It is read again if it is too short.
         steps: How many rates to try, evenly spread on a log axis.
         batch_size: For data that is a tuple of arrays.
+        progress: Show a bar once the search has taken ten seconds.
 
     >>> from labkit import nn
     >>> net, x = nn.Dense(1, 1), np.random.randn(256, 1)
@@ -95,6 +99,7 @@ def find_lr(
     checks.number(_OWNER, "end", end, above=checks.number(_OWNER, "start", start, above=0))
     step = model.train_network
     rates = np.geomspace(start, end, checks.integer(_OWNER, "steps", steps, 10))
+    checks.boolean(_OWNER, "progress", progress)
     if not parts_of(step, Updater):
         raise ValueError(f"{_OWNER}: this Model has no optimizer.")
     if vars(step).get("_has_sums"):
@@ -104,8 +109,9 @@ def find_lr(
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
     with restored([step]), loader_restored(dataset):
         feed = feeds.as_feed(_OWNER, "dataset", dataset, model.predict_network, batch_size, True)
-        with contextlib.closing(_endless(grouped_for(step, feed))) as batches:
-            losses = np.array(_losses(step.set_train(), batches, rates))
+        bar = progress_bar("Trying rates", steps, progress, delay=_PATIENT_SECONDS, leave=False)
+        with bar, contextlib.closing(_endless(grouped_for(step, feed))) as batches:
+            losses = np.array(_losses(step.set_train(), batches, rates, bar.update))
     if not np.isfinite(losses[:1]).any():
         raise ValueError(
             f"{_OWNER}: the loss is not finite, or every step overflows, at the very first rate. "
@@ -116,7 +122,12 @@ def find_lr(
     return RateSearch(_suggestion(rates, losses, smooth, len(losses) == steps), frame)
 
 
-def _losses(step: Any, batches: Generator[list[Any], None, None], rates: Array) -> list[float]:
+def _losses(
+    step: Any,
+    batches: Generator[list[Any], None, None],
+    rates: Array,
+    on_step: Callable[[], object],
+) -> list[float]:
     optimizers, scaled = parts_of(step, Updater), parts_of(step, TrainOneStepWithLossScaleCell)
     losses: list[float] = []
     for rate in rates:
@@ -129,6 +140,7 @@ def _losses(step: Any, batches: Generator[list[Any], None, None], rates: Array) 
         else:
             break
         losses.append(loss)
+        on_step()
         first = losses[: 2 * _SMOOTHING_REACH]
         ceiling = max(first) + (_BLOWN_UP - 1) * max(map(abs, first))
         if not math.isfinite(loss) or min(losses[-2:]) > ceiling:

@@ -147,6 +147,7 @@ class GradientRecorder(Callback):
         return notebook_png(self.figure()) if self._store.samples else None
 
     def on_train_begin(self, run_context: RunContext) -> None:
+        """Start the findings afresh. Samples are kept if the same model trains on."""
         owner = type(self).__name__
         run = checks.instance(owner, "run_context", run_context, TrainingRun, "a Model's")
         if not run.optimizers:
@@ -168,9 +169,11 @@ class GradientRecorder(Callback):
         self._update_tap = UpdateTap(self._optimizers, self._before_update, self._after_update)
 
     def on_train_step_begin(self, run_context: RunContext) -> None:
+        """Hook the network for this step."""
         self._begin_step()
 
     def on_train_step_end(self, run_context: RunContext) -> None:
+        """Take the hooks off, and judge what they saw."""
         sentinel_was_calm = not (self._norms or self._probe)
         if self._updated and sentinel_was_calm:
             self._overflows = 0

@@ -16,8 +16,8 @@ from labkit.core.conversion import share_array
 from labkit.privacy.pool import Pool
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train.model import Model
 from labkit.train.loss_cells import WithLossCell
+from labkit.train.model import Model
 
 KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from labkit.analysis.bars import progress_bar
 from labkit.dataset.ordering import Chosen
 from labkit.privacy.outputs import Scorer
 from labkit.privacy.recipes import Recipe
 from labkit.privacy.references import References
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import temporary_seed
-from labkit.train.progress import default_display_hidden, in_notebook
-
-_BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+from labkit.train.progress import default_display_hidden
 
 _unfinished: References | None = None
 
@@ -48,8 +46,10 @@ class Trainer:
                 self._note_recipe()
             if len(self._done) < self._done.planned:
                 self._save()  # A file that cannot be written should fail before the training.
-                with _progress_bar(len(self._done), self._done.planned, progress) as bar:
-                    while len(self._done) < self._done.planned:
+                planned = self._done.planned
+                title = f"Training {planned} references"
+                with progress_bar(title, planned, progress, initial=len(self._done)) as bar:
+                    while len(self._done) < planned:
                         self._train_one(bar)
         return self._done
 
@@ -106,16 +106,3 @@ def _half(digests: Array, seed: int, number: int) -> Array:
     distinct, which = np.unique(digests, return_inverse=True)
     places = np.random.default_rng((seed, number)).permutation(len(distinct))
     return (places < len(distinct) // 2)[which]
-
-
-def _progress_bar(done: int, total: int, is_shown: bool) -> "tqdm[Any]":
-    is_watched = in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
-    return tqdm(
-        desc=f"Training {total} references",
-        initial=done,
-        total=total,
-        bar_format=_BAR,
-        file=sys.stdout if in_notebook() else sys.stderr,  # Jupyter shows stderr as an error.
-        mininterval=0.5 if is_watched else 30,
-        disable=not is_shown,
-    )

@@ -38,6 +38,7 @@ class GradientInspector(Displayable, GradientRecorder):
     _is_running = False
 
     def on_train_begin(self, run_context: RunContext) -> None:
+        """Begin to record, and open the view."""
         super().on_train_begin(run_context)
         self._view, self._is_running = None, True
         self._showing = Showing(repr(self), _REFRESH_SECONDS, _CROWDED_SECONDS)
@@ -49,6 +50,7 @@ class GradientInspector(Displayable, GradientRecorder):
             self._run.while_paused.append(self._tick)
 
     def on_train_step_end(self, run_context: RunContext) -> None:
+        """Record the step, and refresh the view if that is due."""
         super().on_train_step_end(run_context)
         self._tick()
 
@@ -57,6 +59,7 @@ class GradientInspector(Displayable, GradientRecorder):
         self._tick()
 
     def on_eval_step_end(self, run_context: RunContext) -> None:
+        """Keep the view answering during validation."""
         self._tick()
 
     def __exit__(self, *exception: object) -> None:

@@ -49,6 +49,7 @@ class LivePlot(Displayable, Callback):
         return self._view.figure()
 
     def on_train_begin(self, run_context: RunContext) -> None:
+        """Open the plot."""
         run = checks.instance("LivePlot", "run_context", run_context, TrainingRun, "a Model's")
         self._view = RunView(run, self._log_scale, repr(self))
         if in_notebook():
@@ -58,11 +59,13 @@ class LivePlot(Displayable, Callback):
             self._relay.on_train_begin(run)
 
     def on_train_step_end(self, run_context: RunContext) -> None:
+        """Obey the controls, and refresh the plot if that is due. A pause waits here."""
         if self._view is not None:
             self._view.tick("Training")
         self._relay.on_train_step_end(run_context)
 
     def on_eval_step_end(self, run_context: RunContext) -> None:
+        """Do the same during validation."""
         if self._view is not None:
             self._view.tick("Validating")
         self._relay.on_eval_step_end(run_context)

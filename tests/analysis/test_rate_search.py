@@ -9,7 +9,7 @@ from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorData
 
 import labkit as lk
 from labkit import Model, nn
-from labkit.analysis import find_lr
+from labkit.analysis import find_lr, rate_search
 from labkit.analysis.style import as_png
 from tests.analysis import networks
 from tests.analysis.networks import adam, images, mlp, momentum, train
@@ -143,3 +143,13 @@ def test_unscaled_data_gets_a_rate_that_trains_though_the_loss_falls_at_once_and
     model.train(10, (x, y[:, None]))
     assert model.history.loss.max() < 2 * model.history.loss[0]
     assert model.history.loss.tail(14).mean() < y.var()
+
+
+@pytest.mark.filterwarnings("ignore:The loss")
+@pytest.mark.parametrize(
+    ("patience", "progress", "is_shown"), [(0, True, True), (0, False, False), (999, True, False)]
+)
+def test_only_a_long_search_shows_a_bar(monkeypatch, capsys, patience, progress, is_shown):
+    monkeypatch.setattr(rate_search, "_PATIENT_SECONDS", patience)
+    find_lr(model_of(mlp(1), adam()), images(), steps=10, progress=progress)
+    assert ("Trying rates" in capsys.readouterr().err) == is_shown
