@@ -84,6 +84,7 @@ __all__ = [
     "SummaryRecord",
     "Tensor",
     "TimeMonitor",
+    "WatchedRun",
     "amp",
     "attach",
     "bfloat16",
@@ -143,18 +144,18 @@ __all__ = [
 
 if _TYPE_CHECKING:
     from labkit.launching.function import launch
-    from labkit.watching import watch
+    from labkit.watching import WatchedRun, watch
 
 # These are imported only when they are asked for.
 _LAZY_MODULES = "analysis", "compat", "hapi", "mindrecord", "models", "numpy", "privacy", "widgets"
-_LAZY_FUNCTIONS = {"launch": "labkit.launching.function", "watch": "labkit.watching"}
+_LAZY_NAMES = {"launch": "launching.function", "watch": "watching", "WatchedRun": "watching"}
 
 
 def __getattr__(name: str) -> _Any:
     if name in _LAZY_MODULES:
         return _importlib.import_module(f"labkit.{name}")
-    if name in _LAZY_FUNCTIONS:
-        return getattr(_importlib.import_module(_LAZY_FUNCTIONS[name]), name)
+    if name in _LAZY_NAMES:
+        return getattr(_importlib.import_module(f"labkit.{_LAZY_NAMES[name]}"), name)
     raise AttributeError(f"module 'labkit' has no attribute {name!r}")
 
 

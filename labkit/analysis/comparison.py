@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from labkit.analysis.history_files import read_csv, write_csv
 from labkit.analysis.naming import named
 from labkit.analysis.style import MOST_MARKERS, SERIES, add_legend, single_panel
 from labkit.runtime import checks
-from labkit.train.history import FORMAT
+from labkit.train.history import FORMAT, modes_by_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,11 +22,6 @@ AXES = ("step", "epoch", "seconds")
 _OWNER = "Comparison"
 _NO_FIGURES = (*AXES, "run", "overflow")
 _NO_METRICS = ("lr", "loss_scale")
-_LOWER_IS_BETTER = re.compile(
-    r"(loss|error|perplexity|cross.?entropy|(?<![a-z])(err|b?ce|mae|s?mape|r?msl?e|ppl|nll|[wc]er))"
-    r"(?![a-z])",
-    re.IGNORECASE,
-)
 
 
 class Comparison:
@@ -124,7 +118,7 @@ class Comparison:
             bounds += [(y.min(), y.max(), y[0])] if len(y) else []
         if log_scale and any(high > 0 for _, high, _ in bounds):
             axes.set_yscale("log", nonpositive="mask")
-        elif bounds and _LOWER_IS_BETTER.search(column) and column not in _NO_METRICS:
+        elif bounds and "min" in modes_by_name(column) and column not in _NO_METRICS:
             lows, highs, firsts = np.array(bounds).T
             # A run that blows up leaves the top of the plot, and does not flatten the others.
             top = min(highs.max(), firsts.max() + 2 * abs(firsts.max()))
@@ -199,7 +193,7 @@ def _results(history: "pd.DataFrame") -> dict[str, Any]:
     results["final loss"] = history["loss"].tail(math.ceil(len(history) / 20)).mean(skipna=False)
     for name in _figures_of(history):
         if name not in (*_NO_METRICS, "loss"):
-            best = "min" if _LOWER_IS_BETTER.search(name) else "max"
+            best = "min" if "min" in modes_by_name(name) else "max"
             results[f"{best} {name}"] = history[name].agg(best)
     return results
 

@@ -29,7 +29,7 @@ def multiplied(owner: str, kernel: Callable[..., torch.Tensor], *factors: Any) -
     return with_wide_sums(kernel, *factors)
 
 
-def require_rank(owner: str, least: int, most: int | None, *tensors: torch.Tensor) -> None:
+def require_axes(owner: str, least: int, most: int | None, *tensors: torch.Tensor) -> None:
     for each in tensors:
         if each.dim() < least or (most is not None and each.dim() > most):
             shapes = " and ".join(str(tuple(each.shape)) for each in tensors)
@@ -44,13 +44,13 @@ def matmul(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
 
 def mm(input: torch.Tensor, mat2: torch.Tensor) -> torch.Tensor:
     """Multiply two matrices."""
-    require_rank("mm", 2, 2, input, mat2)
+    require_axes("mm", 2, 2, input, mat2)
     return multiplied("mm", torch.mm, input, mat2)
 
 
 def bmm(input_x: torch.Tensor, mat2: torch.Tensor) -> torch.Tensor:
     """Multiply batches of matrices. The leading axes broadcast."""
-    require_rank("bmm", 2, None, input_x, mat2)
+    require_axes("bmm", 2, None, input_x, mat2)
     return multiplied("bmm", torch.matmul, input_x, mat2)
 
 
@@ -111,7 +111,7 @@ def baddbmm(
     input: torch.Tensor, batch1: torch.Tensor, batch2: torch.Tensor, beta: Any = 1, alpha: Any = 1
 ) -> torch.Tensor:
     """Return beta · input + alpha · bmm(batch1, batch2)."""
-    require_rank("baddbmm", 3, 3, batch1, batch2)
+    require_axes("baddbmm", 3, 3, batch1, batch2)
     return _blend(input, beta, bmm(batch1, batch2), alpha)
 
 
@@ -124,7 +124,7 @@ def addbmm(
     alpha: Any = 1,
 ) -> torch.Tensor:
     """Return beta · input + alpha · the sum over the batch of bmm(batch1, batch2)."""
-    require_rank("addbmm", 3, 3, batch1, batch2)
+    require_axes("addbmm", 3, 3, batch1, batch2)
     return _blend(input, beta, contracted("addbmm", batch1, batch2, ([0, 2], [0, 1])), alpha)
 
 

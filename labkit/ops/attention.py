@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from labkit.core.products import multiplied, require_rank
+from labkit.core.products import multiplied, require_axes
 from labkit.ops.base import function
 from labkit.ops.inputs import Floats
 from labkit.runtime import checks
@@ -24,7 +24,7 @@ def scaled_dot_product_attention(
     `dropout_p` always acts, so give 0 outside training.
     """
     owner = "scaled_dot_product_attention"
-    require_rank(owner, 2, None, query, key, value)
+    require_axes(owner, 2, None, query, key, value)
     checks.number(owner, "dropout_p", dropout_p, minimum=0, below=1)
     if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:
         shapes = ", ".join(str(tuple(each.shape)) for each in (query, key, value))

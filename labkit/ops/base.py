@@ -126,6 +126,7 @@ class Operator(Primitive):
             reader_for(field.type)(self.name, field.name, getattr(self, field.name))
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
+        """Store a setting. One that the constructor takes is checked, and takes effect."""
         super().add_prim_attr(name, value)
         if name in self.__dataclass_fields__:
             self.__post_init__()

@@ -2,7 +2,7 @@
 
 import torch
 
-from labkit.core.products import require_rank
+from labkit.core.products import require_axes
 from labkit.kernels import linear_algebra
 from labkit.kernels.reductions import Pair
 from labkit.ops import requirements
@@ -182,8 +182,8 @@ def eig(A: Inexact) -> Pair:
 @function
 def lstsq(input: Inexact, A: Inexact) -> torch.Tensor:
     """Return the y of least norm among those that minimise ‖input·y − A‖, as a matrix."""
-    requirements.require_rank("lstsq", "input", input, 2)
-    requirements.require_rank("lstsq", "A", A, 1, 2)
+    requirements.require_axes("lstsq", "input", input, 2)
+    requirements.require_axes("lstsq", "A", A, 1, 2)
     requirements.require_one_type("lstsq", input=input, A=A)
     wide = torch.promote_types(A.dtype, torch.float64)
     # On CUDA, torch's own `lstsq` assumes a tall matrix of full rank.
@@ -199,10 +199,10 @@ def lu_solve(b: Inexact, LU_data: Inexact, LU_pivots: Integers) -> torch.Tensor:
 
 
 def _solve(matrix: torch.Tensor, rhs: torch.Tensor, adjoint: bool) -> torch.Tensor:
-    require_rank("matrix_solve", matrix.dim(), matrix.dim(), rhs)
+    require_axes("matrix_solve", matrix.dim(), matrix.dim(), rhs)
     return torch.linalg.solve(matrix.mH if adjoint else matrix, rhs)
 
 
 def _trace(x: torch.Tensor) -> torch.Tensor:
-    require_rank("trace", 2, 2, x)
+    require_axes("trace", 2, 2, x)
     return x.diagonal().sum().to(x.dtype)

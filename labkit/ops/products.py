@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from labkit.core import products
-from labkit.core.products import multiplied, require_rank
+from labkit.core.products import multiplied, require_axes
 from labkit.core.tensor import Tensor
 from labkit.ops import split_forms
 from labkit.ops.base import Operator, function
@@ -35,7 +35,7 @@ class MatMul(_Product):
     """Multiply two matrices, either of them transposed first."""
 
     def compute(self, a: Numbers, b: Numbers) -> torch.Tensor:
-        require_rank("MatMul", 2, 2, a, b)
+        require_axes("MatMul", 2, 2, a, b)
         return self._multiply(a, b)
 
 
@@ -43,7 +43,7 @@ class BatchMatMul(_Product):
     """Multiply the matrices in the last two axes. The leading axes broadcast."""
 
     def compute(self, x: Numbers, y: Numbers) -> torch.Tensor:
-        require_rank("BatchMatMul", 2, None, x, y)
+        require_axes("BatchMatMul", 2, None, x, y)
         return self._multiply(x, y)
 
 
@@ -98,7 +98,7 @@ def batch_dot(x1: Numbers, x2: Numbers, axes: IntOrInts | None = None) -> torch.
 
     Two batches of vectors give the shape (N, 1).
     """
-    require_rank("batch_dot", 2, None, x1, x2)
+    require_axes("batch_dot", 2, None, x1, x2)
     if axes is None:
         axes = x1.dim() - 1, max(x2.dim() - 2, 1)
     pair = (axes, axes) if isinstance(axes, int) else axes

@@ -33,7 +33,7 @@ COLUMNS = tuple(_COLUMN_TYPES)  # In the order of `StepLog.append`.
 _SCALING_COLUMNS = ("loss_scale", "overflow")
 _MOST_PENDING = 256
 _WORDS = {
-    "min": r"loss|error|distance|perplexity|entropy"
+    "min": r"loss(?!less)|error|distance|perplexity|entropy"
     r"|(?<![a-z])(err|b?ce|mae|s?mape|r?msl?e|ppl|nll|[wc]er)(?![a-z])",
     "max": r"acc|precision|recall|score|(?<![a-z])(f1|auc|m?iou|dice)(?![a-z])",
 }

@@ -13,7 +13,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import collectives
 from labkit.layers.normalization import BatchNorm2d
 from labkit.optim.optimizer import _as_torch
-from labkit.runtime import checks, meetings, parallel
+from labkit.runtime import checks, dtypes, meetings, parallel
 from labkit.runtime.job import WORLD_GROUPS, Group, job
 
 
@@ -90,9 +90,11 @@ class SyncBatchNorm(BatchNorm2d):
         moving_var_init: Any = "ones",
         use_batch_statistics: bool | None = None,
         process_groups: list[list[int]] | None = None,
+        dtype: Any = dtypes.float32,
     ) -> None:
         inits = gamma_init, beta_init, moving_mean_init, moving_var_init
-        super().__init__(num_features, eps, momentum, affine, *inits, use_batch_statistics)
+        settings = num_features, eps, momentum, affine, *inits, use_batch_statistics
+        super().__init__(*settings, dtype=dtype)
         self.process_groups = process_groups
         if process_groups is not None:
             job.require_joined(self._kind)

@@ -65,3 +65,7 @@ def test_a_bad_declaration_changes_nothing(options, error):
     with pytest.raises(error):
         lk.set_auto_parallel_context(full_batch=True, **options)
     assert lk.get_auto_parallel_context("full_batch") is False
+
+
+def test_sync_batch_norm_takes_a_dtype():
+    assert nn.SyncBatchNorm(3, dtype=lk.float16).gamma.dtype == lk.float16
