@@ -182,8 +182,8 @@ def eig(A: Inexact) -> Pair:
 @function
 def lstsq(input: Inexact, A: Inexact) -> torch.Tensor:
     """Return the y of least norm among those that minimise ‖input·y − A‖, as a matrix."""
-    requirements.require_axes("lstsq", "input", input, 2)
-    requirements.require_axes("lstsq", "A", A, 1, 2)
+    requirements.require_rank("lstsq", "input", input, 2)
+    requirements.require_rank("lstsq", "A", A, 1, 2)
     requirements.require_one_type("lstsq", input=input, A=A)
     wide = torch.promote_types(A.dtype, torch.float64)
     # On CUDA, torch's own `lstsq` assumes a tall matrix of full rank.
