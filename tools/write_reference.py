@@ -1,5 +1,6 @@
 """Write docs/reference/ from the public names' signatures and docstrings."""
 
+import functools
 import importlib
 import inspect
 import re
@@ -18,6 +19,7 @@ MODULES = [
         *(".models", ".quant", ".hapi", ".compat"),
     )
 ]
+_CALLS = ("construct", "compute")  # What calling a cell, or an operator, runs.
 _NOTICE = "<!-- Written from the docstrings by `make reference`. -->"
 
 
@@ -71,32 +73,41 @@ def _escaped(text: str) -> str:
 
 
 def _members(kind: type, public: set[int]) -> Iterator[str]:
-    """Its own, and those of its bases that have no entry."""
-    seen: set[str] = set()
+    """Its own, and those of its bases that have no entry. A bare override says nothing new."""
     covered = {b for base in kind.__mro__[1:] if id(base) in public for b in base.__mro__}
-    owners = [b for b in kind.__mro__ if b not in covered and b.__module__.startswith("labkit")]
-    for owner in owners:
+    seen = set(_CALLS)
+    for owner in kind.__mro__:
+        if owner in covered or not owner.__module__.startswith("labkit"):
+            continue
         for name, member in vars(owner).items():
             if name.startswith("_") or name in seen:
                 continue
             seen.add(name)
             if inspect.isfunction(member) or isinstance(member, staticmethod | classmethod):
                 member = getattr(kind, name)
-                shown = ("" if name in ("construct", "compute") else name) + signature(member)
-                shown = f"Called with `{shown}`" if shown.startswith("(") else f"`{shown}`"
-            elif isinstance(member, property):
+                shown = f"`{name}{signature(member)}`"
+            elif isinstance(member, property | functools.cached_property):
                 shown = f"`{name}`"
             else:
                 continue
-            text = textwrap.indent(markdown(own_docstring(member)), "  ").strip()
-            yield f"- {shown}: {text}" if text else f"- {shown}"
+            if text := textwrap.indent(markdown(own_docstring(member)), "  ").strip():
+                yield f"- {shown}: {text}"
+            elif not any(hasattr(base, name) for base in covered):
+                yield f"- {shown}"
 
 
 def _entry(name: str, value: object, public: set[int]) -> str:
-    parts = [f"## {name}", f"`{name}{signature(value)}`", markdown(own_docstring(value))]
+    heading, members = f"`{name}{signature(value)}`", ""
     if inspect.isclass(value):
-        parts.append("\n".join(_members(value, public)))
-    return "\n\n".join(filter(None, parts))
+        call = next((getattr(value, each) for each in _CALLS if hasattr(value, each)), None)
+        if call is not None and (shown := signature(call)) != "(*args, **kwargs)":
+            heading += f", called with `{shown}`"
+        elif base := next((each for each in value.__mro__[1:] if id(each) in public), None):
+            heading += f", a kind of `{base.__name__}`"
+        members = "\n".join(_members(value, public))
+    return "\n\n".join(
+        filter(None, [f"## {name}", heading, markdown(own_docstring(value)), members])
+    )
 
 
 def pages() -> dict[str, str]:
@@ -118,7 +129,10 @@ def pages() -> dict[str, str]:
                 entries.append((name.casefold(), _entry(name, value, public)))
         about = markdown(inspect.getdoc(importlib.import_module(module)))
         parts = [f"# {module}", _NOTICE, about]
-        for title, listed in {"Constants": constants, "Described elsewhere": aliases}.items():
+        for title, listed in {
+            "Objects and constants": constants,
+            "Described elsewhere": aliases,
+        }.items():
             parts += [f"{title}: {', '.join(listed)}."] if listed else []
         written[f"{module}.md"] = "\n\n".join(parts + [text for _, text in sorted(entries)]) + "\n"
         rows.append(f"| [{module}]({module}.md) | {about.partition(chr(10))[0]} |")
