@@ -22,6 +22,7 @@ _MAX_WITH_INDICES: Kernels = {
     4: F.max_pool2d_with_indices,
     5: F.max_pool3d_with_indices,
 }
+_CHANNEL_BLOCK = 16  # oneDNN's, with AVX-512.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +80,8 @@ def convolve(
     is_text = x.shape[1] <= 2 and window.size[-1] == x.shape[-1]
     x, padding = _even_padding(x, window.margins(x.shape[2:]), 0.0)
     arguments = weight, bias, window.stride, padding, window.dilation, groups
-    return with_wide_sums(_CONVOLVE[x.dim()], x if is_text else _fastest_layout(x), *arguments)
+    x = in_safe_layout(x if is_text else _fastest_layout(x), weight, window.stride)
+    return with_wide_sums(_CONVOLVE[x.dim()], x, *arguments)
 
 
 def convolve_transposed(
@@ -100,8 +102,21 @@ def convolve_transposed(
         surplus.append(max(-after, 0))
         kept.append(slice(before - padding[-1], before - padding[-1] + extent[axis]))
     arguments = weight, bias, window.stride, padding, surplus, groups, window.dilation
-    output = with_wide_sums(_SPREAD[x.dim()], _fastest_layout(x), *arguments)
+    x = in_safe_layout(_fastest_layout(x), weight, window.stride)
+    output = with_wide_sums(_SPREAD[x.dim()], x, *arguments)
     return output if output.shape[2:] == extent else output[(..., *kept)]
+
+
+def in_safe_layout(x: torch.Tensor, weight: torch.Tensor, stride: Iterable[int]) -> torch.Tensor:
+    """Store channels first for a strided 1×1 convolution of few channels on a CPU.
+
+    Given channels-last, oneDNN writes past a buffer in the backward pass of one, and then crashes
+    or gives wrong gradients (its issue 6035).
+    """
+    is_narrow = weight.shape[1] < _CHANNEL_BLOCK and all(size == 1 for size in weight.shape[2:])
+    if is_narrow and x.is_cpu and max(stride) > 1:
+        return x.clone(memory_format=torch.contiguous_format)
+    return x
 
 
 def max_pool(

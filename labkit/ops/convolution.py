@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from labkit.kernels.precision import with_wide_sums
-from labkit.kernels.windows import Window, convolve, convolve_transposed
+from labkit.kernels.windows import Window, convolve, convolve_transposed, in_safe_layout
 from labkit.ops import geometry
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import published
@@ -204,7 +204,8 @@ def conv_transpose2d(
 ) -> torch.Tensor:
     """The gradient of `conv2d` for its input. The weight is (in, out/groups, kH, kW)."""
     options = stride, padding, output_padding, groups, dilation
-    return with_wide_sums(F.conv_transpose2d, input, weight, bias, *options)
+    x = in_safe_layout(input, weight, (stride,) if isinstance(stride, int) else stride)
+    return with_wide_sums(F.conv_transpose2d, x, weight, bias, *options)
 
 
 @function
