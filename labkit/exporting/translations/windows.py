@@ -158,13 +158,14 @@ def _corrected(b: Builder, y: Ref, x: Value, *settings: Any) -> Ref:
 
 @translates("_adaptive_avg_pool2d")
 def _adaptive_average_pool(b: Builder, x: Value, extent: list[int]) -> Ref:
-    """Each axis is multiplied by the matrix that pools it."""
-    rows, columns = (
-        torch.adaptive_avg_pool1d(torch.eye(old), new).numpy()[(None,) * (len(x.shape) - 2)]
-        for old, new in zip(x.shape[-2:], extent, strict=True)
-    )
-    y = b.op("BatchMatMul", x, b.typed(columns), False, False)
-    return b.op("BatchMatMul", b.typed(rows), y, True, False)
+    """Each axis is multiplied by the matrix that pools it. BatchMatMul would not broadcast one."""
+    (height, width), (rows, columns) = x.shape[-2:], extent
+    y = b.ref(x)
+    for old, new, other in ((width, columns, height), (height, rows, columns)):
+        matrix = b.typed(torch.adaptive_avg_pool1d(torch.eye(old), new).numpy())
+        y = b.op("MatMul", b.op("Reshape", y, (-1, old)), matrix, False, False)
+        y = b.op("Transpose", b.op("Reshape", y, (-1, other, new)), (0, 2, 1))
+    return b.op("Reshape", y, b.result.shape)
 
 
 @translates("upsample_nearest2d")
