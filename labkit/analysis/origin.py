@@ -83,8 +83,8 @@ class _BackwardTrace(Trace):
 
     def __init__(self, layers: LayerMap) -> None:
         super().__init__(layers)
-        self._users: dict[int, list[Any]] = {}
-        self._broken: list[list[Any]] = []
+        self._users: dict[tuple[Any, int], list[Module]] = {}
+        self._broken: list[list[Module]] = []
 
     def entered(self, module: Module, args: Args, kwargs: dict[str, Any] | None) -> None:
         super().entered(module, args, kwargs)
@@ -103,14 +103,14 @@ class _BackwardTrace(Trace):
         """The last module to be handed a tensor answers for its gradient."""
         if tensor.grad_fn is None:
             return
-        key = id(tensor.grad_fn) + tensor.output_nr
+        key = tensor.grad_fn, tensor.output_nr
         if key in self._users:
             self._users[key][0] = module
             return
-        user = self._users[key] = [module, tensor.grad_fn]  # Kept alive, so that its id is its own.
+        user = self._users[key] = [module]
         tensor.register_hook(lambda gradient: self._check(user, gradient))
 
-    def _check(self, user: list[Any], gradient: torch.Tensor | None) -> None:
+    def _check(self, user: list[Module], gradient: torch.Tensor | None) -> None:
         if gradient is not None and not _total(gradient).isfinite():
             self._broken.append(user)
 

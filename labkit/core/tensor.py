@@ -22,14 +22,12 @@ from labkit.runtime import checks
 from labkit.runtime.dtypes import Array, DType, as_dtype
 from labkit.runtime.settings import compute_device, is_classic
 
-_new = object.__new__
-
 _DEVICES = ("CPU", "GPU", "Ascend")
 
 
 def wrap(data: torch.Tensor) -> "Tensor":
     """Return the labkit tensor over a torch tensor, with no check and no copy."""
-    tensor = _new(Tensor)
+    tensor = object.__new__(Tensor)
     tensor._data = data
     return tensor
 

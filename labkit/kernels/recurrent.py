@@ -213,4 +213,5 @@ def _fused(
         directions == 2,
         False,
     )
-    return output, tuple(final)
+    # While it exports, torch 2.11 gives the final states an axis too many.
+    return output, tuple(each.reshape(state[0].shape) for each in final)

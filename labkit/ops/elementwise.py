@@ -21,7 +21,6 @@ from labkit.ops.inputs import ANYTHING, NUMBERS, OfType
 from labkit.runtime import checks
 
 Kernel = Callable[..., torch.Tensor]
-_new = object.__new__
 _NUMBERS = (float, int)
 _POSITIONS = {"input": 0, "x": 0, "input_x": 0, "other": 1, "y": 1, "exponent": 1}
 
@@ -107,7 +106,7 @@ def _unary(owner: str, kernel: Kernel, takes: OfType) -> Callable[..., Tensor]:
         x = inputs[0]
         try:
             if type(x) is Tensor and (data := x._data).dtype in usual:
-                result = _new(Tensor)
+                result = object.__new__(Tensor)
                 result._data = kernel(data)
                 return result
             data = takes(owner, "x", x)
@@ -149,7 +148,7 @@ def _binary(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callable[
             else:
                 left = None
             if left is not None:
-                result = _new(Tensor)
+                result = object.__new__(Tensor)
                 result._data = kernel(left, right)
                 return result
         except RuntimeError:
