@@ -1,6 +1,7 @@
 """Set-up for the tests and the docstring examples alike."""
 
 import dataclasses
+import signal
 
 import pytest
 import torch
@@ -14,6 +15,9 @@ hypothesis_settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60
 )
 hypothesis_settings.load_profile("seeded")
+
+# A shell's background job inherits an ignored SIGINT, and tests of interrupts need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -1,5 +1,4 @@
 import itertools
-import multiprocessing
 import os
 import random
 
@@ -9,6 +8,7 @@ import pytest
 
 import labkit as lk
 from labkit.dataset import GeneratorDataset, NumpySlicesDataset, sources, transforms, vision
+from tests.dataset.processes import live_workers
 
 
 def numbers(count, shuffle=False):
@@ -171,7 +171,7 @@ def test_workers_change_no_result_and_end_with_the_pass(source):
     assert alone == together
     assert len({value % 1 for value in alone}) == 12
     assert os.getpid() not in pids
-    assert not multiprocessing.active_children()
+    assert not live_workers()
 
 
 def test_reading_leaves_the_global_generator_alone():

@@ -13,6 +13,7 @@ import pytest
 
 from labkit.dataset import NumpySlicesDataset
 from labkit.dataset.workers import ordered_map
+from tests.dataset.processes import live_workers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers need Linux")
 
@@ -27,7 +28,7 @@ def ends_in_time_without_orphans():
     yield
     signal.alarm(0)
     signal.signal(signal.SIGALRM, before)
-    assert not multiprocessing.active_children()
+    assert not live_workers()
 
 
 def report_of(function, error):
@@ -99,7 +100,7 @@ def test_large_items_pass_both_ways_and_come_back_writable():
 def test_an_abandoned_pass_stops_busy_workers():
     results = ordered_map(lambda n: n and time.sleep(3600), range(6), 2)
     next(results)
-    assert len(multiprocessing.active_children()) == 2
+    assert len(live_workers()) == 2
     del results
 
 

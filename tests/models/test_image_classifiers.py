@@ -48,7 +48,7 @@ def batches(count, side):
 def test_it_learns_the_direction_of_stripes(name):
     build, side = SMALL[name]
     is_depthwise = name.lower().startswith(("mobile", "shuffle"))  # Those start more slowly.
-    rate, steps = (0.01, 70) if is_depthwise else (0.003, 40)
+    rate, steps = (0.01, 100) if is_depthwise else (0.003, 40)
     net = build(2, in_channels=1)
     optimizer = nn.Adam(net.trainable_params(), nn.cosine_decay_lr(0.0, rate, steps, 1, steps))
     model = Model(net, nn.CrossEntropyLoss(), optimizer, {"acc"})

@@ -188,7 +188,6 @@ def test_bad_parts(options, error, words):
         (lambda m, d, a: m.train(1, d, [lk.LossMonitor]), TypeError, "the class LossMonitor"),
         (lambda m, d, a: m.train(1, d.batch(9, True)), ValueError, "has no batches"),
         (lambda m, d, a: m.train(2, iter(d)), ValueError, "for one epoch only"),
-        (lambda m, d, a: m.train(1, NumpySlicesDataset(a)), ValueError, "not batched"),
         (lambda m, d, a: m.train(1, loader(a).dataset), TypeError, "Wrap it in a DataLoader"),
         (lambda m, d, a: m.fit(1, d, d.repeat()), ValueError, "repeats without end"),
         (lambda m, d, a: m.fit(1, d, d, [lk.LossMonitor()]), TypeError, "'valid_frequency'"),
@@ -199,6 +198,13 @@ def test_bad_calls_fail_before_any_step(call, error, words, model, data, arrays)
     with pytest.raises(error, match=words):
         call(model, data, arrays)
     assert model.history.empty
+
+
+def test_an_error_on_single_rows_suggests_batching(arrays):
+    net = nn.BatchNorm1d(3)
+    model = Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()))
+    with pytest.raises(ValueError, match="not batched"):
+        model.train(1, NumpySlicesDataset(arrays))
 
 
 def test_an_optimizer_of_an_older_network_is_an_error(data):
