@@ -135,7 +135,7 @@ def test_it_learns_masked_words_and_next_sentences_through_one_table():
     net = BertPretrainer(TINY)
     table = net.bert.embeddings.tokens.embedding_table
     unseen = table.asnumpy()[15].copy()
-    train(net, None, pretraining_rows(512), 15)
+    train(net, None, pretraining_rows(1024), 8, 0.002)
     *inputs, targets, _, is_random = pretraining_rows(200, 1)
     words, sentences = run(net, *inputs)
     assert (words.argmax(2) == targets)[:, 0].mean() > 0.95
