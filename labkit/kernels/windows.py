@@ -80,7 +80,7 @@ def convolve(
     is_text = x.shape[1] <= 2 and window.size[-1] == x.shape[-1]
     x, padding = _even_padding(x, window.margins(x.shape[2:]), 0.0)
     arguments = weight, bias, window.stride, padding, window.dilation, groups
-    x = in_safe_layout(x if is_text else _fastest_layout(x), weight, window.stride)
+    x = in_safe_layout(x, weight, window.stride, seek_speed=not is_text)
     return with_wide_sums(_CONVOLVE[x.dim()], x, *arguments)
 
 
@@ -102,21 +102,23 @@ def convolve_transposed(
         surplus.append(max(-after, 0))
         kept.append(slice(before - padding[-1], before - padding[-1] + extent[axis]))
     arguments = weight, bias, window.stride, padding, surplus, groups, window.dilation
-    x = in_safe_layout(_fastest_layout(x), weight, window.stride)
+    x = in_safe_layout(x, weight, window.stride, seek_speed=True)
     output = with_wide_sums(_SPREAD[x.dim()], x, *arguments)
     return output if output.shape[2:] == extent else output[(..., *kept)]
 
 
-def in_safe_layout(x: torch.Tensor, weight: torch.Tensor, stride: Iterable[int]) -> torch.Tensor:
+def in_safe_layout(
+    x: torch.Tensor, weight: torch.Tensor, stride: Iterable[int], seek_speed: bool = False
+) -> torch.Tensor:
     """Store channels first for a strided 1×1 convolution of few channels on a CPU.
 
     Given channels-last, oneDNN writes past a buffer in the backward pass of one, and then crashes
-    or gives wrong gradients (its issue 6035).
+    or gives wrong gradients (its issue 6035). With `seek_speed`, others get the fastest layout.
     """
     is_narrow = weight.shape[1] < _CHANNEL_BLOCK and all(size == 1 for size in weight.shape[2:])
     if is_narrow and x.is_cpu and max(stride) > 1:
         return x.clone(memory_format=torch.contiguous_format)
-    return x
+    return _fastest_layout(x) if seek_speed else x
 
 
 def max_pool(
