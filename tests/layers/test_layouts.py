@@ -1,5 +1,7 @@
 """Storing channels last changes no result."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,11 @@ from labkit import Tensor, grad, ops
 PAIRS = {
     "conv2d": (lambda x, w: ops.conv2d(x, w, stride=2), F.conv2d),
     "transposed": (lambda x, w: ops.conv_transpose2d(x, w, stride=2), F.conv_transpose2d),
+    # oneDNN's fault needs a size that the stride divides.
+    "transposed to an even size": (
+        partial(ops.conv_transpose2d, stride=2, output_padding=1),
+        partial(F.conv_transpose2d, output_padding=1),
+    ),
 }
 
 

@@ -205,6 +205,7 @@ def test_an_error_on_single_rows_suggests_batching(arrays):
     model = Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()))
     with pytest.raises(ValueError, match="not batched"):
         model.train(1, NumpySlicesDataset(arrays))
+    assert model.history.empty
 
 
 def test_an_optimizer_of_an_older_network_is_an_error(data):
