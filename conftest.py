@@ -49,6 +49,12 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture
+def as_mindspore(fresh_context):
+    """Keep MindSpore's pitfalls, as for a served program, and leave imports alone."""
+    settings.is_served = True
+
+
 @pytest.fixture(autouse=True)
 def fresh_context(request):
     """Start each test from the default settings and one seed, on the CPU unless it wants a GPU."""

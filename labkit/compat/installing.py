@@ -8,7 +8,7 @@ from labkit.compat import old_names
 from labkit.compat.facade import Facade, Finder
 from labkit.compat.paths import ROOTS
 from labkit.runtime import checks
-from labkit.runtime.settings import set_context
+from labkit.runtime.settings import set_context, settings
 
 # Its `sitecustomize` reads these two variables.
 _STARTUP = str(Path(__file__).with_name("startup"))
@@ -42,6 +42,7 @@ def install(profile: str = "classic") -> None:
     is_classic = profile == "classic"
     default_init = "normal" if is_classic else "fan_in"
     set_context(profile=profile, default_init=default_init, broadcast_labels=True)
+    settings.is_served = True
     (old_names.restore if is_classic else old_names.withdraw)()
     if not is_installed():
         sys.meta_path.insert(0, Finder)
@@ -59,6 +60,8 @@ def uninstall() -> None:
     for name in [name for name, module in sys.modules.items() if isinstance(module, Facade)]:
         del sys.modules[name]
     old_names.withdraw()
+    if settings.is_served:
+        settings.is_served = settings.broadcast_labels = False
     paths = _other_paths()
     for name in (_PROFILE, _PREFIX, "PYTHONPATH"):
         os.environ.pop(name, None)

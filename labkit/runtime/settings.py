@@ -29,6 +29,7 @@ class Settings:
     deterministic: str = "OFF"
     capture: str = "auto"
     jit_level: str = "O0"
+    is_served: bool = False  # No option of `set_context`: `compat.install` sets it.
     # These steer MindSpore's compiler and runtime. They cannot change a result, and labkit has no
     # use for them, so they are only stored.
     save_graphs: bool | int = False
@@ -99,6 +100,7 @@ _CHECKS: dict[str, Callable[[str, str, Any], Any]] = {
     "save_graphs": functools.partial(checks.instance, kind=int, expected="a bool or an int"),
     "max_call_depth": functools.partial(checks.integer, minimum=1),
 }
+del _CHECKS["is_served"]
 SETTING_NAMES = tuple(_CHECKS)
 # A program that turns one of these on expects files, or results, that it would not get.
 _ONLY_OFF = (
@@ -182,6 +184,11 @@ def compute_device() -> torch.device:
 
 def is_classic() -> bool:
     return settings.profile == "classic"
+
+
+def is_served() -> bool:
+    """Tell whether `mindspore` is served. Its programs rely on pitfalls that others are spared."""
+    return settings.is_served
 
 
 def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
