@@ -1,6 +1,5 @@
 """Random draws that an operator's own seed can govern."""
 
-import collections
 import weakref
 
 import numpy as np
@@ -14,15 +13,18 @@ from labkit.runtime.settings import compute_device
 Shape = tuple[int, ...]
 Generator = torch.Generator | None  # None is torch's own, which `set_seed` governs.
 
-_calls: weakref.WeakKeyDictionary[Seeding, collections.Counter[tuple[str, int]]] = (
-    weakref.WeakKeyDictionary()
-)
+_calls: weakref.WeakKeyDictionary[Seeding, dict[tuple[str, int], int]] = weakref.WeakKeyDictionary()
 
 
 def generator_from(*numbers: int) -> torch.Generator:
     """Return a generator on the compute device, whose draws depend on these numbers alone."""
     seed = np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0]
     return torch.Generator(compute_device()).manual_seed(int(seed))
+
+
+def counts_of_calls() -> dict[tuple[str, int], int]:
+    """Return how often each function has drawn with each seed, since `set_seed`."""
+    return _calls.setdefault(latest_seeding(), {})
 
 
 def generator_for(owner: str, seed: int | None) -> Generator:
@@ -34,8 +36,8 @@ def generator_for(owner: str, seed: int | None) -> Generator:
     if seed is None:
         return None
     key, seeding = (owner, checks.integer(owner, "seed", seed, minimum=0)), latest_seeding()
-    calls = _calls.setdefault(seeding, collections.Counter())
-    calls[key] += 1
+    calls = counts_of_calls()
+    calls[key] = calls.get(key, 0) + 1
     return generator_from(seed, seeding.seed or 0, calls[key], *owner.encode())
 
 

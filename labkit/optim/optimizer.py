@@ -48,6 +48,9 @@ class Updater(Cell):
         """Give every parameter one constant rate, in place of its own rate or schedule."""
         raise NotImplementedError
 
+    def _read_settings(self) -> None:
+        """Copy to the host the Parameters that kernels take as numbers, if they have changed."""
+
     @property
     def _takes_skip(self) -> bool:
         """Whether `construct` takes a second argument, and so skips without a read on the host."""

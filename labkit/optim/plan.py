@@ -47,13 +47,13 @@ class UpdatePlan:
             for decay in for_each(weight_decay)
         ]
         together = defaultdict(list)
-        self.decayed: dict[float, list[int]] = defaultdict(list)
+        self.decayed: dict[float, list[int]] = {}
         members = zip(parameters, self.rates, self.decays, decay_flags, strict=True)
         for position, (parameter, rate, decay, flag) in enumerate(members):
             if parameter._leaf.is_floating_point():
                 together[decay, bool(decay and flag), id(rate), parameter.dtype].append(position)
                 if decay and flag:
-                    self.decayed[decay].append(position)
+                    self.decayed.setdefault(decay, []).append(position)
         self.buckets = [
             Bucket(self.rates[at[0]], decay, is_decayed, at)
             for (decay, is_decayed, *_), at in together.items()

@@ -24,11 +24,13 @@ class _WithMomentum(Optimizer):
         self.momentum = self._new_scalar(momentum, "momentum")
         self._momentum_read_at = self._momentum_version()
 
-    def _momentum_now(self) -> float:
-        """The kernel takes a Python number, so read the Parameter back, but only if it changed."""
+    def _read_settings(self) -> None:
         if self._momentum_read_at != self._momentum_version():
             self._host_momentum = as_written(self.momentum)
             self._momentum_read_at = self._momentum_version()
+
+    def _momentum_now(self) -> float:
+        self._read_settings()
         return self._host_momentum
 
     def _momentum_version(self) -> tuple[int, int]:

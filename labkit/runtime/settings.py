@@ -137,8 +137,8 @@ def set_context(
         broadcast_labels: Let a built-in loss compare outputs of shape (N, 1) with labels of shape
             (N,) in all N×N pairs, as MindSpore does. By default a `Model` lines them up.
         deterministic: `"ON"` asks torch for kernels whose results repeat exactly.
-        capture: Whether `Model` replays a step without its Python where that is safe: `"auto"` if
-            it is also quicker, `"on"` or `"off"`. See `Model.explain`.
+        capture: Whether `Model` replays a step without its Python where that is safe: `"auto"` on
+            a GPU if it is also quicker, `"on"` or `"off"`. See `Model.explain`.
         jit_level: `"O2"` also compiles the replayed passes with Inductor.
         others: MindSpore's settings for its compiler and runtime, which are checked and stored.
 

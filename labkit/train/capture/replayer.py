@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from labkit.kernels import drawing
 from labkit.kernels.tracing import tensors_in
 from labkit.runtime.settings import compute_device, settings
 from labkit.train.capture import players, rewrites
@@ -17,7 +18,6 @@ from labkit.train.capture.tape import Tape, record, undone
 STEADY_CALLS = 8  # With one shape of batch, before it is recorded. An early setback doubles it.
 WORTHWHILE_REPLAYS = 100  # Fewer may not win back the cost of recording.
 _MOST_SHAPES = 4
-_LONGEST_CPU_CALL = 0.05  # Seconds. In a longer one, Python's share is not worth a recording.
 _LEAST_LAUNCH_SHARE = 0.5  # Of a call's time on a GPU.
 
 
@@ -52,7 +52,8 @@ class Replayer:
         self.why_not_yet = "no shape of batch has come often enough"
         self.setback = ""  # Why it last had to start again.
         self.replays = self._replays_before = 0
-        self._function, self._roots, self._carried = function, roots, carried
+        self._function, self._carried = function, carried
+        self._roots = *roots, settings, drawing.counts_of_calls()
         self._rehearsing, self._after_replay = rehearsing, after_replay
         self._device = compute_device()
         self._is_compiled = settings.jit_level == "O2"
@@ -98,10 +99,7 @@ class Replayer:
         result = self._function(*inputs)
         launching = time.perf_counter() - began
         self._wait()
-        if self._device.type == "cuda":
-            is_light = launching > _LEAST_LAUNCH_SHARE * (time.perf_counter() - began)
-        else:
-            is_light = launching < _LONGEST_CPU_CALL
+        is_light = launching > _LEAST_LAUNCH_SHARE * (time.perf_counter() - began)
         shape.is_worth_it |= is_light or self._is_compiled or settings.capture == "on"
         if not shape.is_worth_it:
             self.why_not_yet = "its time goes into arithmetic, which a replay does not shorten"
@@ -111,8 +109,11 @@ class Replayer:
 
     def _record(self, shape: _Shape, inputs: Sequence[torch.Tensor]) -> None:
         assert self._state is not None
-        with self._rehearsing():
-            tape = record(self._function, inputs, self._state.tensors)
+        try:
+            with self._rehearsing():
+                tape = record(self._function, inputs, self._state.tensors)
+        finally:
+            self._state.restore()
         rewrites.tidy(tape, len(inputs), self._device)
         play = (players.compiled if self._is_compiled else players.kernel_by_kernel)(tape)
         if self._device.type == "cuda":

@@ -1,4 +1,4 @@
-"""Making a tape quicker. No rewrite changes a bit of any result."""
+"""Making a tape fit for a CUDA graph. No rewrite changes a bit of any result."""
 
 import operator
 
@@ -14,7 +14,6 @@ _SAME_VALUES = (aten.detach.default, aten.alias.default, aten.lift_fresh.default
 def tidy(tape: Tape, input_count: int, device: torch.device) -> None:
     graph = tape.graph
     _drop_aliases(graph)
-    _pool_before_relu(graph)
     _fold_constants(tape, input_count)
     for node in reversed(graph.nodes):
         if node.op == "call_function" and not node.users and not node.meta.get("has_effects"):
@@ -35,37 +34,8 @@ def _drop_aliases(graph: fx.Graph) -> None:
             torch.Tag.inplace_view in getattr(u.target, "tags", ()) for u in node.users
         )
         if node.target in _SAME_VALUES and not is_reshaped:
-            node.replace_all_uses_with(_first(node))
+            node.replace_all_uses_with(node.all_input_nodes[0])
             graph.erase_node(node)
-
-
-def _pool_before_relu(graph: fx.Graph) -> None:
-    """The two commute, and after pooling there are fewer values, for the gradient too."""
-    pooling, unpooling = aten.max_pool2d_with_indices, aten.max_pool2d_with_indices_backward
-    for relu in [node for node in graph.nodes if node.target is aten.relu.default]:
-        users = {user.target: user for user in relu.users}
-        kinds = pooling.default, unpooling.default, aten.threshold_backward.default
-        if len(relu.users) != 3 or set(users) != set(kinds):
-            continue
-        pool, unpool, mask = (users[kind] for kind in kinds)
-        maxima, *others = pool.users
-        x = _first(relu)
-        if (
-            list(unpool.users) != [mask]
-            or maxima.args[1] != 0
-            or any(set(indices.users) != {unpool} for indices in others)
-            or any(node.meta.get("is_written", True) for node in (x, relu, maxima, unpool))
-        ):
-            continue
-        pool.replace_input_with(relu, x)
-        unpool.replace_input_with(relu, x)
-        with graph.inserting_after(maxima):
-            pooled = graph.call_function(aten.relu.default, (maxima,))
-        maxima.replace_all_uses_with(pooled, lambda user, new=pooled: user is not new)
-        with graph.inserting_before(unpool):
-            masked = graph.call_function(mask.target, (_first(unpool), pooled, 0))
-        unpool.update_arg(0, masked)
-        mask.replace_all_uses_with(unpool)
 
 
 def _fold_constants(tape: Tape, input_count: int) -> None:
@@ -89,9 +59,3 @@ def _fold_constants(tape: Tape, input_count: int) -> None:
         tape.held.append(node.meta["value"].detach())
         fixed.add(last)
         node.replace_all_uses_with(last)
-
-
-def _first(node: fx.Node) -> fx.Node:
-    operand = node.args[0]
-    assert isinstance(operand, fx.Node)
-    return operand

@@ -38,18 +38,21 @@ class Stepper:
         self._sens: float | None = None  # Unless it is a loss scale, which is an input.
         self._counted: list[Optimizer] = []  # Those that a step updates with.
         is_short = run.total_steps is not None and run.total_steps < WORTHWHILE_REPLAYS
+        is_left_to_us = settings.capture == "auto" and not self._is_compiled
         if settings.capture == "off":
             self._why_not = "capture is off"
-        elif settings.capture == "auto" and is_short and not self._is_compiled:
+        elif is_left_to_us and self._device.type != "cuda":
+            self._why_not = "a replay gains next to nothing on a CPU"
+        elif is_left_to_us and is_short:
             self._why_not = "the run is too short to gain by a replay"
         self._is_on = not self._why_not
         if not self._is_on:
             return
-        if (self._device.type == "cuda" or settings.capture == "on") and not self._is_compiled:
-            roots: tuple[Any, ...] = step, settings, run.guard and run.guard.flag
+        if not self._is_compiled:
+            roots: tuple[Any, ...] = step, run.guard and run.guard.flag
             self._whole = Replayer(self._called, roots, _CARRIED, self._rehearsing, self._carry)
         if isinstance(step, TrainOneStepCell) and not step._is_hand_written:
-            roots = step.network, step._level, step.optimizer.parameters, settings
+            roots = step.network, step._level, step.optimizer.parameters
             self._passes = Replayer(self._differentiated, roots)
             self._sens = None if run.scaled_steps else step.sens
 
@@ -59,6 +62,8 @@ class Stepper:
             return self._step(*batch)
         whole, passes = self._whole, self._passes
         if whole is not None and not whole.refusal and self._can_be_whole(batch):
+            for optimizer in self._run.optimizers:
+                optimizer._read_settings()
             return whole(*(each._data for each in batch))[0]
         if passes is None or passes.refusal:
             return self._step(*batch)
@@ -89,7 +94,7 @@ class Stepper:
 
     def _reason(self, replayer: Replayer | None) -> str:
         if replayer is None:
-            return "on the CPU only labkit's own steps are replayed"
+            return "only labkit's own steps are compiled"
         if replayer is self._whole:
             return replayer.refusal or self._why_not_whole or replayer.why_not_yet
         is_untried = self._whole and not (self._whole.refusal or self._why_not_whole)

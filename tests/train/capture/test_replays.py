@@ -9,7 +9,7 @@ import torch
 import labkit as lk
 from labkit import amp, models, nn, ops
 from labkit.analysis import GradientRecorder
-from labkit.train.capture import players, replayer, rewrites, tape
+from labkit.train.capture import players
 
 from .runs import DATA, AtStep, explained, model_of, network, trained
 
@@ -31,13 +31,6 @@ OPTIMIZERS = {
 WHOLE, PASSES = "were replayed whole", "passes were replayed"
 
 
-@pytest.fixture
-def eager_to_gain(monkeypatch):
-    """The default, "auto", without its judgement of whether a replay pays."""
-    monkeypatch.setattr("labkit.train.capture.stepper.WORTHWHILE_REPLAYS", 1)
-    monkeypatch.setattr(replayer, "_LONGEST_CPU_CALL", float("inf"))
-
-
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("optimizer", OPTIMIZERS.values(), ids=OPTIMIZERS)
 def test_each_optimizer_with_dropout_batchnorm_a_schedule_and_the_multiplier(optimizer):
@@ -47,24 +40,30 @@ def test_each_optimizer_with_dropout_batchnorm_a_schedule_and_the_multiplier(opt
     assert f"26 {WHOLE}" in explained(lambda: model_of(network(), optimizer), 3, slider)
 
 
-@pytest.mark.usefixtures("eager_to_gain")
-@pytest.mark.parametrize(("capture", "words"), [("on", WHOLE), ("auto", PASSES)])
-def test_a_dynamic_loss_scale_that_overflows_under_replay(capture, words):
+def test_a_dynamic_loss_scale_that_overflows_under_replay():
     def build():
         scale = amp.DynamicLossScaleManager(2**10, 16, 3)
         return model_of(network(), amp_level="O2", loss_scale_manager=scale)
 
-    assert words in explained(build, capture=capture)
-    assert trained(capture, build).history.overflow[15:].any()
+    assert WHOLE in explained(build)
+    assert trained("on", build).history.overflow[15:].any()
+
+
+def test_a_momentum_that_a_callback_changes():
+    def change(net, run):
+        run.optimizers[0].momentum.set_data(0.2)
+
+    said = explained(
+        lambda: model_of(network(), OPTIMIZERS["Momentum"]), 3, lambda: [AtStep({16}, change)]
+    )
+    assert WHOLE in said
 
 
 def test_the_short_last_batch_gets_a_tape_of_its_own():
     assert f"{12 * 13 - 2 * 10} {WHOLE}" in explained(lambda: model_of(network()), 12)
 
 
-@pytest.mark.usefixtures("eager_to_gain")
-@pytest.mark.parametrize("capture", ["on", "auto"])
-def test_a_gradient_that_is_not_finite_stops_the_run_and_spares_the_weights(capture):
+def test_a_gradient_that_is_not_finite_stops_the_run_and_spares_the_weights():
     images = DATA[0].copy()
     images[90] = np.nan
     batches = [
@@ -73,7 +72,7 @@ def test_a_gradient_that_is_not_finite_stops_the_run_and_spares_the_weights(capt
             images[:96].reshape(24, 4, 1, 6, 6), DATA[1][:96].reshape(24, 4), strict=True
         )
     ]
-    lk.set_context(capture=capture)
+    lk.set_context(capture="on")
     model = model_of(network())
     with pytest.raises(FloatingPointError, match="step 23"):
         model.train(1, batches)
@@ -156,23 +155,6 @@ def test_an_inspectors_sampled_steps_run_eagerly_and_it_sees_the_same():
     assert recorders[0].frame.equals(recorders[1].frame) and len(recorders[0].frame)
 
 
-@pytest.mark.parametrize("window", [(2, 2), (3, 2), (3, 1)])
-def test_pooling_goes_before_relu_and_no_gradient_changes(window):
-    weight, x = torch.randn(3, 1, 3, 3, requires_grad=True), torch.randn(2, 1, 9, 9).round()
-
-    def gradient(x):
-        pooled = torch.max_pool2d(torch.conv2d(x, weight.round() + weight - weight).relu(), *window)
-        return torch.autograd.grad((pooled + 1).square().sum(), weight)[0]
-
-    recorded = tape.record(gradient, [x], [weight])
-    rewrites.tidy(recorded, 1, x.device)
-    kernels = [str(node.target) for node in recorded.graph.nodes]
-    assert kernels.index("aten.relu.default") > kernels.index(
-        "aten.max_pool2d_with_indices.default"
-    )
-    assert torch.equal(players.kernel_by_kernel(recorded)([-x])[0], gradient(-x))
-
-
 @pytest.mark.parametrize(
     ("player", "words"),
     [
@@ -192,7 +174,7 @@ def test_any_failure_falls_back_to_eager(player, words, monkeypatch):
 def test_it_says_why_it_has_not_tried():
     assert "not trained yet" in model_of(network()).explain()
     assert "capture is off" in trained("off", lambda: model_of(network()), 1).explain()
-    assert "too short" in repr(trained("auto", lambda: model_of(network()), 1).explain())
+    assert "on a CPU" in repr(trained("auto", lambda: model_of(network()), 9).explain())
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ class Wrapped(nn.Cell):
         self.nested = types.SimpleNamespace(values=[1.0], lists=([], [3.0]))
         self.options, self.mask = Options(), Tensor([1.0, 1.0, 1.0])
         self.counter, self.rng = itertools.count(1), np.random.default_rng(0)
-        self.queue = collections.deque([1.0, 2.0])
+        self.queue, self.noise = collections.deque([1.0, 2.0]), ops.StandardNormal(seed=3)
 
     def construct(self, x):
         return self.function(self, self.net(x))
@@ -55,6 +55,14 @@ def count_globally(cell, y):
 def count_in_the_cell(cell, y):
     cell.count += 1
     return y / cell.count
+
+
+def read_between_push_and_pop(cell, y):
+    cell.log.append(1)
+    cell.count = Options.factor = cell.count + 1
+    y = y * len(cell.log) * cell.count * Options.factor / y.max().item()
+    cell.count, Options.factor = cell.count - cell.log.pop(), 1.0
+    return y
 
 
 def import_late(cell, y):
@@ -86,14 +94,18 @@ def builder(function, reset):
         (count_globally, "changes Python state"),
         (count_in_the_cell, "changes Python state"),
         (lambda c, y: c.log.append(1) or y, "changes Python state"),
-        (lambda c, y: y * random.random(), "uses random"),
+        (lambda c, y: y * random.random(), "uses random.random"),
         (import_late, "imports random"),
-        (lambda c, y: y * np.random.rand(), "uses numpy.random"),
+        (lambda c, y: y * np.random.rand(), "numpy.random.rand"),
         (lambda c, y: y * c.rng.random(), "Wrapped.rng"),
-        (lambda c, y: y / c.counter.__next__(), "state is hidden"),
-        (lambda c, y: c.queue.rotate() or y * c.queue[0], "state is hidden"),
-        (lambda c, y: y * int(time.time() > 0), "calls time"),
-        (lambda c, y: print(end="") or y, "calls print"),
+        (lambda c, y: y / next(c.counter), "labkit cannot follow"),
+        (lambda c, y: c.queue.rotate() or y * c.queue[0], "a deque"),
+        (lambda c, y: y * int(time.time() > 0), "uses time.time"),
+        (lambda c, y: print(end="") or y, "uses print"),
+        (lambda c, y: y * c.__dict__["factor"], "reads __dict__"),
+        (lambda c, y: y + ops.normal(y.shape, 0.0, 1.0, seed=5), "changes Python state"),
+        (lambda c, y: y + c.noise(y.shape), "changes Python state"),
+        (read_between_push_and_pop, "reads a tensor's values"),
     ],
 )
 def test_it_runs_eagerly_and_says_why(function, words, fresh_globals):
