@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from labkit.core.conversion import copy_to_device
-from labkit.core.diagnosis import explain_axis, explain_shapes, refuse_within_autograd_function
+from labkit.core.diagnosis import explain_axis, explain_shapes
 from labkit.core.scope import scope
 from labkit.core.signatures import show_for_users
 from labkit.kernels import arithmetic
@@ -34,7 +34,6 @@ _SPELLINGS = {
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
 _FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
-_is_grad_enabled = torch.is_grad_enabled
 
 
 class Wrapper:
@@ -136,8 +135,6 @@ def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool =
             )
         elif not isinstance(other, torch.Tensor):
             return NotImplemented
-        if not _is_grad_enabled():
-            refuse_within_autograd_function(Wrapper)
         left, right = (other, mine) if reflected else (mine, other)
         try:
             return Wrapper._wrap(_combine(symbol, function, left, right, mine.dtype))
@@ -154,7 +151,7 @@ def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool =
             is_usual = other.dtype is dtype and dtype not in arithmetic.WIDE_UNSIGNED
         else:
             is_usual = False
-        if is_usual and is_elementwise and (_is_grad_enabled() or not scope.recording):
+        if is_usual and is_elementwise:
             try:
                 return Wrapper._wrap(function(other, mine) if reflected else function(mine, other))
             except RuntimeError:

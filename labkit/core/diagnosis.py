@@ -1,25 +1,9 @@
-"""Clear errors for tensor operations that have failed, or would go wrong silently."""
+"""Clear errors for tensor operations that have failed."""
 
 import re
-import traceback
 from typing import Any
 
 import torch
-
-from labkit.core.scope import scope
-
-
-def refuse_within_autograd_function(tensor_type: type) -> None:
-    """`Function.apply` hands a labkit tensor to `forward` untracked, which cuts its gradient."""
-    if not scope.recording or torch.compiler.is_compiling():
-        return
-    for frame, _ in traceback.walk_stack(None):
-        is_apply = frame.f_code is torch.autograd.Function.apply.__code__
-        if is_apply and any(isinstance(arg, tensor_type) for arg in frame.f_locals["args"]):
-            raise TypeError(
-                "A torch.autograd.Function needs torch tensors: write "
-                "Tensor(MyFunction.apply(x.astorch()))."
-            )
 
 
 def explain_shapes(symbol: str, left: Any, right: Any, error: RuntimeError) -> None:

@@ -1,5 +1,6 @@
 """Recording a forward pass, and taking its gradients."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -8,11 +9,14 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from labkit.core import functions, integers
 from labkit.core.parameter import Parameter, write_behind
 from labkit.core.scope import Displaced, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 
 Gradients = list[torch.Tensor | None]
+
+functions.accept_labkit_tensors()
 
 
 class Mutable(tuple[Any, ...]):
@@ -109,14 +113,19 @@ class RecordedPass:
 
 
 def record_pass(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], track_inputs: bool
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    track_inputs: bool,
+    track_integers: bool = False,
 ) -> RecordedPass:
     """Run a function so that gradients of its weights, and if asked its inputs, can be taken."""
     refuse_vectorising()
     displaced: Displaced = {}
     inputs: list[torch.Tensor] = []
+    following = integers.shadows_followed() if track_integers else contextlib.nullcontext()
     try:
-        with recording(displaced), torch.enable_grad():
+        with recording(displaced), torch.enable_grad(), following:
             if track_inputs:
                 given = [_tracked(arg, inputs) for arg in args]
                 output = function(*given, **{k: _tracked(arg, inputs) for k, arg in kwargs.items()})
@@ -133,16 +142,34 @@ def record_pass(
 
 
 def recorded_pass(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], track_inputs: bool
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], asked: list[Any]
 ) -> RecordedPass:
-    """Return the pass that this cell has just kept for these arguments, or record a new one."""
+    """Return the pass that this cell has just kept for these arguments, or record a new one.
+
+    `asked` holds the arguments whose gradients will be taken.
+    """
+    has_integers = bool(asked) and holds_integers(asked)
     if scope.kept_passes and isinstance(function, torch.nn.Module):
         kept = scope.kept_passes.pop(function, None)
-        if kept is not None and not scope.recording and kept.was_given(args, kwargs):
+        is_usable = not (scope.recording or has_integers)
+        if kept is not None and is_usable and kept.was_given(args, kwargs):
             return kept
         if kept is not None:
             kept.close()
-    return record_pass(function, args, kwargs, track_inputs)
+    return record_pass(function, args, kwargs, bool(asked), has_integers)
+
+
+def tracked_in(args: Iterable[Any]) -> list[torch.Tensor]:
+    """Return the tensors among some arguments, in the order of `places_of`."""
+    found = []
+    for arg in args:
+        found += [arg._data] if isinstance(arg, Tensor) else []
+        found += tracked_in(arg) if isinstance(arg, Mutable) else []
+    return found
+
+
+def holds_integers(args: Iterable[Any]) -> bool:
+    return any(map(integers.is_integer, tracked_in(args)))
 
 
 def zeros_for_none(
@@ -167,6 +194,10 @@ def _tracked(value: Any, inputs: list[torch.Tensor]) -> Any:
     if not isinstance(value, Tensor):
         return value
     data = value._data
+    if scope.follows_integers and integers.is_integer(data):
+        outer = integers.shadow_or_self(data)
+        inputs.append(outer.clone() if outer.requires_grad else data.double().requires_grad_())
+        return wrap(integers.with_shadow(data.clone(), inputs[-1]))
     if data.requires_grad:  # A view of its own, so that a tensor passed twice gets two gradients.
         inputs.append(data.view_as(data))
     else:
@@ -183,6 +214,7 @@ def _same(left: Any, right: Any) -> bool:
 def _starting_points(output: Any, sens: Any) -> tuple[list[torch.Tensor], list[Any]]:
     """Return the outputs that depend on something, and the gradient that each starts from."""
     outputs = [output._data] if isinstance(output, Tensor) else _torch_leaves(output)
+    outputs = list(map(integers.shadow_or_self, outputs))
     if not outputs:
         raise TypeError(
             f"A gradient needs a function that returns a Tensor, but got {type(output).__name__}."

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils import _pytree as pytree
 
+from labkit.core import integers
 from labkit.core.gradients import refuse_vectorising
 from labkit.core.scope import in_precision, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
@@ -85,7 +86,7 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{cell._label}: labkit's bprop cannot give weights' gradients.")
     precision = scope.precision
     inputs, input_structure = pytree.tree_flatten(unwrap_all(args, wrap))
-    places = [i for i, leaf in enumerate(inputs) if _is_float_tensor(leaf)]
+    places = [i for i, leaf in enumerate(inputs) if _takes_a_gradient(leaf)]
     with torch.no_grad():
         output = unwrap_all(cell.construct(*args), lambda data: wrap(data.detach()))
     outputs, structure = pytree.tree_flatten(output)
@@ -95,10 +96,12 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
     def backward(saved: Sequence[torch.Tensor], douts: Sequence[torch.Tensor]) -> list[Any]:
         leaves = list(inputs)
         for place, tensor in zip(places, saved, strict=False):
-            leaves[place] = tensor
+            if _is_float_tensor(inputs[place]):
+                leaves[place] = tensor
         given = pytree.tree_unflatten(leaves, input_structure)
         out, dout = (
-            pytree.tree_unflatten(part, structure) for part in (saved[len(places) :], douts)
+            pytree.tree_unflatten(map(torch.Tensor.type_as, part, outputs), structure)
+            for part in (saved[len(places) :], douts)
         )
         with in_precision(precision):
             found = _call_in_backward(cell.bprop, *given, out, dout)
@@ -113,27 +116,38 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
             each for pair in zip(given, found, strict=True) for each in _for_input(owner, *pair)
         ]
 
-    results = _OwnBackward.apply(lambda: outputs, backward, *(inputs[i] for i in places))
+    follows = scope.follows_integers
+    floats = [e.double() if follows and integers.is_integer(e) else e for e in outputs]
+    sources = (integers.shadow_or_self(inputs[i]) for i in places)
+    recorded = _OwnBackward.apply(lambda: floats, backward, *sources)
+    results = [
+        result if result.dtype is real.dtype else integers.with_shadow(real, result)
+        for real, result in zip(outputs, recorded, strict=True)
+    ]
     return pytree.tree_unflatten(results, structure)
 
 
 def _for_input(owner: str, value: Any, gradient: Any) -> Sequence[torch.Tensor | None]:
-    """Return what `bprop` gave for each float tensor of one input, which may be a nest."""
+    """Return what `bprop` gave for each tracked tensor of one input, which may be a nest."""
     likes = pytree.tree_leaves(value)
-    if gradient is None or not any(map(_is_float_tensor, likes)):
-        return [None for like in likes if _is_float_tensor(like)]
+    if gradient is None or not any(map(_takes_a_gradient, likes)):
+        return [None for like in likes if _takes_a_gradient(like)]
     found = pytree.tree_leaves(gradient)
     if len(found) != len(likes):
         raise ValueError(f"{owner} must return {len(likes)} gradient(s) for an input of that many.")
     return [
-        None if each is None else _one_for_each(owner, each, [like])[0]
+        None if each is None else _one_for_each(owner, each, [integers.shadow_or_self(like)])[0]
         for each, like in zip(found, likes, strict=True)
-        if _is_float_tensor(like)
+        if _takes_a_gradient(like)
     ]
 
 
 def _is_float_tensor(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def _takes_a_gradient(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and integers.shadow_or_self(value).is_floating_point()
 
 
 def _call_in_backward(function: Callable[..., Any], *args: Any) -> Any:

@@ -28,6 +28,7 @@ class _Scope(threading.local):
         self.is_vectorised = False  # Within torch's vmap, where tensors cannot be put on record.
         # Parameters join the autograd graph only while this is true.
         self.recording = False
+        self.follows_integers = False  # The gradient of an integer input has been asked for.
         self.displaced: Displaced | None = None
         self.precision: Precision | None = None  # That of the running cell.
         # While a pass is recorded to be kept: the ids of the parameters' tensors that it reads.

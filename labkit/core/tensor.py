@@ -11,7 +11,6 @@ from torch.utils import _pytree as pytree
 from labkit.core.assignment import assign
 from labkit.core.binding import Wrapper, binary, named, operand
 from labkit.core.conversion import copy_to_device, share_array
-from labkit.core.diagnosis import refuse_within_autograd_function
 from labkit.core.in_place import InPlaceMethods
 from labkit.core.properties import Properties
 from labkit.core.scope import forget_passes, scope
@@ -277,8 +276,6 @@ class Tensor(Properties, InPlaceMethods):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not torch.is_grad_enabled():
-            refuse_within_autograd_function(Tensor)
         args, kwargs = unwrap_all((args, kwargs or {}))
         if scope.precision is None:
             return wrap_all(func(*args, **kwargs))

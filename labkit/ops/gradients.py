@@ -1,21 +1,30 @@
 """Operators that take or block gradients."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
+from labkit.core import integers
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
-from labkit.core.gradients import Mutable, RecordedPass, places_of, recorded_pass, zeros_for_none
+from labkit.core.gradients import (
+    Mutable,
+    RecordedPass,
+    places_of,
+    recorded_pass,
+    tracked_in,
+    zeros_for_none,
+)
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.replicas import mirrored
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
+from labkit.kernels.tracing import tensors_in
 from labkit.runtime import checks
 from labkit.runtime.job import job
+from labkit.runtime.settings import is_served, pitfall
 
 
 class GradOperation:
@@ -50,10 +59,7 @@ class GradOperation:
             expected = "a Cell, unless 'weights' are given"
             weights = checks.instance("GradOperation", "fn", fn, Cell, expected).trainable_params()
         elif not self.get_by_list and weights is not None:
-            warnings.warn(
-                "GradOperation gives no gradients of 'weights' without get_by_list=True.",
-                stacklevel=2,
-            )
+            pitfall("GradOperation gives no gradients of 'weights' without get_by_list=True.")
             weights = None
         chosen = _as_weights(weights)
 
@@ -78,7 +84,7 @@ class GradOperation:
         count = len(given) if self.get_all else 0 if self.get_by_list else 1
         if not (self.get_all or self.get_by_list):
             _check_input("GradOperation", "the first input", next(iter(given), None))
-        forward = recorded_pass(fn, args, kwargs, track_inputs=count > 0)
+        forward = recorded_pass(fn, args, kwargs, given[:count])
         places = [place for place in places_of(given)[:count] if place is not None]
         return _gradients(forward, places, weights, sens)
 
@@ -129,7 +135,7 @@ def value_and_grad(
             checks.integer(owner, "grad_position", position, maximum=len(given) - 1)
             _check_input(owner, f"input {position}", given[position])
         nested = _is_nested()
-        forward = recorded_pass(fn, args, kwargs, track_inputs=bool(positions))
+        forward = recorded_pass(fn, args, kwargs, [given[each] for each in positions])
         value = forward.output if nested else forward.detached_output()
         if has_aux:
             if not isinstance(value, tuple | list) or len(value) < 2:
@@ -241,15 +247,21 @@ def _gradients(
 ) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
     flat, structure = pytree.tree_flatten(tuple(places))
     inputs = [forward.inputs[place] for place in flat]
-    if inputs and not weights and not any(each.requires_grad for each in inputs):
-        warnings.warn(
-            "The gradients of integer inputs are zeros, unlike in MindSpore. Convert the inputs "
-            "with astype(labkit.float32).",
-            stacklevel=3,
-        )
     found = forward.gradients(inputs, weights, sens, create_graph=_is_nested())
-    gradients = zeros_for_none(found, [*inputs, *(weight._leaf for weight in weights)])
+    given = tracked_in((*forward.args, *forward.kwargs.values())) if flat else []
+    likes = [given[place] for place in flat]
+    for at, (like, gradient) in enumerate(zip(likes, found, strict=False)):
+        if gradient is not None and integers.is_integer(like):
+            found[at] = _of_an_integer(like, gradient, forward.output)
+    gradients = zeros_for_none(found, [*likes, *(weight._leaf for weight in weights)])
     of_weights = gradients[len(inputs) :]
     if job.size > 1 and weights:
         of_weights = tuple(map(wrap, mirrored([each._data for each in of_weights], weights)))
     return pytree.tree_unflatten(gradients[: len(inputs)], structure), of_weights
+
+
+def _of_an_integer(like: torch.Tensor, gradient: torch.Tensor, output: Any) -> torch.Tensor:
+    """MindSpore drops the fraction, which only a function with a float output can have."""
+    keeps_type = is_served() or all(map(integers.is_integer, tensors_in(output)))
+    values = gradient.detach().to(like.dtype if keeps_type else torch.float32)
+    return integers.with_shadow(values, gradient)

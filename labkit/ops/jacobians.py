@@ -11,7 +11,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
-from labkit.core.gradients import CannotVectorise, places_of, record_pass
+from labkit.core.gradients import CannotVectorise, holds_integers, places_of, record_pass
+from labkit.core.integers import shadow_or_self
 from labkit.core.parameter import Parameter
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
@@ -28,7 +29,8 @@ class _Pass:
     def __init__(self, owner: str, fn: Any, args: tuple[Any, ...], has_aux: bool) -> None:
         self.owner, self.is_nested = owner, _is_nested()
         checks.boolean(owner, "has_aux", has_aux)
-        forward = record_pass(_on_labkit_tensors(owner, fn), wrap_all(args), {}, track_inputs=True)
+        args = wrap_all(args)
+        forward = record_pass(_on_labkit_tensors(owner, fn), args, {}, True, holds_integers(args))
         forward.close()
         self.inputs, output, rest = forward.inputs, forward.output, []
         if has_aux:
@@ -40,6 +42,7 @@ class _Pass:
         self.outputs, self._structure = pytree.tree_flatten(unwrap_all(output))
         for each in self.outputs:
             checks.instance(owner, "the output of fn", each, torch.Tensor, "a Tensor")
+        self.values, self.outputs = self.outputs, list(map(shadow_or_self, self.outputs))
         self.aux = self.given_out(rest)
 
     def given_out(self, nest: Any) -> Any:
@@ -122,7 +125,7 @@ def vjp(
             return of_inputs
         return of_inputs, of_weights[0] if isinstance(weights, Parameter) else of_weights
 
-    return run.for_each_output(run.outputs), gradients, *run.aux
+    return run.for_each_output(run.values), gradients, *run.aux
 
 
 def jvp(fn: Callable[..., Any], inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, ...]:
@@ -140,7 +143,7 @@ def jvp(fn: Callable[..., Any], inputs: Any, v: Any, has_aux: bool = False) -> t
             ).sum(0)
             for row in _rows_instead(error, run, run.inputs)
         ]
-    return run.for_each_output(run.outputs), run.for_each_output(changes), *run.aux
+    return run.for_each_output(run.values), run.for_each_output(changes), *run.aux
 
 
 def jacrev(fn: Callable[..., Any], grad_position: Positions = 0, has_aux: bool = False) -> Any:

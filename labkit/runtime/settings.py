@@ -191,6 +191,13 @@ def is_served() -> bool:
     return settings.is_served
 
 
+def pitfall(message: str, kind: type[Exception] = ValueError) -> None:
+    """Refuse what would give a wrong result. A served program goes on as in MindSpore, warned."""
+    if not settings.is_served:
+        raise kind(message)
+    warnings.warn(message, stacklevel=3)
+
+
 def given_options(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return the options that a setter was given, from its `locals()`. `others` holds the rest."""
     named = {key: value for key, value in arguments.items() if value is not UNCHANGED}

@@ -42,9 +42,9 @@ def test_every_form(inputs):
     assert values(GradOperation(sens_param=True)(net)(*inputs, Tensor([1.0, 0.5]))) == [10, 6]
 
 
-def test_tuple_outputs_start_from_ones_and_integers_get_zeros():
+def test_tuple_outputs_start_from_ones():
     gradients = GradOperation(get_all=True)(lambda x, n: (x * n, x * x))(Tensor(3.0), Tensor(2))
-    assert values(gradients) == [2 + 6, 0]
+    assert values(gradients) == [2 + 6, 3]
 
 
 def test_one_tensor_passed_twice_gets_two_gradients():
@@ -158,14 +158,23 @@ def test_keyword_inputs_count_and_a_nest_is_no_first_input(inputs):
         GradOperation()(lambda pair, z: z)(inputs, x)
 
 
-def test_a_torch_function_is_refused_where_it_would_cut_the_gradient():
+@pytest.mark.parametrize("forward", [lambda x: x, lambda x: x.view_as(x), lambda x: x * 1])
+def test_a_torch_function_has_its_own_backward_within_a_cell(forward):
     class Reverse(torch.autograd.Function):
-        forward = staticmethod(lambda ctx, x: x * 1)
-        backward = staticmethod(lambda ctx, gradient: -gradient)
+        @staticmethod
+        def forward(ctx, x, factor):
+            ctx.factor = factor
+            return forward(x)
 
-    with pytest.raises(TypeError, match="astorch"):
-        GradOperation()(Reverse.apply)(Tensor(1.0))
-    assert GradOperation()(lambda x: Tensor(Reverse.apply(x.astorch())))(Tensor(1.0)) == -1
+        backward = staticmethod(lambda ctx, gradient: (-ctx.factor * gradient, None))
+
+    class Reversed(nn.Dense):
+        def construct(self, x):
+            return Reverse.apply(super().construct(x), 2.0)
+
+    net = Reversed(1, 1, "ones", has_bias=False)
+    of_input, of_weight = lk.grad(net, 0, net.weight)(Tensor([[3.0]]))
+    assert (of_input.item(), of_weight.item()) == (-2, -6)
 
 
 @pytest.mark.parametrize(
@@ -240,10 +249,50 @@ def test_stop_gradient_cuts_a_nest_and_a_parameter():
 def test_by_list_defaults_to_a_cells_weights_and_unwanted_weights_warn():
     net, x = nn.Dense(1, 1, "ones"), Tensor([[3.0]])
     assert [g.item() for g in lk.ops.GradOperation(get_by_list=True)(net)(x)] == [3, 1]
-    with pytest.warns(UserWarning, match="without get_by_list"):
-        assert lk.ops.GradOperation()(net, net.trainable_params())(x).item() == 1
+    with pytest.raises(ValueError, match="without get_by_list"):
+        lk.ops.GradOperation()(net, net.trainable_params())
 
 
-def test_a_gradient_of_integers_alone_warns():
-    with pytest.warns(UserWarning, match="integer inputs are zeros"):
-        assert lk.grad(lambda x: x * x)(Tensor(3)).item() == 0
+class OwnRule(nn.Cell):
+    def construct(self, x, y):
+        return x * y
+
+    def bprop(self, x, y, out, dout):
+        return x + 1, y + dout
+
+
+@pytest.mark.usefixtures("as_mindspore")
+@pytest.mark.parametrize(
+    ("function", "given", "expected"),  # From MindSpore 2.10.
+    [
+        (lambda x, y: 2 * x + y, ([3], [4]), [[2], [1]]),
+        (lambda x, y: x * y * x, ([3], [4]), [[24], [9]]),
+        (lambda x, y: x * y, ([3], [2.5]), [[2], [3.0]]),
+        (lambda x: x.astype(lk.float32) * 2.5, ([3],), [[2]]),
+        (lambda x, y: x // y, ([7], [2]), [[0], [0]]),
+        (lambda x: (x * x).sum(), ([1, 2],), [[2, 4]]),
+        (lambda x, i: lk.ops.gather(x, i, 0), ([1.0, 2.0], [1, 1]), [[0.0, 2.0], [0, 0]]),
+        (lambda x, i: lk.ops.gather(x, i, 0), ([1, 2], [1, 1]), [[0, 2], [0, 0]]),
+        (nn.CrossEntropyLoss(), ([[0.0, 0.0]], [1]), [[[0.5, -0.5]], [0]]),
+        (OwnRule(), ([3], [4]), [[4], [5]]),
+        (OwnRule(), ([3], [4.0]), [[4], [5.0]]),
+    ],
+)
+def test_gradients_of_integers(function, given, expected):
+    inputs = list(map(Tensor, given))
+    found = GradOperation(get_all=True)(function)(*inputs)
+    assert [each.tolist() for each in found] == expected
+    assert [each.dtype for each in found] == [each.dtype for each in inputs]
+
+
+def test_an_integers_gradient_keeps_its_fraction_and_has_higher_orders():
+    assert lk.grad(lambda x: x * 2.5)(Tensor(3)).item() == 2.5
+    assert lk.grad(lk.grad(lambda x: x * x * x))(Tensor(2)).item() == 12
+
+
+def test_jacobians_of_integers():
+    x, square = Tensor([1, 2]), lambda x: x * x
+    assert lk.jacrev(square)(x).tolist() == lk.jacfwd(square)(x).tolist() == [[2, 0], [0, 4]]
+    value, change = lk.jvp(square, x, Tensor([1, 3]))
+    assert (value.dtype, value.tolist(), change.tolist()) == (x.dtype, [1, 4], [2, 12])
+    assert lk.vjp(square, x)[1](Tensor([1, 3]))[0].tolist() == [2, 12]
