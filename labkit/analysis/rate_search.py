@@ -20,6 +20,7 @@ from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train import feeds
 from labkit.train.accumulation import arguments_of
+from labkit.train.arguments import Receiver
 from labkit.train.grouping import grouped_for
 from labkit.train.history import loss_of
 from labkit.train.model import Model
@@ -108,7 +109,7 @@ def find_lr(
     if isinstance(dataset, Iterator):
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
     with restored([step]), loader_restored(dataset):
-        feed = feeds.as_feed(_OWNER, "dataset", dataset, model.predict_network, batch_size, True)
+        feed = feeds.as_feed(_OWNER, "dataset", dataset, Receiver(step), batch_size, True)
         bar = progress_bar("Trying rates", steps, progress, delay=_PATIENT_SECONDS, leave=False)
         with bar, contextlib.closing(_endless(grouped_for(step, feed))) as batches:
             losses = np.array(_losses(step.set_train(), batches, rates, bar.update))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from labkit.core import hooks
 from labkit.core.gradients import record_pass
@@ -19,6 +20,21 @@ if TYPE_CHECKING:
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+
+
+class Keywords(dict[str, Any]):
+    """Keyword arguments for one cell, which pass through its wrappers as a last positional one."""
+
+    def __init__(self, arguments: dict[str, Any], cell: Any) -> None:
+        super().__init__(arguments)
+        self.cell = cell
+
+
+pytree.register_pytree_node(
+    Keywords,
+    lambda keywords: (list(keywords.values()), (list(keywords), keywords.cell)),
+    lambda values, context: Keywords(dict(zip(context[0], values, strict=True)), context[1]),
+)
 
 
 def first_tensor(values: Iterable[Any]) -> Tensor | torch.Tensor | None:

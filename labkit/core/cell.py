@@ -88,6 +88,8 @@ class Cell(CellHints, torch.nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define 'construct'.{hint}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if args and type(args[-1]) is calling.Keywords and args[-1].cell is self:
+            args, kwargs = args[:-1], args[-1] | kwargs
         if not (args and type(args[0]) is Tensor) and isinstance(
             calling.first_tensor((args, kwargs)), torch.Tensor
         ):

@@ -41,6 +41,7 @@ class _Scope(threading.local):
         self.summaries: dict[tuple[str, str], torch.Tensor] = {}
         # Called with the outputs and gradients of each backward pass.
         self.on_gradients: Callable[[list[torch.Tensor]], None] | None = None
+        self.around_loss: Any = None  # A context that wants to see a wrapper's loss computed.
         # Asked by a training step for its loss and gradients; None if it has no replay to offer.
         self.replay: Callable[..., Any] | None = None
         # For each cell, a forward pass that a gradient function may be about to ask for.

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset
 
+from labkit.dataset.alignment import aligned
 from labkit.dataset.arguments import as_names, as_processes, as_workers
 from labkit.dataset.columns import as_column
 from labkit.dataset.dataset import Dataset
@@ -67,7 +68,7 @@ class NumpySlicesDataset(Dataset):
                 f"{owner}: 'column_names' renames by position, so {list(names)} would swap the "
                 f"columns {own_names}. Reorder 'data' instead."
             )
-        source = array_source(owner, names, given)
+        source = array_source(owner, names, aligned(owner, given))
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
 
 

@@ -221,7 +221,7 @@ class Batch(Stage):
         read, size = self.child.reader(draws), self.child.size()
 
         def read_batches(positions: Array) -> Block:
-            members = positions[:, None] * self.batch_size + np.arange(self.batch_size)
+            members = positions[:, None] * self.batch_size + np.arange(min(self.batch_size, size))
             exists = members < size
             return self._stack(read(members[exists]), exists.sum(axis=1))
 

@@ -16,7 +16,9 @@ from labkit.hapi.precision import read_amp_configs
 from labkit.hapi.specs import Columns, listed
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime.settings import compute_device
+from labkit.train.arguments import call_network
 from labkit.train.feeds import rows_in
+from labkit.train.freezing import LeftOut
 from labkit.train.grouping import set_accumulation
 from labkit.train.loss_cells import WithLossCell
 from labkit.train.model import Model
@@ -52,6 +54,8 @@ class _Objective(WithLossCell):
 class _Evaluated(Cell):
     """Returns (loss, outputs, labels), and keeps the outcome until it is taken."""
 
+    _takes_the_label = True
+
     def __init__(self, network: Cell, loss: Any, columns: Columns) -> None:
         super().__init__(auto_prefix=False)
         self._network, self._loss_fn, self._columns = network, loss, columns
@@ -60,6 +64,10 @@ class _Evaluated(Cell):
     def construct(self, *batch: Any) -> tuple[Any, ...]:
         self._latest = outcome = _run(self._network, self._loss_fn, self._columns, batch)
         return _total(outcome.losses) if outcome.losses else None, outcome.outputs, outcome.labels
+
+    @property
+    def _inner_network(self) -> Cell:
+        return self._network
 
     def take(self) -> Outcome:
         outcome, self._latest = self._latest, None
@@ -104,7 +112,7 @@ class Core(Model):
             step = TrainOneStepWithLossScaleCell(self._objective, updater, self._mixed.scale_update)
             step._level = self._mixed.level
         step._weighs_batches = False
-        self._train_network = step
+        self._train_network, self._left_out = step, LeftOut(network, [updater])
 
     @property
     def step(self) -> TrainOneStepCell:
@@ -112,10 +120,6 @@ class Core(Model):
             raise RuntimeError("Model: before training, call prepare(optimizer, loss).")
         assert isinstance(self._train_network, TrainOneStepCell)
         return self._train_network
-
-    @property
-    def sums_its_loss(self) -> bool:
-        return getattr(self._loss_fn, "reduction", None) == "sum"
 
     def go_on_from(self, earlier: "Core") -> None:
         """Keep the record of how the same network has trained, and its accumulated gradients."""
@@ -152,7 +156,7 @@ class Core(Model):
 
 def _run(network: Cell, loss: Any, columns: Columns, batch: Sequence[Any]) -> Outcome:
     inputs, labels = columns.split(batch)
-    outputs = listed(network(*inputs))
+    outputs = listed(call_network(network, inputs))
     columns.note(inputs)
     try:
         losses = [] if loss is None else listed(loss(*outputs, *labels))

@@ -20,6 +20,7 @@ from labkit.dataset.workers import warn_of_own_generator
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train import feeds
+from labkit.train.arguments import Receiver
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Batching:
             window = None if data._plan.is_indexed else STREAM_WINDOW
             rows = Dataset(Shuffle(data._plan, window)) if self.shuffle else data
         elif is_indexable(data) or (isinstance(data, list) and self.batch_size is not None):
-            rows = indexed_rows(self.owner, data, narrow, self.shuffle, self.num_workers)
+            rows = indexed_rows(self.owner, data, self.network, self.shuffle, self.num_workers)
         else:
             return data if isinstance(data, Dataset) else feeds.as_batches(self.owner, name, data)
         return rows.batch(size, drop_remainder=self.drop_last)
@@ -64,7 +65,7 @@ class Batching:
 def steps_in(batches: Any, network: Cell) -> int | None:
     if isinstance(batches, Dataset):
         return batches._plan.size()
-    return feeds.IterableFeed(batches, network).steps
+    return feeds.IterableFeed(batches, Receiver(network)).steps
 
 
 def is_indexable(data: Any) -> bool:
@@ -73,12 +74,12 @@ def is_indexable(data: Any) -> bool:
     return not is_other and can_be_indexed(data)
 
 
-def indexed_rows(owner: str, data: Any, narrow: bool, shuffle: bool, workers: int = 0) -> Dataset:
+def indexed_rows(owner: str, data: Any, network: Cell, shuffle: bool, workers: int = 0) -> Dataset:
     if not len(data):
         raise ValueError(f"{owner}: the dataset is empty.")
     if workers > 1:
         warn_of_own_generator(data)
-    rows = _FlatRows(owner, data, narrow)
+    rows = _FlatRows(owner, data, network)
     names = _names(len(rows[0]))
     return GeneratorDataset(rows, names, num_parallel_workers=max(workers, 1), shuffle=shuffle)
 
@@ -98,7 +99,7 @@ class FirstBatches(feeds.Feed):
     def __init__(self, feed: feeds.Feed, count: int) -> None:
         self._feed, self.left = feed, count
         self.steps = count if feed.is_endless else feed.steps and min(feed.steps, count)
-        for name in ("repeats", "restarts", "advice", "generators", "seed"):
+        for name in ("repeats", "restarts", "advice", "generators", "seed", "data"):
             setattr(self, name, getattr(feed, name))
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
@@ -110,14 +111,15 @@ class FirstBatches(feeds.Feed):
 class _FlatRows:
     """Each row as a flat tuple of arrays, as Paddle reads `((image, mask), label)`."""
 
-    def __init__(self, owner: str, data: Any, narrow: bool) -> None:
-        self._owner, self._data, self._narrow = owner, data, narrow
+    def __init__(self, owner: str, data: Any, network: Cell) -> None:
+        self._owner, self._data, self._receiver = owner, data, Receiver(network, has_label=None)
+        self._narrow = feeds.computes_in_single_precision(network)
 
     def __len__(self) -> int:
         return len(self._data)
 
     def __getitem__(self, position: int) -> tuple[Array, ...]:
-        fields = _fields(tuple(feeds.columns_of(self._owner, self._data[position])))
+        fields = _fields(tuple(self._receiver.columns(self._owner, self._data[position])))
         origin = f"{self._owner}: row {position}"
         return tuple(_narrowed(as_array(field, origin), self._narrow) for field in fields)
 

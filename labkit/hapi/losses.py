@@ -80,8 +80,7 @@ class CrossEntropyLoss(LossBase):
             return wrap(losses.sum())
         if self.ignore_index < 0 and self._buffers["weight"] is None:
             return wrap(losses.mean())
-        total = counts.sum()
-        return wrap(losses.sum() / (total + (total == 0)))
+        return wrap(losses.sum() / counts.sum().clamp_min(1e-12))
 
     def _classes(self, labels: torch.Tensor, rows: torch.Size) -> torch.Tensor:
         self._integers(labels, "label", " For probabilities, pass soft_label=True.")

@@ -18,6 +18,7 @@ from labkit.hapi.relay import Audience, EvaluationRelay, TrainingRelay
 from labkit.hapi.specs import FREE, Columns, InputSpec, listed
 from labkit.runtime import checks
 from labkit.train import feeds
+from labkit.train.arguments import Receiver
 from labkit.train.grouping import set_accumulation
 from labkit.train.progress import in_notebook
 from labkit.train.wrapping import ModelWrapper
@@ -56,6 +57,7 @@ class Model(ModelWrapper):
     ) -> None:
         self._network, self._cell = network, as_cell(network, "Model", "network")
         self._columns = Columns(self._cell, inputs, labels)
+        self._receiver = Receiver(self._cell, has_label=None)
         self._core = Core(self._cell, self._columns)
         self.stop_training = False
 
@@ -181,7 +183,7 @@ class Model(ModelWrapper):
             )
         limit, steps = None, data.steps_in(train, self._cell)
         if num_iters is not None:
-            feed = feeds.as_feed(owner, "train_data", train, self._cell, None, False)
+            feed = feeds.as_feed(owner, "train_data", train, self._receiver, None, False)
             limit = data.FirstBatches(feed, checks.integer(owner, "num_iters", num_iters, 1))
             steps = limit.steps
             epochs = -(-num_iters // steps) if steps else epochs
@@ -213,7 +215,7 @@ class Model(ModelWrapper):
         audience = Audience(owner, callbacks, verbose, log_freq)
         batches = self._in_order(owner, "eval_data", eval_data, batch_size, num_workers)
         if num_iters is not None:
-            feed = feeds.as_feed(owner, "eval_data", batches, self._cell, None, False)
+            feed = feeds.as_feed(owner, "eval_data", batches, self._receiver, None, False)
             batches = data.FirstBatches(feed, checks.integer(owner, "num_iters", num_iters, 1))
         audience.introduce(self, core, batch_size=batch_size)
         relay, evaluator = EvaluationRelay(core, audience), core._evaluator()
@@ -237,7 +239,7 @@ class Model(ModelWrapper):
         if audience.native:
             raise TypeError(f"{owner}: only a hapi.Callback has methods for prediction.")
         batches = self._in_order(owner, "test_data", test_data, batch_size, num_workers)
-        feed = feeds.as_feed(owner, "test_data", batches, self._cell, None, False)
+        feed = feeds.as_feed(owner, "test_data", batches, self._receiver, None, False)
         if feed.is_endless:
             raise ValueError(f"{owner}: 'test_data' repeats without end. Leave out its repeat().")
         audience.introduce(self, self._core, batch_size=batch_size)
@@ -320,9 +322,7 @@ class Model(ModelWrapper):
     def _as_rows(self, rows: Any) -> Any:
         if not data.is_indexable(rows):
             return rows
-        return data.indexed_rows(
-            "Model", rows, feeds.computes_in_single_precision(self._cell), True
-        )
+        return data.indexed_rows("Model", rows, self._cell, True)
 
     def _as_batches(self, owner: str, name: str, rows: Any, batch_size: int | None) -> Any:
         if batch_size is None and isinstance(rows, list):

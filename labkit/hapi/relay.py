@@ -1,5 +1,6 @@
 """Passing the events of labkit's loop on to Paddle-style callbacks."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ class EvaluationRelay(native.Callback):
 
     def on_eval_begin(self, run_context: RunContext) -> None:
         self._sums: Array = np.zeros(1)
-        self._rows = self._step = 0
+        self._weight, self._step = 0.0, 0
         self.logs = {}
         steps = run_context.original_args().batch_num
         self._audience.tell("eval_begin", {"steps": steps, "metrics": self._audience.names})
@@ -65,12 +66,13 @@ class EvaluationRelay(native.Callback):
 
     def on_eval_step_end(self, run_context: RunContext) -> None:
         outcome = self._core.evaluated.take()
-        self._rows += outcome.rows
         self.logs = {"step": self._step, "batch_size": outcome.rows}
         if outcome.losses:
-            weight = 1 if self._core.sums_its_loss else outcome.rows
-            self._sums = self._sums + weight * np.array(_means(outcome))
-            self.logs["loss"] = (self._sums / self._rows).tolist()
+            how = run_context.original_args()._reduction
+            if weight := float(how.denominator):
+                self._sums = self._sums + (1 if how.is_sum else weight) * np.array(_means(outcome))
+                self._weight += weight
+            self.logs["loss"] = (self._sums / (self._weight or math.nan)).tolist()
         if self._audience.own:
             self.logs |= self._core.metrics.figures()
         self._audience.tell("eval_batch_end", self._step, self.logs)
@@ -78,7 +80,7 @@ class EvaluationRelay(native.Callback):
 
     def on_eval_end(self, run_context: RunContext) -> None:
         if run_context.original_args().get("_is_pooled"):
-            own = (self._sums, self._rows) if "loss" in self.logs else None
+            own = (self._sums, self._weight) if "loss" in self.logs else None
             if parts := list(filter(None, meetings.exchange("summing its losses", own))):
                 sums, rows = zip(*parts, strict=True)
                 self.logs["loss"] = (np.sum(sums, axis=0) / sum(rows)).tolist()

@@ -1,5 +1,6 @@
 """Everything around an update rule: unscaling, decay, groups, the rate and the step count."""
 
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -12,12 +13,14 @@ from labkit.core.gradients import zeros_for_none
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
 from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.kernels.tracing import is_free_to_read
 from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import UpdatePlan
 from labkit.optim.rates import Rate, as_rate
 from labkit.optim.rules import Tensors, Update
 from labkit.optim.subclassing import SubclassSupport
 from labkit.runtime import checks, dtypes
+from labkit.runtime.settings import is_served, pitfall
 
 
 class Updater(Cell):
@@ -124,6 +127,8 @@ class Optimizer(Updater, SubclassSupport):
     def construct(self, gradients: Sequence[Tensor], skip: Tensor | None = None) -> Any:
         """Apply one update, unless `skip`, a one-element tensor, is true."""
         plan = self._plan()
+        if plan.tables:
+            self._check_rate_lists()
         with torch.no_grad():
             weights = [parameter._leaf for parameter in self.parameters]
             prepared = self._unscaled(self._checked(gradients))
@@ -132,8 +137,7 @@ class Optimizer(Updater, SubclassSupport):
             )
             skipped = None if skip is None else to_torch(skip).reshape(()).bool().float()
             factor = self._begin_update(skipped)
-            # MindSpore's frozen parameters still decay; torch's users expect theirs to stay.
-            frozen = {i for i in self._of_torch if not weights[i].requires_grad}
+            frozen = self._frozen()
             for bucket in plan.buckets:
                 rate = self._rate_now(bucket.rate)
                 if bucket is plan.buckets[0]:
@@ -148,7 +152,7 @@ class Optimizer(Updater, SubclassSupport):
                 if at:
                     self._update_precisely(update)
             self.global_step._leaf.add_(1 if skipped is None else (1 - skipped).int())
-        self._count_on_host()
+        self._steps_counted += 1
         forget_passes()
         return (True,) * len(weights)
 
@@ -196,22 +200,39 @@ class Optimizer(Updater, SubclassSupport):
 
     def _run_subclass(self, *args: Any, **kwargs: Any) -> Any:
         version, counted = self.global_step._leaf._version, self._steps_counted
+        self._check_rate_lists()
         self._last_rate = self._rate_now(self._plan().rates[0])
+        frozen = [(self.parameters[i], self.parameters[i].value()) for i in self._frozen()]
         result = super()._run(*args, **kwargs)
+        for weight, values in frozen:
+            weight.set_data(values)
         if self.global_step._leaf._version == version:
             self.global_step._leaf.add_(1)
-        if self._steps_counted == counted:
-            self._count_on_host()
+        self._steps_counted = counted + 1
         return result
 
-    def _count_on_host(self) -> None:
-        """Warn when a list of rates runs out. The step is read back only if that may be so."""
-        for table in self._plan().tables:
-            if self._steps_counted == len(table.learning_rate):
-                # Skipped updates have used no rate.
-                self._steps_counted = min(self._steps_counted, int(self.global_step) - 1)
-                table.warn_if_ends_at(self._steps_counted)
-        self._steps_counted += 1
+    def _frozen(self) -> set[int]:
+        """In MindSpore a weight that is frozen later goes on moving, by momentum and decay."""
+        candidates = self._of_torch if is_served() else range(len(self.parameters))
+        return {i for i in candidates if not self.parameters[i].requires_grad}
+
+    def _rates_left(self, at_least: float = math.inf) -> float:
+        """Return for how many more updates the lists have rates, if that is under `at_least`.
+
+        Skipped updates use no rate, so the step is read back from the device near the end.
+        """
+        length = min((len(table.learning_rate) for table in self._plan().tables), default=math.inf)
+        is_first = not self._steps_counted and is_free_to_read(self.global_step._leaf)
+        if length < math.inf and (is_first or length - self._steps_counted < at_least):
+            self._steps_counted = int(self.global_step)  # At first, a checkpoint may have set it.
+        return length - self._steps_counted
+
+    def _check_rate_lists(self) -> None:
+        if (left := self._rates_left(1)) == 0 or (left < 0 and not is_served()):
+            pitfall(
+                f"The learning-rate list has run out after {self._steps_counted + left:,.0f} "
+                "entries, so the rate would be 0. It needs one for each step, not for each epoch."
+            )
 
     def extra_repr(self) -> str:
         """Show the number of parameters and the rate when printed."""
@@ -384,6 +405,14 @@ def _distinct(names: Iterable[str]) -> list[str]:
         distinct.append(f"{name}_{counts[name]}" if counts[name] else name)
         counts[name] += 1
     return distinct
+
+
+def loss_scale_of(optimizer: Cell) -> float:
+    divisor = getattr(optimizer, "loss_scale", 1.0)
+    if divisor == 1 and "reciprocal_scale" in vars(optimizer):
+        # A user's optimizer may set this alone, and unscale the gradients itself.
+        return 1 / float(optimizer.reciprocal_scale)
+    return float(divisor)
 
 
 def outermost(optimizers: Sequence[Updater]) -> list[Updater]:

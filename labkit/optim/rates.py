@@ -1,7 +1,6 @@
 """The forms that a learning rate can take, and looking one up by step."""
 
 import numbers
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,7 +17,7 @@ Rate = Parameter | Cell
 
 
 class RateTable(Cell):
-    """A rate for each step. Past its end the rate is 0, with one warning."""
+    """A rate for each step. Past its end, which only a served program reaches, the rate is 0."""
 
     def __init__(self, rates: Array, name: str) -> None:
         super().__init__(auto_prefix=False)
@@ -28,14 +27,6 @@ class RateTable(Cell):
         rates, step = self.learning_rate._data, global_step._data.reshape(1).long()
         rate = rates.index_select(0, step.clamp(max=len(rates) - 1)) * (step < len(rates))
         return Tensor(rate.reshape(()))
-
-    def warn_if_ends_at(self, step: int) -> None:
-        if step == len(self.learning_rate):
-            warnings.warn(
-                f"The learning-rate list has {step} entries, one for each step, and has "
-                "run out. The rate is 0 from here on.",
-                stacklevel=2,
-            )
 
 
 def as_rate(owner: str, argument: str, value: Any, name: str) -> Rate:

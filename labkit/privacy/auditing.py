@@ -19,11 +19,12 @@ from labkit.privacy.recipes import Built, HandTrained, Recipe
 from labkit.privacy.references import References
 from labkit.privacy.report import AuditReport
 from labkit.privacy.rows import as_rows
-from labkit.privacy.subjects import check_model, left_as_it_is
+from labkit.privacy.subjects import check_model, left_as_it_is, receiver_of
 from labkit.privacy.training import Trainer
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train import feeds
+from labkit.train.known_data import check_classes, classes_of
 from labkit.train.model import Model
 from labkit.train.wrapping import ModelWrapper, core_of, data_for
 
@@ -96,7 +97,9 @@ def audit(
 
     with left_as_it_is(model), contextlib.ExitStack() as stack:
         sets = {"members": members, "non_members": non_members}
-        pool = Pool(_OWNER, {name: as_rows(_OWNER, name, data) for name, data in sets.items()})
+        check_classes(_OWNER, "non_members", classes_of(non_members), classes_of(members))
+        receiver = receiver_of(model)
+        pool = Pool(_OWNER, {n: as_rows(_OWNER, n, data, receiver) for n, data in sets.items()})
         remarks += _about_overlap(pool, checks.boolean(_OWNER, "allow_overlap", allow_overlap))
         batch_size = batch_size or getattr(model, "_batch_size", None) or pool.batch_size
         scorer = Scorer(pool, batch_size)

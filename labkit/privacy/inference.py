@@ -13,7 +13,7 @@ from labkit.privacy.outputs import Scorer, as_logits
 from labkit.privacy.pool import Pool
 from labkit.privacy.rows import as_rows
 from labkit.privacy.searches import as_search
-from labkit.privacy.subjects import left_as_it_is
+from labkit.privacy.subjects import left_as_it_is, receiver_of
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.model import Model
@@ -71,7 +71,8 @@ class MembershipInference:
 
     def _features(self, members: Dataset, others: Dataset) -> tuple[Pool, Array]:
         sets = {"dataset_train": members, "dataset_test": others}
-        pool = Pool(_OWNER, {name: as_rows(_OWNER, name, data) for name, data in sets.items()})
+        receiver = receiver_of(self._model)
+        pool = Pool(_OWNER, {n: as_rows(_OWNER, n, data, receiver) for n, data in sets.items()})
         with left_as_it_is(self._model):
             parts = Scorer(pool, pool.batch_size).raw(
                 self._predict, "the model", np.arange(len(pool))

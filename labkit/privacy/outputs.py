@@ -43,7 +43,7 @@ class Scorer:
 
     def __init__(self, pool: Pool, batch_size: int | None) -> None:
         self.pool = pool
-        self._batch_size = batch_size or _ROWS_AT_ONCE
+        self._batch_size = min(batch_size or _ROWS_AT_ONCE, max(len(pool), _ROWS_AT_ONCE))
 
     def outputs(self, model: Any, who: str, positions: Array | None = None) -> Outputs:
         """Outputs are taken for logits, unless those of all rows can be probabilities."""

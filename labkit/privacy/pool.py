@@ -30,6 +30,7 @@ class Pool:
         self.member_count = len(members.numbers)
         self.is_member = np.arange(len(self)) < self.member_count
         self.batch_size, self.feature_names = members.batch_size, members.feature_names
+        self.input_names = members.transformed.columns[:-1]
         self.transforms = [stage.describe() for stage in members.maps]
         self.doubts: list[str] = []
         self._check_forms(members, others)

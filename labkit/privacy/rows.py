@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from labkit.dataset.sources import ArraySource, Source
 from labkit.dataset.transform import is_built_in
 from labkit.runtime.dtypes import Array
 from labkit.train import feeds
+from labkit.train.arguments import Receiver
 
 # Every model is shown the same draw of a random transform.
 FIXED_DRAWS = Draws((0,), (0,), seeds_user_code=True)
@@ -43,16 +44,17 @@ class Rows:
         return planner.rebuilt(self.stored, self.maps)
 
 
-def as_rows(owner: str, name: str, data: Any) -> Rows:
+def as_rows(owner: str, name: str, data: Any, receiver: Receiver) -> Rows:
     if feeds.are_arrays(data):
         rows = _in_memory(tuple(feeds.as_columns(owner, name, data)))
         names = [str(column) for column in getattr(data[0], "columns", ())]
         rows = dataclasses.replace(rows, feature_names=names)
     elif isinstance(data, Dataset):
-        rows = _of_dataset(data)
+        rows = _of_dataset(feeds.in_order_for(receiver, data))
     else:
         with loader_restored(data):
-            rows = _of_batches(f"{owner}: '{name}'", feeds.as_batches(owner, name, data))
+            reader = _BatchReader(f"{owner}: '{name}'", receiver)
+            rows = _of_batches(reader, feeds.as_batches(owner, name, data))
     if not len(rows.numbers):
         raise ValueError(f"{owner}: '{name}' is empty.")
     if len(rows.transformed.columns) < 2:
@@ -97,7 +99,7 @@ def _of_dataset(dataset: Dataset) -> Rows:
     plan = planner.rebuilt(source, stages)
     draws = dataclasses.replace(FIXED_DRAWS, order=dataset._draws(0).order)
     maps = [stage for stage in stages if isinstance(stage, Map)]
-    is_batched = dataset._is_batched or _looks_batched(plan, draws)
+    is_batched = dataset._is_batched or feeds.looks_batched(plan)
     comes_batched = is_batched and not any(isinstance(stage, Batch) for stage in stages)
     if source.is_indexed and not comes_batched and _moves_whole_rows(stages):
         arranging = [stage for stage in stages if stage not in maps]
@@ -166,29 +168,31 @@ def _cuts_a_shuffle(stages: Sequence[Plan]) -> bool:
     return changes
 
 
-def _looks_batched(plan: Plan, draws: Draws) -> bool:
-    """Tell a source that yields whole batches from one that yields rows with one-hot labels."""
-    first = list(itertools.islice(plan.blocks(draws, 1), 8))
-    items = [[column[0] for column in block] for block in first]
-    if not items or any(len({np.shape(value)[:1] for value in item}) > 1 for item in items):
-        return False
-    labels = [np.asarray(item[-1]) for item in items]
-    if labels[0].size <= 1 or labels[0].dtype.kind in "US":
-        return False
-    return not all(label.ndim == 1 and np.isclose(label.sum(), 1) for label in labels)
+class _BatchReader:
+    """Turns a loader's batches into blocks. Those that are dicts give the columns their names."""
+
+    def __init__(self, origin: str, receiver: Receiver) -> None:
+        self._origin, self._receiver = origin, receiver
+        self.names: list[str] = []
+
+    def __call__(self, batch: Any) -> Block:
+        if isinstance(batch, Mapping):
+            inputs, label = self._receiver.arranged(self._origin, batch)
+            self.names, batch = [*inputs, *["label"] * len(label)], [*inputs.values(), *label]
+        return _as_block(self._origin, self._receiver.columns(self._origin, batch))
 
 
-def _of_batches(origin: str, batches: Iterable[Any]) -> Rows:
+def _of_batches(read: _BatchReader, batches: Iterable[Any]) -> Rows:
     if (
         not isinstance(batches, torch_data.DataLoader)
         or isinstance(batches.dataset, torch_data.IterableDataset)
         or batches.batch_sampler is None
     ):
-        return _unbatched(_as_block(origin, batch) for batch in batches)
+        return _unbatched(list(map(read, batches)), read.names)
     positions = _sampled_positions(batches)
     if not len(positions):
         return _in_memory(())
-    source = _tensors_of(batches) or _Collated(origin, batches, int(positions[0]))
+    source = _tensors_of(batches) or _Collated(read, batches, int(positions[0]))
     size = batches.batch_size or getattr(batches.batch_sampler, "batch_size", None)
     return Rows(Chosen(source, positions), positions, batch_size=size)
 
@@ -221,7 +225,7 @@ def _as_block(origin: str, batch: Any) -> Block:
     # Copied unless they are torch's: a generator may fill the same buffer again.
     block = tuple(
         blocks.as_array(column.copy() if isinstance(column, np.ndarray) else column, origin)
-        for column in feeds.columns_of(origin, batch)
+        for column in batch
     )
     if not all(column.ndim for column in block):
         raise ValueError(f"{origin} must give batches, but gives single rows. Set its batch size.")
@@ -233,10 +237,12 @@ class _Collated(Source):
 
     is_indexed = runs_user_code = True
 
-    def __init__(self, origin: str, loader: torch_data.DataLoader[Any], any_position: int) -> None:
-        self._origin, self._loader = origin, loader
-        columns = range(len(self._read([any_position])))
-        super().__init__("DataLoader", [f"column_{index}" for index in columns])
+    def __init__(
+        self, read: _BatchReader, loader: torch_data.DataLoader[Any], any_row: int
+    ) -> None:
+        self._as_block, self._loader = read, loader
+        columns = range(len(self._read([any_row])))
+        super().__init__("DataLoader", read.names or [f"column_{index}" for index in columns])
 
     def size(self) -> int:
         return len(self._loader.dataset)  # type: ignore[arg-type]
@@ -250,4 +256,4 @@ class _Collated(Source):
 
     def _read(self, positions: list[int]) -> Block:
         items = [self._loader.dataset[position] for position in positions]
-        return _as_block(self._origin, self._loader.collate_fn(items))
+        return self._as_block(self._loader.collate_fn(items))

@@ -16,6 +16,7 @@ from labkit.core.conversion import share_array
 from labkit.privacy.pool import Pool
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.train.arguments import Receiver
 from labkit.train.loss_cells import WithLossCell
 from labkit.train.model import Model
 
@@ -47,8 +48,21 @@ def left_as_it_is(model: Any) -> Iterator[None]:
         yield
 
 
+def receiver_of(model: Any) -> Receiver:
+    """Return what knows the names of a model's inputs. An estimator's have none."""
+    network = model.predict_network if isinstance(model, Model) else model
+    return Receiver(None if hasattr(model, "predict_proba") else network, has_label=True)
+
+
 def predictor(model: Any, pool: Pool) -> Callable[..., Any]:
     """Return the function from a batch of arrays to the model's output, with training off."""
+    predict, names = _predictor(model, pool), pool.input_names
+    if not receiver_of(model).needs_keywords(names):
+        return predict
+    return lambda *arrays: predict(**dict(zip(names, arrays, strict=True)))
+
+
+def _predictor(model: Any, pool: Pool) -> Callable[..., Any]:
     if isinstance(network := network_of(model), WithLossCell):
         model = network.backbone_network
     if isinstance(model, Model | Cell):
@@ -60,14 +74,16 @@ def predictor(model: Any, pool: Pool) -> Callable[..., Any]:
     return model
 
 
-def _run_module(module: torch.nn.Module, *arrays: Array) -> Any:
+def _run_module(module: torch.nn.Module, *arrays: Array, **named: Array) -> Any:
     """Bring the inputs to the module, which a `Model` would move to the compute device instead."""
     weight = next((p for p in module.parameters() if p.is_floating_point()), torch.empty(0))
-    inputs = (share_array(array) for array in arrays)
+
+    def moved(array: Array) -> torch.Tensor:
+        x = share_array(array)
+        return x.to(weight.device, weight.dtype if x.is_floating_point() else None)
+
     with torch.no_grad():
-        return module(
-            *(x.to(weight.device, weight.dtype if x.is_floating_point() else None) for x in inputs)
-        )
+        return module(*map(moved, arrays), **{name: moved(each) for name, each in named.items()})
 
 
 def _run_estimator(estimator: Any, pool: Pool, inputs: Any) -> Array:

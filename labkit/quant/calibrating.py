@@ -6,6 +6,7 @@ from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
 from labkit.quant.observer import FakeQuantWithMinMaxObserver
 from labkit.runtime import checks
+from labkit.train.arguments import Receiver
 from labkit.train.feeds import as_feed, check_batch_size_is_used
 
 
@@ -27,7 +28,7 @@ def calibrate(network: Cell, data: Any, *, batch_size: int | None = None) -> Non
     if not observers:
         raise ValueError(f"{owner}: the network has no observers. Quantise it first.")
     check_batch_size_is_used(owner, batch_size, data)
-    feed = as_feed(owner, "data", data, network, batch_size, shuffle=True)
+    feed = as_feed(owner, "data", data, Receiver(network, has_label=None), batch_size, shuffle=True)
     if feed.is_endless:
         raise ValueError(f"{owner}: 'data' repeats without end. Leave out its repeat().")
     with modes_kept(network):

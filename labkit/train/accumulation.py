@@ -10,6 +10,8 @@ from torch.utils import _pytree as pytree
 from labkit.core.gradients import Gradients
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
+from labkit.train.history import loss_of
+from labkit.train.reductions import Reduction
 
 Scale = float | torch.Tensor
 
@@ -19,10 +21,38 @@ class BatchGroup:
     """The one argument of a step that is made of several batches."""
 
     batches: list[list[Any]]
-    shares: list[float]  # Of the group's rows.
 
-    def joined(self, losses: list[Any], is_summed: bool) -> Any:
-        """Return the loss that one batch of all these rows would have had."""
+
+class Weighing:
+    """Weighs a group's batches as they come, so that the sums hold the mean of those so far."""
+
+    def __init__(self) -> None:
+        self._outputs: list[Any] = []
+        self._denominators: list[Scale] = []
+        self._total: Scale = 0.0
+        self._of_powers: Scale = 0.0  # The total of denominator × loss², for a root's sake.
+        self.power = 1
+
+    def add(self, output: Any, reduction: Reduction | None) -> tuple[Scale, Scale]:
+        """Return the factors for the sums so far, and for this batch. None stands for a sum."""
+        self._outputs.append(output)
+        if reduction is None:
+            return 1.0, 1.0
+        before, weight, self.power = self._divisor(), reduction.denominator, reduction.power
+        self._denominators.append(weight)
+        self._total = self._total + weight
+        if self.power == 2:  # The gradient of the root of a mean weighs each batch by its loss too.
+            self._of_powers = self._of_powers + weight * loss_of(output) ** 2
+            weight = weight * loss_of(output)
+        divisor = self._divisor()
+        divisor = divisor + (divisor == 0)
+        return before / divisor, weight / divisor
+
+    def reduction(self) -> Reduction | None:
+        return Reduction(self._total, power=self.power) if self._denominators else None
+
+    def joined(self) -> Any:
+        """Return the output that one batch of all these rows would have had."""
 
         def join(*parts: Any) -> Any:
             if not (isinstance(parts[0], Tensor) and parts[0]._data.is_floating_point()):
@@ -30,10 +60,16 @@ class BatchGroup:
             values = [part._data for part in parts]
             if any(value.numel() > 1 for value in values):
                 return wrap(torch.cat([value.flatten() for value in values]))
-            shares = [1.0] * len(values) if is_summed else self.shares
-            return wrap(torch.stack(list(map(torch.mul, values, shares))).sum(0))
+            if not self._denominators:
+                return wrap(torch.stack(values).sum(0))
+            shares = (each / self._total for each in self._denominators)
+            terms = list(map(scaled, (value**self.power for value in values), shares))
+            return wrap(torch.stack(terms).sum(0) ** (1 / self.power))
 
-        return pytree.tree_map(join, *losses, is_leaf=lambda each: isinstance(each, Tensor))
+        return pytree.tree_map(join, *self._outputs, is_leaf=lambda each: isinstance(each, Tensor))
+
+    def _divisor(self) -> Scale:
+        return self._total if self.power == 1 else (self._total * self._of_powers) ** 0.5
 
 
 class GroupedBatch(list[Any]):
@@ -53,12 +89,17 @@ def batches_in(batch: list[Any]) -> list[list[Any]]:
     return batch.group.batches if type(batch) is GroupedBatch else [batch]
 
 
-def add_to_sums(weights: Sequence[Parameter], gradients: Gradients, factor: Scale) -> None:
+def add_to_sums(
+    weights: Sequence[Parameter], gradients: Gradients, factor: Scale, kept: Scale = 1.0
+) -> None:
     """Sums wait in each torch parameter's `grad`, where users can read and change them."""
+    sums = [weight._leaf.grad for weight in weights if weight._leaf.grad is not None]
+    for each in sums if isinstance(kept, torch.Tensor) or kept != 1 else ():
+        each.mul_(kept)
     for weight, gradient in zip(weights, gradients, strict=True):
         if gradient is None:
             continue
-        leaf, part = weight._leaf, gradient * factor
+        leaf, part = weight._leaf, scaled(gradient, factor)
         if leaf.grad is None:
             leaf.grad = part
         else:
@@ -77,3 +118,10 @@ def take_sums(weights: Sequence[Parameter], scale: Scale) -> Gradients:
 def clear_sums(weights: Sequence[Parameter]) -> None:
     for weight in weights:
         weight._leaf.grad = None
+
+
+def scaled(values: torch.Tensor, factor: Scale) -> torch.Tensor:
+    """A batch whose labels are all ignored has the loss 0/0, which must count for nothing."""
+    if isinstance(factor, torch.Tensor) and not values.is_sparse:
+        return (values * factor).masked_fill_(factor == 0, 0)
+    return values * factor

@@ -1,7 +1,6 @@
 """Assembling a training step from a network, a loss, an optimizer and a level of precision."""
 
 import dataclasses
-import math
 import re
 import warnings
 from collections.abc import Callable
@@ -12,9 +11,10 @@ import torch
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.core.precision import Precision
+from labkit.optim.optimizer import loss_scale_of
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import compute_device, get_context
+from labkit.runtime.settings import compute_device, get_context, pitfall
 from labkit.train import levels
 from labkit.train.loss_cells import WithLossCell
 from labkit.train.scale_managers import DynamicLossScaleManager, LossScaleManager
@@ -153,24 +153,12 @@ def _scaled(owner: str, network: Cell, updater: Cell, manager: Any) -> TrainOneS
     if manager is None:
         return TrainOneStepCell(network, updater)
     checks.instance(owner, "loss_scale_manager", manager, LossScaleManager)
-    divisor = getattr(updater, "loss_scale", 1.0)
-    if divisor == 1 and "reciprocal_scale" in vars(updater):
-        # A user's optimizer may set this alone, and unscale the gradients itself.
-        divisor = 1 / float(updater.reciprocal_scale)
     if (update_cell := manager.get_update_cell()) is not None:
-        if divisor != 1:
-            warnings.warn(
-                f"The step unscales its gradients, and the optimizer divides them again by its "
-                f"loss_scale of {divisor:g}. Leave that out, or pass "
-                f"loss_scale_manager=FixedLossScaleManager({divisor:g}, False).",
-                stacklevel=4,
-            )
         return TrainOneStepWithLossScaleCell(network, updater, update_cell)
     scale = manager.get_loss_scale()
-    if not math.isclose(divisor, scale, rel_tol=1e-6):
-        warnings.warn(
+    if scale != 1 and loss_scale_of(updater) == 1:
+        pitfall(
             f"With drop_overflow_update=False gradients stay multiplied by {scale:g}, but the "
-            f"optimizer's loss_scale is {divisor:g}. Give both the same value.",
-            stacklevel=4,
+            "optimizer's loss_scale is 1. Give both the same value."
         )
     return TrainOneStepCell(network, updater, scale)

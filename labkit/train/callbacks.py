@@ -62,6 +62,7 @@ class Callback:
     """
 
     _shows_progress = False  # If so it replaces the default display.
+    _saves_the_run = False
     _hears_every_step = False  # Even where sinking reports once an epoch.
 
     def __init_subclass__(cls) -> None:
@@ -99,6 +100,9 @@ class Callback:
 
     def _before_stopping(self, run_context: RunContext) -> None:
         """The run stops early, and `epoch_end` is next, though the epoch may not be whole."""
+
+    def _before_ending(self, run_context: RunContext) -> None:
+        """`end` is next, in which a callback may put other weights in place of the last ones."""
 
     on_train_begin = _forwarding_to("begin")
     on_train_epoch_begin = _forwarding_to("epoch_begin")
@@ -146,10 +150,16 @@ class LambdaCallback(Callback):
 class Listeners:
     """For each event of one phase, the methods that callbacks really define."""
 
-    def __init__(self, callbacks: Sequence[Callback], phase: str, plain_names: bool = True) -> None:
+    def __init__(
+        self,
+        callbacks: Sequence[Callback],
+        phase: str,
+        plain_names: bool = True,
+        wrap: Callable[[Callback, str, Any], Any] = lambda callback, event, method: method,
+    ) -> None:
         self._methods = {
             event: [
-                getattr(callback, f"on_{phase}_{event}")
+                wrap(callback, event, getattr(callback, f"on_{phase}_{event}"))
                 for callback in callbacks
                 if _defines(callback, f"on_{phase}_{event}")
                 or (plain_names and _defines(callback, event))

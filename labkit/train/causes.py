@@ -42,7 +42,7 @@ def _on_any_rank(finding: str) -> str:
 
 def _in_the_inputs(step: Cell, batches: list[list[Any]]) -> str:
     for number, each in enumerate(batches, 1):
-        if (place := _first_bad_input(each)) is not None:
+        if (place := first_bad_input(each)) is not None:
             which = "the batch" if len(batches) == 1 else f"the step's batch {number}"
             return (
                 f"Row {place[0]} of {which} holds NaN or infinity {place[1]}. "
@@ -54,7 +54,7 @@ def _in_the_inputs(step: Cell, batches: list[list[Any]]) -> str:
     return ""
 
 
-def _first_bad_input(batch: list[Any]) -> tuple[int, str] | None:
+def first_bad_input(batch: list[Any]) -> tuple[int, str] | None:
     """Return the row, and where in it."""
     for number, value in enumerate(batch):
         for tensor in _floats_in(value):

@@ -8,6 +8,7 @@ import numpy as np
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.history import VALIDATION_LOSS, loss_of, modes_by_name
 from labkit.train.run import TrainingRun
@@ -96,7 +97,8 @@ class EarlyStopping(_Watcher):
         min_delta: By how much a figure must beat the best so far.
         mode: `"min"` or `"max"`; `"auto"` goes by the name, and refuses one that it cannot read.
         baseline: A figure to beat before an improvement renews the patience.
-        restore_best_weights: On stopping, give the network the weights of its best epoch.
+        restore_best_weights: When the run ends, give the network the weights of its best epoch.
+            After an interrupt it keeps its last ones, so that it can train on.
     """
 
     def __init__(
@@ -152,12 +154,21 @@ class EarlyStopping(_Watcher):
             return
         self.stopped_epoch = run.cur_epoch_num
         run_context.request_stop()
+        self._restore(run_context)
+        if self.verbose:
+            print(f"Epoch {self.stopped_epoch}: early stopping; the best was {self.best:.6g}.")
+
+    def on_train_end(self, run_context: RunContext) -> None:
+        """MindSpore restores nothing if the epochs run out first."""
+        if not (is_served() or getattr(run_context, "is_interrupted", False)):
+            self._restore(run_context)
+
+    def _restore(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
         for parameter, value in zip(run.network.get_parameters(), self._best_weights, strict=False):
             parameter.set_data(value)
         if self._best_weights and isinstance(run_context, TrainingRun):
             run_context.steps_undone = run.cur_step_num - self._best_step
-        if self.verbose:
-            print(f"Epoch {self.stopped_epoch}: early stopping; the best was {self.best:.6g}.")
 
 
 class ReduceLROnPlateau(_Watcher):
@@ -187,6 +198,11 @@ class ReduceLROnPlateau(_Watcher):
         self.verbose = checks.boolean(self._owner, "verbose", verbose)
         self.cooldown = checks.integer(self._owner, "cooldown", cooldown, 0)
         self.min_lr = checks.number(self._owner, "min_lr", min_lr, minimum=0)
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.wait = self.cooldown_counter = 0
+        self.best = -self._sign * math.inf
 
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("wait", "cooldown_counter", "best")}
@@ -204,8 +220,7 @@ class ReduceLROnPlateau(_Watcher):
                 f"{self._owner} needs a labkit optimizer with constant learning rates."
             )
         self._rates = {id(rate): rate for rate in listed}.values()  # Groups share theirs.
-        self.wait = self.cooldown_counter = 0
-        self.best = -self._sign * math.inf
+        self._start_afresh()
 
     def on_train_epoch_end(self, run_context: RunContext) -> None:
         run = run_context.original_args()

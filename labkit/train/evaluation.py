@@ -1,23 +1,32 @@
 """One pass of evaluation."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from labkit.core.cell import Cell
+from labkit.core.tensor import Tensor
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served, pitfall
+from labkit.train.arguments import Receiver
 from labkit.train.callbacks import Listeners, RunContext
-from labkit.train.feeds import Feed, as_feed
-from labkit.train.history import VALIDATION_LOSS, loss_of
+from labkit.train.causes import first_bad_input
+from labkit.train.feeds import Feed, as_feed, rows_in
+from labkit.train.history import VALIDATION_LOSS, loss_in, loss_of
+from labkit.train.labels import ignored_by, threshold_for
 from labkit.train.levels import Level, applied
-from labkit.train.metrics.basic import Loss, Metric
+from labkit.train.loss_cells import as_given
+from labkit.train.metrics.basic import BuiltInMetric, Loss, Metric
+from labkit.train.reductions import Reduction, Reductions, mean_over
 from labkit.train.together.pooling import Ending, Part, pool_for
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
     metrics: dict[str, Any]
-    mean_loss: float | None  # Over rows, so that a short last batch counts for less.
+    mean_loss: float | None  # As of one batch of all the rows.
     is_whole: bool  # False if a callback stopped the pass before its last batch.
 
     def for_callbacks(self) -> dict[str, Any]:
@@ -50,21 +59,35 @@ class Evaluator:
         """Evaluate with training off. Return None if the pass was abandoned part of the way."""
         params = context.original_args()
         self.network.set_train(False)
+        loss_fn = as_given(vars(self.network).get("_loss_fn"))
         for metric in self.metrics.values():
             metric.clear()
+            if isinstance(metric, BuiltInMetric) and not is_served():
+                metric._ignored, metric._threshold = ignored_by(loss_fn), threshold_for(loss_fn)
         listeners.notify("begin", context)
         listeners.notify("epoch_begin", context)
         pool = pool_for(feed, self.network, self.indexes, is_validation)
         params["_is_pooled"] = pool.is_shared
-        losses: list[tuple[float, int]] = []  # With their rows.
-        for batch in pool.batches():
+        losses: list[tuple[float, Reduction]] = []
+        parts = rows = 0
+
+        def take_in(found: Iterable[Part]) -> None:
+            nonlocal parts
+            for part in found:
+                self._update_metrics(part.outputs)
+                losses.extend(part.losses)
+                parts += 1
+
+        for position, batch in enumerate(pool.batches()):
             params.cur_step_num += 1
             params.valid_dataset_element = batch
             listeners.notify("step_begin", context)
-            with applied(self.level):
-                params.net_outputs = outputs = self.network(*batch)
-            outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-            losses += map(self._take_in, pool.parts(outputs, batch))
+            params.net_outputs, own = self._evaluated(batch)
+            for loss, params._reduction in own.losses:
+                if params._reduction.denominator and not math.isfinite(loss):
+                    _name_bad_row(batch, None if pool.is_shared else feed, position, rows)
+            rows += own.rows
+            take_in(pool.parts(own, batch))
             listeners.notify("step_end", context)
             if is_abandoned():
                 pool.ending = Ending.ABANDONED
@@ -73,38 +96,66 @@ class Evaluator:
                 if params.cur_step_num != feed.steps:
                     pool.ending = max(pool.ending, Ending.STOPPED)
                 break
-        losses += map(self._take_in, pool.rest())
+        take_in(pool.rest())
         if pool.ending is Ending.ABANDONED:
             return None
-        if not losses:
+        if not parts:
             raise ValueError(
                 "The evaluation data gave no batches; an iterator can be read only once."
             )
-        params.metrics = {name: metric.eval() for name, metric in self.metrics.items()}
+        mean_loss = mean_over(losses)
+        if losses and mean_loss is None and pool.ending is Ending.WHOLE:
+            pitfall("The loss ignores every label of the evaluation data, or gives it no weight.")
+        params.metrics = {
+            # MindSpore's `Loss` is the mean of the batches' losses, whatever their weights.
+            name: mean_loss
+            if type(metric) is Loss and losses and not is_served()
+            else metric.eval()
+            for name, metric in self.metrics.items()
+        }
         listeners.notify("epoch_end", context)
         listeners.notify("end", context)
-        rows = 0 if self.indexes is None else sum(size for _, size in losses)
-        mean_loss = sum(loss * size for loss, size in losses) / rows if rows else None
         return Evaluation(dict(params.metrics), mean_loss, pool.ending is Ending.WHOLE)
 
-    def _take_in(self, part: Part) -> tuple[float, int]:
-        self._update_metrics(part.outputs)
-        loss = 0.0 if self.indexes is None else float(loss_of(part.outputs[self.indexes[0]]))
-        return loss, part.rows
+    def _evaluated(self, batch: list[Any]) -> tuple[Any, Part]:
+        seen = Reductions(self.network, rows := rows_in(batch))
+        with applied(self.level), seen.watching() if self.indexes else contextlib.nullcontext():
+            output = self.network(*batch)
+        outputs = output if isinstance(output, tuple) else (output,)
+        if self.indexes is None:
+            return output, Part(outputs, rows, [])
+        if max(self.indexes) >= len(outputs):
+            raise ValueError(
+                f"Model: 'eval_indexes' is {list(self.indexes)}, but the evaluation network "
+                f"returned {len(outputs)} output(s)."
+            )
+        loss = loss_in(outputs[self.indexes[0]])
+        how = seen.of(loss._data) if isinstance(loss, Tensor) else Reduction(rows)
+        on_host = how._replace(denominator=float(how.denominator))
+        return output, Part(outputs, rows, [(float(loss_of(loss)), on_host)])
 
     def _update_metrics(self, outputs: tuple[Any, ...]) -> None:
         if self.indexes is None:
             for metric in self.metrics.values():
                 metric.update(*outputs)
             return
-        if max(self.indexes) >= len(outputs):
-            raise ValueError(
-                f"Model: 'eval_indexes' is {list(self.indexes)}, but the evaluation network "
-                f"returned {len(outputs)} output(s)."
-            )
         loss, prediction, label = (outputs[index] for index in self.indexes)
         for metric in self.metrics.values():
             metric.update(*([loss] if isinstance(metric, Loss) else [prediction, label]))
+
+
+def _name_bad_row(batch: list[Any], feed: Feed | None, position: int, rows_before: int) -> None:
+    """With finite inputs, a loss that is not finite is the model's own, and stands."""
+    if (place := first_bad_input(batch)) is None:
+        return
+    in_source = None if feed is None else feed.source_rows(position)
+    if in_source is not None and len(in_source) == rows_in(batch):
+        row = f"row {in_source[place[0]]} of 'valid_dataset'"
+    else:
+        row = (
+            f"row {rows_before + place[0]} of 'valid_dataset', counted in the order of its batches,"
+        )
+    pitfall(f"Model: {row} holds NaN or infinity {place[1]}. Remove or fill such values.")
 
 
 def read_indexes(indexes: Any) -> tuple[int, ...] | None:
@@ -116,7 +167,7 @@ def read_indexes(indexes: Any) -> tuple[int, ...] | None:
 
 
 def evaluation_feed(data: Any, network: Cell, batch_size: int | None) -> Feed:
-    feed = as_feed("Model", "valid_dataset", data, network, batch_size, False)
+    feed = as_feed("Model", "valid_dataset", data, Receiver(network), batch_size, False)
     if feed.is_endless:
         raise ValueError("Model: 'valid_dataset' repeats without end. Leave out its repeat().")
     return feed

@@ -4,29 +4,33 @@ import abc
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from labkit.core.calling import first_tensor
 from labkit.core.cell import Cell
 from labkit.core.conversion import sent_ahead, share_array
 from labkit.core.tensor import Tensor, wrap
-from labkit.dataset import planner
+from labkit.dataset import planner, provenance
+from labkit.dataset.alignment import aligned
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.draws import Draws
+from labkit.dataset.draws import COUNTING_DRAWS, Draws
 from labkit.dataset.ordering import Chosen, Repeat
+from labkit.dataset.plan import Plan
 from labkit.dataset.row_choice import sampled
 from labkit.dataset.sources import ArraySource
 from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
-from labkit.runtime.settings import compute_device
+from labkit.runtime.seeds import generators_restored
+from labkit.runtime.settings import compute_device, is_served
+from labkit.train.arguments import Receiver
 
 DEFAULT_BATCH_SIZE = 32
-_LABEL_KEYS = ("label", "labels", "target", "targets", "y")
 _RESIDENT_SHARE_OF_FREE_MEMORY = 0.1
 
 
@@ -38,6 +42,7 @@ class Feed(abc.ABC):
     is_endless = False
     restarts = True
     advice = ""  # Added to an error in the first step.
+    data: Any = None  # What the batches are made of: a Dataset, a DataLoader or another iterable.
 
     # What decides the batches, beside the epoch and the global generators.
     seed: int | None = None
@@ -58,10 +63,15 @@ class Feed(abc.ABC):
     def batches_from(self, epoch: int, first: int) -> Iterator[list[Any]]:
         return itertools.islice(self.batches(epoch), first, None)
 
+    def source_rows(self, position: int) -> Array | None:
+        """Return where the rows of a batch of the first epoch stand in the user's data."""
+        return None
+
 
 class DatasetFeed(Feed):
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+    def __init__(self, dataset: Dataset, arrange: Callable[[Any], list[Any]] = list) -> None:
+        self.data = self._dataset = dataset
+        self.arrange = arrange
         self._device = compute_device()
         plan = dataset._plan
         self.steps = plan.size()
@@ -70,8 +80,6 @@ class DatasetFeed(Feed):
         self.repeats = math.prod(
             each.count or 1 for each in plan.chain() if isinstance(each, Repeat)
         )
-        if not dataset._is_batched:
-            self.advice = "The dataset is not batched; it may need .batch(32)."
         self._resident = None
         if self._device.type == "cuda":
             free_bytes, _ = torch.cuda.mem_get_info(self._device)
@@ -84,14 +92,17 @@ class DatasetFeed(Feed):
             rows = planner.device_rows(self._dataset._plan, draws, self._device)
         else:
             rows = self._resident.rows(draws)
-        return map(list, rows)
+        return map(self.arrange, rows)
 
     def batches_from(self, epoch: int, first: int) -> Iterator[list[Any]]:
         plan = self._dataset._plan
         if self._resident is not None or not plan.is_indexed:
             return super().batches_from(epoch, first)
         rest = Chosen(plan, np.arange(first, plan.size()))
-        return map(list, planner.device_rows(rest, self._draws(epoch), self._device))
+        return map(self.arrange, planner.device_rows(rest, self._draws(epoch), self._device))
+
+    def source_rows(self, position: int) -> Array | None:
+        return provenance.source_rows(self._dataset._plan, self._draws(0), position)
 
     def _draws(self, epoch: int) -> Draws:
         assert self.seed is not None
@@ -100,9 +111,9 @@ class DatasetFeed(Feed):
 
 
 class IterableFeed(Feed):
-    def __init__(self, batches: Iterable[Any], network: Cell) -> None:
-        self._batches = batches
-        self._network = network
+    def __init__(self, batches: Iterable[Any], receiver: Receiver) -> None:
+        self.data = self._batches = batches
+        self._receiver = receiver
         self.generators = generators_of(batches)
         self.restarts = not isinstance(batches, Iterator)
         try:
@@ -122,9 +133,9 @@ class IterableFeed(Feed):
                 loader._iterator = None
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
-        narrow = computes_in_single_precision(self._network)
+        narrow = computes_in_single_precision(self._receiver.callee)
         for batch in self._batches:
-            yield [as_input(column, narrow) for column in columns_of("Model", batch)]
+            yield [as_input(column, narrow) for column in self._receiver.columns("Model", batch)]
 
 
 class FeedOver(Feed):
@@ -134,7 +145,7 @@ class FeedOver(Feed):
         self._feed = feed
         self.repeats, self.is_endless, self.restarts = feed.repeats, feed.is_endless, feed.restarts
         self.advice, self.seed, self.generators = feed.advice, feed.seed, feed.generators
-        self.steps, self.can_jump = feed.steps, feed.can_jump
+        self.steps, self.can_jump, self.data = feed.steps, feed.can_jump, feed.data
 
     def has_workers(self) -> bool:
         return self._feed.has_workers()
@@ -152,18 +163,19 @@ class FeedOver(Feed):
 
 
 def as_feed(
-    owner: str, name: str, data: Any, network: Cell, batch_size: int | None, shuffle: bool
+    owner: str, name: str, data: Any, receiver: Receiver, batch_size: int | None, shuffle: bool
 ) -> Feed:
     """Return the feed for one of Model's data arguments, which must hold at least one batch."""
     feed: Feed
     if isinstance(data, Feed):
         feed = data
     elif are_arrays(data):
-        feed = DatasetFeed(_batched_arrays(owner, name, data, network, batch_size, shuffle))
+        rows = _rows_of_arrays(owner, name, data, receiver.callee, shuffle)
+        feed = DatasetFeed(_in_batches(owner, rows, batch_size))
     elif isinstance(data, Dataset):
-        feed = DatasetFeed(data)
+        feed = _feed_of_dataset(owner, name, in_order_for(receiver, data), receiver, batch_size)
     else:
-        feed = IterableFeed(as_batches(owner, name, data), network)
+        feed = IterableFeed(as_batches(owner, name, data), receiver)
     if feed.steps == 0:
         raise ValueError(
             f"{owner}: '{name}' has no batches. It is empty, or smaller than one batch whose "
@@ -193,7 +205,7 @@ def check_is_one_batch(inputs: Sequence[Any]) -> None:
 
 def as_columns(owner: str, name: str, data: Any) -> list[Array]:
     """Check a tuple of arrays such as (x, y)."""
-    columns = [as_array(column, f"{owner}: '{name}'") for column in data]
+    columns = [as_array(column, f"{owner}: '{name}'") for column in aligned(owner, data)]
     if not all(column.ndim for column in columns) or len({len(c) for c in columns}) > 1:
         raise ValueError(
             f"{owner}: the arrays of '{name}' need the same number of rows, but have the shapes "
@@ -217,11 +229,30 @@ def as_batches(owner: str, name: str, data: Any) -> Iterable[Any]:
     return data
 
 
-def columns_of(owner: str, batch: Any) -> Sequence[Any]:
-    """Return the parts of a DataLoader's batch, with the label last."""
-    if isinstance(batch, Mapping):
-        return _label_last(owner, batch)
-    return batch if isinstance(batch, tuple | list) else [batch]
+def in_order_for(receiver: Receiver, data: Dataset) -> Dataset:
+    """Go by the columns' names where they are the network's. MindSpore goes by position alone."""
+    names = list(data._plan.columns)
+    label = [name for name in names if name in ("label", "labels") and name not in receiver.names]
+    label = (label if len(label) == 1 else names[-1:]) if receiver.has_label else []
+    inputs = [name for name in names if name not in label]
+    if receiver.knows(inputs):
+        inputs.sort(key=receiver.names.index)
+    elif len(inputs) > 1:
+        return data
+    return data if is_served() or [*inputs, *label] == names else data.project([*inputs, *label])
+
+
+def looks_batched(plan: Plan) -> bool:
+    """Tell a source that yields whole batches from one that yields rows with one-hot labels."""
+    with generators_restored():
+        first = list(itertools.islice(plan.blocks(COUNTING_DRAWS, 1), 8))
+    items = [[column[0] for column in block] for block in first]
+    if not items or any(len({np.shape(value)[:1] for value in item}) > 1 for item in items):
+        return False
+    labels = [np.asarray(item[-1]) for item in items]
+    if labels[0].size <= 1 or labels[0].dtype.kind in "US":
+        return False
+    return not all(label.ndim == 1 and np.isclose(label.sum(), 1) for label in labels)
 
 
 def generators_of(loader: Any) -> list[torch.Generator]:
@@ -234,14 +265,16 @@ def generators_of(loader: Any) -> list[torch.Generator]:
 
 
 def rows_in(batch: Sequence[Any]) -> int:
-    return next((each.shape[0] for each in batch if getattr(each, "ndim", 0)), 1)
+    found = (each if hasattr(each, "ndim") else first_tensor([each]) for each in batch)
+    return next((each.shape[0] for each in found if each is not None and each.ndim), 1)
 
 
 def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any) -> None:
-    if batch_size is not None and not any(map(are_arrays, datasets)):
+    are_rows = (are_arrays(d) or (isinstance(d, Dataset) and not d._is_batched) for d in datasets)
+    if batch_size is not None and not any(are_rows):
         raise ValueError(
-            f"{owner}: 'batch_size' applies only to a tuple of arrays. A Dataset or a DataLoader "
-            "makes its own batches."
+            f"{owner}: 'batch_size' applies only to arrays, and to a Dataset of single rows. This "
+            "data makes its own batches."
         )
 
 
@@ -276,23 +309,51 @@ def _holds_batches(data: Any) -> bool:
     return isinstance(data, Iterable) and not (isinstance(data, str | Mapping) or _is_array(data))
 
 
-def _label_last(owner: str, batch: Mapping[str, Any]) -> list[Any]:
-    labels = [key for key in batch if key in _LABEL_KEYS]
-    if len(labels) != 1 and len(batch) > 1:
-        raise ValueError(
-            f"{owner}: a batch that is a dict needs one key among {', '.join(_LABEL_KEYS)} to mark "
-            f"its label, but has the keys {list(batch)}. Or give tuples, with the label last."
-        )
-    return [batch[key] for key in sorted(batch, key=labels.__contains__)]
-
-
-def _batched_arrays(
-    owner: str, name: str, data: Any, network: Cell, batch_size: int | None, shuffle: bool
-) -> Dataset:
+def _rows_of_arrays(owner: str, name: str, data: Any, network: Cell, shuffle: bool) -> Dataset:
     columns = as_columns(owner, name, data)
     if computes_in_single_precision(network):  # NumPy's default type is not the network's.
         columns = [c.astype(np.float32) if c.dtype == np.float64 else c for c in columns]
     source = ArraySource(name, [f"column_{i}" for i in range(len(columns))], tuple(columns))
+    return Dataset(sampled(source, shuffle, None))
+
+
+def _in_batches(owner: str, rows: Dataset, batch_size: int | None) -> Dataset:
     size = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
-    size = checks.integer(owner, "batch_size", size, 1)
-    return Dataset(sampled(source, shuffle, None)).batch(size)
+    return rows.batch(checks.integer(owner, "batch_size", size, 1))
+
+
+def _feed_of_dataset(
+    owner: str, name: str, data: Dataset, receiver: Receiver, batch_size: int | None
+) -> Feed:
+    advice = ""
+    if not data._is_batched and (batch_size is not None or _holds_rows(owner, name, data)):
+        data = _in_batches(owner, data, batch_size)
+        advice = "The dataset's rows were batched. If each is a batch already, pass list(dataset)."
+    elif not data._is_batched:
+        advice = "The dataset's rows were taken for whole batches. If not, pass 'batch_size'."
+    count = len(data._plan.columns) - bool(receiver.has_label)
+    names = data._plan.columns[:count]
+
+    def by_name(row: Sequence[Any]) -> list[Any]:
+        return [*receiver.positional(dict(zip(names, row, strict=False))), *row[count:]]
+
+    feed = DatasetFeed(data, by_name if receiver.needs_keywords(names) else list)
+    feed.advice = advice
+    return feed
+
+
+def _holds_rows(owner: str, name: str, data: Dataset) -> bool:
+    """Tell whether a dataset without `batch` needs one. MindSpore takes each row for a batch."""
+    if is_served():
+        return False
+    if not looks_batched(data._plan):
+        return True
+    if data._plan.chain()[0].runs_user_code:  # A generator that makes its own batches.
+        return False
+    if len(data.output_shapes()[0]) > 1:
+        raise ValueError(
+            f"{owner}: '{name}' is not batched, and its rows, of the shapes "
+            f"{data.output_shapes()}, may be single examples or whole batches. For the first pass "
+            "'batch_size', and for the second list(dataset)."
+        )
+    return True

@@ -7,7 +7,7 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.runtime import checks
 from labkit.train.accumulation import BatchGroup, GroupedBatch
-from labkit.train.feeds import Feed, FeedOver, rows_in
+from labkit.train.feeds import Feed, FeedOver
 from labkit.train.step import TrainOneStepCell
 
 
@@ -38,5 +38,4 @@ class _GroupedFeed(FeedOver):
     def batches_from(self, epoch: int, first: int) -> Iterator[list[Any]]:
         batches = self._inner_batches(epoch, first * self._count)
         while group := list(itertools.islice(batches, self._count)):
-            rows = list(map(rows_in, group))
-            yield GroupedBatch(BatchGroup(group, [each / sum(rows) for each in rows]))
+            yield GroupedBatch(BatchGroup(group))

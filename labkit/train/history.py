@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from labkit.core.calling import first_tensor
-from labkit.core.tensor import to_torch
+from labkit.core.tensor import Tensor, to_torch
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ _MOST_PENDING = 256
 _WORDS = {
     "min": r"loss(?!less)|error|distance|perplexity|entropy"
     r"|(?<![a-z])(err|b?ce|mae|s?mape|r?msl?e|ppl|nll|[wc]er)(?![a-z])",
-    "max": r"acc|precision|recall|score|(?<![a-z])(f1|auc|m?iou|dice)(?![a-z])",
+    "max": r"acc|precision|recall|score|(?<![a-z])(f1|r2|auc|m?iou|dice)(?![a-z])",
 }
 
 
@@ -44,12 +44,28 @@ def modes_by_name(name: str) -> list[str]:
     return [mode for mode, words in _WORDS.items() if re.search(words, name.lower())]
 
 
+def loss_in(outputs: Any) -> Any:
+    """Return the part of a network's or a step's outputs that is its loss."""
+    while not isinstance(outputs, Tensor | torch.Tensor):
+        if isinstance(outputs, Mapping) and "loss" in outputs:
+            outputs = outputs["loss"]
+        elif isinstance(outputs, Mapping):  # Detectors return their terms by name.
+            terms = [each for each in outputs.values() if isinstance(each, Tensor | torch.Tensor)]
+            are_terms = terms and all(math.prod(each.shape) == 1 for each in terms)
+            return sum(terms[1:], terms[0]) if are_terms else first_tensor((outputs,))
+        elif isinstance(outputs, tuple | list) and outputs:
+            outputs = getattr(outputs, "loss", outputs[0])
+        else:
+            break
+    return outputs
+
+
 def loss_of(outputs: Any) -> torch.Tensor | float:
-    """Return the mean of a step's first output, still on its device; NaN if it gave none."""
-    first = first_tensor((outputs,))
-    if first is None:
-        return float(outputs) if isinstance(outputs, numbers.Real) else math.nan
-    data = to_torch(first).detach()
+    """Return the mean of a step's loss, still on its device; NaN if it gave none."""
+    loss = loss_in(outputs)
+    if not isinstance(loss, Tensor | torch.Tensor):
+        return float(loss) if isinstance(loss, numbers.Real) else math.nan
+    data = to_torch(loss).detach()
     return data.float().mean() if data.dim() else data
 
 
@@ -87,6 +103,7 @@ class StepLog:
         self._pending: list[tuple[torch.Tensor | float, ...]] = []
         self.evaluations: dict[str, Series] = {}  # By column name. Steps count from 1.
         self.settings: dict[str, Any] = {}  # What was trained, and how.
+        self.changes: list[dict[str, Any]] = []  # To the settings, on resuming.
         self.latest_run = ""
 
     def __len__(self) -> int:
@@ -128,7 +145,7 @@ class StepLog:
         """Return the log as it is now. Stored steps never change, so their memory is shared."""
         frozen = StepLog()
         frozen._columns = {name: self.column(name) for name in _COLUMN_TYPES}
-        frozen.settings = self.settings
+        frozen.settings, frozen.changes = self.settings, self.changes
         frozen._stored, frozen.evaluations = (
             len(self),
             {name: copy.copy(series) for name, series in self.evaluations.items()},
@@ -140,6 +157,7 @@ class StepLog:
             "columns": {name: self.column(name) for name in _COLUMN_TYPES},
             "evaluations": {name: (s.steps, s.values) for name, s in self.evaluations.items()},
             "settings": self.settings,
+            "changes": self.changes,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -149,7 +167,7 @@ class StepLog:
         for name, (steps, values) in state["evaluations"].items():
             for step, value in zip(steps.tolist(), values.tolist(), strict=True):
                 self.evaluations[name].append(step, value)
-        self.settings = state["settings"]
+        self.settings, self.changes = state["settings"], list(state.get("changes", ()))
 
     def column(self, name: str) -> Array:
         self._store_pending()
@@ -170,6 +188,8 @@ class StepLog:
             columns[name][series.steps - 1] = series.values
         frame = pd.DataFrame(columns, copy=True).astype({"epoch": np.int64})
         frame.attrs = {"labkit_format": FORMAT, "settings": dict(self.settings)}
+        if self.changes:
+            frame.attrs["changes"] = copy.deepcopy(self.changes)
         return frame
 
     def _store_pending(self) -> None:

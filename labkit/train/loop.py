@@ -1,15 +1,21 @@
 """The training loop: epochs, steps, and the callbacks between them."""
 
 import contextlib
+import functools
+import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor
+from labkit.runtime.settings import is_served
 from labkit.train.accumulation import arguments_of
 from labkit.train.callbacks import Callback, Listeners
 from labkit.train.capture.stepper import Stepper
 from labkit.train.checkpoints.run_state import SavedRun
+from labkit.train.checkpoints.settings import note_schedulers
+from labkit.train.course import is_users
 from labkit.train.feeds import Feed, rows_in
 from labkit.train.idleness import warn_if_stuck_in_overflow
 from labkit.train.interrupts import deferred_interrupt
@@ -29,6 +35,7 @@ class TrainingLoop:
         run: TrainingRun,
         callbacks: list[Callback],
         validate: Callable[[int], None],
+        check_weights: Callable[[], None],
     ) -> None:
         self._step = step
         self.stepper = Stepper(step, run)
@@ -36,16 +43,15 @@ class TrainingLoop:
         self._schedule = schedule
         self._run = run
         self._callbacks = callbacks
-        self._validate = validate
+        self._validate, self._check_weights = validate, check_weights
         self._has_warned = False
-        self._everyone = Listeners(callbacks, "train")
+        self._has_users_callbacks = any(map(is_users, callbacks))
+        self._has_rate_lists = run.rates_left() < math.inf and not is_served()
+        listeners = functools.partial(Listeners, phase="train", wrap=run.course.observing)
         once = schedule.reports_once_per_epoch
-        self._each_step = Listeners(
-            [c for c in callbacks if c._hears_every_step or not once], "train"
-        )
-        self._each_sink = Listeners(
-            [c for c in callbacks if once and not c._hears_every_step], "train"
-        )
+        self._everyone = listeners(callbacks)
+        self._each_step = listeners([c for c in callbacks if c._hears_every_step or not once])
+        self._each_sink = listeners([c for c in callbacks if once and not c._hears_every_step])
 
     def run(self, saved: SavedRun | None = None) -> None:
         run, schedule, position = self._run, self._schedule, self._run.position
@@ -62,17 +68,46 @@ class TrainingLoop:
                 stack.callback(run.guard.restore_statistics)
             passes = stack.enter_context(contextlib.closing(Passes(self._feed, size, position)))
             self._everyone.notify("begin", run)
+            if self._has_users_callbacks:
+                note_schedulers(run)  # One may have been made in `begin`.
             if saved is not None:
                 self._take_up(saved, passes)
+            self._check_rate_lists()
             for epoch in range(first, schedule.epochs.stop):
                 if epoch > position.epoch:
-                    if run.is_stopping():
+                    if run.is_stopping() or self._stops_for_lack_of_rates():
                         break
                     position.epoch, position.steps_in_epoch = epoch, 0
                     self._begin_epoch()
                 with freed_if_exhausted():
                     self._finish_epoch(passes)
+            for callback in self._callbacks:
+                callback._before_ending(run)
             self._everyone.notify("end", run)
+
+    def _check_rate_lists(self) -> None:
+        run = self._run
+        if not self._has_rate_lists or run.get_stop_requested():
+            return
+        needed = 1 if run.total_steps is None else run.total_steps - run.steps_resumed
+        if (left := run.rates_left()) < needed:
+            raise ValueError(
+                f"Model: the learning-rate list has {max(left, 0):,.0f} entries left, but this run "
+                f"needs {needed:,}{' or more' * (run.total_steps is None)}. It needs one for each "
+                "step, not for each epoch. Make the list longer, or train for fewer epochs."
+            )
+
+    def _stops_for_lack_of_rates(self) -> bool:
+        """Only a run of unknown length gets this far."""
+        if not self._has_rate_lists or self._run.rates_left(1) > 0:
+            return False
+        warnings.warn(
+            f"Training has stopped after {self._run.steps_done:,} steps, at the end of the "
+            "learning-rate list.",
+            stacklevel=2,
+        )
+        self._run.request_stop()
+        return True
 
     def _take_up(self, saved: SavedRun, passes: Passes) -> None:
         """Callbacks hear a broken epoch begin again, and then all is put as it was saved."""
@@ -90,6 +125,9 @@ class TrainingLoop:
         params.cur_epoch_num, run.position.is_epoch_over = run.position.epoch, False
         params.metrics = params.eval_results = {}
         self._everyone.notify("epoch_begin", run)
+        if self._has_users_callbacks:
+            self._check_weights()
+            run.course.note(run.hyperparameters, len(run.log))
         self._step.set_train()
         self._each_sink.notify("step_begin", run)
 
@@ -97,6 +135,9 @@ class TrainingLoop:
         run, position = self._run, self._run.position
         steps_before = position.steps_in_epoch
         for batch in passes.rest_of_epoch():
+            if self._stops_for_lack_of_rates():
+                position.steps_in_pass -= 1  # A resumed run is to take this batch.
+                break
             self._run_step(batch)
             if run.is_stopping():
                 break

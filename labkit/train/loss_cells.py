@@ -1,36 +1,27 @@
 """The cells that join a network to its loss."""
 
+import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 
 from labkit.core.bridge import TorchCell, as_cell
 from labkit.core.cell import Cell
 from labkit.core.precision import Precision, convert
 from labkit.core.scope import in_precision, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
-from labkit.layers import losses
 from labkit.optim.optimizer import Updater
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import settings
-
-# Losses with a label for each output. One of the user's own may expect any shape.
-_ELEMENTWISE = (
-    *(losses.MSELoss, losses.L1Loss, losses.MAELoss, losses.RMSELoss, losses.HuberLoss),
-    *(losses.SmoothL1Loss, losses.BCELoss, losses.BCEWithLogitsLoss),
-    *(torch.nn.MSELoss, torch.nn.L1Loss, torch.nn.HuberLoss, torch.nn.SmoothL1Loss),
-    *(torch.nn.BCELoss, torch.nn.BCEWithLogitsLoss),
-    *(F.mse_loss, F.l1_loss, F.huber_loss, F.smooth_l1_loss),
-    *(F.binary_cross_entropy, F.binary_cross_entropy_with_logits),
-)
+from labkit.train.arguments import call_network
+from labkit.train.labels import fitted
 
 
 class WithLossCell(Cell):
     """`loss_fn(backbone(data), label)`. With more inputs, the last one is the label."""
 
-    _only_passes_inputs_on = True
+    _only_passes_inputs_on = _takes_the_label = True
 
     def __init__(self, backbone: torch.nn.Module, loss_fn: Callable[..., Any]) -> None:
         super().__init__(auto_prefix=False)
@@ -42,15 +33,18 @@ class WithLossCell(Cell):
     def backbone_network(self) -> Cell:
         return self._backbone
 
+    _inner_network = backbone_network
+
     def construct(self, *inputs: Any) -> Any:
         data, label = _data_and_label(inputs)
-        return _loss(self._loss_fn, self._backbone(*data), label)
+        outputs = call_network(self._backbone, data)
+        return _loss(self._loss_fn, outputs, fitted(as_given(self._loss_fn), outputs, label))
 
 
 class WithEvalCell(Cell):
     """Return (loss, outputs, label), the three things that metrics need."""
 
-    _only_passes_inputs_on = True
+    _only_passes_inputs_on = _takes_the_label = True
 
     def __init__(
         self, network: torch.nn.Module, loss_fn: Callable[..., Any], add_cast_fp32: bool = False
@@ -60,12 +54,17 @@ class WithEvalCell(Cell):
         self._loss_fn = _as_loss("WithEvalCell", loss_fn, network)
         self.add_cast_fp32 = checks.boolean("WithEvalCell", "add_cast_fp32", add_cast_fp32)
 
+    @property
+    def _inner_network(self) -> Cell:
+        return self._network
+
     def construct(self, *inputs: Any) -> tuple[Any, Any, Any]:
         data, label = _data_and_label(inputs)
-        outputs = self._network(*data)
+        outputs = call_network(self._network, data)
         if self.add_cast_fp32:
             outputs, label = convert((outputs, label), torch.float32)
-        return _loss(self._loss_fn, outputs, label), outputs, label
+        fitting = fitted(as_given(self._loss_fn), outputs, label)
+        return _loss(self._loss_fn, outputs, fitting), outputs, label
 
 
 def as_given(loss_fn: Any) -> Any:
@@ -76,22 +75,11 @@ def as_given(loss_fn: Any) -> Any:
 
 def _loss(loss_fn: Callable[..., Any], outputs: Any, label: Any) -> Any:
     """Under a level of mixed precision any loss is float32, whatever its class."""
-    label = _lined_up(loss_fn, outputs, label)
-    if scope.precision is None or not scope.precision.exceptions:
-        return loss_fn(outputs, label)
-    with in_precision(Precision(torch.float32, torch.float32)):
-        return loss_fn(convert(outputs, torch.float32), label)
-
-
-def _lined_up(loss_fn: Callable[..., Any], outputs: Any, label: Any) -> Any:
-    """(N, 1) against (N,) would broadcast into all N×N pairs, and the network learn the mean."""
-    if not (isinstance(outputs, Tensor) and isinstance(label, Tensor)):
-        return label
-    given, wanted = label._data.shape, outputs._data.shape
-    if (wanted != (*given, 1) and given != (*wanted, 1)) or settings.broadcast_labels:
-        return label
-    loss = as_given(loss_fn)
-    return label.reshape(wanted) if loss in _ELEMENTWISE or type(loss) in _ELEMENTWISE else label
+    with scope.around_loss or contextlib.nullcontext():
+        if scope.precision is None or not scope.precision.exceptions:
+            return loss_fn(outputs, label)
+        with in_precision(Precision(torch.float32, torch.float32)):
+            return loss_fn(convert(outputs, torch.float32), label)
 
 
 def _data_and_label(inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
@@ -109,7 +97,8 @@ def _as_loss(owner: str, loss_fn: Any, network: Cell) -> Callable[..., Any]:
         raise TypeError(checks.complaint(owner, "loss_fn", "a loss, such as nn.MSELoss()", loss_fn))
     if isinstance(loss_fn, Cell):
         return loss_fn
-    is_torchs = getattr(loss_fn, "__module__", "").startswith("torch.")
+    function = loss_fn.func if isinstance(loss_fn, functools.partial) else loss_fn
+    is_torchs = getattr(function, "__module__", "").startswith("torch.")
     if is_torchs or isinstance(loss_fn, torch.nn.Module) or isinstance(network, TorchCell):
         return _TorchLoss(loss_fn)
     return loss_fn

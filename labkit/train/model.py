@@ -15,18 +15,21 @@ from labkit.runtime import checks, parallel
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.job import job
 from labkit.train import building, feeds
+from labkit.train.arguments import Receiver, call_network
 from labkit.train.building import BY_LEVEL
 from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
 from labkit.train.capture.stepper import Explanation
 from labkit.train.checkpoints import resuming
 from labkit.train.checkpoints.callback import with_savers
+from labkit.train.course import Course
 from labkit.train.description import description, settings_of
 from labkit.train.evaluation import Evaluator, evaluation_feed, read_indexes
-from labkit.train.frames import KnownColumns
+from labkit.train.freezing import LeftOut
 from labkit.train.grouping import grouped_for, set_accumulation
 from labkit.train.guard import Guard
 from labkit.train.history import StepLog
 from labkit.train.idleness import warning_if_nothing_learns
+from labkit.train.known_data import KnownData
 from labkit.train.levels import Level, applied
 from labkit.train.loop import TrainingLoop
 from labkit.train.loss_cells import WithEvalCell
@@ -46,19 +49,23 @@ from labkit.train.validation import validation
 if TYPE_CHECKING:
     import pandas as pd
 
+_ARGUMENTS = ("network", "loss_fn", "optimizer", "metrics", "amp_level", "accumulate_grad_batches")
+
 
 class Model(Preparing):
     """Trains, evaluates and runs a network.
 
-    Data is a `Dataset`, a torch `DataLoader`, or a tuple of arrays such as `(x, y)`. Arrays are
-    cut into batches of `batch_size` (32), and shuffled for training.
+    Data is a `Dataset`, a torch `DataLoader`, or a tuple of arrays such as `(x, y)`. Arrays, and a
+    Dataset of single rows, are cut into batches of `batch_size` (32). Arrays are shuffled for
+    training.
 
     Args:
         network: A Cell or a torch module. Without `loss_fn` it must return its loss; without an
             optimizer too, it must be a whole training step.
         loss_fn: Called with the network's output and the batch's last column.
         optimizer: One of labkit's, or one from `torch.optim`.
-        metrics: A set of names, such as `{"acc"}`, or a dict of `Metric` objects.
+        metrics: A list, a set or a dict by name. Each is a name such as `"acc"`, a `Metric`, or a
+            function of (labels, predictions) such as scikit-learn's.
         eval_network: What to evaluate, in place of the network with its loss.
         eval_indexes: Where (loss, prediction, label) stand in the output of `eval_network`. With
             None, each metric is given the whole output.
@@ -121,7 +128,8 @@ class Model(Preparing):
         self._eval_network: Cell | None = None
         self._eval_indexes: Sequence[int] | None = None
         self._build_eval_network(metrics, eval_network, eval_indexes)
-        self._log, self._columns = StepLog(), KnownColumns()
+        self._log, self._data, self._course = StepLog(), KnownData(), Course()
+        self._left_out = LeftOut(self._network, parts_of(self._train_network, Updater))
         self._run: TrainingRun | None = None  # While training.
         # How it has been trained, for an audit to train others alike.
         self._passes = 0.0
@@ -130,6 +138,11 @@ class Model(Preparing):
 
     def __init_subclass__(cls) -> None:
         building.warn_of_unused_overrides(cls)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _ARGUMENTS and type(self) is Model:
+            raise AttributeError(f"A Model's {name} cannot be replaced. Build a new Model.")
+        super().__setattr__(name, value)
 
     @property
     def history(self) -> "pd.DataFrame":
@@ -226,9 +239,9 @@ class Model(Preparing):
         listed = with_savers(listed, folder)
         checks.boolean(owner, "valid_dataset_sink_mode", valid_dataset_sink_mode)
         feeds.check_batch_size_is_used("Model", batch_size, train_dataset, valid_dataset)
-        feed = feeds.as_feed(owner, "train_dataset", train_dataset, self._network, batch_size, True)
-        self._columns.learn("train_dataset", feeds.inputs_in(train_dataset))
-        self._columns.check("valid_dataset", feeds.inputs_in(valid_dataset))
+        receiver = Receiver(self._train_network)
+        feed = feeds.as_feed(owner, "train_dataset", train_dataset, receiver, batch_size, True)
+        self._left_out.check()
         if not feed.restarts and len(schedule.epochs) > 1:
             raise ValueError(
                 "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
@@ -250,22 +263,27 @@ class Model(Preparing):
         )
         run.history_offset = 0 if initial_epoch else self._log.last("epoch")
         run.passes_before = max(self._passes, initial_epoch)
+        if initial_epoch:
+            self._course.steps_skipped = max(initial_epoch * (steps or 0) - len(self._log), 0)
         if checks.boolean(owner, "stop_on_nan", stop_on_nan):
             run.guard = Guard(self._train_network, run.optimizers, bool(run.scaled_steps))
         epochs = validated_epochs(valid_frequency, schedule.epochs)
         validate = validation(run, self._evaluator(), epochs, batch_size, self._evaluation_context)
-        run.settings = self._settings
-        saved = None if folder is None else resuming.resume_in(folder, run, schedule.epochs)
-        if saved is None:
-            self._log.settings = self._settings()
-        self._run, self._log.latest_run = run, run.stamp.run
-        loop = TrainingLoop(self._train_network, feed, schedule, run, listed, validate)
+        self._data.learn("train_dataset", train_dataset)
+        self._data.check_held_out("valid_dataset", valid_dataset)
+        run.settings, run.course = self._settings, self._course
+        saved = resuming.begin(run, folder, schedule.epochs)
+        loop = TrainingLoop(
+            self._train_network, feed, schedule, run, listed, validate, self._left_out.check
+        )
+        self._run = run
         try:
             has_loss = self._loss_fn is not None
             with warning_if_nothing_learns(self._network, run, has_loss), ShortTracebacks():
                 loop.run(saved)
         finally:
             self._explanation = loop.stepper.explanation()
+            self._course.end(run.hyperparameters, run.steps_undone)
             self._run, self._batch_size = None, run.batch_size or self._batch_size
             self._passes = run.passes()
 
@@ -287,14 +305,14 @@ class Model(Preparing):
         listed = as_callbacks("Model", callbacks)
         checks.boolean("Model", "dataset_sink_mode", dataset_sink_mode)
         feeds.check_batch_size_is_used("Model", batch_size, valid_dataset)
-        self._columns.check("valid_dataset", feeds.inputs_in(valid_dataset))
+        self._data.check_held_out("valid_dataset", valid_dataset)
         with ShortTracebacks():
             return self._evaluate(evaluator, valid_dataset, listed, batch_size)
 
     def _evaluate(
         self, evaluator: Evaluator, data: Any, listed: list[Callback], batch_size: int | None
     ) -> dict[str, Any]:
-        feed = evaluation_feed(data, self._network, batch_size)
+        feed = evaluation_feed(data, evaluator.network, batch_size)
         context = self._evaluation_context(listed, data, feed)
         with self._training_mode_kept(), freed_if_exhausted(), contextlib.ExitStack() as stack:
             for callback in listed:
@@ -306,15 +324,19 @@ class Model(Preparing):
             self._log.add_evaluation(result.for_history())
         return result.metrics
 
-    def predict(self, *predict_data: Any) -> Any:
-        """Run the network, with training off, on one batch of tensors, arrays or DataFrames."""
+    def predict(self, *predict_data: Any, **named: Any) -> Any:
+        """Run the network, with training off, on one batch of tensors, arrays or DataFrames.
+
+        Keywords are passed by name, and so is a dict whose keys name the network's arguments.
+        """
         feeds.check_is_one_batch(predict_data)
-        self._columns.check("predict_data", predict_data)
+        self._data.check_columns("predict_data", predict_data)
+        inputs = Receiver(self._network).to_predict("Model.predict", predict_data, named)
         narrow = feeds.computes_in_single_precision(self._network)
         kept = self._training_mode_kept()
         with ShortTracebacks(), kept, freed_if_exhausted(), applied(self._level):
             self._network.set_train(False)
-            return self._network(*(feeds.as_input(each, narrow) for each in predict_data))
+            return call_network(self._network, [feeds.as_input(each, narrow) for each in inputs])
 
     def explain(self) -> str:
         """Tell whether the latest run's steps were replayed or ran eagerly, and why."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.train import feeds
+from labkit.train.arguments import Receiver
 from labkit.train.schedule import read_schedule
 
 
@@ -28,7 +29,7 @@ class Preparing:
             (valid_dataset, self._eval_network),
         ):
             if data is not None and cell is not None:
-                feed = feeds.as_feed("Model.build", "dataset", data, self._network, None, False)
+                feed = feeds.as_feed("Model.build", "dataset", data, Receiver(cell), None, False)
                 cell.compile(*next(feed.batches(0)))
 
     def infer_predict_layout(self, *predict_data: Any) -> dict[str, Any]:
@@ -40,7 +41,8 @@ class Preparing:
     ) -> dict[str, Any]:
         """As `infer_predict_layout`, for the first batch of a dataset."""
         read_schedule(1, 0, dataset_sink_mode, sink_size)
-        feed = feeds.as_feed("Model", "train_dataset", train_dataset, self._network, None, False)
+        receiver = Receiver(self._train_network)
+        feed = feeds.as_feed("Model", "train_dataset", train_dataset, receiver, None, False)
         return self._layout_for(self._train_network, next(feed.batches(0)))
 
     def _layout_for(self, cell: Cell, inputs: Any) -> dict[str, Any]:

@@ -11,11 +11,13 @@ import numpy as np
 import torch
 
 from labkit.core.cell import Cell
-from labkit.optim.optimizer import Updater
+from labkit.optim.optimizer import Optimizer, Updater
 from labkit.train.callbacks import RunContext
+from labkit.train.course import Course
 from labkit.train.feeds import Feed
 from labkit.train.guard import Guard
 from labkit.train.history import StepLog, loss_of
+from labkit.train.hyperparameters import Hyperparameters, Values
 from labkit.train.position import Position, Stamp, States
 from labkit.train.scale_managers import LossScaleManager
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
@@ -59,6 +61,9 @@ class TrainingRun(RunContext):
         self.guard: Guard | None = None
         self.history_offset = 0  # The history counts epochs on from the model's earlier runs.
         self.passes_before = 0.0
+        self.course, self.hyperparameters = Course(), Hyperparameters(step)
+        self.as_set: Values = {}  # The hyperparameters as the user has set them for this run.
+        self.data_digest: int | None = None  # Worked out for the first checkpoint.
         self.stamp = Stamp(0, secrets.token_hex(8))  # Of the latest checkpoint.
         self.latest_resumable = (0, time.monotonic())  # The step and the time of that save.
         self.settings: Callable[[], dict[str, Any]] = dict  # As they are now.
@@ -111,8 +116,9 @@ class TrainingRun(RunContext):
         self.steps_before, self._seconds_before = len(self.log), self.log.last("seconds")
         self._clock_zero = time.perf_counter() - self._seconds_before
 
-    def record_step(self, epoch: int, outputs: Any) -> None:
-        rate = self.optimizers[0]._last_rate if self.optimizers else float("nan")
+    def record_step(self, epoch: int, outputs: Any, rate: Any = None) -> None:
+        if rate is None:
+            rate = self.optimizers[0]._last_rate if self.optimizers else math.nan
         scaling = self.scaled_steps[0]._latest if self.scaled_steps else ()
         seconds = time.perf_counter() - self._clock_zero
         self.latest_loss, self.overflowed = loss_of(outputs), scaling[1] if scaling else False
@@ -127,6 +133,11 @@ class TrainingRun(RunContext):
             return None
         first = min(seconds.searchsorted(seconds[-1] - _SPEED_WINDOW_SECONDS), len(seconds) - 2)
         return float((len(seconds) - 1 - first) / (seconds[-1] - seconds[first]))
+
+    def rates_left(self, at_least: float = math.inf) -> float:
+        """Return for how many more steps the lists of rates last, if that is under `at_least`."""
+        own = (each for each in self.optimizers if isinstance(each, Optimizer))
+        return min((each._rates_left(at_least) for each in own), default=math.inf)
 
     def set_multiplier(self, multiplier: float) -> None:
         """Scale the learning rate for the rest of this run."""

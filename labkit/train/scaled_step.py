@@ -12,8 +12,9 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import any_not_finite, unscale
 from labkit.ops.collectives import AllReduce
 from labkit.ops.reductions import ReduceSum
+from labkit.optim.optimizer import loss_scale_of
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import compute_device, get_context
+from labkit.runtime.settings import compute_device, get_context, pitfall
 from labkit.train.step import TrainOneStepCell
 
 
@@ -143,6 +144,14 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         if self.loss_scaling_manager is None:
             return overflow
         return self.loss_scaling_manager(self.scale_sense, overflow)
+
+    def _check_loss_scale(self) -> None:
+        if (divisor := loss_scale_of(self.optimizer)) != 1:
+            pitfall(
+                "The step unscales its gradients, and the optimizer divides them again by its "
+                f"loss_scale of {divisor:g}. Leave that out, or give the Model "
+                f"loss_scale_manager=FixedLossScaleManager({divisor:g}, False)."
+            )
 
     def _scale(self) -> torch.Tensor:
         return self.scale_sense.value()._data.reshape(())

@@ -1,7 +1,8 @@
 """The training step."""
 
-import warnings
-from collections.abc import Callable, Sequence
+import contextlib
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,24 +13,42 @@ from labkit.core.gradients import Gradients, record_pass, zeros_for_none
 from labkit.core.parameter import ParameterTuple
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch
+from labkit.kernels.tracing import tensors_in
 from labkit.ops.composite import HyperMap
 from labkit.ops.gradients import GradOperation
+from labkit.optim.optimizer import loss_scale_of
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, parallel
 from labkit.runtime.allocator import retain_freed_memory
-from labkit.train.accumulation import BatchGroup, Scale, add_to_sums, clear_sums, take_sums
+from labkit.runtime.settings import is_served, pitfall
+from labkit.train.accumulation import (
+    BatchGroup,
+    Scale,
+    Weighing,
+    add_to_sums,
+    clear_sums,
+    take_sums,
+)
+from labkit.train.arguments import call_network
+from labkit.train.feeds import rows_in
+from labkit.train.history import loss_in
 from labkit.train.levels import Level, applied
 from labkit.train.loss_cells import as_given
+from labkit.train.reductions import Reduction, Reductions
 
 if TYPE_CHECKING:
     from labkit.train.together.stepping import Sharing
+
+# The output, the gradients, and what a mean loss was divided by if it is to be joined with others.
+Outcome = tuple[Any, Gradients, Reduction | None]
 
 
 class TrainOneStepCell(Cell):
     """Run a network that returns its loss, take the gradients and update the weights.
 
     It returns the loss from before the update, and does not call `set_train`. The backward pass
-    starts from `sens` for each element of the loss, so an unreduced loss trains on its sum.
+    starts from `sens` for each element of the loss, so an unreduced loss trains on its sum. Of
+    several outputs only the loss is differentiated: the first, or the one that is named `loss`.
 
     In a parallel mode the gradients, and a loss that is one number, are those of all ranks' rows.
 
@@ -48,10 +67,10 @@ class TrainOneStepCell(Cell):
     [4.0, 1.0, 0.25]
     """
 
-    _only_passes_inputs_on = True
+    _only_passes_inputs_on, _takes_the_label = True, False
     _level: Level | None = None  # The mixed precision that `amp` has built this step with.
     accumulate_grad_batches = 1  # How many batches `Model` gives it at once.
-    _weighs_batches = True  # By their rows, if the loss is a mean. Paddle sums them regardless.
+    _weighs_batches = True  # If the loss is a mean. Paddle sums them regardless.
     _has_sums = False  # Whether accumulated gradients wait for the next update.
     _sharing: "Sharing | None" = None  # With other ranks.
 
@@ -81,6 +100,7 @@ class TrainOneStepCell(Cell):
         if self._is_hand_written:
             self.network.set_grad()
         self._has_stepped = False
+        self._check_loss_scale()
         if parallel.is_shared(owner):
             from labkit.train.together.stepping import Sharing
 
@@ -99,15 +119,19 @@ class TrainOneStepCell(Cell):
     def _is_hand_written(self) -> bool:
         return not type(self).construct.__module__.startswith("labkit.")
 
-    def _accumulate(self, inputs: Sequence[Any], share: float = 1.0) -> Any:
+    @property
+    def _inner_network(self) -> Cell:
+        return self.network
+
+    def _accumulate(self, inputs: Sequence[Any], weighing: Weighing | None = None) -> Any:
         """Add a batch's gradients to those of the next update, and return its loss."""
         weights, scale = self.optimizer.parameters, self._scale()
-        loss, gradients = self._backward(inputs, scale)
+        loss, gradients, reduction = self._backward(inputs, scale)
         if not self._has_sums:
             clear_sums(weights)  # A torch optimizer leaves its last gradients there.
             self._has_sums = True
-        is_weighed = self._weighs_batches and not self._is_summed(loss)
-        add_to_sums(weights, gradients, (share if is_weighed else 1.0) / scale)
+        kept, share = (1.0, 1.0) if weighing is None else weighing.add(loss, reduction)
+        add_to_sums(weights, gradients, share / scale, kept)
         return loss
 
     def _scale(self) -> Scale:
@@ -117,49 +141,62 @@ class TrainOneStepCell(Cell):
         sharing = self._sharing
         if sharing is not None and self.grad_reducer is sharing.reducer and not scope.is_rehearsal:
             return sharing.loss_and_gradients(inputs, sens)
-        loss, gradients = self._of_own_rows(inputs, sens)
+        loss, gradients, _ = self._of_own_rows(inputs, sens)
         if self.grad_reducer is not _unreduced:
             gradients = [to_torch(each) for each in self.grad_reducer(self._filled(gradients))]
         return loss, gradients
 
-    def _of_own_rows(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
+    def _of_own_rows(self, inputs: tuple[Any, ...], sens: Scale) -> Outcome:
         if self._has_sums or (inputs and type(inputs[0]) is BatchGroup):
             return self._with_sums(inputs, sens)
         return self._backward(inputs, sens)
 
-    def _with_sums(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
+    def _with_sums(self, inputs: tuple[Any, ...], sens: Scale) -> Outcome:
+        weighing = Weighing()
         if not (inputs and type(group := inputs[0]) is BatchGroup):
             loss = self._accumulate(inputs)
         else:
             try:
-                losses = list(map(self._accumulate, group.batches, group.shares))
+                for batch in group.batches:
+                    self._accumulate(batch, weighing)
             finally:  # Half a group must not reach a later update.
                 self._has_sums = False
-            loss = group.joined(losses, self._is_summed(losses[0]))
+            loss = weighing.joined()
         self._has_sums = False
-        return loss, take_sums(self.optimizer.parameters, sens)
+        return loss, take_sums(self.optimizer.parameters, sens), weighing.reduction()
 
-    def _backward(self, inputs: Sequence[Any], sens: Scale) -> tuple[Any, Gradients]:
-        weights = self.optimizer.parameters
+    def _backward(self, inputs: Sequence[Any], sens: Scale) -> Outcome:
         replayed = None if scope.replay is None else scope.replay(self, inputs, sens)
-        loss, gradients = replayed or self._passes(inputs, sens)
+        outcome: Outcome = replayed or self._passes(inputs, sens)
         if not self._has_stepped:
-            self._check_that_it_trains(weights, gradients)
+            self._check_that_it_trains(self.optimizer.parameters, outcome[1])
             self._has_stepped = True
-        return loss, gradients
+        return outcome
 
-    def _passes(self, inputs: Sequence[Any], sens: Scale) -> tuple[Any, Gradients]:
-        with applied(self._level):
-            forward = record_pass(self.network, tuple(inputs), {}, track_inputs=False)
+    def _passes(self, inputs: Sequence[Any], sens: Scale) -> Outcome:
+        is_joined = self.accumulate_grad_batches > 1 or self._sharing is not None
+        seen = Reductions(self.network, rows_in(inputs)) if is_joined else None
+        with applied(self._level), contextlib.nullcontext() if seen is None else seen.watching():
+            forward = record_pass(self._run_network, tuple(inputs), {}, track_inputs=False)
+        output, reduction = forward.detached_output(), None
+        if not (isinstance(forward.output, Tensor) or is_served()):
+            with torch.enable_grad():
+                forward.output = _loss_alone(forward.output)
+        if seen is not None and self._weighs_batches and not self._is_summed(output):
+            reduction = seen.of(to_torch(loss_in(forward.output)))
         gradients = forward.gradients((), self.optimizer.parameters, sens)
-        return forward.detached_output(), gradients
+        return output, gradients, None if reduction and reduction.is_sum else reduction
 
-    def _is_summed(self, loss: Any) -> bool:
+    def _run_network(self, *inputs: Any) -> Any:
+        network = self.network
+        return network(*inputs) if network._only_passes_inputs_on else call_network(network, inputs)
+
+    def _is_summed(self, output: Any) -> bool:
         """Tell whether the gradient grows with the rows: of a sum, or of a loss for each row."""
         loss_fn = as_given(vars(self.network).get("_loss_fn"))
         if (reduction := getattr(loss_fn, "reduction", None)) is not None:
             return reduction in ("sum", "none")
-        return isinstance(loss, Tensor) and loss.size > 1
+        return isinstance(loss := loss_in(output), Tensor) and loss.size > 1
 
     def _filled(self, gradients: Gradients) -> tuple[Tensor, ...]:
         return zeros_for_none(gradients, (weight._leaf for weight in self.optimizer.parameters))
@@ -178,13 +215,48 @@ class TrainOneStepCell(Cell):
                 "The loss depends on none of the optimizer's parameters, so nothing would train. "
                 "They may all be frozen, or the path be cut by asnumpy(), argmax or stop_gradient."
             )
-        if strangers:
-            warnings.warn(
-                f"The optimizer holds parameters that are not in the network: "
-                f"{checks.describe(strangers)}. If you replaced a layer, build the optimizer "
-                "again, or the new layer will not train.",
-                stacklevel=2,
+        held = {id(weight._leaf) for weight in weights}
+        left_out = [w.name for w in Cell.trainable_params(self.network) if id(w._leaf) not in held]
+        if strangers and left_out:
+            pitfall(
+                f"The optimizer holds {checks.describe(strangers)}, which the network no longer "
+                f"has, and lacks {checks.describe(left_out)}, which would never train. After "
+                "replacing a layer, build the optimizer and the Model again."
             )
+
+    def _check_loss_scale(self) -> None:
+        """An optimizer divides by its `loss_scale`, so the step must leave just that much in."""
+        divisor = loss_scale_of(self.optimizer)
+        if (
+            divisor != 1
+            and not self._is_hand_written
+            and not math.isclose(divisor, self.sens, rel_tol=1e-6)
+        ):
+            pitfall(
+                f"The optimizer divides gradients by its loss_scale of {divisor:g}, but the step "
+                f"multiplies them by {self.sens:g}. Leave 'loss_scale' out. Or give the step "
+                f"sens={divisor:g}, or the Model a FixedLossScaleManager({divisor:g}, False)."
+            )
+
+
+def _loss_alone(output: Any) -> Any:
+    """Differentiating the logits that come beside a loss would minimise them too."""
+    loss, others = loss_in(output), tensors_in(output)
+    is_named = isinstance(output, Mapping) or hasattr(output, "loss")
+    is_marked = "loss" in output if isinstance(output, Mapping) else is_named
+    if isinstance(loss, Tensor) and (is_marked or loss.size == 1 == len(others)):
+        return loss
+    if is_named:
+        is_clear = isinstance(loss, Tensor) and all(each.numel() == 1 for each in others)
+    else:  # A single number further on, that has a gradient, is more likely the loss.
+        has_rival = any(each.numel() == 1 and each.requires_grad for each in others)
+        is_clear = isinstance(loss, Tensor) and (loss.size == 1 or not has_rival)
+    if others and not is_clear:
+        raise ValueError(
+            "The network returns several outputs, and it is not clear which is the loss. Return "
+            "it first, or in a dict under the key 'loss'; or give the Model a 'loss_fn'."
+        )
+    return loss
 
 
 def _unreduced(gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

@@ -9,8 +9,10 @@ from labkit.core.cell import Cell
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.history import loss_of
+from labkit.train.run import TrainingRun
 from labkit.train.summaries import SummaryRecord, exports_tensors
 
 _OWNER = "SummaryCollector"
@@ -30,8 +32,9 @@ class SummaryCollector(Callback):
     """Write a run's summaries for `tensorboard --logdir <summary_dir>`.
 
     The first step, and then every `collect_freq`-th, gives the loss, histograms of weights and the
-    values of summary operators. The first batch of images, the network's layers, the settings
-    and each evaluation's metrics are written too.
+    values of summary operators. The network's layers, the settings and each evaluation's metrics
+    are written too. The first batch of images is written only with `collect_input_data=True`, or
+    for a served program.
 
     Args:
         collect_specified_data: `False` for any of `collect_metric`, `collect_graph`,
@@ -79,7 +82,7 @@ class SummaryCollector(Callback):
             "export_options": export_options,
         }
         self._record: SummaryRecord | None = None
-        self._depth = self._step = self._reports = 0
+        self._depth = self._step = self._steps_before = self._reports = 0
 
     def __enter__(self) -> "SummaryCollector":
         self._depth += 1  # A callback may evaluate, with this one, in the middle of training.
@@ -97,6 +100,7 @@ class SummaryCollector(Callback):
         if run.get("mode", "train") != "train":
             return
         record, self._reports = self._opened(), 0
+        self._steps_before = _steps_before(run_context)
         if self._collects("collect_graph") and run.get("train_network") is not None:
             record._describe(run.train_network)
         if self._collects("collect_dataset_graph") and "train_dataset" in run:
@@ -113,7 +117,7 @@ class SummaryCollector(Callback):
         if run.get("mode", "train") != "train":
             return
         # Reports are counted, not steps: with sinking there is one an epoch.
-        self._step, self._reports = run.cur_step_num, self._reports + 1
+        self._step, self._reports = self._steps_before + run.cur_step_num, self._reports + 1
         is_first, record = self._reports == 1, self._opened()
         total = (run.get("epoch_num") or 1) * (run.get("batch_num") or 1)
         tensor_every = self._tensor_every or self._every * max(
@@ -157,15 +161,26 @@ class SummaryCollector(Callback):
             record.add_value("histogram", weight.name, weight)
         images = next(iter(run.get("train_dataset_element") or ()), None)
         are_images = isinstance(images, Tensor) and images.ndim == 4 and images.shape[1] in (1, 3)
-        if is_first and are_images and self._collects("collect_input_data"):
+        if is_first and are_images and self._shows_inputs():
             record.add_value("image", "input_data", images)  # type: ignore[arg-type]
 
     def _collects(self, key: str) -> bool:
         return self._chosen.get(key, self._by_default)
 
+    def _shows_inputs(self) -> bool:
+        """Whoever is sent the summaries would get training rows with them."""
+        return self._chosen.get("collect_input_data", self._by_default and is_served())
+
     def _opened(self) -> SummaryRecord:
         self._record = self._record or SummaryRecord(self._folder, **self._options)
         return self._record
+
+
+def _steps_before(context: RunContext) -> int:
+    """Count on from the model's earlier runs, or from the epochs that `initial_epoch` skips."""
+    if not isinstance(context, TrainingRun):
+        return 0
+    return len(context.log) - context.original_args().cur_step_num + context.course.steps_skipped
 
 
 def _as_dict(name: str, value: Any) -> dict[str, Any]:

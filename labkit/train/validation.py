@@ -24,7 +24,7 @@ def validation(
         return lambda epoch: None
     if evaluator is None:
         raise ValueError("Model: validation needs a 'loss_fn' or an 'eval_network'.")
-    feed = evaluation_feed(data, params.network, batch_size)
+    feed = evaluation_feed(data, evaluator.network, batch_size)
     listeners = Listeners(params.list_callback, "eval", plain_names=False)
 
     def validate(epoch: int) -> None:

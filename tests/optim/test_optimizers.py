@@ -95,8 +95,16 @@ def test_each_form_of_schedule(make_rate):
     assert descend(optimizer, 2) == [0.5, 0.25]
 
 
-def test_past_the_end_of_a_list_the_rate_is_zero_with_one_warning():
-    with pytest.warns(UserWarning, match="has 1 entries") as warned:
+def test_a_list_of_rates_that_has_run_out_is_an_error():
+    optimizer = nn.SGD([one_weight()], [0.5])
+    with pytest.raises(ValueError, match="run out after 1 entries"):
+        descend(optimizer, 2)
+    assert optimizer.parameters[0].item() == 0.5
+
+
+@pytest.mark.usefixtures("as_mindspore")
+def test_past_the_end_of_a_list_a_served_programs_rate_is_zero_with_one_warning():
+    with pytest.warns(UserWarning, match="after 1 entries") as warned:
         assert descend(nn.SGD([one_weight()], [0.5]), 3) == [0.5, 0.5, 0.5]
     assert len(warned) == 1
 
@@ -222,7 +230,7 @@ def test_a_users_optimizer_gets_decay_scale_and_schedule(counts_itself):
 
     optimizer = Plain([0.5, 0.25], [one_weight()], weight_decay=0.5, loss_scale=4.0)
     assert descend(optimizer, 2) == [0.625, 0.625 - 0.25 * (1 / 4 + 0.5 * 0.625)]
-    with pytest.warns(UserWarning, match="run out"):
+    with pytest.raises(ValueError, match="run out"):
         descend(optimizer, 1)
 
 

@@ -160,6 +160,7 @@ def test_a_bidirectional_lstm_classifier_with_the_earliest_loss_signature():
 
 
 @pytest.mark.filterwarnings("ignore:No GPU")
+@pytest.mark.usefixtures("as_mindspore")
 def test_a_sunk_step_of_ones_own_reports_its_scale_once_an_epoch():
     """A window of 3 makes a cycle of four steps, so every eighth one is the same overflow."""
 

@@ -70,7 +70,7 @@ def test_the_collector_follows_a_run(tmp_path):
     assert read.Scalars("eval/acc")[0].value == pytest.approx(history.acc[6])
     assert (read.Tags()["histograms"], read.Tags()["images"]) == (
         ["fc.weight", "fc.bias"],
-        ["input_data"],
+        [],  # No training row is shared unasked.
     )
     assert (
         b"    note: <b>*x*" in read.Tensors("settings/text_summary")[0].tensor_proto.string_val[0]
@@ -155,3 +155,15 @@ def test_a_second_profiler_stops_the_first(tmp_path):
     nn.Tanh()(x)
     tables = [(each.analyse() / "operators.csv").read_text() for each in (second, first)]
     assert [("ReLU" in each, "Tanh" in each) for each in tables] == [(False, True), (True, False)]
+
+
+def test_steps_count_on_after_initial_epoch_and_in_a_second_call(tmp_path):
+    model, data = model_and_data()
+    asked = {"collect_input_data": True}
+    model.train(
+        3, data, lk.SummaryCollector(tmp_path / "a", 6, asked), initial_epoch=2, batch_size=2
+    )
+    assert [each.step for each in events(tmp_path / "a").Scalars("loss")] == [13, 18]
+    assert events(tmp_path / "a").Tags()["images"] == ["input_data"]
+    model.train(1, data, lk.SummaryCollector(tmp_path / "b", 6), batch_size=2)
+    assert [each.step for each in events(tmp_path / "b").Scalars("loss")] == [19, 24]

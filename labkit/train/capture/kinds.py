@@ -30,7 +30,7 @@ CONSTANTS = frozenset(
 CONTAINERS = frozenset({tuple, frozenset, list, set, dict, collections.OrderedDict})
 TENSORS = frozenset({torch.Tensor, torch.nn.Parameter})
 # The bases of users' own classes that keep all of an object's state in its `__dict__`.
-PLAIN_BASES = frozenset(
+PLAIN_BASES: frozenset[Any] = frozenset(
     {object, abc.ABC, typing.Generic, types.SimpleNamespace, *argparse.Namespace.__mro__}
 )
 
@@ -41,7 +41,7 @@ _PURE_MODULES = (
     *(f"labkit.{name}." for name in ("models", "quant", "compat.served", "hapi.losses")),
     *(f"labkit.runtime.{name}." for name in ("checks", "dtypes", "settings")),
     *(f"labkit.train.{name}." for name in ("step", "scaled_step", "loss_cells", "levels")),
-    *(f"labkit.train.{name}." for name in ("gradient_cells", "replicas", "reductions")),
+    *(f"labkit.train.{name}." for name in ("gradient_cells", "replicas")),
 )
 _PURE_FUNCTIONS: dict[types.ModuleType, str] = {
     builtins: """abs all any bool callable dict divmod enumerate filter float hasattr int

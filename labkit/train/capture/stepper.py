@@ -143,7 +143,7 @@ class Stepper:
         for optimizer, rate in zip(self._run.optimizers, rates, strict=True):
             vars(optimizer)["_last_rate"] = rate
         for counted in self._counted:
-            counted._count_on_host()
+            counted._steps_counted += 1
         for step, scaling in zip(self._run.scaled_steps, scalings, strict=True):
             step._latest[:] = scaling
         scope.summaries.update(summaries)
@@ -170,15 +170,14 @@ class Stepper:
         elif sens != self._sens:
             self._why_not = "its 'sens' has changed"
             return None
-        loss, gradients, summaries = self._passes(*data)
+        outcome, summaries = self._passes(*data)
         scope.summaries.update(summaries)
-        return loss, gradients
+        return outcome
 
     def _differentiated(self, *data: torch.Tensor) -> tuple[Any, ...]:
         inputs, sens = (data[:-1], data[-1]) if self._sens is None else (data, self._sens)
         summaries = dict(scope.summaries)
-        loss, gradients = self._step._passes(list(map(wrap, inputs)), sens)
-        return loss, gradients, _newer_than(summaries)
+        return self._step._passes(list(map(wrap, inputs)), sens), _newer_than(summaries)
 
 
 def _newer_than(summaries: dict[Any, torch.Tensor]) -> dict[Any, torch.Tensor]:

@@ -36,6 +36,7 @@ class ModelCheckpoint(Callback):
             whole name. The folder defaults to the current one.
     """
 
+    _saves_the_run = True
     _is_silent = False  # Another rank writes these files.
     _has_own_folder = False  # Another rank writes files of the same names, with other weights.
     _target: tuple[str, str]
@@ -99,6 +100,10 @@ class ModelCheckpoint(Callback):
 
     def _before_stopping(self, run_context: RunContext) -> None:
         self._save(run_context)
+
+    def _before_ending(self, run_context: RunContext) -> None:
+        if self._is_for_resuming:  # A longer run must go on from the last weights, not the best.
+            self._save(run_context)
 
     def _save(self, context: RunContext) -> None:
         params = context.original_args()

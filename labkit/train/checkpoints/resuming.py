@@ -7,6 +7,7 @@ from labkit.runtime import checks, meetings
 from labkit.runtime.job import job
 from labkit.train.checkpoints import folders
 from labkit.train.checkpoints.run_state import SavedRun, check_states
+from labkit.train.checkpoints.settings import note_schedulers
 from labkit.train.run import TrainingRun
 
 
@@ -19,7 +20,19 @@ def as_folder(resume: Any) -> Path | None:
     return folder
 
 
-def resume_in(folder: Path, run: TrainingRun, epochs: range) -> SavedRun | None:
+def begin(run: TrainingRun, folder: Path | None, epochs: range) -> SavedRun | None:
+    """Note how a run is set up, and with a folder make it the run that is saved there, if any."""
+    note_schedulers(run)
+    run.as_set = run.course.note(run.hyperparameters, len(run.log))
+    run.course.settings = run.course.settings or run.settings()
+    saved = None if folder is None else _resume_in(folder, run, epochs)
+    if saved is None:
+        run.log.settings = run.settings()
+    run.log.latest_run, run.course.is_on_disk = run.stamp.run, folder is not None
+    return saved
+
+
+def _resume_in(folder: Path, run: TrainingRun, epochs: range) -> SavedRun | None:
     """Load the newest sound checkpoint into the run, and return it; or None if there is none."""
     check_states(run)
     if run.is_shared:  # The others may not see the folder.
@@ -38,7 +51,9 @@ def resume_in(folder: Path, run: TrainingRun, epochs: range) -> SavedRun | None:
             f"resume: {saved.path} is from epoch {saved.position.epoch}, but 'initial_epoch' "
             f"counts {epochs.start - 1} as done. Leave that out: the checkpoint knows its epoch."
         )
-    saved.begin(run)
+    saved.begin(
+        run, is_finished=saved.position.is_epoch_over and saved.position.epoch == epochs[-1]
+    )
     return saved
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,9 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import checks, meetings
 from labkit.runtime.job import job
 from labkit.train.checkpoints import trees
+from labkit.train.checkpoints.digests import digest_of_data
 from labkit.train.checkpoints.matching import assign, named_parameters
+from labkit.train.checkpoints.settings import SavedSettings, summary_of, to_save
 from labkit.train.position import (
     Position,
     Stamp,
@@ -58,7 +59,9 @@ def captured(run: TrainingRun, saved: dict[str, Value], is_automatic: bool) -> d
         "passes_before": run.passes_before,
         "steps_undone": run.steps_undone,
         "batch_size": run.batch_size,
-        "settings": _settings(run),
+        "settings": summary_of(run),
+        "hyperparameters": to_save(run),
+        "data_digest": _data_digest(run),
         "requires_grad": {name: each.requires_grad for name, each in parameters.items()},
         "data_seed": feed.seed,
         "labels_digest": labels_digest(params.train_dataset_element),
@@ -88,6 +91,7 @@ def own_state(run: TrainingRun) -> dict[str, Any]:
     own = [f".{name}" for name, each in parameters.items() if each.layerwise_parallel]
     return {
         "data_seed": feed.seed,
+        "data_digest": _data_digest(run),
         "labels_digest": labels_digest(params.train_dataset_element),
         "generators": (run.before_validation or (None, generator_states(feed.generators)))[1],
         "position": {
@@ -132,24 +136,25 @@ class SavedRun:
         self.position = Position(**state["position"])
         self.step: int = state["step"]
 
-    def begin(self, run: TrainingRun) -> None:
+    def begin(self, run: TrainingRun, is_finished: bool) -> None:
         """Make the run this one, or raise and change nothing."""
         self._take_own_state(job.size if run.is_shared else 1)
         state, params = self._state, run.original_args()
         assert run.feed is not None
-        if not self.position.is_epoch_over and params.batch_num != state["steps_per_epoch"]:
+        self._check_is_the_same_experiment(run)
+        self._settings = SavedSettings(state, run, is_live=run.log.latest_run == self._stamp.run)
+        if is_finished and (changes := self._settings.account(run)):
+            self._parameters_in(params.train_network)  # Another network is the better message.
             raise ValueError(
-                f"{_OWNER}: {self.path} stops within an epoch of {state['steps_per_epoch']} steps, "
-                f"but an epoch now has {params.batch_num}. {_AFRESH}"
+                f"{_OWNER}: the run in {self.path.parent} has finished its {self.position.epoch} "
+                f"epochs with other settings ({changes}), so the new ones would train nothing. Ask "
+                f"for more epochs to go on with them. {_AFRESH}"
             )
-        settings = _settings(run)
+        # The data's last batch can be compared only later, and may then be refused.
+        weights = _changing_parameters(params.train_network).values()
+        self._before = [(each, each._stored.to("cpu", copy=True)) for each in weights]
+        self._log_before = run.log.snapshot().state_dict()
         self._set_parameters(params.train_network)
-        self._warn_of_changes(settings)
-        if len(run.log) and run.log.latest_run != self._stamp.run:
-            warnings.warn(
-                f"This model has trained since, in another run. That is replaced by {self.path}.",
-                stacklevel=2,
-            )
         run.go_on_from(state["log"], self.step)
         run.position, run.stamp = dataclasses.replace(self.position), self._stamp
         run.steps_undone = state["steps_undone"]
@@ -160,6 +165,7 @@ class SavedRun:
     def finish(self, run: TrainingRun, last_batch: list[Any] | None) -> None:
         """Undo what the `begin` callbacks and finding the place in the data have changed."""
         assert run.feed is not None
+        self._check_last_batch(run, last_batch)
         step = run.original_args().train_network
         self._set_parameters(step)
         for name, parameter in _changing_parameters(step).items():
@@ -169,23 +175,56 @@ class SavedRun:
         for name, holder in _holders(run):
             if name in self._state["holders"]:
                 holder.load_state_dict(self._state["holders"][name])
+        self._settings.apply(run)
         set_generator_states(self._state["generators"], run.feed.generators)
-        is_other_batch = (
-            last_batch is not None and labels_digest(last_batch) != self._state["labels_digest"]
-        )
-        if is_other_batch or run.original_args().batch_num != self._state["steps_per_epoch"]:
-            warnings.warn(
-                f"The data is not as it was when {self.path.name} was saved, so the run goes on "
-                "with other batches. If it is split or shuffled at random, call set_seed first.",
-                stacklevel=2,
+        self._values, self._state, self._before = {}, {}, []
+
+    def _check_is_the_same_experiment(self, run: TrainingRun) -> None:
+        state, steps = self._state, run.original_args().batch_num
+        if self._has_the_same_ranks and state.get("data_digest") not in (None, _data_digest(run)):
+            raise self._other_data()
+        if not self.position.is_epoch_over and steps != state["steps_per_epoch"]:
+            raise ValueError(
+                f"{_OWNER}: {self.path} stops within an epoch of {state['steps_per_epoch']} steps, "
+                f"but an epoch now has {steps}. {_AFRESH}"
             )
-        self._values = self._state = {}
+        # A notebook that is run again from the top repeats the training that came before this run.
+        steps_before = len(state["log"]["columns"]["epoch"]) - self.step
+        is_kept = run.log.latest_run == self._stamp.run or run.course.is_on_disk
+        if len(run.log) not in (0, steps_before) and not is_kept:
+            raise ValueError(
+                f"{_OWNER}: this model has trained for {len(run.log):,} steps in another run, "
+                f"which {self.path} would replace. To resume that file, build the model again. "
+                f"{_AFRESH}"
+            )
+
+    def _check_last_batch(self, run: TrainingRun, batch: list[Any] | None) -> None:
+        """This tells for rows that users' code makes, whose content has no digest."""
+        is_comparable = (
+            batch is not None
+            and self._has_the_same_ranks
+            and run.original_args().batch_num == self._state["steps_per_epoch"]
+        )
+        if is_comparable and labels_digest(batch) != self._state["labels_digest"]:
+            for parameter, values in self._before:
+                parameter.set_data(values)
+            run.go_on_from(self._log_before, 0)
+            run.passes_before, run.log.latest_run = 0.0, ""
+            raise self._other_data()
+
+    def _other_data(self) -> ValueError:
+        return ValueError(
+            f"{_OWNER}: the data is not that of {self.path}, so two experiments would be mixed. If "
+            f"it is split or shuffled at random, call set_seed before that. {_AFRESH} To go on "
+            "from these weights there, load them with load_checkpoint first."
+        )
 
     def _take_own_state(self, size: int) -> None:
         """With another number of ranks, all go on from the state of the one that saved."""
         ranks = self._state.get("ranks", {"format": _RANKS_FORMAT, "states": []})
         if ranks["format"] > _RANKS_FORMAT:
             raise NewerFormatError(f"{self.path} was written by a newer labkit. Upgrade labkit.")
+        self._has_the_same_ranks = max(len(ranks["states"]), 1) == size
         if len(states := ranks["states"]) == size:
             own = states[job.rank]
             self._values |= own.pop("parameters")
@@ -197,38 +236,29 @@ class SavedRun:
                 f"there are {size} now. {_AFRESH}"
             )
 
-    def _set_parameters(self, step: Cell) -> None:
+    def _parameters_in(self, step: Cell) -> dict[str, Parameter]:
         own = _changing_parameters(step)
         if strange := sorted(own.keys() ^ self._state["requires_grad"].keys()):
             raise RuntimeError(
                 f"{_OWNER}: {self.path} is from another network or optimizer: only one of the two "
                 f"has {checks.describe(strange)}. {_AFRESH}"
             )
+        return own
+
+    def _set_parameters(self, step: Cell) -> None:
+        own = self._parameters_in(step)
         try:
             assign(_OWNER, [(each, self._values[name], name) for name, each in own.items()], True)
         except RuntimeError as error:
             error.add_note(f"The checkpoint is {self.path}. {_AFRESH}")
             raise
 
-    def _warn_of_changes(self, now: dict[str, Any]) -> None:
-        """A callback may have moved a setting between the run's start and the checkpoint."""
-        then = self._state["settings"]
-        at_first = then | self._state["log"]["settings"]
-        changed = [n for n in now | then if now.get(n) not in (then.get(n), at_first.get(n))]
-        changes = ", ".join(f"{name} {then.get(name)} is now {now.get(name)}" for name in changed)
-        if changed:
-            warnings.warn(
-                f"The model is not set up as it was for {self.path.name}: {changes}. The run goes "
-                f"on from there, with a constant rate, momentum and a torch optimizer's settings "
-                f"as they were saved. {_AFRESH}",
-                stacklevel=2,
-            )
 
-
-def _settings(run: TrainingRun) -> dict[str, Any]:
-    optimizers = parts_of(run.original_args().train_network, TorchUpdater)
-    defaults = {k: repr(v) for each in optimizers for k, v in each.optimizer.defaults.items()}
-    return {name: defaults[name] for name in ("betas", "eps") if name in defaults} | run.settings()
+def _data_digest(run: TrainingRun) -> int | None:
+    assert run.feed is not None
+    if run.data_digest is None:
+        run.data_digest = digest_of_data(run.feed.data)
+    return run.data_digest
 
 
 def _changing_parameters(step: Cell) -> dict[str, Parameter]:

@@ -10,6 +10,7 @@ import torch
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.train.labels import USUALLY_IGNORED
 
 EVAL_TYPES = ("classification", "multilabel")
 
@@ -72,6 +73,10 @@ class Metric:
 class BuiltInMetric(Metric):
     """The input checks that labkit's own metrics share."""
 
+    # An evaluation sets these from its loss.
+    _ignored = USUALLY_IGNORED
+    _threshold: float | None = None  # Above which a single output means the second class.
+
     def __init__(self) -> None:
         self.clear()
 
@@ -90,19 +95,25 @@ class BuiltInMetric(Metric):
         )
 
     def _scores_and_classes(self, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
-        """Return scores of shape (N, C, ...) and class numbers of shape (N, ...)."""
+        """Return scores of shape (M, C) and class numbers of shape (M,), but for ignored labels."""
         scores, labels = self._pair(inputs)
-        if scores.ndim < 2 or scores.shape[1] < 2:
-            expected = "scores for two classes or more (for one output, subclass nn.Metric)"
-            raise self._mismatch(expected, scores, labels)
-        if labels.shape == scores.shape and _is_one_hot(labels):
+        given, scores = scores, scores[:, None] if scores.ndim == 1 else scores
+        if scores.ndim < 2:
+            raise self._mismatch("a row of scores for each label", given, labels)
+        rows = scores.shape[:1] + scores.shape[2:]
+        if labels.shape == (len(scores), 1, *scores.shape[2:]):
+            labels = labels[:, 0]
+        elif labels.shape == scores.shape and _is_one_hot(labels):
             labels = labels.argmax(axis=1)
-        if labels.shape != scores.shape[:1] + scores.shape[2:]:
-            raise self._mismatch("class numbers or one-hot labels", scores, labels)
-        wrong = labels[~np.isin(labels, np.arange(scores.shape[1]))]
-        if wrong.size:
+        if labels.shape == rows:
+            scores = np.moveaxis(scores, 1, -1)
+        elif labels.shape != scores.shape[:-1]:  # A sequence model has its classes last.
+            raise self._mismatch("class numbers or one-hot labels", given, labels)
+        is_counted, classes = labels != self._ignored, max(scores.shape[-1], 2)
+        scores, labels = scores[is_counted], labels[is_counted]
+        if (wrong := labels[~np.isin(labels, np.arange(classes))]).size:
             raise ValueError(
-                f"{type(self).__name__}: labels must be from 0 to {scores.shape[1] - 1}, "
+                f"{type(self).__name__}: labels must be from 0 to {classes - 1}, "
                 f"but got {wrong[0]}."
             )
         return scores, labels.astype(np.int64)
@@ -121,6 +132,30 @@ class BuiltInMetric(Metric):
         return RuntimeError(f"{type(self).__name__} has seen no data. Call update() first.")
 
 
+class OfClasses(BuiltInMetric):
+    """A metric that counts predicted classes. A single output stands for the second of two."""
+
+    def clear(self) -> None:
+        self._single: list[tuple[Array, Array]] = []
+
+    def _tally(self, scores: Array, classes: Array) -> None:
+        raise NotImplementedError
+
+    def _take_in(self, inputs: tuple[Any, ...]) -> None:
+        scores, classes = self._scores_and_classes(inputs)
+        if scores.shape[1] > 1:
+            self._tally(scores, classes)
+        else:  # Without a known loss, only all of them together tell logits from probabilities.
+            self._single.append((scores, classes))
+
+    def _tally_the_rest(self) -> None:
+        if self._single:
+            scores, classes = map(np.concatenate, zip(*self._single, strict=True))
+            threshold = threshold_of(scores) if self._threshold is None else self._threshold
+            self._single = []
+            self._tally(np.hstack([np.full_like(scores, threshold, float), scores]), classes)
+
+
 class Average(BuiltInMetric):
     """A total divided by a count."""
 
@@ -137,11 +172,22 @@ class Average(BuiltInMetric):
         self._count += count
 
 
-class Accuracy(Average):
+class _ShareRight(OfClasses, Average):
+    def clear(self) -> None:
+        OfClasses.clear(self)
+        Average.clear(self)
+
+    def eval(self) -> float:
+        self._tally_the_rest()
+        return super().eval()
+
+
+class Accuracy(_ShareRight):
     """The share of labels that are predicted right.
 
     With `"classification"`, the prediction is the class with the highest score. With
-    `"multilabel"`, predictions and labels are 0 or 1, and a whole row must match.
+    `"multilabel"`, predictions and labels are 0 or 1, and a whole row must match. A single output
+    is read as a logit or a probability of class 1. Labels of −100 do not count.
 
     >>> Accuracy()(np.array([[0.2, 0.8], [0.9, 0.1]]), np.array([1, 1]))
     0.5
@@ -154,15 +200,16 @@ class Accuracy(Average):
     @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         if self.eval_type == "classification":
-            scores, classes = self._scores_and_classes(inputs)
-            is_right = (scores.argmax(axis=1) == classes) & are_numbers(scores)
+            self._take_in(inputs)
         else:
             predicted, labels = self._flags(inputs)
-            is_right = (predicted == labels).all(axis=1)
-        self._add(is_right.sum(), is_right.size)
+            self._add((predicted == labels).all(axis=1).sum(), labels[:, 0].size)
+
+    def _tally(self, scores: Array, classes: Array) -> None:
+        self._add(((scores.argmax(axis=1) == classes) & are_numbers(scores)).sum(), len(classes))
 
 
-class TopKCategoricalAccuracy(Average):
+class TopKCategoricalAccuracy(_ShareRight):
     """The share of labels that are among the `k` highest scores."""
 
     def __init__(self, k: int) -> None:
@@ -171,7 +218,9 @@ class TopKCategoricalAccuracy(Average):
 
     @rearrange_inputs
     def update(self, *inputs: Any) -> None:
-        scores, classes = self._scores_and_classes(inputs)
+        self._take_in(inputs)
+
+    def _tally(self, scores: Array, classes: Array) -> None:
         best = np.argsort(-scores.astype(np.float64), axis=1, kind="stable")[:, : self.k]
         is_right = (best == classes[:, None]).any(axis=1) & are_numbers(scores)
         self._add(is_right.sum(), is_right.size)
@@ -192,7 +241,7 @@ class Top5CategoricalAccuracy(TopKCategoricalAccuracy):
 
 
 class Loss(Average):
-    """The mean of the batches' mean losses, whatever their sizes."""
+    """The loss over all rows in a `Model`. Alone, or served, the mean of the batches' losses."""
 
     @rearrange_inputs
     def update(self, *inputs: Any) -> None:
@@ -223,6 +272,11 @@ class MSE(_Error):
     """Squared errors, summed over each row's outputs and averaged over the rows."""
 
     _power = 2
+
+
+def threshold_of(outputs: Array) -> float:
+    """Outputs that all lie in 0 to 1 are probabilities, and others logits."""
+    return 0.0 if ((outputs < 0) | (outputs > 1)).any() else 0.5
 
 
 def are_numbers(scores: Array) -> Array:

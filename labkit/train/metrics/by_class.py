@@ -6,10 +6,16 @@ import numpy as np
 
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train.metrics.basic import EVAL_TYPES, BuiltInMetric, are_numbers, rearrange_inputs
+from labkit.train.metrics.basic import (
+    EVAL_TYPES,
+    BuiltInMetric,
+    OfClasses,
+    are_numbers,
+    rearrange_inputs,
+)
 
 
-class _FromCounts(BuiltInMetric):
+class _FromCounts(OfClasses):
     """A ratio of hits, predictions and labels: for each class, or if multilabel for each row."""
 
     def __init__(self, eval_type: str = "classification") -> None:
@@ -17,6 +23,7 @@ class _FromCounts(BuiltInMetric):
         self.eval_type = checks.one_of(type(self).__name__, "eval_type", eval_type, EVAL_TYPES)
 
     def clear(self) -> None:
+        super().clear()
         self._counts: Array | None = None
 
     @rearrange_inputs
@@ -25,8 +32,10 @@ class _FromCounts(BuiltInMetric):
             predicted, labels = self._flags(inputs)
             new = np.stack([predicted & labels, predicted, labels]).sum(axis=2).reshape(3, -1)
             self._counts = new if self._counts is None else np.hstack([self._counts, new])
-            return
-        scores, labels = self._scores_and_classes(inputs)
+        else:
+            self._take_in(inputs)
+
+    def _tally(self, scores: Array, labels: Array) -> None:
         classes = scores.shape[1]
         if self._counts is not None and self._counts.shape[1] != classes:
             raise self._mismatch(f"{self._counts.shape[1]} classes, as before", scores, labels)
@@ -37,6 +46,7 @@ class _FromCounts(BuiltInMetric):
 
     def eval(self, average: bool = False) -> Any:
         """Return the figures, with 0 for 0/0; or with `average`, their mean."""
+        self._tally_the_rest()
         if self._counts is None:
             raise self._no_data()
         figures = _ratio(*self._fraction(*self._counts))
@@ -111,17 +121,22 @@ class ConfusionMatrix(BuiltInMetric):
         if np.isnan(given).any():
             raise ValueError("ConfusionMatrix: a prediction is NaN.")
         predicted = given
+        if labels.ndim > 1 and labels.shape[1] == 1 < given.shape[1]:
+            labels = labels[:, 0]
         if given.ndim == labels.ndim + 1 and given.shape[1] == self.num_classes:
             predicted = given.argmax(axis=1)
         elif given.ndim == labels.ndim + 1 and given.shape[1] == 1:
             predicted = given[:, 0]
         if predicted.dtype.kind == "f" and self.num_classes == 2:
-            predicted = predicted >= self.threshold
+            is_logit = self._threshold == 0 and given.size == labels.size
+            predicted = (
+                np.tanh(predicted / 2) / 2 + 0.5 if is_logit else predicted
+            ) >= self.threshold
         if predicted.shape != labels.shape:
             raise self._mismatch(
                 f"a class, or {self.num_classes} scores, for each label", given, labels
             )
-        pairs = np.stack([labels.ravel(), predicted.ravel()])
+        pairs = np.stack([labels.ravel(), predicted.ravel()])[:, labels.ravel() != self._ignored]
         if (wrong := pairs[~np.isin(pairs, np.arange(self.num_classes))]).size:
             raise ValueError(
                 f"ConfusionMatrix: classes must be from 0 to {self.num_classes - 1}, "

@@ -9,11 +9,14 @@ import numpy as np
 
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 from labkit.train.metrics.basic import Average, BuiltInMetric, rearrange_inputs
 
 
 class ROC(BuiltInMetric):
-    """(false positive rates, true positive rates, thresholds), of the **latest** batch.
+    """(false positive rates, true positive rates, thresholds).
+
+    For a served program they are of the latest batch alone, as in MindSpore.
 
     For scores of shape (N, class_num) each of the three is a list, with an array for each class.
     """
@@ -26,24 +29,25 @@ class ROC(BuiltInMetric):
         self.class_num, self.pos_label = class_num, pos_label
 
     def clear(self) -> None:
-        self._batch: tuple[Array, Array] | None = None
+        self._batches: list[tuple[Array, Array]] = []
 
     @rearrange_inputs
     def update(self, *inputs: Any) -> None:
         scores, labels = self._pair(inputs)
         if scores.shape == labels.shape and self.class_num in (None, 1):
-            self._batch = scores.reshape(-1, 1), labels.ravel()
+            batch = scores.reshape(-1, 1), labels.ravel()
         elif scores.shape == (*labels.shape[:1], self.class_num, *labels.shape[1:]):
             if self.pos_label is not None:
                 raise ValueError("ROC: with a score for each class, 'pos_label' must be None.")
-            self._batch = np.moveaxis(scores, 1, -1).reshape(labels.size, -1), labels.ravel()
+            batch = np.moveaxis(scores, 1, -1).reshape(labels.size, -1), labels.ravel()
         else:
             raise self._mismatch(f"{self.class_num or 1} score(s) for each label", scores, labels)
+        self._batches = [batch] if is_served() else [*self._batches, batch]
 
     def eval(self) -> tuple[Any, ...]:
-        if self._batch is None:
+        if not self._batches:
             raise self._no_data()
-        scores, labels = self._batch
+        scores, labels = map(np.concatenate, zip(*self._batches, strict=True))
         if scores.shape[1] == 1:
             return _curve(scores[:, 0], labels == (1 if self.pos_label is None else self.pos_label))
         curves = [_curve(column, labels == label) for label, column in enumerate(scores.T)]

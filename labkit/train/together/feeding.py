@@ -128,7 +128,7 @@ def without_filler(feed: Feed) -> Iterator[Batch]:
                 "Evaluation needs none: shards may differ in length.",
                 stacklevel=2,
             )
-        exact = DatasetFeed(Dataset(_unfilled(plan)))
+        exact = DatasetFeed(Dataset(_unfilled(plan)), feed.arrange)
         exact.seed = feed.seed
         if exact.steps:
             yield from exact.batches(0)

@@ -18,8 +18,9 @@ from labkit.core.modes import running_statistics
 from labkit.core.tensor import Tensor, unwrap_all, wrap
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
-from labkit.train.feeds import Feed, rows_in
+from labkit.train.feeds import Feed
 from labkit.train.history import loss_of
+from labkit.train.reductions import Reduction
 from labkit.train.together import feeding
 
 
@@ -34,6 +35,7 @@ class Part(NamedTuple):
 
     outputs: tuple[Any, ...]
     rows: int
+    losses: list[tuple[float, Reduction]]  # One, or one for each rank that the rows come from.
 
 
 class Pool:
@@ -48,9 +50,9 @@ class Pool:
     def batches(self) -> Iterator[list[Any]]:
         return self._feed.batches(0)
 
-    def parts(self, outputs: tuple[Any, ...], batch: list[Any]) -> list[Part]:
+    def parts(self, own: Part, batch: list[Any]) -> list[Part]:
         """Return what the metrics take in at this step."""
-        return [Part(outputs, rows_in(batch))]
+        return [own]
 
     def rest(self) -> Iterator[Part]:
         """Yield what they take in after this process's last step."""
@@ -94,13 +96,14 @@ class _SharedPool(Pool):
             if self.ending:
                 return
 
-    def parts(self, outputs: tuple[Any, ...], batch: list[Any]) -> list[Part]:
+    def parts(self, own: Part, batch: list[Any]) -> list[Part]:
+        outputs = own.outputs
         if self._indexes is not None:  # The other outputs need not travel.
             outputs = tuple(e if at in self._indexes else None for at, e in enumerate(outputs))
         # Copied, or a view would travel with the whole block of batches.
         copies = unwrap_all(outputs, lambda data: wrap(data.detach().clone()))
         digest = feeding.digest(batch) if self._may_be_copies else 0
-        return self._exchange(Part(copies, rows_in(batch)), digest)
+        return self._exchange(own._replace(outputs=copies), digest)
 
     def rest(self) -> Iterator[Part]:
         while not self._is_over:
@@ -135,7 +138,7 @@ class _SharedPool(Pool):
                 joined.append(Tensor(sum(losses)))
             else:
                 return parts
-        return [Part(tuple(joined), sum(rows))]
+        return [Part(tuple(joined), sum(rows), [each for part in parts for each in part.losses])]
 
 
 def _go_by_rows(values: Sequence[Any], rows: list[int]) -> bool:

@@ -1,7 +1,6 @@
 """A run that all ranks take together: they stop, steer and save as one."""
 
 import math
-import warnings
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from labkit.core.modes import running_statistics
 from labkit.kernels import collectives
 from labkit.runtime import meetings
 from labkit.runtime.job import job
-from labkit.runtime.settings import compute_device
+from labkit.runtime.settings import compute_device, pitfall
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.checkpoints import sharing
 from labkit.train.checkpoints.run_state import OWN_STATE, own_state
@@ -55,13 +54,13 @@ class SharedRun(TrainingRun):
         else:
             super().set_multiplier(multiplier)
 
-    def record_step(self, epoch: int, outputs: Any) -> None:
+    def record_step(self, epoch: int, outputs: Any, rate: Any = None) -> None:
         """Callbacks that act on the loss must see the same one on all ranks."""
         if self._sharing is None or not self._sharing.has_joined_loss:
             own = torch.as_tensor(loss_of(outputs), dtype=torch.float32, device=compute_device())
             meetings.meet("ending a step")
             outputs = collectives.sums([own], job.world)[0] / job.size
-        super().record_step(epoch, outputs)
+        super().record_step(epoch, outputs, rate)
         self.original_args()._joined_loss = self.latest_loss
 
     def after_last_step(self) -> None:
@@ -70,11 +69,10 @@ class SharedRun(TrainingRun):
         if statistics := running_statistics(self._step):
             replicas.take_from_first_rank(statistics)
         if self._have_been_alike and not are_alike:
-            warnings.warn(
+            pitfall(
                 "The ranks' weights have drifted apart. A step of your own must pass its gradients "
                 "through a DistributedGradReducer, and a callback that changes the weights or the "
-                "rate must do so on all ranks.",
-                stacklevel=2,
+                "rate must do so on all ranks."
             )
         self._have_been_alike = are_alike
 
@@ -96,6 +94,8 @@ class _Attendant(Callback):
 
     def _before_stopping(self, run_context: RunContext) -> None:
         meetings.meet("stopping")
+
+    _before_ending = _before_stopping
 
     def on_train_end(self, run_context: RunContext) -> None:
         run = self._run

@@ -12,7 +12,8 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
-from labkit.train.accumulation import BatchGroup, Scale
+from labkit.runtime.settings import compute_device, is_served
+from labkit.train.accumulation import BatchGroup, Scale, scaled
 from labkit.train.feeds import rows_in
 from labkit.train.replicas import DistributedGradReducer
 from labkit.train.together import cutting
@@ -57,20 +58,35 @@ class Sharing:
             self._is_summed = step._is_summed(None)
         # Before the backward pass, in which SyncBatchNorm mixes the ranks' gradients.
         weight = self._weight(share)
-        loss, gradients = step._of_own_rows(inputs, sens if weight == 1 else sens * weight)
-        self._is_summed = step._is_summed(loss)
-        if (correction := self._weight(share) / (weight or 1)) != 1:
-            gradients = [None if each is None else each * correction for each in gradients]
+        loss, gradients, how = step._of_own_rows(inputs, sens if weight == 1 else sens * weight)
+        self._is_summed = step._is_summed(loss) or (how is None and step._weighs_batches)
         is_total = self._is_summed and not is_repeated
         is_divided = not is_total if self._is_automatic else step.mean
+        # Class weights and ignored labels make a rank's rows count for more or less.
+        worth = torch.ones((), device=compute_device())
+        is_weighed = how is not None and not is_served()
+        if how is not None and is_weighed:
+            worth = worth * how.denominator / max(rows[job.rank], 1)
+        correction: Scale = self._weight(share) / (weight or 1)
+        if is_weighed and is_divided:
+            gradients = [
+                None if each is None else scaled(each, correction * worth) for each in gradients
+            ]
+        elif correction != 1:
+            gradients = [None if each is None else each * correction for each in gradients]
         self.has_joined_loss = isinstance(loss, Tensor) and loss.size == 1
-        parts = (
-            [loss._data.float() * (1 if is_total else share / job.size)]
-            if self.has_joined_loss
-            else []
-        )
-        gradients, totals = self._reduced(gradients, job.size if is_divided else 1, parts)
-        return wrap(totals[0].to(loss._data.dtype, copy=True)) if parts else loss, gradients
+        worth = worth * (share / job.size)
+        parts = [worth]
+        if self.has_joined_loss:
+            parts.append(loss._data.float() if is_total else scaled(loss._data.float(), worth))
+        gradients, (whole, *losses) = self._reduced(gradients, job.size if is_divided else 1, parts)
+        if is_weighed:
+            losses = [each / whole for each in losses]
+        if is_weighed and is_divided:
+            gradients = [
+                None if each is None else each / (whole + (whole == 0)) for each in gradients
+            ]
+        return wrap(losses[0].to(loss._data.dtype, copy=True)) if losses else loss, gradients
 
     def _weight(self, share: float) -> float:
         """A mean over the ranks counts each by its rows."""
@@ -120,8 +136,7 @@ def _own_rows(inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
     """Return this rank's part of a batch that all have, or None if it cannot be divided."""
     if inputs and type(group := inputs[0]) is BatchGroup:
         parts = [list(_own_rows(tuple(batch)) or ()) for batch in group.batches]
-        rows = list(map(rows_in, parts))
-        return (BatchGroup(parts, [each / sum(rows) for each in rows]),) if all(parts) else None
+        return (BatchGroup(parts),) if all(parts) else None
     leaves, layout = pytree.tree_flatten(inputs, lambda each: isinstance(each, Tensor))
     lengths = {len(each) for each in leaves if getattr(each, "ndim", 0)}
     if len(lengths) != 1 or (count := lengths.pop()) < job.size:

@@ -254,34 +254,16 @@ def test_another_set_up_is_noticed(tmp_path):
     for number, (error, message, model, data) in enumerate(
         [
             (RuntimeError, "another network or optimizer", runs.model(), dataset()),
-            (ValueError, "epoch of 8 steps, but an epoch now has 2", plain_model(), VALID),
+            (
+                ValueError,
+                "epoch of 8 steps, but an epoch now has 2",
+                plain_model(),
+                (IMAGES, LABELS),
+            ),
         ]
     ):
         with pytest.raises(error, match=message):
             model.train(2, data, resume=shutil.copytree(tmp_path / "a", tmp_path / str(number)))
-    net = runs.network()
-    model = lk.Model(net, nn.CrossEntropyLoss(), nn.Momentum(net.trainable_params(), 0.5, 0.9))
-    with pytest.warns(UserWarning) as caught:
-        model.train(1, (IMAGES, 1 - LABELS), batch_size=8, resume=tmp_path / "a")
-    assert "learning_rate 0.1 is now 0.5" in str(caught[0].message)
-    assert "The data is not as it was" in str(caught[1].message)
-
-
-def test_other_data_is_noticed_between_epochs_too(tmp_path):
-    fit("arrays", epochs=1, resume=tmp_path)
-    for epochs, labels, size in ((2, 1 - LABELS, 8), (3, 1 - LABELS, 16)):
-        with pytest.warns(UserWarning, match="The data is not as it was"):
-            plain_model().train(epochs, (IMAGES, labels), batch_size=size, resume=tmp_path)
-
-
-def test_what_resuming_undoes_on_a_live_model_is_said(tmp_path):
-    model = fit("arrays", epochs=1, resume=tmp_path)
-    model.train_network.optimizer.learning_rate.set_data(0.001)
-    with pytest.warns(UserWarning, match=r"learning_rate 0\.1 is now 0\.001"):
-        model.train(2, VALID, batch_size=8, resume=tmp_path)
-    model.train(1, VALID)
-    with pytest.warns(UserWarning, match="has trained since"):
-        model.train(2, VALID, batch_size=8, resume=tmp_path)
 
 
 def test_files_of_other_runs_are_never_removed(tmp_path):

@@ -1,0 +1,154 @@
+"""Which rows of its sources a plan holds, found by running its stages over row numbers."""
+
+import dataclasses
+import itertools
+import zlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from labkit.dataset import blocks, planner
+from labkit.dataset.combining import Concat
+from labkit.dataset.draws import ANY_DRAWS, COUNTING_DRAWS, Draws
+from labkit.dataset.mapping import Map
+from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Skip, Take
+from labkit.dataset.plan import Plan, Reordering
+from labkit.dataset.sampling import Drawn, UserDrawn
+from labkit.dataset.selecting import Columns
+from labkit.dataset.sources import ArraySource, IndexedSource, StreamSource
+from labkit.runtime.dtypes import Array
+
+_ROW_BITS = 32  # A row's number has its source's key above these.
+_PASSES_COMPARED = 4
+_ROWS_SAMPLED = 16
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    """The rows that a plan's `take`, `skip` and `split` leave."""
+
+    rows: Array  # Over its first few passes.
+    if_unshuffled: Array
+    parts: frozenset[int]  # A digest of each part of a split that it is made from.
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Selection | None":
+        if not any(isinstance(each, Take | Skip | Part) for each in plan.walk()):
+            return None
+        key_of = {source: _identity(source) for source in _sources(plan)}.__getitem__
+        shuffled, unshuffled = (_numbered(plan, key_of, each) for each in (True, False))
+        if shuffled is None or unshuffled is None:
+            return None
+        passes = (_held(shuffled, Draws((0, n), (0, n))) for n in range(_PASSES_COMPARED))
+        parts = (digest_of([each.members]) for each in plan.walk() if isinstance(each, Part))
+        return cls(np.unique(np.concatenate(list(passes))), _held(unshuffled), frozenset(parts))
+
+    def shared_by_mistake(self, other: "Selection") -> int:
+        """Count the rows in both, if the two were evidently meant to have none in common."""
+        if self.parts and other.parts:
+            is_meant_apart = self.parts.isdisjoint(other.parts)
+        else:
+            is_meant_apart = not np.isin(self.if_unshuffled, other.if_unshuffled).any()
+        return int(np.isin(other.rows, self.rows).sum()) if is_meant_apart else 0
+
+
+def source_rows(plan: Plan, draws: Draws, position: int) -> Array | None:
+    """Return the source's row numbers for one of a plan's rows or batches, if they can be told."""
+    source, *stages = plan.chain()
+    is_exact = all(planner.only_moves_rows(s) or isinstance(s, Map | Columns) for s in stages)
+    numbered = _numbered(plan, lambda _: 0) if is_exact and not source.branches else None
+    if numbered is None or not numbered.is_indexed:
+        return None
+    return np.ravel(numbered.reader(draws)(np.array([position]))[0][0])
+
+
+def digest_of_rows(plan: Plan) -> int:
+    """Tell other data from the same, whatever its order, batches and transforms."""
+    sources = _sources(plan)
+    numbered = _numbered(plan, sources.index)
+    held = np.empty(0) if numbered is None else np.unique(_held(numbered))
+    return digest_of([held, *(np.array(_content(source)) for source in sources)])
+
+
+def digest_of(arrays: Sequence[Array]) -> int:
+    digest = 0
+    for array in arrays:
+        digest = zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, digest)
+    return digest
+
+
+def _sources(plan: Plan) -> list[Plan]:
+    source = plan.chain()[0]
+    if isinstance(source, Concat):
+        return [each for branch in source.branches for each in _sources(branch)]
+    return [source]
+
+
+def _identity(source: Plan) -> int:
+    """Two datasets over the same arrays, files or object have the same rows."""
+    if isinstance(source, IndexedSource | StreamSource):
+        held = source._items if isinstance(source, IndexedSource) else source._source
+        return zlib.crc32(str(id(held)).encode()) >> 1
+    return (_content(source, is_sampled=True) if source.is_indexed else id(source) % 2**32) >> 1
+
+
+def _content(source: Plan, is_sampled: bool = False) -> int:
+    """Users' code is not run for this: it may count its calls, or draw from its own generator."""
+    if source.branches:
+        return digest_of([np.array([digest_of_rows(each) for each in source.branches])])
+    if source.runs_user_code or not source.is_indexed or not source.size():
+        return source.size() if source.is_indexed else 0
+    if isinstance(source, ArraySource) and not is_sampled:
+        block = source.data
+    else:
+        spaced = np.linspace(0, source.size() - 1, _ROWS_SAMPLED).astype(np.int64)
+        block = source.reader(COUNTING_DRAWS)(np.unique(spaced))
+    columns = (column if isinstance(column, list) else [column] for column in block)
+    return digest_of([np.array(source.size()), *itertools.chain.from_iterable(columns)])
+
+
+def _numbered(plan: Plan, key_of: Callable[[Plan], int], is_shuffled: bool = True) -> Plan | None:
+    """Return the same plan over row numbers. A filter is taken to keep every row."""
+    source, *stages = plan.chain()
+    numbers: Plan
+    if any(isinstance(each, UserDrawn) for each in stages):
+        return None
+    if isinstance(source, Concat):
+        branches = [_numbered(each, key_of, is_shuffled) for each in source.branches]
+        if None in branches:
+            return None
+        numbers = source.over(tuple(filter(None, branches)))
+        vars(numbers).update(columns=("number",), workers=1, is_indexed=True, is_endless=False)
+    elif any(isinstance(each, Shuffle | Drawn) for each in source.walk()):  # Within a zip.
+        return None
+    else:
+        first = key_of(source) << _ROW_BITS
+        numbers = ArraySource("rows", ["number"], (first + np.arange(_size(source, stages)),))
+    for stage in stages:
+        if isinstance(stage, Batch) and stage.batch_size > 0:
+            numbers = Batch(numbers, stage.batch_size, False, depth=stage.depth)
+        elif isinstance(stage, Repeat):
+            numbers = Repeat(numbers, stage.count or 1, depth=stage.depth)
+        elif isinstance(stage, Reordering) and (
+            is_shuffled or not isinstance(stage, Shuffle | Drawn)
+        ):
+            numbers = dataclasses.replace(stage, child=numbers)
+    return numbers
+
+
+def _size(source: Plan, stages: Sequence[Plan]) -> int:
+    """A stream that nobody has read to its end may have none. Its `take` stops it first."""
+    is_open = not source.is_indexed and any(isinstance(each, Take) for each in stages)
+    if not is_open or getattr(source, "_counted", None) is not None:
+        return source.size()
+    reach = sum(getattr(each, "count", 0) or getattr(each, "window", 0) or 0 for each in stages)
+    return reach * max(stages[-1].rows_per_batch or 1, 1)
+
+
+def _held(numbered: Plan, draws: Draws = ANY_DRAWS) -> Array:
+    while isinstance(numbered, Batch | Shuffle | Repeat):  # On top, these choose no rows.
+        numbered = numbered.child
+    pieces = [np.empty(0, np.int64)]
+    for (column,) in numbered.blocks(draws, max(numbered.size(), 1)):
+        pieces += blocks.rows_of(column) if isinstance(column, list) else [column]
+    return np.concatenate(pieces, axis=None)

@@ -1,0 +1,174 @@
+"""Handing a batch's columns to the network: by name where they have names, and as floats."""
+
+import inspect
+import itertools
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from labkit.core.calling import Keywords
+from labkit.core.cell import Cell
+from labkit.core.tensor import Tensor, wrap
+from labkit.runtime import checks
+from labkit.runtime.settings import is_served
+
+LABEL_KEYS = ("label", "labels", "target", "targets", "y")
+_MOST_CASTS = 4  # Each choice among them may be tried.
+
+# For each network, and the types of its inputs: which of them it needs as floats.
+_casts: weakref.WeakKeyDictionary[Cell, dict[tuple[Any, ...], tuple[int, ...]]]
+_casts = weakref.WeakKeyDictionary()
+
+
+class Receiver:
+    """The user's own network or function, within any wrappers that only pass a batch on.
+
+    `has_label` says whether the last column is a label that the network never sees; None if it
+    may or may not be.
+    """
+
+    def __init__(self, callee: Any, has_label: bool | None = False) -> None:
+        while (inner := _inner_of(callee)) is not None:
+            has_label, callee = callee._takes_the_label or has_label, inner
+        self.callee, self.has_label = callee, has_label
+        parameters = _parameters_of(callee)
+        named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self.names = [p.name for p in named]
+        self._by_position = [p.name for p in named if p.kind is not p.KEYWORD_ONLY]
+        self._required = [p.name for p in named if p.default is p.empty]
+        self._takes_any_name = any(p.kind is p.VAR_KEYWORD for p in parameters)
+
+    def columns(self, owner: str, batch: Any) -> Sequence[Any]:
+        """Return the wrappers' arguments, for a batch that is a dict, a tuple or one array."""
+        if not isinstance(batch, Mapping):
+            return batch if isinstance(batch, tuple | list) else [batch]
+        inputs, label = self.arranged(owner, batch)
+        return [*self.positional(inputs), *label]
+
+    def arranged(self, owner: str, batch: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any]]:
+        """Return the inputs under the network's own names and in its order, and any label."""
+        inputs, label = dict(batch), []
+        marked = [key for key in inputs if key in LABEL_KEYS]
+        spare = [key for key in marked if key not in self.names]
+        if self.has_label and len(inputs) > 1 and len(spare or marked) != 1:
+            raise ValueError(
+                f"{owner}: a batch that is a dict needs one key among {', '.join(LABEL_KEYS)} to "
+                f"mark its label, but has the keys {list(batch)}. Or give tuples, with the label "
+                "last."
+            )
+        if len(inputs) > 1 and (self.has_label or (self.has_label is None and len(spare) == 1)):
+            label = [inputs.pop((spare or marked)[0])]
+        if not self.names:  # It takes `*inputs`, so there is only their order to go by.
+            return dict(sorted(inputs.items(), key=lambda item: item[0] in LABEL_KEYS)), label
+        names = self._names_for(owner, list(inputs))
+        renamed = {names[key]: value for key, value in inputs.items()}
+        return {name: renamed.pop(name) for name in self.names if name in renamed} | renamed, label
+
+    def positional(self, inputs: dict[str, Any]) -> list[Any]:
+        """Return arranged inputs as arguments. Those after one that is left out stay keywords."""
+        if not (self.names or (self._takes_any_name and len(inputs) > 1)):
+            return list(inputs.values())
+        rest = dict(inputs)
+        first = [
+            rest.pop(name) for name in itertools.takewhile(rest.__contains__, self._by_position)
+        ]
+        return [*first, Keywords(rest, self.callee)] if rest else first
+
+    def to_predict(self, owner: str, args: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
+        """A dict with none of the network's names is for a network that takes a dict."""
+        batch = args[0] if len(args) == 1 and not named and isinstance(args[0], Mapping) else {}
+        if set(batch).isdisjoint(self.names):
+            return [*args, Keywords(named, self.callee)] if named else args
+        inputs = {key: batch[key] for key in batch if key in self.names or key not in LABEL_KEYS}
+        return self.positional(self.arranged(owner, inputs)[0])
+
+    def knows(self, names: Sequence[str]) -> bool:
+        """Tell whether these name its parameters, and all that it needs."""
+        return set(self._required) <= set(names) <= set(self.names)
+
+    def needs_keywords(self, names: Sequence[str]) -> bool:
+        """Tell columns that name its parameters, but cannot be passed by position."""
+        is_in_place = list(names) == self._by_position[: len(names)]
+        return self.knows(names) and not (is_in_place or is_served())
+
+    def _names_for(self, owner: str, keys: list[str]) -> dict[str, str]:
+        """A key that names no parameter is accepted only where it can mean just one."""
+        names = {key: key for key in keys}
+        strange = [key for key in keys if key not in self.names]
+        open_places = [name for name in self._required if name not in keys]
+        if len(keys) == 1 and not open_places:
+            open_places = self._by_position[:1]
+        labels = [key for key in strange if key in LABEL_KEYS]
+        if len(labels) == 1 and len(strange) == len(open_places):
+            names[labels[0]] = open_places.pop()
+            strange.remove(labels[0])
+        if len(strange) == len(open_places) == 1:
+            names[strange.pop()] = open_places.pop()
+        if (open_places and len(keys) > 1) or (strange and not self._takes_any_name):
+            raise ValueError(
+                f"{owner}: a batch that is a dict is passed by name, but it has the inputs "
+                f"{checks.describe(keys)}, and the network takes {checks.describe(self.names)}. "
+                "Rename or drop keys, or give tuples in the network's order, with the label last."
+            )
+        return names
+
+
+def call_network(network: Cell, inputs: Sequence[Any]) -> Any:
+    """Call a network, with integer or bool features as floats if it takes them in no other way.
+
+    Only a failure tells features from ids and masks, which must stay as they are.
+    """
+    if (known := _casts.get(network)) and (chosen := known.get(_types_of(inputs))):
+        return network(*_as_floats(network, inputs, chosen))
+    try:
+        return network(*inputs)
+    except torch.OutOfMemoryError:
+        raise
+    except (TypeError, RuntimeError, ValueError):
+        types, own = _types_of(inputs), _float_type_of(network)
+        others = [at for at, dtype in enumerate(types) if own and dtype not in (None, own)]
+        for count in range(len(others) if len(others) <= _MOST_CASTS else 0):
+            for chosen in itertools.combinations(others, count + 1):
+                try:
+                    output = network(*_as_floats(network, inputs, chosen))
+                except (TypeError, RuntimeError, ValueError, IndexError):
+                    continue
+                _casts.setdefault(network, {})[types] = chosen
+                return output
+        raise
+
+
+def _types_of(inputs: Sequence[Any]) -> tuple[torch.dtype | None, ...]:
+    return tuple(each._data.dtype if type(each) is Tensor else None for each in inputs)
+
+
+def _float_type_of(network: Cell) -> torch.dtype | None:
+    weights = torch.nn.Module.parameters(network)
+    return next((each.dtype for each in weights if each.is_floating_point()), None)
+
+
+def _as_floats(network: Cell, inputs: Sequence[Any], chosen: Sequence[int]) -> list[Any]:
+    dtype = _float_type_of(network)
+    return [wrap(x._data.to(dtype)) if at in chosen else x for at, x in enumerate(inputs)]
+
+
+def _inner_of(callee: Any) -> Cell | None:
+    """A wrapper's subclass that names its arguments is the receiver itself."""
+    if not hasattr(type(callee), "_inner_network"):
+        return None
+    is_open = all(each.kind is each.VAR_POSITIONAL for each in _parameters_of(callee))
+    return callee._inner_network if is_open else None
+
+
+def _parameters_of(callee: Any) -> list[inspect.Parameter]:
+    function: Callable[..., Any] = callee
+    if isinstance(callee, torch.nn.Module):
+        module = callee._module_that_runs if isinstance(callee, Cell) else callee
+        module = module._modules.get("_orig_mod") or module  # What torch.compile has wrapped.
+        function = module.construct if isinstance(module, Cell) else module.forward
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # A traced module has no signature.
+        return []

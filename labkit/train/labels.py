@@ -1,0 +1,91 @@
+"""Labels as people have them, in the shape and type that a known loss wants."""
+
+import functools
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.tracing import is_free_to_read
+from labkit.layers import losses
+from labkit.runtime.settings import settings
+
+_OF_LOGITS = (
+    *(losses.BCEWithLogitsLoss, torch.nn.BCEWithLogitsLoss),
+    F.binary_cross_entropy_with_logits,
+)
+# Losses with a label for each output. One of the user's own may expect any shape.
+_ELEMENTWISE = (
+    *(losses.MSELoss, losses.L1Loss, losses.MAELoss, losses.RMSELoss, losses.HuberLoss),
+    *(losses.SmoothL1Loss, losses.BCELoss, F.binary_cross_entropy, *_OF_LOGITS),
+    *(torch.nn.MSELoss, torch.nn.L1Loss, torch.nn.HuberLoss, torch.nn.SmoothL1Loss),
+    *(torch.nn.BCELoss, F.mse_loss, F.l1_loss, F.huber_loss, F.smooth_l1_loss),
+)
+_OF_CLASSES = (
+    *(losses.CrossEntropyLoss, losses.NLLLoss, torch.nn.CrossEntropyLoss, torch.nn.NLLLoss),
+    *(F.cross_entropy, F.nll_loss),
+)
+USUALLY_IGNORED = -100
+
+
+def fitted(loss_fn: Any, outputs: Any, label: Any) -> Any:
+    if not (isinstance(outputs, Tensor) and isinstance(label, Tensor)):
+        return label
+    scores, given, kind = outputs._data, label._data, _kind_of(loss_fn)
+    is_sparse = kind is losses.SoftmaxCrossEntropyWithLogits and loss_fn.sparse
+    if is_sparse or kind in _OF_CLASSES:
+        return label if (data := _as_classes(scores, given)) is given else wrap(data)
+    if kind in _ELEMENTWISE:
+        return label if (data := _as_values(scores, given)) is given else wrap(data)
+    return label
+
+
+def ignored_by(loss_fn: Any) -> int:
+    """Return the label that a loss passes over."""
+    keywords = loss_fn.keywords if isinstance(loss_fn, functools.partial) else {}
+    ignored = keywords.get("ignore_index", getattr(loss_fn, "ignore_index", None))
+    return ignored if isinstance(ignored, int) else USUALLY_IGNORED
+
+
+def threshold_for(loss_fn: Any) -> float | None:
+    """Return above what a single output means the second class, if the loss tells."""
+    kind = _kind_of(loss_fn)
+    return 0.0 if kind in _OF_LOGITS else 0.5 if kind in _ELEMENTWISE else None
+
+
+def _kind_of(loss_fn: Any) -> Any:
+    if isinstance(loss_fn, functools.partial):
+        return loss_fn.func
+    return type(loss_fn) if isinstance(loss_fn, torch.nn.Module) else loss_fn
+
+
+def _as_classes(scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    if scores.dim() < 2 or labels.shape == scores.shape:  # A probability for each class.
+        return labels
+    wanted = scores.shape[:1] + scores.shape[2:]
+    if labels.shape == (len(scores), 1, *scores.shape[2:]):
+        labels = labels.squeeze(1)
+    if labels.shape != wanted or labels.dtype in (torch.int32, torch.int64):
+        return labels
+    if not labels.is_floating_point():
+        return labels.long()
+    is_whole = labels == labels.round()
+    if is_free_to_read(labels) and not is_whole.all():
+        row = int((~is_whole).nonzero()[0, 0])
+        raise ValueError(
+            f"The loss needs class numbers, but row {row} of the batch has the label "
+            f"{labels[~is_whole][0]:g}. To predict a quantity, use a loss such as MSELoss."
+        )
+    return labels.where(is_whole, scores.shape[1]).long()  # Out of range, so a GPU gives NaN.
+
+
+def _as_values(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """(N, 1) against (N,) would broadcast into all N×N pairs, and the network learn the mean."""
+    given, wanted = labels.shape, outputs.shape
+    if (wanted == (*given, 1) or given == (*wanted, 1)) and not settings.broadcast_labels:
+        labels = labels.reshape(wanted)
+    is_other_type = not labels.is_floating_point() or labels.dtype is torch.float64
+    if is_other_type and outputs.is_floating_point():
+        return labels.to(torch.promote_types(outputs.dtype, torch.float32))
+    return labels
