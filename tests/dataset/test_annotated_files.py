@@ -1,6 +1,10 @@
 """What the recordings of MindSpore cannot show of IMDB, CelebA, manifests, VOC and COCO."""
 
+import json
+
+import numpy as np
 import pytest
+from PIL import Image
 
 from labkit import dataset as ds
 from tests.parity.cases.annotated_datasets import files
@@ -76,3 +80,51 @@ def test_writing_to_a_row_leaves_the_annotations_as_they_are(root):
 def test_decrypt_must_give_bytes(root):
     with pytest.raises(TypeError, match="'decrypt' must return bytes"):
         rows_of(MAKERS["coco"](root, decrypt=str))
+
+
+def photographed(root, kind, orientation, size, **options):
+    """Return the one image of a dataset. As stored, it is 6 wide, 4 high and white at top left."""
+    stored, exif = Image.new("L", (6, 4)), Image.Exif()
+    stored.putpixel((0, 0), 255)
+    exif[274] = orientation
+    stored.save(root / "JPEGImages/b.jpg", exif=exif, quality=100)
+    for task in ("Main", "Segmentation"):
+        (root / f"ImageSets/{task}/train.txt").write_text("b")
+    sizes = dict(zip(("width", "height"), size, strict=False))
+    if kind == "coco":
+        listing = json.loads((root / "coco.json").read_text())
+        listing["images"] = [{"id": 2, "file_name": "JPEGImages/b.jpg", **sizes}]
+        (root / "coco.json").write_text(json.dumps(listing))
+    elif kind == "voc":
+        told = "".join(f"<{name}>{value}</{name}>" for name, value in sizes.items())
+        text = files(root)["Annotations/b.xml"].replace("<object>", f"<size>{told}</size><object>")
+        (root / "Annotations/b.xml").write_text(text)
+    else:
+        Image.new("P", size).save(root / "SegmentationClass/b.png")
+    make = MAKERS.get(kind, ds.VOCDataset)
+    image = rows_of(make(root, decode=True, **options))[0][0]
+    for step in (ds.vision.Decode(), ds.vision.Decode(to_pil=True)):
+        np.testing.assert_array_equal(rows_of(make(root, **options).map(step))[0][0], image)
+    return image.shape[:2], np.argwhere(image[..., 0] > 128).tolist()
+
+
+@pytest.mark.parametrize("kind", ["coco", "voc", "mask"])
+def test_a_photo_is_turned_as_its_annotations_are(root, kind):
+    assert photographed(root, kind, 6, (4, 6)) == ((6, 4), [[0, 3]])
+    assert photographed(root, kind, 6, (6, 4)) == ((4, 6), [[0, 0]])
+    with pytest.raises(ValueError, match=r"b\.jpg .* upright=True.* upright=False"):
+        photographed(root, kind, 3, (6, 4))
+    assert photographed(root, kind, 3, (6, 4), upright=True) == ((4, 6), [[3, 5]])
+    assert photographed(root, kind, 3, (6, 4), upright=False) == ((4, 6), [[0, 0]])
+
+
+@pytest.mark.parametrize("kind", ["coco", "voc"])
+def test_annotations_without_a_size_serve_only_photos_that_are_not_turned(root, kind):
+    assert photographed(root, kind, 1, ()) == ((4, 6), [[0, 0]])
+    with pytest.raises(ValueError, match="upright=True"):
+        photographed(root, kind, 6, ())
+
+
+def test_served_programs_get_annotated_photos_as_stored(root, as_mindspore):
+    assert photographed(root, "coco", 3, (6, 4)) == ((4, 6), [[0, 0]])
+    assert photographed(root, "coco", 3, (6, 4), upright=True) == ((4, 6), [[3, 5]])

@@ -297,7 +297,7 @@ IMAGE = noise(6, 6, 3)
         (lambda: vision.Decode()(IMAGE), ValueError, "decoded already"),
         (lambda: vision.Invert()(IMAGE / 2), TypeError, "expected uint8, but got float64"),
         (lambda: vision.RandomColor()(IMAGE[..., 0]), ValueError, "where C is 3"),
-        (lambda: vision.ToPIL()(IMAGE / 2), TypeError, "Convert it to uint8"),
+        (lambda: vision.ToPIL()(IMAGE / 2), ValueError, "only 0 to 1"),
         (lambda: vision.CutOut(4)(IMAGE.T), ValueError, "pass is_hwc=False"),
         (lambda: vision.RandomErasing()(IMAGE), ValueError, "after ToTensor"),
         (lambda: vision.MixUpBatch()(IMAGE[None], [1]), ValueError, "Apply OneHot"),
@@ -319,3 +319,27 @@ IMAGE = noise(6, 6, 3)
 def test_bad_input_is_explained(call, kind, message):
     with pytest.raises(kind, match=re.escape(message)):
         call()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [vision.ToTensor()],
+        [vision.ToPIL(), vision.ToTensor()],
+        [vision.ToPIL(), vision.Grayscale(), vision.ToTensor()],
+        [Image.fromarray, vision.ToTensor()],
+        [Image.fromarray, vision.ToPIL(), vision.ToTensor()],
+        [Image.fromarray, vision.Grayscale(), vision.ToTensor()],
+        [Image.fromarray, vision.RandomGrayscale(1), vision.ToTensor()],
+        [lambda x: np.dstack([x] * 3), vision.ToPIL(), vision.ToTensor()],
+        [lambda x: x / 65535, vision.ToPIL(), vision.ToTensor()],
+    ],
+)
+def test_16_bits_give_the_same_picture_on_every_path(steps):
+    deep = np.random.default_rng(0).integers(0, 1 << 16, (5, 6), np.uint16)
+    np.testing.assert_allclose(transforms.Compose(steps)(deep)[0], deep / 65535, atol=1 / 255)
+
+
+def test_served_programs_keep_deep_images_as_mindspore_does(as_mindspore):
+    deep = np.uint16([[510, 25500]])
+    assert vision.ToTensor()(vision.ToPIL()(deep)).tolist() == [[[2, 100]]]

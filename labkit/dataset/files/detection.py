@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,8 +17,12 @@ from labkit.dataset.files.annotated import PathLike
 from labkit.dataset.files.folders import as_folder, parsing
 from labkit.dataset.files.images import Decrypt, ImageFiles, class_numbers
 from labkit.dataset.row_choice import sampled
+from labkit.formats.images import Pose, pose_of, without_orientation
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
+
+_Size = tuple[float, float] | None
 
 _VOC_COLUMNS = ("bbox", "label", "difficult", "truncate")
 _COCO_COLUMNS = {
@@ -38,11 +42,68 @@ def _tables(images: Collection[list[dict[str, Any]]], keys: Iterable[str]) -> di
     return {key: blocks.to_column([table(objects, key) for objects in images]) for key in keys}
 
 
+class _AnnotatedImages(ImageFiles):
+    """Images that stay under their boxes and masks, whatever their EXIF orientation.
+
+    Some labelling tools show a photo upright, and others as it is stored. The (width, height) that
+    the annotations record, in `sizes` or as a mask's, tells which, if the two differ.
+    """
+
+    def __init__(self, *arguments: Any, sizes: Sequence[_Size], upright: bool | None) -> None:
+        super().__init__(*arguments)
+        self._sizes = sizes
+        self._upright = None if upright is None else checks.boolean(self.name, "upright", upright)
+
+    def _files(self, rows: list[int], paths: list[list[str]]) -> list[list[Array]]:
+        columns = super()._files(rows, paths)
+        if self._upright is None and is_served():
+            return columns
+        for at, row in enumerate(rows):
+            poses = []
+            for own, files in zip(paths, columns, strict=True):
+                with self._naming(own[at]):
+                    poses.append(pose_of(files[at]))
+            for own, files, pose in zip(paths, columns, poses, strict=True):
+                if pose.orientation == 1:
+                    continue
+                upright = self._is_drawn_upright(own[at], row, poses)
+                if not upright or is_served():  # Decoders would do the opposite.
+                    with self._naming(own[at]):
+                        plain = without_orientation(files[at], upright)
+                    files[at] = np.frombuffer(bytearray(plain), np.uint8)
+        return columns
+
+    def _is_drawn_upright(self, path: str, row: int, poses: list[Pose]) -> bool:
+        if self._upright is not None:
+            return self._upright
+        image, *masks = poses
+        if masks and masks[0] == image:
+            return True
+        size = masks[0].upright if masks else self._sizes[row]
+        if (size == image.upright) == (size == image.stored):
+            raise ValueError(
+                f"{self.name}: {path} has the EXIF orientation {image.orientation}, and its "
+                "annotations do not show which way they were drawn. Give upright=True if on the "
+                "picture as viewers turn it, or upright=False if on the pixels as they are stored."
+            )
+        return size == image.upright
+
+
+def _size(width: Any, height: Any) -> _Size:
+    try:
+        return float(width), float(height)
+    except (TypeError, ValueError):  # Annotations need not record it.
+        return None
+
+
 class VOCDataset(Dataset):
     """Pascal VOC. It **shuffles**.
 
     `"Segmentation"` has the columns `image` and `target`. `"Detection"` has `image`, `bbox`,
     `label`, `difficult` and `truncate`, and leaves out images without an object of a known class.
+
+    `upright` says whether boxes and masks were drawn on photos turned by their EXIF orientation. By
+    default, the size that the annotations record tells.
     """
 
     def __init__(
@@ -61,6 +122,8 @@ class VOCDataset(Dataset):
         cache: DatasetCache | None = None,
         extra_metadata: bool = False,
         decrypt: Decrypt = None,
+        *,
+        upright: bool | None = None,
     ) -> None:
         owner = "VOCDataset"
         check_cache(owner, cache)
@@ -73,7 +136,8 @@ class VOCDataset(Dataset):
         if not listing.is_file():
             raise ValueError(f"{owner}: the usage {usage!r} needs the file {listing}.")
         names = listing.read_text("utf-8-sig").split()
-        objects = {n: _objects(root / "Annotations" / f"{n}.xml") for n in names if detects}
+        notes = {n: _annotations(root / "Annotations" / f"{n}.xml") for n in names if detects}
+        objects = {name: listed for name, (listed, _) in notes.items()}
         found = (each["name"] for listed in objects.values() for each in listed)
         self._classes = labels = class_numbers(owner, class_indexing, found)
         for name, label in labels.items():  # Its column is unsigned.
@@ -86,8 +150,19 @@ class VOCDataset(Dataset):
             }
             names = [name for name in known if known[name]]
             masks, tables = {}, _tables([known[name] for name in names], _VOC_COLUMNS)
+        sizes = [notes[name][1] for name in names if detects]
         paths = {"image": [f"JPEGImages/{name}.jpg" for name in names], **masks}
-        source = ImageFiles(owner, root, paths, tables, decode, decrypt, num_parallel_workers)
+        source = _AnnotatedImages(
+            owner,
+            root,
+            paths,
+            tables,
+            decode,
+            decrypt,
+            num_parallel_workers,
+            sizes=sizes,
+            upright=upright,
+        )
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
 
     def get_class_indexing(self) -> dict[str, int]:
@@ -95,9 +170,11 @@ class VOCDataset(Dataset):
         return dict(self._classes)
 
 
-def _objects(path: Path) -> list[dict[str, Any]]:
+def _annotations(path: Path) -> tuple[list[dict[str, Any]], _Size]:
     with parsing("VOCDataset", path):
-        return list(map(_object, ElementTree.parse(path).iterfind("object")))
+        tree = ElementTree.parse(path)
+        size = _size(tree.findtext("size/width"), tree.findtext("size/height"))
+        return list(map(_object, tree.iterfind("object"))), size
 
 
 def _object(node: ElementTree.Element) -> dict[str, Any]:
@@ -117,7 +194,8 @@ class CocoDataset(Dataset):
     """The images of COCO that have annotations. It **shuffles**.
 
     After `image`, `"Detection"` has the columns `bbox`, `category_id` and `iscrowd`; `"Panoptic"`
-    has those and `area`; and `"Keypoint"` has `keypoints` and `num_keypoints`.
+    has those and `area`; and `"Keypoint"` has `keypoints` and `num_keypoints`. `upright` is as for
+    `VOCDataset`.
     """
 
     def __init__(
@@ -135,6 +213,8 @@ class CocoDataset(Dataset):
         cache: DatasetCache | None = None,
         extra_metadata: bool = False,
         decrypt: Decrypt = None,
+        *,
+        upright: bool | None = None,
     ) -> None:
         owner = "CocoDataset"
         check_cache(owner, cache)
@@ -150,12 +230,23 @@ class CocoDataset(Dataset):
                 objects[entry["image_id"]] += entry["segments_info"] if is_panoptic else [entry]
             images = [image for image in content["images"] if objects[image["id"]]]
             paths = {"image": [image["file_name"] for image in images]}
+            sizes = [_size(image.get("width"), image.get("height")) for image in images]
             tables = _tables([objects[image["id"]] for image in images], keys)
             self._classes = {
                 each["name"]: [each["id"], each["isthing"]] if is_panoptic else [each["id"]]
                 for each in content.get("categories", ())
             }
-        source = ImageFiles(owner, root, paths, tables, decode, decrypt, num_parallel_workers)
+        source = _AnnotatedImages(
+            owner,
+            root,
+            paths,
+            tables,
+            decode,
+            decrypt,
+            num_parallel_workers,
+            sizes=sizes,
+            upright=upright,
+        )
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
 
     def get_class_indexing(self) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """The source behind every dataset of image files, and what those datasets share."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -90,7 +91,7 @@ class ImageFiles(Source):
             rows = positions.tolist()
             paths = [[os.path.join(self._root, own[row]) for row in rows] for own in self._paths]
             self._latest_paths = paths
-            return *map(self._column, paths), *annotations_at(positions)
+            return *map(self._column, paths, self._files(rows, paths)), *annotations_at(positions)
 
         return read
 
@@ -102,8 +103,11 @@ class ImageFiles(Source):
         except (ValueError, OSError) as fault:
             error.add_note(str(fault))
 
-    def _column(self, paths: list[str]) -> Column:
-        files = list(map(self._bytes_of, paths))
+    def _files(self, rows: list[int], paths: list[list[str]]) -> list[list[Array]]:
+        """Return the bytes of these rows' files, column by column."""
+        return [list(map(self._bytes_of, own)) for own in paths]
+
+    def _column(self, paths: list[str], files: list[Array]) -> Column:
         if not self._decodes:
             return blocks.to_column(files)
         threads = min(self._threads or torch.get_num_threads(), len(files))
@@ -113,8 +117,13 @@ class ImageFiles(Source):
             return blocks.to_column(list(pool.map(self._decoded, paths, files)))
 
     def _decoded(self, path: str, data: Array) -> Array:
-        try:
+        with self._naming(path):
             return decode_rgb(data)
+
+    @contextlib.contextmanager
+    def _naming(self, path: str) -> Iterator[None]:
+        try:
+            yield
         except ValueError as error:
             raise ValueError(f"{self.name}: cannot decode {path}. {error} {_AGAIN}") from None
 

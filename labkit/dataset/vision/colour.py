@@ -9,8 +9,10 @@ import numpy as np
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Span
 from labkit.dataset.vision.base import OneByOne
+from labkit.formats.pixels import in_8_bits
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -132,6 +134,7 @@ class RandomGrayscale(OneByOne):
         return np.array(self._on_pillow(PIL.Image.fromarray(image), random))
 
     def _on_pillow(self, image: "Image", random: Random) -> "Image":
+        image = image if is_served() else in_8_bits(image)
         if image.mode == "L" or random.random() >= self.prob:
             return image
         return image.convert("L").convert("RGB")

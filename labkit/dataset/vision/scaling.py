@@ -9,6 +9,7 @@ from labkit.dataset.arguments import as_array_dtype
 from labkit.dataset.transform import Transform
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 
 
 class Rescale(Transform):
@@ -108,7 +109,10 @@ class HWC2CHW(Transform):
 
 
 class ToTensor(Transform):
-    """Divide by 255 and move the channels first, giving (C, H, W) even for (H, W)."""
+    """Divide by 255 and move the channels first, giving (C, H, W) even for (H, W).
+
+    An image of uint16 is divided by 65,535.
+    """
 
     _puts_channels_first = True
 
@@ -119,5 +123,6 @@ class ToTensor(Transform):
         if rows.ndim not in (3, 4):
             raise self._wrong_shape("an image of shape (H, W) or (H, W, C)", rows)
         images = rows[:, None] if rows.ndim == 3 else rows.transpose(0, 3, 1, 2)
-        scaled = np.divide(images, 255, dtype=np.float32, order="C")
+        white = 65535 if rows.dtype.name == "uint16" and not is_served() else 255
+        scaled = np.divide(images, white, dtype=np.float32, order="C")
         return scaled.astype(self.output_type.numpy, copy=False)
