@@ -105,10 +105,23 @@ def test_a_removed_image_and_a_name_for_bytes_are_explained(folder):
         ds.vision.Decode()("photo.png")
 
 
-def test_stray_files_and_folders_are_warned_of(folder):
-    write(folder, "a/more/1.png", b"x")
-    with pytest.warns(UserWarning, match="more, are not read"):
+def test_folders_within_a_class_are_read_or_left_out_only_as_asked(folder):
+    write(folder, "a/more/deeper/1.png", b"\x07")
+    (folder / "a/more/loop").symlink_to(folder / "a")
+    with pytest.raises(ValueError, match=r"deeper.1\.png .*recursive=True.*recursive=False"):
         ds.ImageFolderDataset(folder)
+    assert bytes_and_labels(folder, recursive=True) == [(3, 0), (2, 1), (7, 1), (1, 3), (0, 3)]
+    assert bytes_and_labels(folder, recursive=False) == [(3, 0), (2, 1), (1, 3), (0, 3)]
+    assert bytes_and_labels(folder, extensions=[".jpg"]) == [(3, 0), (1, 3), (0, 3)]
+
+
+def test_served_programs_leave_out_folders_within_a_class(folder, as_mindspore):
+    write(folder, "a/more/1.png", b"x")
+    with pytest.warns(UserWarning, match="recursive=True"):
+        assert len(ds.ImageFolderDataset(folder)) == 4
+
+
+def test_stray_files_are_warned_of_early(folder):
     write(folder, "b/notes.txt", b"x")
     with pytest.warns(UserWarning, match=r"notes\.txt, are not named as images"):
         ds.ImageFolderDataset(folder, class_indexing={"b": 0})

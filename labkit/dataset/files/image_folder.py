@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.files.folders import as_folder, entries
 from labkit.dataset.files.images import Classified, Decrypt, ImageFiles, as_suffixes, class_numbers
 from labkit.dataset.row_choice import sampled
+from labkit.formats.pitfalls import refuse
 from labkit.runtime import checks
 
 _OWNER = "ImageFolderDataset"
@@ -33,6 +34,8 @@ class ImageFolderDataset(Classified):
         class_indexing: The label for each folder's name. Other folders are left out.
         decode: True gives RGB pixels, uint8 (H, W, 3). False gives each file's bytes.
         decrypt: A function from a file's path to its bytes.
+        recursive: Whether to read folders within a class's folder. If some hold files, it must be
+            given.
     """
 
     def __init__(
@@ -49,12 +52,16 @@ class ImageFolderDataset(Classified):
         shard_id: int | None = None,
         cache: DatasetCache | None = None,
         decrypt: Decrypt = None,
+        *,
+        recursive: bool | None = None,
     ) -> None:
         check_cache(_OWNER, cache)
         root = as_folder(_OWNER, dataset_dir).absolute()
         self._classes = _classes(root, class_indexing)
         suffixes = as_suffixes(_OWNER, extensions)
-        files = _files_by_class(root, list(self._classes), suffixes)
+        if recursive is not None:
+            checks.boolean(_OWNER, "recursive", recursive)
+        files = _files_by_class(root, list(self._classes), suffixes, recursive)
         paths = [os.path.join(folder, name) for folder in files for name in files[folder]]
         numbers = np.array([self._classes[folder] for folder in files], np.int32)
         labels = numbers.repeat([len(names) for names in files.values()])
@@ -82,24 +89,33 @@ def _classes(root: Path, class_indexing: Any) -> dict[str, int]:
 
 
 def _files_by_class(
-    root: Path, classes: list[str], suffixes: tuple[str, ...]
+    root: Path, classes: list[str], suffixes: tuple[str, ...], recursive: bool | None
 ) -> dict[str, list[str]]:
     files: dict[str, list[str]] = {}
-    nested: list[Path] = []
+    unread: Path | None = None
     for name in classes:
-        folders, names = entries(root / name)
-        nested += (root / name / folder for folder in folders)
-        files[name] = [each for each in names if each.lower().endswith(suffixes or "")]
-    if not any(files.values()):
-        kind = f" that end in {list(suffixes)}" if suffixes else ""
-        hint = f" If {nested[0].name!r} is a class, give {nested[0].parent}." if nested else ""
-        raise ValueError(f"{_OWNER}: the folders in {root} hold no files{kind}.{hint}")
-    if nested:
-        warnings.warn(
-            f"{_OWNER}: folders within a class's folder, such as {nested[0]}, are not read. Move "
-            "their images up a level.",
-            stacklevel=3,
+        files[name] = []
+        for path in _files_under(root / name, recursive is not False, set()):
+            if not path.lower().endswith(suffixes or ""):
+                continue
+            if os.sep in path and not recursive:
+                unread = unread or Path(name, path)
+                break
+            files[name].append(path)
+    has_files = any(files.values())
+    if unread:
+        outer, inner, *_ = unread.parts
+        message = (
+            f"{_OWNER}: {root / unread} lies in a folder within the class {outer!r}. If {inner!r} "
+            f"is a class, give {root / outer}. Otherwise give recursive=True to read such folders, "
+            "or recursive=False to leave them out."
         )
+        if not has_files:
+            raise ValueError(message)
+        refuse(message)
+    if not has_files:
+        kind = f" that end in {list(suffixes)}" if suffixes else ""
+        raise ValueError(f"{_OWNER}: the folders in {root} hold no files{kind}.")
     others = [(c, n) for c in files for n in files[c] if not n.lower().endswith(_IMAGE_SUFFIXES)]
     if not suffixes and 0 < len(others) < sum(map(len, files.values())):
         warnings.warn(
@@ -108,3 +124,15 @@ def _files_by_class(
             stacklevel=3,
         )
     return files
+
+
+def _files_under(folder: Path, descends: bool, seen: set[Path]) -> Iterator[str]:
+    """Yield paths from `folder`, its own files first. A link may lead back to a folder `seen`."""
+    seen.add(folder.resolve())
+    folders, files = entries(folder)
+    yield from files
+    for name in folders if descends else ():
+        if (folder / name).resolve() not in seen:
+            yield from (
+                os.path.join(name, path) for path in _files_under(folder / name, True, seen)
+            )
