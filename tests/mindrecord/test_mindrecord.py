@@ -310,6 +310,7 @@ def test_a_dropped_or_failed_writer_leaves_nothing(tmp_path):
         ({"x": np.zeros(5)}, "5 values, which do not fit"),
         ({"x": np.zeros((3, 2))}, r"of shape \[2, 3\]"),
         ({"x": np.full(6, 1e60)}, "float32, too small"),
+        ({"more": 0}, "'more'.* not in the schema"),
     ],
 )
 def test_a_bad_row_is_named_and_the_writer_goes_on(tmp_path, change, words):
@@ -317,8 +318,15 @@ def test_a_bad_row_is_named_and_the_writer_goes_on(tmp_path, change, words):
     writer, row = small_writer(tmp_path / "f", schema), {"n": 1, "b": b"", "x": np.zeros(6)}
     with pytest.raises(ValueError, match=f"row 1 .*{words}"):
         writer.write_raw_data([row, row | change])
-    with pytest.warns(UserWarning, match="'typo'"):
-        writer.write_raw_data([row | {"typo": 0}])
+    writer.write_raw_data([row])
+    writer.commit()
+    assert numbers_in(tmp_path / "f") == [1]
+
+
+def test_served_programs_may_write_keys_that_the_schema_lacks(tmp_path, as_mindspore):
+    writer = small_writer(tmp_path / "f")
+    with pytest.warns(UserWarning, match="'more'"):
+        writer.write_raw_data([{"n": 1, "more": 0}])
     writer.commit()
     assert numbers_in(tmp_path / "f") == [1]
 

@@ -19,6 +19,7 @@ from labkit.formats.mindrecord.shards import (
     Shard,
     open_shards,
 )
+from labkit.formats.pitfalls import refuse
 from labkit.runtime import checks
 
 MOST_SHARDS = 1000
@@ -132,9 +133,14 @@ class FileWriter:
         self._start()
         rows = [self._encoded(number, row) for number, row in enumerate(raw_data)]
         names = {field.name for field in self._fields}
-        if extra := {str(name) for row in raw_data for name in row if name not in names}:
-            message = f"{owner}: the keys {sorted(extra)} are not in the schema, and are left out."
-            warnings.warn(message, stacklevel=2)
+        for number, row in enumerate(raw_data):
+            if extra := [name for name in row if name not in names]:
+                refuse(
+                    f"{owner}: in row {number} of 'raw_data', the keys {checks.describe(extra)} "
+                    "are not in the schema, so their values would be lost. Add them to the "
+                    "schema, or take them out of the rows."
+                )
+                break
         each, left_over = divmod(len(rows), len(self._shards))
         start = 0
         with self._ending_on_failure():
