@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy import stats
 
 import labkit as lk
@@ -266,9 +266,16 @@ def test_where_mindspore_departs_from_its_manual_the_manual_holds():
     np.testing.assert_array_equal(np.array(shifted)[3:], image[:6])
 
 
-def test_a_dropped_fraction_of_cutoff_is_warned_of():
+def test_a_fraction_of_cutoff_counts_as_in_pillow():
+    image = np.random.default_rng(0).normal(128, 20, (40, 50)).astype(np.uint8)
+    expected = np.array(ImageOps.autocontrast(Image.fromarray(image), 0.5), int)
+    np.testing.assert_allclose(vision.AutoContrast(0.5)(image), expected, atol=1)
+
+
+def test_served_programs_drop_the_fraction_of_cutoff(as_mindspore):
+    image = noise(40, 50) // 2
     with pytest.warns(UserWarning, match="drops the fraction of 'cutoff'"):
-        vision.AutoContrast(0.5)(noise(4, 4))
+        np.testing.assert_array_equal(vision.AutoContrast(0.9)(image), vision.AutoContrast()(image))
 
 
 def test_duplicate_and_concatenate_change_the_columns():

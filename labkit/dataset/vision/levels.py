@@ -12,6 +12,7 @@ from labkit.dataset.vision import arguments
 from labkit.dataset.vision.base import OneByOne, Stacked
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -21,7 +22,7 @@ class AutoContrast(OneByOne):
     """Stretch each channel to the range 0 to 255.
 
     The darkest and the lightest `cutoff` percent of pixels, and the levels in `ignore`, do not
-    count towards its range. On arrays, `cutoff` is rounded down, as in MindSpore.
+    count towards its range.
     """
 
     _dtypes = ("uint8",)
@@ -34,7 +35,7 @@ class AutoContrast(OneByOne):
     def _on_array(self, image: Array, random: Random) -> Array:
         import cv2
 
-        if self.cutoff % 1:
+        if self.cutoff % 1 and is_served():
             warnings.warn(
                 f"On arrays, {self} drops the fraction of 'cutoff', as in MindSpore. Give a whole "
                 "number, or apply ToPIL first.",
@@ -47,7 +48,7 @@ class AutoContrast(OneByOne):
         counts = np.bincount(plane.ravel(), minlength=256)
         counts[self.ignore] = 0
         up_to = counts.cumsum()
-        cut = int(int(self.cutoff) / 100 * up_to[-1])
+        cut = int((int(self.cutoff) if is_served() else self.cutoff) / 100 * up_to[-1])
         darkest, lightest = np.searchsorted(up_to, [cut + 1, up_to[-1] - cut]).tolist()
         levels = np.arange(256, dtype=np.float32)
         if darkest < lightest:
