@@ -17,7 +17,7 @@ from labkit.dataset.padding import Padding
 from labkit.dataset.plan import Reader
 from labkit.dataset.selecting import choosing, picked, placed, running
 from labkit.dataset.transform import name_of
-from labkit.dataset.workers import ordered_map, warn_of_own_generator
+from labkit.dataset.workers import ordered_map
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -46,10 +46,6 @@ class BatchMap:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     workers: int
-
-    def __post_init__(self) -> None:
-        if self.workers > 1:
-            warn_of_own_generator(self.function)
 
     def apply(self, inputs: Block, info: BatchInfo) -> list[Column]:
         result = self.function(*(list(blocks.rows_of(column)) for column in inputs), info)
@@ -123,7 +119,7 @@ class CustomBatch(Batch):
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
         workers = self.batch_map.workers if self.batch_map else 1
         finish = functools.partial(self._finish, draws)
-        for batch in ordered_map(finish, enumerate(self._groups(draws)), workers):
+        for batch in ordered_map(finish, enumerate(self._groups(draws)), workers, draws.augment):
             yield _as_block([batch])
 
     def _sizes(self, draws: Draws) -> Iterator[int]:

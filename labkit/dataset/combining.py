@@ -48,7 +48,7 @@ class Zip(Combination):
         distinct_columns("zip", columns, "Give one of them another name with rename().")
         super().__init__("zip", columns, branches)
         self.is_endless = all(branch.is_endless for branch in branches)
-        self._shares_order = shares_order
+        self.shares_order = shares_order
 
     def size(self) -> int:
         if self.is_indexed or self.is_endless:
@@ -60,19 +60,19 @@ class Zip(Combination):
         return count_rows(self)
 
     def reader(self, draws: Draws) -> Reader:
-        readers = [branch.reader(own) for branch, own in self._with_draws(draws)]
+        readers = [branch.reader(own) for branch, own in self.with_draws(draws)]
         return lambda positions: tuple(column for read in readers for column in read(positions))
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
-        streams = [blocks.regroup(b.blocks(own, rows), rows) for b, own in self._with_draws(draws)]
+        streams = [blocks.regroup(b.blocks(own, rows), rows) for b, own in self.with_draws(draws)]
         for parts in zip(*streams, strict=False):
             shortest = slice(min(map(blocks.row_count, parts)))
             yield tuple(column for part in parts for column in blocks.select(part, shortest))
 
-    def _with_draws(self, draws: Draws) -> Iterator[tuple[Plan, Draws]]:
+    def with_draws(self, draws: Draws) -> Iterator[tuple[Plan, Draws]]:
         for number, branch in enumerate(self.branches):
             own = draws.repetition(number)
-            yield branch, dataclasses.replace(own, order=draws.order) if self._shares_order else own
+            yield branch, dataclasses.replace(own, order=draws.order) if self.shares_order else own
 
 
 class Concat(Combination):

@@ -15,11 +15,13 @@ from labkit.dataset.arguments import (
     as_workers,
     distinct_columns,
 )
+from labkit.dataset.axes import check_channel_order
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.combining import Concat, Zip
 from labkit.dataset.mapping import Map
 from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Skip, Take
 from labkit.dataset.padding import as_padding
+from labkit.dataset.pairing import check_stay_paired
 from labkit.dataset.plan import VARYING, Plan
 from labkit.dataset.reading import ReadablePlan
 from labkit.dataset.saving import save_rows
@@ -28,6 +30,7 @@ from labkit.dataset.text.vocab import Vocab
 from labkit.dataset.transform import runs_user_code
 from labkit.dataset.transforms import flatten_operations
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 
 PadInfo = Mapping[str, Any] | None
 
@@ -82,7 +85,7 @@ class Dataset(ReadablePlan):
             workers = max(workers, torch.get_num_threads())  # Threads, for large images only.
         plan = Map(self._plan, steps, inputs, outputs, workers)
         distinct_columns("map", plan.columns, "Choose other 'output_columns'.")
-        plan.warn_of_slips()
+        check_channel_order(plan)
         return self._then(plan)._in_order("map", "column_order", column_order)
 
     def filter(
@@ -237,9 +240,11 @@ class Dataset(ReadablePlan):
         """Leave out the first rows of each pass."""
         return self._then(Skip(self._plan, checks.integer("skip", "count", count, 0)))
 
-    def zip(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
+    def zip(
+        self, datasets: "Dataset | Sequence[Dataset]", *, paired: bool | None = None
+    ) -> "Dataset":
         """Put other datasets' columns beside this one's, until the shortest ends."""
-        return zip_datasets([self, *_as_datasets("zip", datasets)])
+        return zip_datasets([self, *_as_datasets("zip", datasets)], paired=paired)
 
     def concat(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
         """Put other datasets' rows after this one's, as `+` does."""
@@ -309,7 +314,9 @@ class Dataset(ReadablePlan):
                 "of such, takes a sampler. Call it before any other step."
             )
         kept = [each for each in stages if rows is source and not planner.only_moves_rows(each)]
-        self._plan = planner.rebuilt(samplers.by_sampler("use_sampler", rows, new_sampler), kept)
+        chosen = samplers.by_sampler("use_sampler", rows, new_sampler)
+        splitting.check_shards_agree(chosen)
+        self._plan = planner.rebuilt(chosen, kept)
 
     def num_classes(self) -> int | None:
         """Return the number of classes, if the source knows it."""
@@ -335,15 +342,21 @@ class BatchDataset(Dataset):
     """What the methods that make batches return."""
 
 
-def zip_datasets(datasets: Sequence[Dataset]) -> Dataset:
+def zip_datasets(datasets: Sequence[Dataset], *, paired: bool | None = None) -> Dataset:
     """Put datasets' columns side by side, until the shortest ends.
 
-    If datasets are seeded when this is called, branches that shuffle alike keep their rows paired.
+    Rows stay paired: datasets that shuffle do so alike, and where they cannot, it is an error.
+    With `paired=False`, each is shuffled on its own.
     """
     plans = [each._plan for each in _as_datasets("zip", datasets)]
     if len(plans) < 2:
         raise ValueError(checks.complaint("zip", "datasets", "two or more datasets", datasets))
-    return Dataset(Zip(plans, shares_order=config.get_seed() is not None))
+    if paired is None and is_served():  # In MindSpore, only a seed makes them shuffle alike.
+        return Dataset(Zip(plans, shares_order=config.get_seed() is not None))
+    plan = Zip(plans, shares_order=paired is None or checks.boolean("zip", "paired", paired))
+    if plan.shares_order:
+        check_stay_paired(plans)
+    return Dataset(plan)
 
 
 def _as_datasets(owner: str, value: Any) -> list[Dataset]:

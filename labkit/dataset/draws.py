@@ -24,6 +24,13 @@ class Draws:
     augment: Key
     # Whether user code finds the global generators seeded from `augment`.
     seeds_user_code: bool = False
+    # Whether a split counts on every pass with this `order` giving the same rows.
+    is_held: bool = False
+
+    def for_choosing(self) -> "Draws":
+        """Return the keys for user code that decides where rows go."""
+        seeds = self.seeds_user_code or self.is_held
+        return dataclasses.replace(self, augment=self.order, seeds_user_code=seeds)
 
     def repetition(self, number: int) -> "Draws":
         """Return the keys of one of the passes that make up this one."""

@@ -3,13 +3,12 @@
 import contextlib
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.blocks import Block
+from labkit.dataset.blocks import Block, Column
 from labkit.dataset.config import next_ordinal
 from labkit.dataset.draws import Draws, chance_by_position, seeded_user_code
 from labkit.dataset.plan import Reader, Stage
@@ -17,8 +16,9 @@ from labkit.dataset.selecting import picked, placed
 from labkit.dataset.sources import Source
 from labkit.dataset.steps import Steps, as_block
 from labkit.dataset.transform import Operation, is_built_in, name_of, runs_user_code
-from labkit.dataset.workers import ordered_map, warn_of_own_generator
+from labkit.dataset.workers import ordered_map
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 
 _NO_CHANCE = np.empty(0, np.uint64)
 
@@ -56,24 +56,6 @@ class Map(Stage):
     def describe(self) -> str:
         return f"map({', '.join(self.inputs)}: {', '.join(map(name_of, self.operations))})"
 
-    def warn_of_slips(self) -> None:
-        for operation in self.operations if self._own_workers > 1 else ():
-            warn_of_own_generator(operation)
-        earlier = [s for s in self.child.chain() if isinstance(s, Map) and s.outputs == self.inputs]
-        mover = None
-        for stage in (*earlier, self):
-            for step in stage.operations:
-                if not is_built_in(step):  # It may move the channels back.
-                    mover = None
-                elif step._puts_channels_first:
-                    mover = step
-                elif mover and step._needs_channels_last and stage is self:
-                    warnings.warn(
-                        f"{step} takes images as (H, W, C), but comes after {mover}, so it will "
-                        "work on the wrong axes. Put it first.",
-                        stacklevel=3,
-                    )
-
     def reader(self, draws: Draws) -> Reader:
         read = self.child.reader(draws)
         limits = [plan.most_rows_at_once for plan in self.walk() if isinstance(plan, Source)]
@@ -87,7 +69,8 @@ class Map(Stage):
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
         numbered = blocks.with_positions(self.child.blocks(draws, rows))
-        return ordered_map(functools.partial(self._apply, draws), numbered, self._own_workers)
+        apply = functools.partial(self._apply, draws)
+        return ordered_map(apply, numbered, self._own_workers, draws.augment)
 
     @functools.cached_property
     def _steps(self) -> Steps:
@@ -101,6 +84,7 @@ class Map(Stage):
             chance = chance_by_position(draws.augment, self.depth, positions)
         threads = self.asked_workers if self._own_workers == 1 else 1
         try:
+            self._check_batches_have_channels(values[0])
             with contextlib.ExitStack() as stack:
                 if self._has_user_code:
                     stack.enter_context(seeded_user_code(draws, self.ordinal, positions[0]))
@@ -118,3 +102,15 @@ class Map(Stage):
                         plan.explain(error)
             raise
         return placed(self.child.columns, block, self.inputs, values)
+
+    def _check_batches_have_channels(self, column: Column) -> None:
+        if not self.rows_per_batch or np.ndim(column[0]) != 3 or is_served():
+            return
+        for step in self.operations:
+            if not is_built_in(step):  # It may add the axis.
+                return
+            if step._needs_channels_last:
+                raise ValueError(
+                    f"{step} takes images as (H, W, C), so it would take a batch of shape "
+                    f"{column[0].shape} for one image. Apply it before batch()."
+                )

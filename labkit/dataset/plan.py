@@ -31,6 +31,7 @@ class Plan(abc.ABC):
     is_endless = False
     runs_user_code = False
     has_filler = False  # Of a source: it holds rows that only serve to even out shards.
+    shuffles_itself = False  # Of a source: it draws the order of its rows.
     # None unless the rows are batches, and VARYING if those have no one size.
     rows_per_batch: int | None = None
     branches: tuple["Plan", ...] = ()  # The plans that a zip or a concat joins.
@@ -57,7 +58,8 @@ class Plan(abc.ABC):
             return self.stream(draws, rows)
         size = self.size()
         spans = (np.arange(start, min(start + rows, size)) for start in range(0, size, rows))
-        return ordered_map(self.reader(draws), spans, self.workers)
+        key = draws.augment if self.runs_user_code else ()
+        return ordered_map(self.reader(draws), spans, self.workers, key)
 
     def chain(self) -> list["Plan"]:
         """Return the source, then each stage up to this one. A zip or a concat is a source."""

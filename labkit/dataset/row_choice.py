@@ -1,7 +1,6 @@
 """The arguments with which every source chooses and orders its rows."""
 
 import enum
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from labkit.dataset import ordering, samplers
 from labkit.dataset.plan import Plan
 from labkit.dataset.sampling import Drawn, Shard
 from labkit.dataset.sources import Source
+from labkit.formats.pitfalls import refuse
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
@@ -59,10 +59,10 @@ def sampled(
         return samplers.first_rows(samplers.by_sampler(source.name, source, sampler), count)
     mode = as_shuffle(source.name, source.is_indexed if shuffle is None else shuffle)
     if not source.is_indexed and mode is not Shuffle.FALSE and shuffle is not Shuffle.GLOBAL:
-        warnings.warn(  # No error, because MindSpore runs such programs, also without shuffling.
-            f"{source.name}: the rows keep their order, because shuffle={shuffle} needs a source "
-            "with __getitem__ and __len__. For a stream, use dataset.shuffle(buffer_size).",
-            stacklevel=3,
+        refuse(
+            f"{source.name}: the rows would keep their order, because shuffle={shuffle} needs a "
+            "source with __getitem__ and __len__. For a stream, leave 'shuffle' out, and use "
+            "dataset.shuffle(buffer_size)."
         )
         mode = Shuffle.FALSE
     plan = _shuffled(source, mode)
@@ -85,7 +85,7 @@ def _check_sampler_is_alone(
     if is_class and shuffle is not None:
         raise RuntimeError(conflict)
     if shuffle not in (None, False, Shuffle.FALSE):  # MindSpore accepts it with an iterable.
-        warnings.warn(conflict, stacklevel=4)
+        refuse(conflict, RuntimeError)
     if is_sharded:
         raise RuntimeError(
             f"{owner}: 'sampler' cannot go with 'num_shards' and 'shard_id'. Make your sampler "

@@ -8,7 +8,7 @@ import numpy as np
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block
 from labkit.dataset.config import next_ordinal
-from labkit.dataset.draws import Draws, generator, seeded_user_code
+from labkit.dataset.draws import Draws, Key, generator, seeded_user_code
 from labkit.dataset.plan import Reordering
 from labkit.runtime.dtypes import Array
 
@@ -39,6 +39,8 @@ class UserDrawn(Reordering):
     count: int
     draw: Callable[[], Array]
     ordinal: int = dataclasses.field(default_factory=next_ordinal)
+    # What a split holds fixed, by key: the code may draw from a generator of its own.
+    held: dict[Key, Array] = dataclasses.field(default_factory=dict)
 
     def _own_traits(self) -> dict[str, object]:
         return {"runs_user_code": True}
@@ -50,14 +52,17 @@ class UserDrawn(Reordering):
         return self.count
 
     def child_positions(self, draws: Draws) -> Callable[[Array], Array]:
-        # Seeded by the key of the order, which a split holds fixed.
-        with seeded_user_code(dataclasses.replace(draws, augment=draws.order), self.ordinal, 0):
+        if draws.is_held and draws.order in self.held:
+            return self.held[draws.order].__getitem__
+        with seeded_user_code(draws.for_choosing(), self.ordinal, 0):
             positions = self.draw()
         if len(positions) != self.count:
             raise RuntimeError(
                 f"{self.name} gave {len(positions)} indices for this pass, but its length is "
                 f"{self.count}. A sampler must give the same number on every pass."
             )
+        if draws.is_held:
+            self.held[draws.order] = positions
         return positions.__getitem__
 
 

@@ -59,7 +59,8 @@ class Filter(Counted):
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
         # The predicate is seeded for each block, so blocks must not depend on the steps above.
         numbered = blocks.with_positions(self.child.blocks(draws, small_block(self.child)))
-        kept = ordered_map(functools.partial(self._keep, draws), numbered, self.asked_workers)
+        keep = functools.partial(self._keep, draws)
+        kept = ordered_map(keep, numbered, self.asked_workers, draws.augment)
         return blocks.regroup((block for block in kept if blocks.row_count(block)), rows)
 
     def _keep(self, draws: Draws, numbered: tuple[Block, Array]) -> Block:
@@ -107,4 +108,4 @@ def choosing(
     stage: Plan, draws: Draws, ordinal: int, position: int
 ) -> contextlib.AbstractContextManager[None]:
     """As `running`, for a function that decides where rows go: a split holds its draws fixed."""
-    return running(stage, dataclasses.replace(draws, augment=draws.order), ordinal, position)
+    return running(stage, draws.for_choosing(), ordinal, position)

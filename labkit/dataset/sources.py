@@ -1,6 +1,8 @@
 """Where a plan's rows come from: arrays, an object that can be indexed, or a stream."""
 
+import array
 import itertools
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -9,10 +11,15 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.config import next_ordinal
 from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.plan import Plan, Reader
-from labkit.dataset.workers import warn_of_own_generator
+from labkit.formats.pitfalls import refuse
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 
 MOST_REPLAYED_BYTES = 1 << 30
+_CHANGING = (
+    "split: the source gives other rows on each pass, so the parts would overlap. Let it give the "
+    "same rows in the same order; then shuffle with shuffle(), and augment with map()."
+)
 
 
 class Source(Plan):
@@ -81,8 +88,6 @@ class IndexedSource(Source):
         self._size = len(items)
         self._ordinal = next_ordinal()
         self.workers = workers
-        if workers > 1:
-            warn_of_own_generator(items)
 
     def size(self) -> int:
         return self._size
@@ -123,6 +128,7 @@ class StreamSource(Source):
         self._counted: int | None = None
         self._kept: list[list[Array]] | None = []
         self._kept_bytes = 0
+        self._checksums = array.array("I")  # Of the rows that the parts of a split have seen.
 
     def size(self) -> int:
         if hasattr(self._source, "__len__"):
@@ -132,15 +138,22 @@ class StreamSource(Source):
         return self._counted
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
-        return blocks.grouped(self._rows(), rows)
+        is_checked = draws.is_held and not is_served()
+        return blocks.grouped(self._unchanged_rows() if is_checked else self._rows(), rows)
 
-    def starts_alike(self) -> bool:
-        """Tell whether two passes begin with the same rows."""
-        first, second = (
-            [array.tobytes() for row in itertools.islice(self._rows(), 16) for array in row]
-            for _ in range(2)
-        )
-        return first == second
+    def check_starts_alike(self) -> None:
+        """Refuse, for a split, a source whose passes begin with different rows."""
+        first, second = (list(map(_checksum, itertools.islice(self._rows(), 16))) for _ in range(2))
+        if first != second:
+            refuse(_CHANGING, RuntimeError)
+
+    def _unchanged_rows(self) -> Iterator[list[Array]]:
+        for position, row in enumerate(self._rows()):
+            if position == len(self._checksums):
+                self._checksums.append(_checksum(row))
+            elif self._checksums[position] != _checksum(row):
+                raise RuntimeError(_CHANGING)
+            yield row
 
     def _rows(self) -> Iterator[list[Array]]:
         source = self._source
@@ -177,8 +190,8 @@ class StreamSource(Source):
                     self._kept = None
                     raise
                 self._kept.append(row)
-                self._kept_bytes += sum(array.nbytes for array in row)
-            yield [array.copy() for array in self._kept[position]]  # User code may write to it.
+                self._kept_bytes += sum(value.nbytes for value in row)
+            yield [value.copy() for value in self._kept[position]]  # User code may write to it.
             if self._kept_bytes > MOST_REPLAYED_BYTES:
                 self._kept = None
                 yield from (self._row(item, n) for n, item in enumerate(iterator, position + 1))
@@ -186,6 +199,10 @@ class StreamSource(Source):
 
     def _row(self, item: Any, position: int) -> list[Array]:
         return blocks.as_row(item, self.columns, f"{self.name}: row {position} of the source")
+
+
+def _checksum(row: list[Array]) -> int:
+    return zlib.crc32(b"".join(value.tobytes() for value in row))
 
 
 def _restarts(iterator: Iterator[Any]) -> bool:

@@ -1,39 +1,57 @@
 """Dividing a plan into parts that never share a row."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import numpy as np
 
 from labkit.dataset.batching import Buckets, CustomBatch
+from labkit.dataset.config import get_seed
 from labkit.dataset.draws import Draws, generator
 from labkit.dataset.ordering import Part, Shuffle, count_rows
+from labkit.dataset.pairing import mixes
 from labkit.dataset.plan import Plan
-from labkit.dataset.sampling import Drawn
+from labkit.dataset.repeats import repeating_step
+from labkit.dataset.sampling import Drawn, Shard
 from labkit.dataset.selecting import Filter
 from labkit.dataset.sources import StreamSource
+from labkit.formats.pitfalls import refuse
 from labkit.runtime import checks
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class HeldPart(Part):
+    """A part that holds users' samplers, filters and streams to one order too."""
+
+    is_reproducible: bool  # Whether another process would get the same rows.
+
+    def child_draws(self, draws: Draws) -> Draws:
+        return dataclasses.replace(super().child_draws(draws), is_held=True)
 
 
 def split(plan: Plan, sizes: Any, randomize: bool, draws: Draws) -> list[Plan]:
     if plan.is_endless:
         raise RuntimeError("split: the dataset repeats without end. Split it before repeat().")
+    draws = dataclasses.replace(draws, is_held=True)
+    for each in plan.walk():
+        if isinstance(each, StreamSource):
+            each.check_starts_alike()
+    if step := repeating_step(plan, draws):
+        refuse(
+            f"split: {step.describe()} makes rows come more than once, so the parts would overlap. "
+            "Split the dataset before that step.",
+            RuntimeError,
+        )
     total = _total(plan, draws)
     counts = _split_counts(sizes, total)
     positions = np.arange(total)
     if randomize:
         generator(draws.order, plan.depth + 1).shuffle(positions)
+    is_reproducible = get_seed() is not None or not (randomize or any(map(mixes, plan.walk())))
     parts: list[Plan] = [
-        Part(plan, np.sort(members), draws.order)
+        HeldPart(plan, np.sort(members), draws.order, is_reproducible)
         for members in np.split(positions, np.cumsum(counts)[:-1])
     ]
-    if any(isinstance(each, StreamSource) and not each.starts_alike() for each in plan.walk()):
-        warnings.warn(
-            "split: the source gives other rows on each pass. If it shuffles them, the parts "
-            "will overlap; let the dataset shuffle instead.",
-            stacklevel=3,
-        )
     windows = [
         each.window if isinstance(each, Shuffle) else None
         for each in plan.walk()
@@ -43,6 +61,21 @@ def split(plan: Plan, sizes: Any, randomize: bool, draws: Draws) -> list[Plan]:
         widest = None if None in windows else max(filter(None, windows))
         parts = [Shuffle(part, widest) for part in parts]
     return parts
+
+
+def check_shards_agree(plan: Plan) -> None:
+    """Refuse a shard of a part whose rows are others in each process."""
+    for shard in plan.chain():
+        is_shared = isinstance(shard, Shard) and shard.shards > 1
+        if is_shared and any(
+            isinstance(p, HeldPart) and not p.is_reproducible for p in shard.walk()
+        ):
+            refuse(
+                "use_sampler: the split was drawn without a seed, so each process has other parts, "
+                "and one would train on what another holds out. Before the split, call set_seed "
+                "with the same seed in every process.",
+                RuntimeError,
+            )
 
 
 def _total(plan: Plan, draws: Draws) -> int:

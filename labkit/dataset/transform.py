@@ -10,6 +10,7 @@ import numpy as np
 
 from labkit.dataset import blocks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -66,6 +67,16 @@ class Operator(abc.ABC):
             f"{type(self).__name__}: expected {expected}, but got shape {rows.shape[1:]}.{advice}"
         )
 
+    def _expect_channels_last(self, shape: tuple[int, ...]) -> None:
+        """Refuse what is plainly (C, H, W): 1 or 3 rows of pixels with over 4 channels."""
+        is_plain = len(shape) > 2 and shape[-3] in (1, 3) and min(shape[-2:]) > 4
+        if is_plain and self._needs_channels_last and not is_served():
+            remedy = "pass is_hwc=False" if hasattr(self, "is_hwc") else "move the channels last"
+            raise ValueError(
+                f"{self} takes images as (H, W, C), but got shape {shape}, with the channels "
+                f"first. Apply it before HWC2CHW or ToTensor, or {remedy}."
+            )
+
     def _expect_columns(self, count: int, columns: Columns) -> None:
         if len(columns) != count:
             expected = "one column" if count == 1 else f"{count} columns"
@@ -91,6 +102,8 @@ class Transform(Operator):
         return (self._on_column(columns[0], chance),)
 
     def _on_column(self, column: Values, chance: Array) -> Values:
+        if len(column) and not is_pillow(column[0]):
+            self._expect_channels_last(column[0].shape)
         if isinstance(column, np.ndarray):
             return self._apply(column, chance)
         return gathered(

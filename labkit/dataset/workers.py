@@ -8,13 +8,11 @@ import collections
 import contextlib
 import ctypes
 import faulthandler
-import inspect
 import itertools
 import multiprocessing
 import os
 import pickle
 import queue
-import random
 import signal
 import socket
 import struct
@@ -31,11 +29,12 @@ import numpy as np
 import torch
 
 from labkit.dataset import config
+from labkit.dataset.draws import Key
+from labkit.dataset.generators import reseed_generators
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random, torch.Generator)
 _CHECK_SECONDS = 0.1  # How often a waiting process looks whether the other side is alive.
 _SOCKET_BYTES = 1 << 22
 _PR_SET_PDEATHSIG = 1
@@ -46,42 +45,29 @@ class WorkerTraceback(Exception):
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, key: Key = ()
 ) -> Iterator[Result]:
-    """Yield `function(item)` for each item. Workers run ahead, and end with the iterator."""
+    """Yield `function(item)` for each item. Workers run ahead, and end with the iterator.
+
+    With the `key` of a pass, their copies of users' own random generators are seeded for it.
+    """
     if workers > 1 and sys.platform != "linux":
         warnings.warn("Data workers need Linux; reading in this process instead.", stacklevel=2)
         workers = 1
     if workers == 1 or multiprocessing.current_process().daemon:  # A worker can have none.
         # Not `map`, which would take a stray StopIteration for the end of the data.
         return (function(item) for item in items)
-    return _in_workers(function, iter(items), workers)
-
-
-def warn_of_own_generator(code: Any) -> None:
-    """Warn if a function or object that workers will run holds a random generator of its own."""
-    held = [*getattr(code, "__dict__", {}).values()]
-    if inspect.isfunction(code):
-        with contextlib.suppress(ValueError):  # A variable that is not bound yet.
-            reached = inspect.getclosurevars(code)
-            held += [*reached.nonlocals.values(), *reached.globals.values()]
-    if any(isinstance(value, _GENERATORS) for value in held):
-        warnings.warn(
-            f"{getattr(code, '__name__', type(code).__name__)} holds its own random generator. "
-            "Each worker gets a copy of it on each pass, so its draws will repeat. Use the "
-            "functions of np.random, random or torch, which labkit seeds for each batch.",
-            stacklevel=2,
-        )
+    return _in_workers(function, iter(items), workers, key)
 
 
 def _in_workers(
-    function: Callable[[Item], Result], items: Iterator[Item], count: int
+    function: Callable[[Item], Result], items: Iterator[Item], count: int, key: Key
 ) -> Iterator[Result]:
     first = list(itertools.islice(items, max(count, config.get_prefetch_size())))
     with contextlib.ExitStack() as stack:
         team: list[_Worker] = []
         for _ in range(min(count, len(first))):
-            team.append(_Worker(function, team))
+            team.append(_Worker(function, team, key))
             stack.callback(team[-1].stop)
         turns = itertools.cycle(team)
         pending = collections.deque(next(turns).give(item) for item in first)
@@ -95,7 +81,7 @@ def _in_workers(
 class _Worker:
     """The parent's end of one worker."""
 
-    def __init__(self, function: Callable[[Any], Any], team: list["_Worker"]) -> None:
+    def __init__(self, function: Callable[[Any], Any], team: list["_Worker"], key: Key) -> None:
         self._team = team
         self._parent = os.getpid()
         self._crash_report = tempfile.TemporaryFile()  # noqa: SIM115
@@ -103,7 +89,8 @@ class _Worker:
         self._socket.settimeout(_CHECK_SECONDS)
         # The kernel signals the end of the thread that forked, which may come before the pass's.
         is_main = threading.current_thread() is threading.main_thread()
-        arguments = (function, far_end, self._crash_report.fileno(), self._parent, is_main)
+        report = self._crash_report.fileno()
+        arguments = (function, key, len(team), far_end, report, self._parent, is_main)
         # A fork inherits the function, so one from a notebook, or a lambda, needs no pickling.
         self._process = multiprocessing.get_context("fork").Process(
             target=_serve, args=arguments, daemon=True
@@ -172,6 +159,8 @@ def _error_from(pickled: bytes, failure: str) -> BaseException:
 
 def _serve(
     function: Callable[[Any], Any],
+    key: Key,
+    number: int,
     connection: socket.socket,
     crash_report: int,
     parent: int,
@@ -183,6 +172,8 @@ def _serve(
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     faulthandler.enable(crash_report, all_threads=False)
     torch.set_num_threads(1)
+    if key:
+        reseed_generators(function, key, number)
     connection.settimeout(None)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BYTES)
     items: queue.SimpleQueue[Any] = queue.SimpleQueue()

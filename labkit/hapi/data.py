@@ -16,7 +16,6 @@ from labkit.dataset.loaders import GeneratorDataset, can_be_indexed
 from labkit.dataset.ordering import Shuffle
 from labkit.dataset.row_choice import STREAM_WINDOW, sampled
 from labkit.dataset.sources import ArraySource
-from labkit.dataset.workers import warn_of_own_generator
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train import feeds
@@ -77,8 +76,6 @@ def is_indexable(data: Any) -> bool:
 def indexed_rows(owner: str, data: Any, network: Cell, shuffle: bool, workers: int = 0) -> Dataset:
     if not len(data):
         raise ValueError(f"{owner}: the dataset is empty.")
-    if workers > 1:
-        warn_of_own_generator(data)
     rows = _FlatRows(owner, data, network)
     names = _names(len(rows[0]))
     return GeneratorDataset(rows, names, num_parallel_workers=max(workers, 1), shuffle=shuffle)

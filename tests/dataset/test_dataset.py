@@ -251,19 +251,19 @@ def test_parts_of_a_shuffled_stream_are_shuffled():
     assert listed(part) != listed(part)
 
 
-def test_slips_that_would_pass_silently_warn():
-    own = np.random.default_rng(0)
-    with pytest.warns(UserWarning, match="its own random generator"):
-        numbers(3).map(lambda n: own.random(), num_parallel_workers=2)
-    with pytest.warns(UserWarning, match="the parts will overlap"):
-        GeneratorDataset(lambda: iter(own.permutation(20)), "n").split([0.5, 0.5])
-    with pytest.warns(UserWarning, match=r"comes after ToTensor"):
-        numbers(3).map(vision.ToTensor()).map(vision.RandomHorizontalFlip())
+def test_names_that_would_swap_columns_are_refused():
     with pytest.raises(ValueError, match="would swap the columns"):
         NumpySlicesDataset({"x": [1], "y": [2]}, ["y", "x"])
 
 
-def test_shuffling_that_cannot_apply_warns_and_keeps_the_order():
+def test_shuffling_that_cannot_apply_is_refused():
+    with pytest.raises(ValueError, match=r"keep their order.*buffer_size"):
+        GeneratorDataset(iter([3, 1, 2]), "n", shuffle=True)
+    with pytest.raises(RuntimeError, match="the sampler sets the order"):
+        GeneratorDataset(range(4), "n", shuffle=True, sampler=[3, 1, 2])
+
+
+def test_served_shuffling_that_cannot_apply_warns_and_keeps_the_order(as_mindspore):
     with pytest.warns(UserWarning, match="keep their order.*buffer_size"):
         stream = GeneratorDataset(iter([3, 1, 2]), "n", shuffle=True)
     with pytest.warns(UserWarning, match="the sampler sets the order"):

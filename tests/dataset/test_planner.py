@@ -25,7 +25,9 @@ STAGES = {
     "rename": lambda data: data.rename("image", "other").rename("other", "image"),
     "filter": lambda data: data.filter(lambda image: image.flat[0] > image.flat[1]),
     "concat": lambda data: data + data.shuffle(3).take(4),
-    "zip": lambda data: data.skip(1).rename("image", "other").zip(data.shuffle(3)).project("image"),
+    "zip": lambda data: (
+        data.skip(1).rename("image", "other").zip(data.shuffle(3), paired=False).project("image")
+    ),
     "split": lambda data: data.split([0.6, 0.4])[0] if can_be_split(data) else data,
 }
 BATCHES = {
@@ -46,7 +48,7 @@ batches = st.sampled_from(list(BATCHES))
 
 
 def can_be_split(data):
-    return "filter" not in repr(data) and len(data) > 2
+    return not any(step in repr(data) for step in ("filter", "repeat", "concat")) and len(data) > 2
 
 
 def build(dataset, stages, batch, batch_size):

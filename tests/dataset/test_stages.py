@@ -179,7 +179,7 @@ def test_seeded_branches_of_a_zip_stay_paired_but_are_augmented_apart():
     "make",
     [
         lambda: table(True, a=range(15)) + table(True, a=range(15, 30)),
-        lambda: ds.zip((table(True, a=range(40)), table(True, b=range(30)))),
+        lambda: ds.zip((table(True, a=range(40)), table(True, b=range(30))), paired=False),
         lambda: table(True, a=range(40)).skip(10),
         lambda: table(True, a=range(60)).take(40).filter(lambda a: a % 3),
         lambda: table(True, a=range(60)).filter(lambda a: np.random.rand() < 0.5),

@@ -350,3 +350,49 @@ def test_16_bits_give_the_same_picture_on_every_path(steps):
 def test_served_programs_keep_deep_images_as_mindspore_does(as_mindspore):
     deep = np.uint16([[510, 25500]])
     assert vision.ToTensor()(vision.ToPIL()(deep)).tolist() == [[[2, 100]]]
+
+
+def pictures(*shape):
+    return NumpySlicesDataset({"image": np.zeros((4, *shape), np.uint8), "label": range(4)})
+
+
+def channels_last(image, *others):
+    return image.transpose(1, 2, 0), *others
+
+
+FLIP = vision.HorizontalFlip()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pictures(4, 4, 3).map([vision.HWC2CHW(), FLIP]),
+        lambda: pictures(4, 4, 3).map([vision.HWC2CHW(), vision.ToTensor()]),
+        lambda: pictures(4, 4, 3).map([vision.ToTensor(), vision.NormalizePad([0], [1])]),
+        lambda: pictures(4, 4, 3).map(vision.ToTensor()).rename("image", "x").batch(2).map(FLIP),
+        lambda: pictures(3, 8, 8).map(FLIP),
+        lambda: pictures(1, 8, 8).map(vision.HWC2CHW()),
+        lambda: pictures(8, 8, 3).map([lambda x: x.transpose(2, 0, 1), vision.Resize(4)]),
+        lambda: pictures(8, 8).batch(4).map(FLIP),
+        lambda: transforms.Compose([vision.ToTensor(), FLIP])(noise(8, 8)),
+    ],
+)
+def test_a_transform_on_the_wrong_axes_is_refused(make):
+    with pytest.raises(ValueError, match=r"takes images as \(H, W, C\)"):
+        list(make())
+
+
+def test_a_function_may_move_the_channels_back():
+    moved = pictures(4, 5, 3).map(vision.HWC2CHW())
+    for dataset in (
+        moved.map([channels_last, FLIP]),
+        moved.map(channels_last, ["image", "label"]).map(FLIP),
+        moved.batch(1, per_batch_map=lambda x, y, _: ([channels_last(*x)[0]], y)).map(FLIP),
+    ):
+        assert dataset.output_shapes()[0][-3:] == [4, 5, 3]
+
+
+def test_served_programs_are_warned_of_the_wrong_axes(as_mindspore):
+    with pytest.warns(UserWarning, match="comes after ToTensor"):
+        dataset = pictures(8, 8, 3).map(vision.ToTensor()).map(FLIP)
+    assert dataset.output_shapes()[0] == [3, 8, 8]

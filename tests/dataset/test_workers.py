@@ -2,16 +2,20 @@
 
 import multiprocessing
 import os
+import random
 import signal
 import sys
 import threading
 import time
 import traceback
+import types
 
 import numpy as np
 import pytest
+import torch
 
-from labkit.dataset import NumpySlicesDataset
+import labkit as lk
+from labkit.dataset import GeneratorDataset, NumpySlicesDataset
 from labkit.dataset.workers import ordered_map
 from tests.dataset.processes import live_workers
 
@@ -137,3 +141,53 @@ def test_workers_end_when_their_parent_is_killed(in_thread):
     for worker in left:
         os.kill(worker, signal.SIGKILL)
     assert not left
+
+
+SHARED = np.random.default_rng(0)
+
+
+def drawn_by_a_helper():
+    return sum(SHARED.random() for _ in range(2))
+
+
+class Noisy:
+    def __init__(self, draw):
+        self.options = {"steps": [types.SimpleNamespace(draw=draw)]}
+
+    def __len__(self):
+        return 32
+
+    def __getitem__(self, row):
+        return self.options["steps"][0].draw()
+
+
+def torch_draw(own):
+    return lambda: torch.rand((), dtype=torch.float64, generator=own).item()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: GeneratorDataset(Noisy(np.random.RandomState(0).rand), "x", num_parallel_workers=2),
+        lambda: GeneratorDataset(Noisy(random.Random(0).random), "x", num_parallel_workers=2),
+        lambda: GeneratorDataset(Noisy(torch_draw(torch.Generator())), "x", num_parallel_workers=2),
+        lambda: GeneratorDataset(lambda: iter(range(32)), "x").map(
+            lambda _: drawn_by_a_helper(), num_parallel_workers=2
+        ),
+    ],
+)
+def test_a_generator_of_your_own_never_repeats_its_draws(make):
+    def two_passes():
+        lk.set_seed(3)
+        data = make().batch(4).create_tuple_iterator(output_numpy=True)
+        return [draw for _ in range(2) for (batch,) in data for draw in batch.tolist()]
+
+    draws = two_passes()
+    assert len(set(draws)) == 64 and draws == two_passes()
+
+
+def test_generators_that_were_seeded_alike_stay_alike():
+    first, second = np.random.default_rng(1), np.random.default_rng(1)
+    data = NumpySlicesDataset({"n": range(4)})
+    data = data.map(lambda _: first.random() == second.random(), num_parallel_workers=2)
+    assert [bool(same) for (same,) in data] == [True] * 4

@@ -123,14 +123,14 @@ class _StreamedFiles(Source):
 
     def __init__(self, columns: Sequence[str], files: list[_File], shuffles_files: bool) -> None:
         super().__init__(_OWNER, columns)
-        self._files, self._shuffles_files = files, shuffles_files
+        self._files, self.shuffles_itself = files, shuffles_files
 
     def size(self) -> int:
         return sum(map(len, self._files))
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:
         order = np.arange(len(self._files))
-        if self._shuffles_files:
+        if self.shuffles_itself:
             generator(draws.order, self.depth).shuffle(order)
         source = itertools.chain.from_iterable(self._files[number].rows() for number in order)
         return blocks.grouped(source, rows)

@@ -39,6 +39,7 @@ class _WithBoxes(Operator):
         return gathered_columns(pairs)
 
     def _checked(self, image: Array, boxes: Array) -> Array:
+        self._expect_channels_last(image.shape)
         if image.ndim not in (2, 3):
             raise self._wrong_shape("an image of shape (H, W) or (H, W, C)", image[None])
         if boxes.ndim != 2 or boxes.shape[1] < 4:

@@ -34,6 +34,7 @@ class FiveCrop(Operator):
     def _crops(self, image: Any) -> list[Any]:
         height, width = self.size
         pixels = np.asarray(image)
+        self._expect_channels_last(pixels.shape)
         if pixels.ndim not in (2, 3) or len(pixels) < height or pixels.shape[1] < width:
             raise self._wrong_shape(f"an image of at least {height} × {width}", pixels[None])
         corners = [

@@ -86,7 +86,7 @@ class NormalizePad(Normalize):
     ) -> None:
         super().__init__(mean, std, is_hwc)
         self.dtype = checks.one_of("NormalizePad", "dtype", dtype, ("float32", "float16"))
-        self._is_elementwise = False
+        self._is_elementwise, self._needs_channels_last = False, is_hwc
 
     def _apply(self, rows: Array, chance: Array) -> Array:
         images = super()._apply(rows, chance).astype(self.dtype, copy=False)
@@ -99,7 +99,7 @@ class NormalizePad(Normalize):
 class HWC2CHW(Transform):
     """Move the channels first. An image of shape (H, W) is left as it is."""
 
-    _puts_channels_first = True
+    _needs_channels_last = _puts_channels_first = True
 
     def _apply(self, rows: Array, chance: Array) -> Array:
         if rows.ndim not in (3, 4):
@@ -114,7 +114,7 @@ class ToTensor(Transform):
     An image of uint16 is divided by 65,535.
     """
 
-    _puts_channels_first = True
+    _needs_channels_last = _puts_channels_first = True
 
     def __init__(self, output_type: Any = np.float32) -> None:
         self.output_type = as_array_dtype("ToTensor", "output_type", output_type)
