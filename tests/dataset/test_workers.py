@@ -128,7 +128,12 @@ def test_workers_end_when_their_parent_is_killed(in_thread):
     def read():
         list(ordered_map(stuck, range(2), 2))
 
-    parent = context.Process(target=threading.Thread(target=read).start if in_thread else read)
+    def read_in_thread():
+        thread = threading.Thread(target=read)
+        thread.start()
+        thread.join()  # On its way out, the process would end its workers itself.
+
+    parent = context.Process(target=read_in_thread if in_thread else read)
     parent.start()
     try:
         workers = [receiver.recv(), receiver.recv()]
