@@ -19,6 +19,7 @@ _SPELLINGS = {
     for mark, other in (".,", ",.")
 }
 _GROUPING = {mark: re.compile(rf"[^\d{mark}eE+-]") for mark in ".,"}
+_UNITS = dict.fromkeys(map(ord, "$€£¥%"))
 
 
 class CellError(ValueError):
@@ -33,6 +34,22 @@ def is_number(cell: str) -> bool:
     return bool(_possible_marks(cell))
 
 
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in (*_MISSING, "nan")
+
+
+def amounts(cells: Sequence[str], decimal: str) -> Array:
+    """Return each cell's finite number, with or without a sign such as `$` or `%`, or else NaN."""
+    try:
+        values = as_floats(cells, math.nan, decimal)
+    except CellError:
+        values = np.full(len(cells), np.nan)
+        for row, cell in enumerate(cells):
+            with contextlib.suppress(CellError):
+                values[row] = _as_float(row, cell.translate(_UNITS), math.nan, decimal)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """Return the decimal marks that some cell proves: `1,5` proves a comma, and `1,500` nothing."""
     return {marks[0] for marks in map(_possible_marks, cells) if len(marks) == 1}
@@ -43,7 +60,7 @@ def to_numbers(cells: Sequence[str], default: float, decimal: str | None) -> Arr
 
     With `decimal` None, a cell that the two marks would read differently is refused.
     """
-    values = _as_floats(cells, default, decimal)
+    values = as_floats(cells, default, decimal)
     is_int = isinstance(default, int)
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = values.astype(np.int32 if is_int else np.float32)
@@ -57,11 +74,15 @@ def to_numbers(cells: Sequence[str], default: float, decimal: str | None) -> Arr
     return narrow
 
 
-def _as_floats(cells: Sequence[str], default: float, decimal: str | None) -> Array:
+def as_floats(cells: Sequence[str], default: float, decimal: str | None) -> Array:
+    """As `to_numbers`, but as float64."""
     joined = "".join(cells)
     if "_" not in joined and (decimal == "." or "." not in joined):
+        plain = [cell.replace(",", ".") for cell in cells] if decimal == "," else cells
+        if math.isnan(default) and "" in plain:
+            plain = [cell or "nan" for cell in plain]
         with contextlib.suppress(ValueError):
-            return np.fromiter(map(float, cells), np.float64, len(cells))
+            return np.fromiter(map(float, plain), np.float64, len(cells))
     return np.array([_as_float(row, cell, default, decimal) for row, cell in enumerate(cells)])
 
 

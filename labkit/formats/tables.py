@@ -6,11 +6,12 @@ import csv
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from labkit.formats import numerals
+from labkit.formats import headers, numerals
 from labkit.formats.lines import MOST_LINE_CHARACTERS, Line, TextFile
+from labkit.formats.totals import Totals
 from labkit.runtime.checks import describe
 from labkit.runtime.dtypes import Array
 
@@ -31,6 +32,7 @@ class Options:
     names: Sequence[str] | None = None  # Given for a file without a header.
     decimal: str | None = None
     skip_rows: int = 0
+    header: bool | None = None  # By default there is one, unless `names` are given.
 
 
 class Record(NamedTuple):
@@ -56,6 +58,8 @@ class Table:
             self._header, *self._sample = self._below_title(self._sample)
             self._places, self.names = self._named_columns(self._header)
         else:
+            if options.header:
+                self._header, *self._sample = self._below_title(self._sample)
             self._places, self.names = list(range(len(options.names))), tuple(options.names)
         self._check_delimiter()
         if len(options.defaults) > len(self.names):
@@ -64,7 +68,7 @@ class Table:
                 f"but 'column_defaults' has {len(options.defaults)} values. Give one for each "
                 "column. If those names are a title, give 'skip_rows'."
             )
-        has_index = self._header is not None and not self._header.cells[0].strip()
+        has_index = not options.names and self._header and not self._header.cells[0].strip()
         if has_index and self._places[0] == 0 and len(options.defaults) == len(self.names) - 1 > 0:
             raise ValueError(
                 f"{file.path} starts with a column without a name, such as a DataFrame's index. "
@@ -75,38 +79,51 @@ class Table:
 
     def doubt(self) -> str | None:
         """Say so if a header seems taken for a row, or a row for the header."""
-        if self._header is None:
-            if any(tuple(map(str.strip, r.cells)) == self.names for r in self._sample[:1]):
-                return (
-                    f"With 'column_names', the header of {self._file.path} is read as a row. "
-                    "Leave 'column_names' out, or give skip_rows=1."
-                )
+        rows = [record.cells for record in self._sample]
+        if self._options.header is not None:
             return None
-        numbers = list(filter(numerals.is_number, self.names))
-        are_all = len(numbers) == len(self.names) and numbers != list(map(str, self._places))
-        # Whole numbers, such as years, are usual among names.
-        if are_all or not all(map(str.isdigit, numbers)):
+        if self._header is None and headers.resembles_a_header(rows, self.names):
             return (
-                f"{self._at(self._header.line)} is read as the header, but holds "
-                f"{'only ' if are_all else ''}numbers. If the file has no header, give "
-                "'column_names'."
+                f"{self._at(self._sample[0].line)} seems to be a header, but with 'column_names' "
+                "it would be read as a row. Give header=True if it is one, or else header=False."
+            )
+        if self._header is not None and headers.resembles_a_row(self._header.cells, rows):
+            return (
+                f"{self._at(self._header.line)} would be read as the header, but holds numbers. If "
+                "the file has no header, give 'column_names'; if this is it, give header=True."
             )
         return None
 
-    def spans(self) -> Iterator[tuple[int, int]]:
-        """Check every row, and yield where its bytes start and stop."""
+    def groups(self, on_totals: Callable[[str], None] | None) -> Iterator[list[Record]]:
+        """Check every row, and yield them in groups. `on_totals` is told of a row of totals."""
         records = self._records(self._delimiter, is_one_column=len(self.names) == 1)
         if (header := self._header) is not None:
             records = itertools.dropwhile(lambda record: record.line <= header.line, records)
-        while group := _next_group(records):
+        totals = Totals([r.cells for r in self._sample], self._places[-1] + 1, self._any_decimal())
+        group, seen = _next_group(records), 0
+        while group:
+            rows, following = [record.cells for record in group], _next_group(records)
+            # First, because the label or the gaps of such a row would be other errors.
+            if on_totals and (number := totals.find(rows, not following)) is not None:
+                found = group[number - seen] if number else self._sample[0]
+                on_totals(
+                    f"{self._at(found.line)} seems to hold the totals or averages of other rows: "
+                    f"{describe(found.cells)}. Remove it, and any others like it."
+                )
+                on_totals = None
             for record in group:
                 self._check_row(record)
-            self._columns([record.cells for record in group], [record.line for record in group])
-            yield from ((record.start, record.stop) for record in group)
+            self._columns(rows, [record.line for record in group])
+            yield group
+            group, seen = following, seen + len(group)
         del self._sample[1:]
 
+    def cells_of(self, record: Record) -> list[str]:
+        """Return a row's cell for each of `names`."""
+        return [record.cells[place] for place in self._places]
+
     def decode(self, rows: Sequence[bytes]) -> list[Column]:
-        """Return the columns of rows that `spans` gave."""
+        """Return the columns of rows that `groups` gave, from their bytes."""
         texts = (row.decode(self._file.encoding) for row in rows)
         with _long_cells_allowed():
             return self._columns(list(csv.reader(texts, delimiter=self._delimiter)), ())
@@ -175,7 +192,7 @@ class Table:
 
     def _check_delimiter(self) -> None:
         """Refuse a single column that the given delimiter has merely failed to divide."""
-        if self._header is None or len(self.names) > 1:
+        if self._header is None or self._options.names or len(self.names) > 1:
             return
         for other in _DELIMITERS.replace(self._delimiter, ""):
             if all(other in "".join(r.cells) for r in (self._header, *self._sample)):
@@ -221,6 +238,11 @@ class Table:
         # Spreadsheets write semicolons where the comma is the decimal mark, so `1.234` is in doubt.
         has_commas = any("," in cell for cell in cells)
         return None if not marks and (self._delimiter == ";" or has_commas) else "."
+
+    def _any_decimal(self) -> str:
+        """Return the mark that the first rows suggest, in columns of text too."""
+        marks = numerals.decimal_marks(cell for r in self._sample[:50] for cell in r.cells)
+        return self._options.decimal or (marks.pop() if len(marks) == 1 else self._decimal or ".")
 
     def _check_row(self, record: Record) -> None:
         cells, places = record.cells, self._places

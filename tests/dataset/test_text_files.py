@@ -140,11 +140,43 @@ def test_a_nan_default_allows_missing_values_and_an_index_gets_a_name(save):
     np.testing.assert_array_equal(rows_of(dataset), [[0, np.nan], [1, np.nan], [2, 4]])
 
 
-def test_a_header_and_a_row_mistaken_for_each_other_are_warned_of(save):
+@pytest.mark.parametrize(
+    "content",
+    ["5,6\n1,2\n", "5.1,small\n4.9,large\n", "1,cat\n2,dog\n", "2020,a\n2021,b\n2022,a\n"],
+)
+def test_a_row_is_not_taken_for_the_header(save, content):
+    with pytest.raises(ValueError, match=r"line 1 .*'column_names'.*header=True"):
+        CSVDataset(save(content))
+    assert len(CSVDataset(save(content), column_names=["a", "b"])) == content.count("\n")
+    assert len(CSVDataset(save(content), header=True)) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize("head", ["0,1,2", "land,2019,2024", "id,1,2", "0,1,label"])
+def test_years_and_counts_are_names(save, head):
+    assert CSVDataset(save(f"{head}\n0,1,5\n1,0,6\n")).get_col_names() == head.split(",")
+
+
+@pytest.mark.parametrize("head", ["a,b", "A, B", "city,size"])
+def test_a_header_is_not_taken_for_a_row(save, head):
+    path, names = save(f"{head}\nx,2\ny,4\nz,9\n"), {"column_names": ["a", "b"], "shuffle": False}
+    with pytest.raises(ValueError, match=r"line 1 .*header=True.*header=False"):
+        CSVDataset(path, **names)
+    assert rows_of(CSVDataset(path, header=True, **names)) == [["x", "2"], ["y", "4"], ["z", "9"]]
+    assert len(CSVDataset(path, header=False, **names)) == 4
+
+
+def test_header_must_fit_column_names(save):
+    with pytest.raises(ValueError, match="header=False needs 'column_names'"):
+        CSVDataset(save("a,b\n1,2\n"), header=False)
+    with pytest.raises(ValueError, match="line 2 has the 2 cell"):
+        CSVDataset(save("a,b\n1,2\n"), column_names=["x"], header=True)
+
+
+def test_served_programs_are_warned_of_a_mistaken_header(save, as_mindspore):
     with pytest.warns(UserWarning, match="read as a row"):
-        CSVDataset(save("a,b\n1,2\n"), column_names=["a", "b"])
-    with pytest.warns(UserWarning, match="holds only numbers"):
-        CSVDataset(save("5,6\n1,2\n"))
+        assert len(CSVDataset(save("a,b\n1,2\n"), column_names=["a", "b"])) == 2
+    with pytest.warns(UserWarning, match="read as the header"):
+        assert len(CSVDataset(save("5,6\n1,2\n"))) == 1
 
 
 @pytest.fixture
@@ -253,7 +285,6 @@ def test_lines_that_are_not_empty_come_back(save, texts, ending, encoding):
     assert rows_of(dataset) == [[text] for text in texts if text]
 
 
-@pytest.mark.filterwarnings("ignore:CSVDataset")
 @settings(reusing_files, max_examples=200)
 @given(
     st.sampled_from([CLEAN.encode(), GERMAN.encode(), CLEAN.encode("utf-16")]),
@@ -295,8 +326,3 @@ def test_one_name_beside_an_index_is_a_header_and_no_title(save):
 def test_a_layout_in_doubt_is_refused(save, content, types, words):
     with pytest.raises(ValueError, match=words):
         CSVDataset(save(content), column_defaults=types)
-
-
-def test_measurements_beside_a_class_are_doubted_as_a_header(save):
-    with pytest.warns(UserWarning, match="line 1 is read as the header"):
-        CSVDataset(save("5.1,3.5,small\n4.9,3.0,large\n"))

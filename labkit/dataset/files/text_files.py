@@ -1,7 +1,6 @@
 """Datasets over CSV files and plain text files."""
 
 import numbers
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from labkit.dataset.files.folders import matching_files
 from labkit.dataset.files.spans import SpannedFile, SpannedSource
 from labkit.dataset.row_choice import Shuffle, sampled
 from labkit.formats.lines import TextFile
+from labkit.formats.pitfalls import refuse
 from labkit.formats.tables import Options, Table
 from labkit.runtime import checks
 
@@ -35,6 +35,8 @@ class CSVDataset(Dataset):
         decimal: `"."` or `","`, for files whose numbers leave it in doubt.
         encoding: For files that are not UTF-8 and have no byte-order mark.
         skip_rows: Lines to leave out at the top of each file.
+        header: Whether the files have one. By default they do, unless `column_names` is given.
+        keep_totals: True reads a row that seems to hold totals or averages, which is else an error.
     """
 
     def __init__(
@@ -53,6 +55,8 @@ class CSVDataset(Dataset):
         decimal: str | None = None,
         encoding: str | None = None,
         skip_rows: int = 0,
+        header: bool | None = None,
+        keep_totals: bool = False,
     ) -> None:
         owner = "CSVDataset"
         check_cache(owner, cache)
@@ -63,7 +67,11 @@ class CSVDataset(Dataset):
             None if column_names is None else as_names(owner, "column_names", column_names),
             checks.one_of(owner, "decimal", decimal, (None, ".", ",")),
             checks.integer(owner, "skip_rows", skip_rows, 0),
+            None if header is None else checks.boolean(owner, "header", header),
         )
+        if header is False and column_names is None:
+            raise ValueError(f"{owner}: header=False needs 'column_names'.")
+        checks.boolean(owner, "keep_totals", keep_totals)
         texts = text_files(owner, dataset_files, encoding)
         names: tuple[str, ...] = ()
         files = []
@@ -74,9 +82,10 @@ class CSVDataset(Dataset):
                     f"{owner}: the files must have the same columns, but {texts[0].path} has "
                     f"{list(names)} and {text.path} has {list(table.names)}."
                 )
-            files.append(_rows_of_table(text.path, table))
-            if doubt := table.doubt():
-                warnings.warn(f"{owner}: {doubt}", stacklevel=2)
+            doubt = table.doubt()  # Told last, since an error in a row says more.
+            files.append(_rows_of_table(text.path, table, keep_totals))
+            if doubt:
+                refuse(f"{owner}: {doubt}")
         source = source_of(owner, names, texts, files, workers)
         super().__init__(sampled(source, shuffle, num_samples, None, num_shards, shard_id))
 
@@ -121,11 +130,15 @@ def source_of(
     return source
 
 
-def _rows_of_table(path: Path, table: Table) -> SpannedFile:
+def _rows_of_table(path: Path, table: Table, keeps_totals: bool) -> SpannedFile:
     def decode(rows: list[bytes]) -> Block:
         return tuple(_text_column(c) if isinstance(c, list) else c for c in table.decode(rows))
 
-    return SpannedFile(path, table.spans(), decode)
+    def on_totals(message: str) -> None:
+        refuse(f"CSVDataset: {message} If it is data, give keep_totals=True.")
+
+    groups = table.groups(None if keeps_totals else on_totals)
+    return SpannedFile(path, ((row.start, row.stop) for group in groups for row in group), decode)
 
 
 def _rows_of_text(file: TextFile) -> SpannedFile:
