@@ -2,13 +2,14 @@
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from labkit.analysis.curves import extremes_at
-from labkit.analysis.history_files import read_csv, write_csv
+from labkit.analysis.history_files import joined, parted, read_csv, write_csv
 from labkit.analysis.naming import named
 from labkit.analysis.style import MOST_MARKERS, SERIES, add_legend, single_panel
 from labkit.runtime import checks
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 AXES = ("step", "epoch", "seconds")
 _OWNER = "Comparison"
-_NO_FIGURES = (*AXES, "run", "overflow")
+_NO_FIGURES = (*AXES, "overflow")
 _NO_METRICS = ("lr", "loss_scale")
 
 
@@ -68,14 +69,13 @@ class Comparison:
             [each.attrs.get("settings", {}) for each in self.histories.values()]
         )
         results = pd.DataFrame([_results(history) for history in self.histories.values()])
+        settings = settings.rename(columns={name: f"{name} (setting)" for name in results})
         return pd.concat([settings, results], axis=1).set_axis(list(self.histories))
 
     @property
     def frame(self) -> "pd.DataFrame":
         """All histories, one after another, with a first column `run`."""
-        import pandas as pd
-
-        return pd.concat(self.histories, names=["run"]).reset_index(0).reset_index(drop=True)
+        return joined(self.histories)
 
     def figure(
         self,
@@ -130,8 +130,11 @@ class Comparison:
         return figure
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
-        """Write `frame`, or without a path return the text. No name can act as a formula."""
-        return write_csv(self.frame, path)
+        """Write `frame` and the settings, or without a path return the text.
+
+        No name can act as a formula in a spreadsheet.
+        """
+        return write_csv(self.histories, path)
 
     def __repr__(self) -> str:
         return self.table.T.to_string()
@@ -147,13 +150,13 @@ def _read(name: str | None, run: Any, number: int) -> dict[str, Any]:
     if not isinstance(history, pd.DataFrame):
         expected = "a Model, a history or the path of a CSV file"
         raise TypeError(checks.complaint(_OWNER, name or default, expected, run))
-    if "run" not in history or history.empty:
-        return {default if name is None else name: history}
+    parts = parted(history) if history is run else {None: history}
+    # The name that a lone run was given for want of one yields to its file's.
+    if len(parts) == 1 and all(key is None or re.fullmatch(r"run \d+", key) for key in parts):
+        (only,) = parts.values()
+        return {default if name is None else name: only}
     prefix = "" if name is None else f"{name}: "
-    parts = history.groupby("run", sort=False, dropna=False)
-    return {
-        f"{prefix}{key}": part.drop(columns="run").dropna(axis=1, how="all") for key, part in parts
-    }
+    return {f"{prefix}{key}": part for key, part in parts.items()}
 
 
 def _checked(name: str, history: "pd.DataFrame") -> "pd.DataFrame":
@@ -175,6 +178,8 @@ def _checked(name: str, history: "pd.DataFrame") -> "pd.DataFrame":
             texts = history[column][pd.to_numeric(history[column], errors="coerce").isna()].dropna()
             found = checks.describe(texts.iloc[0]) if len(texts) else "text"
             raise ValueError(f"{_OWNER}: {name!r} must have numbers as {column}, but has {found}.")
+    if history["step"].is_unique:  # A spreadsheet may have sorted the rows by something else.
+        history = history.sort_values("step", ignore_index=True)
     return history
 
 

@@ -33,6 +33,8 @@ class Options:
     decimal: str | None = None
     skip_rows: int = 0
     header: bool | None = None  # By default there is one, unless `names` are given.
+    known_names: Sequence[str] = ()  # In lower case. The first row with them all is the header.
+    fills_short_rows: bool = False  # A spreadsheet may leave out a row's last, empty cells.
 
 
 class Record(NamedTuple):
@@ -51,7 +53,8 @@ class Table:
         first = next(itertools.islice(file.lines(), self._skipped, None), None)
         if stated := _SEPARATOR_LINE.fullmatch(first.text if first else ""):
             self._skipped += 1
-        self._delimiter = options.delimiter or (stated[1] if stated else self._likely_delimiter())
+        given = options.delimiter or (stated and stated[1])
+        self._delimiter = given or self._known_delimiter() or self._likely_delimiter()
         self._sample = self._first_records(self._delimiter)
         self._header: Record | None = None
         if options.names is None:
@@ -68,14 +71,17 @@ class Table:
                 f"but 'column_defaults' has {len(options.defaults)} values. Give one for each "
                 "column. If those names are a title, give 'skip_rows'."
             )
-        has_index = not options.names and self._header and not self._header.cells[0].strip()
-        if has_index and self._places[0] == 0 and len(options.defaults) == len(self.names) - 1 > 0:
+        is_unnamed = not options.names and self._header and not self._header.cells[0].strip()
+        self.has_index = bool(is_unnamed) and self._places[0] == 0
+        if self.has_index and len(options.defaults) == len(self.names) - 1 > 0:
             raise ValueError(
                 f"{file.path} starts with a column without a name, such as a DataFrame's index. "
                 "Give a value for it too, first in 'column_defaults'."
             )
         self._defaults = [*options.defaults, *[""] * (len(self.names) - len(options.defaults))]
-        self._decimal = options.decimal or self._likely_decimal()
+        self._decimal = options.decimal or self.decimal_of(
+            [n for n, default in enumerate(self._defaults) if not isinstance(default, str)]
+        )
 
     def doubt(self) -> str | None:
         """Say so if a header seems taken for a row, or a row for the header."""
@@ -112,6 +118,8 @@ class Table:
                 )
                 on_totals = None
             for record in group:
+                if self._options.fills_short_rows:
+                    record.cells.extend([""] * (self._places[-1] + 1 - len(record.cells)))
                 self._check_row(record)
             self._columns(rows, [record.line for record in group])
             yield group
@@ -168,6 +176,17 @@ class Table:
     def _first_records(self, delimiter: str) -> list[Record]:
         return _next_group(self._records(delimiter))
 
+    def _known_delimiter(self) -> str | None:
+        for delimiter in _DELIMITERS if self._options.known_names else ():
+            with contextlib.suppress(_QuotingError), _long_cells_allowed():
+                if any(map(self._is_known_header, itertools.islice(self._records(delimiter), 50))):
+                    return delimiter
+        return None
+
+    def _is_known_header(self, record: Record) -> bool:
+        known = set(self._options.known_names)
+        return bool(known) and known <= {cell.strip().lower() for cell in record.cells}
+
     def _likely_delimiter(self) -> str:
         """Return the one that divides the most rows alike; of equals, the first."""
         names = self._options.names
@@ -206,6 +225,8 @@ class Table:
         """Leave out rows of a single cell, if names over numbers plainly follow them."""
         if not records:
             raise ValueError(f"{self._file.path} is empty: it has no header and no rows.")
+        if known := list(itertools.dropwhile(lambda r: not self._is_known_header(r), records)):
+            return known
         rest = list(itertools.dropwhile(lambda r: len(_filled(r.cells)) == 1, records))
         is_table = (
             len(rest) > 1
@@ -228,9 +249,9 @@ class Table:
                 )
         return list(names), tuple(names.values())
 
-    def _likely_decimal(self) -> str | None:
-        typed = zip(self._places, self._defaults, strict=True)
-        places = [place for place, default in typed if not isinstance(default, str)]
+    def decimal_of(self, columns: Sequence[int]) -> str | None:
+        """Return the mark in these columns' first rows, or None if they leave it in doubt."""
+        places = [self._places[column] for column in columns]
         cells = [r.cells[place] for r in self._sample for place in places if place < len(r.cells)]
         marks = numerals.decimal_marks(cells)
         if len(marks) == 1:

@@ -51,7 +51,7 @@ class _Summary:
             np.nansum(values, 0),
             np.fmin.reduce(values, 0, initial=np.inf),
             np.fmax.reduce(values, 0, initial=-np.inf),
-            gaps.any(0),
+            np.asarray(gaps.any(0)),
         )
 
     def __add__(self, other: "_Summary") -> "_Summary":
@@ -197,11 +197,13 @@ class Totals:
             usual = {"min": low, "max": high}.get(kind or "", total / count)
             span, largest = max(high, value) - min(low, value), max(-low, high)
             digits = max(0.0, np.log10(span / max(significant, 2 * slack * is_sum)))
-            if is_sum and abs(value) > largest > 0 and (is_hinted or others.nonzero[place] > 2):
+            is_pair = others.nonzero[place] == 2
+            if is_sum and is_pair and not kind and math.isclose(abs(value), 1.5 * largest):
+                weak.append(0)  # Even steps, as 1, 2, 3, always fit.
+            elif is_sum and abs(value) > largest > 0 and (is_hinted or others.nonzero[place] > 2):
                 strong.append(digits + math.log2(abs(value) / largest))
-            elif is_sum and not is_hinted and others.nonzero[place] == 2:
-                # Even steps from 0, as 1, 2, 3, always fit.
-                weak.append(digits if abs(value) not in (3 * abs(low), 1.5 * largest) else 0)
+            elif is_sum and is_pair:
+                weak.append(digits)
             elif is_sum or abs(value - usual) <= shown / 2 + 1e-9 * abs(usual):
                 weak.append(digits if kind else max(0.0, digits - 0.5))  # Many rows are average.
             else:

@@ -56,7 +56,7 @@ class RunComparison(Board):
         return self._comparison.frame
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
-        """Write `frame`, or without a path return the text, as the download button does."""
+        """Write `frame` and the settings, or without a path return the text that is downloaded."""
         return self._comparison.to_csv(path)
 
     def figure(self) -> "Figure":
