@@ -23,7 +23,7 @@ FORMAT = 2  # Of the file. Format 1 lacks the column of notes.
 _OWNER = "Comparison"
 _RUN = "run"
 _NOTES = "labkit"  # In each run's first row, as JSON: the format, the settings and the columns.
-_OWN_COLUMNS = (_RUN, _NOTES, "step", *log.COLUMNS)
+_OWN_COLUMNS = (_RUN, _NOTES, "step", *log.COLUMNS, log.VALIDATION_LOSS)
 
 Histories = Mapping[str, "pd.DataFrame"]
 
@@ -148,7 +148,7 @@ def _columns(path: Path) -> Iterator[tuple[str, Any]]:
     texts = {name: [row[at] for row in rows] for at, name in enumerate(names)}
     if table.has_index:
         del texts[names[0]]
-    if (row := _row_of_totals(texts.get("step", []), mark)) is not None:
+    if (row := _row_of_totals(texts, mark)) is not None:
         raise ValueError(
             f"{_OWNER}: {path}, line {records[row].line} is no step of a run: its step is "
             f"{checks.describe(texts['step'][row])}. If it holds totals or a remark, remove it."
@@ -169,14 +169,18 @@ def _columns(path: Path) -> Iterator[tuple[str, Any]]:
             raise ValueError(f"{_OWNER}: {place}: {shown} {problem}.") from None
 
 
-def _row_of_totals(cells: list[str], mark: str | None) -> int | None:
+def _row_of_totals(texts: Mapping[str, list[str]], mark: str | None) -> int | None:
     """Find a row without a step, or a last one whose step is the others' sum or mean."""
-    steps = numerals.amounts(cells, mark or ".")
+    steps, losses = (numerals.amounts(texts.get(n, []), mark or ".") for n in ("step", "loss"))
     if np.isnan(steps).any():
         return int(np.isnan(steps).argmax())
     earlier = steps[:-1]
-    is_one_run = len(earlier) > 3 and (np.diff(earlier) > 0).all()
-    return len(earlier) if is_one_run and steps[-1] in (earlier.sum(), earlier.mean()) else None
+    if len(earlier) > 3 and (np.diff(earlier) > 0).all():
+        is_total = steps[-1] in (earlier.sum(), earlier.mean())
+    else:  # Few steps, or those of several runs, may add up by chance.
+        is_total = len(losses) > 3 and len(earlier) > 2 and steps[-1] == earlier.sum()
+        is_total = is_total and abs(losses[-1] - losses[:-1].sum()) < 0.01 * abs(losses[-1])
+    return len(earlier) if is_total else None
 
 
 def _column_names(headings: tuple[str, ...]) -> list[str]:
@@ -184,8 +188,10 @@ def _column_names(headings: tuple[str, ...]) -> list[str]:
     names = list(map(_from_text, headings))
     is_as_written = {_RUN, "step", "loss", _NOTES} <= set(names)
     for at, name in enumerate(() if is_as_written else names):
-        if name.lower() in _OWN_COLUMNS and name.lower() not in names:
-            names[at] = name.lower() if name.lower() != _RUN or at < 2 else name
+        plain = name.lower().replace(" ", "_")
+        # Past the first column and an index, `Run` is a metric's name.
+        if plain in _OWN_COLUMNS and plain not in names and (plain != _RUN or at < 2):
+            names[at] = plain
     return names
 
 

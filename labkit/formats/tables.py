@@ -14,6 +14,7 @@ from labkit.formats.lines import MOST_LINE_CHARACTERS, Line, TextFile
 from labkit.formats.totals import Totals
 from labkit.runtime.checks import describe
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 
 _DELIMITERS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?\s*')  # Excel's way to name the delimiter.
@@ -53,8 +54,10 @@ class Table:
         first = next(itertools.islice(file.lines(), self._skipped, None), None)
         if stated := _SEPARATOR_LINE.fullmatch(first.text if first else ""):
             self._skipped += 1
+        self._skips_spaces = False
         given = options.delimiter or (stated and stated[1])
         self._delimiter = given or self._known_delimiter() or self._likely_delimiter()
+        self._skips_spaces = not is_served() and self._has_spaces_after_delimiters()
         self._sample = self._first_records(self._delimiter)
         self._header: Record | None = None
         if options.names is None:
@@ -134,7 +137,7 @@ class Table:
         """Return the columns of rows that `groups` gave, from their bytes."""
         texts = (row.decode(self._file.encoding) for row in rows)
         with _long_cells_allowed():
-            return self._columns(list(csv.reader(texts, delimiter=self._delimiter)), ())
+            return self._columns(list(self._reader(texts, self._delimiter)), ())
 
     def _columns(self, rows: Sequence[list[str]], lines: Sequence[int]) -> list[Column]:
         columns: list[Column] = []
@@ -163,7 +166,7 @@ class Table:
                 yield line.text
 
         try:
-            for cells in csv.reader(texts(), delimiter=delimiter, strict=True):
+            for cells in self._reader(texts(), delimiter):
                 if "".join(cells).strip() or (is_one_column and taken[0].text.strip() == '""'):
                     yield Record(taken[0].number, taken[0].start, taken[-1].stop, cells)
                 taken.clear()
@@ -172,6 +175,20 @@ class Table:
                 f"{self._at(taken[0].number)}: a quoted cell does not end properly ({error}). "
                 f"Cells are taken to be divided by {delimiter!r}; a quote within one is doubled."
             ) from None
+
+    def _reader(self, texts: Iterator[str], delimiter: str) -> Iterator[list[str]]:
+        return csv.reader(
+            texts, delimiter=delimiter, skipinitialspace=self._skips_spaces, strict=True
+        )
+
+    def _has_spaces_after_delimiters(self) -> bool:
+        """Tell whether the first rows are all typed as `a, b`."""
+        with _long_cells_allowed():
+            first = list(itertools.islice(self._records(self._delimiter), 50))
+        rows = [record.cells[1:] for record in first if len(record.cells) > 1]
+        return (
+            len(rows) > 1 and all(cell[:1] in " " for row in rows for cell in row) and any(rows[0])
+        )
 
     def _first_records(self, delimiter: str) -> list[Record]:
         return _next_group(self._records(delimiter))

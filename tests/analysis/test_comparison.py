@@ -121,6 +121,7 @@ def test_a_file_as_people_save_it(content, tmp_path):
         (CLEAN + ",1.75,0.5\n", "line 4 .*totals"),
         ("run,step,loss\nmean,1,2\nsum,1,4\nTotal,,6\n", "line 4 .*totals"),
         ("step,loss\n1,4\n2,3\n3,2\n4,1\n10,10\n", "line 6 .*totals"),
+        ("run,step,loss\na,1,4\na,2,3\nb,1,2\nTotal,4,9\n", "line 5 .*totals"),
         ("step;loss\n1;1.500\n", "could be 1.5 or 1500"),
         ("run,step,loss,labkit\na,1,2,{broken\n", "'labkit' of 'a' is damaged"),
     ],
@@ -129,6 +130,11 @@ def test_what_is_no_step_of_a_history_is_named(content, words, tmp_path):
     (tmp_path / "a.csv").write_text(content)
     with pytest.raises(ValueError, match=words):
         Comparison(tmp_path / "a.csv")
+
+
+def test_headings_may_be_written_as_words(tmp_path):
+    (tmp_path / "a.csv").write_text("Step,Loss,Val Loss,Loss Scale\n1,2,3,4\n")
+    assert Comparison(tmp_path / "a.csv").columns == ["loss", "val_loss", "loss_scale"]
 
 
 def test_settings_survive_a_spreadsheet(tmp_path):

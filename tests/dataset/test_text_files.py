@@ -55,6 +55,7 @@ def rows_of(dataset):
         CLEAN.replace("id,city", " id, city"),
         CLEAN.replace("1234.25", '"1,234.25"').replace("-", "−").replace("\n1,", "\n1.0,"),
         "Prices\n\n" + CLEAN,
+        CLEAN.replace(",", ", ").replace(",  ", ", "),
         "Prices,,\nAs of May,,\n,,\n" + CLEAN,
         GERMAN,
         GERMAN.replace("1234", "1.234"),
@@ -282,7 +283,7 @@ def test_what_pythons_writer_writes_comes_back(save, rows, delimiter, encoding):
 def test_lines_that_are_not_empty_come_back(save, texts, ending, encoding):
     texts = [" first ", *texts]
     dataset = TextFileDataset(save(ending.join(texts).encode(encoding)), shuffle=False)
-    assert rows_of(dataset) == [[text] for text in texts if text]
+    assert rows_of(dataset) == [[text] for text in texts if text.strip()]
 
 
 @settings(reusing_files, max_examples=200)
@@ -326,3 +327,8 @@ def test_one_name_beside_an_index_is_a_header_and_no_title(save):
 def test_a_layout_in_doubt_is_refused(save, content, types, words):
     with pytest.raises(ValueError, match=words):
         CSVDataset(save(content), column_defaults=types)
+
+
+def test_served_programs_keep_spaces_as_mindspore_does(save, as_mindspore):
+    assert rows_of(CSVDataset(save("a, b\nx, y\n"))) == [["x", " y"]]
+    assert rows_of(TextFileDataset(save("a\n\n \n"), shuffle=False)) == [["a"], [" "]]

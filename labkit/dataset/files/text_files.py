@@ -18,6 +18,7 @@ from labkit.formats.lines import TextFile
 from labkit.formats.pitfalls import refuse
 from labkit.formats.tables import Options, Table
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 
 _MOST_PADDED_CHARACTERS = 1 << 22
 
@@ -91,7 +92,7 @@ class CSVDataset(Dataset):
 
 
 class TextFileDataset(Dataset):
-    """The column `text`: each line that is not empty. It **shuffles by default**.
+    """The column `text`: each line that is not blank. It **shuffles by default**.
 
     Args:
         dataset_files: A path, a pattern such as `"books/*.txt"`, or a list of them.
@@ -145,7 +146,8 @@ def _rows_of_text(file: TextFile) -> SpannedFile:
     def decode(rows: list[bytes]) -> Block:
         return (_text_column([row.decode(file.encoding).rstrip("\r\n") for row in rows]),)
 
-    spans = ((line.start, line.stop) for line in file.lines() if line.text[0] not in "\r\n")
+    blanks = "\r\n" if is_served() else None  # To MindSpore, a line of spaces is a row.
+    spans = ((line.start, line.stop) for line in file.lines() if line.text.strip(blanks))
     return SpannedFile(file.path, spans, decode)
 
 
