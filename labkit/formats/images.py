@@ -3,6 +3,7 @@
 import contextlib
 import io
 import struct
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -110,12 +111,18 @@ def _decoded(header: "Image", upright: bool | None) -> "Image":
 def _narrowed(image: "Image") -> "Image":
     from PIL import Image, TiffImagePlugin
 
+    if is_served():  # MindSpore does not scale, so a mask keeps its numbers.
+        if image.mode == "F" or np.asarray(image).max() > 255:
+            warnings.warn(
+                "As in MindSpore, pixels of over 8 bits are clipped to whole numbers from 0 to "
+                f"255, and not scaled. {OWN_READER}",
+                stacklevel=1,
+            )
+        return image
     if isinstance(image, TiffImagePlugin.TiffImageFile) and image.mode.startswith("I;16"):
         tags = image.tag_v2  # Pillow leaves 12 bits unscaled, and ignores that 0 may be white.
         pixels = np.asarray(image).astype(np.uint16) << (4 if tags.get(_TIFF_BITS) == (12,) else 0)
         image = Image.fromarray(~pixels if tags.get(_TIFF_PHOTOMETRIC) == 0 else pixels)
-    if is_served() and image.mode != "F" and np.asarray(image).max() < 256:
-        return image  # A mask, whose numbers MindSpore keeps.
     return in_8_bits(image)
 
 
