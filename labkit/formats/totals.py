@@ -208,6 +208,8 @@ class Totals:
                 weak.append(digits if kind else max(0.0, digits - 0.5))  # Many rows are average.
             else:
                 misfits += 1
+                if misfits > 20 + len(strong) + len(weak):  # Spares the rest of a wide row.
+                    return None
         if misfits > (len(strong) + len(weak) if is_hinted else 0):
             weak, misfits = [], misfits + len(weak)
         return sum(strong + weak) - misfits if strong or weak else None
