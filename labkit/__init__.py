@@ -174,3 +174,4 @@ def unload_ipython_extension(ipython: _Any) -> None:
 
 
 _progress.set_notebook_display(lambda: __getattr__("widgets").LivePlot())
+_progress.new_follower = lambda views: _importlib.import_module("labkit.own_loops").Follower(views)

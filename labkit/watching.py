@@ -2,12 +2,14 @@
 
 import contextlib
 import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch.optim import optimizer as torch_optimizers
 
 from labkit.analysis.recorder import GradientRecorder
+from labkit.analysis.step_rates import StepRates
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch
@@ -17,7 +19,7 @@ from labkit.runtime import checks
 from labkit.train.callbacks import Callback, CallbackParams, Listeners
 from labkit.train.description import settings_of
 from labkit.train.history import StepLog
-from labkit.train.progress import default_display, in_notebook
+from labkit.train.progress import default_display, followed_by, in_notebook
 from labkit.train.run import TrainingRun
 
 if TYPE_CHECKING:
@@ -27,8 +29,12 @@ _OWNER = "watch"
 _RECORDED_UNASKED = ("step", "lr", "seconds")
 
 
-class _Stopped(BaseException):
+class Stopped(BaseException):
     """Leaves the user's loop. It is no Exception, so that the loop's own handlers let it pass."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows, where no `with` block catches it."""
+        return ["Training was stopped from the plot, and the rest of the cell has not run."]
 
 
 class WatchedRun:
@@ -44,10 +50,12 @@ class WatchedRun:
         recorder: GradientRecorder | None,
         steps: int | None,
         progress: bool,
+        displays: Sequence[Callback] = (),
+        log: StepLog | None = None,
     ) -> None:
         self._network, self._optimizers, self._recorder = network, optimizers, recorder
         self._steps, self._progress = steps, progress
-        self._log = StepLog()
+        self._displays, self._log = list(displays), StepLog() if log is None else log
         self._run: TrainingRun | None = None
 
     @property
@@ -69,7 +77,7 @@ class WatchedRun:
         This is where the plot's Pause waits, and where its Stop leaves the `with` block.
 
         Args:
-            loss: A number or a tensor. Give it once a step, after `optimizer.step()`.
+            loss: A number or a tensor. Give it once a step, before or after `optimizer.step()`.
             epoch: The epoch from now on. The step, the rate and the time are recorded unasked.
         """
         run = self._run
@@ -93,27 +101,36 @@ class WatchedRun:
             else:
                 loss = torch.tensor(_one_number("loss", loss), dtype=torch.float64)
             epoch = run.original_args().cur_epoch_num
-            run.record_step(1 if epoch is None else epoch, loss)
+            run.record_step(1 if epoch is None else epoch, loss, self._rates.of_this_log())
         self._log.add_evaluation(figures)
         if loss is not None and self._recorder is not None:
             self._recorder._after_log()
         self._views.notify("step_end", run)
         if run.get_stop_requested():
-            raise _Stopped
+            raise Stopped
 
     def __enter__(self) -> Self:
         if self._run is not None:
             raise RuntimeError("This run is being watched already.")
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(followed_by(None))
+            self._start()
+            self._unfollowed = stack.pop_all()
+        return self
+
+    def _start(self) -> None:
         holder = Cell(auto_prefix=False)
         for number, optimizer in enumerate(self._optimizers):
             holder.insert_child_to_cell(str(number), optimizer)
         params = CallbackParams(network=self._network, epoch_num=None, cur_epoch_num=None)
         run = TrainingRun(params, self._log, holder, self._steps, None)
         self._log.settings = settings_of(self._network, None, self._optimizers)
-        views = default_display([]) if self._progress else []
+        views = self._displays + (default_display(self._displays) if self._progress else [])
         callbacks: list[Callback] = [*views, *filter(None, [self._recorder])]
         with contextlib.ExitStack() as stack:
             stack.callback(run.set_multiplier, 1.0)
+            self._rates = StepRates(self._network, self._optimizers[0])
+            stack.callback(self._rates.close)
             for optimizer in self._optimizers:
                 if isinstance(optimizer, TorchUpdater):
                     _steer(optimizer, stack)
@@ -123,18 +140,24 @@ class WatchedRun:
             if self._recorder is not None:
                 self._recorder._follow_a_free_loop()
             self._views, self._run, self._cleanup = Listeners(views, "train"), run, stack.pop_all()
-        return self
+
+    def _finish(self, error: BaseException | None) -> None:
+        self._run = None
+        if error is None or isinstance(error, Stopped):
+            self._cleanup.close()
+        else:
+            self._cleanup.__exit__(type(error), error, error.__traceback__)
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
-        self._run, is_stop = None, kind is _Stopped
-        self._cleanup.__exit__(*((None, None, None) if is_stop else (kind, error, traceback)))
+        with self._unfollowed:
+            self._finish(error)
         if kind is None and not len(self._log):
             warnings.warn("Nothing was logged: call run.log(loss=loss) in each step.", stacklevel=2)
         elif kind is None and self._recorder is not None and not self._recorder._store.samples:
             warnings.warn(
                 "The watched optimizer took no step of the watched network.", stacklevel=2
             )
-        return is_stop
+        return kind is Stopped
 
     def __repr__(self) -> str:
         return f"WatchedRun({len(self._log):,} steps)"
@@ -159,7 +182,7 @@ def watch(
         network: A torch module or a Cell.
         optimizer: One of torch's or labkit's, or a list of them.
         steps: How many steps to expect, for the progress bar and the time left.
-        gradients: Whether to inspect the network, which a compiled one does not allow.
+        gradients: Whether to inspect the network.
         every, layers: As for `analysis.GradientRecorder`.
         progress: Show the live views in a notebook, and a bar on a terminal.
 

@@ -13,6 +13,8 @@ from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 from labkit.train.loss_cells import WithLossCell
 
+_WRAPPED = "_orig_mod"  # Where the wrapper that torch.compile returns keeps its module.
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Layer:
@@ -44,10 +46,14 @@ class LayerMap:
         if len(roots) == 1:
             roots = {"": next(iter(roots.values()))}
         self.modules: dict[int, tuple[str, torch.nn.Module]] = {}
+        self.is_compiled = False
         for prefix, root in roots.items():
             for path, module in root.named_modules(prefix=prefix):
-                _refuse_compiled(owner, path, module)
-                self.modules.setdefault(id(module), (path, module))
+                _refuse_scripted(owner, path, module)
+                self.is_compiled |= is_compiled(module)
+                if _WRAPPED not in module._modules:
+                    path = ".".join(each for each in path.split(".") if each != _WRAPPED)
+                    self.modules.setdefault(id(module), (path, module))
         self.has_torch_modules = not all(isinstance(m, Cell) for _, m in self.modules.values())
         weights = (w for root in roots.values() for w in torch.nn.Module.parameters(root))
         device = next((weight.device for weight in weights), compute_device())
@@ -133,10 +139,13 @@ def _matches(chosen: Any, layer: Layer) -> bool:
     return bool(chosen(layer.path, layer.module))
 
 
-def _refuse_compiled(owner: str, path: str, module: torch.nn.Module) -> None:
-    is_compiled = "_orig_mod" in module._modules or module._compiled_call_impl is not None
-    if is_compiled or isinstance(module, torch.jit.ScriptModule):
+def is_compiled(module: torch.nn.Module) -> bool:
+    return _WRAPPED in module._modules or module._compiled_call_impl is not None
+
+
+def _refuse_scripted(owner: str, path: str, module: torch.nn.Module) -> None:
+    if isinstance(module, torch.jit.ScriptModule):
         raise ValueError(
-            f"{owner}: {label_of(path, module)} is compiled, so hooks cannot see its layers run. "
-            "Inspect it before compiling it; or, for the plot alone, watch it with gradients=False."
+            f"{owner}: {label_of(path, module)} is TorchScript, so hooks cannot see its layers. "
+            "Inspect it before scripting it; or, for the plot alone, watch it with gradients=False."
         )

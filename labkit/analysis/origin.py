@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -41,6 +42,16 @@ class Trace(CallTap):
         # The sum of a tensor, and whose doing it would be if that were not finite.
         self._events: list[tuple[torch.Tensor, Module, str]] = []
         self._latest: Callable[[], torch.Tensor | None] = lambda: None
+        self._uncompiled = contextlib.ExitStack()
+        if layers.is_compiled:  # Compiled code calls no hook, and would be compiled anew for them.
+            warnings.filterwarnings(
+                "ignore", r"Using `torch\.compile\(module\)` when there are global"
+            )
+            self._uncompiled.enter_context(torch.compiler.set_stance("force_eager"))
+
+    def remove(self) -> None:
+        super().remove()
+        self._uncompiled.close()
 
     def entered(self, module: Module, args: Args, kwargs: dict[str, Any] | None) -> None:
         # Only the first input: later ones are often masks, which hold -inf by design.
@@ -125,8 +136,9 @@ def _is_copy(given: Any, column: Any) -> bool:
 class FirstCall(CallTap):
     """Keeps what is needed to make a step's call of the network again, and then steps aside."""
 
-    def __init__(self, layers: LayerMap) -> None:
-        super().__init__(layers.modules, layers.has_torch_modules)
+    def __init__(self, layers: LayerMap, is_sampled: bool) -> None:
+        self.is_blind = layers.is_compiled and not is_sampled  # Its hooks would slow the step.
+        super().__init__(layers.modules, layers.has_torch_modules and not self.is_blind)
         self.module: Module | None = None
         self._layers = layers
 

@@ -24,6 +24,7 @@ from labkit.train.arguments import Receiver
 from labkit.train.grouping import grouped_for
 from labkit.train.history import loss_of
 from labkit.train.model import Model
+from labkit.train.progress import followed_by
 from labkit.train.run import parts_of
 from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
 from labkit.train.wrapping import ModelWrapper, core_of
@@ -108,7 +109,7 @@ def find_lr(
     feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)
     if isinstance(dataset, Iterator):
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
-    with restored([step]), loader_restored(dataset):
+    with restored([step]), loader_restored(dataset), followed_by(None):
         feed = feeds.as_feed(_OWNER, "dataset", dataset, Receiver(step), batch_size, True)
         bar = progress_bar("Trying rates", steps, progress, delay=_PATIENT_SECONDS, leave=False)
         with bar, contextlib.closing(_endless(grouped_for(step, feed))) as batches:

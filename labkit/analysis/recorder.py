@@ -78,7 +78,7 @@ class GradientRecorder(Callback):
     [('dead_units', '0')]
     """
 
-    _hears_every_step = True
+    _hears_every_step = _follows_any_loop = True
     _is_loop_free = False
 
     def __init__(
@@ -192,7 +192,7 @@ class GradientRecorder(Callback):
         self._remove_call_taps()
         self._step, self._norms = len(self._run.log) + 1, {}
         self._updated.clear()
-        self._first_call = FirstCall(self._layers)
+        self._first_call = FirstCall(self._layers, is_sampled=self._step >= self._due)
         self._probe = Probe(self._layers, self._step) if self._step >= self._due else None
         if self._usual_call is not None and self._probe is None:
             earlier, columns = self._usual_call
@@ -256,9 +256,9 @@ class GradientRecorder(Callback):
         self._check_loss()
         if self._updated:  # Not all the optimizers take part in each step.
             self._end_step()
-        elif self._first_call is not None and self._first_call.module is not None:
+        elif (call := self._first_call) is not None and (call.module is not None or call.is_blind):
             # Its update may still come. Or it was skipped, or its gradients are being accumulated.
-            self._logged = self._step, self._first_call, self._probe
+            self._logged = self._step, call, self._probe
         self._begin_step()
 
     @_never_ending_the_run

@@ -101,6 +101,8 @@ class RecordedPass:
             )
         finally:
             self.close()
+        if scope.on_loss is not None and weights:
+            scope.on_loss(self.output)
         if scope.on_gradients is not None:
             scope.on_gradients([*outputs, *(each for each in found if each is not None)])
         if len(wanted) == len(sources) == sum(map(len, sources)):

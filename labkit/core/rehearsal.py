@@ -27,6 +27,7 @@ def rehearse(network: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> No
         "call_taps": (copies.run_instead,),
         "update_taps": (copies.run_instead,),
         "summaries": {},
+        "on_loss": None,
         "is_rehearsal": True,
         "overwritten": overwritten,
     }

@@ -41,6 +41,9 @@ class _Scope(threading.local):
         self.summaries: dict[tuple[str, str], torch.Tensor] = {}
         # Called with the outputs and gradients of each backward pass.
         self.on_gradients: Callable[[list[torch.Tensor]], None] | None = None
+        # What gives a program's own loop a plot, and is told each output that trains weights.
+        self.follower: Any = None
+        self.on_loss: Callable[[Any], None] | None = None
         self.around_loss: Any = None  # A context that wants to see a wrapper's loss computed.
         # Asked by a training step for its loss and gradients; None if it has no replay to offer.
         self.replay: Callable[..., Any] | None = None

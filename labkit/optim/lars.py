@@ -124,3 +124,6 @@ class LARS(Updater):
 
     def _use_rate(self, rate: float) -> None:
         self.opt._use_rate(rate)
+
+    def _next_rate(self) -> torch.Tensor:
+        return self.opt._next_rate()

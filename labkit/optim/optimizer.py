@@ -51,6 +51,10 @@ class Updater(Cell):
         """Give every parameter one constant rate, in place of its own rate or schedule."""
         raise NotImplementedError
 
+    def _next_rate(self) -> torch.Tensor | float:
+        """Return what `_last_rate` will be after the next update."""
+        raise NotImplementedError
+
     def _read_settings(self) -> None:
         """Copy to the host the Parameters that kernels take as numbers, if they have changed."""
 
@@ -201,7 +205,7 @@ class Optimizer(Updater, SubclassSupport):
     def _run_subclass(self, *args: Any, **kwargs: Any) -> Any:
         version, counted = self.global_step._leaf._version, self._steps_counted
         self._check_rate_lists()
-        self._last_rate = self._rate_now(self._plan().rates[0])
+        self._last_rate = self._next_rate()
         frozen = [(self.parameters[i], self.parameters[i].value()) for i in self._frozen()]
         result = super()._run(*args, **kwargs)
         for weight, values in frozen:
@@ -292,6 +296,9 @@ class Optimizer(Updater, SubclassSupport):
         constant = self._new_scalar(rate, "learning_rate")
         rates = (constant,) * len(self.parameters) if self.is_group_lr else constant
         vars(self)["learning_rate"] = rates
+
+    def _next_rate(self) -> torch.Tensor:
+        return self._rate_now(self._plan().rates[0])
 
     def _rate_now(self, rate: Rate) -> torch.Tensor:
         if isinstance(rate, Parameter):

@@ -45,11 +45,14 @@ class TorchUpdater(Updater):
         for group in self.optimizer.param_groups:
             group["lr"] = rate
 
+    def _next_rate(self) -> float:
+        return self.optimizer.param_groups[0]["lr"] * self._multiplier
+
     def _step(
         self, gradients: Sequence[torch.Tensor | None], skip: torch.Tensor | None = None
     ) -> None:
         if skip is not None and skip:
-            self._last_rate = self.optimizer.param_groups[0]["lr"] * self._multiplier
+            self._last_rate = self._next_rate()
             return
         for weight, gradient in zip(self._tensors(), gradients, strict=True):
             if gradient is not None and not gradient.is_sparse:

@@ -15,7 +15,7 @@ from labkit.privacy import attacks, doubts
 from labkit.privacy.combined import combined
 from labkit.privacy.outputs import Outputs, Scorer
 from labkit.privacy.pool import Pool
-from labkit.privacy.recipes import Built, HandTrained, Recipe
+from labkit.privacy.recipes import MODEL_DIGEST, Built, HandTrained, Recipe, digest_of_model
 from labkit.privacy.references import References
 from labkit.privacy.report import AuditReport
 from labkit.privacy.rows import as_rows
@@ -59,7 +59,8 @@ def audit(
             gives logits or probabilities.
         members: The rows that it trained on: a Dataset, a DataLoader, or arrays such as `(x, y)`.
         non_members: Rows of the same kind that it never saw.
-        build: Returns a new, untrained Model, set up as the target was.
+        build: Returns a new, untrained Model, set up as the target was; another is refused. The
+            references follow the target's rates, and its callbacks' changes to its settings.
         train: Instead of `build`: trains a new model on the Dataset it is given, and returns it.
             In a torch loop, write `for x, y in data.torch_batches()`.
         references: How many to train, an even number. Or earlier ones, or the path of their file.
@@ -114,6 +115,8 @@ def audit(
             trainer = Trainer(done, recipe, scorer, seed, file)
             stack.enter_context(trainer.kept_if_interrupted())
             done = trainer.finished(progress)
+        elif done is not None:
+            _check_suit(done, model)
         if done is not None:
             done = _whole_pairs(done, warn)
             warn(doubts.about_references(done, outputs.predicted == pool.labels, pool.is_member))
@@ -211,6 +214,16 @@ def _at_hand(references: Any, file: Path | None, pool: Pool, can_train: bool) ->
         saved = References.load(file)._in_order_of(pool.digests, str(file))
         return dataclasses.replace(saved, planned=int(references))
     return References._none_yet(pool.digests, int(references)) if can_train else None
+
+
+def _check_suit(done: References, target: Any) -> None:
+    is_known = isinstance(target, Model) and len(target._log) and MODEL_DIGEST in done.recipe
+    if is_known and done.recipe[MODEL_DIGEST] != digest_of_model(target):
+        raise ValueError(
+            f"{_OWNER}: the references were built with other layers, code or settings than this "
+            "model, so they would understate its leak. Pass 'build' to train new ones. To use "
+            "these on purpose, audit the function model.predict."
+        )
 
 
 def _whole_pairs(done: References, warn: Callable[[Iterable[str]], None]) -> References:

@@ -23,6 +23,8 @@ _MOST_VALUES = 8
 
 
 def page(report: "AuditReport", show_inputs: bool) -> str:
+    if show_inputs and report._most_exposed_inputs is None:
+        raise ValueError("save: a report that was pickled or copied has no inputs to show.")
     return _template("page.html").render(
         report=report,
         figure=_data_url(as_png(report.figure())),
@@ -75,15 +77,15 @@ def _template(name: str) -> jinja2.Template:
 
 
 def _exposed_rows(report: "AuditReport", show_inputs: bool) -> list[dict[str, Any]]:
-    inputs = report._most_exposed_inputs
-    pictures = _as_pictures(inputs) if show_inputs else None
+    inputs = report._most_exposed_inputs if show_inputs else None
+    pictures = None if inputs is None else _as_pictures(inputs)
     return [
         {
             "row": record["row"],
             "label": report._class_names[record["label"]],
             "risk": record["risk"],
             "picture": None if pictures is None else _thumbnail(pictures[index]),
-            "input": _values_text(inputs[index], report) if show_inputs else None,
+            "input": None if inputs is None else _values_text(inputs[index], report),
         }
         for index, record in enumerate(report._most_exposed.to_dict("records"))
     ]

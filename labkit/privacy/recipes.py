@@ -2,6 +2,7 @@
 
 import abc
 import hashlib
+import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,12 +17,19 @@ from labkit.dataset.dataset import Dataset
 from labkit.dataset.ordering import Shuffle
 from labkit.dataset.plan import Plan
 from labkit.dataset.transforms import TypeCast
+from labkit.optim.optimizer import Updater
 from labkit.optim.rates import RateTable
+from labkit.privacy.fingerprints import digest, digest_of_code, traits_of
+from labkit.privacy.imitation import Imitation
 from labkit.privacy.outputs import Scorer
 from labkit.privacy.subjects import KINDS_OF_MODEL, check_model, network_of
 from labkit.runtime import checks
+from labkit.runtime.seeds import generators_restored
 from labkit.train.callbacks import Callback, RunContext
+from labkit.train.hyperparameters import changed
+from labkit.train.loss_cells import WithLossCell
 from labkit.train.model import Model
+from labkit.train.run import parts_of
 from labkit.train.wrapping import ModelWrapper, core_of
 
 OnProgress = Callable[[float], object]  # Told which share of one reference's training is done.
@@ -29,6 +37,8 @@ OnProgress = Callable[[float], object]  # Told which share of one reference's tr
 _TRAINED_LOSS_SHARE = 0.7  # Of the loss of guessing by the classes' shares.
 _BUILDS_THAT_RULE_OUT_LUCK = 5
 _PROBED_MEMBERS = 256
+_MOST_NAMED = 4
+MODEL_DIGEST = "digest of the layers, their code and the settings"
 
 
 class Recipe(abc.ABC):
@@ -73,8 +83,12 @@ class Built(Recipe):
     ) -> None:
         super().__init__(target, batch_size)
         self._build, self._epochs, self._scorer = build, epochs, scorer
+        has_trained = isinstance(target, Model) and len(target._log)
+        self._imitation = Imitation(target) if has_trained else None
 
     def describe(self) -> dict[str, Any]:
+        with generators_restored():
+            first_weights = _sizes_of_weights(self._fresh())
         model = self._fresh()
         again = (self._fresh() for _ in range(_BUILDS_THAT_RULE_OUT_LUCK - 1))
         if self._fits_already(model) and all(map(self._fits_already, again)):
@@ -82,12 +96,41 @@ class Built(Recipe):
                 "audit: 'build' returned a model that is already trained: it fits the members "
                 "before any training. To fine-tune from such weights on purpose, pass 'train'."
             )
+        self._check_is_like_the_target(model)
+        course = self._imitation and (self._imitation.rates.tolist(), self._imitation.changes)
+        is_seeded = first_weights == _sizes_of_weights(model)
         return {
             "epochs": self._epochs,
             "batch_size": self._batch_size,
             **{name: str(value) for name, value in model._settings().items()},
             "digest of the other settings": _digest_of_settings(model),
+            MODEL_DIGEST: digest_of_model(model),
+            "digest of the first weights": digest(first_weights) if is_seeded else None,
+            "digest of the rates and the callbacks' changes": digest(course),
         }
+
+    def _check_is_like_the_target(self, model: Model) -> None:
+        target, network = self._target, network_of(self._target)
+        if isinstance(target, Model) and parts_of(target.train_network, Updater):
+            theirs, ours = traits_of(target), traits_of(model)
+        elif network is not None and not isinstance(network, WithLossCell):
+            theirs, ours = traits_of(network), traits_of(model.predict_network)
+            ours |= {name: theirs[name] for name in theirs if name.endswith(".requires_grad")}
+        else:
+            return
+        parts = (name for name in theirs | ours if name.endswith(".class"))
+        differing = [n for n in parts if (n in theirs) != (n in ours)] + list(changed(theirs, ours))
+        if differing:
+            told = "; ".join(
+                f"{name} is {theirs.get(name)} in the target, and {ours.get(name)} from 'build'"
+                for name in differing[:_MOST_NAMED]
+            )
+            more = len(differing) - _MOST_NAMED
+            raise ValueError(
+                "audit: 'build' does not set a model up as the target was, so its references "
+                f"would understate the leak: {told}{f'; and {more} more' * (more > 0)}. Make "
+                "'build' match. To use other references on purpose, pass 'train' instead."
+            )
 
     def trained(self, rows: Plan, on_progress: OnProgress) -> Model:
         model = self._fresh()
@@ -96,7 +139,12 @@ class Built(Recipe):
         # BatchNorm cannot train on a batch of one row.
         leaves_one = self._batch_size > 1 and rows.size() % self._batch_size == 1 < rows.size()
         batches = data.batch(self._batch_size, drop_remainder=leaves_one)
-        model.train(self._epochs, batches, _Reporting(on_progress))
+        callbacks: list[Callback] = [_Reporting(on_progress)]
+        if self._imitation is not None:
+            group = getattr(model.train_network, "accumulate_grad_batches", 1)
+            self._imitation.prepare(model, self._epochs * math.ceil(len(batches) / group))
+            callbacks.append(self._imitation)
+        model.train(self._epochs, batches, callbacks)
         return model
 
     def _fresh(self) -> Model:
@@ -132,7 +180,11 @@ class HandTrained(Recipe):
         self._train = train
 
     def describe(self) -> dict[str, Any]:
-        return {"train": getattr(self._train, "__name__", ""), "batch_size": self._batch_size}
+        return {
+            "train": getattr(self._train, "__name__", ""),
+            "batch_size": self._batch_size,
+            "digest of the code": digest_of_code(self._train),
+        }
 
     def trained(self, rows: Plan, on_progress: OnProgress) -> Any:
         try:
@@ -207,19 +259,29 @@ def _shuffled(rows: Plan, model: Any) -> Dataset:
     return data
 
 
+def digest_of_model(model: Model) -> str:
+    return digest(sorted(traits_of(model).items()))
+
+
+def _sizes_of_weights(model: Model) -> list[str]:
+    """Rounded, since the last bits of a draw may depend on the machine."""
+    weights = (each._data.double() for each in model.predict_network.get_parameters())
+    return [f"{each.abs().sum():.3g}" for each in weights]
+
+
 def _digest_of_settings(model: Model) -> str:
     """Cover each part's plain public attributes, and the rates of a schedule."""
-    digest = hashlib.sha256()
+    hashed = hashlib.sha256()  # Format 1 has this digest, so it must stay as it is.
     for part in model.train_network.modules():
         plain = {
             name: value
             for name, value in sorted(vars(part).items())
             if not name.startswith("_") and isinstance(value, int | float | str)
         }
-        digest.update(f"{type(part).__name__}{plain}".encode())
+        hashed.update(f"{type(part).__name__}{plain}".encode())
         if isinstance(part, RateTable):
-            digest.update(part.learning_rate.asnumpy().tobytes())
-    return digest.hexdigest()[:12]
+            hashed.update(part.learning_rate.asnumpy().tobytes())
+    return hashed.hexdigest()[:12]
 
 
 def _own_parts(model: Any) -> list[Any]:

@@ -94,7 +94,12 @@ class AuditReport:
         self._members = self.records.iloc[distinct[self._is_member]]
         ranked = np.argsort(-scores[self.headline][self._is_member], kind="stable")
         self._most_exposed = self._members.iloc[ranked[:_MOST_EXPOSED_ROWS]]
+        self._most_exposed_inputs: Array | None
         self._most_exposed_inputs = pool.inputs(distinct[ranked[:_MOST_EXPOSED_ROWS]])[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled report holds no training rows."""
+        return vars(self) | {"_most_exposed_inputs": None}
 
     @property
     def verdict(self) -> str:

@@ -70,12 +70,13 @@ class Trainer:
         """References that were trained in another way are never mixed in."""
         shared = {"seed": int(self._seed), "transforms": self._scorer.pool.transforms}
         now, then = self._recipe.describe() | shared, self._done.recipe
-        if len(self._done) and now != then:
-            changed = [name for name in now | then if now.get(name) != then.get(name)]
+        # An earlier release's file says less about its references.
+        changed = [name for name in then if now.get(name) != then[name]]
+        if len(self._done) and changed:
             changes = ", ".join(f"{n} {then.get(n)} is now {now.get(n)}" for n in changed)
             raise ValueError(
                 f"audit: the finished references were trained in another way ({changes}). Start "
-                f"afresh, or leave out '{self._recipe.argument}' to use them as they are."
+                "afresh, with a new file if they come from one."
             )
         self._done = dataclasses.replace(self._done, recipe=now)
 

@@ -166,7 +166,7 @@ def _parameters_of(callee: Any) -> list[inspect.Parameter]:
     function: Callable[..., Any] = callee
     if isinstance(callee, torch.nn.Module):
         module = callee._module_that_runs if isinstance(callee, Cell) else callee
-        module = module._modules.get("_orig_mod") or module  # What torch.compile has wrapped.
+        module = getattr(module, "_orig_mod", module)  # What torch.compile has wrapped.
         function = module.construct if isinstance(module, Cell) else module.forward
     try:
         return list(inspect.signature(function).parameters.values())

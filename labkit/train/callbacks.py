@@ -63,6 +63,7 @@ class Callback:
 
     _shows_progress = False  # If so it replaces the default display.
     _saves_the_run = False
+    _follows_any_loop = False  # It needs no epochs, and no data.
     _hears_every_step = False  # Even where sinking reports once an epoch.
 
     def __init_subclass__(cls) -> None:

@@ -38,7 +38,7 @@ class Course:
         self.at_end, self.steps_undone = hyperparameters.read(), steps_undone
 
     def writers_of_weights(self) -> list[str]:
-        """Return the names of the user's callbacks that were seen to change the weights."""
+        """Return the names of the user's callbacks that were seen to change the network."""
         return [name for name, flag in self._has_written.items() if flag]
 
     def observing(self, callback: Callback, event: str, method: Callable[..., Any]) -> Any:
@@ -53,9 +53,10 @@ class Course:
             if event.startswith("step") and step > _EARLY_STEPS and step % _STEPS_BETWEEN_LOOKS:
                 method(context)
                 return
-            before = _norms(params.network)
+            with_modes = event == "step_begin"  # As when BatchNorm is kept frozen.
+            before = _marks(params.network, with_modes)
             method(context)
-            after, name = _norms(params.network), type(callback).__name__
+            after, name = _marks(params.network, with_modes), type(callback).__name__
             if before.shape == after.shape:  # The flag stays on the device, so no step waits.
                 has_written = ((before - after).abs() > 0).any()
                 self._has_written[name] = has_written | self._has_written.get(name, False)
@@ -69,7 +70,12 @@ def is_users(callback: Callback) -> bool:
     )
 
 
-def _norms(network: Cell) -> torch.Tensor:
+def _marks(network: Cell, with_modes: bool) -> torch.Tensor:
+    """Return each weight's norm; `with_modes`, plus the count of layers in training mode."""
     weights = torch.nn.Module.parameters(network)
     floats = [each.detach() for each in weights if each.is_floating_point()]
-    return torch.stack(torch._foreach_norm(floats)) if floats else torch.empty(0)
+    norms = torch.stack(torch._foreach_norm(floats)) if floats else torch.empty(0)
+    if not with_modes:
+        return norms
+    modes = sum(each.training for each in torch.nn.Module.modules(network))
+    return torch.cat([norms, norms.new_full((1,), modes)])

@@ -47,7 +47,7 @@ class Hyperparameters:
         for path, cell in self._step.cells_and_names():
             if isinstance(cell, RateTable):  # It can be compared, but not written.
                 digest = zlib.crc32(cell.learning_rate.asnumpy().tobytes())
-                values[path] = f"a list of {len(cell.learning_rate)} rates (CRC {digest:08x})"
+                values[f"{path}.rates"] = f"a list of {len(cell.learning_rate)} (CRC {digest:08x})"
         return values
 
     def write(self, values: Values) -> None:
@@ -104,7 +104,7 @@ class Hyperparameters:
     def _tables(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for path, module in torch.nn.Module.named_modules(self._step._module_that_runs):
             if path != "network" or not isinstance(module, WithLossCell):
-                yield _shortened(f"{path}.") if path else "step.", vars(module)
+                yield shortened(f"{path}.") if path else "step.", vars(module)
             if isinstance(module, TorchUpdater):
                 for number, group in enumerate(module.optimizer.param_groups):
                     yield f"{path}.param_groups[{number}].", group
@@ -122,7 +122,7 @@ class Hyperparameters:
     def _weights(self) -> Iterator[tuple[str, Parameter]]:
         for path, cell in self._step.cells_and_names():
             for name, each in () if cell._is_exact else cell._params.items():
-                yield _shortened(f"{path}.{name}.requires_grad"), each
+                yield shortened(f"{path}.{name}.requires_grad"), each
 
     def _parts(self, kind: type) -> list[Any]:
         return [cell for _, cell in self._step.cells_and_names() if isinstance(cell, kind)]
@@ -137,10 +137,18 @@ def changed(before: Values, now: Values) -> Values:
 
 def is_rate(name: str) -> bool:
     key = name.rpartition(".")[2]
-    return key in ("lr", "initial_lr") or key.startswith(("learning_rate", "_rate_"))
+    return key in ("lr", "initial_lr") or key.startswith("learning_rate")
 
 
-def _shortened(path: str) -> str:
+def is_schedule(name: str) -> bool:
+    """Tell a list of rates, and what a schedule cell or a torch scheduler holds."""
+    *owners, key = name.split(".")
+    is_within = any(each == "learning_rate" or each.startswith("_rate_") for each in owners)
+    is_torchs = key == "initial_lr" or (len(owners) == 1 and owners[0][:1].isupper())
+    return is_within or is_torchs or key == "rates"
+
+
+def shortened(path: str) -> str:
     """Name a part as the user knows it, without the wrapper that joins the loss to it."""
     return path.replace("network._backbone.", "network.", 1).replace(
         "network._loss_fn.", "loss_fn.", 1

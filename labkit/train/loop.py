@@ -22,6 +22,7 @@ from labkit.train.interrupts import deferred_interrupt
 from labkit.train.memory import freed_if_exhausted
 from labkit.train.passes import Passes
 from labkit.train.position import generator_states
+from labkit.train.progress import followed_by
 from labkit.train.run import TrainingRun
 from labkit.train.schedule import Schedule
 
@@ -29,7 +30,6 @@ from labkit.train.schedule import Schedule
 class TrainingLoop:
     def __init__(
         self,
-        step: Cell,
         feed: Feed,
         schedule: Schedule,
         run: TrainingRun,
@@ -37,8 +37,8 @@ class TrainingLoop:
         validate: Callable[[int], None],
         check_weights: Callable[[], None],
     ) -> None:
-        self._step = step
-        self.stepper = Stepper(step, run)
+        self._step: Cell = run.original_args().train_network
+        self.stepper = Stepper(self._step, run)
         self._feed = feed
         self._schedule = schedule
         self._run = run
@@ -60,6 +60,7 @@ class TrainingLoop:
         if saved is None:
             position.pass_number = first - 1 + run.history_offset
         with deferred_interrupt(run.interrupt), contextlib.ExitStack() as stack:
+            stack.enter_context(followed_by(None))
             stack.callback(run.set_multiplier, 1.0)
             for callback in self._callbacks:
                 stack.enter_context(callback)

@@ -273,9 +273,7 @@ class Model(Preparing):
         self._data.check_held_out("valid_dataset", valid_dataset)
         run.settings, run.course = self._settings, self._course
         saved = resuming.begin(run, folder, schedule.epochs)
-        loop = TrainingLoop(
-            self._train_network, feed, schedule, run, listed, validate, self._left_out.check
-        )
+        loop = TrainingLoop(feed, schedule, run, listed, validate, self._left_out.check)
         self._run = run
         try:
             has_loss = self._loss_fn is not None

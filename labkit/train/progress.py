@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from labkit.core.scope import scope
 from labkit.runtime.job import job
 from labkit.train.callbacks import Callback, RunContext, as_callbacks
 from labkit.train.run import TrainingRun
@@ -14,6 +15,8 @@ from labkit.train.run import TrainingRun
 _REFRESH_SECONDS = 0.1
 
 _notebook_display: Callable[[], Callback] | None = None
+# Given the attached callbacks, makes what follows a program's own loop.
+new_follower: Callable[[tuple[Callback, ...]], Any] | None = None
 # Under `launch`, makes the callback that sends a run to the notebook, given `log_scale`.
 relay: Callable[[bool], Callback] | None = None
 _is_hidden = ContextVar("is_hidden", default=False)
@@ -42,8 +45,26 @@ def default_display_hidden() -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def followed_by(follower: Any) -> Iterator[None]:
+    """Put another follower of loops in place for the block; None for a loop that shows itself."""
+    before, scope.follower = scope.follower, follower
+    with contextlib.ExitStack() as stack:
+        stack.callback(setattr, scope, "follower", before)
+        if before is not None:
+            before.stop()
+            stack.callback(before.start)
+        if follower is not None:
+            follower.start()
+            stack.push(lambda kind, error, traceback: follower.stop(error))
+        yield
+
+
+@contextlib.contextmanager
 def attach(*callbacks: Callback) -> Iterator[None]:
     """Add callbacks to each `Model.train` and `Model.fit` in the block, as those of a script.
+
+    A gradient inspector or a live plot also follows a loop of the program's own, if that calls
+    a training step or one of labkit's optimizers.
 
     >>> import numpy as np
     >>> from labkit import LossMonitor, Model, nn
@@ -54,8 +75,12 @@ def attach(*callbacks: Callback) -> Iterator[None]:
     epoch: 1 step: 1, loss is 1
     """
     token = _attached.set((*_attached.get(), *as_callbacks("attach", callbacks)))
+    views = tuple(each for each in _attached.get() if each._follows_any_loop)
     try:
-        yield
+        with (
+            followed_by(new_follower(views)) if views and new_follower else contextlib.nullcontext()
+        ):
+            yield
     finally:
         _attached.reset(token)
 

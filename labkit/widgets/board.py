@@ -32,6 +32,18 @@ class TextButton(anywidget.AnyWidget):
         self.on_msg(lambda *_: self.send({}, [content()]))
 
 
+class PrivateContent(anywidget.AnyWidget):
+    """Shows the HTML that `content` returns, on a click. No saved notebook holds it."""
+
+    _esm = static_text("private.js")
+
+    subject = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, subject: str, content: Callable[[], str]) -> None:
+        super().__init__(subject=subject)
+        self.on_msg(lambda *_: self.send({"html": content()}))
+
+
 class Board(Displayable):
     """A subclass defines `figure`, and lays out its controls in `_build`."""
 

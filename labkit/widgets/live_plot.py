@@ -33,7 +33,7 @@ class LivePlot(Displayable, Callback):
     ['Loss', 'Learning rate']
     """
 
-    _shows_progress = _hears_every_step = True
+    _shows_progress = _hears_every_step = _follows_any_loop = True
 
     def __init__(self, log_scale: bool = False) -> None:
         self._log_scale = checks.boolean("LivePlot", "log_scale", log_scale)

@@ -6,7 +6,7 @@ import ipywidgets
 
 from labkit.analysis.naming import named
 from labkit.runtime import checks
-from labkit.widgets.board import Board, row, text_area
+from labkit.widgets.board import Board, PrivateContent, row, text_area
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,6 +19,8 @@ _RATES = [round(step * 10.0**power, 6) for power in range(-4, 0) for step in (1,
 
 class PrivacyReport(Board):
     """The verdict, ROC curves, scores, classes and most exposed rows of `privacy.audit`.
+
+    The rows' inputs are shown on a click, and never saved with the notebook.
 
     Args:
         reports: What `privacy.audit` returned: one, or two to show side by side; or a list of
@@ -60,9 +62,11 @@ class PrivacyReport(Board):
         from labkit.privacy import pages
 
         self._redraw_on([self._false_alarms, self._score])
-        verdicts, galleries = text_area(), text_area()
+        verdicts = text_area()
         verdicts.value = pages.verdicts(self._reports)
-        galleries.value = pages.galleries(self._reports)
+        galleries = PrivateContent(
+            "the most exposed members", lambda: pages.galleries(self._reports)
+        )
         controls = row(self._false_alarms, self._score)
         return [verdicts, controls, self._exposure, self._picture, self._notes, galleries]
 

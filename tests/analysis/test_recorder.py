@@ -255,9 +255,8 @@ def test_a_filter_chooses_layers(layers, expected):
 def test_what_cannot_be_watched_is_refused_before_any_step():
     with pytest.raises(ValueError, match=r"matches no layer.*Did you mean 'head'.*'block1.fc'"):
         train(mlp(1), recorder=GradientRecorder(layers="haed"))
-    for compile_it in (torch.compile, torch.jit.script):
-        with pytest.raises(ValueError, match="is compiled, so hooks cannot see"):
-            train(compile_it(networks.Functional()))
+    with pytest.raises(ValueError, match="is TorchScript, so hooks cannot see"):
+        train(torch.jit.script(networks.Functional()))
     with pytest.raises(ValueError, match="holds none"):
         Model(small()).train(1, [BATCH[0][:1]], GradientRecorder())
 
@@ -275,3 +274,11 @@ def test_bad_arguments_and_questions():
         recorder.histogram("heat")
     with pytest.raises(ValueError, match="no finite weights"):
         recorder.histogram("flatten", "weights")
+
+
+def test_a_compiled_module_is_measured_as_the_plain_one_is():
+    frames = []
+    for wrap in (lambda module: module, lambda module: torch.compile(module, backend="eager")):
+        lk.set_seed(0)
+        frames.append(train(wrap(networks.Functional()))[0].frame)
+    assert frames[0].equals(frames[1]) and len(frames[0])

@@ -168,17 +168,58 @@ def test_an_error_passes_through_and_keeps_the_history():
     assert not module._forward_hooks
 
 
-def test_a_compiled_module_is_plotted_but_not_inspected():
-    module, optimizer = parts()
-    compiled = torch.compile(module, backend="eager")
-    with (
-        pytest.raises(ValueError, match=r"is compiled.*gradients=False"),
-        lk.watch(compiled, optimizer),
-    ):
-        pass
-    with lk.watch(compiled, optimizer, gradients=False) as run:
-        step(compiled, optimizer, *batches(1)[0], run.log)
-    assert len(run.history) == 1
+@pytest.mark.parametrize("logs_first", [False, True])
+@pytest.mark.parametrize("is_in_place", [False, True])
+def test_a_compiled_module_is_inspected_and_runs_compiled_between_samples(is_in_place, logs_first):
+    def counting(graph, inputs):
+        graphs.append(graph)
+        return lambda *given: calls.append(1) or graph(*given)
+
+    def watched(module, optimizer):
+        with lk.watch(module, optimizer, every=5) as run:
+            for batch in batches(12):
+                step(module, optimizer, *batch, run.log, logs_first)
+        return run.gradients.frame
+
+    torch.compiler.reset()
+    (module, optimizer), graphs, calls = parts(), [], []
+    compiled = (
+        module.compile(backend=counting) or module
+        if is_in_place
+        else torch.compile(module, backend=counting)
+    )
+    assert watched(compiled, optimizer).equals(watched(*parts()))
+    assert (len(graphs), len(calls)) == (1, 12 - len([1, 5, 10]))
+
+
+@pytest.mark.parametrize("logs_first", [False, True])
+@pytest.mark.parametrize("batches_a_step", [1, 3])
+def test_a_step_has_its_own_rate_wherever_it_is_logged(logs_first, batches_a_step):
+    module = torch.nn.Linear(1, 1)
+    optimizer = torch.optim.SGD(module.parameters(), 0.5)
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    with lk.watch(module, optimizer, gradients=False) as run:
+        for number in range(1, 3 * batches_a_step + 1):
+            (loss := module(torch.ones(1)).sum()).backward()
+            if logs_first:
+                run.log(loss=loss.item())
+            if not number % batches_a_step:
+                optimizer.step()
+                scheduler.step()
+            if not logs_first:
+                run.log(loss=loss.item())
+    assert run.history.lr.tolist() == np.repeat([0.5, 0.25, 0.125], batches_a_step).tolist()
+
+
+def test_a_step_of_labkits_optimizer_has_its_own_rate_when_logged_first():
+    net = nn.Dense(1, 1)
+    optimizer = nn.SGD(net.trainable_params(), [0.5, 0.25, 0.125])
+    with lk.watch(net, optimizer) as run:
+        for _ in range(3):
+            loss, gradients = lk.value_and_grad(net, None, optimizer.parameters)(lk.Tensor([[1.0]]))
+            run.log(loss=loss)
+            optimizer(gradients)
+    assert run.history.lr.tolist() == [0.5, 0.25, 0.125]
 
 
 def test_a_history_with_a_metric_takes_under_100_bytes_a_step():

@@ -239,7 +239,7 @@ def test_train_gets_complementary_halves_ready_to_use(prepare):
 
 def test_references_that_did_not_learn_are_doubted():
     with pytest.warns(UserWarning, match="much less accurate") as caught:
-        report = audit(trained(MEMBERS), MEMBERS, OTHERS, build=lambda: build(1e-6), references=2)
+        report = audit(trained(MEMBERS), MEMBERS, OTHERS, train=lambda _: build(), references=2)
     assert caught[0].filename == __file__
     assert "much less accurate" in repr(report)
 
@@ -248,7 +248,7 @@ def test_a_build_that_is_not_fresh_is_named():
     model, once = trained(MEMBERS), build()
 
     def around(net):
-        return lk.Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params()))
+        return lk.Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params(), 0.03))
 
     for bad, message in [
         (lambda: model, "the target itself"),

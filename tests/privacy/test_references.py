@@ -71,14 +71,13 @@ def test_a_file_grows_and_never_shrinks(tmp_path):
 def test_references_of_two_recipes_are_not_mixed(tmp_path):
     model, options = trained(MEMBERS), {"references": 2, "save_to": tmp_path / "r.npz"}
     audit(model, MEMBERS, OTHERS, build=build, **options)
-    with pytest.raises(ValueError, match=r"learning_rate 0\.03 is now 0\.01"):
-        audit(model, MEMBERS, OTHERS, build=lambda: build(0.01), **options)
     with pytest.raises(ValueError, match="seed 0 is now 1"):
         audit(model, MEMBERS, OTHERS, build=build, seed=1, **options)
-    options["save_to"] = tmp_path / "scheduled.npz"
-    audit(model, MEMBERS, OTHERS, build=lambda: build([0.03] * 24), **options)
-    with pytest.raises(ValueError, match="other settings"):
-        audit(model, MEMBERS, OTHERS, build=lambda: build([0.02] * 24), **options)
+    (slower := build(0.01)).train(12, MEMBERS, batch_size=100)
+    with pytest.raises(ValueError, match=r"learning_rate 0\.03 is now 0\.01"):
+        audit(slower, MEMBERS, OTHERS, build=lambda: build(0.01), **options)
+    with pytest.raises(ValueError, match="built with other layers, code or settings"):
+        audit(slower, MEMBERS, OTHERS, references=options["save_to"])
 
 
 def test_a_bad_file_fails_before_any_training_and_is_left_alone(tmp_path):

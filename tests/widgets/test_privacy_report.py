@@ -1,7 +1,10 @@
 """The privacy report: its arguments, and its controls in a real JupyterLab."""
 
+import pickle
 import re
 
+import ipywidgets
+import numpy as np
 import pytest
 
 from labkit.privacy import audit
@@ -48,6 +51,18 @@ def test_it_takes_one_report_or_two():
         PrivacyReport({"summary": report.summary})
 
 
+def test_no_input_is_in_a_widgets_state_or_in_a_pickle():
+    sets = [(np.hstack([np.full((200, 1), 4321, "f"), x]), y) for x, y in (MEMBERS, OTHERS)]
+    report = audit(lambda x: x[:, 1:4], *sets)
+    private = PrivacyReport(report)._widget().children[-1]
+    sent = []
+    private.send = sent.append
+    private._handle_custom_msg({}, [])
+    assert "4321" in sent[0]["html"]
+    assert "4321" not in str(ipywidgets.Widget.get_manager_state())
+    assert np.float32(4321).tobytes() not in pickle.dumps(report)
+
+
 @pytest.mark.browser
 def test_in_a_browser(lab):
     both = "PrivacyReport({'30 epochs': long, '<b>3</b> epochs': short})"
@@ -72,6 +87,9 @@ def test_in_a_browser(lab):
         expect(one.get_by_role("status")).to_contain_text(f"At 2% false alarms, {lira} of 1,000")
 
         expect(two).to_contain_text("<b>3</b> epochs")
+        expect(two.locator("img[alt^=Row]")).to_have_count(0)
+        for board in (two, table):
+            board.get_by_role("button", name="Show the most exposed members").click()
         expect(two.locator("img[alt^=Row]")).to_have_count(24)
         photograph(two, "privacy-two-reports")
         expect(table).to_contain_text("<i>age</i>")

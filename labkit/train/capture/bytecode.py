@@ -18,6 +18,8 @@ class Reads:
     variables: list[list[str]] = dataclasses.field(default_factory=list)
     attributes: set[str] = dataclasses.field(default_factory=set)
     strings: set[str] = dataclasses.field(default_factory=set)  # `hasattr` may be given one.
+    written: set[str] = dataclasses.field(default_factory=set)  # Of the globals and variables.
+    assigns_items: bool = False
     imports: list[str] = dataclasses.field(default_factory=list)
 
 
@@ -33,6 +35,9 @@ def reads_of(code: types.CodeType, reads: Reads | None = None) -> Reads:
             (reads.variables if step.opname == "LOAD_DEREF" else reads.globals).append(path)
         elif step.opname != "EXTENDED_ARG":
             path = []
+        if step.opname in (*_GLOBAL_WRITES, "STORE_DEREF"):
+            reads.written.add(step.argval)
+        reads.assigns_items |= step.opname == "STORE_SUBSCR"
         if step.opname == "IMPORT_NAME":
             reads.imports.append(step.argval)
     for constant in code.co_consts:

@@ -1,0 +1,67 @@
+"""Giving a reference the rates and the changes of settings that the target's training had.
+
+The target's callbacks are not run again: they may write its files, or step its own scheduler.
+"""
+
+import numpy as np
+
+from labkit.optim.optimizer import Optimizer, Updater
+from labkit.optim.rates import RateTable
+from labkit.optim.torch_adapter import TorchUpdater
+from labkit.runtime.dtypes import Array
+from labkit.train.callbacks import Callback, RunContext
+from labkit.train.hyperparameters import Values, is_rate, is_schedule
+from labkit.train.model import Model
+from labkit.train.run import TrainingRun, parts_of
+
+
+class Imitation(Callback):
+    """The target's course, stretched to the length of the run that it is given to."""
+
+    def __init__(self, target: Model) -> None:
+        log, course = target._log, target._course
+        if writers := course.writers_of_weights():
+            raise ValueError(
+                f"audit: the callback {writers[0]} changed the network while the target trained, "
+                "and references from 'build' would lack that, and so understate the leak. Pass "
+                "'train' instead: a function that builds a model, trains it with such a callback, "
+                "and returns it."
+            )
+        self.rates: Array = log.column("lr")[: len(log) - course.steps_undone]
+        self.changes: list[tuple[float, Values]] = []  # Each with the share of the run before it.
+        for step, values in course.changes:
+            kept = {n: each for n, each in values.items() if not (is_rate(n) or is_schedule(n))}
+            self.changes += [(step / len(self.rates), kept)] if kept else []
+
+    def prepare(self, model: Model, steps: int) -> None:
+        """Make the reference's rate a constant, which each step then multiplies."""
+        self._steps, self._pending = steps, list(self.changes)
+        self._base: float | None = None
+        optimizers = parts_of(model.train_network, Updater)
+        own = next((each for each in optimizers if isinstance(each, Optimizer)), None)
+        if own is not None and own.is_group_lr and own.dynamic_lr:
+            for table in parts_of(own, RateTable):  # One multiplier cannot serve several schedules.
+                rates = table.learning_rate.asnumpy()[: len(self.rates)]
+                table.learning_rate.set_data(_stretched(rates, steps), slice_shape=True)
+        elif own is not None:
+            self._base = 0.0 if own.dynamic_lr else float(own._plan().rates[0])
+        elif optimizers and isinstance(optimizers[0], TorchUpdater):
+            for group in optimizers[0].optimizer.param_groups:
+                group["lr"] = group.get("initial_lr", group["lr"])
+            self._base = float(np.float32(optimizers[0].optimizer.param_groups[0]["lr"]))
+        if self._base == 0:
+            optimizers[0]._use_rate(1.0)
+            self._base = 1.0
+        self._curve = _stretched(self.rates, steps)
+
+    def on_train_step_begin(self, run_context: RunContext) -> None:
+        assert isinstance(run_context, TrainingRun)
+        step = run_context.steps_done
+        if self._base is not None:
+            run_context.set_multiplier(float(self._curve[step]) / self._base)
+        while self._pending and self._pending[0][0] * self._steps <= step + 0.5:
+            run_context.hyperparameters.write(self._pending.pop(0)[1])
+
+
+def _stretched(values: Array, count: int) -> Array:
+    return values[((np.arange(count) + 0.5) * len(values) / count).astype(int)]
