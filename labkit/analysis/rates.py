@@ -50,7 +50,7 @@ class Rates:
         if self.length is not None and self.length < steps:
             return [
                 f"The list has {self.length:,} rates, one for each step, but the run has "
-                f"{steps:,} steps. From there on the rate is 0."
+                f"{steps:,} steps. Model refuses such a run."
             ]
         if steps > 1 and rates[-1] == rates.max() > rates[-2] and (self.later > rates[-1]).any():
             return ["The warm-up lasts beyond the run."]

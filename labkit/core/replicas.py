@@ -1,7 +1,6 @@
 """Keeping the ranks' copies of a network alike: at the start, and through their gradients."""
 
 import math
-import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 
@@ -14,24 +13,25 @@ from labkit.kernels import collectives
 from labkit.kernels.scaling import any_not_finite
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import Group, job
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.settings import is_served
 
 Tensors = list[torch.Tensor]
 
 
 def start_alike(parameters: Iterable[Parameter], weights: Iterable[Parameter]) -> None:
-    """Broadcast the parameters if the context says so; else warn if the trained ones differ."""
-    if parallel.is_automatic() or parallel.declared.get("parameter_broadcast"):
+    """Broadcast the parameters. MindSpore does so only if the context says so."""
+    if not is_served() or parallel.is_automatic() or parallel.declared.get("parameter_broadcast"):
         take_from_first_rank(parameters)
     else:
-        warn_if_unlike(weights)
+        check_alike(weights)
 
 
-def warn_if_unlike(weights: Iterable[Parameter]) -> None:
+def check_alike(weights: Iterable[Parameter]) -> None:
     if not are_alike("comparing its weights", weights):
-        warnings.warn(
+        refuse(
             "The ranks start from different weights, so they will train different networks. Call "
-            "set_seed first, or set_auto_parallel_context(parameter_broadcast=True).",
-            stacklevel=2,
+            "set_seed first, or set_auto_parallel_context(parameter_broadcast=True)."
         )
 
 

@@ -7,7 +7,7 @@ from labkit.dataset.mapping import Map
 from labkit.dataset.plan import Plan, Stage
 from labkit.dataset.selecting import Columns
 from labkit.dataset.transform import Operation, is_built_in
-from labkit.formats.pitfalls import refuse
+from labkit.runtime.pitfalls import refuse
 
 
 def check_channel_order(stage: Map) -> None:

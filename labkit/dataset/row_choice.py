@@ -9,9 +9,9 @@ from labkit.dataset import ordering, samplers
 from labkit.dataset.plan import Plan
 from labkit.dataset.sampling import Drawn, Shard
 from labkit.dataset.sources import Source
-from labkit.formats.pitfalls import refuse
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.pitfalls import refuse
 
 # The rows that `Shuffle.GLOBAL` mixes at a time, where they can only be streamed.
 STREAM_WINDOW = 10_000

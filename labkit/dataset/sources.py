@@ -11,8 +11,8 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.config import next_ordinal
 from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.plan import Plan, Reader
-from labkit.formats.pitfalls import refuse
 from labkit.runtime.dtypes import Array
+from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
 
 MOST_REPLAYED_BYTES = 1 << 30

@@ -15,8 +15,8 @@ from labkit.dataset.repeats import repeating_step
 from labkit.dataset.sampling import Drawn, Shard
 from labkit.dataset.selecting import Filter
 from labkit.dataset.sources import StreamSource
-from labkit.formats.pitfalls import refuse
 from labkit.runtime import checks
+from labkit.runtime.pitfalls import refuse
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from labkit.layers.base import Layer, broadcasts_to
 from labkit.ops.arithmetic import Mul
 from labkit.ops.reductions import ReduceMean, ReduceSum
 from labkit.runtime import checks
-from labkit.runtime.settings import is_classic
+from labkit.runtime.settings import is_classic, is_served, settings
 
 
 class LossBase(Layer):
@@ -218,17 +218,23 @@ class _Distance(LossBase):
         predicted, target = self._in_one_type(logits, labels)
         if target.shape == predicted.shape:
             return predicted, target
+        may_compare_all = settings.broadcast_labels or is_served()
+        shorter, longer = sorted((predicted.shape, target.shape), key=len)
+        if longer == (*shorter, 1) and not may_compare_all:
+            return predicted, target.reshape(predicted.shape)
         if not can_broadcast(predicted.shape, target.shape):
             expected = f"that broadcast with the logits' shape {tuple(predicted.shape)}"
             self._wrong_shape(expected, target, "labels")
         left, right = torch.broadcast_tensors(predicted, target)
         if left.numel() > max(predicted.numel(), target.numel()):
-            warnings.warn(
+            complaint = (
                 f"{self._label}: logits of shape {tuple(predicted.shape)} and labels of shape "
                 f"{tuple(target.shape)} broadcast to {tuple(left.shape)}, which compares every "
-                "prediction with every label. Give them one shape.",
-                stacklevel=2,
+                "prediction with every label. Give them one shape."
             )
+            if not may_compare_all:
+                raise ValueError(complaint)
+            warnings.warn(complaint, stacklevel=2)
         return left, right
 
 
@@ -287,17 +293,18 @@ class SmoothL1Loss(LossBase):
 class BCELoss(LossBase):
     """−weight·(y·log p + (1 − y)·log(1 − p)), for probabilities p.
 
-    The default reduction is "none" in the classic profile and "mean" in the current one.
+    The default reduction is "mean"; for a served program in the classic profile it is "none".
     """
 
     def __init__(self, weight: Tensor | None = None, reduction: str | None = None) -> None:
-        if reduction is None and is_classic():
+        is_unreduced = reduction is None and is_served() and is_classic()
+        if is_unreduced:
             warnings.warn(
                 "BCELoss does not reduce by default in the classic profile, but takes the mean "
                 "in MindSpore 2. Pass reduction='none' or reduction='mean'.",
                 stacklevel=2,
             )
-        super().__init__(reduction or ("none" if is_classic() else "mean"))
+        super().__init__("none" if is_unreduced else reduction or "mean")
         self._keep_constant("weight", weight)
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:

@@ -24,7 +24,8 @@ from labkit.core.tensor import Tensor, unwrap_all, wrap, wrap_all
 from labkit.kernels.tracing import tensors_in
 from labkit.runtime import checks
 from labkit.runtime.job import job
-from labkit.runtime.settings import is_served, pitfall
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.settings import is_served
 
 
 class GradOperation:
@@ -59,7 +60,7 @@ class GradOperation:
             expected = "a Cell, unless 'weights' are given"
             weights = checks.instance("GradOperation", "fn", fn, Cell, expected).trainable_params()
         elif not self.get_by_list and weights is not None:
-            pitfall("GradOperation gives no gradients of 'weights' without get_by_list=True.")
+            refuse("GradOperation gives no gradients of 'weights' without get_by_list=True.")
             weights = None
         chosen = _as_weights(weights)
 

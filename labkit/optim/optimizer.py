@@ -20,7 +20,8 @@ from labkit.optim.rates import Rate, as_rate
 from labkit.optim.rules import Tensors, Update
 from labkit.optim.subclassing import SubclassSupport
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import is_served, pitfall
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.settings import is_served
 
 
 class Updater(Cell):
@@ -233,7 +234,7 @@ class Optimizer(Updater, SubclassSupport):
 
     def _check_rate_lists(self) -> None:
         if (left := self._rates_left(1)) == 0 or (left < 0 and not is_served()):
-            pitfall(
+            refuse(
                 f"The learning-rate list has run out after {self._steps_counted + left:,.0f} "
                 "entries, so the rate would be 0. It needs one for each step, not for each epoch."
             )

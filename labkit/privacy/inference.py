@@ -16,6 +16,7 @@ from labkit.privacy.searches import as_search
 from labkit.privacy.subjects import left_as_it_is, receiver_of
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.pitfalls import refuse
 from labkit.train.model import Model
 from labkit.train.wrapping import ModelWrapper, core_of
 
@@ -65,7 +66,7 @@ class MembershipInference:
         if not self._attackers:
             return []
         pool, features = self._features(dataset_train, dataset_test)
-        self._warn_of_misleading_figures(pool)
+        self._check_rows(pool)
         guesses = [attacker.predict(features) for attacker in self._attackers]
         return [{name: _metric(name, pool.is_member, each) for name in names} for each in guesses]
 
@@ -91,13 +92,12 @@ class MembershipInference:
             inputs = tuple(values.astype(np.float32) for values in inputs)
         return self._model.predict(*inputs)
 
-    def _warn_of_misleading_figures(self, pool: Pool) -> None:
+    def _check_rows(self, pool: Pool) -> None:
         if seen := np.isin(pool.digests, self._fitted_rows).sum():
-            warnings.warn(
+            refuse(
                 f"{seen:,} of these {len(pool):,} rows are the same rows that the attackers were "
                 "fitted on. An attacker remembers those, so it scores well even against a model "
-                "that leaks nothing. Evaluate on held-out rows, or use labkit.privacy.audit.",
-                stacklevel=3,
+                "that leaks nothing. Evaluate on held-out rows, or use labkit.privacy.audit."
             )
         members = pool.member_count
         if (share := max(members, len(pool) - members) / len(pool)) > _MOST_EVEN_SHARE:

@@ -13,6 +13,7 @@ from labkit.privacy.joining import differ_in_scale, form_of, rows_at_once, sampl
 from labkit.privacy.rows import FIXED_DRAWS, Rows
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.pitfalls import refuse
 
 _MOST_NAMED_ROWS = 5
 
@@ -40,10 +41,10 @@ class Pool:
         self.digests = self._steady_digests()
         self.differences = list(self._differences())
         if members.changes_each_pass:
-            self.doubts.append(
+            refuse(
                 f"'{self.names[0]}' takes other rows from a shuffle or a sampler on each pass, so "
                 "a model that trained on it may have seen more rows than these. Fix the rows with "
-                "split(), or with shuffle=False before take()."
+                "split(), or with shuffle=False before take(). Of a shard, give the whole dataset."
             )
 
     def __len__(self) -> int:

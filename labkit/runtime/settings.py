@@ -135,7 +135,7 @@ def set_context(
         profile: `"classic"` (MindSpore 1.x and 2.0) or `"current"` (2.10), where they disagree.
         default_init: `"fan_in"` for U(±1/√fan_in), or `"normal"` for N(0, 0.01²) weights.
         broadcast_labels: Let a built-in loss compare outputs of shape (N, 1) with labels of shape
-            (N,) in all N×N pairs, as MindSpore does. By default a `Model` lines them up.
+            (N,) in all N×N pairs, as MindSpore does. By default they are lined up.
         deterministic: `"ON"` asks torch for kernels whose results repeat exactly.
         capture: Whether `Model` replays a step without its Python where that is safe: `"auto"` on
             a GPU if it is also quicker, `"on"` or `"off"`. See `Model.explain`.
@@ -189,13 +189,6 @@ def is_classic() -> bool:
 def is_served() -> bool:
     """Tell whether `mindspore` is served. Its programs rely on pitfalls that others are spared."""
     return settings.is_served
-
-
-def pitfall(message: str, kind: type[Exception] = ValueError) -> None:
-    """Refuse what would give a wrong result. A served program goes on as in MindSpore, warned."""
-    if not settings.is_served:
-        raise kind(message)
-    warnings.warn(message, stacklevel=3)
 
 
 def given_options(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,8 @@ from labkit.core.precision import Precision
 from labkit.optim.optimizer import loss_scale_of
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import compute_device, get_context, pitfall
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.settings import compute_device, get_context
 from labkit.train import levels
 from labkit.train.loss_cells import WithLossCell
 from labkit.train.scale_managers import DynamicLossScaleManager, LossScaleManager
@@ -125,13 +125,13 @@ def read_level(owner: str, name: str, level: Any) -> str:
     return _AUTO_LEVELS[get_context("device_target")] if level == "auto" else level
 
 
-def warn_of_unused_overrides(kind: type) -> None:
+def check_overrides(kind: type) -> None:
     """A subclass of `Model` may override private steps of MindSpore's, which labkit never takes."""
     for name in vars(kind):
         if re.fullmatch(
             r"_(build_(train|predict)_network|exec_preprocess|(train|eval)(\w*_process)?)", name
         ):
-            warnings.warn(f"labkit's Model never calls {kind.__name__}.{name}.", stacklevel=3)
+            refuse(f"labkit's Model never calls {kind.__name__}.{name}.")
 
 
 def refuse_unknown(owner: str, arguments: dict[str, Any]) -> None:
@@ -157,7 +157,7 @@ def _scaled(owner: str, network: Cell, updater: Cell, manager: Any) -> TrainOneS
         return TrainOneStepWithLossScaleCell(network, updater, update_cell)
     scale = manager.get_loss_scale()
     if scale != 1 and loss_scale_of(updater) == 1:
-        pitfall(
+        refuse(
             f"With drop_overflow_update=False gradients stay multiplied by {scale:g}, but the "
             "optimizer's loss_scale is 1. Give both the same value."
         )

@@ -1,11 +1,11 @@
 """The callback protocol: what a run tells its callbacks, and when."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from labkit.runtime import checks
+from labkit.runtime.pitfalls import refuse
 
 EVENTS = ("begin", "epoch_begin", "step_begin", "step_end", "epoch_end", "end")
 
@@ -65,15 +65,6 @@ class Callback:
     _saves_the_run = False
     _follows_any_loop = False  # It needs no epochs, and no data.
     _hears_every_step = False  # Even where sinking reports once an epoch.
-
-    def __init_subclass__(cls) -> None:
-        known = [f"on_train_{event}" for event in EVENTS]
-        for name in vars(cls):
-            if re.fullmatch(r"on_\w*(begin|start|end)", name) and not hasattr(Callback, name):
-                warnings.warn(
-                    f"No run calls {cls.__name__}.{name}.{checks.suggestion(name, known)}",
-                    stacklevel=2,
-                )
 
     def __enter__(self) -> Self:
         return self
@@ -181,7 +172,20 @@ def as_callbacks(owner: str, callbacks: Any) -> list[Callback]:
     if hasattr(callbacks, "shape"):
         hint = " Give the inputs and the labels as one tuple, (x, y)."
         raise TypeError(checks.complaint(owner, "callbacks", expected, callbacks) + hint)
-    return [checks.instance(owner, "callbacks", each, Callback, expected) for each in listed]
+    for each in listed:
+        _check_names(type(checks.instance(owner, "callbacks", each, Callback, expected)))
+    return list(listed)
+
+
+def _check_names(kind: type) -> None:
+    """A method such as Keras's `on_epoch_end` would never run, unless the class calls it itself."""
+    members = {name: member for each in kind.__mro__ for name, member in vars(each).items()}
+    codes = (getattr(member, "__code__", None) for member in members.values())
+    mentioned = {name for code in codes if code is not None for name in code.co_names}
+    for name in members.keys() - mentioned:
+        if re.fullmatch(r"on_\w*(begin|start|end)", name) and not hasattr(Callback, name):
+            hint = checks.suggestion(name, [f"on_train_{event}" for event in EVENTS])
+            refuse(f"No run calls {kind.__name__}.{name}.{hint}", TypeError)
 
 
 def _defines(callback: Callback, name: str) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
-from labkit.runtime.settings import is_served, pitfall
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.settings import is_served
 from labkit.train.arguments import Receiver
 from labkit.train.callbacks import Listeners, RunContext
 from labkit.train.causes import first_bad_input
@@ -105,7 +106,7 @@ class Evaluator:
             )
         mean_loss = mean_over(losses)
         if losses and mean_loss is None and pool.ending is Ending.WHOLE:
-            pitfall("The loss ignores every label of the evaluation data, or gives it no weight.")
+            refuse("The loss ignores every label of the evaluation data, or gives it no weight.")
         params.metrics = {
             # MindSpore's `Loss` is the mean of the batches' losses, whatever their weights.
             name: mean_loss
@@ -155,7 +156,7 @@ def _name_bad_row(batch: list[Any], feed: Feed | None, position: int, rows_befor
         row = (
             f"row {rows_before + place[0]} of 'valid_dataset', counted in the order of its batches,"
         )
-    pitfall(f"Model: {row} holds NaN or infinity {place[1]}. Remove or fill such values.")
+    refuse(f"Model: {row} holds NaN or infinity {place[1]}. Remove or fill such values.")
 
 
 def read_indexes(indexes: Any) -> tuple[int, ...] | None:

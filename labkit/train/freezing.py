@@ -10,7 +10,7 @@ from labkit.core.cell import Cell
 from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import checks
-from labkit.runtime.settings import pitfall
+from labkit.runtime.pitfalls import refuse
 
 # By optimizer, since a new Model may be given the old one: the frozen weights that it left out.
 _frozen_for: weakref.WeakKeyDictionary[Any, dict[int, torch.Tensor]] = weakref.WeakKeyDictionary()
@@ -40,7 +40,7 @@ class LeftOut:
             if each._leaf.requires_grad and id(each._leaf) not in known
         ]
         if new and self._optimizers:
-            pitfall(
+            refuse(
                 f"Model: {checks.describe(new)} would never train. They were added, replaced or "
                 "unfrozen after the optimizer was built, so it lacks them. Build the optimizer and "
                 "the Model again."

@@ -1,4 +1,4 @@
-"""Warnings about runs that change no weight."""
+"""Noticing runs that change no weight."""
 
 import contextlib
 import warnings
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.core.cell import Cell
+from labkit.runtime.pitfalls import refuse
 from labkit.train.run import TrainingRun
 
 # Twice what the default scale needs to fall to 1.
@@ -14,14 +15,14 @@ _SUSPECT_OVERFLOWS = 50
 
 
 @contextlib.contextmanager
-def warning_if_nothing_learns(network: Cell, run: TrainingRun, has_loss: bool) -> Iterator[None]:
+def checking_that_it_learns(network: Cell, run: TrainingRun, has_loss: bool) -> Iterator[None]:
     """With no optimizer in sight, the network has to update its own weights.
 
-    One whose loss is computed outside it cannot, which is known before the run. That is no error:
-    lessons train so, as the baseline for their optimizers.
+    One whose loss is computed outside it cannot, which is known before the run. MindSpore's lessons
+    train so, as the baseline for their optimizers.
     """
     if has_loss and not run.optimizers:
-        warnings.warn("Model has no optimizer, so training will change no weight.", stacklevel=4)
+        refuse("Model has no optimizer, so training will change no weight.")
     watched = [] if has_loss or run.optimizers else Cell.trainable_params(network)
     before = [parameter._data.clone() for parameter in watched]
     yield
@@ -30,7 +31,7 @@ def warning_if_nothing_learns(network: Cell, run: TrainingRun, has_loss: bool) -
         and run.steps_done
         and all(now._data.equal(then) for now, then in zip(watched, before, strict=True))
     ):
-        warnings.warn("Model has no optimizer, and training changed no weight.", stacklevel=4)
+        refuse("Model has no optimizer, and training changed no weight.")
     elif 0 < run.steps_done == _overflows_in_a_row(run) < _SUSPECT_OVERFLOWS:
         warnings.warn(
             f"All {run.steps_done} steps overflowed and were skipped, the last with a loss scale "
@@ -39,15 +40,14 @@ def warning_if_nothing_learns(network: Cell, run: TrainingRun, has_loss: bool) -
         )
 
 
-def warn_if_stuck_in_overflow(run: TrainingRun) -> bool:
-    """Look at the latest steps, and tell whether it warned."""
+def check_overflows(run: TrainingRun) -> bool:
+    """Refuse a run that is stuck. Tell whether it is, so that a served one is warned once."""
     count = _overflows_in_a_row(run)
     if count >= _SUSPECT_OVERFLOWS:
-        warnings.warn(
+        refuse(
             f"The last {count} steps all overflowed and were skipped, at a loss scale of "
             f"{run.log.last('loss_scale'):g}. Lower a fixed scale. If the loss itself is not "
-            "finite, check the data for NaN, lower the learning rate or try bfloat16.",
-            stacklevel=2,
+            "finite, check the data for NaN, lower the learning rate or try bfloat16."
         )
     return count >= _SUSPECT_OVERFLOWS
 

@@ -7,7 +7,7 @@ from labkit.dataset.dataset import Dataset
 from labkit.dataset.mapping import Map
 from labkit.dataset.provenance import Selection
 from labkit.runtime import checks
-from labkit.runtime.settings import pitfall
+from labkit.runtime.pitfalls import refuse
 from labkit.train import feeds
 
 
@@ -30,7 +30,7 @@ class KnownData:
         if self._selection is None or (selection := _selection_of(data)) is None:
             return
         if count := self._selection.shared_by_mistake(selection):
-            pitfall(
+            refuse(
                 f"Model: {count:,} rows of '{name}' are training rows too, so its figures would be "
                 "too good. A dataset that shuffles gives take() and skip() other rows on each "
                 "pass, and each call of split() divides anew. Take both from one call, as in "
@@ -77,7 +77,7 @@ def check_classes(owner: str, name: str, given: dict[str, Any], known: dict[str,
     if shared and wrong:
         first = wrong[0]
         in_training = f"has the number {known[first]}" if first in known else "does not occur"
-        pitfall(
+        refuse(
             f"{owner}: the class {first!r} has the number {given[first]} in '{name}', but "
             f"{in_training} in the training data. Classes are numbered by the folders that are "
             f"there. Make '{name}' with class_indexing={shared}."

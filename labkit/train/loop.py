@@ -17,7 +17,7 @@ from labkit.train.checkpoints.run_state import SavedRun
 from labkit.train.checkpoints.settings import note_schedulers
 from labkit.train.course import is_users
 from labkit.train.feeds import Feed, rows_in
-from labkit.train.idleness import warn_if_stuck_in_overflow
+from labkit.train.idleness import check_overflows
 from labkit.train.interrupts import deferred_interrupt
 from labkit.train.memory import freed_if_exhausted
 from labkit.train.passes import Passes
@@ -147,7 +147,7 @@ class TrainingLoop:
         if position.steps_in_epoch > steps_before:
             self._each_sink.notify("step_end", run)
         run.after_last_step()
-        self._has_warned = self._has_warned or warn_if_stuck_in_overflow(run)
+        self._has_warned = self._has_warned or check_overflows(run)
         run.before_validation = run.log.snapshot(), generator_states(self._feed.generators)
         if not run.is_stopping():
             self._validate(position.epoch)

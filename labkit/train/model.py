@@ -28,7 +28,7 @@ from labkit.train.freezing import LeftOut
 from labkit.train.grouping import grouped_for, set_accumulation
 from labkit.train.guard import Guard
 from labkit.train.history import StepLog
-from labkit.train.idleness import warning_if_nothing_learns
+from labkit.train.idleness import checking_that_it_learns
 from labkit.train.known_data import KnownData
 from labkit.train.levels import Level, applied
 from labkit.train.loop import TrainingLoop
@@ -137,7 +137,7 @@ class Model(Preparing):
         self._why_not_train = ""
 
     def __init_subclass__(cls) -> None:
-        building.warn_of_unused_overrides(cls)
+        building.check_overrides(cls)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _ARGUMENTS and type(self) is Model:
@@ -277,7 +277,7 @@ class Model(Preparing):
         self._run = run
         try:
             has_loss = self._loss_fn is not None
-            with warning_if_nothing_learns(self._network, run, has_loss), ShortTracebacks():
+            with checking_that_it_learns(self._network, run, has_loss), ShortTracebacks():
                 loop.run(saved)
         finally:
             self._explanation = loop.stepper.explanation()

@@ -60,7 +60,7 @@ class DistributedGradReducer(Cell):
         dense = [_as_torch(each).to_dense() for each in grads]
         if self._must_compare:
             self._must_compare = False
-            replicas.warn_if_unlike(weights)
+            replicas.check_alike(weights)
         if group.is_world:
             meetings.meet(
                 f"summing {len(dense)} gradients of {sum(map(torch.numel, dense)):,} numbers"

@@ -14,7 +14,8 @@ from labkit.ops.collectives import AllReduce
 from labkit.ops.reductions import ReduceSum
 from labkit.optim.optimizer import loss_scale_of
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import compute_device, get_context, pitfall
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.settings import compute_device, get_context
 from labkit.train.step import TrainOneStepCell
 
 
@@ -147,7 +148,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def _check_loss_scale(self) -> None:
         if (divisor := loss_scale_of(self.optimizer)) != 1:
-            pitfall(
+            refuse(
                 "The step unscales its gradients, and the optimizer divides them again by its "
                 f"loss_scale of {divisor:g}. Leave that out, or give the Model "
                 f"loss_scale_manager=FixedLossScaleManager({divisor:g}, False)."

@@ -20,7 +20,8 @@ from labkit.optim.optimizer import loss_scale_of
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime import checks, parallel
 from labkit.runtime.allocator import retain_freed_memory
-from labkit.runtime.settings import is_served, pitfall
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.settings import is_served
 from labkit.train.accumulation import (
     BatchGroup,
     Scale,
@@ -218,7 +219,7 @@ class TrainOneStepCell(Cell):
         held = {id(weight._leaf) for weight in weights}
         left_out = [w.name for w in Cell.trainable_params(self.network) if id(w._leaf) not in held]
         if strangers and left_out:
-            pitfall(
+            refuse(
                 f"The optimizer holds {checks.describe(strangers)}, which the network no longer "
                 f"has, and lacks {checks.describe(left_out)}, which would never train. After "
                 "replacing a layer, build the optimizer and the Model again."
@@ -232,7 +233,7 @@ class TrainOneStepCell(Cell):
             and not self._is_hand_written
             and not math.isclose(divisor, self.sens, rel_tol=1e-6)
         ):
-            pitfall(
+            refuse(
                 f"The optimizer divides gradients by its loss_scale of {divisor:g}, but the step "
                 f"multiplies them by {self.sens:g}. Leave 'loss_scale' out. Or give the step "
                 f"sens={divisor:g}, or the Model a FixedLossScaleManager({divisor:g}, False)."

@@ -6,10 +6,15 @@ import labkit as lk
 from labkit import nn
 from labkit.communication import get_group_size, get_rank
 from labkit.dataset import NumpySlicesDataset
+from labkit.runtime.settings import settings
 
 
 def together(mode="data_parallel", **options):
     lk.set_auto_parallel_context(parallel_mode=mode, **{"gradients_mean": True, **options})
+
+
+def as_served():
+    settings.is_served = True
 
 
 def table(count=48, seed=0):
@@ -62,6 +67,12 @@ def assert_as_one_process(ranks, program, warns=None):
     for each in found:
         assert_same(each, expected)
     return found
+
+
+def assert_refused(ranks, program, text):
+    """It is an error on some rank, and a warning in a served program."""
+    assert any(text in str(each) for each in ranks.outcomes(program))
+    ranks(lambda: as_served() or program(), warns=text)
 
 
 def on_rank(rank, **events):

@@ -58,7 +58,7 @@ def test_ranks_with_weights_of_their_own_keep_them_apart(pair, tmp_path, mode):
         model_of(net).train(1, shard(), callbacks=[saver(tmp_path, steps=6)], resume=tmp_path)
         return net[0].bias.asnumpy()
 
-    biases = pair(program, warns="of its own" if mode == "stand_alone" else None)
+    biases = pair(program)
     assert names_in(tmp_path) == ["net-1_6.ckpt", "rank_1/net-1_6.ckpt"]
     for name, bias in zip(names_in(tmp_path), biases, strict=True):
         np.testing.assert_array_equal(lk.load_checkpoint(tmp_path / name)["0.bias"], bias)

@@ -8,7 +8,9 @@ import labkit as lk
 from labkit import Parameter, Tensor, nn, ops
 from labkit.communication import get_group_size, get_rank
 from tests.distributed.common import (
+    as_served,
     assert_as_one_process,
+    assert_refused,
     assert_same,
     at_step,
     model_of,
@@ -43,6 +45,22 @@ def test_summed_losses(pair, mode, reduction):
         net = network()
         model = model_of(net, nn.SGD(net.trainable_params(), 0.01), reduction)
         model.train(2, own_batches(table(21 if reduction == "sum" else 24)))
+        return outcome(model)
+
+    assert_as_one_process(pair, program)
+
+
+@pytest.mark.parametrize("group", [1, 2])
+def test_class_weights_and_ignored_labels(pair, group):
+    x, y = table(24)
+    y[1::2][:6] = -100  # Rank 1 has no label at all in the first batch.
+
+    def program():
+        together()
+        net, loss = network(), nn.CrossEntropyLoss(Tensor([1.0, 10.0, 3.0]))
+        optimizer = nn.SGD(net.trainable_params(), 0.1)
+        model = lk.Model(net, loss, optimizer, accumulate_grad_batches=group)
+        model.fit(2, own_batches((x, y)), shard((x, y)))
         return outcome(model)
 
     assert_as_one_process(pair, program)
@@ -171,8 +189,8 @@ def test_hand_written_steps(pair, mode):
 
 
 def test_parameter_broadcast(pair):
-    def program(is_broadcast=True):
-        together(parameter_broadcast=is_broadcast)
+    def program(**options):
+        together(**options)
         lk.set_seed(get_rank())
         net = network()
         step = nn.TrainOneStepCell(
@@ -181,7 +199,8 @@ def test_parameter_broadcast(pair):
         return {"losses": [step(*batch).item() for batch in shard()]} | values(net)
 
     assert_as_one_process(pair, program)
-    first, second = pair(lambda: program(False), warns="start from different weights")
+    assert_same(*pair(lambda: as_served() or program(parameter_broadcast=True)))
+    first, second = pair(lambda: as_served() or program(), warns="start from different weights")
     assert abs(first["0.weight"] - second["0.weight"]).max() > 0.1
 
 
@@ -296,15 +315,15 @@ def test_an_epoch_ends_with_the_shortest_shard(pair, is_stream):
     assert_as_one_process(pair, program, warns="ends with the shortest shard")
 
 
-def test_slips_that_would_be_silent_warn(pair):
+def test_slips_that_would_be_silent_are_named(pair):
     def drifting():
         together()
         nudge = on_rank(1, on_train_step_end=lambda run: net[0].bias.set_data(net[0].bias + 1))
         model_of(net := network()).train(1, shard(), callbacks=nudge)
 
-    pair(drifting, warns="drifted apart")
+    assert_refused(pair, drifting, "drifted apart")
     pair(lambda: together() or model_of(network()).train(1, table()), warns="the same batch")
-    pair(lambda: model_of(network()).train(1, shard()), warns="a network of its own")
+    assert_refused(pair, lambda: model_of(network()).train(1, shard()), "a network of its own")
 
 
 @pytest.mark.parametrize(

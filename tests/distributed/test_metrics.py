@@ -7,6 +7,7 @@ from labkit.communication import get_group_size, get_rank
 from labkit.dataset import GeneratorDataset, NumpySlicesDataset
 from tests.distributed.common import (
     assert_as_one_process,
+    assert_refused,
     model_of,
     network,
     on_rank,
@@ -99,7 +100,7 @@ def test_one_rank_may_evaluate_by_itself(pair):
 
 
 def test_metrics_of_a_part_say_so(pair):
-    pair(lambda: together() or get_rank() or judged().eval(shard()), "shard of rank 0 alone")
+    assert_refused(pair, lambda: together() or get_rank() or judged().eval(shard()), "rank 0 alone")
 
     def split_after_sharding():
         together()
@@ -113,8 +114,8 @@ def test_metrics_of_a_part_say_so(pair):
         rows.use_sampler(lk.dataset.DistributedSampler(2, get_rank(), shuffle=False))
         judged().eval(rows.batch(2))
 
-    pair(split_after_sharding, warns="count twice")
-    pair(padded_by_hand, warns="padded samples count in the metrics")
+    assert_refused(pair, split_after_sharding, "count twice")
+    assert_refused(pair, padded_by_hand, "padded samples count in the metrics")
 
 
 def test_plain_batch_norm_is_evaluated_as_it_is_saved(pair, tmp_path):

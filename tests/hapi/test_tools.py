@@ -7,6 +7,7 @@ import torch
 import labkit
 from labkit import analysis, hapi, nn, privacy, widgets
 from labkit.dataset import NumpySlicesDataset
+from labkit.runtime.settings import settings
 from labkit.train import EarlyStopping, progress
 from tests.hapi.helpers import Rows, X, Y, network, prepared, weights
 
@@ -128,6 +129,7 @@ def test_the_audit_finds_memorised_rows():
         NumpySlicesDataset((rows.columns[0], rows.columns[1][:, 0])) for rows in (members, others)
     ]
     (attack := privacy.MembershipInference(model, 1)).train(*sets, [{"method": "lr", "params": {}}])
+    settings.is_served = True  # As in MindArmour's example, on the rows that it was fitted on.
     with pytest.warns(UserWarning, match="same rows"):
         assert attack.eval(*sets, ["accuracy"])[0]["accuracy"] > 0.6
 

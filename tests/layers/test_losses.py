@@ -48,12 +48,23 @@ def test_a_bad_label_on_a_gpu_gives_nan_and_leaves_it_usable():
     assert SPARSE(True, "mean")(zeros(2, 3), Tensor([0, 2])).item() == pytest.approx(math.log(3))
 
 
-def test_a_column_against_a_row_warns():
+def test_a_column_is_lined_up_with_a_row():
+    assert nn.MSELoss()(Tensor([[1.0], [2.0]]), Tensor([1.0, 4.0])).item() == 2
+    assert nn.L1Loss()(Tensor([1.0, 2.0]), Tensor([[1.0], [4.0]])).item() == 1
+    with pytest.raises(ValueError, match="every prediction with every label"):
+        nn.MSELoss()(zeros(4, 1), zeros(1, 4))
+
+
+def test_a_served_column_meets_the_whole_row(as_mindspore):
     with pytest.warns(UserWarning, match="every prediction with every label"):
         nn.MSELoss()(zeros(4, 1), zeros(4))
 
 
-def test_bce_default_follows_the_profile():
+def test_bce_takes_the_mean():
+    assert nn.BCELoss()(Tensor([0.5, 0.5]), Tensor([0.0, 1.0])).item() == pytest.approx(math.log(2))
+
+
+def test_a_served_bce_follows_the_profile(as_mindspore):
     with pytest.warns(UserWarning, match="does not reduce by default"):
         assert nn.BCELoss().reduction == "none"
     lk.set_context(profile="current")

@@ -43,6 +43,6 @@ def test_a_classic_graph_may_cast_labels_that_it_was_not_given():
         Detector().set_train()(Tensor(1.0), None)
 
 
-def test_an_override_that_would_never_run_warns():
-    with pytest.warns(UserWarning, match="never calls Mine._train_process"):
+def test_an_override_that_would_never_run_is_refused():
+    with pytest.raises(ValueError, match=r"never calls Mine\._train_process"):
         type("Mine", (lk.Model,), {"_train_process": None})

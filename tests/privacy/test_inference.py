@@ -87,10 +87,10 @@ def test_generators_of_whole_batches_on_two_processes():
     assert 0 <= attack.eval(*called, METRICS)[0]["accuracy"] <= 1
 
 
-def test_it_warns_of_the_two_ways_in_which_it_misleads():
+def test_it_names_the_two_ways_in_which_it_misleads():
     attack = MembershipInference(build(), 1)
     attack.train(data(MEMBERS), data(OTHERS), KNN)
-    with pytest.warns(UserWarning, match="200 of these 400 rows are the same rows"):
+    with pytest.raises(ValueError, match="200 of these 400 rows are the same rows"):
         attack.eval(data(MEMBERS), data(rows(seed=2)), METRICS)
     with pytest.warns(UserWarning, match=r"imbalanced.*accuracy 0\.86"):
         attack.eval(data(rows(600, seed=2)), data(rows(100, seed=3)), METRICS)

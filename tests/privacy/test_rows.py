@@ -116,14 +116,14 @@ def test_rows_that_an_unshuffled_dataset_always_drops_are_no_members():
     assert audit(first_features, members, OTHERS).records.member.sum() == 48
 
 
-def test_taking_from_a_shuffle_is_doubted():
-    with pytest.warns(UserWarning, match="takes other rows from a shuffle"):
+def test_taking_from_a_shuffle_is_refused():
+    with pytest.raises(ValueError, match="takes other rows from a shuffle"):
         audit(first_features, slices(*MEMBERS).take(30).batch(8), OTHERS)
     fixed = slices(*MEMBERS, shuffle=False).take(30).shuffle(30).batch(8)
     assert not audit(first_features, fixed, OTHERS).warnings
 
 
-def test_a_shuffled_shard_holds_the_rows_of_its_first_pass():
+def test_a_shuffled_shard_holds_the_rows_of_its_first_pass(as_mindspore):
     shard = slices(*MEMBERS, num_shards=2, shard_id=1)
     with pytest.warns(UserWarning, match="takes other rows"):
         records = audit(first_features, shard, OTHERS).records

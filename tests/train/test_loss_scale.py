@@ -239,7 +239,7 @@ def test_skipped_steps_use_up_no_rate():
 def test_runs_that_only_overflow_say_so():
     with pytest.warns(UserWarning, match="All 3 steps overflowed"):
         fit(amp.DynamicLossScaleManager(), 3)
-    with pytest.warns(UserWarning, match="The last 60 steps all overflowed"):
+    with pytest.raises(ValueError, match="The last 60 steps all overflowed"):
         fit(amp.FixedLossScaleManager(2**16), 60)
     with pytest.raises(RuntimeError, match="More than 1000 steps"):
         fit(amp.DynamicLossScaleManager(), 1001, x=np.nan)

@@ -253,13 +253,15 @@ def test_a_torch_optimizer_with_sparse_gradients_and_a_late_group():
     torch.testing.assert_close(module[0].weight - before, torch.tensor([[0.5], [0]]))
 
 
-def test_runs_that_would_do_less_than_asked_warn(model, data):
-    with pytest.warns(UserWarning, match="changed no weight"):
+def test_runs_that_would_do_less_than_asked_say_so(model, data):
+    with pytest.raises(ValueError, match="changed no weight"):
         Model(nn.WithLossCell(nn.Dense(3, 2), nn.CrossEntropyLoss())).train(1, data)
     with pytest.warns(UserWarning, match="picks no epoch"):
         model.fit(2, data, data, valid_frequency=[5])
-    with pytest.warns(UserWarning, match="Did you mean 'on_train_epoch_end'"):
-        type("KerasHabit", (lk.Callback,), {"on_epoch_end": print})
+    with pytest.raises(TypeError, match="Did you mean 'on_train_epoch_end'"):
+        model.train(1, data, type("KerasHabit", (lk.Callback,), {"on_epoch_end": print})())
+    with pytest.raises(ValueError, match="will change no weight"):
+        Model(nn.Dense(3, 2), nn.CrossEntropyLoss()).train(1, data)
 
 
 def test_nan_scores_are_never_right():
@@ -291,7 +293,7 @@ def test_the_names_of_ranked_accuracies():
         nn.get_metrics({"topk"})
 
 
-def test_a_loss_without_an_optimizer_warns_at_the_start_and_is_only_measured():
+def test_a_served_loss_without_an_optimizer_is_only_measured(as_mindspore):
     net = nn.Dense(1, 1, weight_init="ones", bias_init="zeros")
     model = Model(net, nn.MSELoss())
     rows = np.ones((4, 1), np.float32), np.full((4, 1), 3, np.float32)

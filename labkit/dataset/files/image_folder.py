@@ -12,8 +12,8 @@ from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.files.folders import as_folder, entries
 from labkit.dataset.files.images import Classified, Decrypt, ImageFiles, as_suffixes, class_numbers
 from labkit.dataset.row_choice import sampled
-from labkit.formats.pitfalls import refuse
 from labkit.runtime import checks
+from labkit.runtime.pitfalls import refuse
 
 _OWNER = "ImageFolderDataset"
 _IMAGE_SUFFIXES = (

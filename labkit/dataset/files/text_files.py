@@ -15,9 +15,9 @@ from labkit.dataset.files.folders import matching_files
 from labkit.dataset.files.spans import SpannedFile, SpannedSource
 from labkit.dataset.row_choice import Shuffle, sampled
 from labkit.formats.lines import TextFile
-from labkit.formats.pitfalls import refuse
 from labkit.formats.tables import Options, Table
 from labkit.runtime import checks
+from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
 
 _MOST_PADDED_CHARACTERS = 1 << 22

@@ -19,8 +19,8 @@ from labkit.formats.mindrecord.shards import (
     Shard,
     open_shards,
 )
-from labkit.formats.pitfalls import refuse
 from labkit.runtime import checks
+from labkit.runtime.pitfalls import refuse
 
 MOST_SHARDS = 1000
 _SIZE_STEP = 4096

@@ -1,12 +1,12 @@
 """`CheckpointConfig`."""
 
-import warnings
 from typing import Any
 
 import torch
 
 from labkit.formats.checkpoints import files
 from labkit.runtime import checks
+from labkit.runtime.pitfalls import refuse
 from labkit.train.checkpoints.saving import check_options, with_appended
 
 COUNTERS = ("epoch_num", "step_num")
@@ -61,9 +61,7 @@ class CheckpointConfig:
             (most and minutes, "keep_checkpoint_per_n_minutes", "keep_checkpoint_max"),
         ):
             if given:
-                warnings.warn(
-                    f"{_OWNER}: '{loser}' has no effect unless '{winner}' is 0.", stacklevel=2
-                )
+                refuse(f"{_OWNER}: '{loser}' has no effect unless '{winner}' is 0.")
         if saved_network is not None:
             checks.instance(_OWNER, "saved_network", saved_network, torch.nn.Module, "a Cell")
         self.saved_network = saved_network

@@ -15,6 +15,7 @@ from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, to_torch
 from labkit.optim.optimizer import Optimizer
 from labkit.runtime import checks
+from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_classic
 
 _OWNER = "load_param_into_net"
@@ -68,10 +69,10 @@ def load_param_into_net(
     while not strict_load and (prefix := _common_prefix(own, saved, sources)):
         found = {n: prefix + n for n in own if n not in sources and prefix + n in saved}
         if sources:
-            warnings.warn(
-                f"{checks.describe(list(found))} load from under the prefix '{prefix}', unlike the "
-                "other parameters. If that is another layer, pass strict_load=True.",
-                stacklevel=2,
+            refuse(
+                f"{checks.describe(list(found))} would load from under the prefix '{prefix}', "
+                "unlike the other parameters. If that is another layer, pass strict_load=True; "
+                "if not, take the prefix off those names."
             )
         sources |= found
     if own and not sources:

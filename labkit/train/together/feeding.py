@@ -19,6 +19,7 @@ from labkit.dataset.sampling import Drawn, Shard, UserDrawn
 from labkit.formats.checkpoints.contents import bytes_of
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
+from labkit.runtime.pitfalls import refuse
 from labkit.train.feeds import DatasetFeed, Feed, FeedOver, IterableFeed, rows_in
 
 Batch = list[Any]
@@ -28,11 +29,11 @@ def evened(feed: Feed) -> Feed:
     """Return the feed of a run."""
     if parallel.is_shared("Model"):
         return _EvenFeed(feed)
-    if job.size > 1 and is_sharded(feed):
-        warnings.warn(
-            "The parallel mode is 'stand_alone', so each rank trains a network of its own, on its "
-            "shard. Call set_auto_parallel_context(parallel_mode='data_parallel') first.",
-            stacklevel=3,
+    if job.size > 1 and is_sharded(feed) and "parallel_mode" not in parallel.declared.given:
+        refuse(
+            "No parallel mode is set, so each rank would train a network of its own, on its shard. "
+            "Call set_auto_parallel_context(parallel_mode='data_parallel') first, or with "
+            "'stand_alone' if that is meant."
         )
     return feed
 
@@ -123,10 +124,9 @@ def without_filler(feed: Feed) -> Iterator[Batch]:
     if isinstance(feed, DatasetFeed) and is_sharded(feed):
         plan = feed._dataset._plan
         if any(each.has_filler for each in plan.walk()):
-            warnings.warn(
+            refuse(
                 "The dataset's padded samples count in the metrics, unless those pass them over. "
-                "Evaluation needs none: shards may differ in length.",
-                stacklevel=2,
+                "Evaluation needs none: shards may differ in length."
             )
         exact = DatasetFeed(Dataset(_unfilled(plan)), feed.arrange)
         exact.seed = feed.seed
@@ -159,10 +159,9 @@ def _unfilled(plan: Plan, can_shrink: bool = True) -> Plan:
         if can_shrink:
             return dataclasses.replace(plan, offset=0, is_one_run=False)
         if plan.child.size() % plan.shards:
-            warnings.warn(
+            refuse(
                 "The shards are filled up with rows that then count twice in the metrics. Shard "
-                "after splitting or sampling, not before.",
-                stacklevel=2,
+                "after splitting or sampling, not before."
             )
     holds_positions = isinstance(plan, Chosen | Part | Drawn | UserDrawn)
     child = _unfilled(plan.child, can_shrink and not holds_positions)

@@ -5,7 +5,6 @@ So a metric needs no rule for merging, and a user's own works unchanged.
 
 import enum
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from labkit.core.modes import running_statistics
 from labkit.core.tensor import Tensor, unwrap_all, wrap
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
+from labkit.runtime.pitfalls import refuse
 from labkit.train.feeds import Feed
 from labkit.train.history import loss_of
 from labkit.train.reductions import Reduction
@@ -69,9 +69,9 @@ def pool_for(feed: Feed, network: Cell, indexes: Sequence[int] | None, is_valida
         replicas.take_from_first_rank(running_statistics(network))
         return _SharedPool(feed, network, indexes)
     if job.size > 1 and feeding.is_sharded(feed):
-        warnings.warn(
-            f"These metrics are of the shard of rank {job.rank} alone, because {reason}.",
-            stacklevel=2,
+        refuse(
+            f"These metrics are of the shard of rank {job.rank} alone, because {reason}. Evaluate "
+            "on all ranks in a parallel mode, or give this rank all the rows."
         )
     return Pool(feed)
 

@@ -10,7 +10,8 @@ from labkit.core.modes import running_statistics
 from labkit.kernels import collectives
 from labkit.runtime import meetings
 from labkit.runtime.job import job
-from labkit.runtime.settings import compute_device, pitfall
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.settings import compute_device
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.checkpoints import sharing
 from labkit.train.checkpoints.run_state import OWN_STATE, own_state
@@ -69,7 +70,7 @@ class SharedRun(TrainingRun):
         if statistics := running_statistics(self._step):
             replicas.take_from_first_rank(statistics)
         if self._have_been_alike and not are_alike:
-            pitfall(
+            refuse(
                 "The ranks' weights have drifted apart. A step of your own must pass its gradients "
                 "through a DistributedGradReducer, and a callback that changes the weights or the "
                 "rate must do so on all ranks."
@@ -95,7 +96,8 @@ class _Attendant(Callback):
     def _before_stopping(self, run_context: RunContext) -> None:
         meetings.meet("stopping")
 
-    _before_ending = _before_stopping
+    def _before_ending(self, run_context: RunContext) -> None:
+        meetings.meet("ending a run")
 
     def on_train_end(self, run_context: RunContext) -> None:
         run = self._run

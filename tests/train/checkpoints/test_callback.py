@@ -102,7 +102,7 @@ def test_bad_settings():
         (ValueError, lambda: CheckpointConfig(0, 0, 0, 0)),
         (ValueError, lambda: CheckpointConfig(-1)),
         (TypeError, lambda: CheckpointConfig(append_info=["loss"])),
-        (UserWarning, lambda: CheckpointConfig(save_checkpoint_seconds=30)),
+        (ValueError, lambda: CheckpointConfig(save_checkpoint_seconds=30)),
     ]:
         with pytest.raises(error):
             call()

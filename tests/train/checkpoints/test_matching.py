@@ -51,8 +51,8 @@ def test_it_is_all_or_nothing(net, bias, strict, message):
     assert state(net) == (0, 0)
 
 
-def test_a_prefix_that_only_some_names_need_is_pointed_out(net):
-    with pytest.warns(UserWarning, match=r"\['bias'\] load from under the prefix 'aux\.'"):
+def test_a_prefix_that_only_some_names_need_is_refused(net):
+    with pytest.raises(ValueError, match=r"\['bias'\] would load from under the prefix 'aux\.'"):
         load_param_into_net(net, {"weight": lk.Tensor([[2.0]]), "aux.bias": lk.Tensor([3.0])})
     with pytest.raises(ValueError, match="no name matches"):
         load_param_into_net(net, {})
