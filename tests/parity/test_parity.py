@@ -13,6 +13,8 @@ from labkit.dataset import NumpySlicesDataset
 from tests.parity.expressions import Expressions
 from tests.parity.table import FAMILIES, RELEASES, cases_of, recording_of, run_case
 
+pytestmark = pytest.mark.usefixtures("as_mindspore")
+
 DATA = Path(__file__).parents[1] / "data"
 ALL = [(f, p, title) for f in FAMILIES for p in RELEASES for title in cases_of(f, p)]
 EXPRESSIONS = [
