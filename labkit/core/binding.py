@@ -14,7 +14,7 @@ from labkit.core.scope import scope
 from labkit.core.signatures import show_for_users
 from labkit.kernels import arithmetic
 from labkit.runtime.dtypes import as_dtype
-from labkit.runtime.settings import is_classic
+from labkit.runtime.settings import is_classic, is_served
 
 if TYPE_CHECKING:
     from labkit.core.tensor import Tensor
@@ -39,8 +39,9 @@ _FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64
 class Wrapper:
     """What this module needs of `Tensor`, which builds on it."""
 
-    __slots__ = ("_cut_from", "_data")
+    __slots__ = ("_cut_from", "_data", "_passes_for_a_pair")
     _data: torch.Tensor
+    _passes_for_a_pair: bool  # Set only on what `x.max(1)` gives.
     _cut_from: tuple["Tensor", tuple[Any, ...]]  # Set only on what basic indexing gives.
     _wrap: ClassVar[Callable[[torch.Tensor], "Tensor"]]
 
@@ -53,6 +54,14 @@ class Wrapper:
     def _stored(self) -> torch.Tensor:
         """The values in their own type. A Parameter's `_data` has that of the running cell."""
         return self._data
+
+    def _refuse_as_a_pair(self) -> None:
+        if getattr(self, "_passes_for_a_pair", False):
+            raise TypeError(
+                "max and min with a bare axis give only the values, so their result cannot be "
+                "unpacked or picked from. Write dim=... for (values, indices), or axis=... for "
+                "the values."
+            )
 
     def _derived(self, data: torch.Tensor) -> "Tensor":
         """Wrap a result that may be a view of this tensor."""
@@ -97,6 +106,20 @@ def method(kernel: Callable[..., Any], takes_dim: bool = True) -> Callable[..., 
         return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
 
     show_for_users(bound, kernel)
+    return bound
+
+
+def extreme(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Return `max` or `min`. `x.max(1)` is NumPy's, and who expects torch's pair must be told."""
+    plain = method(kernel)
+
+    @functools.wraps(plain)
+    def bound(self: Wrapper, *args: Any, **kwargs: Any) -> Any:
+        result = plain(self, *args, **kwargs)
+        if args and isinstance(args[0], int) and isinstance(result, Wrapper) and not is_served():
+            result._passes_for_a_pair = True
+        return result
+
     return bound
 
 

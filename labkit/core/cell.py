@@ -76,7 +76,7 @@ class Cell(CellHints, torch.nn.Module):
             requires_grad=False,
             training=False,
         )
-        if settings.mode == GRAPH_MODE:
+        if settings.mode == GRAPH_MODE and settings.is_served:
             allow_spare_results(type(self))
         if flags:
             self.add_flags(**flags)

@@ -9,6 +9,7 @@ from labkit.core.binding import (
     Wrapper,
     binary,
     conversion,
+    extreme,
     method,
     named,
     pairwise,
@@ -171,8 +172,8 @@ class Methods(Wrapper):
     var = method(reductions.variance, takes_dim=False)
     std = method(reductions.deviation, takes_dim=False)
     norm = method(norms.norm)
-    max = method(reductions.maximum)
-    min = method(reductions.minimum)
+    max = extreme(reductions.maximum)
+    min = extreme(reductions.minimum)
     ptp = method(reductions.peak_to_peak)
     argmax = method(reductions.argmax)
     argmin = method(reductions.argmin)

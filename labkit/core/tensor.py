@@ -218,6 +218,7 @@ class Tensor(Properties, InPlaceMethods):
 
     def __getitem__(self, index: Any) -> "Tensor":
         if type(index) is int:
+            self._refuse_as_a_pair()
             return self._row(index, self._data[index])
         if isinstance(index, Tensor) and indexing.numbers_rows(self._stored, index._stored):
             # MindSpore makes this a Gather, which has its own rule for a row that is not there.
@@ -242,6 +243,7 @@ class Tensor(Properties, InPlaceMethods):
         return len(self._stored)
 
     def __iter__(self) -> Iterator["Tensor"]:
+        self._refuse_as_a_pair()
         return map(self._row, range(len(self)), self._data)
 
     def __contains__(self, value: Any) -> bool:

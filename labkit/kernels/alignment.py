@@ -38,16 +38,16 @@ def loss_and_gradient(
     logits: torch.Tensor, targets: torch.Tensor, durations: list[int], sizes: list[int], merge: bool
 ) -> Pair:
     """Return each sequence's loss, and its gradient for the logits. The last class is blank."""
+    is_on_record = logits.requires_grad and torch.is_grad_enabled()
     with torch.enable_grad():
-        free = logits.detach().requires_grad_()
+        free = logits.clone() if is_on_record else logits.detach().requires_grad_()
         arguments = free.log_softmax(2), targets, durations, sizes
         if merge:
             loss = torch._ctc_loss(*arguments, logits.shape[2] - 1, True)[0]
         else:
             loss = _loss_without_merging(*arguments)
-        (gradient,) = torch.autograd.grad(loss.sum(), free)
-    zero = torch.where(logits.isfinite(), logits - logits.detach(), 0)
-    return loss.detach() + (zero * gradient).sum((0, 2)), gradient
+        (gradient,) = torch.autograd.grad(loss.sum(), free, retain_graph=is_on_record)
+    return loss if is_on_record else loss.detach(), gradient
 
 
 def _loss_without_merging(
@@ -59,7 +59,9 @@ def _loss_without_merging(
     given = F.pad(scores.new_zeros(len(targets), 1), (0, targets.shape[1]), value=_IMPOSSIBLE)
     for time, step in enumerate(scores):
         advanced = F.pad(given[:, :-1] + step.gather(1, targets), (1, 0), value=_IMPOSSIBLE)
-        given = torch.where(ends[:, None] > time, advanced.logaddexp(given + step[:, -1:]), given)
+        # The second derivative of logaddexp overflows.
+        either = torch.stack([advanced, given + step[:, -1:]]).logsumexp(0)
+        given = torch.where(ends[:, None] > time, either, given)
     return (-given.gather(1, counts[:, None])[:, 0]).masked_fill(counts > ends, torch.inf)
 
 

@@ -13,7 +13,7 @@ import torch
 from labkit.kernels.precision import with_wide_sums
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
-from labkit.runtime.settings import is_classic
+from labkit.runtime.settings import is_classic, is_served
 
 # torch stores these but has few kernels for them, and MindSpore promotes them to nothing.
 WIDE_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
@@ -87,11 +87,11 @@ def paired(kernel: Callable[..., torch.Tensor]) -> Callable[[Any, Any], torch.Te
 
 
 def divide(left: Any, right: Any) -> torch.Tensor:
-    """Divide. In the classic profile the quotient of integers is a truncated integer."""
-    if _are_integers(left, right) and is_classic():
+    """Divide. For a served classic program, the quotient of integers is a truncated integer."""
+    if _are_integers(left, right) and is_served() and is_classic():
         warnings.warn(
             "In the classic profile, '/' on integers drops the fraction. Use '//' if that is "
-            "meant, and astype(labkit.float32) if it is not.",
+            "meant, and astype(mindspore.float32) if it is not.",
             stacklevel=_frames_within_labkit(),
         )
         return truncate_divide(left, right)
@@ -99,7 +99,8 @@ def divide(left: Any, right: Any) -> torch.Tensor:
 
 
 def real_divide(left: Any, right: Any) -> torch.Tensor:
-    return truncate_divide(left, right) if _are_integers(left, right) else torch.div(left, right)
+    is_whole = _are_integers(left, right) and is_served()
+    return truncate_divide(left, right) if is_whole else torch.div(left, right)
 
 
 def floor_divide(left: Any, right: Any) -> torch.Tensor:
@@ -114,6 +115,7 @@ def power(base: Any, exponent: Any) -> torch.Tensor:
     """Raise to a power. In the classic profile a negative base gives the exponent no gradient."""
     if not isinstance(exponent, torch.Tensor):
         if type(exponent) is int and exponent < 0 and is_integer(base.dtype):  # torch refuses.
+            base = base if is_served() else inexact(base)
             exponent = base.new_full((), exponent, dtype=torch.int64)
     elif exponent.requires_grad and is_classic() and _is_real_tensor(base):
         exponent = torch.where(base < 0, exponent.detach(), exponent).to(
@@ -134,8 +136,13 @@ def xdivy(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     return _quotient_unless(x == 0, x, y)
 
 
-def inverse(x: torch.Tensor) -> torch.Tensor:
+def reciprocal_in_type(x: torch.Tensor) -> torch.Tensor:
     return x.reciprocal().to(x.dtype)
+
+
+def inverse(x: torch.Tensor) -> torch.Tensor:
+    """Return 1 / x."""
+    return reciprocal_in_type(x) if is_served() else x.reciprocal()
 
 
 def reciprocal(x: torch.Tensor) -> torch.Tensor:

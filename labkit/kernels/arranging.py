@@ -10,7 +10,7 @@ from labkit.kernels import picking
 from labkit.kernels.arithmetic import is_integer, overflowed
 from labkit.kernels.reductions import Axes, as_axes
 from labkit.runtime import checks
-from labkit.runtime.settings import is_classic
+from labkit.runtime.settings import is_classic, is_served
 
 Pieces = tuple[torch.Tensor, ...]
 
@@ -45,8 +45,8 @@ def flatten(
 
 
 def transpose(x: torch.Tensor, *axes: Any) -> torch.Tensor:
-    """Permute the axes; by default reverse them. Two bare axes of a higher rank are swapped."""
-    if len(axes) == 2 and (x.dim() > 2 or not is_classic()):
+    """Permute the axes; by default reverse them. Two bare axes are swapped."""
+    if len(axes) == 2 and (x.dim() > 2 or not (is_served() and is_classic())):
         return x.transpose(*axes)
     return permute(x, as_varargs(axes) or tuple(reversed(range(x.dim()))))
 
@@ -179,17 +179,18 @@ def gather(
 
 
 def take(
-    x: torch.Tensor, indices: Any, axis: int | None = None, mode: str = "clip"
+    x: torch.Tensor, indices: Any, axis: int | None = None, mode: str | None = None
 ) -> torch.Tensor:
-    """`gather`, by default from the flattened tensor. `mode` treats indices out of range."""
+    """`gather`, by default from the flattened tensor. `mode` can "clip" or "wrap" the indices."""
     x, axis = (x.flatten(), 0) if axis is None else (x, axis)
     return gather(x, _within("take", indices, x.size(axis), mode, x.device), axis)
 
 
-def choose(x: torch.Tensor, choices: Any, mode: str = "clip") -> torch.Tensor:
+def choose(x: torch.Tensor, choices: Any, mode: str | None = None) -> torch.Tensor:
     """Take each element from the one of `choices` that the value in its place numbers."""
     options = [torch.as_tensor(choice, device=x.device) for choice in choices]
     which, *options = torch.broadcast_tensors(x, *options)
+    mode = mode or ("clip" if is_served() else "raise")
     which = which.clamp_min(0) if mode == "clip" else which
     which = _within("choose", which, len(options), mode, x.device)
     return torch.stack(options).gather(0, which.long().unsqueeze(0)).squeeze(0)
@@ -225,14 +226,17 @@ def _rest(size: int, start: int) -> int:
     return -start if start < 0 else size - start
 
 
-def _within(owner: str, indices: Any, size: int, mode: str, device: torch.device) -> torch.Tensor:
+def _within(
+    owner: str, indices: Any, size: int, mode: str | None, device: torch.device
+) -> torch.Tensor:
     positions = torch.as_tensor(indices, device=device)
     if not is_integer(positions.dtype):
         raise TypeError(checks.complaint(owner, "indices", "integers", indices))
     positions = positions.long()
-    if checks.one_of(owner, "mode", mode, ("clip", "wrap", "raise")) == "wrap":
+    if mode is None and not is_served():
+        return positions  # `gather` checks them.
+    if checks.one_of(owner, "mode", mode or "clip", ("clip", "wrap", "raise")) == "wrap":
         return positions % size
-    positions = torch.where(positions < 0, positions + size, positions)
-    if mode == "raise" and ((positions < 0) | (positions >= size)).any():
-        raise IndexError(f"{owner}: an index is out of range for {size} elements.")
-    return positions.clamp(0, size - 1)
+    if mode == "raise":
+        picking.refuse_outside(owner, (positions < -size) | (positions >= size), positions, (size,))
+    return picking.counted_from_start(positions, size).clamp(0, size - 1)

@@ -1,7 +1,8 @@
 """Reading and writing at the places that index tensors name.
 
-As on MindSpore's GPU build, a place outside the tensor reads as zero and takes no write. On the
-CPU, where looking costs nothing, that warns; in the current profile it is an error.
+A place outside the tensor is an error. Where looking would make each step wait for a device, a read
+of floats gives NaN instead. For a served program, as on MindSpore's GPU build, such a place reads
+as zero and takes no write; on the CPU that warns, and in the current profile it is an error.
 """
 
 import functools
@@ -13,9 +14,9 @@ from typing import Any, Literal
 import torch
 
 from labkit.kernels.arithmetic import is_integer, signed
-from labkit.kernels.tracing import is_free_to_read
+from labkit.kernels.tracing import is_free_to_read, is_possible_to_read
 from labkit.runtime import checks
-from labkit.runtime.settings import is_classic
+from labkit.runtime.settings import is_classic, is_served
 
 Combination = Literal["update", "add", "sub", "mul", "div", "min", "max"]
 Kernel = Callable[..., torch.Tensor]
@@ -54,12 +55,14 @@ def gather(x: torch.Tensor, indices: torch.Tensor, axis: int, batch_dims: int = 
         raise ValueError(checks.complaint("gather", "input_indices", expected, indices))
     size, before, after = x.shape[axis], x.shape[:axis], x.shape[axis + 1 :]
     shape = (*before, *indices.shape[batch_dims:], *after)
+    if not size and not is_served():
+        refuse_outside("gather", torch.ones_like(indices, dtype=torch.bool), indices, (size,))
     if not size or not indices.numel():
         return x.new_zeros(shape)
     indices = indices.long()
     inside = indices.clamp(-size, size - 1)
     is_outside, inside = inside != indices, inside % size
-    is_all_inside = _report_outside("gather", is_outside, indices, (size,))
+    is_all_inside = _report_outside("gather", is_outside, indices, (size,), x)
     if batch_dims:
         x = x.reshape(batch.numel(), before[batch_dims:].numel(), size, after.numel())
         spread = (len(x), 1, -1, 1)
@@ -67,30 +70,47 @@ def gather(x: torch.Tensor, indices: torch.Tensor, axis: int, batch_dims: int = 
     else:
         spread = (-1, *[1] * len(after))  # type: ignore[assignment]
         picked = x.index_select(axis, inside.reshape(-1))
-    return (picked if is_all_inside else picked.masked_fill(is_outside.reshape(spread), 0)).reshape(
-        shape
-    )
+    if not is_all_inside:
+        picked = picked.masked_fill(is_outside.reshape(spread), _filler(x))
+    return picked.reshape(shape)
 
 
 @moving_bits
 def gather_nd(x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     """Pick the slices whose coordinates lie along the last axis of `indices`."""
-    return _slices_at(x, *_rows_at("gather_nd", x.shape, indices))
+    return _slices_at(x, *_rows_at("gather_nd", x.shape, indices, read=x), _filler(x))
 
 
 @moving_bits
 def rows_or_zeros(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
     """Pick rows, where an index outside is meant to give zeros."""
     rows, _ = _rows_at("lookup", table.shape, indices.unsqueeze(-1), may_be_outside=True)
-    return _slices_at(table, rows, 1)
+    return _slices_at(table, rows, 1, 0)
 
 
-def _slices_at(x: torch.Tensor, rows: torch.Tensor, depth: int) -> torch.Tensor:
+def checked_rows(owner: str, rows: torch.Tensor, ids: torch.Tensor, count: int) -> torch.Tensor:
+    """Return the row that was made for each id, unless an id is too great. Negative ones pad."""
+    if is_served() or _report_outside(owner, is_beyond := ids >= count, ids, (count,), rows):
+        return rows
+    return rows.masked_fill(is_beyond[..., None], math.nan) if rows.is_floating_point() else rows
+
+
+def refuse_outside(
+    owner: str, is_outside: torch.Tensor, indices: torch.Tensor, sizes: Sequence[int]
+) -> None:
+    if is_possible_to_read(is_outside) and is_outside.any():
+        raise IndexError(
+            f"{owner}: the index {indices[is_outside][0].tolist()} is outside the size "
+            f"{tuple(sizes)}. Correct the size, or clip or leave out such indices."
+        )
+
+
+def _slices_at(x: torch.Tensor, rows: torch.Tensor, depth: int, filler: float) -> torch.Tensor:
     table = x.reshape(x.shape[:depth].numel(), *x.shape[depth:])
     if not len(table):
         return x.new_zeros((*rows.shape, *x.shape[depth:]))
     is_outside = (rows == len(table)).reshape((*rows.shape, *[1] * (x.dim() - depth)))
-    return gather(table, rows.clamp_max(len(table) - 1), 0).masked_fill(is_outside, 0)
+    return gather(table, rows.clamp_max(len(table) - 1), 0).masked_fill(is_outside, filler)
 
 
 @moving_bits
@@ -142,9 +162,11 @@ def reduce_segments(
         raise ValueError(checks.complaint(owner, "segment_ids", expected, ids))
     bounds: Any = (torch.iinfo if is_integer(x.dtype) else torch.finfo)(x.dtype)
     neutral = {"add": 0, "mul": 1, "min": bounds.max, "max": bounds.min}[how]
-    # A negative id is the documented way to leave a slice out. It goes to a spare segment.
-    ids = torch.where(ids < 0, count, ids.long() + (ids >= count))
-    return scatter(owner, x.new_full((count + 1, *x.shape[ids.dim() :]), neutral), ids, x, how)[:-1]
+    # A negative id is the documented way to leave a slice out.
+    ids = ids.long()
+    _report_outside(owner, ids >= count, ids, (count,))
+    segments = x.new_full((count, *x.shape[ids.dim() :]), neutral)
+    return scatter_nd(owner, segments, ids.unsqueeze(-1), x, how, may_be_outside=True)
 
 
 def unique(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -165,7 +187,11 @@ def place_type(x: torch.Tensor) -> torch.dtype:
 
 
 def _rows_at(
-    owner: str, shape: Sequence[int], indices: torch.Tensor, may_be_outside: bool = False
+    owner: str,
+    shape: Sequence[int],
+    indices: torch.Tensor,
+    may_be_outside: bool = False,
+    read: torch.Tensor | None = None,
 ) -> tuple[torch.Tensor, int]:
     """Number the slices that coordinates name. One outside gets the number after the last."""
     if not indices.dim() or indices.shape[-1] > len(shape):
@@ -178,26 +204,34 @@ def _rows_at(
         rows = rows * size + coordinate
         is_outside = is_outside | (coordinate < 0) | (coordinate >= size)
     if not may_be_outside:
-        _report_outside(owner, is_outside, indices, shape[:depth])
+        _report_outside(owner, is_outside, indices, shape[:depth], read)
     return rows.masked_fill(is_outside, math.prod(shape[:depth])), depth
 
 
 def _report_outside(
-    owner: str, is_outside: torch.Tensor, indices: torch.Tensor, sizes: Sequence[int]
+    owner: str,
+    is_outside: torch.Tensor,
+    indices: torch.Tensor,
+    sizes: Sequence[int],
+    read: torch.Tensor | None = None,
 ) -> bool:
-    """Return whether all indices are known to be inside. Off the CPU that would take a wait."""
-    if not is_free_to_read(is_outside):
+    """Return whether all indices are known to be inside. `read` is the tensor that they read."""
+    is_worth_a_wait = not is_served() and (read is None or not read.is_floating_point())
+    if not (is_possible_to_read if is_worth_a_wait else is_free_to_read)(is_outside):
         return False
     if not is_outside.any():
         return True
-    if not is_classic():
-        first = indices[is_outside][0].tolist()
-        raise IndexError(f"{owner}: the index {first} is outside the size {tuple(sizes)}.")
+    if not (is_served() and is_classic()):
+        refuse_outside(owner, is_outside, indices, sizes)
     warnings.warn(
         f"{owner}: an index is outside the tensor. It reads as zero, and takes no write.",
         stacklevel=2,
     )
     return False
+
+
+def _filler(x: torch.Tensor) -> float:
+    return math.nan if x.is_floating_point() and not is_served() else 0
 
 
 def _combined(

@@ -9,7 +9,7 @@ import torch
 from labkit.kernels.arithmetic import inexact, is_integer, signed
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
-from labkit.runtime.settings import is_classic
+from labkit.runtime.settings import is_classic, is_served
 
 Axes = int | tuple[int, ...] | list[int] | None
 Pair = tuple[torch.Tensor, torch.Tensor]
@@ -63,14 +63,15 @@ def product(
 def mean(
     x: torch.Tensor, axis: Axes = None, keepdims: bool = False, dtype: Any = None
 ) -> torch.Tensor:
-    """Average. As in MindSpore the mean of integers is a truncated integer, with a warning."""
+    """Average. The mean of integers is a float, unless `dtype` asks for integers."""
     x = x if dtype is None else x.to(as_dtype(dtype, "mean").torch)
-    if not is_integer(x.dtype):
+    if not is_integer(x.dtype) or (dtype is None and not is_served()):
         return inexact(x).mean(as_axes(axis), keepdims)
-    warnings.warn(
-        "The mean of integers drops the fraction. Use astype(labkit.float32) first to keep it.",
-        stacklevel=3,
-    )
+    if dtype is None:
+        warnings.warn(
+            "The mean of integers drops the fraction. To keep it, use astype(mindspore.float32).",
+            stacklevel=3,
+        )
     summed = signed(x).sum(as_axes(axis), keepdims)
     return summed.div(x.numel() // max(summed.numel(), 1), rounding_mode="trunc").to(x.dtype)
 

@@ -14,12 +14,13 @@ _BATCH_NORMS = ("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm")
 
 
 def is_free_to_read(x: torch.Tensor) -> bool:
-    """Tell whether a kernel may look at values in order to check them.
+    """Tell whether a kernel may look at values in order to check them: off the CPU it waits."""
+    return x.is_cpu and is_possible_to_read(x)
 
-    Off the CPU a look takes a wait, and an exported graph must hold for other values than these.
-    Under `vmap`, torch allows none.
-    """
-    if not x.is_cpu or torch.compiler.is_compiling() or torch._C._functorch.is_batchedtensor(x):
+
+def is_possible_to_read(x: torch.Tensor) -> bool:
+    """An exported graph must hold for other values than these, and `vmap` allows no look."""
+    if x.is_meta or torch.compiler.is_compiling() or torch._C._functorch.is_batchedtensor(x):
         return False
     is_traced = torch._C._len_torch_dispatch_stack()
     return not is_traced or getattr(_get_current_dispatch_mode(), "keeps_checks", False)

@@ -9,6 +9,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.activations import fast_gelu, randomly_leaky
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes
+from labkit.runtime.settings import is_served
 
 
 class ReLU(Layer):
@@ -60,7 +61,7 @@ class PReLU(Layer):
 
 
 class RReLU(Layer):
-    """`LeakyReLU` with slopes from U(lower, upper), drawn anew even when not training."""
+    """`LeakyReLU` with slopes from U(lower, upper), and outside training their mean."""
 
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3) -> None:
         super().__init__()
@@ -68,7 +69,9 @@ class RReLU(Layer):
         self.upper = checks.number(self._kind, "upper", upper, minimum=lower)
 
     def construct(self, x: Tensor) -> Tensor:
-        return wrap(randomly_leaky(self._floats(x), self.lower, self.upper))
+        if self.training or is_served():  # MindSpore's draws outside training too.
+            return wrap(randomly_leaky(self._floats(x), self.lower, self.upper))
+        return wrap(F.leaky_relu(self._floats(x), (self.lower + self.upper) / 2))
 
 
 class ELU(Layer):

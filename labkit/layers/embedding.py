@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from labkit import ops
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.picking import checked_rows
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
 from labkit.ops import split_forms
@@ -90,7 +91,7 @@ class Embedding(_Table):
 
 
 class EmbeddingLookup(_Table):
-    """`Embedding` in which an id out of range gives zeros.
+    """`Embedding` in which a negative id gives zeros.
 
     Rows longer than `max_norm` come out scaled down to it. With `sparse`, `LazyAdam`, `FTRL` and
     `ProximalAdagrad` update only rows that got a gradient. Under `semi_auto_parallel`,
@@ -147,6 +148,7 @@ class EmbeddingLookup(_Table):
         nearest = ids.clamp(0, self.vocab_size - 1)
         rows = self._rows(nearest)
         rows = rows.masked_fill((ids != nearest)[..., None], 0)
+        rows = checked_rows(self._label, rows, ids, self.vocab_size)
         if self.max_norm is None:
             return wrap(rows)
         return wrap(in_float32(_clip_rows, rows, self.max_norm))
@@ -209,7 +211,7 @@ def _clip_rows(rows: torch.Tensor, limit: float) -> torch.Tensor:
 
 
 class OneHot(Layer):
-    """Insert an axis of size `depth` that is on at each index. One out of range turns none on.
+    """Insert an axis of size `depth` that is on at each index. A negative one turns none on.
 
     >>> print(OneHot(depth=3)(Tensor([2, -1])))
     [[0. 0. 1.]
@@ -244,4 +246,5 @@ class OneHot(Layer):
             self._wrong_shape(f"with at least {self.axis} axes", ids, "indices")
         is_on = ids[..., None] == torch.arange(self.depth, device=ids.device)
         output = torch.full_like(is_on, self.off_value, dtype=self.dtype.torch)
-        return wrap(output.masked_fill_(is_on, self.on_value).movedim(-1, self.axis))
+        rows = checked_rows(self._label, output.masked_fill_(is_on, self.on_value), ids, self.depth)
+        return wrap(rows.movedim(-1, self.axis))

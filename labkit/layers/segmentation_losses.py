@@ -7,10 +7,12 @@ import torch
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import losses
 from labkit.kernels.precision import in_float32
-from labkit.layers.activations import as_activation
+from labkit.layers.activations import LogSoftmax, Softmax, as_activation
 from labkit.layers.losses import LossBase
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 
+_OVER_CLASSES = {"softmax": Softmax, "logsoftmax": LogSoftmax}
 _SMOOTH = 1e-5
 
 
@@ -27,8 +29,6 @@ class DiceLoss(LossBase):
 
 class MultiClassDiceLoss(LossBase):
     """The mean over the classes, on axis 1, of each one's `DiceLoss` after an activation.
-
-    As in MindSpore, `"softmax"` runs along the **last** axis; for images, pass `Softmax(1)`.
 
     Args:
         weights: Of shape (C, K), which gives K differently weighted losses.
@@ -52,6 +52,8 @@ class MultiClassDiceLoss(LossBase):
         if isinstance(activation, str):
             names = ("softmax", "logsoftmax", "relu", "relu6", "tanh", "sigmoid")
             activation = checks.one_of(kind, "activation", activation.lower(), names)
+            if activation in _OVER_CLASSES and not is_served():  # MindSpore's take the last axis.
+                activation = _OVER_CLASSES[activation](1)
         self.activation = as_activation(kind, activation)
 
     def construct(self, logits: Tensor, label: Tensor) -> Tensor:

@@ -49,9 +49,9 @@ def piecewise(x: Tensor, condlist: Any, funclist: Any, *args: Any, **kw: Any) ->
 
 @function
 def take(
-    a: torch.Tensor, indices: Array, axis: int | None = None, mode: str = "clip"
+    a: torch.Tensor, indices: Array, axis: int | None = None, mode: str | None = None
 ) -> torch.Tensor:
-    """Pick slices, by default from the flattened tensor. `mode` treats indices out of range."""
+    """Pick slices, by default from the flattened tensor. `mode` can "clip" or "wrap" indices."""
     return arranging.take(a, indices, axis, mode)
 
 
@@ -63,7 +63,7 @@ def take_along_axis(arr: torch.Tensor, indices: Integers, axis: int | None) -> t
 
 
 @function
-def choose(a: Array, choices: Arrays, mode: str = "clip") -> torch.Tensor:
+def choose(a: Array, choices: Arrays, mode: str | None = None) -> torch.Tensor:
     """Take each element from the one of `choices` that the value in its place numbers."""
     return arranging.choose(a, choices, mode)
 

@@ -50,7 +50,9 @@ signbit = _unary("signbit", "Whether the sign is negative.")
 square = _unary("square", "x².")
 sqrt = _unary("sqrt", "The square root.")
 cbrt = _unary("cbrt", "The real cube root.", _cube_root, floats=True)
-reciprocal = _unary("reciprocal", "1/x, which for integers drops the fraction.", arithmetic.inverse)
+reciprocal = _unary(
+    "reciprocal", "1/x; as in NumPy, integers drop the fraction.", arithmetic.reciprocal_in_type
+)
 exp = _unary("exp", "e to the power of x.")
 exp2 = _unary("exp2", "2 to the power of x.")
 expm1 = _unary("expm1", "exp(x) − 1.")

@@ -13,12 +13,18 @@ from labkit.ops.elementwise import Unary
 from labkit.ops.inputs import FLOATS, INEXACT, REALS, ElementType, Floats, IntOrInts, Reals
 from labkit.ops.requirements import require_rank
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 
 _Kernel = Callable[[torch.Tensor], torch.Tensor]
 
 
-def _truncating(kernel: _Kernel) -> _Kernel:
-    return lambda x: kernel(x) if x.is_floating_point() else kernel(x.double()).to(x.dtype)
+def _for_integers_too(kernel: _Kernel) -> _Kernel:
+    def on_any_type(x: torch.Tensor) -> torch.Tensor:
+        if x.is_floating_point():
+            return kernel(x)
+        return kernel(x.double()).to(x.dtype if is_served() else torch.float32)
+
+    return on_any_type
 
 
 def _relu6(x: torch.Tensor) -> torch.Tensor:
@@ -53,7 +59,7 @@ class Softsign(Unary, kernel=F.softsign, takes=FLOATS):
     """x / (1 + |x|)."""
 
 
-class SeLU(Unary, kernel=_truncating(F.selu), takes=REALS):
+class SeLU(Unary, kernel=_for_integers_too(F.selu), takes=REALS):
     """1.0507·x where x ≥ 0, else 1.7581·(eˣ − 1)."""
 
 
@@ -65,11 +71,11 @@ class FastGeLU(Unary, kernel=activations.fast_gelu, takes=FLOATS):
     """x·sigmoid(1.702x)."""
 
 
-class HSwish(Unary, kernel=_truncating(F.hardswish), takes=REALS):
+class HSwish(Unary, kernel=_for_integers_too(F.hardswish), takes=REALS):
     """x·ReLU6(x + 3)/6."""
 
 
-class HSigmoid(Unary, kernel=_truncating(F.hardsigmoid), takes=REALS):
+class HSigmoid(Unary, kernel=_for_integers_too(F.hardsigmoid), takes=REALS):
     """ReLU6(x + 3)/6."""
 
 
@@ -198,7 +204,7 @@ def relu(input: Reals, inplace: bool = False) -> torch.Tensor:
 @function
 def leaky_relu(input: Reals, alpha: float = 0.2) -> torch.Tensor:
     """x where x ≥ 0, else alpha·x. The default slope is 0.2, not torch's 0.01."""
-    return _truncating(lambda x: F.leaky_relu(x, alpha))(input)
+    return _for_integers_too(lambda x: F.leaky_relu(x, alpha))(input)
 
 
 @function

@@ -37,11 +37,11 @@ class Mul(Binary, kernel=torch.mul, symbol="*"):
 
 
 class Div(Binary, kernel=arithmetic.divide, symbol="/"):
-    """x / y. In the classic profile, the quotient of integers is a truncated integer."""
+    """x / y. Integers give floats."""
 
 
 class RealDiv(Binary, kernel=arithmetic.real_divide, symbol="/"):
-    """x / y. The quotient of integers is a truncated integer."""
+    """x / y. Integers give floats."""
 
 
 class FloorDiv(Binary, kernel=arithmetic.floor_divide, takes=REALS, symbol="//"):
@@ -125,11 +125,11 @@ class Sign(Unary, kernel=torch.sgn):
 
 
 class Reciprocal(Unary, kernel=arithmetic.reciprocal):
-    """1 / x. In the classic profile, integers give truncated integers."""
+    """1 / x. Integers give floats."""
 
 
 class Inv(Unary, kernel=arithmetic.inverse, takes=NUMBERS):
-    """1 / x, in the type of x."""
+    """1 / x. Integers give floats."""
 
 
 class Floor(Unary, kernel=torch.floor, takes=FLOATS):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import torch
 
 from labkit.kernels.arithmetic import is_integer, overflowed, signed
+from labkit.kernels.picking import checked_rows
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import ElementType, Floats, Integers, IntOrInts, Tensors, reader_for
@@ -126,14 +127,15 @@ def meshgrid(*inputs: torch.Tensor, indexing: str = "xy") -> tuple[torch.Tensor,
 def one_hot(
     indices: Integers, depth: int, on_value: Any = 1, off_value: Any = 0, axis: int = -1
 ) -> torch.Tensor:
-    """Encode classes along a new axis. An index that names none, such as −1, is all off."""
+    """Encode classes along a new axis. A negative index is all off."""
     checks.integer("one_hot", "axis", axis, -1, indices.dim())
     for name, value in (("on_value", on_value), ("off_value", off_value)):
         if isinstance(value, torch.Tensor) and value.numel() != 1:
             raise ValueError(checks.complaint("one_hot", name, "one number", value))
     classes = torch.arange(checks.integer("one_hot", "depth", depth, 0), device=indices.device)
-    is_on = (indices.long().unsqueeze(-1) == classes).movedim(-1, axis)
-    return torch.where(is_on, on_value, off_value)
+    ids = indices.long()
+    rows = torch.where(ids.unsqueeze(-1) == classes, on_value, off_value)
+    return checked_rows("one_hot", rows, ids, depth).movedim(-1, axis)
 
 
 @function

@@ -42,7 +42,7 @@ def index_add(
     use_lock: bool = True,
     check_index_bound: bool = True,
 ) -> torch.Tensor:
-    """Add the slices of `y` to those of a variable, in place. An index outside is dropped."""
+    """Add the slices of `y` to those of a variable, in place."""
     axis = from_start("index_add", axis, x.ndim)
     if indices.dim() != 1 or y.dim() != x.ndim:
         raise ValueError("index_add: 'indices' must be a vector, and 'y' of the rank of 'x'.")
@@ -86,7 +86,7 @@ class TensorScatterElements(Operator):
 
 
 class IndexAdd(Operator):
-    """Add to slices in place, by (variable, indices, y). An index outside is dropped."""
+    """Add to slices in place, by (variable, indices, y)."""
 
     axis: int
     use_lock: bool = True

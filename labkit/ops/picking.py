@@ -20,7 +20,7 @@ from labkit.runtime.settings import is_classic
 def gather(
     input_params: torch.Tensor, input_indices: Integers, axis: int, batch_dims: int = 0
 ) -> torch.Tensor:
-    """Pick slices along an axis, as NumPy's `take` does. An index outside gives zeros.
+    """Pick slices along an axis, as NumPy's `take` does.
 
     The first `batch_dims` axes are shared: each sample has indices of its own.
     """
@@ -35,7 +35,7 @@ def gather_elements(input: torch.Tensor, dim: int, index: Integers) -> torch.Ten
 
 @function
 def gather_nd(input_x: torch.Tensor, indices: Integers) -> torch.Tensor:
-    """Pick the slices whose coordinates lie along the last axis. One outside gives zeros."""
+    """Pick the slices whose coordinates lie along the last axis."""
     return kernels.gather_nd(input_x, indices)
 
 
@@ -126,7 +126,7 @@ class _Gathering(Operator):
 
 
 class Gather(_Gathering):
-    """Pick slices by (x, indices, axis), as NumPy's `take` does. An index outside gives zeros."""
+    """Pick slices by (x, indices, axis), as NumPy's `take` does."""
 
     batch_dims: int = 0
     compute = calls(gather, "batch_dims")
@@ -145,7 +145,7 @@ class GatherD(Operator):
 
 
 class GatherNd(Operator):
-    """Pick the slices whose coordinates lie along the last axis. One outside gives zeros."""
+    """Pick the slices whose coordinates lie along the last axis."""
 
     compute = calls(gather_nd)
 

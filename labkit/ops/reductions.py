@@ -11,7 +11,7 @@ from labkit.kernels.reductions import Axes, Pair, index_type
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import BOOLS, ElementType, Floats, Inexact, Numbers
 from labkit.runtime import dtypes
-from labkit.runtime.settings import is_classic
+from labkit.runtime.settings import is_classic, is_served
 
 
 class ReduceSum(Operator):
@@ -265,7 +265,7 @@ def max(
     initial: Any = None,
     where: Any = None,
 ) -> Pair:
-    """Return (maximum, index). As in MindSpore, with no axis both are 0-d and the index **0**."""
+    """Return (maximum, index). With no axis, the index is that in the flattened tensor."""
     return _with_index(reductions.maximum, input, axis, keepdims, initial, where)
 
 
@@ -278,7 +278,7 @@ def min(
     initial: Any = None,
     where: Any = None,
 ) -> Pair:
-    """Return (minimum, index). As in MindSpore, with no axis both are 0-d and the index **0**."""
+    """Return (minimum, index). With no axis, the index is that in the flattened tensor."""
     return _with_index(reductions.minimum, input, axis, keepdims, initial, where)
 
 
@@ -329,5 +329,11 @@ def _with_index(
     options = {"initial": initial, "where": True if where is None else where}
     if axis is not None:
         return extreme(x, dim=axis, keepdims=keepdims, **options)
-    index = x.new_zeros((), dtype=torch.int32 if is_classic() else torch.int64)
-    return extreme(x, **options), index
+    if is_served():  # MindSpore's index is always 0.
+        index = x.new_zeros((), dtype=torch.int32 if is_classic() else torch.int64)
+        return extreme(x, **options), index
+    is_masked = isinstance(where, torch.Tensor)
+    flat = options | {"where": where.expand_as(x).flatten()} if is_masked else options
+    pair = extreme(x, **options), extreme(x.flatten(), dim=0, **flat)[1]
+    shape = (1,) * x.dim() if keepdims else ()
+    return pair[0].reshape(shape), pair[1].reshape(shape)

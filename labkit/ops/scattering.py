@@ -1,8 +1,7 @@
 """Writing at the places that indices name: into a variable, a copy, or a new tensor.
 
-As on MindSpore's GPU build, an update whose place lies outside the tensor is dropped. Of several
-that overwrite one place the last wins on the CPU, and any one on a GPU. `use_locking` has no
-effect, since operators run one after another.
+Of several updates that overwrite one place, the last wins on the CPU, and any one on a GPU.
+`use_locking` has no effect, since operators run one after another.
 """
 
 from collections.abc import Callable

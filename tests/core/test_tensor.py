@@ -140,7 +140,7 @@ def test_methods_show_their_own_names_and_arguments():
     assert list(inspect.signature(method).parameters) == ["axis0", "axis1"]
 
 
-def test_a_truncating_division_warns():
+def test_a_truncating_division_warns(as_mindspore):
     with pytest.warns(UserWarning, match="drops the fraction"):
         Tensor([True, False]).sum() / 2
     with pytest.warns(UserWarning, match="drops the fraction"):
@@ -152,14 +152,14 @@ def test_a_truncating_division_warns():
     ("profile", "quotient", "product", "total"),
     [("classic", 1, lk.float32, lk.int32), ("current", 1.5, lk.float16, lk.int64)],
 )
-def test_profiles_differ_in_arithmetic(profile, quotient, product, total):
+def test_profiles_differ_in_arithmetic(profile, quotient, product, total, as_mindspore):
     lk.set_context(profile=profile)
     assert (Tensor(3) / Tensor(2)).item() == quotient
     assert (Tensor([1.0], lk.float16) * Tensor(2.0)).dtype is product
     assert Tensor([1, 2], lk.int32).sum().dtype is total
 
 
-def test_profiles_differ_in_max_and_transpose():
+def test_profiles_differ_in_max_and_transpose(as_mindspore):
     x = Tensor([[1, 5], [3, 2]])
     assert (x.max(0).tolist(), x.transpose(0, 1).tolist()) == ([3, 5], [[1, 5], [3, 2]])
     lk.set_context(profile="current")
@@ -178,7 +178,7 @@ def test_profiles_differ_in_max_and_transpose():
         (lambda x: x.sum(axis=0, dim=1), TypeError, "spellings of one argument"),
         (lambda x: x.transpose((0, 0)), ValueError, "name each axis"),
         (lambda x: x.broadcast_to((3, 3)), ValueError, r"\(2, 3\) does not broadcast"),
-        (lambda x: x.take([6], mode="raise"), IndexError, "out of range for 6"),
+        (lambda x: x.take([6], mode="raise"), IndexError, "6 is outside the size"),
         (lambda x: x.split([1, 1], 1), ValueError, "add up to 3"),
         (lambda x: x.mul("2"), TypeError, "but got str"),
         (lambda x: x + True, TypeError, "the bool True"),

@@ -26,7 +26,7 @@ def cell_type(count):
 
 
 @pytest.fixture
-def graph_mode():
+def graph_mode(as_mindspore):
     before = lk.get_context("mode")
     lk.set_context(mode=lk.GRAPH_MODE)
     yield
@@ -44,7 +44,11 @@ def test_too_few_results_fail_on_their_own_line(graph_mode):
     assert traceback.extract_tb(caught.tb)[-1].line.startswith("first, second =")
 
 
-def test_pynative_mode_is_python():
+@pytest.mark.parametrize(("mode", "is_served"), [(lk.PYNATIVE_MODE, True), (lk.GRAPH_MODE, False)])
+def test_anything_else_is_python(mode, is_served, request):
+    lk.set_context(mode=mode)
+    if is_served:
+        request.getfixturevalue("as_mindspore")
     with pytest.raises(ValueError, match="too many values"):
         cell_type(3)()(Tensor(3.0))
 

@@ -184,7 +184,7 @@ def test_channel_dropout_drops_whole_channels(layer, shape):
 
 
 def test_rrelu_draws_a_slope_for_each_element():
-    slopes = -nn.RReLU(0.2, 0.4)(zeros(10_000) - 1).asnumpy()
+    slopes = -nn.RReLU(0.2, 0.4).set_train()(zeros(10_000) - 1).asnumpy()
     assert np.quantile(slopes, [0, 0.25, 1]) == pytest.approx([0.2, 0.25, 0.4], abs=0.005)
 
 
@@ -206,7 +206,7 @@ def test_clipping_along_axes(axis):
 def test_max_norm_clips_what_is_looked_up_and_not_the_table():
     rows = [[6.0, 8.0], [0.0, 1.0]]
     lookup = nn.EmbeddingLookup(2, 2, Tensor(rows), max_norm=5.0)
-    assert lookup(Tensor([0, 1, 2])).tolist() == [[3, 4], [0, 1], [0, 0]]
+    assert lookup(Tensor([0, 1, -1])).tolist() == [[3, 4], [0, 1], [0, 0]]
     assert lookup.embedding_table.tolist() == rows
 
 

@@ -47,11 +47,11 @@ def ints(*values):
         (lambda x: ops.mixed_precision_cast(lk.float16, (x.int(),))[0], X.astype(np.int32)),
     ],
 )
-def test_values(action, expected):
+def test_values(action, expected, as_mindspore):
     np.testing.assert_array_equal(action(Tensor(X)).asnumpy(), expected, strict=True)
 
 
-def test_masked_slices_and_dropped_indices_have_their_gradients():
+def test_masked_slices_and_dropped_indices_have_their_gradients(as_mindspore):
     masked = ops.grad(lambda m: ops.StridedSlice(1, 2)(m, (2, 1), (2, 2), (1, 2)))(Tensor(M))
     np.testing.assert_array_equal(masked, (ROWS < 2) & (COLUMNS % 2 == 1))
     gathered = ops.grad(lambda m: ops.gather(m, ints(1, 7, 1), 0))(Tensor(M))

@@ -179,7 +179,7 @@ def test_subtract_scales_its_second_input():
         (lambda x: ops.UnsortedSegmentSum()(x, Tensor([1, -1, 2]), 2), [0, 1]),
     ],
 )
-def test_an_index_outside_is_never_silent(action, expected):
+def test_an_index_outside_is_never_silent(action, expected, as_mindspore):
     x = Tensor([1.0, 2.0, 3.0])
     with pytest.warns(UserWarning, match="outside the tensor"):
         assert action(x).tolist() == expected
