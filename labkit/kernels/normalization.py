@@ -1,7 +1,34 @@
-"""Normalising each sample by its own mean and variance."""
+"""Normalising one sample at a time."""
 
 import torch
 import torch.nn.functional as F
+
+from labkit.kernels.tracing import is_possible_to_read
+
+# A batch of n rows keeps each within √(n − 1) deviations. Moving statistics that still lag behind
+# the data would not, and one step with so large a gradient could undo an epoch.
+_MOST_DEVIATIONS = 5.0
+
+
+def batch_norm_of_one_row(
+    owner: str,
+    x: torch.Tensor,
+    mean: torch.Tensor,
+    variance: torch.Tensor,
+    gamma: torch.Tensor,
+    beta: torch.Tensor,
+    eps: float,
+) -> torch.Tensor:
+    """Train on one value a channel, which has no variance, by the moving statistics."""
+    if is_possible_to_read(mean) and not (mean.any() or (variance != 1).any()):
+        raise ValueError(
+            f"{owner} is training on one value for each channel, which has no variance, and has "
+            "seen no larger batch. Use batches of two rows or more, or GroupNorm or LayerNorm; "
+            "to predict, call set_train(False) first."
+        )
+    deviations = (x.flatten() - mean) * (variance + eps).rsqrt()
+    output = deviations.clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS) * gamma + beta
+    return output.to(x.dtype).reshape(x.shape)
 
 
 def layer_norm(

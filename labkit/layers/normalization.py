@@ -13,6 +13,7 @@ from labkit.kernels import normalization
 from labkit.kernels.precision import at_least_float32
 from labkit.layers.base import AXIS_NAMES, Layer, is_channels_last
 from labkit.runtime import checks, dtypes
+from labkit.runtime.settings import is_served
 
 
 class _BatchNorm(Layer):
@@ -68,18 +69,21 @@ class _BatchNorm(Layer):
         from_batch = (
             self.training if self.use_batch_statistics is None else self.use_batch_statistics
         )
+        stored = [mean, self.moving_variance._leaf.detach()]
+        gamma, beta = self.gamma._data.to(mean.dtype), self.beta._data.to(mean.dtype)
         if from_batch and data.numel() == self.num_features:
+            if not is_served():
+                weights = mean, stored[1], gamma, beta, self.eps
+                return wrap(normalization.batch_norm_of_one_row(self._label, given, *weights))
             warnings.warn(
                 f"{self._label} has one value for each channel, so its output is beta whatever the "
                 "input. If this is a short last batch, use batch(..., drop_remainder=True).",
                 stacklevel=2,
             )
             return self.construct(wrap(torch.cat([given, given])))[:1]  # Torch refuses one value.
-        stored = [mean, self.moving_variance._leaf.detach()]
         # In mixed precision a batch may overflow and be skipped; it must not ruin the statistics.
         is_guarded = from_batch and scope.precision is not None
         moved = [each.clone() for each in stored] if is_guarded else stored
-        gamma, beta = self.gamma._data.to(mean.dtype), self.beta._data.to(mean.dtype)
         output = F.batch_norm(
             data, moved[0], moved[1], gamma, beta, from_batch, 1 - self.momentum, self.eps
         )

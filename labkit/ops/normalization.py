@@ -15,6 +15,7 @@ from labkit.ops.geometry import is_channels_last
 from labkit.ops.inputs import Floats, IntOrInts, Ints, OnlyFloat
 from labkit.ops.requirements import require_rank, require_shape
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 
 
 class BatchNorm(Operator):
@@ -95,6 +96,9 @@ def _batch_norm(
     mean = read("mean", running[0], 0).detach().clone()
     variance = read("variance", running[1], 1).detach().clone()
     affine = read("scale", scale, 1), read("bias", bias, 0)
+    if is_training and x.numel() == x.shape[1] and not is_served():
+        y = normalization.batch_norm_of_one_row(owner, x, mean, variance, *affine, eps)
+        return y, (mean, variance)
     y = torch.batch_norm(x, *affine, mean, variance, is_training, momentum, eps, True)
     for given, moved in zip(running, (mean, variance), strict=True):
         if is_training and isinstance(given, Parameter):

@@ -12,6 +12,7 @@ from labkit.layers.convolution import Conv2d
 from labkit.layers.normalization import BatchNorm2d
 from labkit.quant.observer import QuantConfig, QuantDtype
 from labkit.runtime import checks, dtypes
+from labkit.runtime.settings import is_served
 
 DEFAULT_CONFIG = QuantConfig()
 NEVER = 10_000_000  # Steps.
@@ -213,6 +214,8 @@ class Conv2dBnFoldQuant(Conv2dQuant):
         variance = (batch - mean[:, None, None]).square().mean((0, 2, 3))
         count = batch.numel() // self.out_channels
         stored = self.moving_mean._leaf.detach(), self.moving_variance._leaf.detach()
+        if count == 1 and not is_served():  # One value has no variance.
+            return stored[0].clone(), stored[1].clone()
         for old, seen in zip(stored, (mean, variance * count / max(count - 1, 1)), strict=True):
             new = old.lerp(seen.detach(), 1 - self.momentum)
             old.copy_(torch.where(is_frozen | ~new.isfinite(), old, new))

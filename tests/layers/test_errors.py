@@ -126,7 +126,7 @@ def test_bad_arguments(build, error, words):
         build()
 
 
-def test_batch_norm_of_one_value_gives_beta_and_warns():
+def test_batch_norm_of_one_value_gives_beta_and_warns(as_mindspore):
     layer = nn.BatchNorm1d(2, momentum=0.5, beta_init=3).set_train()
     with pytest.warns(UserWarning, match="one value for each channel"):
         assert layer(Tensor([[2.0, 4.0]])).tolist() == [[3, 3]]
