@@ -96,7 +96,7 @@ def is_splitting(owner: str) -> bool:
     """A rehearsal and an export run in one process."""
     return (
         parallel.mode() == parallel.ParallelMode.SEMI_AUTO_PARALLEL
-        and parallel.is_shared(owner)
+        and parallel.has_other_ranks(owner)
         and not (scope.is_rehearsal or scope.is_vectorised)
         and is_free_to_read(torch.empty(0, device="cpu"))
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from labkit.runtime import checks
 from labkit.runtime.job import job, started_size
-from labkit.runtime.settings import UNCHANGED, given_options
+from labkit.runtime.settings import UNCHANGED, given_options, is_served
 
 
 class ParallelMode:
@@ -114,7 +114,7 @@ def set_auto_parallel_context(
         parameter_broadcast: Start all ranks from the weights of rank 0.
         full_batch: In the two automatic modes, every rank is given the whole batch.
         device_num, global_rank: Those of the job. One process may declare others, to check and
-            list strategies.
+            list strategies, but it cannot train then.
         others: MindSpore's further settings.
 
     >>> set_auto_parallel_context(parallel_mode=ParallelMode.DATA_PARALLEL, gradients_mean=True)
@@ -148,13 +148,8 @@ def set_auto_parallel_context(
     if started > 1 and options.get("pipeline_stages", 1) > 1:
         checks.unsupported(owner, pipeline_stages=options["pipeline_stages"])
     declared.set(**options)
-    if count > started:
-        warnings.warn(
-            f"device_num is {count}, but labkit computes in this one process. A dataset that is "
-            "cut into shards gives it one shard, and nothing trains on the others. Start them all "
-            f"with `labkit run --nproc {count}`.",
-            stacklevel=2,
-        )
+    if count > started and is_served():  # MindSpore's programs mock a cluster so.
+        warnings.warn(_too_few_processes(count), stacklevel=2)
 
 
 def get_auto_parallel_context(attr_key: str) -> Any:
@@ -185,7 +180,25 @@ def is_full_batch() -> bool:
 
 def is_shared(owner: str) -> bool:
     """Tell whether several ranks train one network."""
+    require_declared_devices(owner)
+    return has_other_ranks(owner)
+
+
+def has_other_ranks(owner: str) -> bool:
     if mode() == ParallelMode.STAND_ALONE:
         return False
     job.require_joined(owner)
     return job.size > 1
+
+
+def require_declared_devices(owner: str) -> None:
+    if (count := declared.get("device_num")) > max(job.size, started_size()) and not is_served():
+        raise RuntimeError(f"{owner}: {_too_few_processes(count)}")
+
+
+def _too_few_processes(count: int) -> str:
+    return (
+        f"device_num is {count}, but labkit computes in this one process. A dataset that is cut "
+        "into shards gives it one shard, and nothing trains on the others. Start them all with "
+        f"`labkit run --nproc {count}` or `labkit.launch`, or set device_num=1."
+    )

@@ -38,6 +38,7 @@ class DistributedGradReducer(Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         owner = type(self).__name__
+        parallel.require_declared_devices(owner)
         vars(self)["_weights"] = weights = ParameterTuple(parameters)  # The network's, not its own.
         mean = parallel.declared.get("gradients_mean") if mean is None else mean
         self.mean = checks.boolean(owner, "mean", mean)

@@ -325,8 +325,7 @@ def test_a_grid_of_four(four, strategy):
 
 @pytest.fixture
 def eight():
-    with pytest.warns(UserWarning, match="one process"):
-        lk.set_auto_parallel_context(device_num=8, parallel_mode="auto_parallel")
+    lk.set_auto_parallel_context(device_num=8, parallel_mode="auto_parallel")
 
 
 def test_strategies_are_listed_in_one_process(eight):

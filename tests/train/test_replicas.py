@@ -37,7 +37,23 @@ def test_one_of_several_processes_must_join_the_others(monkeypatch, variable):
         lk.set_auto_parallel_context(device_num=8)
 
 
-def test_declared_devices_do_not_shrink_the_mean():
+@pytest.mark.filterwarnings("error")
+def test_one_process_does_not_train_for_eight_devices():
+    net = nn.Dense(1, 1)
+    optimizer, data = nn.SGD(net.trainable_params()), (torch.ones(4, 1), torch.ones(4, 1))
+    model = lk.Model(net, nn.MSELoss(), optimizer, {"mae"})
+    lk.set_auto_parallel_context(device_num=8, parallel_mode="data_parallel")
+    for start in (
+        lambda: model.train(1, data),
+        lambda: model.eval(data),
+        lambda: nn.TrainOneStepCell(net, optimizer),
+        lambda: nn.DistributedGradReducer(optimizer.parameters),
+    ):
+        with pytest.raises(RuntimeError, match=r"device_num is 8.*--nproc 8"):
+            start()
+
+
+def test_declared_devices_do_not_shrink_the_mean(as_mindspore):
     with pytest.warns(UserWarning, match="one shard"):
         lk.set_auto_parallel_context(device_num=8, gradients_mean=True)
     found = [nn.DistributedGradReducer([Parameter(0.0)], None, n)((Tensor(4.0),)) for n in (8, 2)]
