@@ -19,12 +19,14 @@ from labkit.exporting.sample import OWNER, Sample, sample_of
 from labkit.formats.atomic import PARTIAL_SUFFIX, replacing_by_name
 from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
+from labkit.runtime.settings import is_served
 from labkit.train.model import Model
 from labkit.train.wrapping import core_of
 
 _ASCENDS = ("AIR", "GEIR")
 _UNSUPPORTED = ("enc_key", "enc_mode", "dataset", "obf_config", "incremental", "custom_func")
 _NORMALISATION = ("mean", "std_dev")
+_UNVERIFIED = "Nothing is written. Try the other format or float32, or accept it with verify=False."
 
 
 def export(
@@ -36,12 +38,13 @@ def export(
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
     quant_mode: str = "AUTO",
+    verify: bool = True,
     **options: Any,
 ) -> Path:
     """Write a network, with training off, to a file that runs without labkit; return its path.
 
-    The file is run once, and a warning says if it disagrees with the network. After an error no
-    file is left, and an older one stays as it was.
+    The file is run, and it is an error if that fails or disagrees with the network. After an error
+    no file is left, and an older one stays as it was.
 
     Args:
         net: A cell, a torch module, a `Model` or a function. MINDIR also holds a training step.
@@ -52,7 +55,9 @@ def export(
             None in the shapes given to `set_inputs` does the same.
         input_names, output_names: One for each tensor. Only ONNX names its outputs.
         quant_mode: "QUANT" insists on a quantised network; "NONQUANT" leaves its rounding out.
-        options: MindSpore's others. `mean` and `std_dev` warn, and the rest are refused.
+        verify: False writes the file without running it, as for a kernel that only another
+            runtime has.
+        options: MindSpore's others, which are refused.
 
     >>> import tempfile
     >>> from labkit import nn, ops
@@ -67,6 +72,7 @@ def export(
     if isinstance(network, _Function):
         network.adopt_cells(sample)
     checks.one_of(OWNER, "quant_mode", quant_mode, ("AUTO", "QUANT", "NONQUANT"))
+    checks.boolean(OWNER, "verify", verify)
     is_quantised = rounding.is_quantised(network)
     if quant_mode == "QUANT" and not is_quantised:
         raise ValueError(f"{OWNER}: quant_mode is 'QUANT', but the network is not quantised.")
@@ -85,7 +91,9 @@ def export(
             else:
                 with tracing:
                     mindir_files.write(sample, draft)
-            _check(sample, draft, (onnx_files if is_onnx else mindir_files).runner, is_quantised)
+            if verify:
+                runner = (onnx_files if is_onnx else mindir_files).runner
+                _check(sample, draft, runner, is_quantised)
     return path
 
 
@@ -95,11 +103,18 @@ def _check_options(options: dict[str, Any]) -> None:
         raise TypeError(f"{OWNER} has no argument '{name}'.{hint}")
     checks.unsupported(OWNER, **{name: options.get(name) or None for name in _UNSUPPORTED})
     if options.keys() & _NORMALISATION:
-        warnings.warn(
-            f"{OWNER}: 'mean' and 'std_dev' have no effect. They describe integer input for "
-            "Ascend, and this file takes the same input as the network.",
-            stacklevel=3,
+        _object(
+            "'mean' and 'std_dev' have no effect. They describe integer input for Ascend, and "
+            "this file takes the same input as the network.",
+            "Leave them out, or normalise within the network.",
         )
+
+
+def _object(problem: str, remedy: str) -> None:
+    """MindSpore writes the file all the same, so its programs only get a warning."""
+    if not is_served():
+        raise ValueError(f"{OWNER}: {problem} {remedy}")
+    warnings.warn(f"{OWNER}: {problem}", stacklevel=4)
 
 
 def _destination(file_name: Any, file_format: Any) -> tuple[Path, bool]:
@@ -185,14 +200,13 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
         run = runner(path)
         found = run(*sample.tensors)
     except Exception as error:  # Another runtime may have the kernel that this one lacks.
-        warnings.warn(f"{OWNER}: the file is written, but fails to run: {error}", stacklevel=3)
+        _object(f"the file fails to run: {str(error).rstrip('.')}.", _UNVERIFIED)
         return
     expected, recording = sample.rehearse(*sample.tensors)
-    # One level's slip can grow through the layers, and a step's dropout draws other numbers.
-    is_drawn = bool(recording.assigned) and any(call.is_random for call in recording.calls)
-    shapes_only = is_rounded or is_drawn
+    # One level's slip can grow through the layers, and the file draws other random numbers.
+    shapes_only = is_rounded or any(call.is_random for call in recording.calls)
     if problem := _difference(found, expected, shapes_only):
-        warnings.warn(f"{OWNER}: on the example, {problem}.", stacklevel=3)
+        _object(f"on the example, {problem}.", _UNVERIFIED)
         return
     for sizes in sample.other_sizes(recording):
         tensors = sample.resized(sizes)

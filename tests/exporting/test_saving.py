@@ -142,13 +142,26 @@ def test_an_operator_that_it_lacks_is_no_matter_on_constants_or_unused(tmp_path)
     np.testing.assert_allclose(cell(X), X.asnumpy() * [1, 2, 3], rtol=1e-6)
 
 
-def test_a_file_that_disagrees_with_its_network_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setitem(TRANSLATIONS, aten.relu, lambda b, x: b.op("Abs", x))
-    with pytest.warns(UserWarning, match="differs from the network's"):
-        lk.export(nn.ReLU(), X, file_name=tmp_path / "net.mindir")
+@pytest.mark.parametrize(("operator", "words"), [("Abs", "differs from"), ("Add", "fails to run")])
+def test_a_faulty_file_does_not_replace_a_good_one(operator, words, tmp_path, monkeypatch, request):
+    path = lk.export(nn.ReLU(), X, file_name=tmp_path / "net.mindir")
+    good = path.read_bytes()
+    monkeypatch.setitem(TRANSLATIONS, aten.relu, lambda b, x: b.op(operator, x))
+    with pytest.raises(ValueError, match=f"{words}.*verify=False"):
+        lk.export(nn.ReLU(), X, file_name=path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], good)
+    assert lk.export(nn.ReLU(), X, file_name=path, verify=False).read_bytes() != good
+    request.getfixturevalue("as_mindspore")
+    with pytest.warns(UserWarning, match=words):
+        assert lk.export(nn.ReLU(), X, file_name=tmp_path / "served.mindir").exists()
 
 
-def test_nonquant_leaves_the_rounding_out(tmp_path):
+def test_a_normalisation_that_the_file_would_lack_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="normalise within the network"):
+        lk.export(nn.ReLU(), X, file_name=tmp_path / "net.mindir", mean=127.5)
+
+
+def test_nonquant_leaves_the_rounding_out(tmp_path, as_mindspore):
     net = nn.DenseBnAct(3, 2)
     expected = net(X).asnumpy()
     quant.convert_quant_network(net, num_bits=2)
