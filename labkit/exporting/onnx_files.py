@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -21,8 +22,13 @@ _UNTRANSLATED = re.compile(r"No ONNX function found for <OpOverload\(op='\w+\.(\
 _COMMUTING = (aten.mul.Tensor, aten.add.Tensor)
 
 
-def write(sample: Sample, path: Path, names: Any, tracing: AbstractContextManager[None]) -> None:
-    """Write `path`, and beside it a file of weights if they are too large for one file."""
+def write(
+    sample: Sample, path: Path, names: Any, tracing: AbstractContextManager[None]
+) -> set[int]:
+    """Write `path`, and beside it a file of weights if they are too large for one file.
+
+    Return the sizes just beyond those for which the trace holds, as after `if len(x) > 100`.
+    """
     extras.require("onnxscript", "export", "Exporting to ONNX")
     outputs, recording = sample.rehearse(*sample.tensors)
     if recording.assigned:
@@ -55,6 +61,8 @@ def write(sample: Sample, path: Path, names: Any, tracing: AbstractContextManage
     assert program is not None
     _tidy(program, sample)
     program.save(path)
+    ends = [(each.lower - 1, each.upper + 1) for each in traced.range_constraints.values()]
+    return {int(size) for pair in ends for size in pair if 1 < size < sys.maxsize}
 
 
 def runner(path: Path) -> Callable[..., list[torch.Tensor]]:

@@ -101,10 +101,11 @@ class Sample:
             tensors.append(tensor)
         return tuple(tensors)
 
-    def other_sizes(self, recording: Recording) -> Iterator[dict[str, int]]:
+    def other_sizes(self, recording: Recording, doubtful: set[int]) -> Iterator[dict[str, int]]:
         """Yield the sizes at which a trace is most likely to fail."""
         for name, size in self.free_sizes.items():
             beyond = {bound + 1 for bound in _unreached_bounds(recording, size)}
+            beyond |= {each for each in doubtful if each <= _LARGEST_TRIED + 1}
             yield from ({name: other} for other in sorted({1, size + 1, *beyond}))
 
 

@@ -86,14 +86,15 @@ def export(
         stand_in = rounding.as_onnx_integers if is_onnx else rounding.as_arithmetic
         tracing = rounding.standing_in(sample, stand_in) if is_rounded else contextlib.nullcontext()
         with _draft_of(path) as draft:
+            doubtful: set[int] = set()
             if is_onnx:
-                onnx_files.write(sample, draft, output_names, tracing)
+                doubtful = onnx_files.write(sample, draft, output_names, tracing)
             else:
                 with tracing:
                     mindir_files.write(sample, draft)
             if verify:
                 runner = (onnx_files if is_onnx else mindir_files).runner
-                _check(sample, draft, runner, is_quantised)
+                _check(sample, draft, runner, is_quantised, doubtful)
     return path
 
 
@@ -194,7 +195,9 @@ def _draft_of(path: Path) -> Iterator[Path]:
                 os.replace(written, partial)
 
 
-def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded: bool) -> None:
+def _check(
+    sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded: bool, doubtful: set[int]
+) -> None:
     """Compare the file with the network, on the example and at other sizes of its free axes."""
     try:
         run = runner(path)
@@ -208,7 +211,7 @@ def _check(sample: Sample, path: Path, runner: Callable[[Path], Any], is_rounded
     if problem := _difference(found, expected, shapes_only):
         _object(f"on the example, {problem}.", _UNVERIFIED)
         return
-    for sizes in sample.other_sizes(recording):
+    for sizes in sample.other_sizes(recording, doubtful):
         tensors = sample.resized(sizes)
         try:
             expected, _ = sample.rehearse(*tensors)

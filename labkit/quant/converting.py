@@ -17,6 +17,7 @@ from labkit.quant.observer import QuantDtype, as_pair, create_quant_config, refu
 from labkit.quant.outputs import ActQuant, QuantisedOutput, output_observer
 from labkit.quant.weighted import NEVER, QuantisedWeights
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 
 Network = TypeVar("Network", bound=Cell)
 
@@ -41,7 +42,8 @@ class QuantizationAwareTraining:
         quant_delay: For so many steps, ranges are observed and nothing is rounded.
         quant_dtype, per_channel, symmetric, narrow_range: See `FakeQuantWithMinMaxObserver`.
         one_conv_fold: Fold with `Conv2dBnFoldQuantOneConv`, not `Conv2dBnFoldQuant`.
-        plain_layers: Also quantise the weights of each `Conv2d` and `Dense` outside a block.
+        plain_layers: Also quantise the weights of each `Conv2d` and `Dense` outside a block. That
+            is the default, except for a served MindSpore program.
 
     >>> from labkit import nn
     >>> net = nn.SequentialCell(nn.DenseBnAct(4, 2, activation="relu"))
@@ -62,7 +64,7 @@ class QuantizationAwareTraining:
         optimize_option: Any = OptimizeOption.QAT,
         one_conv_fold: bool = True,
         *,
-        plain_layers: bool = False,
+        plain_layers: bool | None = None,
     ) -> None:
         owner = type(self).__name__
         for option in as_pair(owner, "optimize_option", optimize_option):
@@ -71,6 +73,8 @@ class QuantizationAwareTraining:
         self.bn_fold = checks.boolean(owner, "bn_fold", bn_fold)
         self.freeze_bn = checks.integer(owner, "freeze_bn", freeze_bn, 0)
         self.one_conv_fold = checks.boolean(owner, "one_conv_fold", one_conv_fold)
+        self._has_chosen_layers = plain_layers is not None
+        plain_layers = not is_served() if plain_layers is None else plain_layers
         self.plain_layers = checks.boolean(owner, "plain_layers", plain_layers)
         try:
             self.quant_config = create_quant_config(
@@ -93,6 +97,8 @@ class QuantizationAwareTraining:
         if isinstance(checks.instance("quantize", "network", network, Cell, expected), TorchCell):
             raise TypeError(checks.complaint("quantize", "network", expected, network._module))
         self._check(network)
+        if not is_served():
+            self._require_weights(network)
         made: dict[Any, Any] = {}  # By what they replace: a shared layer stays shared.
         self._convert(network, made, set())
         for path, cell in network.cells_and_names(name_prefix=network._path):
@@ -126,6 +132,22 @@ class QuantizationAwareTraining:
                         "evaluates with its moving statistics. Use bn_fold=False."
                     )
                 _refuse_hooks(norm)
+
+    def _require_weights(self, network: Cell) -> None:
+        if _is_plain(network):
+            raise ValueError(
+                f"quantize replaces a network's parts, and this {type(network).__name__} has "
+                "none. Wrap it in a SequentialCell."
+            )
+        if not any(
+            isinstance(cell, Conv2dBnAct | DenseBnAct | QuantisedWeights)
+            or (self.plain_layers and _is_plain(cell))
+            for _, cell in network.cells_and_names()
+        ):
+            raise ValueError(
+                "quantize has found no weights to quantise. Build with Conv2dBnAct and DenseBnAct "
+                "or, unless plain_layers is False, with labkit's NCHW Conv2d and Dense."
+            )
 
     def _convert(self, cell: Cell, made: dict[Any, Any], seen: set[Cell]) -> None:
         if cell in seen or isinstance(cell, TorchCell | QuantisedWeights | QuantisedOutput):
@@ -203,6 +225,8 @@ class QuantizationAwareTraining:
 
     def _warn_of_what_is_left(self, network: Cell) -> None:
         cells = dict(network.cells_and_names())
+        if self._has_chosen_layers and not self.plain_layers:
+            cells = {path: cell for path, cell in cells.items() if not _is_plain(cell)}
         if left := [path or cell._label for path, cell in cells.items() if _is_plain(cell)]:
             advice = (
                 "Wrap it in a SequentialCell" if _is_plain(network) else "Use plain_layers=True"

@@ -8,6 +8,7 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
 from labkit.train.checkpoints.matching import (
     assign,
     is_optimizer_state,
@@ -17,6 +18,7 @@ from labkit.train.checkpoints.matching import (
 
 _OWNER = "load_nonquant_param_into_quant_net"
 _OF_QUANTISATION = ("minq", "maxq", "step")
+_OF_LAYERS = ("weight", "bias", "gamma", "beta", "moving_mean", "moving_variance")
 _INNER_PARTS = ("conv", "dense", "batchnorm", "act", "subcell")
 
 
@@ -25,7 +27,7 @@ def load_nonquant_param_into_quant_net(
     params_dict: Mapping[str, Any],
     quant_new_params: Collection[str] | None = None,
 ) -> None:
-    """Copy weights between two forms of a network. If one does not fit, none is copied.
+    """Copy weights between two forms of a network. If one does not fit or is spare, none is copied.
 
     Within each kind (`weight`, `bias`, `gamma` and so on), parameters pair by name if they all can,
     with `conv1.conv.weight` standing for `conv1.weight`. Otherwise they pair in their order.
@@ -43,11 +45,27 @@ def load_nonquant_param_into_quant_net(
         is_optional = kind in _OF_QUANTISATION or kind in (quant_new_params or ())
         sources = _sources(kind, names, saved[kind], is_optional)
         pairs += [(own[name], tensors[source], source) for name, source in sources.items()]
+    used = {source for _, _, source in pairs}
+    kinds = {*_OF_LAYERS, *_by_kind(list(own))} - {*_OF_QUANTISATION, *(quant_new_params or ())}
+    _object_to_unused([name for kind in sorted(kinds) for name in saved[kind] if name not in used])
     try:
         assign(_OWNER, pairs, False)
     except RuntimeError as error:
         error.add_note("Where names differ, both networks must define their layers in one order.")
         raise
+
+
+def _object_to_unused(names: list[str]) -> None:
+    """A surplus entry shifts all that pair by order, or is a layer that the network lacks."""
+    if not names:
+        return
+    problem = f"{_OWNER}: the network has no place for the checkpoint's {checks.describe(names)}."
+    if not is_served():
+        raise ValueError(
+            f"{problem} Build it with the same layers, or delete from 'params_dict' the entries "
+            "that are not wanted."
+        )
+    warnings.warn(f"{problem} They were not used.", stacklevel=3)
 
 
 def _sources(kind: str, names: list[str], saved: list[str], is_optional: bool) -> dict[str, str]:
@@ -63,11 +81,6 @@ def _sources(kind: str, names: list[str], saved: list[str], is_optional: bool) -
         raise ValueError(
             f"{_OWNER}: the network has {len(names)} parameters that end in '{kind}', but the "
             f"checkpoint has {len(saved)}. If all are new, list the kind in 'quant_new_params'."
-        )
-    if len(saved) > len(names):
-        warnings.warn(
-            f"The checkpoint's last {checks.describe(saved[len(names) :])} were not used.",
-            stacklevel=3,
         )
     return dict(zip(names, saved, strict=False))
 

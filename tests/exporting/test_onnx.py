@@ -131,8 +131,9 @@ def test_a_quantised_network_has_int8_weights_and_rounds_alike(options, tmp_path
         (lambda x: Tensor(x.asnumpy() + 1), NotImplementedError, "reading a tensor's values"),
         (lambda x: sum(row for row in x), ValueError, "must have its example's size"),
         (lambda x: x if x.shape[0] % 2 else -x, ValueError, "computes differently"),
+        (lambda x: x * 2 if x.shape[0] > 100 else x + 1, ValueError, "at the size .*101"),
     ],
-    ids=["operator", "branch", "numpy", "loop", "branch on a size"],
+    ids=["operator", "branch", "numpy", "loop", "branch on a size", "branch on a far size"],
 )
 def test_what_it_cannot_hold_is_named_and_leaves_no_file(function, error, words, tmp_path, capfd):
     with pytest.raises(error, match=words):

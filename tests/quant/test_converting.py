@@ -104,20 +104,27 @@ def test_mobilenet_trains_quantised(bn_fold):
     assert model.history.loss[-3:].max() < 0.3
 
 
-def test_plain_layers_are_named_or_converted_and_stay_shared():
+@pytest.mark.filterwarnings("error")
+def test_plain_layers_are_converted_and_stay_shared(request):
     def made():
         shared = nn.Dense(2, 2, activation="relu")
         return nn.SequentialCell(shared, shared, nn.DenseBnAct(2, 2))
 
+    net = QuantizationAwareTraining().quantize(made())
+    assert type(net[0]) is nn.DenseQuant and net[0] is net[1] and net[0].activation_flag
+    assert type(QuantizationAwareTraining(plain_layers=False).quantize(made())[0]) is nn.Dense
+    request.getfixturevalue("as_mindspore")
     with pytest.warns(UserWarning, match=r"leaves \['0'\] floating-point"):
         QuantizationAwareTraining().quantize(made())
-    net = QuantizationAwareTraining(plain_layers=True).quantize(made())
-    assert type(net[0]) is nn.DenseQuant and net[0] is net[1] and net[0].activation_flag
 
 
 def test_what_cannot_be_converted_is_refused():
     with pytest.raises(ValueError, match="quantised already"):
         quant.convert_quant_network(quant.convert_quant_network(Net()))
+    with pytest.raises(ValueError, match="no weights to quantise"):
+        quant.convert_quant_network(nn.SequentialCell(nn.Conv1d(1, 1, 1)))
+    with pytest.raises(ValueError, match="Wrap it in a SequentialCell"):
+        quant.convert_quant_network(nn.Dense(1, 1))
     with pytest.raises(TypeError, match="a torch module cannot"):
         quant.convert_quant_network(torch.nn.Linear(1, 1))
     with pytest.raises(ValueError, match="'weight_bits' must be at least 2 and at most 8"):
@@ -144,6 +151,18 @@ def test_other_names_load_by_order_or_not_at_all():
     assert net[1].dense.weight.item() != 2
     quant.load_nonquant_param_into_quant_net(net, saved, ["bias"])
     assert [block.dense.weight.item() for block in net] == [1, 2]
+
+
+@pytest.mark.parametrize("spare", ["a.weight", "norm.gamma"])
+def test_a_checkpoint_with_more_layers_is_refused(spare, request):
+    saved = {spare: Tensor([[1.0]]), "b.weight": Tensor([[2.0]]), "epoch_num": Tensor(3)}
+    net = nn.DenseBnAct(1, 1, weight_init=7, has_bias=False)
+    with pytest.raises(ValueError, match="no place for the checkpoint's"):
+        quant.load_nonquant_param_into_quant_net(net, saved)
+    assert net.dense.weight.item() == 7
+    request.getfixturevalue("as_mindspore")
+    with pytest.warns(UserWarning, match="were not used"):
+        quant.load_nonquant_param_into_quant_net(net, saved)
 
 
 def block(**options):
