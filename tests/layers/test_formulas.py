@@ -82,3 +82,12 @@ def test_a_sample_of_all_other_classes_gives_the_whole_cross_entropy():
     assert loss.item() == pytest.approx(
         -special.log_softmax(x @ weights.T + biases, 1)[:, 1].mean(), 1e-4
     )
+
+
+def test_the_beta_of_a_frozen_batch_norm_counts_what_relu6_lets_through():
+    """Deep in a new SSD, values are subnormal. MindSpore takes those for 0, and so gives 1 here."""
+    net = nn.SequentialCell(nn.BatchNorm1d(1, eps=1e-3), nn.ReLU6())
+    x = np.float32([[2], [1e-40], [0], [-1e-40], [7]])
+    (gradient,) = lk.grad(net, None, [net[0].beta])(Tensor(x))
+    normalised = x.astype(np.float64) / np.sqrt(1 + 1e-3)
+    assert gradient.item() == np.sum((normalised > 0) & (normalised < 6)) == 2
