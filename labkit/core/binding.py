@@ -115,6 +115,12 @@ def extreme(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(plain)
     def bound(self: Wrapper, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not {"axis", "dim"} & kwargs.keys():
+            # As in MindSpore 2.10, a keyword that only NumPy's form or only torch's has decides.
+            if "keepdim" in kwargs:
+                return plain(self, dim=args[0], **kwargs)
+            if kwargs:
+                return plain(self, axis=args[0], **kwargs)
         result = plain(self, *args, **kwargs)
         if args and isinstance(args[0], int) and isinstance(result, Wrapper) and not is_served():
             result._passes_for_a_pair = True

@@ -167,6 +167,15 @@ def test_profiles_differ_in_max_and_transpose(as_mindspore):
     assert x.transpose(0, 1).tolist() == [[1, 3], [5, 2]]
 
 
+@pytest.mark.parametrize("profile", ["classic", "current"])
+def test_a_keyword_tells_the_form_of_max_as_in_mindspore_2_10(profile):
+    lk.set_context(profile=profile)
+    x = Tensor([[1, 5], [3, 2]])
+    assert x.max(-1, keepdims=True).tolist() == [[5], [3]]
+    assert x.max(1, initial=4).tolist() == [5, 4]
+    assert [each.tolist() for each in x.max(1, keepdim=True)] == [[[5], [3]], [[1], [0]]]
+
+
 @pytest.mark.parametrize(
     ("action", "error", "words"),
     [
