@@ -164,9 +164,8 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(ipython: _Any) -> None:
-    """`%load_ext labkit` serves `import mindspore` in the classic profile, unless it is served."""
-    if not _importlib.import_module("labkit.compat.installing").is_installed():
-        __getattr__("compat").install()
+    """`%load_ext labkit` serves `import mindspore` in the profile that the cells call for."""
+    __getattr__("compat").install()
 
 
 def unload_ipython_extension(ipython: _Any) -> None:

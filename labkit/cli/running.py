@@ -10,7 +10,10 @@ import types
 from pathlib import Path
 from typing import Any
 
-from labkit import compat
+from labkit.compat import serving
+from labkit.compat.evidence import Reader
+from labkit.compat.profiles import Choice, choose
+from labkit.compat.startup.sitecustomize import InstallOnDemand
 from labkit.runtime.job import started_size
 
 
@@ -25,8 +28,8 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "--profile",
         choices=("classic", "current"),
-        default="classic",
-        help="behave as MindSpore 1.x and 2.0 do (the default), or as 2.10 does",
+        help="behave as MindSpore 1.x and 2.0 do, or as 2.10 does. By default the names that the "
+        "program uses decide",
     )
     parser.add_argument("--nproc", type=int, metavar="N", help="run it as N ranks on this machine")
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module by name")
@@ -46,8 +49,20 @@ def _start(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
         parser.error("--nproc must be at least 1")
     if options.nproc is not None and started_size() > 1:
         parser.error("leave out --nproc: another launcher has started the ranks")
-    task = program, options.is_module, options.profile
+    task = program, options.is_module, _choice_for(program[0], options)
     return _run_here(*task) if options.nproc is None else _run_as_ranks(task, options.nproc)
+
+
+def _choice_for(program: str, options: argparse.Namespace) -> Choice | None:
+    """Return None for a program that shows no import of `mindspore`, as one for labkit itself."""
+    if options.profile is not None:
+        return Choice.named(options.profile)
+    reader = Reader()
+    choice = choose(reader.read_program(program, options.is_module))
+    if not reader.has_imports:
+        return None
+    print(choice.account("--profile"), file=sys.stderr)
+    return choice
 
 
 def _run_as_ranks(task: tuple[Any, ...], count: int) -> int:
@@ -62,9 +77,9 @@ def _run_as_ranks(task: tuple[Any, ...], count: int) -> int:
     return 0 if failure is None else failure.status
 
 
-def _run_here(program: list[str], is_module: bool, profile: str) -> int:
+def _run_here(program: list[str], is_module: bool, choice: Choice | None) -> int:
     try:
-        _run(program, is_module, profile)
+        _run(program, is_module, choice)
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals["__name__"] in (__name__, "runpy"):
@@ -74,9 +89,13 @@ def _run_here(program: list[str], is_module: bool, profile: str) -> int:
     return 0
 
 
-def _run(program: list[str], is_module: bool, profile: str) -> None:
+def _run(program: list[str], is_module: bool, choice: Choice | None) -> None:
     """Run it as `python` would: as `__main__`, with its own folder first on the path."""
-    compat.install(profile)
+    if choice is None:
+        serving.serve_children()
+        sys.meta_path.insert(0, InstallOnDemand)
+    else:
+        serving.start(choice)
     sys.argv, path = program, Path(program[0])
     is_folder = not is_module and path.is_dir()
     if is_folder or not sys.flags.safe_path:

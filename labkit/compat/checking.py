@@ -1,26 +1,13 @@
 """Listing what a program needs of MindSpore and labkit lacks, without running it."""
 
-import ast
 import dataclasses
-import inspect
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from labkit.compat import sources
-from labkit.compat.area import LeftOut
-from labkit.compat.facade import lack
-from labkit.compat.paths import AREAS, ROOTS
-from labkit.runtime import checks, parallel
-from labkit.runtime.settings import SETTING_NAMES, set_context
-
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_CATCHING_IMPORTS = {"ImportError", "ModuleNotFoundError", "Exception", "BaseException"}
-_KEYS: dict[Any, tuple[str, ...]] = {
-    set_context: SETTING_NAMES,
-    parallel.set_auto_parallel_context: (*parallel.declared.defaults, *parallel.OLD_NAMES),
-}
+from labkit.compat.names import NameReader, Use
+from labkit.runtime import checks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,179 +45,11 @@ def _check_file(path: Path) -> Iterator[Finding]:
     except (OSError, ValueError) as error:
         yield Finding(path, None, 1, "", f"not checked: {error}.")
         return
-    reader = _Reader()
+    reader = NameReader()
     for cell, code in pieces:
         try:
             found = reader.read(sources.parse(code))
         except (SyntaxError, ValueError, RecursionError) as error:
             reason = getattr(error, "msg", error)
-            found = [(getattr(error, "lineno", None) or 1, "", f"not checked: {reason}.")]
-        yield from (Finding(path, cell, *each) for each in found)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Known:
-    """What an expression stands for: a module, whose `value` is None, or something in one."""
-
-    name: str
-    value: Any = None
-
-
-class _Reader(ast.NodeVisitor):
-    def __init__(self) -> None:
-        self._names: dict[str, _Known | None] = {}
-        self._found: set[tuple[int, str, str]] = set()
-        self._functions: list[ast.AST] = []
-
-    def read(self, tree: ast.Module) -> list[tuple[int, str, str]]:
-        self._found = set()
-        self._read_scope(tree)
-        return sorted(self._found)
-
-    def _read_scope(self, node: ast.AST) -> None:
-        """Functions are read last, since they see what is imported below them."""
-        outer, self._functions = self._functions, []
-        self.generic_visit(node)
-        functions, names = self._functions, self._names
-        for function in functions:
-            self._names = dict(names)
-            self._read_scope(function)
-        self._functions, self._names = outer, names
-
-    def visit(self, node: ast.AST) -> None:
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            self._names[node.name] = None
-        if isinstance(node, _SCOPES):
-            self._functions.append(node)
-        else:
-            super().visit(node)
-
-    def visit_arg(self, node: ast.arg) -> None:
-        self.generic_visit(node)
-        self._names[node.arg] = None
-
-    def visit_ClassDef(self, node: ast.ClassDef) -> None:
-        names = dict(self._names)  # What a class's body binds, its methods do not see.
-        self.generic_visit(node)
-        self._names = names
-
-    def _visit_comprehension(self, node: Any) -> None:
-        names = dict(self._names)
-        for each in node.generators:
-            for part in (each.iter, each.target, *each.ifs):
-                self.visit(part)
-        for part in ast.iter_child_nodes(node):
-            if part not in node.generators:
-                self.visit(part)
-        self._names = names
-
-    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
-
-    def visit_Try(self, node: ast.Try) -> None:
-        """An import that the program is ready to do without is no finding."""
-        is_optional = any(map(_survives_a_failed_import, node.handlers))
-        for part in ast.iter_child_nodes(node):
-            found = set(self._found)
-            self.visit(part)
-            if is_optional and part in node.body and isinstance(part, ast.Import | ast.ImportFrom):
-                self._found = found
-
-    def visit_Import(self, node: ast.Import) -> None:
-        for alias in node.names:
-            module, first = self._module(alias.name, alias.lineno), alias.name.partition(".")[0]
-            self._names[alias.asname or first] = module if alias.asname else self._module(first, 0)
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
-        module = None if node.level else self._module(node.module or "", node.lineno)
-        for alias in node.names:
-            if alias.name == "*" and module is not None:
-                area = AREAS[module.name]
-                for name in area.names() - area.left_out.keys():
-                    self._names[name] = _Known(f"{module.name}.{name}", area.get(name))
-            else:
-                self._names[alias.asname or alias.name] = self._member(
-                    module, alias.name, alias.lineno
-                )
-
-    def visit_Assign(self, node: ast.Assign) -> None:
-        known = self._resolve(node.value)
-        for target in node.targets:
-            self.visit(target)
-            if isinstance(target, ast.Name):
-                self._names[target.id] = known
-
-    def visit_Name(self, node: ast.Name) -> None:
-        if isinstance(node.ctx, ast.Store):
-            self._names[node.id] = None
-
-    def visit_Attribute(self, node: ast.Attribute) -> None:
-        self._resolve(node if isinstance(node.ctx, ast.Load) else node.value)
-
-    def visit_Call(self, node: ast.Call) -> None:
-        called = self._resolve(node.func)
-        for each in (*node.args, *node.keywords):
-            self.visit(each)
-        if called is None or (accepted := _keywords_of(called.value)) is None:
-            return
-        for keyword in node.keywords:
-            if keyword.arg is not None and keyword.arg not in accepted:
-                name = f"{called.name}({keyword.arg}=)"
-                hint = checks.suggestion(keyword.arg, accepted)
-                self._found.add((keyword.lineno, name, f"labkit lacks {name}.{hint}"))
-
-    def _resolve(self, node: ast.expr) -> _Known | None:
-        if isinstance(node, ast.Name):
-            return self._names.get(node.id)
-        if isinstance(node, ast.Attribute):
-            return self._member(
-                self._resolve(node.value), node.attr, node.end_lineno or node.lineno
-            )
-        self.visit(node)
-        return None
-
-    def _module(self, path: str, line: int) -> _Known | None:
-        root, *parts = path.split(".")
-        known = _Known(root) if root in ROOTS else None
-        for part in parts:
-            known = self._member(known, part, line)
-        return known if known is not None and known.name in AREAS else None
-
-    def _member(self, owner: _Known | None, attribute: str, line: int) -> _Known | None:
-        if owner is None or attribute.startswith("__"):
-            return None
-        name = f"{owner.name}.{attribute}"
-        if name in AREAS:
-            return _Known(name)
-        if owner.name in AREAS:
-            area = AREAS[owner.name]
-            if attribute not in area.names():
-                message = lack(owner.name, attribute)
-            elif isinstance(value := area.get(attribute), LeftOut):
-                message = value.complaint
-            else:
-                return _Known(name, value)
-        elif not isinstance(owner.value, type):
-            return None
-        elif hasattr(owner.value, attribute):
-            return _Known(name, getattr(owner.value, attribute))
-        else:
-            message = f"labkit lacks {name}.{checks.suggestion(attribute, dir(owner.value))}"
-        self._found.add((line, name, message))
-        return None
-
-
-def _survives_a_failed_import(handler: ast.ExceptHandler) -> bool:
-    if any(isinstance(each, ast.Raise) for each in ast.walk(handler)):
-        return False
-    return handler.type is None or any(
-        getattr(each, "id", None) in _CATCHING_IMPORTS for each in ast.walk(handler.type)
-    )
-
-
-def _keywords_of(called: Any) -> tuple[str, ...] | None:
-    """Return the keywords that a call may use, or None if that cannot be told."""
-    if not (isinstance(called, type) and called.__module__.startswith("labkit.")):
-        return _KEYS.get(called) if inspect.isfunction(called) else None
-    parameters = inspect.signature(called.__init__, follow_wrapped=False).parameters  # type: ignore[misc]
-    is_open = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return None if is_open else tuple(parameters)
+            found = [Use(getattr(error, "lineno", None) or 1, "", f"not checked: {reason}.")]
+        yield from (Finding(path, cell, e.line, e.name, e.complaint) for e in found if e.complaint)

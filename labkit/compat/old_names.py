@@ -1,4 +1,4 @@
-"""Names that NumPy and Python have dropped since classic programs were written: plain aliases."""
+"""Names that NumPy and Python have dropped since many programs were written: plain aliases."""
 
 import collections
 import collections.abc

@@ -92,7 +92,8 @@ def _forget(cells: list[Any]) -> None:
 
 def is_in_a_classic_graph() -> bool:
     """Tell whether classic MindSpore would have compiled the code that is running."""
-    return (scope.inside_cell or scope.recording) and settings.mode == GRAPH_MODE and is_classic()
+    may_be_classic = is_classic() or settings.is_served  # An old program may show no sign of it.
+    return (scope.inside_cell or scope.recording) and settings.mode == GRAPH_MODE and may_be_classic
 
 
 def as_quotient(value: Any) -> Any:

@@ -5,6 +5,6 @@ from labkit import compat
 
 @pytest.fixture
 def served():
-    compat.install()
+    compat.install("classic")
     yield
     compat.uninstall()

@@ -142,7 +142,7 @@ def test_mindarmour_serves_membership_inference(served):
     assert MembershipInference is Same is lk.privacy.MembershipInference
 
 
-def test_the_profile_decides_default_weights_the_version_and_old_names(served):
+def test_the_profile_decides_default_weights_and_the_version(served):
     import mindspore
 
     assert nn.Dense(400, 50).weight.std().item() == pytest.approx(0.01, rel=0.05)
@@ -150,7 +150,7 @@ def test_the_profile_decides_default_weights_the_version_and_old_names(served):
     assert isinstance([], importlib.import_module("collections").Iterable)
     compat.install("current")
     assert nn.Dense(400, 50).weight.max().item() == pytest.approx(1 / 20, rel=0.01)
-    assert (mindspore.__version__, hasattr(np, "float")) == ("2.10.0", False)
+    assert (mindspore.__version__, np.float) == ("2.10.0", float)
 
 
 def test_the_real_package_is_left_alone(monkeypatch):

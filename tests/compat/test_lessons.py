@@ -11,7 +11,7 @@ from labkit.dataset import NumpySlicesDataset
 def test_capitalised_type_names_last_as_long_as_the_classic_profile(served):
     kinds = [np.zeros(1).astype(name).dtype for name in ("Float32", "UInt8", "Int64", "Bool")]
     assert kinds == [np.float32, np.uint8, np.int64, np.bool_]
-    compat.install("current")
+    compat.uninstall()
     with pytest.raises(TypeError):
         np.dtype("Float32")
 

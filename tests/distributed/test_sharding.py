@@ -161,7 +161,7 @@ def test_operators(pair, name):
     [
         (lambda: nn.Embedding(6, 4).shard(((2, 1), (1,))), (3, 4)),
         (lambda: nn.Embedding(6, 4).shard(((1, 2), (1, 1))), (6, 2)),
-        (lambda: nn.EmbeddingLookup(4, 4, slice_mode="table_row_slice"), (2, 4)),
+        (lambda: nn.EmbeddingLookup(6, 4, slice_mode="table_row_slice"), (3, 4)),
     ],
 )
 def test_embedding_tables(pair, make, slice_shape):

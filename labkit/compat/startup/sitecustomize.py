@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 
-class _InstallOnDemand:
+class InstallOnDemand:
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in ("mindspore", "mindarmour"):
@@ -19,8 +19,7 @@ class _InstallOnDemand:
         sys.meta_path.remove(cls)
         from labkit.compat import facade, install
 
-        if facade.Finder not in sys.meta_path:
-            install(os.environ["LABKIT_COMPAT_PROFILE"])
+        install()
         return facade.Finder.find_spec(name)
 
 
@@ -36,5 +35,5 @@ def _run_the_one_that_this_hides() -> None:
 if __name__ == "sitecustomize":
     # Another environment may hold the real MindSpore, and may not hold labkit.
     if os.environ.get("LABKIT_COMPAT_PREFIX") == sys.prefix:
-        sys.meta_path.insert(0, _InstallOnDemand)
+        sys.meta_path.insert(0, InstallOnDemand)
     _run_the_one_that_this_hides()
