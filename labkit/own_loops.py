@@ -111,7 +111,7 @@ class Follower:
         watched._start()
         self._open[optimizer] = watched
         assert watched._run is not None
-        watched._run.steps_resumed = self._unshown.pop(optimizer)
+        watched._run.steps_before -= self._unshown.pop(optimizer)  # They are this run's too.
         # Last, and so outermost: the recorder must see an update end before it is logged.
         others = (tap for tap in scope.update_taps if tap != self._around_update)
         scope.update_taps = (*others, self._around_update)

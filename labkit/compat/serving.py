@@ -6,6 +6,7 @@ import os
 import sys
 from pathlib import Path
 
+from labkit import own_loops
 from labkit.compat import old_names
 from labkit.compat.facade import Facade, Finder
 from labkit.compat.paths import ROOTS
@@ -30,6 +31,7 @@ def start(choice: Choice) -> None:
     if not is_on():
         sys.meta_path.insert(0, Finder)
     serve_children()
+    own_loops.follow_cells()
 
 
 def serve_children() -> None:
@@ -59,6 +61,7 @@ def stop() -> None:
     for name in [name for name, module in sys.modules.items() if isinstance(module, Facade)]:
         del sys.modules[name]
     old_names.withdraw()
+    own_loops.unfollow_cells()
     if settings.is_served:
         settings.is_served = settings.broadcast_labels = False
     paths = _other_paths()
