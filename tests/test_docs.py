@@ -35,13 +35,15 @@ def python_blocks(path):
     return re.findall(r"(?s)```python\n(.*?)```", text_of(path))
 
 
-@pytest.mark.parametrize("page", [*PAGES, *NOTEBOOKS], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, *NOTEBOOKS, ROOT / "CHANGELOG.md"], ids=lambda path: path.name
+)
 def test_links_lead_somewhere(page):
     for link in links_in(page):
         name, _, anchor = link.partition("#")
         target = (page.parent / name).resolve() if name else page
         assert target.exists(), link
-        if page.name != "README.md" or page.parent != ROOT:  # `labkit lab` copies only these.
+        if page.parent != ROOT:  # `labkit lab` copies only these.
             assert target.relative_to(ROOT).parts[0] in ("docs", "notebooks"), link
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", prose_of(target))
