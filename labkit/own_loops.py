@@ -16,7 +16,7 @@ import torch
 from labkit.analysis.recorder import GradientRecorder
 from labkit.core.cell import Cell
 from labkit.core.scope import scope
-from labkit.optim.optimizer import Updater
+from labkit.optim.updater import Updater
 from labkit.train.callbacks import Callback
 from labkit.train.history import StepLog, loss_of
 from labkit.train.progress import in_notebook

@@ -13,8 +13,8 @@ from labkit.analysis.step_rates import StepRates
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch
-from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import TorchUpdater, as_updater
+from labkit.optim.updater import Updater
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, CallbackParams, Listeners
 from labkit.train.description import settings_of

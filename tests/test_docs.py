@@ -35,9 +35,7 @@ def python_blocks(path):
     return re.findall(r"(?s)```python\n(.*?)```", text_of(path))
 
 
-@pytest.mark.parametrize(
-    "page", [*PAGES, *NOTEBOOKS, ROOT / "CHANGELOG.md"], ids=lambda path: path.name
-)
+@pytest.mark.parametrize("page", [*PAGES, *NOTEBOOKS, ROOT / "CHANGELOG.md"], ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
     for link in links_in(page):
         name, _, anchor = link.partition("#")

@@ -15,7 +15,7 @@ from labkit.analysis.bars import progress_bar
 from labkit.analysis.rate_figures import search_figure
 from labkit.analysis.snapshots import loader_restored, restored
 from labkit.analysis.style import notebook_png
-from labkit.optim.optimizer import Updater
+from labkit.optim.updater import Updater
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train import feeds

@@ -17,9 +17,10 @@ from labkit.analysis.snapshots import restored
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch
 from labkit.optim.lars import LARS
-from labkit.optim.optimizer import Optimizer, Updater, outermost
+from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import RateTable
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater, outermost
 from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
 from labkit.train.model import Model

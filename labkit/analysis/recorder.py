@@ -22,8 +22,8 @@ from labkit.analysis.style import notebook_png
 from labkit.analysis.taps import UpdateTap
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import to_torch
-from labkit.optim.optimizer import Updater, outermost
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater, outermost
 from labkit.runtime import checks
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.history import StepLog

@@ -7,7 +7,7 @@ import torch
 from labkit.analysis.layers import is_compiled
 from labkit.analysis.taps import Args, CallTap, UpdateTap
 from labkit.core.cell import Cell
-from labkit.optim.optimizer import Updater
+from labkit.optim.updater import Updater
 
 
 class _NextPass(CallTap):

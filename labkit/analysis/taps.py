@@ -8,8 +8,8 @@ from torch.nn.modules import module as torch_modules
 from torch.optim import optimizer as torch_optimizers
 
 from labkit.core.scope import scope
-from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater
 
 Module = torch.nn.Module
 Args = tuple[Any, ...]

@@ -9,7 +9,8 @@ from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.scaling import lars_gradient
 from labkit.optim.groups import TorchParameter
-from labkit.optim.optimizer import Optimizer, Updater
+from labkit.optim.optimizer import Optimizer
+from labkit.optim.updater import Updater
 from labkit.runtime import checks
 
 Filter = Callable[[Parameter], bool]

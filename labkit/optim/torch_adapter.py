@@ -7,7 +7,7 @@ import torch
 
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
-from labkit.optim.optimizer import Updater
+from labkit.optim.updater import Updater
 from labkit.runtime import checks
 
 

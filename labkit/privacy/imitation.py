@@ -5,9 +5,10 @@ The target's callbacks are not run again: they may write its files, or step its 
 
 import numpy as np
 
-from labkit.optim.optimizer import Optimizer, Updater
+from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import RateTable
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks import Callback, RunContext
 from labkit.train.hyperparameters import Values, is_rate, is_schedule

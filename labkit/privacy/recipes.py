@@ -17,8 +17,8 @@ from labkit.dataset.dataset import Dataset
 from labkit.dataset.ordering import Shuffle
 from labkit.dataset.plan import Plan
 from labkit.dataset.transforms import TypeCast
-from labkit.optim.optimizer import Updater
 from labkit.optim.rates import RateTable
+from labkit.optim.updater import Updater
 from labkit.privacy.fingerprints import digest, digest_of_code, traits_of
 from labkit.privacy.imitation import Imitation
 from labkit.privacy.outputs import Scorer

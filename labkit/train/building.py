@@ -10,8 +10,8 @@ import torch
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.core.precision import Precision
-from labkit.optim.optimizer import loss_scale_of
 from labkit.optim.torch_adapter import as_updater
+from labkit.optim.updater import loss_scale_of
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import compute_device, get_context

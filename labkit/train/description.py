@@ -6,9 +6,10 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.optim.lars import LARS
-from labkit.optim.optimizer import Optimizer, Updater
+from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import as_written
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater
 from labkit.train.history import StepLog
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from labkit.core.cell import Cell
-from labkit.optim.optimizer import Updater
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater
 from labkit.runtime import checks
 from labkit.runtime.pitfalls import refuse
 

@@ -13,8 +13,9 @@ from labkit.core.modes import running_statistics
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import any_not_finite
-from labkit.optim.optimizer import Optimizer, Updater, outermost
+from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater, outermost
 from labkit.runtime.settings import compute_device, settings
 from labkit.train.causes import cause_of
 

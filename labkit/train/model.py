@@ -10,7 +10,7 @@ import torch
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
-from labkit.optim.optimizer import Updater
+from labkit.optim.updater import Updater
 from labkit.runtime import checks, parallel
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.job import job

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from labkit.core.cell import Cell
-from labkit.optim.optimizer import Optimizer, Updater
+from labkit.optim.optimizer import Optimizer
+from labkit.optim.updater import Updater
 from labkit.train.callbacks import RunContext
 from labkit.train.course import Course
 from labkit.train.feeds import Feed

@@ -12,7 +12,7 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import any_not_finite, unscale
 from labkit.ops.collectives import AllReduce
 from labkit.ops.reductions import ReduceSum
-from labkit.optim.optimizer import loss_scale_of
+from labkit.optim.updater import loss_scale_of
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import compute_device, get_context

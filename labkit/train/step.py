@@ -16,8 +16,8 @@ from labkit.core.tensor import Tensor, to_torch
 from labkit.kernels.tracing import tensors_in
 from labkit.ops.composite import HyperMap
 from labkit.ops.gradients import GradOperation
-from labkit.optim.optimizer import loss_scale_of
 from labkit.optim.torch_adapter import as_updater
+from labkit.optim.updater import loss_scale_of
 from labkit.runtime import checks, parallel
 from labkit.runtime.allocator import retain_freed_memory
 from labkit.runtime.pitfalls import refuse
