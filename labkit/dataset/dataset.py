@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from labkit.dataset import batching, config, planner, samplers, splitting
+from labkit.dataset import batching, classes, config, planner, samplers, splitting
 from labkit.dataset.arguments import (
     Names,
     as_count,
@@ -48,6 +48,7 @@ class Dataset(ReadablePlan):
     """
 
     _origin: "Dataset | None" = None  # The source dataset that this one was made from.
+    _joined_classes: Mapping[str, Any] = {}  # Of a concat.
     _split_rows: Plan | None = None  # If `split` made this one, its rows before any shuffling.
 
     def map(
@@ -248,8 +249,11 @@ class Dataset(ReadablePlan):
 
     def concat(self, datasets: "Dataset | Sequence[Dataset]") -> "Dataset":
         """Put other datasets' rows after this one's, as `+` does."""
-        plans = [each._plan for each in (self, *_as_datasets("concat", datasets))]
-        return Dataset(Concat(plans))
+        parts = self, *_as_datasets("concat", datasets)
+        dataset = Dataset(Concat([each._plan for each in parts]))
+        if "label" in dataset._plan.columns:
+            dataset._joined_classes = classes.joined(each._known_classes() for each in parts)
+        return dataset
 
     def __add__(self, other: "Dataset | Sequence[Dataset]") -> "Dataset":
         return self.concat(other)
@@ -324,7 +328,12 @@ class Dataset(ReadablePlan):
 
     def get_class_indexing(self) -> dict[str, int]:
         """Return each class's label by its name, if the source knows them."""
-        return {} if self._origin is None else self._origin.get_class_indexing()
+        if self._origin is None:
+            return dict(self._joined_classes)
+        return self._origin.get_class_indexing()
+
+    def _known_classes(self) -> classes.Classes:
+        return {} if classes.may_be_renumbered(self._plan) else self.get_class_indexing()
 
     def _then(self, plan: Plan) -> "Dataset":
         dataset = (BatchDataset if isinstance(plan, Batch) else Dataset)(plan)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.mapping import Map
 from labkit.dataset.provenance import Selection
 from labkit.runtime import checks
 from labkit.runtime.pitfalls import refuse
@@ -55,9 +54,7 @@ class KnownData:
 def classes_of(data: Any) -> dict[str, Any]:
     """Return each class's number by its name, unless the user's code may have renumbered them."""
     if isinstance(data, Dataset):
-        maps = (each for each in data._plan.walk() if isinstance(each, Map))
-        is_renumbered = any("label" in each.inputs and each._has_user_code for each in maps)
-        return {} if is_renumbered else data.get_class_indexing()
+        return data._known_classes()
     rows = data
     while hasattr(rows, "dataset"):  # A DataLoader, perhaps of a Subset of torchvision's folders.
         rows = rows.dataset

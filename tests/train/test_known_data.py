@@ -86,3 +86,9 @@ def test_a_class_that_the_validation_folder_lacks(tmp_path):
         model.fit(1, folder("train"), folder("val"))
     model.fit(1, folder("train"), folder("val", class_indexing={"a": 0, "c": 2}))
     assert model.history.acc.iloc[-1] == 1
+
+    with pytest.raises(ValueError, match=r"concat: the class 'c' has the number 1 .*'c': 2"):
+        folder("train") + folder("val")
+    both = folder("train") + folder("val", class_indexing={"a": 0, "c": 2})
+    with pytest.raises(ValueError, match="'c' has the number 1 in 'valid_dataset'"):
+        model.fit(1, both, folder("val"))
