@@ -17,6 +17,7 @@ from labkit.core.signatures import CallSignature
 from labkit.core.tensor import Tensor
 from labkit.core.unpacking import allow_spare_results
 from labkit.runtime import checks, dtypes
+from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import GRAPH_MODE, settings
 
 if TYPE_CHECKING:
@@ -134,7 +135,7 @@ class Cell(CellHints, torch.nn.Module):
 
     def set_grad(self, requires_grad: bool = True) -> Self:
         """Keep each forward pass, so that a gradient on the same inputs need not run it again."""
-        self.requires_grad = checks.boolean("set_grad", "requires_grad", requires_grad)
+        vars(self)["requires_grad"] = checks.boolean("set_grad", "requires_grad", requires_grad)
         return self
 
     def to_float(self, dst_type: Any) -> Self:
@@ -284,8 +285,13 @@ class Cell(CellHints, torch.nn.Module):
         elif isinstance(value, ParameterTuple):
             self._register_tuple(name, value)
         elif name in members.get("_buffers", ()):
-            super().__setattr__(name, value)
+            super().__setattr__(name, value._data if isinstance(value, Tensor) else value)
         else:
+            if name == "requires_grad" and not value and self.trainable_params():
+                refuse(
+                    f"{self._label}: a cell's 'requires_grad' freezes no weight. Call "
+                    "requires_grad_(False), or set it on each parameter."
+                )
             object.__setattr__(self, name, value)
 
     def __delattr__(self, name: str) -> None:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 
-_STATISTICS = ("moving_mean", "moving_variance", "running_mean", "running_var")
+STATISTICS = ("moving_mean", "moving_variance", "running_mean", "running_var")
 
 
 def running_statistics(network: Cell) -> list[Parameter]:
     """Return what BatchNorm layers, labkit's and torch's, have gathered."""
     found = network.parameters_and_names()
-    return [each for path, each in found if path.endswith(_STATISTICS) and not each.requires_grad]
+    return [each for path, each in found if path.endswith(STATISTICS) and not each.requires_grad]
 
 
 @contextlib.contextmanager

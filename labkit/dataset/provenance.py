@@ -8,19 +8,21 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from labkit.dataset import blocks, planner
-from labkit.dataset.combining import Concat
+from labkit.dataset.combining import Concat, Zip
 from labkit.dataset.draws import ANY_DRAWS, COUNTING_DRAWS, Draws
+from labkit.dataset.identity import identity_of
 from labkit.dataset.mapping import Map
 from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Skip, Take
 from labkit.dataset.plan import Plan, Reordering
 from labkit.dataset.sampling import Drawn, UserDrawn
-from labkit.dataset.selecting import Columns
+from labkit.dataset.selecting import Columns, Filter
 from labkit.dataset.sources import ArraySource, IndexedSource, StreamSource
 from labkit.runtime.dtypes import Array
 
 _ROW_BITS = 32  # A row's number has its source's key above these.
 _PASSES_COMPARED = 4
 _ROWS_SAMPLED = 16
+_CHOOSING = Take | Skip | Part
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,9 +35,10 @@ class Selection:
 
     @classmethod
     def of(cls, plan: Plan) -> "Selection | None":
-        if not any(isinstance(each, Take | Skip | Part) for each in plan.walk()):
+        if not any(isinstance(each, _CHOOSING) for each in plan.walk()):
             return None
-        key_of = {source: _identity(source) for source in _sources(plan)}.__getitem__
+        context = _context(plan)
+        key_of = {source: _identity(source) ^ context for source in _sources(plan)}.__getitem__
         shuffled, unshuffled = (_numbered(plan, key_of, each) for each in (True, False))
         if shuffled is None or unshuffled is None:
             return None
@@ -45,10 +48,9 @@ class Selection:
 
     def shared_by_mistake(self, other: "Selection") -> int:
         """Count the rows in both, if the two were evidently meant to have none in common."""
-        if self.parts and other.parts:
-            is_meant_apart = self.parts.isdisjoint(other.parts)
-        else:
-            is_meant_apart = not np.isin(self.if_unshuffled, other.if_unshuffled).any()
+        are_other_parts = self.parts - other.parts and other.parts - self.parts
+        are_other_rows = not np.isin(self.if_unshuffled, other.if_unshuffled).any()
+        is_meant_apart = are_other_parts or are_other_rows
         return int(np.isin(other.rows, self.rows).sum()) if is_meant_apart else 0
 
 
@@ -79,23 +81,27 @@ def digest_of(arrays: Sequence[Array]) -> int:
 
 def _sources(plan: Plan) -> list[Plan]:
     source = plan.chain()[0]
-    if isinstance(source, Concat):
-        return [each for branch in source.branches for each in _sources(branch)]
-    return [source]
+    return [each for branch in source.branches for each in _sources(branch)] or [source]
+
+
+def _context(plan: Plan) -> int:
+    """Rows are comparable only if they are chosen after the same filters, and from the same zip."""
+    below = (p for stage in plan.walk() if isinstance(stage, _CHOOSING) for p in stage.walk())
+    filters = {identity_of(each.predicate) for each in below if isinstance(each, Filter)}
+    zipped = {_identity(s) for each in plan.walk() if isinstance(each, Zip) for s in _sources(each)}
+    return digest_of([np.array(sorted(filters | zipped))]) >> 1
 
 
 def _identity(source: Plan) -> int:
     """Two datasets over the same arrays, files or object have the same rows."""
     if isinstance(source, IndexedSource | StreamSource):
         held = source._items if isinstance(source, IndexedSource) else source._source
-        return zlib.crc32(str(id(held)).encode()) >> 1
+        return identity_of(held) >> 1
     return (_content(source, is_sampled=True) if source.is_indexed else id(source) % 2**32) >> 1
 
 
 def _content(source: Plan, is_sampled: bool = False) -> int:
     """Users' code is not run for this: it may count its calls, or draw from its own generator."""
-    if source.branches:
-        return digest_of([np.array([digest_of_rows(each) for each in source.branches])])
     if source.runs_user_code or not source.is_indexed or not source.size():
         return source.size() if source.is_indexed else 0
     if isinstance(source, ArraySource) and not is_sampled:
@@ -119,8 +125,10 @@ def _numbered(plan: Plan, key_of: Callable[[Plan], int], is_shuffled: bool = Tru
             return None
         numbers = source.over(tuple(filter(None, branches)))
         vars(numbers).update(columns=("number",), workers=1, is_indexed=True, is_endless=False)
-    elif any(isinstance(each, Shuffle | Drawn) for each in source.walk()):  # Within a zip.
-        return None
+    elif source.branches:  # A zip's rows go by those of its first dataset.
+        if (first_branch := _numbered(source.branches[0], key_of, is_shuffled)) is None:
+            return None
+        numbers = first_branch
     else:
         first = key_of(source) << _ROW_BITS
         numbers = ArraySource("rows", ["number"], (first + np.arange(_size(source, stages)),))

@@ -16,7 +16,7 @@ from labkit.hapi.precision import read_amp_configs
 from labkit.hapi.specs import Columns, listed
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime.settings import compute_device
-from labkit.train.arguments import call_network
+from labkit.train.features import call_network
 from labkit.train.feeds import rows_in
 from labkit.train.freezing import LeftOut
 from labkit.train.grouping import set_accumulation

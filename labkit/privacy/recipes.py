@@ -19,14 +19,14 @@ from labkit.dataset.plan import Plan
 from labkit.dataset.transforms import TypeCast
 from labkit.optim.rates import RateTable
 from labkit.optim.updater import Updater
-from labkit.privacy.fingerprints import digest, digest_of_code, traits_of
 from labkit.privacy.imitation import Imitation
 from labkit.privacy.outputs import Scorer
 from labkit.privacy.subjects import KINDS_OF_MODEL, check_model, network_of
+from labkit.privacy.traits import differences, traits_of
 from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
 from labkit.train.callbacks import Callback, RunContext
-from labkit.train.hyperparameters import changed
+from labkit.train.fingerprints import digest, digest_of_code
 from labkit.train.loss_cells import WithLossCell
 from labkit.train.model import Model
 from labkit.train.run import parts_of
@@ -118,9 +118,7 @@ class Built(Recipe):
             ours |= {name: theirs[name] for name in theirs if name.endswith(".requires_grad")}
         else:
             return
-        parts = (name for name in theirs | ours if name.endswith(".class"))
-        differing = [n for n in parts if (n in theirs) != (n in ours)] + list(changed(theirs, ours))
-        if differing:
+        if differing := differences(theirs, ours):
             told = "; ".join(
                 f"{name} is {theirs.get(name)} in the target, and {ours.get(name)} from 'build'"
                 for name in differing[:_MOST_NAMED]

@@ -33,11 +33,14 @@ class Weighing:
         self._of_powers: Scale = 0.0  # The total of denominator × loss², for a root's sake.
         self.power = 1
 
-    def add(self, output: Any, reduction: Reduction | None) -> tuple[Scale, Scale]:
+    def add(self, output: Any, reduction: Reduction | None, rows: int) -> tuple[Scale, Scale]:
         """Return the factors for the sums so far, and for this batch. None stands for a sum."""
+        # The first batch tells: a short one may make a constant divisor look like its rows.
+        is_sum = not self._denominators if self._outputs else reduction is None
         self._outputs.append(output)
-        if reduction is None:
+        if is_sum:
             return 1.0, 1.0
+        reduction = reduction or Reduction(rows, power=self.power)
         before, weight, self.power = self._divisor(), reduction.denominator, reduction.power
         self._denominators.append(weight)
         self._total = self._total + weight
@@ -124,4 +127,4 @@ def scaled(values: torch.Tensor, factor: Scale) -> torch.Tensor:
     """A batch whose labels are all ignored has the loss 0/0, which must count for nothing."""
     if isinstance(factor, torch.Tensor) and not values.is_sparse:
         return (values * factor).masked_fill_(factor == 0, 0)
-    return values * factor
+    return values * factor if factor else torch.zeros_like(values)

@@ -1,8 +1,7 @@
-"""Handing a batch's columns to the network: by name where they have names, and as floats."""
+"""Handing a batch's columns to the network, by name where they have names."""
 
 import inspect
 import itertools
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,16 +9,10 @@ import torch
 
 from labkit.core.calling import Keywords
 from labkit.core.cell import Cell
-from labkit.core.tensor import Tensor, wrap
 from labkit.runtime import checks
 from labkit.runtime.settings import is_served
 
 LABEL_KEYS = ("label", "labels", "target", "targets", "y")
-_MOST_CASTS = 4  # Each choice among them may be tried.
-
-# For each network, and the types of its inputs: which of them it needs as floats.
-_casts: weakref.WeakKeyDictionary[Cell, dict[tuple[Any, ...], tuple[int, ...]]]
-_casts = weakref.WeakKeyDictionary()
 
 
 class Receiver:
@@ -42,6 +35,8 @@ class Receiver:
 
     def columns(self, owner: str, batch: Any) -> Sequence[Any]:
         """Return the wrappers' arguments, for a batch that is a dict, a tuple or one array."""
+        if (fields := getattr(batch, "_fields", None)) and self._are_its_fields(fields):
+            batch = batch._asdict()
         if not isinstance(batch, Mapping):
             return batch if isinstance(batch, tuple | list) else [batch]
         inputs, label = self.arranged(owner, batch)
@@ -79,7 +74,8 @@ class Receiver:
     def to_predict(self, owner: str, args: Sequence[Any], named: dict[str, Any]) -> Sequence[Any]:
         """A dict with none of the network's names is for a network that takes a dict."""
         batch = args[0] if len(args) == 1 and not named and isinstance(args[0], Mapping) else {}
-        if set(batch).isdisjoint(self.names):
+        is_one_argument = len(self.names) == 1 < len(set(batch).difference(LABEL_KEYS))
+        if set(batch).isdisjoint(self.names) or (is_one_argument and not self._takes_any_name):
             return [*args, Keywords(named, self.callee)] if named else args
         inputs = {key: batch[key] for key in batch if key in self.names or key not in LABEL_KEYS}
         return self.positional(self.arranged(owner, inputs)[0])
@@ -92,6 +88,11 @@ class Receiver:
         """Tell columns that name its parameters, but cannot be passed by position."""
         is_in_place = list(names) == self._by_position[: len(names)]
         return self.knows(names) and not (is_in_place or is_served())
+
+    def _are_its_fields(self, fields: Sequence[str]) -> bool:
+        """Tell a named tuple that can be passed by name."""
+        inputs = [name for name in fields if name in self.names or name not in LABEL_KEYS]
+        return self.knows(inputs) and (len(inputs) < len(fields)) == bool(self.has_label)
 
     def _names_for(self, owner: str, keys: list[str]) -> dict[str, str]:
         """A key that names no parameter is accepted only where it can mean just one."""
@@ -115,45 +116,6 @@ class Receiver:
         return names
 
 
-def call_network(network: Cell, inputs: Sequence[Any]) -> Any:
-    """Call a network, with integer or bool features as floats if it takes them in no other way.
-
-    Only a failure tells features from ids and masks, which must stay as they are.
-    """
-    if (known := _casts.get(network)) and (chosen := known.get(_types_of(inputs))):
-        return network(*_as_floats(network, inputs, chosen))
-    try:
-        return network(*inputs)
-    except torch.OutOfMemoryError:
-        raise
-    except (TypeError, RuntimeError, ValueError):
-        types, own = _types_of(inputs), _float_type_of(network)
-        others = [at for at, dtype in enumerate(types) if own and dtype not in (None, own)]
-        for count in range(len(others) if len(others) <= _MOST_CASTS else 0):
-            for chosen in itertools.combinations(others, count + 1):
-                try:
-                    output = network(*_as_floats(network, inputs, chosen))
-                except (TypeError, RuntimeError, ValueError, IndexError):
-                    continue
-                _casts.setdefault(network, {})[types] = chosen
-                return output
-        raise
-
-
-def _types_of(inputs: Sequence[Any]) -> tuple[torch.dtype | None, ...]:
-    return tuple(each._data.dtype if type(each) is Tensor else None for each in inputs)
-
-
-def _float_type_of(network: Cell) -> torch.dtype | None:
-    weights = torch.nn.Module.parameters(network)
-    return next((each.dtype for each in weights if each.is_floating_point()), None)
-
-
-def _as_floats(network: Cell, inputs: Sequence[Any], chosen: Sequence[int]) -> list[Any]:
-    dtype = _float_type_of(network)
-    return [wrap(x._data.to(dtype)) if at in chosen else x for at, x in enumerate(inputs)]
-
-
 def _inner_of(callee: Any) -> Cell | None:
     """A wrapper's subclass that names its arguments is the receiver itself."""
     if not hasattr(type(callee), "_inner_network"):
@@ -168,7 +130,13 @@ def _parameters_of(callee: Any) -> list[inspect.Parameter]:
         module = callee._module_that_runs if isinstance(callee, Cell) else callee
         module = getattr(module, "_orig_mod", module)  # What torch.compile has wrapped.
         function = module.construct if isinstance(module, Cell) else module.forward
+    if (schema := getattr(function, "schema", None)) is not None:  # Of TorchScript.
+        kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+        return [
+            inspect.Parameter(each.name, kind, default=None if each.has_default_value() else empty)
+            for each in schema.arguments[1:]
+        ]
     try:
         return list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):  # A traced module has no signature.
+    except (TypeError, ValueError):  # What is written in C may have no signature.
         return []

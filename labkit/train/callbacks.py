@@ -8,6 +8,9 @@ from labkit.runtime import checks
 from labkit.runtime.pitfalls import refuse
 
 EVENTS = ("begin", "epoch_begin", "step_begin", "step_end", "epoch_end", "end")
+_LIKE_AN_EVENT = re.compile(
+    r"(on_)?((train|eval|fit|test|val[a-z]*|epoch|step|batch)_){1,2}(begin|start|end)s?"
+)
 
 
 class CallbackParams(dict[str, Any]):
@@ -183,7 +186,8 @@ def _check_names(kind: type) -> None:
     codes = (getattr(member, "__code__", None) for member in members.values())
     mentioned = {name for code in codes if code is not None for name in code.co_names}
     for name in members.keys() - mentioned:
-        if re.fullmatch(r"on_\w*(begin|start|end)", name) and not hasattr(Callback, name):
+        is_unknown = callable(members[name]) and not hasattr(Callback, name)
+        if is_unknown and _LIKE_AN_EVENT.fullmatch(name):
             hint = checks.suggestion(name, [f"on_train_{event}" for event in EVENTS])
             refuse(f"No run calls {kind.__name__}.{name}.{hint}", TypeError)
 

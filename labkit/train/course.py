@@ -20,7 +20,6 @@ class Course:
         self.settings: dict[str, Any] = {}  # As `Model.history` sums them up, before any training.
         self.first: Values = {}
         self.latest: Values = {}
-        self.at_end: Values = {}  # Of the latest run. What differs later, the user has changed.
         self.steps_skipped = 0  # By `initial_epoch`, and so not in the history.
         self.is_on_disk = False  # Whether `resume=` holds the latest run.
         self.changes: list[tuple[int, Values]] = []  # Each with the steps that came before it.
@@ -29,13 +28,11 @@ class Course:
 
     def note(self, hyperparameters: Hyperparameters, steps_done: int) -> Values:
         now = hyperparameters.read()
-        if changes := changed(self.latest, now):
+        moved = changed(self.latest, now).items()
+        if changes := {name: each for name, each in moved if not hyperparameters.is_state(name)}:
             self.changes.append((steps_done, changes))
         self.first, self.latest = self.first or now, now
         return now
-
-    def end(self, hyperparameters: Hyperparameters, steps_undone: int) -> None:
-        self.at_end, self.steps_undone = hyperparameters.read(), steps_undone
 
     def writers_of_weights(self) -> list[str]:
         """Return the names of the user's callbacks that were seen to change the network."""

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from labkit.core.cell import Cell
@@ -16,7 +16,7 @@ from labkit.train.callbacks import Listeners, RunContext
 from labkit.train.causes import first_bad_input
 from labkit.train.feeds import Feed, as_feed, rows_in
 from labkit.train.history import VALIDATION_LOSS, loss_in, loss_of
-from labkit.train.labels import ignored_by, threshold_for
+from labkit.train.labels import task_of
 from labkit.train.levels import Level, applied
 from labkit.train.loss_cells import as_given
 from labkit.train.metrics.basic import BuiltInMetric, Loss, Metric
@@ -60,11 +60,9 @@ class Evaluator:
         """Evaluate with training off. Return None if the pass was abandoned part of the way."""
         params = context.original_args()
         self.network.set_train(False)
-        loss_fn = as_given(vars(self.network).get("_loss_fn"))
         for metric in self.metrics.values():
             metric.clear()
-            if isinstance(metric, BuiltInMetric) and not is_served():
-                metric._ignored, metric._threshold = ignored_by(loss_fn), threshold_for(loss_fn)
+        self._tell_the_task(())
         listeners.notify("begin", context)
         listeners.notify("epoch_begin", context)
         pool = pool_for(feed, self.network, self.indexes, is_validation)
@@ -77,6 +75,9 @@ class Evaluator:
             for part in found:
                 self._update_metrics(part.outputs)
                 losses.extend(part.losses)
+                # The first batch tells: a short one may make a constant divisor look like its rows.
+                if part.losses and losses[-1][1].is_sum != (is_sum := losses[0][1].is_sum):
+                    losses[-1] = losses[-1][0], Reduction(part.rows, is_sum)
                 parts += 1
 
         for position, batch in enumerate(pool.batches()):
@@ -122,6 +123,8 @@ class Evaluator:
         seen = Reductions(self.network, rows := rows_in(batch))
         with applied(self.level), seen.watching() if self.indexes else contextlib.nullcontext():
             output = self.network(*batch)
+        if seen.inner_losses:
+            self._tell_the_task(seen.inner_losses)
         outputs = output if isinstance(output, tuple) else (output,)
         if self.indexes is None:
             return output, Part(outputs, rows, [])
@@ -134,6 +137,12 @@ class Evaluator:
         how = seen.of(loss._data) if isinstance(loss, Tensor) else Reduction(rows)
         on_host = how._replace(denominator=float(how.denominator))
         return output, Part(outputs, rows, [(float(loss_of(loss)), on_host)])
+
+    def _tell_the_task(self, inner_losses: Collection[tuple[Any, int | None]]) -> None:
+        task = task_of(as_given(vars(self.network).get("_loss_fn")), inner_losses)
+        for metric in self.metrics.values():
+            if isinstance(metric, BuiltInMetric) and not is_served():
+                metric._task = task
 
     def _update_metrics(self, outputs: tuple[Any, ...]) -> None:
         if self.indexes is None:

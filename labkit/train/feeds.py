@@ -28,7 +28,7 @@ from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import compute_device, is_served
-from labkit.train.arguments import Receiver
+from labkit.train.arguments import LABEL_KEYS, Receiver
 
 DEFAULT_BATCH_SIZE = 32
 _RESIDENT_SHARE_OF_FREE_MEMORY = 0.1
@@ -231,15 +231,23 @@ def as_batches(owner: str, name: str, data: Any) -> Iterable[Any]:
 
 def in_order_for(receiver: Receiver, data: Dataset) -> Dataset:
     """Go by the columns' names where they are the network's. MindSpore goes by position alone."""
+    if is_served():
+        return data
     names = list(data._plan.columns)
-    label = [name for name in names if name in ("label", "labels") and name not in receiver.names]
-    label = (label if len(label) == 1 else names[-1:]) if receiver.has_label else []
+    marked = [name for name in names if name in LABEL_KEYS and name not in receiver.names]
+    is_elsewhere = len(marked) == 1 and names[-1] not in LABEL_KEYS
+    label = (marked if is_elsewhere else names[-1:]) if receiver.has_label else []
     inputs = [name for name in names if name not in label]
     if receiver.knows(inputs):
         inputs.sort(key=receiver.names.index)
-    elif len(inputs) > 1:
-        return data
-    return data if is_served() or [*inputs, *label] == names else data.project([*inputs, *label])
+        return data if [*inputs, *label] == names else data.project([*inputs, *label])
+    if receiver.has_label and is_elsewhere and (marked != ["y"] or len(names) == 2):
+        raise ValueError(
+            f"Model: the last column, '{names[-1]}', would be the label, and '{marked[0]}' an "
+            f"input. Put the label last, with project({[*inputs, *label]}). If it is meant so, "
+            f"rename '{marked[0]}'."
+        )
+    return data
 
 
 def looks_batched(plan: Plan) -> bool:
@@ -348,12 +356,15 @@ def _holds_rows(owner: str, name: str, data: Dataset) -> bool:
         return False
     if not looks_batched(data._plan):
         return True
-    if data._plan.chain()[0].runs_user_code:  # A generator that makes its own batches.
-        return False
-    if len(data.output_shapes()[0]) > 1:
+    with generators_restored():
+        first = next(data._plan.blocks(COUNTING_DRAWS, 1))
+    inputs, labels = np.shape(first[0][0]), np.shape(first[-1][0])
+    if len(inputs) > 1:
+        if data._plan.chain()[0].runs_user_code and inputs != labels:
+            return False  # A generator that makes its own batches.
         raise ValueError(
             f"{owner}: '{name}' is not batched, and its rows, of the shapes "
-            f"{data.output_shapes()}, may be single examples or whole batches. For the first pass "
+            f"{inputs} and {labels}, may be single examples or whole batches. For the first pass "
             "'batch_size', and for the second list(dataset)."
         )
     return True

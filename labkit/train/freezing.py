@@ -7,13 +7,15 @@ from typing import Any
 import torch
 
 from labkit.core.cell import Cell
+from labkit.core.modes import STATISTICS
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
 from labkit.runtime import checks
 from labkit.runtime.pitfalls import refuse
 
-# By optimizer, since a new Model may be given the old one: the frozen weights that it left out.
-_frozen_for: weakref.WeakKeyDictionary[Any, dict[int, torch.Tensor]] = weakref.WeakKeyDictionary()
+# By optimizer and network, since a new Model may be given the old ones: what could train at first.
+_at_first: weakref.WeakKeyDictionary[Any, weakref.WeakKeyDictionary[Any, list[torch.Tensor]]]
+_at_first = weakref.WeakKeyDictionary()
 
 
 class LeftOut:
@@ -21,15 +23,13 @@ class LeftOut:
 
     def __init__(self, network: Cell, optimizers: Sequence[Updater]) -> None:
         self._network, self._optimizers = network, optimizers
-        weights = [each._leaf for each in network.get_parameters()]
-        once_frozen: dict[int, torch.Tensor] = {}
+        self._on_purpose = [each._leaf for each in network.get_parameters() if each.requires_grad]
         for each in optimizers:
-            frozen = _frozen_for.setdefault(
-                each.optimizer if isinstance(each, TorchUpdater) else each, {}
+            networks = _at_first.setdefault(
+                each.optimizer if isinstance(each, TorchUpdater) else each,
+                weakref.WeakKeyDictionary(),
             )
-            frozen |= {id(weight): weight for weight in weights if not weight.requires_grad}
-            once_frozen |= frozen
-        self._on_purpose = [weight for weight in weights if id(weight) not in once_frozen]
+            self._on_purpose = networks.setdefault(network._module_that_runs, self._on_purpose)
 
     def check(self) -> None:
         known = {id(weight._leaf) for each in self._optimizers for weight in each.parameters}
@@ -37,7 +37,7 @@ class LeftOut:
         new = [
             path
             for path, each in self._network.parameters_and_names()
-            if each._leaf.requires_grad and id(each._leaf) not in known
+            if each.requires_grad and id(each._leaf) not in known and not path.endswith(STATISTICS)
         ]
         if new and self._optimizers:
             refuse(

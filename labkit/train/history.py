@@ -49,15 +49,25 @@ def loss_in(outputs: Any) -> Any:
     while not isinstance(outputs, Tensor | torch.Tensor):
         if isinstance(outputs, Mapping) and "loss" in outputs:
             outputs = outputs["loss"]
-        elif isinstance(outputs, Mapping):  # Detectors return their terms by name.
-            terms = [each for each in outputs.values() if isinstance(each, Tensor | torch.Tensor)]
-            are_terms = terms and all(math.prod(each.shape) == 1 for each in terms)
-            return sum(terms[1:], terms[0]) if are_terms else first_tensor((outputs,))
+        elif isinstance(outputs, Mapping):
+            terms = loss_terms_in(outputs)
+            return sum(terms[1:], terms[0]) if terms else first_tensor((outputs,))
         elif isinstance(outputs, tuple | list) and outputs:
             outputs = getattr(outputs, "loss", outputs[0])
         else:
             break
     return outputs
+
+
+def loss_terms_in(outputs: Mapping[Any, Any]) -> list[Any]:
+    """Of the single numbers, return the total; or else the losses, as a detector names them."""
+    named = {
+        str(name).lower(): each
+        for name, each in outputs.items()
+        if isinstance(each, Tensor | torch.Tensor) and math.prod(each.shape) == 1
+    }
+    totals = [each for name, each in named.items() if re.fullmatch(r"(loss_)?total(_loss)?", name)]
+    return totals if len(totals) == 1 else [each for name, each in named.items() if "loss" in name]
 
 
 def loss_of(outputs: Any) -> torch.Tensor | float:

@@ -1,29 +1,34 @@
 """The plain values that steer a step, and that a user or a callback may change as it trains."""
 
-import gc
+import functools
 import numbers
-import warnings
+import re
+import types
 import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import RateTable, as_written
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.train.fingerprints import RunningCode, digest_of_code, is_users
 from labkit.train.loss_cells import WithLossCell
+from labkit.train.schedulers import Schedulers
 
 Values = dict[str, Any]
 
 # Modes, and what follows from the device or the number of ranks.
 _NO_SETTINGS = frozenset(
     {"training", "auto_prefix", "requires_grad", "gpu_target"}
-    | {"degree", "mean", "reducer_flag", "is_distributed"}
+    | {"degree", "mean", "reducer_flag", "is_distributed", "phase", "parallel_mode"}
 )
+_PROGRESS = ("last_epoch", "_step_count", "_last_lr")  # Of a torch scheduler.
+_MOST_CLASS_WEIGHTS = 100_000
+SCHEDULERS = "torch's schedulers"
 
 
 class Hyperparameters:
@@ -31,18 +36,17 @@ class Hyperparameters:
 
     def __init__(self, step: Cell) -> None:
         self._step = step
-        self._schedulers: dict[str, LRScheduler] = {}
-        self._outermost: list[LRScheduler] = []
+        self.schedulers = Schedulers()
 
     def read(self) -> Values:
         values: Values = {}
         for prefix, table in self._tables():
-            is_scheduler = prefix[:-1] in self._schedulers
+            is_scheduler = prefix[:-1] in self.schedulers.by_name
             for key, value in table.items():
-                is_setting = is_scheduler or not (key.startswith("_") or key in _NO_SETTINGS)
-                if is_setting and (plain := _plain(value)) is not None:
+                if (is_scheduler or _is_a_setting(key)) and (plain := _plain(value)) is not None:
                     values[prefix + key] = plain
         values |= {name: as_written(each) for name, each in self._constants()}
+        values |= {name: each.flatten().tolist() for name, each in self._class_weights()}
         values |= {name: each.requires_grad for name, each in self._weights()}
         for path, cell in self._step.cells_and_names():
             if isinstance(cell, RateTable):  # It can be compared, but not written.
@@ -50,7 +54,45 @@ class Hyperparameters:
                 values[f"{path}.rates"] = f"a list of {len(cell.learning_rate)} (CRC {digest:08x})"
         return values
 
+    def traits(self) -> Values:
+        """Return what else sets the step up, and cannot be written: classes, code and words."""
+        traits: Values = {SCHEDULERS: ", ".join(self.schedulers.by_name) or None}
+        kinds = {type(module) for _, module in self._modules()}
+        codes = {kind: f" (code {self._code.digest(kind)})" for kind in filter(is_users, kinds)}
+        for prefix, module in self._modules():
+            traits[f"{prefix}class"] = type(module).__name__ + codes.get(type(module), "")
+            tensors = {} if getattr(module, "_is_exact", False) else module._parameters
+            for name, each in (tensors | module._buffers if _is_loss(module) else tensors).items():
+                if each is None or not torch.nn.parameter.is_lazy(each):
+                    traits[f"{prefix}{name}.shape"] = None if each is None else str([*each.shape])
+        tables = [(prefix, vars(module)) for prefix, module in self._modules()]
+        tables += [(f"{name}.", vars(each)) for name, each in self.schedulers.by_name.items()]
+        for prefix, table in tables:
+            for key, value in table.items():
+                if isinstance(value, str | None) and _is_a_setting(key):
+                    traits[prefix + key] = value
+                elif _is_function(value) and key != "step":
+                    traits[prefix + key] = f"a function (code {digest_of_code(value)})"
+                elif prefix[:-1] in self.schedulers.by_name and key in ("milestones", "lr_lambdas"):
+                    held = tuple(value.items() if isinstance(value, dict) else value)
+                    traits[prefix + key] = f"a schedule (code {digest_of_code(held)})"
+        return {name: each for name, each in traits.items() if not self.is_state(name)}
+
+    def is_state(self, name: str) -> bool:
+        """Tell a scheduler's progress, and what a network notes as it runs, from settings."""
+        owner, _, key = name.rpartition(".")
+        if owner in self.schedulers.by_name:
+            return key in _PROGRESS
+        return key in self._code.reads.written_attributes and name.startswith(("network.", "loss"))
+
+    @functools.cached_property
+    def _code(self) -> RunningCode:
+        return RunningCode({type(module): None for _, module in self._modules()})
+
     def write(self, values: Values) -> None:
+        for name, weights in (class_weights := dict(self._class_weights())).items():
+            if len(values.get(name, ())) == weights.numel():
+                weights.copy_(torch.tensor(values[name], dtype=weights.dtype).view_as(weights))
         for name, constant in self._constants():
             if name in values:
                 constant.set_data(values[name])
@@ -58,7 +100,7 @@ class Hyperparameters:
             if name in values:
                 weight.requires_grad = values[name]
         by_prefix: dict[str, Values] = {}
-        constants = dict(self._constants())
+        constants = dict(self._constants()) | class_weights
         for name, value in values.items():
             prefix, dot, key = name.rpartition(".")
             if name in constants or key in _NO_SETTINGS or isinstance(value, str):
@@ -68,47 +110,31 @@ class Hyperparameters:
             table.update(by_prefix.get(prefix, ()))
 
     def find_schedulers(self) -> None:
-        """Model is never given a torch scheduler, and an optimizer does not know its own."""
-        optimizers = [each.optimizer for each in self._parts(TorchUpdater)]
-        found = [
-            each
-            for each in (gc.get_objects() if optimizers else ())
-            if issubclass(type(each), LRScheduler) and vars(each).get("optimizer") in optimizers
-        ]
-        inner = {id(part) for each in found for part in _parts_of(each)}
-        self._outermost = [each for each in found if id(each) not in inner]
-        self._outermost.sort(key=lambda each: optimizers.index(each.optimizer))
-        self._schedulers, waiting = {}, list(self._outermost)
-        for each in waiting:
-            kind = type(each).__name__
-            count = sum(type(other).__name__ == kind for other in self._schedulers.values())
-            self._schedulers[f"{kind} {count + 1}" if count else kind] = each
-            waiting += _parts_of(each)
+        self.schedulers = Schedulers([each.optimizer for each in self._parts(TorchUpdater)])
 
-    def is_of_a_scheduler(self, name: str) -> bool:
-        return name.rpartition(".")[0] in self._schedulers or name.endswith("].initial_lr")
+    def _modules(self) -> Iterator[tuple[str, torch.nn.Module]]:
+        for path, module in torch.nn.Module.named_modules(self._step._module_that_runs):
+            is_joint = path == "network" and isinstance(module, WithLossCell)
+            yield "loss." if is_joint else shortened(f"{path}.") if path else "step.", module
 
-    def is_scheduled(self, name: str) -> bool:
-        """Tell what a torch scheduler that goes by the count of its steps holds, or sets."""
-        is_counted = any(not isinstance(each, ReduceLROnPlateau) for each in self._outermost)
-        return is_counted and (self.is_of_a_scheduler(name) or name.endswith("].lr"))
-
-    def step_schedulers_to(self, values: Values) -> None:
-        """Bring schedulers that are set up anew as far as the ones in `values` had come."""
-        for name, each in self._schedulers.items():
-            if each in self._outermost and not isinstance(each, ReduceLROnPlateau):
-                with warnings.catch_warnings(action="ignore"):  # That no update came between.
-                    for _ in range(values.get(f"{name}.last_epoch", 0) - each.last_epoch):
-                        each.step()
+    def _class_weights(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Yield the tensors of losses that do not change them. Those of the others are state."""
+        for prefix, module in self._modules():
+            if module._buffers and (prefix.startswith("loss_fn.") or _is_loss(module)):
+                reads = RunningCode([type(module)]).reads
+                is_in_place = any(re.fullmatch(r"[a-z_]*[a-z]_", each) for each in reads.attributes)
+                if not (is_in_place or reads.assigns_items or reads.written_attributes):
+                    for name, each in module._buffers.items():
+                        if each is not None and each.numel() <= _MOST_CLASS_WEIGHTS:
+                            yield prefix + name, each
 
     def _tables(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        for path, module in torch.nn.Module.named_modules(self._step._module_that_runs):
-            if path != "network" or not isinstance(module, WithLossCell):
-                yield shortened(f"{path}.") if path else "step.", vars(module)
+        for prefix, module in self._modules():
+            yield prefix, vars(module)
             if isinstance(module, TorchUpdater):
                 for number, group in enumerate(module.optimizer.param_groups):
-                    yield f"{path}.param_groups[{number}].", group
-        for name, scheduler in self._schedulers.items():
+                    yield f"{prefix}param_groups[{number}].", group
+        for name, scheduler in self.schedulers.by_name.items():
             yield f"{name}.", vars(scheduler)
 
     def _constants(self) -> Iterator[tuple[str, Parameter]]:
@@ -150,9 +176,8 @@ def is_schedule(name: str) -> bool:
 
 def shortened(path: str) -> str:
     """Name a part as the user knows it, without the wrapper that joins the loss to it."""
-    return path.replace("network._backbone.", "network.", 1).replace(
-        "network._loss_fn.", "loss_fn.", 1
-    )
+    path = re.sub(r"^network\._backbone\.", "network.", path)
+    return re.sub(r"^network\._loss_fn\.", "loss_fn.", path)
 
 
 def _plain(value: Any) -> Any:
@@ -167,6 +192,13 @@ def _plain(value: Any) -> Any:
     return None
 
 
-def _parts_of(scheduler: LRScheduler) -> list[LRScheduler]:
-    lists = (each for each in vars(scheduler).values() if isinstance(each, list | tuple))
-    return [part for each in lists for part in each if isinstance(part, LRScheduler)]
+def _is_a_setting(key: str) -> bool:
+    return not (key.startswith("_") or key in _NO_SETTINGS)
+
+
+def _is_loss(module: torch.nn.Module) -> bool:
+    return isinstance(getattr(module, "reduction", None), str)
+
+
+def _is_function(value: Any) -> bool:
+    return isinstance(value, types.FunctionType | functools.partial)

@@ -86,4 +86,7 @@ def _selection_of(data: Any) -> Selection | None:
 
 
 def _columns_of(inputs: Sequence[Any]) -> dict[int, list[Any]]:
-    return {at: list(each.columns) for at, each in enumerate(inputs) if hasattr(each, "columns")}
+    frames = {at: list(each.columns) for at, each in enumerate(inputs) if hasattr(each, "columns")}
+    if len(inputs) > 1 and len(frames.get(len(inputs) - 1, ())) == 1:
+        del frames[len(inputs) - 1]  # The name of a single column of labels does not matter.
+    return frames

@@ -1,7 +1,8 @@
-"""Labels as people have them, in the shape and type that a known loss wants."""
+"""Labels as people have them, in the shape and type that a known loss wants; and its task."""
 
 import functools
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -15,12 +16,15 @@ _OF_LOGITS = (
     *(losses.BCEWithLogitsLoss, torch.nn.BCEWithLogitsLoss),
     F.binary_cross_entropy_with_logits,
 )
+_OF_QUANTITIES = (
+    *(losses.MSELoss, losses.L1Loss, losses.MAELoss, losses.RMSELoss, losses.HuberLoss),
+    *(torch.nn.MSELoss, torch.nn.L1Loss, torch.nn.HuberLoss, torch.nn.SmoothL1Loss),
+    *(losses.SmoothL1Loss, F.mse_loss, F.l1_loss, F.huber_loss, F.smooth_l1_loss),
+)
 # Losses with a label for each output. One of the user's own may expect any shape.
 _ELEMENTWISE = (
-    *(losses.MSELoss, losses.L1Loss, losses.MAELoss, losses.RMSELoss, losses.HuberLoss),
-    *(losses.SmoothL1Loss, losses.BCELoss, F.binary_cross_entropy, *_OF_LOGITS),
-    *(torch.nn.MSELoss, torch.nn.L1Loss, torch.nn.HuberLoss, torch.nn.SmoothL1Loss),
-    *(torch.nn.BCELoss, F.mse_loss, F.l1_loss, F.huber_loss, F.smooth_l1_loss),
+    *(losses.BCELoss, torch.nn.BCELoss, F.binary_cross_entropy),
+    *(*_OF_LOGITS, *_OF_QUANTITIES),
 )
 _OF_CLASSES = (
     *(losses.CrossEntropyLoss, losses.NLLLoss, torch.nn.CrossEntropyLoss, torch.nn.NLLLoss),
@@ -41,17 +45,30 @@ def fitted(loss_fn: Any, outputs: Any, label: Any) -> Any:
     return label
 
 
-def ignored_by(loss_fn: Any) -> int:
-    """Return the label that a loss passes over."""
+class Task(NamedTuple):
+    """What a loss says about the outputs and the labels, for the metrics to go by."""
+
+    ignored: int = USUALLY_IGNORED
+    threshold: float | None = None  # Above which a single output means the second class.
+    classifies: bool | None = None  # None if the loss does not tell.
+    has_classes_first: bool = True  # On axis 1, as the built-in losses have them.
+
+
+def task_of(loss_fn: Any, inner_losses: Collection[tuple[Any, int | None]] = ()) -> Task:
+    """A loss of the user's own is known by the one function of torch's that it calls."""
+    kind, is_built_in = _kind_of(loss_fn), True
     keywords = loss_fn.keywords if isinstance(loss_fn, functools.partial) else {}
     ignored = keywords.get("ignore_index", getattr(loss_fn, "ignore_index", None))
-    return ignored if isinstance(ignored, int) else USUALLY_IGNORED
-
-
-def threshold_for(loss_fn: Any) -> float | None:
-    """Return above what a single output means the second class, if the loss tells."""
-    kind = _kind_of(loss_fn)
-    return 0.0 if kind in _OF_LOGITS else 0.5 if kind in _ELEMENTWISE else None
+    if kind not in (*_ELEMENTWISE, *_OF_CLASSES, losses.SoftmaxCrossEntropyWithLogits):
+        is_built_in = loss_fn is None or str(getattr(kind, "__module__", "")).startswith("labkit.")
+        kind, inner = next(iter(inner_losses)) if len(inner_losses) == 1 else (None, None)
+        ignored = inner if ignored is None else ignored
+    return Task(
+        ignored if isinstance(ignored, int) else USUALLY_IGNORED,
+        0.0 if kind in _OF_LOGITS else 0.5 if kind in _ELEMENTWISE else None,
+        None if kind is None else kind not in _OF_QUANTITIES,
+        is_built_in,
+    )
 
 
 def _kind_of(loss_fn: Any) -> Any:

@@ -14,7 +14,7 @@ from labkit.core.scope import in_precision, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
 from labkit.optim.updater import Updater
 from labkit.runtime import checks, dtypes
-from labkit.train.arguments import call_network
+from labkit.train.features import call_network
 from labkit.train.labels import fitted
 
 

@@ -15,7 +15,7 @@ from labkit.runtime import checks, parallel
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.job import job
 from labkit.train import building, feeds
-from labkit.train.arguments import Receiver, call_network
+from labkit.train.arguments import Receiver
 from labkit.train.building import BY_LEVEL
 from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
 from labkit.train.capture.stepper import Explanation
@@ -24,6 +24,7 @@ from labkit.train.checkpoints.callback import with_savers
 from labkit.train.course import Course
 from labkit.train.description import description, settings_of
 from labkit.train.evaluation import Evaluator, evaluation_feed, read_indexes
+from labkit.train.features import call_network
 from labkit.train.freezing import LeftOut
 from labkit.train.grouping import grouped_for, set_accumulation
 from labkit.train.guard import Guard
@@ -281,7 +282,7 @@ class Model(Preparing):
                 loop.run(saved)
         finally:
             self._explanation = loop.stepper.explanation()
-            self._course.end(run.hyperparameters, run.steps_undone)
+            resuming.end(run)
             self._run, self._batch_size = None, run.batch_size or self._batch_size
             self._passes = run.passes()
 

@@ -64,6 +64,7 @@ class TrainingRun(RunContext):
         self.passes_before = 0.0
         self.course, self.hyperparameters = Course(), Hyperparameters(step)
         self.as_set: Values = {}  # The hyperparameters as the user has set them for this run.
+        self.traits: Values = {}  # Likewise, if it may be saved.
         self.data_digest: int | None = None  # Worked out for the first checkpoint.
         self.stamp = Stamp(0, secrets.token_hex(8))  # Of the latest checkpoint.
         self.latest_resumable = (0, time.monotonic())  # The step and the time of that save.

@@ -30,9 +30,9 @@ from labkit.train.accumulation import (
     clear_sums,
     take_sums,
 )
-from labkit.train.arguments import call_network
+from labkit.train.features import call_network
 from labkit.train.feeds import rows_in
-from labkit.train.history import loss_in
+from labkit.train.history import loss_in, loss_terms_in
 from labkit.train.levels import Level, applied
 from labkit.train.loss_cells import as_given
 from labkit.train.reductions import Reduction, Reductions
@@ -131,7 +131,8 @@ class TrainOneStepCell(Cell):
         if not self._has_sums:
             clear_sums(weights)  # A torch optimizer leaves its last gradients there.
             self._has_sums = True
-        kept, share = (1.0, 1.0) if weighing is None else weighing.add(loss, reduction)
+        rows = rows_in(inputs)
+        kept, share = (1.0, 1.0) if weighing is None else weighing.add(loss, reduction, rows)
         add_to_sums(weights, gradients, share / scale, kept)
         return loss
 
@@ -222,7 +223,8 @@ class TrainOneStepCell(Cell):
             refuse(
                 f"The optimizer holds {checks.describe(strangers)}, which the network no longer "
                 f"has, and lacks {checks.describe(left_out)}, which would never train. After "
-                "replacing a layer, build the optimizer and the Model again."
+                "replacing a layer, build the optimizer and the Model again. If those are not "
+                "meant to train, freeze them."
             )
 
     def _check_loss_scale(self) -> None:
@@ -242,22 +244,36 @@ class TrainOneStepCell(Cell):
 
 def _loss_alone(output: Any) -> Any:
     """Differentiating the logits that come beside a loss would minimise them too."""
+    if type(output) in (tuple, list) and output and isinstance(output[0], Mapping):
+        return _loss_alone(output[0])
     loss, others = loss_in(output), tensors_in(output)
-    is_named = isinstance(output, Mapping) or hasattr(output, "loss")
-    is_marked = "loss" in output if isinstance(output, Mapping) else is_named
+    is_marked = "loss" in output if isinstance(output, Mapping) else hasattr(output, "loss")
     if isinstance(loss, Tensor) and (is_marked or loss.size == 1 == len(others)):
         return loss
-    if is_named:
-        is_clear = isinstance(loss, Tensor) and all(each.numel() == 1 for each in others)
-    else:  # A single number further on, that has a gradient, is more likely the loss.
-        has_rival = any(each.numel() == 1 and each.requires_grad for each in others)
-        is_clear = isinstance(loss, Tensor) and (loss.size == 1 or not has_rival)
+    if not isinstance(loss, Tensor):
+        is_clear = False
+    elif isinstance(output, Mapping):
+        terms = list(map(to_torch, loss_terms_in(output)))
+        is_clear = bool(terms) and not any(_is_made_of(term, terms) for term in terms)
+    else:  # A smaller tensor further on, that has a gradient, is more likely the loss.
+        rivals = (each for each in others[1:] if each.requires_grad and each.numel() <= loss.size)
+        is_clear = loss.size == 1 or not list(rivals)
     if others and not is_clear:
         raise ValueError(
             "The network returns several outputs, and it is not clear which is the loss. Return "
             "it first, or in a dict under the key 'loss'; or give the Model a 'loss_fn'."
         )
     return loss
+
+
+def _is_made_of(term: torch.Tensor, terms: list[torch.Tensor]) -> bool:
+    """Tell a total that is returned beside its parts, which would then count twice."""
+    parts, nodes = {each.grad_fn for each in terms if each is not term}, {term.grad_fn}
+    for _ in range(len(terms) + 2):  # Deep enough for a weighted sum.
+        nodes = {below for node in nodes if node for below, _ in node.next_functions if below}
+        if nodes & parts:
+            return True
+    return False
 
 
 def _unreduced(gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

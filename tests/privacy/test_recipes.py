@@ -11,29 +11,36 @@ from tests.privacy.subjects import CLASSES, FEATURES, MEMBERS, OTHERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:The references are much")
 PROGRAM = """
-SCALE = 1.0
+import types
+SCALE, WIDTHS, config = 1.0, [20, 3], types.SimpleNamespace(epochs=2)
 def squashed(x):
     return x.tanh()
 class Net(nn.Dense):
+    def __init__(self):
+        super().__init__(*WIDTHS, weight_init="normal")
+        self.calls, self.noise = 0, None
     def construct(self, x):
+        self.calls += 1
         return super().construct(squashed(x)) * SCALE
 def build():
-    net = nn.SequentialCell(nn.Dropout(p=0.1), Net(20, 3, weight_init="normal"))
+    net = nn.SequentialCell(nn.Dropout(p=0.1), Net())
     loss = nn.CrossEntropyLoss(lk.Tensor([1.0, 1.0, 1.0]))
     return lk.Model(net, loss, nn.SGD(net.trainable_params(), 0.1, weight_decay=0.0))
 def train(data):
     model = build()
-    model.train(2, data)
+    model.train(config.epochs, data)
     return model
 """
 EDITS = {
     "a construct": ("squashed(x)) *", "squashed(-x)) *", "code"),
     "a function that it calls": ("x.tanh()", "x.abs()", "code"),
-    "a global": ("SCALE = 1.0", "SCALE = 2.0", "code"),
+    "a global": ("config = 1.0", "config = 2.0", "code"),
     "dropout": ("p=0.1", "p=0.5", "keep_prob is 0.9 in the target, and 0.5"),
     "decay": ("decay=0.0", "decay=0.01", "weight_decay is 0.0 in the target, and 0.01"),
     "class weights": ("[1.0, 1.0,", "[1.0, 5.0,", "loss_fn.weight"),
     "a layer": ("nn.Dropout(p=0.1),", "nn.Dropout(p=0.1), nn.ReLU(),", "class is"),
+    "a setting that was None": ("0, None", "0, 0.5", "noise is None in the target, and 0.5"),
+    "accumulation": ("decay=0.0))", "decay=0.0), accumulate_grad_batches=2)", "accumulate"),
     "the optimizer": ("nn.SGD", "nn.Adam", "Adam"),
 }
 
@@ -62,7 +69,8 @@ def test_saved_references_are_refused_after_any_edit_but_a_comment(way, tmp_path
 
     first = audited()
     assert (audited("def build():", "\n\ndef build():  # The same.") == first).all()
-    for old, new, *_ in (*EDITS.values(), ('"normal"', '"ones"')):
+    assert (audited("def construct", "def plot(self): ...\n    def construct") == first).all()
+    for old, new, *_ in (*EDITS.values(), ('"normal"', '"ones"'), ("epochs=2", "epochs=3")):
         with pytest.raises(ValueError, match="trained in another way"):
             audited(old, new)
 

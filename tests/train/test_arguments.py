@@ -71,6 +71,23 @@ def test_columns_with_names_are_bound_by_name(kind):
         np.testing.assert_allclose(report.records.loss, losses_of(logits), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_named_tuples_and_traced_modules_go_by_name_too():
+    net, inputs = Pair(), (torch.tensor(A), torch.tensor(B))
+    loss = pytest.approx(losses_of(net(*inputs)).mean())
+    assert still(net).eval([collections.namedtuple("Batch", "b a label")(B, A, Y)])["loss"] == loss
+    traced = torch.jit.trace(net, inputs)
+    assert still(traced).eval([{"b": B, "a": A, "label": Y}])["loss"] == loss
+
+
+def test_a_label_column_that_is_not_the_last():
+    net = torch.nn.Linear(3, 2)
+    found = still(net).eval(NumpySlicesDataset({"y": Y, "input": A}))["loss"]
+    assert found == pytest.approx(losses_of(net(torch.tensor(A))).mean())
+    with pytest.raises(ValueError, match=r"project\(\['image', 'label'\]\)"):
+        still(net).eval(NumpySlicesDataset({"label": Y, "image": A}))
+
+
 def test_paddles_rows_are_bound_by_name_too():
     model = hapi.Model(net := Pair())
     model.prepare(loss=torch.nn.CrossEntropyLoss())
@@ -93,7 +110,8 @@ Output = collections.namedtuple("Output", "logits loss")
         lambda loss, logits: (loss, logits),
         lambda loss, logits: (loss, loss * 2, [logits]),
         lambda loss, logits: {"logits": logits, "loss": loss},
-        lambda loss, logits: {"first": loss / 4, "second": loss * 3 / 4},
+        lambda loss, logits: {"box_loss": loss / 4, "class_loss": loss * 3 / 4, "n": logits.max()},
+        lambda loss, logits: ({"part_loss": loss / 4, "total_loss": loss}, logits),
         lambda loss, logits: Output(logits, loss),
     ],
 )
@@ -112,7 +130,16 @@ def test_only_the_loss_is_differentiated(pack):
     assert model.history.loss.tolist() == pytest.approx([loss.item()])
 
 
-@pytest.mark.parametrize("pack", [lambda z: (z, z.sum()), lambda z: {"z": z, "cost": z.sum()}])
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda z: (z, z.sum()),
+        lambda z: (z, z.sum(axis=1)),
+        lambda z: {"z": z, "cost": z.sum()},
+        lambda z: ({"a": z.sum(), "b": z.mean()}, z),
+        lambda z: {"kl_loss": (part := z.sum()), "elbo_loss": z.mean() + 0.1 * part},
+    ],
+)
 def test_outputs_among_which_the_loss_is_not_clear_are_refused(pack):
     class Unclear(nn.Dense):
         def construct(self, x):
@@ -164,6 +191,29 @@ def test_features_of_other_types_go_into_a_float_network(kind, dtype):
     model.fit(1, NumpySlicesDataset((x, Y)).batch(40), (x, Y))
     assert model.history[["loss", "val_loss"]].to_numpy() == pytest.approx(losses_of(logits).mean())
     np.testing.assert_allclose(model.predict(x).asnumpy(), logits.detach())
+
+
+def test_bytes_do_not_wrap_round_and_stay_bytes_where_that_is_asked():
+    class Centred(nn.Cell):
+        def construct(self, x):
+            return (x - 128) / 128
+
+    class Scaled(torch.nn.Module):
+        def forward(self, x):
+            return x / 255 if x.dtype is torch.uint8 else x
+
+    x = np.array([[0, 255]], np.uint8)
+    assert lk.Model(Centred()).predict(x).tolist() == [[-1, 127 / 128]]
+    assert lk.Model(Scaled()).predict(x).tolist() == [[0, 1]]
+
+
+def test_a_generators_rows_for_an_autoencoder_are_batched():
+    model = still(nn.Dense(3, 3), nn.MSELoss())
+    model.train(1, GeneratorDataset(lambda: zip(A, A, strict=True), ["x", "y"]))
+    assert len(model.history) == 2
+    images = A.reshape(10, 4, 3)
+    with pytest.raises(ValueError, match="single examples or whole batches"):
+        model.train(1, GeneratorDataset(lambda: zip(images, images, strict=True), ["x", "y"]))
 
 
 def test_ids_stay_integers_beside_integer_features():

@@ -80,6 +80,32 @@ def test_a_layer_that_is_unfrozen_is_refused(kind):
     assert len(model.history) == 2
 
 
+def test_a_layer_that_is_added_is_refused_by_a_new_model_too():
+    net = layers()
+    model_of(net, optimizer := nn.SGD(net.trainable_params())).train(1, DATA)
+    net.append(nn.Dense(1, 1))
+    with pytest.raises(ValueError, match="never train"):
+        model_of(net, optimizer).train(1, DATA)
+
+
+def test_unfreezing_everything_does_not_stumble_over_moving_statistics():
+    model = model_of(net := nn.SequentialCell(nn.BatchNorm1d(3), nn.Dense(3, 1)))
+    for each in net.get_parameters():
+        each.requires_grad = True
+    model.train(1, DATA)
+    assert net[0].moving_mean.asnumpy() == pytest.approx(0.1 * DATA[0].mean(0), abs=1e-6)
+
+
+def test_freezing_a_cell_by_its_attribute_is_refused():
+    with pytest.raises(ValueError, match=r"freezes no weight.*requires_grad_\(False\)"):
+        layers()[0].requires_grad = False
+
+
+def test_class_weights_can_be_assigned():
+    (loss := nn.CrossEntropyLoss()).weight = lk.Tensor([1.0, 0.0])
+    assert loss(lk.Tensor([[0.0, 0], [9, 0]]), lk.Tensor([0, 1])).item() == pytest.approx(np.log(2))
+
+
 def test_an_optimizer_may_leave_layers_out_on_purpose():
     net = layers()
     before = net[0].weight.value()

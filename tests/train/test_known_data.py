@@ -25,7 +25,37 @@ def streamed():
     return GeneratorDataset(lambda: zip(*DATA, strict=True), ["x", "y"])
 
 
+class Rows:
+    def __init__(self, sign=1):
+        self.x, self.y = sign * DATA[0], DATA[1].tolist()
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, at):
+        return self.x[at], self.y[at]
+
+
+def indexed(sign=1):
+    return GeneratorDataset(Rows(sign), ["x", "y"])
+
+
+def zipped():
+    return lk.dataset.zip([NumpySlicesDataset(DATA[n], [name]) for n, name in enumerate("xy")])
+
+
+def of_class(label):
+    return NumpySlicesDataset(DATA).filter(lambda x, y: y == label)
+
+
 LEAKS = {
+    "of a part": lambda: (
+        (part := NumpySlicesDataset(DATA).split([180, 20])[0]).take(140),
+        part.skip(140),
+    ),
+    "of a zip": lambda: ((rows := zipped()).take(160), rows.skip(160)),
+    "two objects": lambda: (indexed().take(160), indexed().skip(160)),
+    "one filter": lambda: (of_class(0).take(50), of_class(0).skip(50)),
     "take and skip": lambda: ((rows := NumpySlicesDataset(DATA)).take(160), rows.skip(160)),
     "the other way": lambda: ((rows := NumpySlicesDataset(DATA)).skip(40), rows.take(40)),
     "of batches": lambda: ((rows := NumpySlicesDataset(DATA).batch(40)).take(4), rows.skip(4)),
@@ -35,6 +65,8 @@ LEAKS = {
     "two splits": lambda: [lk.set_seed(n) or in_order().split([160, 40])[n] for n in (0, 1)],
 }
 SOUND = {
+    "other objects": lambda: (indexed().take(160), indexed(-1).skip(160)),
+    "other filters": lambda: (of_class(0).take(50), of_class(1).skip(50)),
     "in order": lambda: (in_order().take(160).shuffle(160), in_order().skip(160)),
     "one split": lambda: NumpySlicesDataset(DATA).split([160, 40]),
     "folds": lambda: ((parts := in_order().split([80, 80, 40]))[0] + parts[1], parts[2]),

@@ -99,3 +99,67 @@ def test_accuracy_of_sequences_with_their_classes_last():
 def test_a_roc_curve_covers_every_batch():
     false, true, _ = evaluated(LOGITS[:, 0], FLAGS, nn.BCEWithLogitsLoss(), ["roc"])["roc"]
     assert nn.auc(false, true) == pytest.approx(sk.roc_auc_score(FLAGS, LOGITS[:, 0]))
+
+
+def share_right(labels, predictions):
+    return (labels == predictions).mean()
+
+
+ONE_HOT = np.eye(3, dtype="f")[CLASSES]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "labels", "loss_fn"),
+    [
+        (expit(LOGITS), FLAGS, nn.BCELoss()),
+        (LOGITS, FLAGS, lambda z, y: z.mean()),
+        (SCORES, CLASSES, nn.CrossEntropyLoss()),
+        (SCORES, ONE_HOT, nn.CrossEntropyLoss()),
+    ],
+)
+def test_a_function_gets_the_predictions_that_it_is_written_for(outputs, labels, loss_fn):
+    asked = {
+        "right": share_right,
+        "log": lambda y, p: sk.log_loss(y, p),
+        "raw": lambda y, logits: logits.max(),
+    }
+    is_binary = outputs.shape[1] == 1
+    true, predicted = (FLAGS, LOGITS[:, 0] > 0) if is_binary else (CLASSES, SCORES.argmax(1))
+    shares = expit(LOGITS) if is_binary else softmax(SCORES.astype(float), 1)
+    assert list(evaluated(outputs, labels, loss_fn, asked).values()) == pytest.approx(
+        [sk.accuracy_score(true, predicted), sk.log_loss(true, shares), outputs.max()], rel=1e-5
+    )
+
+
+def test_one_hot_labels_under_a_distance_are_classes_for_a_metric_of_classes():
+    found = evaluated(softmax(SCORES, 1), ONE_HOT, nn.MSELoss(), ["macro_f1"])
+    assert found["macro_f1"] == sk.f1_score(CLASSES, SCORES.argmax(1), average="macro")
+
+
+def test_the_auc_leaves_out_a_class_without_rows():
+    shares = softmax(SCORES.astype(float), 1)
+    expected = np.mean([sk.roc_auc_score(each == FLAGS, shares[:, each]) for each in (0, 1)])
+    found = evaluated(SCORES, FLAGS, nn.CrossEntropyLoss(), ["auc"])
+    assert found["auc"] == pytest.approx(expected)
+
+
+def test_a_label_that_is_ignored_within_a_function_does_not_count():
+    def loss_fn(logits, labels):
+        return torch.nn.functional.cross_entropy(logits, labels, ignore_index=0)
+
+    found = evaluated(SCORES, CLASSES, loss_fn, ["acc"])
+    assert found["acc"] == (SCORES.argmax(1) == CLASSES)[CLASSES != 0].mean()
+
+
+def test_as_many_steps_as_classes_leave_their_axis_open():
+    data = SCORES[:48].reshape(16, 3, 3), CLASSES[:48].reshape(16, 3)
+    with pytest.raises(ValueError, match="on axis 1 or on the last"):
+        evaluated(*data, lambda z, y: z.mean(), ["acc"])
+    found = evaluated(*data, nn.CrossEntropyLoss(), ["acc"])
+    assert found["acc"] == (data[0].argmax(1) == data[1]).mean()
+
+
+def test_errors_of_several_outputs_are_means_over_all():
+    found = evaluated(SCORES, ONE_HOT, nn.MSELoss(), ["mse", "mae"])
+    expected = sk.mean_squared_error(ONE_HOT, SCORES), sk.mean_absolute_error(ONE_HOT, SCORES)
+    assert list(found.values()) == pytest.approx(expected)

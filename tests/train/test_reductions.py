@@ -25,6 +25,14 @@ def masked_mean(logits, labels):
     return (((logits[:, 0] - labels) ** 2) * is_kept).sum() / is_kept.sum()
 
 
+def both(loss_fn, labels):
+    return loss_fn, loss_fn, labels
+
+
+def squares(logits, labels):
+    return (logits[:, 0] - labels) ** 2
+
+
 weighted = partial(F.cross_entropy, weight=WEIGHTS)
 smoothed = partial(weighted, label_smoothing=0.1)
 CASES = {  # The loss that is given, torch's for the whole batch, and the labels.
@@ -37,6 +45,21 @@ CASES = {  # The loss that is given, torch's for the whole batch, and the labels
     "Paddle's": (hapi.CrossEntropyLoss(WEIGHTS), weighted, IGNORED),
     "within a function": (lambda z, y: 2 * weighted(z, y) + 1,) * 2 + (IGNORED,),
     "a masked mean": (masked_mean, masked_mean, IGNORED),
+    "a mean of chosen rows": both(lambda z, y: squares(z, y)[y >= 0].mean(), IGNORED),
+    "a loss of chosen rows": both(lambda z, y: F.mse_loss(z[y >= 0, 0], 1.0 * y[y >= 0]), IGNORED),
+    "a scaled masked mean": both(
+        lambda z, y: 0.5 * (squares(z, y) * (y >= 0)).sum() / (y >= 0).sum(), IGNORED
+    ),
+    "a count on the host": both(
+        lambda z, y: (squares(z, y) * (y >= 0)).sum() / (y >= 0).sum().item(), IGNORED
+    ),
+    "a mean in two steps": both(lambda z, y: ((z - y) ** 2).mean(0).mean(), VALUES),
+    "a sum of means": both(lambda z, y: ((z - y) ** 2).mean(0).sum(), VALUES),
+    "a sum over its rows": both(lambda z, y: ((z - y) ** 2).sum() / len(y), VALUES),
+    "a sum times a share": both(lambda z, y: 1 / len(y) * ((z - y) ** 2).sum(), VALUES),
+    "a sum of shares": both(lambda z, y: ((z - y) ** 2 / len(y)).sum(), VALUES),
+    "two sums over their rows": both(lambda z, y: ((z * z).sum() + z.sum()) / len(y), VALUES),
+    "a root by hand": both(lambda z, y: ((z - y) ** 2).mean().sqrt(), VALUES),
     "RMSE": (nn.RMSELoss(), lambda z, y: F.mse_loss(z, y).sqrt(), VALUES),
 }
 SUMS = {
@@ -45,6 +68,9 @@ SUMS = {
         partial(F.cross_entropy, reduction="sum"),
         SORTED,
     ),
+    "a sum by hand": both(lambda z, y: ((z - y) ** 2).sum(), VALUES),
+    "half a sum": both(lambda z, y: 0.5 * F.mse_loss(z, y, reduction="sum"), VALUES),
+    "two sums": both(lambda z, y: ((z - y) ** 2).sum() - 0.1 * z.sum(), VALUES),
     "a function's sum": (partial(F.mse_loss, reduction="sum"),) * 2 + (VALUES,),
 }
 

@@ -19,6 +19,7 @@ class Reads:
     attributes: set[str] = dataclasses.field(default_factory=set)
     strings: set[str] = dataclasses.field(default_factory=set)  # `hasattr` may be given one.
     written: set[str] = dataclasses.field(default_factory=set)  # Of the globals and variables.
+    written_attributes: set[str] = dataclasses.field(default_factory=set)
     assigns_items: bool = False
     imports: list[str] = dataclasses.field(default_factory=list)
 
@@ -37,6 +38,8 @@ def reads_of(code: types.CodeType, reads: Reads | None = None) -> Reads:
             path = []
         if step.opname in (*_GLOBAL_WRITES, "STORE_DEREF"):
             reads.written.add(step.argval)
+        if step.opname == "STORE_ATTR":
+            reads.written_attributes.add(step.argval)
         reads.assigns_items |= step.opname == "STORE_SUBSCR"
         if step.opname == "IMPORT_NAME":
             reads.imports.append(step.argval)

@@ -7,7 +7,7 @@ from labkit.runtime import checks, meetings
 from labkit.runtime.job import job
 from labkit.train.checkpoints import folders
 from labkit.train.checkpoints.run_state import SavedRun, check_states
-from labkit.train.checkpoints.settings import note_schedulers
+from labkit.train.checkpoints.settings import may_be_saved, note_end, note_schedulers, traits_of
 from labkit.train.run import TrainingRun
 
 
@@ -24,12 +24,18 @@ def begin(run: TrainingRun, folder: Path | None, epochs: range) -> SavedRun | No
     """Note how a run is set up, and with a folder make it the run that is saved there, if any."""
     note_schedulers(run)
     run.as_set = run.course.note(run.hyperparameters, len(run.log))
+    run.traits = traits_of(run) if may_be_saved(run) else {}
     run.course.settings = run.course.settings or run.settings()
     saved = None if folder is None else _resume_in(folder, run, epochs)
     if saved is None:
         run.log.settings = run.settings()
     run.log.latest_run, run.course.is_on_disk = run.stamp.run, folder is not None
     return saved
+
+
+def end(run: TrainingRun) -> None:
+    run.course.steps_undone = run.steps_undone
+    note_end(run)
 
 
 def _resume_in(folder: Path, run: TrainingRun, epochs: range) -> SavedRun | None:

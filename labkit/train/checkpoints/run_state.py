@@ -142,13 +142,15 @@ class SavedRun:
         state, params = self._state, run.original_args()
         assert run.feed is not None
         self._check_is_the_same_experiment(run)
-        self._settings = SavedSettings(state, run, is_live=run.log.latest_run == self._stamp.run)
+        is_live = run.log.latest_run == self._stamp.run
+        self._settings = SavedSettings(state, run, is_live, self._has_the_same_ranks)
         if is_finished and (changes := self._settings.account(run)):
             self._parameters_in(params.train_network)  # Another network is the better message.
             raise ValueError(
                 f"{_OWNER}: the run in {self.path.parent} has finished its {self.position.epoch} "
                 f"epochs with other settings ({changes}), so the new ones would train nothing. Ask "
-                f"for more epochs to go on with them. {_AFRESH}"
+                f"for more epochs to go on with them. {_AFRESH} To take only the weights, use "
+                "load_checkpoint."
             )
         # The data's last batch can be compared only later, and may then be refused.
         weights = _changing_parameters(params.train_network).values()
@@ -174,7 +176,14 @@ class SavedRun:
             optimizer._steps_counted = int(optimizer.global_step)
         for name, holder in _holders(run):
             if name in self._state["holders"]:
-                holder.load_state_dict(self._state["holders"][name])
+                try:
+                    holder.load_state_dict(self._state["holders"][name])
+                except ValueError as error:
+                    error.add_note(
+                        f"Raised for the {name.split()[0]} in {self.path}. If the run had added "
+                        "parameter groups to an optimizer, add them before resuming."
+                    )
+                    raise
         self._settings.apply(run)
         set_generator_states(self._state["generators"], run.feed.generators)
         self._values, self._state, self._before = {}, {}, []

@@ -10,7 +10,8 @@ import torch
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train.labels import USUALLY_IGNORED
+from labkit.runtime.settings import is_served
+from labkit.train.labels import Task
 
 EVAL_TYPES = ("classification", "multilabel")
 
@@ -73,9 +74,8 @@ class Metric:
 class BuiltInMetric(Metric):
     """The input checks that labkit's own metrics share."""
 
-    # An evaluation sets these from its loss.
-    _ignored = USUALLY_IGNORED
-    _threshold: float | None = None  # Above which a single output means the second class.
+    _task = Task()  # An evaluation sets it from its loss.
+    _had_classes_last: bool | None = None  # In the latest batch whose shape told.
 
     def __init__(self) -> None:
         self.clear()
@@ -103,13 +103,13 @@ class BuiltInMetric(Metric):
         rows = scores.shape[:1] + scores.shape[2:]
         if labels.shape == (len(scores), 1, *scores.shape[2:]):
             labels = labels[:, 0]
-        elif labels.shape == scores.shape and _is_one_hot(labels):
+        elif labels.shape == scores.shape and is_one_hot(labels):
             labels = labels.argmax(axis=1)
-        if labels.shape == rows:
-            scores = np.moveaxis(scores, 1, -1)
-        elif labels.shape != scores.shape[:-1]:  # A sequence model has its classes last.
+        if labels.shape not in (rows, scores.shape[:-1]):  # A sequence model has its classes last.
             raise self._mismatch("class numbers or one-hot labels", given, labels)
-        is_counted, classes = labels != self._ignored, max(scores.shape[-1], 2)
+        if not self._has_classes_last(scores, labels):
+            scores = np.moveaxis(scores, 1, -1)
+        is_counted, classes = labels != self._task.ignored, max(scores.shape[-1], 2)
         scores, labels = scores[is_counted], labels[is_counted]
         if (wrong := labels[~np.isin(labels, np.arange(classes))]).size:
             raise ValueError(
@@ -117,6 +117,17 @@ class BuiltInMetric(Metric):
                 f"but got {wrong[0]}."
             )
         return scores, labels.astype(np.int64)
+
+    def _has_classes_last(self, scores: Array, labels: Array) -> bool:
+        if scores.ndim == 2 or len(set(scores.shape[1:])) > 1:
+            self._had_classes_last = labels.shape == scores.shape[:-1]
+        elif self._had_classes_last is None and not self._task.has_classes_first:
+            raise ValueError(
+                f"{type(self).__name__}: in predictions of shape {scores.shape}, the classes may "
+                "be on axis 1 or on the last. Return them on axis 1 and use a built-in loss, or "
+                "write a Metric of your own."
+            )
+        return bool(self._had_classes_last)
 
     def _flags(self, inputs: tuple[Any, ...]) -> tuple[Array, Array]:
         """Return multilabel predictions and labels."""
@@ -127,6 +138,12 @@ class BuiltInMetric(Metric):
             owner = type(self).__name__
             raise ValueError(f"{owner}: 'multilabel' predictions and labels must be 0 or 1.")
         return predicted.astype(bool), labels.astype(bool)
+
+    def _threshold_for(self, outputs: Array) -> float:
+        """Unless the loss tells, outputs that all lie in 0 to 1 are probabilities, not logits."""
+        if self._task.threshold is not None:
+            return self._task.threshold
+        return 0.0 if ((outputs < 0) | (outputs > 1)).any() else 0.5
 
     def _no_data(self) -> RuntimeError:
         return RuntimeError(f"{type(self).__name__} has seen no data. Call update() first.")
@@ -151,7 +168,7 @@ class OfClasses(BuiltInMetric):
     def _tally_the_rest(self) -> None:
         if self._single:
             scores, classes = map(np.concatenate, zip(*self._single, strict=True))
-            threshold = threshold_of(scores) if self._threshold is None else self._threshold
+            threshold = self._threshold_for(scores)
             self._single = []
             self._tally(np.hstack([np.full_like(scores, threshold, float), scores]), classes)
 
@@ -259,24 +276,19 @@ class _Error(Average):
         if predicted.size != labels.size or not labels.ndim:
             raise self._mismatch("one label for each prediction", predicted, labels)
         errors = np.abs(predicted.astype(np.float64) - labels.reshape(predicted.shape))
-        self._add((errors**self._power).sum(), len(labels))
+        self._add((errors**self._power).sum(), len(labels) if is_served() else labels.size)
 
 
 class MAE(_Error):
-    """Absolute errors, summed over each row's outputs and averaged over the rows."""
+    """The mean absolute error. For a served program, a row's outputs are summed."""
 
     _power = 1
 
 
 class MSE(_Error):
-    """Squared errors, summed over each row's outputs and averaged over the rows."""
+    """The mean squared error. For a served program, a row's outputs are summed."""
 
     _power = 2
-
-
-def threshold_of(outputs: Array) -> float:
-    """Outputs that all lie in 0 to 1 are probabilities, and others logits."""
-    return 0.0 if ((outputs < 0) | (outputs > 1)).any() else 0.5
 
 
 def are_numbers(scores: Array) -> Array:
@@ -284,5 +296,5 @@ def are_numbers(scores: Array) -> Array:
     return np.asarray(~np.isnan(scores).any(axis=1))
 
 
-def _is_one_hot(labels: Array) -> bool:
+def is_one_hot(labels: Array) -> bool:
     return bool(np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all())

@@ -128,7 +128,7 @@ class ConfusionMatrix(BuiltInMetric):
         elif given.ndim == labels.ndim + 1 and given.shape[1] == 1:
             predicted = given[:, 0]
         if predicted.dtype.kind == "f" and self.num_classes == 2:
-            is_logit = self._threshold == 0 and given.size == labels.size
+            is_logit = self._task.threshold == 0 and given.size == labels.size
             predicted = (
                 np.tanh(predicted / 2) / 2 + 0.5 if is_logit else predicted
             ) >= self.threshold
@@ -136,7 +136,8 @@ class ConfusionMatrix(BuiltInMetric):
             raise self._mismatch(
                 f"a class, or {self.num_classes} scores, for each label", given, labels
             )
-        pairs = np.stack([labels.ravel(), predicted.ravel()])[:, labels.ravel() != self._ignored]
+        is_counted = labels.ravel() != self._task.ignored
+        pairs = np.stack([labels.ravel(), predicted.ravel()])[:, is_counted]
         if (wrong := pairs[~np.isin(pairs, np.arange(self.num_classes))]).size:
             raise ValueError(
                 f"ConfusionMatrix: classes must be from 0 to {self.num_classes - 1}, "

@@ -58,7 +58,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
 }
 # Under these names MindSpore's `get_metric_fn` has what needs arguments, which a Model cannot give.
 _FOR_A_MODEL = {
-    "auc": functools.partial(from_scikit_learn, "roc_auc_score", multi_class="ovr"),
+    "auc": functools.partial(from_scikit_learn, "roc_auc_score"),
     "confusion_matrix": functools.partial(from_scikit_learn, "confusion_matrix"),
 }
 

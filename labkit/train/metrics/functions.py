@@ -3,33 +3,31 @@
 import functools
 import inspect
 import math
+import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from labkit.runtime.dtypes import Array
-from labkit.train.metrics.basic import BuiltInMetric, rearrange_inputs, threshold_of
-
-_OF_PROBABILITIES = ("y_score", "y_prob", "y_proba")
+from labkit.train.metrics.basic import BuiltInMetric, is_one_hot, rearrange_inputs
 
 
 class FunctionMetric(BuiltInMetric):
     """Calls a function once, on all rows, with the kind of prediction that it is written for.
 
-    Its second parameter and its module tell which: probabilities, classes or the raw outputs.
+    That is probabilities, classes or the raw outputs. The name of its second parameter tells which,
+    or scikit-learn's metrics that it is or calls, or else the loss.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.function, plain = function, unwrapped(function)
-        second = list(inspect.signature(plain).parameters)[1:2]
-        module = getattr(plain, "__module__", None) or ""
-        self._wants_probabilities = (
-            not set(second).isdisjoint(_OF_PROBABILITIES) or name_of(plain) == "log_loss"
-        )
-        self._wants_outputs = module.endswith("._regression") or second == ["pred_decision"]
-        self._is_of_classes = module.startswith("sklearn.") and not self._wants_outputs
+        wishes = {_wish_of(each) for each in (plain, *_metrics_called_by(plain))}
+        wish = next(filter(wishes.__contains__, ("outputs", "probabilities", "classes")), "")
+        self._wants_outputs, self._wants_probabilities = wish == "outputs", wish == "probabilities"
+        self._is_of_classes = wish == "classes"
 
     def clear(self) -> None:
         self._batches: list[tuple[Array, Array]] = []
@@ -41,14 +39,22 @@ class FunctionMetric(BuiltInMetric):
         outputs, labels = self._pair(inputs)
         self._has_nan |= bool(np.isnan(outputs).any())
         is_by_element = outputs.size == labels.size
-        is_one_hot = is_by_element and self._threshold is None and outputs.size > len(outputs)
-        if is_by_element and not (is_one_hot and self._is_of_classes):
+        if is_by_element and not (outputs.size > len(outputs) and self._picks_one_class(labels)):
             outputs, labels = (each.reshape(len(each), -1) for each in (outputs, labels))
         else:
             outputs, labels = self._scores_and_classes(inputs)
             if not (self._wants_probabilities or self._wants_outputs):  # One number a row will do.
                 self._classes, outputs = outputs.shape[1], outputs.argmax(axis=1)
         self._batches.append((outputs, labels))
+
+    def _picks_one_class(self, labels: Array) -> bool:
+        """Tell one-hot labels from several labels a row, and from several quantities."""
+        task, is_asked = self._task, self._is_of_classes or self._wants_probabilities
+        if task.classifies:
+            return task.threshold is None and not self._wants_outputs
+        if self._batches:
+            return self._batches[0][1].ndim == 1
+        return is_asked and is_one_hot(labels)
 
     def eval(self) -> Any:
         if not self._batches:
@@ -71,12 +77,18 @@ class FunctionMetric(BuiltInMetric):
 
         if outputs.shape[1] == 1:
             outputs, labels = outputs[:, 0], labels[:, 0]
-        is_of_logits = self._threshold == 0 and not self._wants_outputs
-        if not (self._is_of_classes or self._wants_probabilities or is_of_logits):
+        classifies = self._task.classifies
+        if classifies is None:
+            classifies = bool(np.isin(labels, (0, 1, self._task.ignored)).all())
+        is_asked = self._is_of_classes or self._wants_probabilities
+        if self._wants_outputs or not (is_asked or classifies):
             return outputs, labels
         if labels.ndim == 1:
-            outputs, labels = outputs[labels != self._ignored], labels[labels != self._ignored]
-        threshold = threshold_of(outputs) if self._threshold is None else self._threshold
+            outputs, labels = (
+                outputs[labels != self._task.ignored],
+                labels[labels != self._task.ignored],
+            )
+        threshold = self._threshold_for(outputs)
         if self._wants_probabilities:
             return outputs if threshold else expit(outputs), labels
         return (outputs > threshold).astype(np.int64), labels
@@ -88,10 +100,19 @@ class _Confusions(FunctionMetric):
         return self.function(labels, predictions, labels=range(self._classes or 2))
 
 
+class _Areas(FunctionMetric):
+    def _called(self, labels: Array, predictions: Array) -> Any:
+        """A class without a row has no curve, so the mean is over the others."""
+        if predictions.ndim == 1 or labels.ndim > 1:
+            return self.function(labels, predictions)
+        present = np.unique(labels)
+        return np.mean([self.function(labels == each, predictions[:, each]) for each in present])
+
+
 def from_scikit_learn(name: str, **options: Any) -> FunctionMetric:
     from sklearn import metrics
 
-    kind = _Confusions if name == "confusion_matrix" else FunctionMetric
+    kind = {"confusion_matrix": _Confusions, "roc_auc_score": _Areas}.get(name, FunctionMetric)
     return kind(functools.partial(getattr(metrics, name), **options))
 
 
@@ -101,6 +122,29 @@ def unwrapped(function: Any) -> Any:
 
 def name_of(function: Any) -> str:
     return getattr(plain := unwrapped(function), "__name__", type(plain).__name__)
+
+
+def _wish_of(function: Any) -> str:
+    second = "".join(list(inspect.signature(function).parameters)[1:2]).lower()
+    module, code = getattr(function, "__module__", None) or "", getattr(function, "__code__", None)
+    if "prob" in second or second == "y_score" or name_of(function) == "log_loss":
+        return "probabilities"
+    if module.endswith("._regression") or re.search("logit|output|score|decision", second):
+        return "outputs"
+    if module.startswith("sklearn."):
+        return "classes"
+    return "outputs" if code and {"argmax", "softmax", "expit"} & {*code.co_names} else ""
+
+
+def _metrics_called_by(function: Any) -> list[Any]:
+    """As by `lambda y, p: roc_auc_score(y, p)`."""
+    if not inspect.isfunction(function) or function.__module__.startswith("sklearn."):
+        return []
+    named, metrics = inspect.getclosurevars(function), sys.modules.get("sklearn.metrics")
+    found = [*named.globals.values(), *named.nonlocals.values()]
+    found += [getattr(metrics, name, None) for name in named.unbound]
+    functions = filter(inspect.isfunction, found)
+    return [each for each in functions if each.__module__.startswith("sklearn.metrics")]
 
 
 def _probabilities(scores: Array) -> Array:

@@ -153,6 +153,106 @@ def test_a_torch_scheduler_goes_on_unasked(name, later_rate, tmp_path):
     assert trained(7, later_rate).history.lr.tolist()[3:] == pytest.approx(expected[3:])
 
 
+SCHEDULERS_AGAIN = SCHEDULERS | {
+    "CosineAnnealingLR": lambda optimizer: lr_scheduler.CosineAnnealingLR(optimizer, 7),
+    "LinearLR": lambda optimizer: lr_scheduler.LinearLR(optimizer, 0.25),
+}
+CHANGED_SCHEDULERS = {
+    "StepLR": lambda optimizer: lr_scheduler.StepLR(optimizer, 2, 0.9),
+    "MultiStepLR": lambda optimizer: lr_scheduler.MultiStepLR(optimizer, [5]),
+    "LambdaLR": lambda optimizer: lr_scheduler.LambdaLR(optimizer, lambda step: step / 16),
+    "LinearLR": lambda optimizer: lr_scheduler.LinearLR(optimizer, 0.5),
+}
+
+
+def rates_of(make):
+    optimizer = torch.optim.SGD([torch.zeros(1)], 0.5, 0.5)
+    scheduler, rates = make(optimizer), []
+    for _ in range(7):
+        rates.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        scheduler.step()
+    return rates
+
+
+def scheduled(model, make, epochs, folder):
+    """Run a notebook's training cell. Return the scheduler, which a traceback may keep alive."""
+    scheduler = make(model.train_network.optimizer.optimizer)
+    stepping = train.LambdaCallback(on_train_step_end=lambda run: scheduler.step())
+    model.train(epochs, (X, Y), stepping, resume=folder)
+    return scheduler
+
+
+@pytest.mark.parametrize("name", SCHEDULERS_AGAIN)
+def test_a_cell_that_makes_its_scheduler_can_be_run_again(name, tmp_path):
+    model, make = build(0.5, torchs), SCHEDULERS_AGAIN[name]
+    kept = [scheduled(model, make, epochs, tmp_path) for epochs in (3, 5, 7, 7)]
+    assert model.history.lr.tolist() == pytest.approx(rates_of(make))
+    assert kept[-1].last_epoch == 7 and not model.history.attrs.get("changes")
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+@pytest.mark.parametrize("name", CHANGED_SCHEDULERS)
+def test_a_changed_schedule_wins(name, is_live, tmp_path):
+    scheduled(model := build(0.5, torchs), SCHEDULERS_AGAIN[name], 3, tmp_path)
+    for epochs in (5, 7):
+        model = model if is_live else build(0.5, torchs)
+        scheduled(model, CHANGED_SCHEDULERS[name], epochs, tmp_path)
+    assert model.history.lr.tolist()[3:] == pytest.approx(rates_of(CHANGED_SCHEDULERS[name])[3:])
+    assert {each["step"] for each in model.history.attrs["changes"]} == {4}
+
+
+def test_without_its_scheduler_a_run_goes_on_at_the_rate_that_it_is_given(tmp_path):
+    scheduled(build(0.5, torchs), SCHEDULERS["StepLR"], 3, tmp_path)
+    (model := build(0.5, torchs)).train(4, (X, Y), resume=tmp_path)
+    assert model.history.lr.tolist() == [0.5, 0.5, 0.25, 0.5]
+
+
+def set_up(activation=torch.nn.ReLU, weights=(1.0, 1.0), reduction="mean", scale=1, p=None):
+    class Net(torch.nn.Sequential):
+        def forward(self, x):
+            self.rows = len(x)
+            return super().forward(x) * scale
+
+    net = Net(torch.nn.Linear(3, 2), activation())
+    net.p, net.rows = p, 0
+    loss = torch.nn.CrossEntropyLoss(torch.tensor(weights), reduction=reduction)
+    return lk.Model(net, loss, torch.optim.SGD(net.parameters(), 0.1)), loss
+
+
+@pytest.mark.parametrize(
+    ("change", "setting"),
+    [
+        ({"activation": torch.nn.Tanh}, "network.1.class"),
+        ({"weights": (1.0, 9.0)}, "loss_fn.loss_fn.weight"),
+        ({"reduction": "sum"}, "loss_fn.loss_fn.reduction"),
+        ({"scale": 2}, "network.class"),
+        ({"p": 0.5}, "network.p"),
+    ],
+)
+def test_changes_that_are_no_plain_numbers(change, setting, tmp_path):
+    (model := set_up()[0]).train(1, (X, Y), resume=tmp_path)
+    model.predict(X[:3])
+    model.train(1, (X, Y), resume=tmp_path)
+    with pytest.raises(ValueError, match=f"has finished .*{setting}"):
+        set_up(**change)[0].train(1, (X, Y), resume=tmp_path)
+    for epochs in (2, 3):
+        model, loss = set_up(**change)
+        model.train(epochs, (X, Y), resume=tmp_path)
+    assert [each["setting"] for each in model.history.attrs["changes"]] == [setting]
+    assert tuple(loss.weight.tolist()) == change.get("weights", (1, 1))
+
+
+def test_a_new_model_around_a_used_optimizer_has_changed_nothing(tmp_path):
+    net = Tempered()
+    optimizer = nn.Momentum(net.trainable_params(), 0.5, 0.5)
+    for epochs in (2, 2, 3):
+        model = lk.Model(net, nn.CrossEntropyLoss(), optimizer)
+        halve = train.LearningRateScheduler(lambda rate, step: rate / 2)
+        model.train(epochs, (X, Y), halve, resume=tmp_path)
+    assert model.history.lr.tolist() == [0.5, 0.25, 0.125]
+
+
 def tensors():
     return TensorDataset(torch.tensor(X), torch.tensor(Y))
 
