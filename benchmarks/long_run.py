@@ -12,7 +12,7 @@ import labkit as lk
 from benchmarks.inspector import resnet8
 from benchmarks.report import interleaved, print_table, ratios, spread
 from labkit.analysis import GradientRecorder
-from labkit.train.history import StepLog
+from labkit.runs.history import StepLog
 from labkit.widgets.chart import Chart
 from labkit.widgets.inspector_view import InspectorView
 

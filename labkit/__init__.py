@@ -39,25 +39,25 @@ from labkit.runtime.parallel import (
 )
 from labkit.runtime.seeds import get_seed, set_seed
 from labkit.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context, set_device
-from labkit.train import progress as _progress
-from labkit.train.callbacks import Callback
+from labkit.train.callbacks import attachments as _progress
+from labkit.train.callbacks.attachments import attach
+from labkit.train.callbacks.base import Callback
+from labkit.train.callbacks.monitors import LossMonitor, TimeMonitor
+from labkit.train.callbacks.summary_collector import SummaryCollector
+from labkit.train.callbacks.summary_record import SummaryRecord
 from labkit.train.checkpoints.callback import ModelCheckpoint
 from labkit.train.checkpoints.config import CheckpointConfig
-from labkit.train.checkpoints.matching import load_param_into_net
-from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
+from labkit.train.checkpoints.parameters import load_param_into_net
+from labkit.train.checkpoints.serialization import load_checkpoint, save_checkpoint
+from labkit.train.data.dataset_helper import DatasetHelper, connect_network_with_dataset, data_sink
+from labkit.train.distributed.strategies import shard_strategies
 from labkit.train.model import Model
-from labkit.train.monitors import LossMonitor, TimeMonitor
 from labkit.train.profiler import Profiler
-from labkit.train.progress import attach
-from labkit.train.scale_managers import (
+from labkit.train.step.scale_managers import (
     DynamicLossScaleManager,
     FixedLossScaleManager,
     LossScaleManager,
 )
-from labkit.train.sinking import DatasetHelper, connect_network_with_dataset, data_sink
-from labkit.train.strategies import shard_strategies
-from labkit.train.summaries import SummaryRecord
-from labkit.train.summary_collector import SummaryCollector
 
 __version__ = "0.1.0"
 
@@ -143,12 +143,16 @@ __all__ = [
 
 
 if _TYPE_CHECKING:
+    from labkit.integrations.watch import WatchedRun, watch
     from labkit.launching.function import launch
-    from labkit.watching import WatchedRun, watch
 
 # These are imported only when they are asked for.
 _LAZY_MODULES = "analysis", "compat", "hapi", "mindrecord", "models", "numpy", "privacy", "widgets"
-_LAZY_NAMES = {"launch": "launching.function", "watch": "watching", "WatchedRun": "watching"}
+_LAZY_NAMES = {
+    "launch": "launching.function",
+    "watch": "integrations.watch",
+    "WatchedRun": "integrations.watch",
+}
 
 
 def __getattr__(name: str) -> _Any:
@@ -173,4 +177,6 @@ def unload_ipython_extension(ipython: _Any) -> None:
 
 
 _progress.set_notebook_display(lambda: __getattr__("widgets").LivePlot())
-_progress.new_follower = lambda views: _importlib.import_module("labkit.own_loops").Follower(views)
+_progress.new_follower = lambda views: _importlib.import_module(
+    "labkit.integrations.own_loops"
+).Follower(views)

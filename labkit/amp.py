@@ -1,13 +1,13 @@
 """Mixed precision, and loss scales."""
 
-from labkit.train.building import build_train_network
-from labkit.train.levels import (
+from labkit.train.step.builder import build_train_network
+from labkit.train.step.levels import (
     auto_mixed_precision,
     custom_mixed_precision,
     get_black_list,
     get_white_list,
 )
-from labkit.train.scale_managers import (
+from labkit.train.step.scale_managers import (
     DynamicLossScaleManager,
     DynamicLossScaler,
     FixedLossScaleManager,
@@ -15,7 +15,7 @@ from labkit.train.scale_managers import (
     LossScaler,
     StaticLossScaler,
 )
-from labkit.train.scaled_step import all_finite
+from labkit.train.step.scaled_step import all_finite
 
 __all__ = [
     "DynamicLossScaleManager",

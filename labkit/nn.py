@@ -199,8 +199,7 @@ from labkit.quant.weighted import (
     Conv2dQuant,
     DenseQuant,
 )
-from labkit.train.gradient_cells import ForwardValueAndGrad, ParameterUpdate, WithGradCell
-from labkit.train.loss_cells import WithEvalCell, WithLossCell
+from labkit.train.distributed.cells import DistributedGradReducer, SyncBatchNorm
 from labkit.train.metrics.basic import (
     MAE,
     MSE,
@@ -222,13 +221,14 @@ from labkit.train.metrics.masks import (
     RootMeanSquareDistance,
 )
 from labkit.train.metrics.scores import ROC, BleuScore, CosineSimilarity, Perplexity, auc
-from labkit.train.replicas import DistributedGradReducer, SyncBatchNorm
-from labkit.train.scaled_step import (
+from labkit.train.step.gradient_cells import ForwardValueAndGrad, ParameterUpdate, WithGradCell
+from labkit.train.step.loss_cells import WithEvalCell, WithLossCell
+from labkit.train.step.scaled_step import (
     DynamicLossScaleUpdateCell,
     FixedLossScaleUpdateCell,
     TrainOneStepWithLossScaleCell,
 )
-from labkit.train.step import TrainOneStepCell
+from labkit.train.step.train_step import TrainOneStepCell
 
 __all__ = [
     "ASGD",

@@ -10,10 +10,10 @@ import numpy as np
 
 from labkit.analysis.curves import extremes_at
 from labkit.analysis.history_files import joined, parted, read_csv, write_csv
-from labkit.analysis.naming import named
+from labkit.analysis.names import named
 from labkit.analysis.style import MOST_MARKERS, SERIES, add_legend, single_panel
+from labkit.runs.history import FORMAT, modes_by_name
 from labkit.runtime import checks
-from labkit.train.history import FORMAT, modes_by_name
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from labkit.runs.history import VALIDATION_LOSS, StepLog
 from labkit.runtime.dtypes import Array
-from labkit.train.history import VALIDATION_LOSS, StepLog
 
 Points = list[tuple[int, float]]
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from labkit.analysis.findings import Finding
-from labkit.analysis.measures import BINS
-from labkit.analysis.samples import COLUMNS, HISTOGRAMS, Sample, SampleStore
 from labkit.analysis.style import BROKEN, INK, METRICS, RATE, TRAINING, blank_figure, styled
+from labkit.diagnostics.measures import BINS
+from labkit.diagnostics.samples import COLUMNS, HISTOGRAMS, Sample, SampleStore
+from labkit.runs.findings import Finding
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:

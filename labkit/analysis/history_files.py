@@ -12,8 +12,8 @@ import numpy as np
 from labkit.formats import numerals
 from labkit.formats.lines import TextFile
 from labkit.formats.tables import Options, Table
+from labkit.runs import history as log
 from labkit.runtime import checks
-from labkit.train import history as log
 
 if TYPE_CHECKING:
     import pandas as pd

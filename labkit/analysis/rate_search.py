@@ -13,21 +13,21 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from labkit.analysis.bars import progress_bar
 from labkit.analysis.rate_figures import search_figure
-from labkit.analysis.snapshots import loader_restored, restored
 from labkit.analysis.style import notebook_png
+from labkit.core.state import loader_restored, restored
 from labkit.optim.updater import Updater
+from labkit.runs.history import loss_of
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train import feeds
-from labkit.train.accumulation import arguments_of
-from labkit.train.arguments import Receiver
+from labkit.train.callbacks.attachments import followed_by
+from labkit.train.data import feeds
+from labkit.train.data.arguments import Receiver
 from labkit.train.grouping import grouped_for
-from labkit.train.history import loss_of
 from labkit.train.model import Model
-from labkit.train.progress import followed_by
 from labkit.train.run import parts_of
-from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
-from labkit.train.wrapping import ModelWrapper, core_of
+from labkit.train.step.accumulation import arguments_of
+from labkit.train.step.scaled_step import TrainOneStepWithLossScaleCell
+from labkit.train.wrapper import ModelWrapper, core_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,8 +13,8 @@ import torch
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from labkit.analysis.cloning import clone_holder, clone_iterator, clone_scheduler
-from labkit.analysis.snapshots import restored
 from labkit.core.cell import Cell
+from labkit.core.state import restored
 from labkit.core.tensor import Tensor, to_torch
 from labkit.optim.lars import LARS
 from labkit.optim.optimizer import Optimizer
@@ -25,7 +25,7 @@ from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
 from labkit.train.model import Model
 from labkit.train.run import parts_of
-from labkit.train.wrapping import core_of
+from labkit.train.wrapper import core_of
 
 if TYPE_CHECKING:
     import pandas as pd

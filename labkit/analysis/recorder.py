@@ -9,24 +9,25 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 import numpy as np
 import torch
 
-from labkit.analysis import gradient_figures, measures
-from labkit.analysis.diagnosis import Diagnosis
-from labkit.analysis.findings import Finding
-from labkit.analysis.layers import LayerMap, check_filter
-from labkit.analysis.leftovers import LeftoverWatch
-from labkit.analysis.origin import FirstCall, Origin
-from labkit.analysis.probe import Probe
-from labkit.analysis.samples import HISTOGRAMS, Sample, SampleStore
-from labkit.analysis.sentinel import Sentinel, norms_of
+from labkit.analysis import gradient_figures
 from labkit.analysis.style import notebook_png
-from labkit.analysis.taps import UpdateTap
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import to_torch
+from labkit.diagnostics import measures
+from labkit.diagnostics.diagnosis import Diagnosis
+from labkit.diagnostics.layers import LayerMap, check_filter
+from labkit.diagnostics.leftovers import LeftoverWatch
+from labkit.diagnostics.probe import Probe
+from labkit.diagnostics.samples import HISTOGRAMS, Sample, SampleStore
+from labkit.diagnostics.sentinel import Sentinel, norms_of
+from labkit.diagnostics.taps import UpdateTap
+from labkit.diagnostics.traces import FirstCall, Origin
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater, outermost
+from labkit.runs.findings import Finding
+from labkit.runs.history import StepLog
 from labkit.runtime import checks
-from labkit.train.callbacks import Callback, RunContext
-from labkit.train.history import StepLog
+from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.run import TrainingRun
 
 if TYPE_CHECKING:

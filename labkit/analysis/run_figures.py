@@ -18,7 +18,7 @@ from labkit.analysis.style import (
     over_steps,
     styled,
 )
-from labkit.train.history import StepLog
+from labkit.runs.history import StepLog
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,11 +6,11 @@ import os
 import sys
 from pathlib import Path
 
-from labkit import own_loops
 from labkit.compat import old_names
 from labkit.compat.facade import Facade, Finder
 from labkit.compat.paths import ROOTS
 from labkit.compat.profiles import Choice
+from labkit.integrations import own_loops
 from labkit.runtime.settings import set_context, settings
 
 # Its `sitecustomize` serves a child whose Python has this prefix.

@@ -21,7 +21,7 @@ from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import is_served
 from labkit.train.model import Model
-from labkit.train.wrapping import core_of
+from labkit.train.wrapper import core_of
 
 _ASCENDS = ("AIR", "GEIR")
 _UNSUPPORTED = ("enc_key", "enc_mode", "dataset", "obf_config", "incremental", "custom_func")

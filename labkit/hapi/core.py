@@ -16,14 +16,14 @@ from labkit.hapi.precision import read_amp_configs
 from labkit.hapi.specs import Columns, listed
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime.settings import compute_device
-from labkit.train.features import call_network
-from labkit.train.feeds import rows_in
-from labkit.train.freezing import LeftOut
+from labkit.train.data.features import call_network
+from labkit.train.data.feeds import rows_in
 from labkit.train.grouping import set_accumulation
-from labkit.train.loss_cells import WithLossCell
 from labkit.train.model import Model
-from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
-from labkit.train.step import TrainOneStepCell
+from labkit.train.settings.left_out import LeftOut
+from labkit.train.step.loss_cells import WithLossCell
+from labkit.train.step.scaled_step import TrainOneStepWithLossScaleCell
+from labkit.train.step.train_step import TrainOneStepCell
 
 
 class Outcome(NamedTuple):

@@ -18,8 +18,8 @@ from labkit.dataset.row_choice import STREAM_WINDOW, sampled
 from labkit.dataset.sources import ArraySource
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train import feeds
-from labkit.train.arguments import Receiver
+from labkit.train.data import feeds
+from labkit.train.data.arguments import Receiver
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,11 +17,11 @@ from labkit.hapi.metrics import as_arrays
 from labkit.hapi.relay import Audience, EvaluationRelay, TrainingRelay
 from labkit.hapi.specs import FREE, Columns, InputSpec, listed
 from labkit.runtime import checks
-from labkit.train import feeds
-from labkit.train.arguments import Receiver
+from labkit.train.callbacks.attachments import in_notebook
+from labkit.train.data import feeds
+from labkit.train.data.arguments import Receiver
 from labkit.train.grouping import set_accumulation
-from labkit.train.progress import in_notebook
-from labkit.train.wrapping import ModelWrapper
+from labkit.train.wrapper import ModelWrapper
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,8 +12,8 @@ from labkit.core.parameter import Parameter
 from labkit.core.precision import Precision
 from labkit.core.tensor import Tensor, to_torch
 from labkit.runtime import checks, dtypes
-from labkit.train import levels
-from labkit.train.scaled_step import FixedLossScaleUpdateCell
+from labkit.train.step import levels
+from labkit.train.step.scaled_step import FixedLossScaleUpdateCell
 
 _OWNER = "amp_configs"
 _DEFAULTS: dict[str, Any] = {

@@ -9,11 +9,11 @@ from labkit.hapi.callbacks import Callback, Logs, Printer
 from labkit.hapi.core import Core, Outcome
 from labkit.hapi.data import FirstBatches
 from labkit.hapi.specs import listed
+from labkit.runs.history import loss_of
 from labkit.runtime import checks, meetings
 from labkit.runtime.dtypes import Array
-from labkit.train import callbacks as native
-from labkit.train.callbacks import RunContext
-from labkit.train.history import loss_of
+from labkit.train.callbacks import base as native
+from labkit.train.callbacks.base import RunContext
 from labkit.train.run import TrainingRun
 
 

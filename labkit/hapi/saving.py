@@ -17,8 +17,8 @@ from labkit.hapi.core import Core
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import checks
-from labkit.train.checkpoints.matching import assign, named_parameters
-from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
+from labkit.train.checkpoints.parameters import assign, named_parameters
+from labkit.train.checkpoints.serialization import load_checkpoint, save_checkpoint
 from labkit.train.run import parts_of
 
 _OWNER = "Model.load"

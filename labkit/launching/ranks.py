@@ -19,9 +19,9 @@ import torch
 
 from labkit.launching.relay import Mirror
 from labkit.launching.task import Failure, Task
+from labkit.runtime.interrupts import deferred_interrupt
 from labkit.runtime.job import STORE_VARIABLE, started_size
-from labkit.train.interrupts import deferred_interrupt
-from labkit.train.progress import in_notebook
+from labkit.train.callbacks.attachments import in_notebook
 
 _POLL_SECONDS = 0.05
 # After a failure: for the others to finish a checkpoint; and then, to heed SIGTERM.

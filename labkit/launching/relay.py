@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from labkit.core.cell import Cell
-from labkit.train.callbacks import Callback, CallbackParams, RunContext
-from labkit.train.history import COLUMNS, StepLog
-from labkit.train.progress import default_display
+from labkit.runs.history import COLUMNS, StepLog
+from labkit.train.callbacks.attachments import default_display
+from labkit.train.callbacks.base import Callback, CallbackParams, RunContext
 from labkit.train.run import TrainingRun
 
 Send = Callable[[tuple[str, Any]], None]

@@ -23,10 +23,10 @@ from labkit.privacy.subjects import check_model, left_as_it_is, receiver_of
 from labkit.privacy.training import Trainer
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train import feeds
-from labkit.train.known_data import check_classes, classes_of
+from labkit.train.data import feeds
+from labkit.train.data.known_data import check_classes, classes_of
 from labkit.train.model import Model
-from labkit.train.wrapping import ModelWrapper, core_of, data_for
+from labkit.train.wrapper import ModelWrapper, core_of, data_for
 
 _OWNER = "audit"
 _USUAL_REFERENCES = 8

@@ -10,10 +10,10 @@ from labkit.optim.rates import RateTable
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
 from labkit.runtime.dtypes import Array
-from labkit.train.callbacks import Callback, RunContext
-from labkit.train.hyperparameters import Values, is_rate, is_schedule
+from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.model import Model
 from labkit.train.run import TrainingRun, parts_of
+from labkit.train.settings.hyperparameters import Values, is_rate, is_schedule
 
 
 class Imitation(Callback):

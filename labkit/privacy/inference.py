@@ -18,7 +18,7 @@ from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.runtime.pitfalls import refuse
 from labkit.train.model import Model
-from labkit.train.wrapping import ModelWrapper, core_of
+from labkit.train.wrapper import ModelWrapper, core_of
 
 _OWNER = "MembershipInference"
 _METRICS = ("precision", "accuracy", "recall")

@@ -25,12 +25,12 @@ from labkit.privacy.subjects import KINDS_OF_MODEL, check_model, network_of
 from labkit.privacy.traits import differences, traits_of
 from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
-from labkit.train.callbacks import Callback, RunContext
-from labkit.train.fingerprints import digest, digest_of_code
-from labkit.train.loss_cells import WithLossCell
+from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.model import Model
 from labkit.train.run import parts_of
-from labkit.train.wrapping import ModelWrapper, core_of
+from labkit.train.settings.fingerprints import digest, digest_of_code
+from labkit.train.step.loss_cells import WithLossCell
+from labkit.train.wrapper import ModelWrapper, core_of
 
 OnProgress = Callable[[float], object]  # Told which share of one reference's training is done.
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from torch.utils import data as torch_data
 
-from labkit.analysis.snapshots import loader_restored
+from labkit.core.state import loader_restored
 from labkit.dataset import blocks, planner
 from labkit.dataset.blocks import Block
 from labkit.dataset.dataset import Dataset
@@ -19,8 +19,8 @@ from labkit.dataset.plan import Plan, Reader, Reordering
 from labkit.dataset.sources import ArraySource, Source
 from labkit.dataset.transform import is_built_in
 from labkit.runtime.dtypes import Array
-from labkit.train import feeds
-from labkit.train.arguments import Receiver
+from labkit.train.data import feeds
+from labkit.train.data.arguments import Receiver
 
 # Every model is shown the same draw of a random transform.
 FIXED_DRAWS = Draws((0,), (0,), seeds_user_code=True)

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from labkit.analysis.snapshots import restored
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
 from labkit.core.conversion import share_array
+from labkit.core.state import restored
 from labkit.privacy.pool import Pool
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
-from labkit.train.arguments import Receiver
-from labkit.train.loss_cells import WithLossCell
+from labkit.train.data.arguments import Receiver
 from labkit.train.model import Model
+from labkit.train.step.loss_cells import WithLossCell
 
 KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
 

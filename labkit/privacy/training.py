@@ -16,7 +16,7 @@ from labkit.privacy.recipes import Recipe
 from labkit.privacy.references import References
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import temporary_seed
-from labkit.train.progress import default_display_hidden
+from labkit.train.callbacks.attachments import default_display_hidden
 
 _unfinished: References | None = None
 

@@ -4,8 +4,14 @@ import torch
 
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
-from labkit.train.hyperparameters import SCHEDULERS, Hyperparameters, Values, changed, is_schedule
 from labkit.train.model import Model
+from labkit.train.settings.hyperparameters import (
+    SCHEDULERS,
+    Hyperparameters,
+    Values,
+    changed,
+    is_schedule,
+)
 
 _SUMMED_UP = ("optimizer", "precision", "grad_clip", "accumulate_grad_batches")
 _SET_BY_A_CYCLE = ("].lr", "].momentum", "].betas")

@@ -6,8 +6,8 @@ from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
 from labkit.quant.observer import FakeQuantWithMinMaxObserver
 from labkit.runtime import checks
-from labkit.train.arguments import Receiver
-from labkit.train.feeds import as_feed, check_batch_size_is_used
+from labkit.train.data.arguments import Receiver
+from labkit.train.data.feeds import as_feed, check_batch_size_is_used
 
 
 def calibrate(network: Cell, data: Any, *, batch_size: int | None = None) -> None:

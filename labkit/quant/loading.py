@@ -9,7 +9,7 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.runtime import checks
 from labkit.runtime.settings import is_served
-from labkit.train.checkpoints.matching import (
+from labkit.train.checkpoints.parameters import (
     assign,
     is_optimizer_state,
     named_parameters,

@@ -1,11 +1,16 @@
 """Training: the step, `Model`, callbacks and metrics."""
 
-from labkit.train.callbacks import Callback, LambdaCallback, RunContext
+from labkit.train.callbacks.base import Callback, LambdaCallback, RunContext
+from labkit.train.callbacks.early_stopping import EarlyStopping, History, ReduceLROnPlateau
+from labkit.train.callbacks.learning_rate import LearningRateScheduler
+from labkit.train.callbacks.monitors import LossMonitor, TimeMonitor
+from labkit.train.callbacks.summary_collector import SummaryCollector
+from labkit.train.callbacks.summary_record import SummaryRecord
 from labkit.train.checkpoints.callback import ModelCheckpoint
 from labkit.train.checkpoints.config import CheckpointConfig
-from labkit.train.checkpoints.matching import load_param_into_net
-from labkit.train.checkpoints.saving import load_checkpoint, save_checkpoint
-from labkit.train.epoch_callbacks import EarlyStopping, History, ReduceLROnPlateau
+from labkit.train.checkpoints.parameters import load_param_into_net
+from labkit.train.checkpoints.serialization import load_checkpoint, save_checkpoint
+from labkit.train.data.dataset_helper import DatasetHelper, connect_network_with_dataset, data_sink
 from labkit.train.metrics.basic import (
     MAE,
     MSE,
@@ -28,11 +33,6 @@ from labkit.train.metrics.masks import (
 )
 from labkit.train.metrics.scores import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 from labkit.train.model import Model
-from labkit.train.monitors import LossMonitor, TimeMonitor
-from labkit.train.rate_callback import LearningRateScheduler
-from labkit.train.sinking import DatasetHelper, connect_network_with_dataset, data_sink
-from labkit.train.summaries import SummaryRecord
-from labkit.train.summary_collector import SummaryCollector
 
 __all__ = [
     "F1",

@@ -10,9 +10,9 @@ from labkit.core.cell import Cell
 from labkit.core.gradients import record_pass
 from labkit.runtime import meetings, parallel
 from labkit.runtime.seeds import generators_restored
-from labkit.train.accumulation import batches_in
-from labkit.train.levels import applied
-from labkit.train.step import TrainOneStepCell
+from labkit.train.step.accumulation import batches_in
+from labkit.train.step.levels import applied
+from labkit.train.step.train_step import TrainOneStepCell
 
 _ADVICE = "Try a lower learning rate, or find more with a GradientRecorder."
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from labkit.core.cell import Cell
-from labkit.train.callbacks import Callback, LambdaCallback, RunContext
-from labkit.train.hyperparameters import Hyperparameters, Values, changed
+from labkit.train.callbacks.base import Callback, LambdaCallback, RunContext
+from labkit.train.settings.hyperparameters import Hyperparameters, Values, changed
 
 _EARLY_STEPS, _STEPS_BETWEEN_LOOKS = 10, 100
 

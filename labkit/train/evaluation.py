@@ -8,20 +8,20 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor
+from labkit.runs.history import VALIDATION_LOSS, loss_in, loss_of
 from labkit.runtime import checks
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
-from labkit.train.arguments import Receiver
-from labkit.train.callbacks import Listeners, RunContext
+from labkit.train.callbacks.base import Listeners, RunContext
 from labkit.train.causes import first_bad_input
-from labkit.train.feeds import Feed, as_feed, rows_in
-from labkit.train.history import VALIDATION_LOSS, loss_in, loss_of
-from labkit.train.labels import task_of
-from labkit.train.levels import Level, applied
-from labkit.train.loss_cells import as_given
+from labkit.train.data.arguments import Receiver
+from labkit.train.data.feeds import Feed, as_feed, rows_in
+from labkit.train.data.labels import task_of
+from labkit.train.distributed.pool import Ending, Part, pool_for
 from labkit.train.metrics.basic import BuiltInMetric, Loss, Metric
-from labkit.train.reductions import Reduction, Reductions, mean_over
-from labkit.train.together.pooling import Ending, Part, pool_for
+from labkit.train.step.levels import Level, applied
+from labkit.train.step.loss_cells import as_given
+from labkit.train.step.reductions import Reduction, Reductions, mean_over
 
 
 @dataclasses.dataclass(frozen=True)

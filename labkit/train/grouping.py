@@ -6,9 +6,9 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.runtime import checks
-from labkit.train.accumulation import BatchGroup, GroupedBatch
-from labkit.train.feeds import Feed, FeedOver
-from labkit.train.step import TrainOneStepCell
+from labkit.train.data.feeds import Feed, FeedOver
+from labkit.train.step.accumulation import BatchGroup, GroupedBatch
+from labkit.train.step.train_step import TrainOneStepCell
 
 
 def set_accumulation(owner: str, step: Cell, count: int) -> None:

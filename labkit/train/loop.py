@@ -9,22 +9,22 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor
+from labkit.runtime.interrupts import deferred_interrupt
 from labkit.runtime.settings import is_served
-from labkit.train.accumulation import arguments_of
-from labkit.train.callbacks import Callback, Listeners
-from labkit.train.capture.stepper import Stepper
-from labkit.train.checkpoints.run_state import SavedRun
+from labkit.train.callbacks.attachments import followed_by
+from labkit.train.callbacks.base import Callback, Listeners
+from labkit.train.checkpoints.saved_run import SavedRun
 from labkit.train.checkpoints.settings import note_schedulers
 from labkit.train.course import is_users
-from labkit.train.feeds import Feed, rows_in
-from labkit.train.idleness import check_overflows
-from labkit.train.interrupts import deferred_interrupt
+from labkit.train.data.epochs import Passes
+from labkit.train.data.feeds import Feed, rows_in
+from labkit.train.data.position import generator_states
 from labkit.train.memory import freed_if_exhausted
-from labkit.train.passes import Passes
-from labkit.train.position import generator_states
-from labkit.train.progress import followed_by
+from labkit.train.replay.stepper import Stepper
 from labkit.train.run import TrainingRun
 from labkit.train.schedule import Schedule
+from labkit.train.stalls import check_overflows
+from labkit.train.step.accumulation import arguments_of
 
 
 class TrainingLoop:

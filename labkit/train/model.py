@@ -11,39 +11,46 @@ from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
 from labkit.optim.updater import Updater
+from labkit.runs.history import StepLog
 from labkit.runtime import checks, parallel
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.job import job
-from labkit.train import building, feeds
-from labkit.train.arguments import Receiver
-from labkit.train.building import BY_LEVEL
-from labkit.train.callbacks import Callback, CallbackParams, Listeners, RunContext, as_callbacks
-from labkit.train.capture.stepper import Explanation
-from labkit.train.checkpoints import resuming
+from labkit.train.callbacks.attachments import default_display, with_attached
+from labkit.train.callbacks.base import (
+    Callback,
+    CallbackParams,
+    Listeners,
+    RunContext,
+    as_callbacks,
+)
+from labkit.train.checkpoints import resume as resuming
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.course import Course
-from labkit.train.description import description, settings_of
+from labkit.train.data import feeds
+from labkit.train.data.arguments import Receiver
+from labkit.train.data.features import call_network
+from labkit.train.data.known_data import KnownData
+from labkit.train.distributed.feeds import evened
+from labkit.train.distributed.ranks import SharedRun
+from labkit.train.dry_runs import Preparing
 from labkit.train.evaluation import Evaluator, evaluation_feed, read_indexes
-from labkit.train.features import call_network
-from labkit.train.freezing import LeftOut
 from labkit.train.grouping import grouped_for, set_accumulation
 from labkit.train.guard import Guard
-from labkit.train.history import StepLog
-from labkit.train.idleness import checking_that_it_learns
-from labkit.train.known_data import KnownData
-from labkit.train.levels import Level, applied
 from labkit.train.loop import TrainingLoop
-from labkit.train.loss_cells import WithEvalCell
 from labkit.train.memory import freed_if_exhausted
 from labkit.train.metrics.basic import Metric
 from labkit.train.metrics.by_name import get_metrics
-from labkit.train.preparing import Preparing
-from labkit.train.progress import default_display, with_attached
+from labkit.train.replay.stepper import Explanation
 from labkit.train.run import TrainingRun, parts_of
-from labkit.train.scale_managers import LossScaleManager
 from labkit.train.schedule import read_schedule, validated_epochs
-from labkit.train.together.feeding import evened
-from labkit.train.together.run import SharedRun
+from labkit.train.settings.left_out import LeftOut
+from labkit.train.settings.summary import description, settings_of
+from labkit.train.stalls import checking_that_it_learns
+from labkit.train.step import builder
+from labkit.train.step.builder import BY_LEVEL
+from labkit.train.step.levels import Level, applied
+from labkit.train.step.loss_cells import WithEvalCell
+from labkit.train.step.scale_managers import LossScaleManager
 from labkit.train.tracebacks import ShortTracebacks
 from labkit.train.validation import validation
 
@@ -108,14 +115,14 @@ class Model(Preparing):
         boost_config_dict: Any = None,  # Read only by the boost levels, which are refused.
         **unknown: Any,
     ) -> None:
-        building.refuse_unknown("Model", unknown)
+        builder.refuse_unknown("Model", unknown)
         self._network = as_cell(network, "Model", "network")
         self._loss_fn = loss_fn
         self._optimizer = optimizer
-        self._amp_level = building.read_level("Model", "amp_level", amp_level)
+        self._amp_level = builder.read_level("Model", "amp_level", amp_level)
         self._parallel_mode = parallel.declared.get("parallel_mode")
         self._loss_scale_manager = None if loss_scale_manager is BY_LEVEL else loss_scale_manager
-        options = building.Options(
+        options = builder.Options(
             self._amp_level, boost_level, cast_model_type, keep_batchnorm_fp32, loss_scale_manager
         )
         self._level: Level | None = None
@@ -138,7 +145,7 @@ class Model(Preparing):
         self._why_not_train = ""
 
     def __init_subclass__(cls) -> None:
-        building.check_overrides(cls)
+        builder.check_overrides(cls)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _ARGUMENTS and type(self) is Model:

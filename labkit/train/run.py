@@ -13,15 +13,15 @@ import torch
 from labkit.core.cell import Cell
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.updater import Updater
-from labkit.train.callbacks import RunContext
+from labkit.runs.history import StepLog, loss_of
+from labkit.train.callbacks.base import RunContext
 from labkit.train.course import Course
-from labkit.train.feeds import Feed
+from labkit.train.data.feeds import Feed
+from labkit.train.data.position import Position, Stamp, States
 from labkit.train.guard import Guard
-from labkit.train.history import StepLog, loss_of
-from labkit.train.hyperparameters import Hyperparameters, Values
-from labkit.train.position import Position, Stamp, States
-from labkit.train.scale_managers import LossScaleManager
-from labkit.train.scaled_step import TrainOneStepWithLossScaleCell
+from labkit.train.settings.hyperparameters import Hyperparameters, Values
+from labkit.train.step.scale_managers import LossScaleManager
+from labkit.train.step.scaled_step import TrainOneStepWithLossScaleCell
 
 _SPEED_WINDOW_SECONDS = 10.0
 

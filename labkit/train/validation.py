@@ -4,9 +4,9 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from labkit.core.modes import modes_kept
-from labkit.train.callbacks import Callback, Listeners, RunContext
+from labkit.train.callbacks.base import Callback, Listeners, RunContext
+from labkit.train.data.feeds import Feed
 from labkit.train.evaluation import Evaluator, evaluation_feed
-from labkit.train.feeds import Feed
 from labkit.train.run import TrainingRun
 
 

@@ -10,7 +10,7 @@ import traitlets
 
 from labkit.analysis import style
 from labkit.analysis.curves import Envelope, envelope, evaluation_series
-from labkit.train.history import StepLog
+from labkit.runs.history import StepLog
 from labkit.widgets.assets import float32_bytes, static_text
 
 

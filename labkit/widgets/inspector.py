@@ -2,8 +2,8 @@
 
 from labkit.analysis.recorder import GradientRecorder
 from labkit.analysis.style import as_png
-from labkit.train.callbacks import RunContext
-from labkit.train.progress import in_notebook
+from labkit.train.callbacks.attachments import in_notebook
+from labkit.train.callbacks.base import RunContext
 from labkit.widgets.displaying import Displayable
 from labkit.widgets.inspector_view import InspectorView
 from labkit.widgets.showing import Showing

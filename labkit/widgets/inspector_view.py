@@ -9,9 +9,9 @@ import numpy as np
 import traitlets
 
 from labkit.analysis import style
-from labkit.analysis.findings import Finding
 from labkit.analysis.gradient_figures import HISTOGRAM_COLORS
-from labkit.analysis.samples import FIGURES, Sample, SampleStore
+from labkit.diagnostics.samples import FIGURES, Sample, SampleStore
+from labkit.runs.findings import Finding
 from labkit.widgets.assets import float32_bytes, static_text
 
 _MOST_COLUMNS = 100

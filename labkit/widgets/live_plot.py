@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from labkit.runtime import checks
-from labkit.train import progress
-from labkit.train.callbacks import Callback, RunContext
-from labkit.train.progress import in_notebook
+from labkit.train.callbacks import attachments
+from labkit.train.callbacks.attachments import in_notebook
+from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.run import TrainingRun
 from labkit.widgets.displaying import Displayable
 from labkit.widgets.run_view import RunView
@@ -54,8 +54,8 @@ class LivePlot(Displayable, Callback):
         self._view = RunView(run, self._log_scale, repr(self))
         if in_notebook():
             self._view.open()
-        elif progress.relay is not None:
-            self._relay = progress.relay(self._log_scale)
+        elif attachments.relay is not None:
+            self._relay = attachments.relay(self._log_scale)
             self._relay.on_train_begin(run)
 
     def on_train_step_end(self, run_context: RunContext) -> None:

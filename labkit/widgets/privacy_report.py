@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 
-from labkit.analysis.naming import named
+from labkit.analysis.names import named
 from labkit.runtime import checks
 from labkit.widgets.board import Board, PrivateContent, row, text_area
 

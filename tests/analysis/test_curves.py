@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from labkit.analysis.curves import MOST_BINS, envelope, smoothed
 from labkit.analysis.run_figures import training_figure
-from labkit.train.history import StepLog
+from labkit.runs.history import StepLog
 
 
 def log_of(losses):

@@ -9,8 +9,9 @@ import torch.nn.functional as F
 
 import labkit as lk
 from labkit import Model, amp, nn, ops
-from labkit.analysis import GradientRecorder, measures
+from labkit.analysis import GradientRecorder
 from labkit.analysis.style import as_png
+from labkit.diagnostics import measures
 from tests.analysis import networks
 from tests.analysis.networks import adam, images, mlp, train
 

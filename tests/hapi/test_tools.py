@@ -8,7 +8,8 @@ import labkit
 from labkit import analysis, hapi, nn, privacy, widgets
 from labkit.dataset import NumpySlicesDataset
 from labkit.runtime.settings import settings
-from labkit.train import EarlyStopping, progress
+from labkit.train import EarlyStopping
+from labkit.train.callbacks import attachments
 from tests.hapi.helpers import Rows, X, Y, network, prepared, weights
 
 
@@ -28,7 +29,7 @@ def test_a_notebook_gets_the_plot_unasked(verbose, count, monkeypatch):
     for module in (progress, hapi.model):
         monkeypatch.setattr(module, "in_notebook", lambda: True)
     stand_in = labkit.train.LambdaCallback(on_train_end=runs.append)
-    monkeypatch.setattr(progress, "_notebook_display", lambda: stand_in)
+    monkeypatch.setattr(attachments, "_notebook_display", lambda: stand_in)
     prepared().fit(Rows(), batch_size=48, verbose=verbose)
     assert len(runs) == count
 

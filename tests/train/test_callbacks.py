@@ -12,7 +12,7 @@ import pytest
 import labkit as lk
 from labkit import nn
 from labkit.train import Callback, LossMonitor, TimeMonitor
-from labkit.train.callbacks import EVENTS
+from labkit.train.callbacks.base import EVENTS
 
 
 class Diary(Callback):

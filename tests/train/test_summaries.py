@@ -11,7 +11,7 @@ from tensorboard.util.tensor_util import make_ndarray
 import labkit as lk
 from labkit import Tensor, nn, ops
 from labkit.core.scope import scope
-from labkit.train.callbacks import CallbackParams, RunContext
+from labkit.train.callbacks.base import CallbackParams, RunContext
 
 
 def events(folder):

@@ -5,8 +5,9 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from labkit import Model, nn, watching
-from labkit.train import progress
+from labkit import Model, nn
+from labkit.integrations import watch
+from labkit.train.callbacks import attachments
 
 pytest.importorskip("anywidget")
 
@@ -96,8 +97,8 @@ def test_a_loop_that_is_watched_within_an_audit_shows_nothing(display, monkeypat
     for module in (inspector, watching):
         monkeypatch.setattr(module, "in_notebook", lambda: True)
     net = nn.Dense(1, 1)
-    with progress.default_display_hidden():
-        run = watching.watch(net, nn.SGD(net.trainable_params()))
+    with attachments.default_display_hidden():
+        run = watch.watch(net, nn.SGD(net.trainable_params()))
         with pytest.warns(UserWarning, match="Nothing was logged"), run:
             pass
     display.assert_not_called()

@@ -13,7 +13,7 @@ from labkit.core.sparse import COOTensor
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks, parallel
 from labkit.runtime.settings import compute_device
-from labkit.train.strategies import strategies_of
+from labkit.train.distributed.strategies import strategies_of
 
 T = TypeVar("T")
 

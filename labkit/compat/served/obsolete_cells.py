@@ -7,7 +7,7 @@ from labkit.core.tensor import Tensor
 from labkit.ops import linspace
 from labkit.runtime import checks
 from labkit.runtime.job import Group, job
-from labkit.train.replicas import SyncBatchNorm
+from labkit.train.distributed.cells import SyncBatchNorm
 
 __all__ = ["GlobalBatchNorm", "LinSpace"]
 

@@ -8,9 +8,9 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import to_torch
 from labkit.runtime import checks
-from labkit.train.callbacks import EVENTS, Callback, RunContext, as_callbacks
-from labkit.train.callbacks import CallbackParams as _InternalCallbackParam
-from labkit.train.checkpoints.matching import assign
+from labkit.train.callbacks.base import EVENTS, Callback, RunContext, as_callbacks
+from labkit.train.callbacks.base import CallbackParams as _InternalCallbackParam
+from labkit.train.checkpoints.parameters import assign
 
 __all__ = [
     "ConvertModelUtils",

@@ -13,11 +13,11 @@ from labkit.core.parameter import Parameter
 from labkit.formats.checkpoints import files
 from labkit.formats.checkpoints.contents import Contents
 from labkit.runtime import checks
-from labkit.train.callbacks import Callback, CallbackParams, RunContext
+from labkit.train.callbacks.base import Callback, CallbackParams, RunContext
 from labkit.train.checkpoints import folders
 from labkit.train.checkpoints.config import COUNTERS, CheckpointConfig
-from labkit.train.checkpoints.run_state import captured
-from labkit.train.checkpoints.saving import values_of, with_appended
+from labkit.train.checkpoints.saved_run import captured
+from labkit.train.checkpoints.serialization import values_of, with_appended
 from labkit.train.run import TrainingRun
 
 _OWNER = "ModelCheckpoint"

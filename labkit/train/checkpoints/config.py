@@ -7,7 +7,7 @@ import torch
 from labkit.formats.checkpoints import files
 from labkit.runtime import checks
 from labkit.runtime.pitfalls import refuse
-from labkit.train.checkpoints.saving import check_options, with_appended
+from labkit.train.checkpoints.serialization import check_options, with_appended
 
 COUNTERS = ("epoch_num", "step_num")
 _OWNER = "CheckpointConfig"

@@ -5,8 +5,8 @@ import weakref
 from typing import Any
 
 from labkit.optim.torch_adapter import TorchUpdater
-from labkit.train.hyperparameters import SCHEDULERS, Values, changed, is_rate
 from labkit.train.run import TrainingRun
+from labkit.train.settings.hyperparameters import SCHEDULERS, Values, changed, is_rate
 
 # Of the history's settings, those that sum up hyperparameters, and the names of those.
 _SUMMED_UP = {

@@ -11,7 +11,7 @@ from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import is_served
-from labkit.train.labels import Task
+from labkit.train.data.labels import Task
 
 EVAL_TYPES = ("classification", "multilabel")
 

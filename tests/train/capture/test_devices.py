@@ -5,7 +5,7 @@ import torch
 
 from labkit import Model, Tensor, nn, ops
 from labkit.runtime import settings
-from labkit.train.capture import rewrites, state, tape
+from labkit.train.replay import rewrites, state, tape
 from tests.exporting.networks import CONVOLUTIONAL, TEXTUAL
 
 META = torch.device("meta")

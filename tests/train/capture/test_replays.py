@@ -9,7 +9,7 @@ import torch
 import labkit as lk
 from labkit import amp, models, nn, ops
 from labkit.analysis import GradientRecorder
-from labkit.train.capture import players
+from labkit.train.replay import players
 
 from .runs import DATA, AtStep, explained, model_of, network, trained
 

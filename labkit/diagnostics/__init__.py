@@ -1,0 +1,1 @@
+"""Evidence from inside a network, and the rules that read it."""

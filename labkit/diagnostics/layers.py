@@ -1,0 +1,151 @@
+"""The layers of a network, as the gradient recorder sees them."""
+
+import dataclasses
+import fnmatch
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from labkit.core.bridge import TorchCell
+from labkit.core.cell import Cell, join_path
+from labkit.runtime import checks
+from labkit.runtime.settings import compute_device
+from labkit.train.step.loss_cells import WithLossCell
+
+_WRAPPED = "_orig_mod"  # Where the wrapper that torch.compile returns keeps its module.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Layer:
+    """A module that holds weights of its own, or has no parts."""
+
+    path: str
+    module: torch.nn.Module
+    weights: Mapping[str, torch.Tensor]  # A weight that layers share belongs to the first.
+    holds_weighted_parts: bool
+
+    @property
+    def kind(self) -> str:
+        return type(self.module).__name__
+
+    @property
+    def label(self) -> str:
+        return label_of(self.path, self.module)
+
+
+def label_of(path: str, module: torch.nn.Module) -> str:
+    return f"{path or 'the network'} ({type(module).__name__})"
+
+
+class LayerMap:
+    """Every module of a network by id, and the layers among them that a filter chooses."""
+
+    def __init__(self, owner: str, network: Cell, chosen: Any) -> None:
+        roots = dict(_networks_in(network, ""))
+        if len(roots) == 1:
+            roots = {"": next(iter(roots.values()))}
+        self.modules: dict[int, tuple[str, torch.nn.Module]] = {}
+        self.is_compiled = False
+        for prefix, root in roots.items():
+            for path, module in root.named_modules(prefix=prefix):
+                _refuse_scripted(owner, path, module)
+                self.is_compiled |= is_compiled(module)
+                if _WRAPPED not in module._modules:
+                    path = ".".join(each for each in path.split(".") if each != _WRAPPED)
+                    self.modules.setdefault(id(module), (path, module))
+        self.has_torch_modules = not all(isinstance(m, Cell) for _, m in self.modules.values())
+        weights = (w for root in roots.values() for w in torch.nn.Module.parameters(root))
+        device = next((weight.device for weight in weights), compute_device())
+        self.device_kind, self.generator = device.type, torch.default_generator
+        if device.type == "cuda":
+            self.generator = torch.cuda.default_generators[device.index]
+        every = list(self._layers())
+        self.layers = [layer for layer in every if _matches(chosen, layer)]
+        if not self.layers:
+            paths = [layer.path for layer in every]
+            hint = checks.suggestion(chosen, paths) if isinstance(chosen, str) else ""
+            raise ValueError(
+                f"{owner}: 'layers' matches no layer: it is {checks.describe(chosen)}.{hint} "
+                f"The layers are {', '.join(map(repr, paths[:12]))}{', ...' * (len(paths) > 12)}."
+            )
+        self.position = {id(layer.module): i for i, layer in enumerate(self.layers)}
+        self.owner_of = {
+            id(weight): i
+            for i, layer in enumerate(self.layers)
+            for weight in layer.weights.values()
+        }
+
+    def _layers(self) -> Iterator[Layer]:
+        seen: set[int] = set()
+        for path, module in self.modules.values():
+            own = {n: w for n, w in module._parameters.items() if _is_weight(module, n, w)}
+            weights = {n: w for n, w in own.items() if w is not None and id(w) not in seen}
+            seen.update(map(id, weights.values()))
+            parts = list(module.children())
+            if weights or not parts:
+                yield Layer(path, module, weights, any(map(_has_weights, parts)))
+
+
+def check_filter(owner: str, chosen: Any) -> Any:
+    listed = chosen if isinstance(chosen, list | tuple) else [chosen]
+    if chosen is not None and not all(isinstance(each, str) or callable(each) for each in listed):
+        expected = "a path or pattern, a class, a function of (path, cell), or a list of those"
+        raise TypeError(checks.complaint(owner, "layers", expected, chosen))
+    return chosen
+
+
+def _networks_in(cell: Cell, path: str) -> Iterator[tuple[str, torch.nn.Module]]:
+    """Look through a training step's wrappers, to what its user thinks of as the network."""
+    if isinstance(cell, WithLossCell) and not _has_weights(cell._loss_fn):
+        yield from _networks_in(cell.backbone_network, path)
+    elif not cell._updates_weights:
+        yield path, cell._module if isinstance(cell, TorchCell) else cell
+    elif not cell._is_exact:
+        seen = set()
+        for name, part in cell.name_cells().items():
+            for found in (
+                _networks_in(part, join_path(path, name)) if _is_worth_a_look(part) else ()
+            ):
+                if id(found[1]) not in seen:
+                    seen.add(id(found[1]))
+                    yield found
+
+
+def _is_worth_a_look(cell: Cell) -> bool:
+    return not cell._is_exact and _has_weights(cell._module_that_runs)
+
+
+def _has_weights(module: Any) -> bool:
+    return isinstance(module, torch.nn.Module) and any(
+        True for _ in torch.nn.Module.parameters(module)
+    )
+
+
+def _is_weight(module: torch.nn.Module, name: str, tensor: torch.Tensor | None) -> bool:
+    is_statistic = isinstance(module, Cell) and name in ("moving_mean", "moving_variance")
+    return tensor is not None and tensor.is_floating_point() and not is_statistic
+
+
+def _matches(chosen: Any, layer: Layer) -> bool:
+    if chosen is None:
+        return True
+    if isinstance(chosen, list | tuple):
+        return any(_matches(each, layer) for each in chosen)
+    if isinstance(chosen, str):
+        return any(fnmatch.fnmatchcase(layer.path, each) for each in (chosen, f"{chosen}.*"))
+    if isinstance(chosen, type):
+        return isinstance(layer.module, chosen)
+    return bool(chosen(layer.path, layer.module))
+
+
+def is_compiled(module: torch.nn.Module) -> bool:
+    return _WRAPPED in module._modules or module._compiled_call_impl is not None
+
+
+def _refuse_scripted(owner: str, path: str, module: torch.nn.Module) -> None:
+    if isinstance(module, torch.jit.ScriptModule):
+        raise ValueError(
+            f"{owner}: {label_of(path, module)} is TorchScript, so hooks cannot see its layers. "
+            "Inspect it before scripting it; or, for the plot alone, watch it with gradients=False."
+        )

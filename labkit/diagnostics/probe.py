@@ -1,0 +1,213 @@
+"""Measuring one training step: each layer's outputs, gradients, weights and update."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from labkit.diagnostics import measures
+from labkit.diagnostics.layers import Layer, LayerMap
+from labkit.diagnostics.samples import HISTOGRAMS, Sample
+from labkit.diagnostics.taps import Args, Module
+from labkit.diagnostics.traces import Trace
+from labkit.layers import activations
+from labkit.runtime.dtypes import Array
+
+_RECTIFIERS = (activations.ReLU, activations.ReLU6, torch.nn.ReLU, torch.nn.ReLU6)
+# The centre of each one's range, and the distance from it beyond which the slope is all but gone.
+_SATURATING = {
+    (activations.Sigmoid, activations.HSigmoid, torch.nn.Sigmoid, torch.nn.Hardsigmoid): (
+        0.5,
+        0.49,
+    ),
+    (activations.Tanh, torch.nn.Tanh): (0.0, 0.98),
+}
+_MOST_CALLS_MEASURED = 16  # A recurrent cell may be called hundreds of times in a step.
+
+
+@dataclasses.dataclass
+class _Outputs:
+    """What a layer gave, over its calls."""
+
+    moments: list[tuple[int, float, float]] = dataclasses.field(default_factory=list)
+    excerpts: list[Array] = dataclasses.field(default_factory=list)
+    not_finite: int = 0
+    off_shares: list[float] = dataclasses.field(default_factory=list)  # Of an activation.
+    always_negative: Array | None = None  # Of a layer with weights, for each unit.
+
+
+class Probe(Trace):
+    """Besides the sample, it notes for each weighted layer what its activation did to its units."""
+
+    def __init__(self, layers: LayerMap, step: int) -> None:
+        super().__init__(layers)
+        self.sample = Sample.blank(step, len(layers.layers))
+        self.order: dict[int, None] = {}  # The layers that ran.
+        self.dead: dict[int, Array] = {}  # For each unit, whether it gave only zeros.
+        self.saturated: dict[int, float] = {}  # The share of its values.
+        self.failure: Exception | None = None
+        self._layers = layers
+        self._outputs: dict[int, _Outputs] = collections.defaultdict(_Outputs)
+        self._feeding: int | None = None  # The latest weighted layer to begin.
+        self._final_saturated: int | None = None
+        self._unit_axis = -1
+        self._gradients: dict[int, list[torch.Tensor]] = collections.defaultdict(list)
+        self._before: dict[int, torch.Tensor] = {}
+        self._saturating: dict[int, torch.Tensor] = {}  # Outputs, by the layer that fed them.
+        self.reached: set[int] = set()  # By the backward pass, if only with zeros.
+        self._handles += [
+            weight.register_hook(self._noting_arrival(position))
+            for position, layer in enumerate(layers.layers)
+            for weight in layer.weights.values()
+            if weight.requires_grad
+        ]
+
+    def entered(self, module: Module, args: Args, kwargs: dict[str, Any] | None) -> None:
+        super().entered(module, args, kwargs)
+        position = self._layers.position.get(id(module))
+        if position is not None:
+            self.order.setdefault(position)
+        if any(weight is not None for weight in module._parameters.values()):
+            self._feeding, self._final_saturated = position, None
+            self._unit_axis = _unit_axis_of(module)
+
+    def left(self, module: Module, output: Any) -> None:
+        try:
+            super().left(module, output)
+            position = self._layers.position.get(id(module))
+            first = next(measures.floats_in(output), None)
+            if position is not None and first is not None:
+                self._measure_output(position, first)
+            if not self._open:  # A confident output is no fault.
+                for tensor in measures.floats_in(output):
+                    for fed in [fed for fed, its in self._saturating.items() if its is tensor]:
+                        self.saturated.pop(fed, None)
+        except Exception as error:  # It must not end the user's forward pass.
+            self.failure = error
+
+    def see_update(
+        self,
+        weights: Sequence[torch.Tensor],
+        gradients: Sequence[torch.Tensor | None],
+        scale: float,
+    ) -> None:
+        """Call this before the weights change."""
+        for weight, gradient in zip(weights, gradients, strict=True):
+            position = self._layers.owner_of.get(id(weight))
+            if position is None or not weight.requires_grad or id(weight) in self._before:
+                continue
+            self._before[id(weight)] = measures.readable(weight).clone()
+            values = weight.new_zeros(1) if gradient is None else gradient
+            self._gradients[position].append(measures.readable(values) / scale)
+
+    def finish(self) -> Sample:
+        if self._final_saturated is not None:  # No weights came after it.
+            self.saturated.pop(self._final_saturated, None)
+        for position, layer in enumerate(self._layers.layers):
+            if layer.weights:
+                self._record_weights(position, layer)
+            if position in self._gradients:
+                self._record_gradients(position)
+            if position in self._outputs:
+                self._record_outputs(position, self._outputs[position])
+        return self.sample
+
+    def _noting_arrival(self, position: int) -> Callable[[torch.Tensor | None], None]:
+        def note(gradient: torch.Tensor | None) -> None:
+            if gradient is not None:
+                self.reached.add(position)
+
+        return torch.utils.hooks.unserializable_hook(note)
+
+    def _measure_output(self, position: int, given: torch.Tensor) -> None:
+        output = measures.readable(given)
+        seen, layer = self._outputs[position], self._layers.layers[position]
+        if len(seen.moments) < _MOST_CALLS_MEASURED:
+            seen.moments.append(moments := measures.moments(output))
+            seen.not_finite += output.numel() - moments[0]
+            seen.excerpts.append(measures.excerpt(output))
+        axis = self._unit_axis if output.dim() > 2 else -1
+        if isinstance(layer.module, _RECTIFIERS):
+            is_off = measures.peak_of_each_unit(output, axis) <= 0
+            seen.off_shares.append(is_off.mean())
+            self._credit_dead(self._feeding, is_off)
+        elif layer.weights and not layer.holds_weighted_parts:
+            is_off = measures.peak_of_each_unit(output, axis) < 0
+            seen.always_negative = _both(seen.always_negative, is_off)
+        for kinds, (centre, reach) in _SATURATING.items():
+            if isinstance(layer.module, kinds):
+                seen.off_shares.append(((output - centre).abs() > reach).float().mean().item())
+                if self._feeding is not None:
+                    self.saturated[self._feeding] = seen.off_shares[-1]
+                    self._final_saturated, self._saturating[self._feeding] = self._feeding, given
+
+    def _credit_dead(self, position: int | None, is_off: Array) -> None:
+        if position is not None:
+            self.dead[position] = _both(self.dead.get(position), is_off)
+
+    def _record_weights(self, position: int, layer: Layer) -> None:
+        now = [measures.readable(weight) for weight in layer.weights.values()]
+        then = [
+            self._before.get(id(w), n) for w, n in zip(layer.weights.values(), now, strict=True)
+        ]
+        size = self._record("weights", "weight_norm", position, then)
+        change = measures.norm([n - t for n, t in zip(now, then, strict=True) if n is not t])
+        self.sample["update_ratio"][position] = change / size if size else math.nan
+
+    def _record_gradients(self, position: int) -> None:
+        gradients = self._gradients[position]
+        self._record("gradients", "grad_norm", position, gradients)
+        # An activation that is a function has no hook; but a unit that it has shut off shows.
+        is_off = self._outputs[position].always_negative if position in self._outputs else None
+        if position in self.reached and position not in self.dead and is_off is not None:
+            by_unit = [g for g in gradients if g.shape[:1] == is_off.shape and is_off.any()]
+            if by_unit:
+                peaks = [measures.peak_of_each_unit(each.abs(), 0) for each in by_unit]
+                self.dead[position] = is_off & ~np.any(peaks, axis=0)
+
+    def _record_outputs(self, position: int, seen: _Outputs) -> None:
+        sample = self.sample
+        counts, means, squares = np.array(seen.moments).T
+        if total := counts.sum():
+            sample["activation_mean"][position] = mean = counts @ means / total
+            with np.errstate(over="ignore"):
+                variance = (squares.sum() + counts @ (means - mean) ** 2) / total
+            sample["activation_std"][position] = math.sqrt(variance)
+        sample["non_finite_activations"][position] = seen.not_finite
+        self._record_histogram("activations", position, seen.excerpts)
+        if seen.off_shares:
+            sample["dead_share"][position] = np.mean(seen.off_shares)
+        elif position in self.saturated:
+            sample["dead_share"][position] = self.saturated[position]
+        elif seen.always_negative is not None:
+            sample["dead_share"][position] = np.mean(self.dead.get(position, False))
+
+    def _record(self, kind: str, column: str, position: int, tensors: list[torch.Tensor]) -> float:
+        size = self.sample[column][position] = measures.norm(tensors)
+        if not math.isfinite(size):
+            self.sample[f"non_finite_{kind}"][position] = measures.count_not_finite(tensors)
+        total = sum(tensor.numel() for tensor in tensors)
+        excerpts = [measures.excerpt(tensor, total) for tensor in tensors if tensor.numel()]
+        self._record_histogram(kind, position, excerpts)
+        return size
+
+    def _record_histogram(self, kind: str, position: int, excerpts: list[Array]) -> None:
+        place = position, HISTOGRAMS.index(kind)
+        self.sample.shares[place], self.sample.ranges[place] = measures.histogram(excerpts)
+
+
+def _both(earlier: Array | None, latest: Array) -> Array:
+    """A unit of a layer that is used twice is off only if it is off both times."""
+    return latest if earlier is None or earlier.shape != latest.shape else earlier & latest
+
+
+def _unit_axis_of(module: Module) -> int:
+    """Where a layer's units lie in an output of three axes or more."""
+    has_channels = any(
+        hasattr(module, name) for name in ("kernel_size", "num_features", "num_groups")
+    )
+    return 1 if has_channels and not getattr(module, "_channels_last", False) else -1

@@ -1,0 +1,1 @@
+"""Loops other than `Model`'s, each of which writes to a Run."""

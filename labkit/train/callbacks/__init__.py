@@ -1,0 +1,1 @@
+"""The callback protocol, and the built-in callbacks."""

@@ -1,0 +1,80 @@
+"""Callbacks that print."""
+
+import math
+import time
+
+from labkit.runs.history import loss_of
+from labkit.runtime import checks
+from labkit.train.callbacks.base import Callback, RunContext
+from labkit.train.run import TrainingRun
+
+
+class LossMonitor(Callback):
+    """Print the loss every `per_print_times` steps (0: never), and each validation's results.
+
+    A loss that is NaN or infinite raises ValueError.
+    """
+
+    def __init__(self, per_print_times: int = 1) -> None:
+        self._per_print_times = checks.integer("LossMonitor", "per_print_times", per_print_times, 0)
+        self._printed_at = self._epoch_began_at = 0
+
+    def on_train_begin(self, run_context: RunContext) -> None:
+        self._printed_at = run_context.original_args().cur_step_num
+        self.begin(run_context)
+
+    def on_train_epoch_begin(self, run_context: RunContext) -> None:
+        self._epoch_began_at = run_context.original_args().cur_step_num
+        self.epoch_begin(run_context)
+
+    def step_end(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
+        if run.get("mode", "train") != "train":
+            return
+        loss = float(loss_of(run.net_outputs))
+        place = f"epoch: {run.cur_epoch_num} step: {run.cur_step_num - self._epoch_began_at}"
+        is_explained = isinstance(run_context, TrainingRun) and run_context.will_stop_at_nan()
+        if not math.isfinite(loss) and not is_explained:
+            raise ValueError(
+                f"{place}: the loss is {loss}, so training stops. Try a lower learning rate, and "
+                "check the data for NaN."
+            )
+        every = self._per_print_times
+        if every and run.cur_step_num // every > self._printed_at // every:
+            self._printed_at = run.cur_step_num
+            print(f"{place}, loss is {loss:.7g}", flush=True)
+
+    def on_train_epoch_end(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
+        if run.metrics:
+            print(f"Eval result: epoch {run.cur_epoch_num}, metrics: {run.metrics}", flush=True)
+        self.epoch_end(run_context)
+
+
+class TimeMonitor(Callback):
+    """Print each epoch's time, and its time for each step.
+
+    Args:
+        data_size: Accepted; as in MindSpore, the run's own count of steps takes precedence.
+    """
+
+    def __init__(self, data_size: int | None = None) -> None:
+        self.data_size = (
+            data_size
+            if data_size is None
+            else checks.integer("TimeMonitor", "data_size", data_size, 1)
+        )
+
+    def epoch_begin(self, run_context: RunContext) -> None:
+        self.epoch_time = time.time()  # For subclasses.
+        self._began = time.perf_counter(), run_context.original_args().cur_step_num
+
+    def epoch_end(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
+        milliseconds = 1000 * (time.perf_counter() - self._began[0])
+        steps = max(1, run.cur_step_num - self._began[1])
+        print(
+            f"{run.get('mode', 'train').title()} epoch time: {milliseconds:.3f} ms, "
+            f"per step time: {milliseconds / steps:.3f} ms",
+            flush=True,
+        )

@@ -1,0 +1,1 @@
+"""Batches for a run: where they come from, and where the run stands in them."""

@@ -1,0 +1,51 @@
+"""What `Model` does with sample inputs, ahead of training or prediction."""
+
+from typing import Any
+
+from labkit.core.cell import Cell
+from labkit.train.data import feeds
+from labkit.train.data.arguments import Receiver
+from labkit.train.schedule import read_schedule
+
+
+class Preparing:
+    """Methods of `Model`."""
+
+    _network: Cell
+    _train_network: Cell
+    _eval_network: Cell | None
+
+    def build(
+        self,
+        train_dataset: Any = None,
+        valid_dataset: Any = None,
+        sink_size: int = -1,
+        epoch: int = 1,
+    ) -> None:
+        """Check that the first batch of each dataset fits the model, and change nothing."""
+        read_schedule(epoch, 0, True, sink_size)
+        for data, cell in (
+            (train_dataset, self._train_network),
+            (valid_dataset, self._eval_network),
+        ):
+            if data is not None and cell is not None:
+                feed = feeds.as_feed("Model.build", "dataset", data, Receiver(cell), None, False)
+                cell.compile(*next(feed.batches(0)))
+
+    def infer_predict_layout(self, *predict_data: Any) -> dict[str, Any]:
+        """Cut the weights of split operators now, as a first step would, and return how."""
+        return self._layout_for(self._network, predict_data)
+
+    def infer_train_layout(
+        self, train_dataset: Any, dataset_sink_mode: bool = True, sink_size: int = -1
+    ) -> dict[str, Any]:
+        """As `infer_predict_layout`, for the first batch of a dataset."""
+        read_schedule(1, 0, dataset_sink_mode, sink_size)
+        receiver = Receiver(self._train_network)
+        feed = feeds.as_feed("Model", "train_dataset", train_dataset, receiver, None, False)
+        return self._layout_for(self._train_network, next(feed.batches(0)))
+
+    def _layout_for(self, cell: Cell, inputs: Any) -> dict[str, Any]:
+        from labkit.train.distributed.shards import infer_layout
+
+        return infer_layout(cell, inputs, self._train_network)

@@ -1,0 +1,60 @@
+"""The ways to run a tape: kernel by kernel, compiled, or as one CUDA graph."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import fx
+
+from labkit.train.replay.tape import Tape, undone
+
+Player = Callable[[Sequence[torch.Tensor]], Sequence[torch.Tensor]]
+
+
+def kernel_by_kernel(tape: Tape) -> Player:
+    forward, held = fx.GraphModule(torch.nn.Module(), tape.graph).forward, tape.held
+
+    def play(inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+        # Not no_grad, under which recurrent kernels keep nothing for their backward ones.
+        with torch.enable_grad(), torch._C._AutoDispatchBelowADInplaceOrView():
+            return forward(*inputs, *held)
+
+    return play
+
+
+def compiled(tape: Tape) -> Player:
+    """Inductor fuses across the forward and backward passes. It draws as torch's kernels do."""
+    module = fx.GraphModule(torch.nn.Module(), tape.graph)
+    forward = torch.compile(
+        module, fullgraph=True, dynamic=False, options={"fallback_random": True}
+    )
+    held = [tensor.detach() for tensor in tape.held]
+    return lambda inputs: forward(*inputs, *held)
+
+
+def as_cuda_graph(play: Player, tape: Tape, examples: Sequence[torch.Tensor]) -> Player:
+    """The graph reads and writes fixed places, so inputs are copied in and results out."""
+    places = [example.clone() for example in examples]
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with undone(tape.written):
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            play(places)  # Libraries set up their handles and workspaces for the stream.
+        torch.cuda.current_stream().wait_stream(stream)
+        # Other threads, such as a DataLoader's that pins memory, may go on using CUDA.
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            results = play(places)
+
+    def replay(inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+        for place, given in zip(places, inputs, strict=True):
+            place.copy_(given)
+        graph.replay()
+        return _copies(results)
+
+    return replay
+
+
+def _copies(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """In few launches, since there may be a gradient for each weight."""
+    floats = [tensor for tensor in tensors if tensor.is_floating_point()]
+    copied = iter(torch._foreach_mul(floats, 1) if floats else ())
+    return [next(copied) if tensor.is_floating_point() else tensor.clone() for tensor in tensors]

@@ -1,0 +1,1 @@
+"""Reading how a model is set up, so that a change to it is noticed."""

@@ -1,0 +1,1 @@
+"""One training step: the loss, its gradients, their transforms and the update."""
