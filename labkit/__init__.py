@@ -4,7 +4,20 @@ import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
-from labkit import amp, communication, context, dataset, dtype, log, nn, ops, quant, train
+from labkit import (
+    amp,
+    communication,
+    context,
+    dataset,
+    diagnostics,
+    dtype,
+    log,
+    nn,
+    ops,
+    quant,
+    runs,
+    train,
+)
 from labkit.core.hints import JitConfig
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.sparse import COOTensor, RowTensor
@@ -14,6 +27,8 @@ from labkit.ops.composite import jit
 from labkit.ops.composite import jit as ms_function
 from labkit.ops.gradients import get_grad, grad, value_and_grad
 from labkit.ops.jacobians import jacfwd, jacrev, jvp, vjp, vmap
+from labkit.runs import displays as _displays
+from labkit.runs.run import Run
 from labkit.runtime.dtypes import (
     bfloat16,
     bool_,
@@ -39,7 +54,7 @@ from labkit.runtime.parallel import (
 )
 from labkit.runtime.seeds import get_seed, set_seed
 from labkit.runtime.settings import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context, set_device
-from labkit.train.callbacks import attachments as _progress
+from labkit.train.callbacks import attachments as _attachments
 from labkit.train.callbacks.attachments import attach
 from labkit.train.callbacks.base import Callback
 from labkit.train.callbacks.monitors import LossMonitor, TimeMonitor
@@ -80,6 +95,7 @@ __all__ = [
     "ParameterTuple",
     "Profiler",
     "RowTensor",
+    "Run",
     "SummaryCollector",
     "SummaryRecord",
     "Tensor",
@@ -96,6 +112,7 @@ __all__ = [
     "context",
     "data_sink",
     "dataset",
+    "diagnostics",
     "dtype",
     "export",
     "float16",
@@ -124,6 +141,7 @@ __all__ = [
     "ops",
     "quant",
     "reset_auto_parallel_context",
+    "runs",
     "save_checkpoint",
     "set_auto_parallel_context",
     "set_context",
@@ -143,7 +161,8 @@ __all__ = [
 
 
 if _TYPE_CHECKING:
-    from labkit.integrations.watch import WatchedRun, watch
+    from labkit.integrations.watch import watch
+    from labkit.integrations.watched_run import WatchedRun
     from labkit.launching.function import launch
 
 # These are imported only when they are asked for.
@@ -151,7 +170,7 @@ _LAZY_MODULES = "analysis", "compat", "hapi", "mindrecord", "models", "numpy", "
 _LAZY_NAMES = {
     "launch": "launching.function",
     "watch": "integrations.watch",
-    "WatchedRun": "integrations.watch",
+    "WatchedRun": "integrations.watched_run",
 }
 
 
@@ -176,7 +195,9 @@ def unload_ipython_extension(ipython: _Any) -> None:
     __getattr__("compat").uninstall()
 
 
-_progress.set_notebook_display(lambda: __getattr__("widgets").LivePlot())
-_progress.new_follower = lambda views: _importlib.import_module(
-    "labkit.integrations.own_loops"
-).Follower(views)
+def _new_follower(attached: list[_Any]) -> _Any:
+    return _importlib.import_module("labkit.integrations.own_loops").Follower(attached)
+
+
+_displays.new_plot = lambda: __getattr__("widgets").LivePlot()
+_attachments.new_follower = _new_follower

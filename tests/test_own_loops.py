@@ -43,7 +43,7 @@ def with_a_cell_of_ones_own(net, optimizer):
 
 
 def plotted(plot):
-    return plot._view._run.log.frame()
+    return plot._chart.run.history
 
 
 @pytest.mark.parametrize("make", [with_a_step_cell, with_value_and_grad, with_a_cell_of_ones_own])
@@ -82,5 +82,5 @@ def test_stop_leaves_the_block():
         for number in range(9):
             step(X, Y)
             if number == 2:
-                plot._view._run.request_stop()
+                plot._chart.requests.controls.stop = True
     assert len(plotted(plot)) == 4

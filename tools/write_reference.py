@@ -14,6 +14,7 @@ MODULES = [
     f"labkit{path}"
     for path in (
         *("", ".nn", ".train", ".widgets", ".analysis", ".privacy", ".dataset", ".dataset.vision"),
+        *(".runs", ".diagnostics"),
         *(".dataset.transforms", ".dataset.text", ".dataset.config", ".mindrecord", ".ops"),
         *(".numpy", ".amp", ".common.initializer", ".context", ".dtype", ".log", ".communication"),
         *(".models", ".quant", ".hapi", ".compat"),

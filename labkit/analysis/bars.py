@@ -5,7 +5,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from labkit.train.callbacks.attachments import in_notebook
+from labkit.runtime.notebook import in_notebook
 
 
 def progress_bar(title: str, total: int, is_shown: bool, **options: Any) -> "tqdm[Any]":

@@ -1,4 +1,4 @@
-"""Reducing a training log of any length to the few hundred points that a chart can show."""
+"""Reducing a history of any length to the few hundred points that a chart can show."""
 
 import dataclasses
 import math
@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from labkit.runs.history import VALIDATION_LOSS, StepLog
+from labkit.runs.history import VALIDATION_LOSS, StepTable
 from labkit.runtime.dtypes import Array
 
 Points = list[tuple[int, float]]
@@ -40,10 +40,10 @@ class Envelope:
         return top + 3 * (top - float(np.nanmin(self.low))) + abs(top) / 2
 
 
-def envelope(log: StepLog, first: int = 1, last: int | None = None) -> Envelope:
+def envelope(table: StepTable, first: int = 1, last: int | None = None) -> Envelope:
     """Bin the steps from `first` to `last`, which count from 1."""
     offset = max(first, 1) - 1
-    losses, rates = log.column("loss")[offset:last], log.column("lr")[offset:last]
+    losses, rates = table.column("loss")[offset:last], table.column("lr")[offset:last]
     starts, stops = _bins_of(len(losses))
     with np.errstate(all="ignore"):
         means = np.add.reduceat(losses, starts) / (stops - starts)
@@ -80,9 +80,9 @@ def smoothed(values: Array) -> Array:
     return result
 
 
-def evaluation_series(log: StepLog) -> tuple[Points, dict[str, Points]]:
+def evaluation_series(table: StepTable) -> tuple[Points, dict[str, Points]]:
     """Return the finite (step, value) points of the validation loss, and of each metric."""
-    points = {name: _thinned(each.steps, each.values) for name, each in log.evaluations.items()}
+    points = {name: _thinned(each.steps, each.values) for name, each in table.evaluations.items()}
     return points.pop(VALIDATION_LOSS, []), {name: each for name, each in points.items() if each}
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,19 +14,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from labkit.analysis.bars import progress_bar
 from labkit.analysis.rate_figures import search_figure
 from labkit.analysis.style import notebook_png
-from labkit.core.state import loader_restored, restored
-from labkit.optim.updater import Updater
-from labkit.runs.history import loss_of
+from labkit.core.state import left_as_found
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks.attachments import followed_by
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
-from labkit.train.grouping import grouped_for
+from labkit.train.data.batch import Batch
+from labkit.train.data.epochs import Epochs
 from labkit.train.model import Model
-from labkit.train.run import parts_of
-from labkit.train.step.accumulation import arguments_of
-from labkit.train.step.scaled_step import TrainOneStepWithLossScaleCell
+from labkit.train.step.train_step import Step
 from labkit.train.wrapper import ModelWrapper, core_of
 
 if TYPE_CHECKING:
@@ -99,21 +96,25 @@ def find_lr(
     expected = "a Model, such as Model(network, loss_fn, optimizer), whose parts may be torch's"
     model = checks.instance(_OWNER, "model", core_of(model), Model, expected)
     checks.number(_OWNER, "end", end, above=checks.number(_OWNER, "start", start, above=0))
-    step = model.train_network
+    step = Step(model.train_network)
     rates = np.geomspace(start, end, checks.integer(_OWNER, "steps", steps, 10))
     checks.boolean(_OWNER, "progress", progress)
-    if not parts_of(step, Updater):
+    if not step.optimizers:
         raise ValueError(f"{_OWNER}: this Model has no optimizer.")
-    if vars(step).get("_has_sums"):
+    if getattr(vars(step.cell).get("_accumulate"), "has_sums", False):
         raise ValueError(f"{_OWNER}: accumulated gradients wait for an update. Make that first.")
     feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)
     if isinstance(dataset, Iterator):
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
-    with restored([step]), loader_restored(dataset), followed_by(None):
-        feed = feeds.as_feed(_OWNER, "dataset", dataset, Receiver(step), batch_size, True)
+    with left_as_found(step.cell), feeds.loader_left_as_found(dataset), followed_by(None):
+        receiver = Receiver(step.cell.set_train())
+        feed = feeds.as_feed(_OWNER, "dataset", dataset, receiver, batch_size, True)
         bar = progress_bar("Trying rates", steps, progress, delay=_PATIENT_SECONDS, leave=False)
-        with bar, contextlib.closing(_endless(grouped_for(step, feed))) as batches:
-            losses = np.array(_losses(step.set_train(), batches, rates, bar.update))
+        with (
+            bar,
+            contextlib.closing(Epochs(feed, bool(receiver.has_label), step.batches)) as epochs,
+        ):
+            losses = np.array(_losses(step, epochs.endless(), rates, bar.update))
     if not np.isfinite(losses[:1]).any():
         raise ValueError(
             f"{_OWNER}: the loss is not finite, or every step overflows, at the very first rate. "
@@ -125,23 +126,19 @@ def find_lr(
 
 
 def _losses(
-    step: Any,
-    batches: Generator[list[Any], None, None],
-    rates: Array,
-    on_step: Callable[[], object],
+    step: Step, batches: Iterator[Batch], rates: Array, on_step: Callable[[], object]
 ) -> list[float]:
-    optimizers, scaled = parts_of(step, Updater), parts_of(step, TrainOneStepWithLossScaleCell)
     losses: list[float] = []
     for rate in rates:
-        for optimizer in optimizers:
+        for optimizer in step.optimizers:
             optimizer._use_rate(float(rate))
         for batch in itertools.islice(batches, _MOST_OVERFLOWS_IN_A_ROW):
-            loss = float(loss_of(step(*arguments_of(batch))))
-            if not (scaled and scaled[0]._latest[1]):  # A skipped step has not tried the rate.
+            result = step.take(batch)
+            if not result.overflow:  # A skipped step has not tried the rate.
                 break
         else:
             break
-        losses.append(loss)
+        losses.append(loss := float(result.loss))
         on_step()
         first = losses[: 2 * _SMOOTHING_REACH]
         ceiling = max(first) + (_BLOWN_UP - 1) * max(map(abs, first))
@@ -184,12 +181,3 @@ def _relapse(losses: Array, start: float, noise: float) -> int | None:
     fall = start - np.fmin.accumulate(level)
     is_undone = (fall > max(_CLEAR * noise, abs(start) / 2)) & (level > start - fall / 4)
     return int(is_undone.argmax()) if is_undone.any() else None
-
-
-def _endless(feed: feeds.Feed) -> Generator[list[Any], None, None]:
-    for epoch in itertools.count():
-        batches = feed.batches(epoch)
-        if (first := next(batches, None)) is None:
-            raise ValueError(f"{_OWNER}: 'dataset' gave no batches.")
-        yield first
-        yield from batches

@@ -1,9 +1,11 @@
 """Reading the learning rates that a run would use, from anything that holds them."""
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import numbers
+import types
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import TYPE_CHECKING, Any
@@ -12,9 +14,8 @@ import numpy as np
 import torch
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from labkit.analysis.cloning import clone_holder, clone_iterator, clone_scheduler
 from labkit.core.cell import Cell
-from labkit.core.state import restored
+from labkit.core.state import left_as_found
 from labkit.core.tensor import Tensor, to_torch
 from labkit.optim.lars import LARS
 from labkit.optim.optimizer import Optimizer
@@ -24,7 +25,7 @@ from labkit.optim.updater import Updater, outermost
 from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
 from labkit.train.model import Model
-from labkit.train.run import parts_of
+from labkit.train.step.train_step import parts_of
 from labkit.train.wrapper import core_of
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ def learning_rates(source: Any, steps: int) -> "pd.DataFrame":
     `group_0`, `group_1` and so on.
 
     Args:
-        source: A Model, an optimizer, a number, a list, generator or Tensor of rates, a schedule
+        source: A Model, an optimizer, a number, a list or a Tensor of rates, a schedule
             cell, a function of the step counted from 0, or a torch scheduler that is stepped after
             each update.
 
@@ -154,19 +155,19 @@ def _read_one(source: Any, first: int, steps: int, horizon: int) -> Rates:
     if isinstance(source, numbers.Real) or getattr(source, "ndim", None) == 0:
         return Rates(np.full(steps, float(source)), np.empty(0))
     if callable(source) and not isinstance(source, type):
-        with restored([source] if isinstance(source, Cell) else []):
-            return _read_function(clone_holder(source), first, steps, horizon)
+        with left_as_found(*[source] * isinstance(source, Cell)):
+            return _read_function(_copy_of(source), first, steps, horizon)
     if not isinstance(source, Iterable) or isinstance(source, str | bytes | dict | set):
         expected = "an optimizer, a list of rates, a schedule, a function or a torch scheduler"
         raise TypeError(checks.complaint(_OWNER, "source", expected, source))
     if isinstance(source, Iterator):
         try:
-            source = clone_iterator(source)
-        except TypeError as error:
+            source = copy.deepcopy(source)
+        except TypeError:  # Python cannot copy a generator.
             raise TypeError(
-                f"{_OWNER}: 'source' cannot be read without using it up, as {error}. Make a list "
-                "of it, and use that in training too."
-            ) from error
+                f"{_OWNER}: reading a generator would use it up. Make a list of it, and use that "
+                "in training too; or give the optimizer that you have made from it."
+            ) from None
     stop = None if isinstance(source, Sized) and horizon > steps else first + horizon
     items = enumerate(itertools.islice(source, first, stop))
     listed = [item if isinstance(item, float) else _as_number(item, at) for at, item in items]
@@ -213,7 +214,9 @@ def _all_at_once(
 def _read_scheduler(scheduler: LRScheduler, steps: int, horizon: int) -> dict[int, Rates]:
     if isinstance(scheduler, ReduceLROnPlateau):
         raise TypeError(f"{_OWNER}: ReduceLROnPlateau follows the loss, so it has no preview.")
-    scheduler = clone_scheduler(scheduler)
+    optimizer = scheduler.optimizer  # Its groups are copied too, but not its weights or its state.
+    shared: dict[int, Any] = {id(w): w for each in optimizer.param_groups for w in each["params"]}
+    scheduler = copy.deepcopy(scheduler, shared | {id(optimizer.state): {}})
     rows: list[list[float]] = []
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*optimizer.step()")  # The copy takes no real steps.
@@ -228,6 +231,13 @@ def _read_scheduler(scheduler: LRScheduler, steps: int, horizon: int) -> dict[in
             rows.append([float(group["lr"]) for group in scheduler.optimizer.param_groups])
     columns = enumerate(np.array(rows).T)
     return {group: Rates(rates[:steps], _usable(rates[steps:])) for group, rates in columns}
+
+
+def _copy_of(function: Any) -> Any:
+    """A schedule that is an object, or a method of one, may count its calls."""
+    if isinstance(function, types.MethodType):
+        return types.MethodType(function.__func__, _copy_of(function.__self__))
+    return function if isinstance(function, torch.nn.Module) else copy.copy(function)
 
 
 def _as_number(rate: Any, position: int) -> float:

@@ -18,7 +18,7 @@ from labkit.analysis.style import (
     over_steps,
     styled,
 )
-from labkit.runs.history import StepLog
+from labkit.runs.history import StepTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 _LEGEND_ROW_HEIGHT = 0.18
 
 
-def training_figure(log: StepLog, title: str = "", log_scale: bool = False) -> "Figure":
+def training_figure(table: StepTable, title: str = "", log_scale: bool = False) -> "Figure":
     """Draw the loss above, with the metrics and the learning rate below it."""
-    bins = envelope(log)
-    validation, metrics = evaluation_series(log)
+    bins = envelope(table)
+    validation, metrics = evaluation_series(table)
     # Laid out by hand, in inches: a layout engine would double the time to draw.
     gap = 0.55 + _LEGEND_ROW_HEIGHT * max(0, len(metrics) - 1)
     height = 0.62 + 2.0 + gap + 1.0 + 0.44
@@ -40,7 +40,7 @@ def training_figure(log: StepLog, title: str = "", log_scale: bool = False) -> "
     figure.text(0.008, 0.985, title, color=INK, size=10, weight="bold", va="top", parse_math=False)
 
     def panel(place: Any, heading: str) -> "Axes":
-        return over_steps(styled(figure.add_subplot(place), heading), len(log))
+        return over_steps(styled(figure.add_subplot(place), heading), len(table))
 
     _draw_loss(panel(grid[0, :], "Loss"), bins, validation, log_scale)
     if metrics:

@@ -1,4 +1,4 @@
-"""Calls of a tensor's methods that make sense in one profile only.
+"""Calls, mostly of a tensor's methods, that make sense in one profile only.
 
 The old meanings are NumPy's and the new ones torch's, and source does not say whose array `x` is.
 So what either library would take counts only within a `construct`.
@@ -20,6 +20,8 @@ def idioms_in(tree: ast.Module) -> Iterator[tuple[bool, str, int]]:
         if isinstance(node, ast.Name) and node in in_cells and _takes_a_pair(parent)
     }
     for call, parent in edges:
+        if _unpacks_a_load(call, parent):
+            yield False, "the pair from load_param_into_net", getattr(call, "lineno", 0)
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)):
             continue
         if call in in_cells:
@@ -48,6 +50,13 @@ def _elsewhere(method: str, call: ast.Call, parent: ast.AST) -> bool | None:
     is_unpacked = isinstance(parent, ast.Assign) and _takes_a_pair(parent)
     # But `width, height = points.max(0)` is usual NumPy.
     return False if is_unpacked and _is_extreme(method, call) and _numbers(call)[0] else None
+
+
+def _unpacks_a_load(call: ast.AST, parent: ast.AST) -> bool:
+    """The classic profile returns one list."""
+    is_unpacked = isinstance(parent, ast.Assign) and _takes_a_pair(parent)
+    name = ast.unparse(call.func) if is_unpacked and isinstance(call, ast.Call) else ""
+    return name.rpartition(".")[2] == "load_param_into_net"
 
 
 def _is_extreme(method: str, call: ast.Call) -> bool:

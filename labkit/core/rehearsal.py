@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from labkit.core.scope import scope
+from labkit.core.state import AssignedWeights, Attribute, Generators, TrainState
 from labkit.core.tensor import Tensor
-from labkit.runtime.seeds import generators_restored
 
 
 def rehearse(network: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> None:
@@ -22,24 +22,18 @@ def rehearse(network: Any, inputs: tuple[Any, ...], named: dict[str, Any]) -> No
     """
     copies = _Copies()
     network, inputs, named = copies.of((network, inputs, named))
-    overwritten: dict[Any, Any] = {}
-    during = {
+    during: dict[str, Any] = {
         "call_taps": (copies.run_instead,),
         "update_taps": (copies.run_instead,),
         "summaries": {},
         "on_loss": None,
         "is_rehearsal": True,
-        "overwritten": overwritten,
     }
-    before = {name: getattr(scope, name) for name in during}
-    vars(scope).update(during)
-    try:
-        with generators_restored(), contextlib.redirect_stdout(io.StringIO()):
-            network(*inputs, **named)
-    finally:
-        vars(scope).update(before)
-        for parameter, values in overwritten.items():
-            parameter.set_data(values, slice_shape=True)
+    in_scope = {name: Attribute(scope, name) for name in during}
+    state = TrainState(**in_scope, weights=AssignedWeights(), generators=Generators())
+    with state.kept(), contextlib.redirect_stdout(io.StringIO()):
+        vars(scope).update(during)
+        network(*inputs, **named)
 
 
 class _Copies:

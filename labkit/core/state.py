@@ -1,80 +1,156 @@
-"""Trying something on a network, and leaving no trace."""
+"""`TrainState`: the one way to remember a training, and to go back to it."""
 
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
 
-from labkit.core.scope import forget_passes
-from labkit.optim.torch_adapter import TorchUpdater
-from labkit.runtime.seeds import generators_restored
-from labkit.train.data.feeds import generators_of
+from labkit.core.scope import forget_passes, scope
+from labkit.runtime.seeds import generator_states, set_generator_states
+
+if TYPE_CHECKING:
+    from labkit.core.parameter import Parameter
+
+Snapshot = dict[str, Any]
+Copier = Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]
 
 
-@contextlib.contextmanager
-def restored(
-    roots: Iterable[torch.nn.Module], generators: Iterable[torch.Generator] = ()
-) -> Iterator[None]:
-    """Afterwards, put back these modules' tensors and attributes, and the random generators."""
-    with contextlib.ExitStack() as stack:
-        stack.callback(forget_passes)
-        stack.enter_context(generators_restored())
-        for generator in generators:
-            stack.callback(generator.set_state, generator.get_state())
-        for module in {module for root in roots for module in root.modules()}:
-            stack.enter_context(_module_restored(module))
-            if isinstance(module, TorchUpdater):
-                stack.enter_context(_optimizer_restored(module.optimizer))
-        yield
+def on_host(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """For a large state, for which a GPU may have no room."""
+    return [tensor.detach().to("cpu", copy=True) for tensor in tensors]
 
 
-@contextlib.contextmanager
-def _module_restored(module: torch.nn.Module) -> Iterator[None]:
-    attributes = dict(vars(module))
-    tables: list[dict[str, Any]] = [module._parameters, module._buffers]
-    held = [
-        (table, name, tensor, tensor.detach().to("cpu", copy=True))  # A GPU may have no room.
-        for table in tables
-        for name, tensor in table.items()
-        if tensor is not None
-    ]
-    try:
-        yield
-    finally:
-        vars(module).clear()
-        vars(module).update(attributes)
-        for table, name, tensor, values in held:
+def on_device(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """This waits for no GPU, and takes few launches."""
+    floats = [tensor for tensor in tensors if tensor.is_floating_point()]
+    copied = iter(torch._foreach_mul(floats, 1) if floats else ())
+    return [next(copied) if tensor.is_floating_point() else tensor.clone() for tensor in tensors]
+
+
+def uncopied(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """For a snapshot that is written to a file before the next step."""
+    return list(tensors)
+
+
+class Part(Protocol):
+    def capture(self, copier: Copier) -> Any: ...
+
+    def restore(self, state: Any) -> None: ...
+
+
+class TrainState:
+    """Named parts, each of which gives and takes its own state."""
+
+    def __init__(self, **parts: Part) -> None:
+        self._parts, self.names = parts, list(parts)
+
+    def capture(self, *names: str, copier: Copier = on_host) -> Snapshot:
+        """Return the state of these parts, or of all."""
+        return {name: self._parts[name].capture(copier) for name in names or self._parts}
+
+    def restore(self, snapshot: Mapping[str, Any], *names: str) -> None:
+        """Put back these parts, or all that the snapshot has, in the order of their definition."""
+        for name, part in self._parts.items():
+            if name in (names or snapshot):
+                part.restore(snapshot[name])
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """Afterwards all is as it was, also after an error or an interrupt."""
+        snapshot = self.capture()
+        try:
+            yield
+        finally:
+            self.restore(snapshot)
+
+
+def left_as_found(*roots: torch.nn.Module, **more: Part) -> contextlib.AbstractContextManager[None]:
+    """Try something on these networks or steps, and leave no trace."""
+    return TrainState(**more, modules=Modules(roots), generators=Generators()).kept()
+
+
+class Attribute:
+    """One value that is replaced, and never changed in place."""
+
+    def __init__(self, holder: Any, name: str) -> None:
+        self._holder, self._name = holder, name
+
+    def capture(self, copier: Copier) -> Any:
+        return getattr(self._holder, self._name)
+
+    def restore(self, state: Any) -> None:
+        setattr(self._holder, self._name, state)
+
+
+class Generators:
+    """The global random generators, and any others."""
+
+    def __init__(self, others: Sequence[torch.Generator] = ()) -> None:
+        self._others = others
+
+    def capture(self, copier: Copier) -> dict[str, Any]:
+        return generator_states(self._others)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        set_generator_states(state, self._others)
+
+
+class Weights:
+    """The values of some parameters."""
+
+    def __init__(self, parameters: Iterable["Parameter"]) -> None:
+        self._parameters = list(parameters)
+
+    def capture(self, copier: Copier) -> list[torch.Tensor]:
+        return copier([each._stored for each in self._parameters])
+
+    def restore(self, state: Sequence[Any]) -> None:
+        for parameter, values in zip(self._parameters, state, strict=False):
+            parameter.set_data(values)
+
+
+class AssignedWeights:
+    """The values of whichever parameters are assigned to. Each is copied only when that happens."""
+
+    def capture(self, copier: Copier) -> Any:
+        outer, scope.overwritten = scope.overwritten, {}
+        return outer, scope.overwritten
+
+    def restore(self, state: Any) -> None:
+        scope.overwritten, overwritten = state
+        for parameter, values in overwritten.items():
+            parameter.set_data(values, slice_shape=True)
+
+
+class Modules:
+    """All that modules hold: attributes, tensors and torch's optimizers. No file can take it."""
+
+    def __init__(self, roots: Iterable[torch.nn.Module]) -> None:
+        modules = {module: None for root in roots for module in torch.nn.Module.modules(root)}
+        held = (vars(module).get("optimizer") for module in modules)
+        self._optimizers = [each for each in held if isinstance(each, torch.optim.Optimizer)]
+        self._modules = list(modules)
+
+    def capture(self, copier: Copier) -> Any:
+        tables: list[Any] = [t for each in self._modules for t in (each._parameters, each._buffers)]
+        slots = [(t, name, held) for t in tables for name, held in t.items() if held is not None]
+        groups = [group for each in self._optimizers for group in each.param_groups]
+        dicts: list[Any] = [(each, dict(each)) for each in (*map(vars, self._modules), *groups)]
+        for each in self._optimizers:
+            dicts.append((each.state, {w: copy.deepcopy(s) for w, s in each.state.items()}))
+        gradients = [(weight, weight.grad) for group in groups for weight in group["params"]]
+        return dicts, slots, copier([held.detach() for _, _, held in slots]), gradients
+
+    def restore(self, state: Any) -> None:
+        dicts, slots, values, gradients = state
+        for each, entries in dicts:
+            each.clear()
+            each.update(entries)
+        for (table, name, tensor), before in zip(slots, values, strict=True):
             table[name] = tensor
-            tensor.detach().copy_(values)
-
-
-@contextlib.contextmanager
-def _optimizer_restored(optimizer: torch.optim.Optimizer) -> Iterator[None]:
-    state = {weight: copy.deepcopy(entries) for weight, entries in optimizer.state.items()}
-    groups = [dict(group) for group in optimizer.param_groups]
-    gradients = [(weight, weight.grad) for group in groups for weight in group["params"]]
-    try:
-        yield
-    finally:
-        optimizer.state.clear()
-        optimizer.state.update(state)
-        for group, before in zip(optimizer.param_groups, groups, strict=False):
-            group.update(before)
+            tensor.detach().copy_(before)
         for weight, gradient in gradients:
             weight.grad = gradient
-
-
-@contextlib.contextmanager
-def loader_restored(data: Any) -> Iterator[None]:
-    """A DataLoader may shuffle with a generator of its own, and keep its workers."""
-    if not isinstance(data, torch.utils.data.DataLoader):
-        yield
-        return
-    workers, data._iterator = data._iterator, None
-    try:
-        with restored([], generators_of(data)):
-            yield
-    finally:
-        data._iterator = workers
+        forget_passes()

@@ -1,1 +1,18 @@
-"""Evidence from inside a network, and the rules that read it."""
+"""Evidence from inside a network, and the rules that turn it into findings."""
+
+from labkit.diagnostics.diagnosis import add_rule, remove_rule
+from labkit.diagnostics.evidence import Evidence, GradientHistory, LayerFacts, Observation
+from labkit.diagnostics.rules.base import Rule, rule
+from labkit.runs.findings import Finding
+
+__all__ = [
+    "Evidence",
+    "Finding",
+    "GradientHistory",
+    "LayerFacts",
+    "Observation",
+    "Rule",
+    "add_rule",
+    "remove_rule",
+    "rule",
+]

@@ -9,9 +9,9 @@ import torch
 
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell, join_path
+from labkit.diagnostics.evidence import LayerFacts
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
-from labkit.train.step.loss_cells import WithLossCell
 
 _WRAPPED = "_orig_mod"  # Where the wrapper that torch.compile returns keeps its module.
 
@@ -29,9 +29,18 @@ class Layer:
     def kind(self) -> str:
         return type(self.module).__name__
 
-    @property
-    def label(self) -> str:
-        return label_of(self.path, self.module)
+    def facts(self, held: set[int]) -> LayerFacts:
+        """`held` has the ids of the optimizers' weights."""
+        trainable = {name: each for name, each in self.weights.items() if each.requires_grad}
+        return LayerFacts(
+            self.path,
+            label_of(self.path, self.module),
+            has_weights=bool(self.weights),
+            is_trainable=bool(trainable),
+            has_parts=any(True for _ in self.module.children()),
+            holds_weighted_parts=self.holds_weighted_parts,
+            left_out=tuple(name for name, each in trainable.items() if id(each) not in held),
+        )
 
 
 def label_of(path: str, module: torch.nn.Module) -> str:
@@ -49,7 +58,6 @@ class LayerMap:
         self.is_compiled = False
         for prefix, root in roots.items():
             for path, module in root.named_modules(prefix=prefix):
-                _refuse_scripted(owner, path, module)
                 self.is_compiled |= is_compiled(module)
                 if _WRAPPED not in module._modules:
                     path = ".".join(each for each in path.split(".") if each != _WRAPPED)
@@ -97,7 +105,9 @@ def check_filter(owner: str, chosen: Any) -> Any:
 
 def _networks_in(cell: Cell, path: str) -> Iterator[tuple[str, torch.nn.Module]]:
     """Look through a training step's wrappers, to what its user thinks of as the network."""
-    if isinstance(cell, WithLossCell) and not _has_weights(cell._loss_fn):
+    if hasattr(type(cell), "backbone_network") and not _has_weights(
+        vars(cell).get("_loss_fn", cell)
+    ):
         yield from _networks_in(cell.backbone_network, path)
     elif not cell._updates_weights:
         yield path, cell._module if isinstance(cell, TorchCell) else cell
@@ -143,9 +153,11 @@ def is_compiled(module: torch.nn.Module) -> bool:
     return _WRAPPED in module._modules or module._compiled_call_impl is not None
 
 
-def _refuse_scripted(owner: str, path: str, module: torch.nn.Module) -> None:
-    if isinstance(module, torch.jit.ScriptModule):
-        raise ValueError(
-            f"{owner}: {label_of(path, module)} is TorchScript, so hooks cannot see its layers. "
-            "Inspect it before scripting it; or, for the plot alone, watch it with gradients=False."
-        )
+def refuse_scripted(owner: str, layers: LayerMap) -> None:
+    for path, module in layers.modules.values():
+        if isinstance(module, torch.jit.ScriptModule):
+            raise ValueError(
+                f"{owner}: {label_of(path, module)} is TorchScript, so hooks cannot see its "
+                "layers. Inspect it before scripting it; or, for the plot alone, watch it with "
+                "gradients=False."
+            )

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from labkit.diagnostics import measures
+from labkit.diagnostics.evidence import Observation
 from labkit.diagnostics.layers import Layer, LayerMap
 from labkit.diagnostics.samples import HISTOGRAMS, Sample
 from labkit.diagnostics.taps import Args, Module
@@ -104,7 +105,7 @@ class Probe(Trace):
             values = weight.new_zeros(1) if gradient is None else gradient
             self._gradients[position].append(measures.readable(values) / scale)
 
-    def finish(self) -> Sample:
+    def finish(self) -> Observation:
         if self._final_saturated is not None:  # No weights came after it.
             self.saturated.pop(self._final_saturated, None)
         for position, layer in enumerate(self._layers.layers):
@@ -114,7 +115,7 @@ class Probe(Trace):
                 self._record_gradients(position)
             if position in self._outputs:
                 self._record_outputs(position, self._outputs[position])
-        return self.sample
+        return Observation(self.sample, list(self.order), self.dead, self.saturated, self.reached)
 
     def _noting_arrival(self, position: int) -> Callable[[torch.Tensor | None], None]:
         def note(gradient: torch.Tensor | None) -> None:

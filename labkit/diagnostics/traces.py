@@ -1,7 +1,6 @@
 """Finding the layer that first produced a NaN or an infinity."""
 
 import contextlib
-import dataclasses
 import math
 import warnings
 import weakref
@@ -13,24 +12,31 @@ import torch
 from labkit.core.cell import Cell
 from labkit.core.precision import lent_to
 from labkit.core.scope import in_precision, recording, scope
-from labkit.core.state import restored
+from labkit.core.state import left_as_found
 from labkit.core.tensor import Tensor, to_torch
+from labkit.diagnostics.evidence import Origin
 from labkit.diagnostics.layers import LayerMap, label_of
 from labkit.diagnostics.measures import floats_in, readable
 from labkit.diagnostics.taps import Args, CallTap, Module
 
 
-@dataclasses.dataclass(frozen=True)
-class Origin:
-    """Where it arose: in a module's "input", "weights", "output", own "code" or "backward" pass."""
+def first_bad_input(columns: Sequence[Any]) -> tuple[int, str] | None:
+    """Return the first row that is not finite, and where in it."""
+    for number, value in enumerate(columns):
+        for tensor in floats_in(value):
+            is_bad = (~tensor.isfinite()).reshape(len(tensor) if tensor.dim() else 1, -1)
+            if len(places := is_bad.nonzero()):
+                row, feature = places[0].tolist()
+                return row, f"in input {number}" + f", at feature {feature}" * (tensor.dim() == 2)
+    return None
 
-    path: str
-    label: str
-    place: str
 
-    @classmethod
-    def of(cls, path: str, module: Module, place: str) -> "Origin":
-        return cls(path, label_of(path, module), place)
+def origin_in_pass(network: Cell, forward: Callable[[], None]) -> Origin | None:
+    """Run a training pass to see how it calls the network, trace that call, and change nothing."""
+    with left_as_found(network), contextlib.ExitStack() as stack:
+        stack.callback((call := FirstCall(LayerMap("Model", network, None), True)).remove)
+        forward()
+    return call.replay()
 
 
 class Trace(CallTap):
@@ -86,7 +92,7 @@ class Trace(CallTap):
             self._events.append((_total(tensor), module, place))
 
     def _origin(self, module: Module, place: str) -> Origin:
-        return Origin.of(self._modules[id(module)][0], module, place)
+        return Origin(path := self._modules[id(module)][0], label_of(path, module), place)
 
 
 class _BackwardTrace(Trace):
@@ -180,18 +186,19 @@ class FirstCall(CallTap):
         if self.module is None:
             return None
         weights = [w for w in torch.nn.Module.parameters(self.module) if w.requires_grad]
-        with restored([self.module]), contextlib.ExitStack() as stack:
+        with left_as_found(self.module), contextlib.ExitStack() as stack:
             stack.callback((trace := _BackwardTrace(self._layers)).remove)
             self._layers.generator.set_state(self._random)
             with self._as_it_was():
                 outputs = list(floats_in(self.module(*self._args, **self._kwargs)))
             trace.remove()
             live = [output for output in outputs if output.requires_grad]
-            if (origin := trace.origin()) is not None or not (live and weights):
-                return origin
-            seeds = [torch.rand_like(output) for output in live]
+            if not (live and weights):
+                return trace.origin()
+            origin, seeds = trace.origin(), [torch.rand_like(output) for output in live]
+            # Also where the origin is known by now: other ranks may wait in this backward pass.
             gradients = torch.autograd.grad(live, weights, seeds, allow_unused=True)
-            return trace.backward_origin() or self._last_with_broken(weights, gradients)
+            return origin or trace.backward_origin() or self._last_with_broken(weights, gradients)
 
     def _keep(self, module: Module, args: Args, kwargs: dict[str, Any], output: Any) -> None:
         self._kwargs = kwargs
@@ -214,7 +221,7 @@ class FirstCall(CallTap):
         broken = {id(w) for w, g in pairs if g is not None and not _total(g).isfinite()}
         for path, module in reversed(self._layers.modules.values()):
             if any(id(weight) in broken for weight in module._parameters.values()):
-                return Origin.of(path, module, "backward")
+                return Origin(path, label_of(path, module), "backward")
         return None
 
 

@@ -16,11 +16,11 @@ from labkit.hapi.precision import read_amp_configs
 from labkit.hapi.specs import Columns, listed
 from labkit.optim.torch_adapter import as_updater
 from labkit.runtime.settings import compute_device
+from labkit.train.course import Course
+from labkit.train.data.batch import rows_in
 from labkit.train.data.features import call_network
-from labkit.train.data.feeds import rows_in
-from labkit.train.grouping import set_accumulation
 from labkit.train.model import Model
-from labkit.train.settings.left_out import LeftOut
+from labkit.train.step.builder import set_accumulation
 from labkit.train.step.loss_cells import WithLossCell
 from labkit.train.step.scaled_step import TrainOneStepWithLossScaleCell
 from labkit.train.step.train_step import TrainOneStepCell
@@ -112,7 +112,7 @@ class Core(Model):
             step = TrainOneStepWithLossScaleCell(self._objective, updater, self._mixed.scale_update)
             step._level = self._mixed.level
         step._weighs_batches = False
-        self._train_network, self._left_out = step, LeftOut(network, [updater])
+        self._train_network, self._course = step, Course(network, step)
 
     @property
     def step(self) -> TrainOneStepCell:
@@ -124,15 +124,16 @@ class Core(Model):
     def go_on_from(self, earlier: "Core") -> None:
         """Keep the record of how the same network has trained, and its accumulated gradients."""
         if self._optimizer is not None and earlier._optimizer is not None:
-            self.step._has_sums = earlier.step._has_sums
-        self._log, self._passes = earlier._log, earlier._passes
-        self._batch_size, self.batches_a_step = earlier._batch_size, earlier.batches_a_step
+            self.step._accumulate.has_sums = earlier.step._accumulate.has_sums
+        for name in ("run", "saved_as", "passes", "batch_size"):
+            setattr(self._course, name, getattr(earlier._course, name))
+        self.batches_a_step = earlier.batches_a_step
 
     @contextlib.contextmanager
     def training(self, batches_a_step: int = 1) -> Iterator[list[Outcome]]:
         """Yield a list that each batch's outcome joins. After an update, gradients are zeros."""
         step, outcomes = self.step, list[Outcome]()
-        if self._run is not None:
+        if self._loop is not None:
             raise RuntimeError("This model is training already; a callback cannot train it again.")
         assert self._objective is not None
         set_accumulation("Model.fit", step, batches_a_step)
@@ -142,7 +143,7 @@ class Core(Model):
         finally:
             self._objective.outcomes = None
             vars(step).pop("accumulate_grad_batches", None)
-            for weight in () if step._has_sums else step.optimizer.parameters:
+            for weight in () if step._accumulate.has_sums else step.optimizer.parameters:
                 if weight._leaf.requires_grad:
                     weight._leaf.grad = torch.zeros_like(weight._leaf)
 

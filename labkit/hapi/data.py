@@ -96,6 +96,7 @@ class FirstBatches(feeds.Feed):
     def __init__(self, feed: feeds.Feed, count: int) -> None:
         self._feed, self.left = feed, count
         self.steps = count if feed.is_endless else feed.steps and min(feed.steps, count)
+        self.last_steps = self.steps and count % self.steps
         for name in ("repeats", "restarts", "advice", "generators", "seed", "data"):
             setattr(self, name, getattr(feed, name))
 

@@ -16,11 +16,13 @@ from labkit.hapi.core import Core, Outcome
 from labkit.hapi.metrics import as_arrays
 from labkit.hapi.relay import Audience, EvaluationRelay, TrainingRelay
 from labkit.hapi.specs import FREE, Columns, InputSpec, listed
+from labkit.runs.run import Run
 from labkit.runtime import checks
-from labkit.train.callbacks.attachments import in_notebook
+from labkit.runtime.notebook import in_notebook
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
-from labkit.train.grouping import set_accumulation
+from labkit.train.data.batch import Batch, rows_in
+from labkit.train.step.builder import set_accumulation
 from labkit.train.wrapper import ModelWrapper
 
 if TYPE_CHECKING:
@@ -71,6 +73,11 @@ class Model(ModelWrapper):
         """A row for each update that `fit` has made, as `labkit.Model.history`."""
         return self._core.history
 
+    @property
+    def run(self) -> Run | None:
+        """The `labkit.Run` of the latest `fit`, or None before the first."""
+        return self._core.run
+
     def parameters(self) -> list[torch.nn.Parameter]:
         """Return the network's torch parameters, whose `grad` holds accumulated gradients."""
         return list(self._network.parameters())
@@ -86,7 +93,7 @@ class Model(ModelWrapper):
             metrics: A `hapi.Metric`, or a list of them.
             amp_configs: "O0", "O1" or "O2", or a dict with `level` and Paddle's options.
         """
-        if self._core._run is not None:
+        if self._core._loop is not None:
             raise RuntimeError("Model.prepare: this model is training.")
         core = Core(self._cell, self._columns, optimizer, loss, metrics, amp_configs)
         core.go_on_from(self._core)
@@ -100,11 +107,7 @@ class Model(ModelWrapper):
         """
         checks.boolean("Model.train_batch", "update", update)
         with self._core.training() as outcomes, self._batch(inputs, labels) as batch:
-            step = self._core.step.set_train()
-            if update:
-                step(*batch)
-            else:
-                step._accumulate(batch)
+            self._core.step.set_train()(*Batch(batch, updates=update).inputs)
         return self._reported(outcomes[-1])
 
     def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
@@ -248,7 +251,7 @@ class Model(ModelWrapper):
         for step, batch in enumerate(feed.batches(0)):
             audience.tell("predict_batch_begin", step, logs)
             results.append(self.predict_batch(inputs := self._columns.without_labels(batch)))
-            logs = {"step": step, "batch_size": feeds.rows_in(inputs)}
+            logs = {"step": step, "batch_size": rows_in(inputs)}
             audience.tell("predict_batch_end", step, logs)
         audience.tell("predict_end", logs)
         outputs = zip(*results, strict=True)

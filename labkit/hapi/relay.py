@@ -9,12 +9,12 @@ from labkit.hapi.callbacks import Callback, Logs, Printer
 from labkit.hapi.core import Core, Outcome
 from labkit.hapi.data import FirstBatches
 from labkit.hapi.specs import listed
-from labkit.runs.history import loss_of
+from labkit.runs.view import View
 from labkit.runtime import checks, meetings
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks import base as native
 from labkit.train.callbacks.base import RunContext
-from labkit.train.run import TrainingRun
+from labkit.train.step.outputs import loss_of
 
 
 class Audience:
@@ -22,13 +22,13 @@ class Audience:
 
     def __init__(self, owner: str, callbacks: Any, verbose: int, log_freq: int) -> None:
         self.own: list[Callback] = []
-        self.native: list[native.Callback] = []
+        self.native: list[native.Callback | View] = []
         self._verbose = checks.integer(owner, "verbose", verbose, 0, 2)
         checks.integer(owner, "log_freq", log_freq, 1)
         if verbose:
             self.own.append(Printer(log_freq if verbose == 2 else None))
         for each in listed(callbacks):
-            if isinstance(each, native.Callback):
+            if isinstance(each, native.Callback | View):
                 self.native.append(each)
             else:
                 expected = "a hapi.Callback or a labkit.Callback, or a list of them"
@@ -101,11 +101,6 @@ class TrainingRelay(EvaluationRelay):
         self._latest: Logs = {}
 
     def on_train_begin(self, run_context: RunContext) -> None:
-        assert isinstance(run_context, TrainingRun)
-        if self._limit is not None and self._limit.steps:
-            epochs, rest = divmod(self._limit.left, self._limit.steps)
-            last = -(-rest // self._core.step.accumulate_grad_batches)
-            run_context.total_steps = epochs * run_context.original_args().batch_num + last
         self._audience.tell("train_begin", {})
 
     def on_train_epoch_begin(self, run_context: RunContext) -> None:

@@ -19,7 +19,7 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import checks
 from labkit.train.checkpoints.parameters import assign, named_parameters
 from labkit.train.checkpoints.serialization import load_checkpoint, save_checkpoint
-from labkit.train.run import parts_of
+from labkit.train.step.train_step import parts_of
 
 _OWNER = "Model.load"
 _KIND = "optimizer"

@@ -6,7 +6,6 @@ call of an optimizer is a step, and its loss is what was last differentiated.
 
 import contextlib
 import sys
-import time
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,33 +15,34 @@ import torch
 from labkit.analysis.recorder import GradientRecorder
 from labkit.core.cell import Cell
 from labkit.core.scope import scope
-from labkit.integrations.watch import Stopped, WatchedRun
+from labkit.integrations.observer import Observer, Stopped
 from labkit.optim.updater import Updater
-from labkit.runs.history import StepLog, loss_of
-from labkit.train.callbacks.attachments import in_notebook
-from labkit.train.callbacks.base import Callback
+from labkit.runs import displays
+from labkit.runs.run import Run
+from labkit.runs.view import View
+from labkit.runtime.notebook import in_notebook
+from labkit.train.step.outputs import loss_of
 
 _STEPS_BEFORE_A_PLOT = 10  # A cell that only tries a step or two gets none.
 _STEPS_OF_A_WHOLE_RUN = 100  # After more, a new optimizer means a new run, and not a GAN's second.
 
 # So that a plot goes on in the next cell.
-_logs: weakref.WeakKeyDictionary[Updater, StepLog] = weakref.WeakKeyDictionary()
+_runs: weakref.WeakKeyDictionary[Updater, Run] = weakref.WeakKeyDictionary()
 
 
 class Follower:
     """Gives each optimizer that is called a plot, and the first the attached views too."""
 
-    def __init__(self, attached: Sequence[Callback] = ()) -> None:
-        self._recorder = next(
-            (each for each in attached if isinstance(each, GradientRecorder)), None
-        )
-        self._displays = [each for each in attached if each._shows_progress]
-        self._open: dict[Updater, WatchedRun] = {}
-        self._unshown: dict[Updater, int] = {}
+    def __init__(self, attached: Sequence[Any] = ()) -> None:
+        recorders = [each for each in attached if isinstance(each, GradientRecorder)]
+        self._recorder = next(iter(recorders), None)
+        self._views: list[View] = [each for each in attached if each not in recorders]
+        self._open: dict[Updater, Observer] = {}
+        self._shown: set[Updater] = set()
         self._has_attached: Updater | None = None
         self._loss: Any = None
         self._networks: dict[Cell, None] = {}  # Those that have run since the latest update.
-        self._depth, self._clock = 0, time.perf_counter()
+        self._depth = 0
 
     def start(self) -> None:
         scope.on_loss = self._note_loss
@@ -86,38 +86,36 @@ class Follower:
             self._depth -= 1
 
     def _log(self, optimizer: Updater, networks: list[Cell]) -> None:
-        if optimizer in self._open:
+        if optimizer in self._shown:
             self._open[optimizer].log(self._loss)
             return
-        log, count = _logs.setdefault(optimizer, StepLog()), self._unshown.get(optimizer, 0) + 1
-        now = time.perf_counter()
-        seconds = log.last("seconds") + (now - self._clock if count > 1 else 0)
-        log.append(1, self._loss, optimizer._last_rate, seconds)
-        self._unshown[optimizer], self._clock = count, now
-        if count >= _STEPS_BEFORE_A_PLOT or self._recorder is not None or self._displays:
-            self._begin(optimizer, log, _network_of(optimizer, networks))
+        network = _network_of(optimizer, networks)
+        if optimizer not in self._open:
+            held = Cell() if network is None else network
+            self._open[optimizer] = Observer(held, [optimizer], _runs.get(optimizer), None)
+        writer = self._open[optimizer].writer
+        writer.add_step(1, self._loss, optimizer._last_rate)
+        _runs[optimizer] = run = writer.run
+        if run.steps_done >= _STEPS_BEFORE_A_PLOT or self._recorder is not None or self._views:
+            self._show(optimizer, network is not None)
 
-    def _begin(self, optimizer: Updater, log: StepLog, network: Cell | None) -> None:
-        for other, watched in list(self._open.items()):
-            if len(watched._log) > _STEPS_OF_A_WHOLE_RUN:
+    def _show(self, optimizer: Updater, has_network: bool) -> None:
+        for other in list(self._shown):
+            if self._open[other].writer.steps > _STEPS_OF_A_WHOLE_RUN:
                 self._close(other)
-        recorder, displays = None, []
+        recorder, views = None, []
         if self._has_attached is None:
-            self._has_attached, displays = optimizer, self._displays
-            recorder = None if network is None else self._recorder
-        watched = WatchedRun(
-            Cell() if network is None else network, [optimizer], recorder, None, True, displays, log
-        )
-        watched._start()
-        self._open[optimizer] = watched
-        assert watched._run is not None
-        watched._run.steps_before -= self._unshown.pop(optimizer)  # They are this run's too.
+            self._has_attached, views = optimizer, self._views
+            recorder = self._recorder if has_network else None
+        self._open[optimizer].attach(displays.with_default(views, True), recorder)
+        self._shown.add(optimizer)
         # Last, and so outermost: the recorder must see an update end before it is logged.
         others = (tap for tap in scope.update_taps if tap != self._around_update)
         scope.update_taps = (*others, self._around_update)
 
     def _close(self, optimizer: Updater, error: BaseException | None = None) -> None:
-        self._open.pop(optimizer)._finish(error)
+        self._shown.discard(optimizer)
+        self._open.pop(optimizer).close(error)
         if self._has_attached is optimizer:
             self._has_attached = None
 

@@ -30,17 +30,19 @@ def lars_gradient(
     return (gradient + decay * weight) * trust
 
 
-def global_norm(tensors: Sequence[torch.Tensor], order: float = 2.0) -> torch.Tensor:
-    """Return the norm of all elements together, in float32 or better."""
+def global_norm(
+    tensors: Sequence[torch.Tensor], order: float = 2.0, dtype: torch.dtype | None = None
+) -> torch.Tensor:
+    """Return the norm of all elements together, in `dtype`, or else in float32 or better."""
     wide = (at_least_float32(tensor) for tensor in tensors)
-    norms = [torch.linalg.vector_norm(tensor, order) for tensor in wide]
+    norms = [torch.linalg.vector_norm(tensor, order, dtype=dtype) for tensor in wide]
     return torch.linalg.vector_norm(torch.stack(norms), order)
 
 
 def unscale(
     gradients: Sequence[torch.Tensor | None], scale: torch.Tensor
-) -> tuple[list[torch.Tensor | None], torch.Tensor]:
-    """Divide gradients by a loss scale, and tell whether any element is then not finite."""
+) -> list[torch.Tensor | None]:
+    """Divide gradients by a loss scale, in float32 or better."""
     found = [
         gradient.coalesce() if gradient.is_sparse else gradient
         for gradient in gradients
@@ -48,10 +50,14 @@ def unscale(
     ]
     wide = [each.float() if each.element_size() == 2 else each for each in found]
     # Not in place: autograd may give two weights one gradient, or an expanded one.
-    unscaled = torch._foreach_mul(wide, scale.reciprocal()) if wide else ()
-    overflow = any_not_finite([g.values() if g.is_sparse else g for g in unscaled], scale.device)
-    remaining = iter(unscaled)
-    return [None if gradient is None else next(remaining) for gradient in gradients], overflow
+    unscaled = iter(torch._foreach_mul(wide, scale.reciprocal()) if wide else ())
+    return [None if gradient is None else next(unscaled) for gradient in gradients]
+
+
+def elements_of(gradients: Sequence[torch.Tensor | None]) -> list[torch.Tensor]:
+    """Leave out those that are None, and the zeros of sparse ones."""
+    found = (each for each in gradients if each is not None)
+    return [each.coalesce().values() if each.is_sparse else each for each in found]
 
 
 def any_not_finite(tensors: Sequence[torch.Tensor], device: torch.device) -> torch.Tensor:

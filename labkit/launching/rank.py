@@ -19,10 +19,10 @@ from labkit import communication
 from labkit.launching import pickling
 from labkit.launching.relay import Relay
 from labkit.launching.task import Failure, Task
+from labkit.runs import displays
 from labkit.runtime import meetings
 from labkit.runtime.job import RankLostError, is_loss, job
 from labkit.runtime.packing import packed
-from labkit.train.callbacks import attachments
 
 
 def main(descriptor: int, task_file: str, has_notebook: bool) -> None:
@@ -40,7 +40,7 @@ def main(descriptor: int, task_file: str, has_notebook: bool) -> None:
             _end_as_an_orphan(folder)
 
     if has_notebook and rank == 0:
-        attachments.relay = functools.partial(Relay, send, inbox)
+        displays.new_relay = functools.partial(Relay, send, inbox)
     process = os.getpid()
     try:
         result = _run(pickle.loads(Path(task_file).read_bytes()), rank)

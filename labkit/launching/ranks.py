@@ -17,11 +17,11 @@ from typing import IO, Any
 
 import torch
 
-from labkit.launching.relay import Mirror
+from labkit.launching.relay import Receiver
 from labkit.launching.task import Failure, Task
 from labkit.runtime.interrupts import deferred_interrupt
 from labkit.runtime.job import STORE_VARIABLE, started_size
-from labkit.train.callbacks.attachments import in_notebook
+from labkit.runtime.notebook import in_notebook
 
 _POLL_SECONDS = 0.05
 # After a failure: for the others to finish a checkpoint; and then, to heed SIGTERM.
@@ -104,8 +104,7 @@ class _Ranks:
         self._selector = selectors.DefaultSelector()
         self._deadline = float("inf")
         self._has_terminated = self._is_interrupted = False
-        self._mirror: Mirror | None = None
-        self._run_events: list[tuple[str, Any]] = []
+        self._receiver = Receiver(self._tell_first_rank)
 
     def start(self, number: int, count: int, task_file: Path) -> None:
         self._ranks.append(rank := _Rank(number, count, task_file))
@@ -117,18 +116,15 @@ class _Ranks:
     def wait(self) -> None:
         while not all(rank.has_ended for rank in self._ranks):
             self._poll(_POLL_SECONDS)
-            self._show_run()
+            self._receiver.refresh()
         end = time.monotonic() + _TERMINATION_SECONDS  # A daemon may have inherited a pipe.
         while self._selector.get_map() and time.monotonic() < end and self._read(_POLL_SECONDS):
             pass
-        self._show_run()
 
     def interrupt(self) -> None:
         self._is_interrupted = True
         for rank in self._ranks:
             rank.process.send_signal(signal.SIGINT)
-        if self._mirror is not None:
-            self._mirror.leave_pause()
 
     def close(self) -> None:
         for rank in self._ranks:
@@ -139,8 +135,8 @@ class _Ranks:
             for pipe in filter(None, (rank.process.stdout, rank.process.stderr)):
                 pipe.close()
         self._selector.close()
-        if self._mirror is not None:
-            self._mirror.end(self._is_interrupted, True, False)
+        # A run that is still shown has been broken off.
+        self._receiver.close(KeyboardInterrupt() if self._is_interrupted else ChildProcessError())
 
     def _poll(self, seconds: float) -> None:
         self._read(seconds)
@@ -177,33 +173,13 @@ class _Ranks:
             self._fail(content)
         elif kind == "returned":
             rank.has_reported, self.result = True, self.result if rank.number else content
-        elif kind == "run goes on" and self._mirror is not None and not self._run_events:
-            self._mirror.take_in(content)
-        else:  # A display cannot be opened or closed from within its pause.
-            self._run_events.append((kind, content))
-            if self._mirror is not None:
-                self._mirror.leave_pause()
+        else:
+            self._receiver.hear(kind, content)
         return True
 
     def _fail(self, failure: Failure) -> None:
         self.failures.append(failure)
         self._deadline = min(self._deadline, time.monotonic() + _GRACE_SECONDS)
-        if self._mirror is not None:
-            self._mirror.leave_pause()
-
-    def _show_run(self) -> None:
-        while self._run_events:
-            kind, content = self._run_events.pop(0)
-            if kind == "run begins":
-                self._mirror = Mirror(content, self._tell_first_rank)
-                self._mirror.while_paused.append(lambda: self._poll(0))
-            elif self._mirror is not None and kind == "run goes on":
-                self._mirror.take_in(content)
-            elif self._mirror is not None:
-                mirror, self._mirror = self._mirror, None
-                mirror.end(*content)
-        if self._mirror is not None:
-            self._mirror.refresh()
 
     def _tell_first_rank(self, message: Any) -> None:
         with contextlib.suppress(OSError):

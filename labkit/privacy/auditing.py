@@ -102,7 +102,8 @@ def audit(
         receiver = receiver_of(model)
         pool = Pool(_OWNER, {n: as_rows(_OWNER, n, data, receiver) for n, data in sets.items()})
         remarks += _about_overlap(pool, checks.boolean(_OWNER, "allow_overlap", allow_overlap))
-        batch_size = batch_size or getattr(model, "_batch_size", None) or pool.batch_size
+        trained_with = model._course.batch_size if isinstance(model, Model) else None
+        batch_size = batch_size or trained_with or pool.batch_size
         scorer = Scorer(pool, batch_size)
         outputs = scorer.outputs(model, "the model")
         names = _class_names(class_names, outputs.classes)
@@ -193,8 +194,8 @@ def _recipe(
         return HandTrained(target, train, batch_size or feeds.DEFAULT_BATCH_SIZE)
     if build is None:
         return None
-    if epochs is None and isinstance(target, Model) and target._passes:
-        epochs = max(1, round(target._passes))
+    if epochs is None and isinstance(target, Model) and target._course.passes:
+        epochs = max(1, round(target._course.passes))
     if epochs is None:
         raise ValueError(
             f"{_OWNER}: this model did not train with Model.train or Model.fit, so the references "
@@ -217,7 +218,7 @@ def _at_hand(references: Any, file: Path | None, pool: Pool, can_train: bool) ->
 
 
 def _check_suit(done: References, target: Any) -> None:
-    is_known = isinstance(target, Model) and len(target._log) and MODEL_DIGEST in done.recipe
+    is_known = isinstance(target, Model) and target._course.steps and MODEL_DIGEST in done.recipe
     if is_known and done.recipe[MODEL_DIGEST] != digest_of_model(target):
         raise ValueError(
             f"{_OWNER}: the references were built with other layers, code or settings than this "

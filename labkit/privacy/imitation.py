@@ -11,16 +11,18 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks.base import Callback, RunContext
+from labkit.train.context import TrainContext
 from labkit.train.model import Model
-from labkit.train.run import TrainingRun, parts_of
 from labkit.train.settings.hyperparameters import Values, is_rate, is_schedule
+from labkit.train.step.train_step import parts_of
 
 
 class Imitation(Callback):
     """The target's course, stretched to the length of the run that it is given to."""
 
     def __init__(self, target: Model) -> None:
-        log, course = target._log, target._course
+        course = target._course
+        assert course.run is not None
         if writers := course.writers_of_weights():
             raise ValueError(
                 f"audit: the callback {writers[0]} changed the network while the target trained, "
@@ -28,7 +30,7 @@ class Imitation(Callback):
                 "'train' instead: a function that builds a model, trains it with such a callback, "
                 "and returns it."
             )
-        self.rates: Array = log.column("lr")[: len(log) - course.steps_undone]
+        self.rates: Array = course.run.table.column("lr")[: course.steps - course.steps_undone]
         self.changes: list[tuple[float, Values]] = []  # Each with the share of the run before it.
         for step, values in course.changes:
             kept = {n: each for n, each in values.items() if not (is_rate(n) or is_schedule(n))}
@@ -56,12 +58,12 @@ class Imitation(Callback):
         self._curve = _stretched(self.rates, steps)
 
     def on_train_step_begin(self, run_context: RunContext) -> None:
-        assert isinstance(run_context, TrainingRun)
-        step = run_context.steps_done
+        assert isinstance(run_context, TrainContext)
+        step = run_context.original_args().cur_step_num - 1
         if self._base is not None:
-            run_context.set_multiplier(float(self._curve[step]) / self._base)
+            run_context.step.scale_rate(float(self._curve[step]) / self._base)
         while self._pending and self._pending[0][0] * self._steps <= step + 0.5:
-            run_context.hyperparameters.write(self._pending.pop(0)[1])
+            run_context.settings.parts.write(self._pending.pop(0)[1])
 
 
 def _stretched(values: Array, count: int) -> Array:

@@ -27,9 +27,9 @@ from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
 from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.model import Model
-from labkit.train.run import parts_of
 from labkit.train.settings.fingerprints import digest, digest_of_code
 from labkit.train.step.loss_cells import WithLossCell
+from labkit.train.step.train_step import parts_of
 from labkit.train.wrapper import ModelWrapper, core_of
 
 OnProgress = Callable[[float], object]  # Told which share of one reference's training is done.
@@ -83,7 +83,7 @@ class Built(Recipe):
     ) -> None:
         super().__init__(target, batch_size)
         self._build, self._epochs, self._scorer = build, epochs, scorer
-        has_trained = isinstance(target, Model) and len(target._log)
+        has_trained = isinstance(target, Model) and target._course.steps
         self._imitation = Imitation(target) if has_trained else None
 
     def describe(self) -> dict[str, Any]:
@@ -155,9 +155,9 @@ class Built(Recipe):
                 "train in a loop of your own, pass 'train' instead."
             )
         self._check_is_new(model, remember=False)
-        if len(model._log):
+        if steps := model._course.steps:
             raise ValueError(
-                f"audit: 'build' returned a model that is already trained, for {len(model._log):,} "
+                f"audit: 'build' returned a model that is already trained, for {steps:,} "
                 "steps. It must return an untrained one."
             )
         return model

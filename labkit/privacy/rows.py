@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from torch.utils import data as torch_data
 
-from labkit.core.state import loader_restored
 from labkit.dataset import blocks, planner
 from labkit.dataset.blocks import Block
 from labkit.dataset.dataset import Dataset
@@ -52,7 +51,7 @@ def as_rows(owner: str, name: str, data: Any, receiver: Receiver) -> Rows:
     elif isinstance(data, Dataset):
         rows = _of_dataset(feeds.in_order_for(receiver, data))
     else:
-        with loader_restored(data):
+        with feeds.loader_left_as_found(data):
             reader = _BatchReader(f"{owner}: '{name}'", receiver)
             rows = _of_batches(reader, feeds.as_batches(owner, name, data))
     if not len(rows.numbers):

@@ -12,7 +12,7 @@ import torch
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
 from labkit.core.conversion import share_array
-from labkit.core.state import restored
+from labkit.core.state import left_as_found
 from labkit.privacy.pool import Pool
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -41,7 +41,7 @@ def left_as_it_is(model: Any) -> Iterator[None]:
     """Put a model's weights, statistics and mode back. A Model cannot train meanwhile."""
     network = model.predict_network if isinstance(model, Model) else network_of(model)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(restored([] if network is None else [network]))
+        stack.enter_context(left_as_found(*[] if network is None else [network]))
         if isinstance(model, Model):
             stack.callback(setattr, model, "_why_not_train", model._why_not_train)
             model._why_not_train = "audit: 'train' must train a new model, not the target itself."

@@ -14,9 +14,9 @@ from labkit.dataset.ordering import Chosen
 from labkit.privacy.outputs import Scorer
 from labkit.privacy.recipes import Recipe
 from labkit.privacy.references import References
+from labkit.runs import displays
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import temporary_seed
-from labkit.train.callbacks.attachments import default_display_hidden
 
 _unfinished: References | None = None
 
@@ -41,7 +41,7 @@ class Trainer:
         self._seed, self._file = seed, file
 
     def finished(self, progress: bool) -> References:
-        with default_display_hidden():
+        with displays.hidden():
             with temporary_seed(self._seed):
                 self._note_recipe()
             if len(self._done) < self._done.planned:

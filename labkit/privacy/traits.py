@@ -13,7 +13,7 @@ from labkit.train.settings.hyperparameters import (
     is_schedule,
 )
 
-_SUMMED_UP = ("optimizer", "precision", "grad_clip", "accumulate_grad_batches")
+_SUMMED_UP = ("optimizer", "precision", "grad_clip", "accumulate_grad_batches", "clip_grad_norm")
 _SET_BY_A_CYCLE = ("].lr", "].momentum", "].betas")
 
 

@@ -1,11 +1,6 @@
-"""What the gradient recorder reports."""
+"""What a diagnosis reports."""
 
 import dataclasses
-from typing import Literal
-
-Kind = Literal[
-    "non_finite", "exploding", "vanishing", "dead_units", "no_gradient", "not_updated", "not_zeroed"
-]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,13 +9,13 @@ class Finding:
 
     Attributes:
         kind: "non_finite", "exploding", "vanishing", "dead_units", "no_gradient", "not_updated" or
-            "not_zeroed".
+            "not_zeroed"; or that of a rule of your own.
         layer: The path of the layer, or "" for the network itself.
         step: The step from which it was seen, counted as in the history.
         message: What was seen, and what to try.
     """
 
-    kind: Kind
+    kind: str
     layer: str
     step: int
     message: str

@@ -1,18 +1,12 @@
-"""The record of a model's training, a row for each step."""
+"""The figures of a line of runs, with a row for each step."""
 
-import copy
 import itertools
-import math
-import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
-from labkit.core.calling import first_tensor
-from labkit.core.tensor import Tensor, to_torch
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
@@ -29,9 +23,8 @@ _COLUMN_TYPES = {
     "loss_scale": np.float32,
     "overflow": np.bool_,
 }
-COLUMNS = tuple(_COLUMN_TYPES)  # In the order of `StepLog.append`.
+COLUMNS = tuple(_COLUMN_TYPES)
 _SCALING_COLUMNS = ("loss_scale", "overflow")
-_MOST_PENDING = 256
 _WORDS = {
     "min": r"loss(?!less)|error|distance|perplexity|entropy"
     r"|(?<![a-z])(err|b?ce|mae|s?mape|r?msl?e|ppl|nll|[wc]er)(?![a-z])",
@@ -44,48 +37,12 @@ def modes_by_name(name: str) -> list[str]:
     return [mode for mode, words in _WORDS.items() if re.search(words, name.lower())]
 
 
-def loss_in(outputs: Any) -> Any:
-    """Return the part of a network's or a step's outputs that is its loss."""
-    while not isinstance(outputs, Tensor | torch.Tensor):
-        if isinstance(outputs, Mapping) and "loss" in outputs:
-            outputs = outputs["loss"]
-        elif isinstance(outputs, Mapping):
-            terms = loss_terms_in(outputs)
-            return sum(terms[1:], terms[0]) if terms else first_tensor((outputs,))
-        elif isinstance(outputs, tuple | list) and outputs:
-            outputs = getattr(outputs, "loss", outputs[0])
-        else:
-            break
-    return outputs
-
-
-def loss_terms_in(outputs: Mapping[Any, Any]) -> list[Any]:
-    """Of the single numbers, return the total; or else the losses, as a detector names them."""
-    named = {
-        str(name).lower(): each
-        for name, each in outputs.items()
-        if isinstance(each, Tensor | torch.Tensor) and math.prod(each.shape) == 1
-    }
-    totals = [each for name, each in named.items() if re.fullmatch(r"(loss_)?total(_loss)?", name)]
-    return totals if len(totals) == 1 else [each for name, each in named.items() if "loss" in name]
-
-
-def loss_of(outputs: Any) -> torch.Tensor | float:
-    """Return the mean of a step's loss, still on its device; NaN if it gave none."""
-    loss = loss_in(outputs)
-    if not isinstance(loss, Tensor | torch.Tensor):
-        return float(loss) if isinstance(loss, numbers.Real) else math.nan
-    data = to_torch(loss).detach()
-    return data.float().mean() if data.dim() else data
-
-
 class Series:
     """Figures that only some steps have, in 12 bytes each."""
 
-    def __init__(self) -> None:
-        self._steps: Array = np.empty(16, np.uint32)
-        self._values: Array = np.empty(16)
-        self._count = 0
+    def __init__(self, steps: Any = (), values: Any = ()) -> None:
+        self._steps, self._values = np.asarray(steps, np.uint32), np.asarray(values, np.float64)
+        self._count = len(self._steps)
 
     @property
     def steps(self) -> Array:
@@ -96,128 +53,77 @@ class Series:
         return self._values[: self._count]
 
     def append(self, step: int, value: float) -> None:
-        if self._count == len(self._steps):
-            self._steps, self._values = (_grown(self._steps), _grown(self._values))
-        self._steps[self._count], self._values[self._count] = step, value
+        self._steps = _extended(self._steps, self._count, [step])
+        self._values = _extended(self._values, self._count, [value])
         self._count += 1
 
 
-class StepLog:
-    """Losses and rates stay on the device until someone looks, and are then read in one batch."""
+class StepTable:
+    """Rows never change once they are added, so tables that begin alike share their memory.
 
-    def __init__(self) -> None:
+    Args:
+        state: What `state` of another table returned.
+    """
+
+    def __init__(self, state: Mapping[str, Any] | None = None) -> None:
+        columns, series = (state["columns"], state["evaluations"]) if state else ({}, {})
         self._columns: dict[str, Array] = {
-            name: np.empty(1024, dtype) for name, dtype in _COLUMN_TYPES.items()
+            name: np.asarray(columns.get(name, ()), dtype) for name, dtype in _COLUMN_TYPES.items()
         }
-        self._stored = 0
-        self._pending: list[tuple[torch.Tensor | float, ...]] = []
-        self.evaluations: dict[str, Series] = {}  # By column name. Steps count from 1.
-        self.settings: dict[str, Any] = {}  # What was trained, and how.
-        self.changes: list[dict[str, Any]] = []  # To the settings, on resuming.
-        self.latest_run = ""
+        self._count = len(self._columns["epoch"])
+        self.evaluations = {name: Series(*each) for name, each in series.items()}  # From step 1.
 
     def __len__(self) -> int:
-        return self._stored + len(self._pending)
+        return self._count
 
-    def append(
-        self,
-        epoch: int,
-        loss: torch.Tensor | float,
-        rate: torch.Tensor | float,
-        seconds: float,
-        loss_scale: torch.Tensor | float = math.nan,
-        overflow: torch.Tensor | bool = False,
-    ) -> None:
-        self._pending.append((epoch, loss, rate, seconds, loss_scale, overflow))
-        if len(self._pending) >= _MOST_PENDING:
-            self._store_pending()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StepTable, (self.state(),)
 
-    def add_evaluation(self, results: Mapping[str, Any]) -> None:
-        """Attach the results that are single numbers to the latest step.
+    def add_steps(self, columns: Mapping[str, Sequence[float]]) -> None:
+        for name in COLUMNS:
+            self._columns[name] = _extended(self._columns[name], self._count, columns[name])
+        self._count += len(columns["epoch"])
 
-        None is overwritten: a second `acc` for one step becomes `acc_2`.
-        """
-        if not len(self):
-            return
-        for name, value in results.items():
-            number = np.asarray(value) if np.isscalar(value) or hasattr(value, "shape") else None
-            if number is not None and number.size == 1 and number.dtype.kind in "biuf":
-                column = f"val_{name}" if name == "step" or name in _COLUMN_TYPES else name
-                for count in itertools.count(1):
-                    spelling = f"{column}_{count}" if count > 1 else column
-                    if spelling not in self.evaluations:
-                        self.evaluations[spelling] = Series()
-                    if len(self) not in self.evaluations[spelling].steps[-1:]:
-                        self.evaluations[spelling].append(len(self), number.item())
-                        break
+    def add_figures(self, figures: Mapping[str, float]) -> None:
+        """Attach them to the latest step. A second `acc` for one step becomes `acc_2`."""
+        for name, value in figures.items() if self._count else ():
+            column = f"val_{name}" if name == "step" or name in COLUMNS else name
+            spellings = (
+                f"{column}_{count}" if count > 1 else column for count in itertools.count(1)
+            )
+            found = (self.evaluations.setdefault(each, Series()) for each in spellings)
+            next(s for s in found if self._count not in s.steps[-1:]).append(self._count, value)
 
-    def snapshot(self) -> "StepLog":
-        """Return the log as it is now. Stored steps never change, so their memory is shared."""
-        frozen = StepLog()
-        frozen._columns = {name: self.column(name) for name in _COLUMN_TYPES}
-        frozen.settings, frozen.changes = self.settings, self.changes
-        frozen._stored, frozen.evaluations = (
-            len(self),
-            {name: copy.copy(series) for name, series in self.evaluations.items()},
-        )
-        return frozen
-
-    def state_dict(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
         return {
-            "columns": {name: self.column(name) for name in _COLUMN_TYPES},
+            "columns": {name: self.column(name) for name in COLUMNS},
             "evaluations": {name: (s.steps, s.values) for name, s in self.evaluations.items()},
-            "settings": self.settings,
-            "changes": self.changes,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._columns = {name: _grown(state["columns"][name]) for name in _COLUMN_TYPES}
-        self._stored, self._pending = len(state["columns"]["epoch"]), []
-        self.evaluations = {name: Series() for name in state["evaluations"]}
-        for name, (steps, values) in state["evaluations"].items():
-            for step, value in zip(steps.tolist(), values.tolist(), strict=True):
-                self.evaluations[name].append(step, value)
-        self.settings, self.changes = state["settings"], list(state.get("changes", ()))
-
     def column(self, name: str) -> Array:
-        self._store_pending()
-        return self._columns[name][: self._stored]
+        return self._columns[name][: self._count]
 
     def last(self, name: str) -> Any:
         """Return a column's latest value, or 0."""
-        return self.column(name)[-1].item() if len(self) else 0
+        return self.column(name)[-1].item() if self._count else 0
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
 
         columns = {"step": np.arange(1, len(self) + 1)}
         hidden = _SCALING_COLUMNS if np.isnan(self.column("loss_scale")).all() else ()
-        columns |= {name: self.column(name) for name in _COLUMN_TYPES if name not in hidden}
+        columns |= {name: self.column(name) for name in COLUMNS if name not in hidden}
         for name, series in self.evaluations.items():
             columns[name] = np.full(len(self), np.nan)
             columns[name][series.steps - 1] = series.values
-        frame = pd.DataFrame(columns, copy=True).astype({"epoch": np.int64})
-        frame.attrs = {"labkit_format": FORMAT, "settings": dict(self.settings)}
-        if self.changes:
-            frame.attrs["changes"] = copy.deepcopy(self.changes)
-        return frame
-
-    def _store_pending(self) -> None:
-        if not self._pending:
-            return
-        start, stop = self._stored, len(self)
-        for name, values in zip(_COLUMN_TYPES, zip(*self._pending, strict=True), strict=True):
-            if stop > len(self._columns[name]):
-                self._columns[name] = _grown(self._columns[name])
-            self._columns[name][start:stop] = _read_back(values)
-        self._stored, self._pending = stop, []
+        return pd.DataFrame(columns, copy=True).astype({"epoch": np.int64})
 
 
-def _grown(array: Array) -> Array:
-    return np.concatenate([array, np.empty_like(array, shape=max(len(array) // 2, _MOST_PENDING))])
-
-
-def _read_back(values: tuple[Any, ...]) -> list[Any]:
-    if all(isinstance(value, torch.Tensor) for value in values):
-        return torch.stack(values).tolist()
-    return [float(value) for value in values]
+def _extended(array: Array, count: int, values: Sequence[float]) -> Array:
+    """Write after the first `count`. A shared array is full, so it is copied first."""
+    stop = count + len(values)
+    if stop > len(array):
+        spare = np.empty_like(array, shape=max(len(values), count // 2))
+        array = np.concatenate([array[:count], spare])
+    array[count:stop] = values
+    return array

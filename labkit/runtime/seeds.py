@@ -4,7 +4,8 @@ import contextlib
 import dataclasses
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -67,11 +68,31 @@ def temporary_seed(seed: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def generators_restored() -> Iterator[None]:
-    device = compute_device()
-    states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
+    states = generator_states()
+    try:
+        yield
+    finally:
+        set_generator_states(states)
+
+
+def generator_states(others: Sequence[torch.Generator] = ()) -> dict[str, Any]:
+    """Return those of the global generators, and of `others`, as checkpoints store them."""
+    (version, words, gauss), device = random.getstate(), compute_device()
+    return {
+        "python": (version, np.array(words, np.int64), gauss),
+        "numpy": np.random.get_state(legacy=False),
+        "torch": torch.get_rng_state(),
+        "cuda": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
+        "others": [generator.get_state() for generator in others],
+    }
+
+
+def set_generator_states(states: dict[str, Any], others: Sequence[torch.Generator] = ()) -> None:
+    (version, words, gauss), device = states["python"], compute_device()
+    random.setstate((version, tuple(words.tolist()), gauss))
+    np.random.set_state(states["numpy"])
+    torch.set_rng_state(states["torch"])
+    if states["cuda"] is not None and device.type == "cuda":
+        torch.cuda.set_rng_state(states["cuda"], device)
+    for generator, state in zip(others, states["others"], strict=False):
+        generator.set_state(state)

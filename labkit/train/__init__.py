@@ -1,9 +1,9 @@
 """Training: the step, `Model`, callbacks and metrics."""
 
 from labkit.train.callbacks.base import Callback, LambdaCallback, RunContext
-from labkit.train.callbacks.early_stopping import EarlyStopping, History, ReduceLROnPlateau
-from labkit.train.callbacks.learning_rate import LearningRateScheduler
-from labkit.train.callbacks.monitors import LossMonitor, TimeMonitor
+from labkit.train.callbacks.early_stopping import EarlyStopping
+from labkit.train.callbacks.learning_rate import LearningRateScheduler, ReduceLROnPlateau
+from labkit.train.callbacks.monitors import History, LossMonitor, TimeMonitor
 from labkit.train.callbacks.summary_collector import SummaryCollector
 from labkit.train.callbacks.summary_record import SummaryRecord
 from labkit.train.checkpoints.callback import ModelCheckpoint
@@ -33,6 +33,7 @@ from labkit.train.metrics.masks import (
 )
 from labkit.train.metrics.scores import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 from labkit.train.model import Model
+from labkit.train.step.transforms import GradientTransform, StepGradients
 
 __all__ = [
     "F1",
@@ -50,6 +51,7 @@ __all__ = [
     "Dice",
     "EarlyStopping",
     "Fbeta",
+    "GradientTransform",
     "HausdorffDistance",
     "History",
     "LambdaCallback",
@@ -66,6 +68,7 @@ __all__ = [
     "ReduceLROnPlateau",
     "RootMeanSquareDistance",
     "RunContext",
+    "StepGradients",
     "SummaryCollector",
     "SummaryRecord",
     "TimeMonitor",

@@ -1,30 +1,52 @@
-"""How a model's settings went while it trained: to resume it, and to train others alike."""
+"""What a model remembers over all its calls of `train` and `fit`."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from labkit.core.cell import Cell
-from labkit.train.callbacks.base import Callback, LambdaCallback, RunContext
+from labkit.runs.run import Run
+from labkit.train.callbacks.base import Callback, RunContext, is_users
+from labkit.train.data.known_data import KnownData
 from labkit.train.settings.hyperparameters import Hyperparameters, Values, changed
+from labkit.train.settings.left_out import LeftOut
+from labkit.train.step.train_step import Step
 
 _EARLY_STEPS, _STEPS_BETWEEN_LOOKS = 10, 100
 
 
 class Course:
-    """What a Model remembers over all its calls of `train` and `fit`."""
+    """How a model has been trained: to go on from there, and for an audit to train others alike."""
 
-    def __init__(self) -> None:
+    def __init__(self, network: Cell, step: Cell) -> None:
+        self.data, self.left_out = KnownData(), LeftOut(network, Step(step).optimizers)
+        self.run: Run | None = None  # The latest, whose history holds those of the others.
+        self.passes = 0.0  # Through the rows. During a run, those before it.
+        self.batch_size: int | None = None  # Of the latest run's first batch.
+        self.epochs_before = 0  # The history counts the latest run's epochs on from here.
+        self.steps_skipped = 0  # By `initial_epoch`, and so not in the history.
+        self.steps_undone = 0  # At the end of the latest run, by going back to its best weights.
+        self.saved_as = ""  # The run that its checkpoints name. Resuming keeps that.
+        self.is_on_disk = False  # Whether `resume=` holds the latest run.
         self.settings: dict[str, Any] = {}  # As `Model.history` sums them up, before any training.
         self.first: Values = {}
         self.latest: Values = {}
-        self.steps_skipped = 0  # By `initial_epoch`, and so not in the history.
-        self.is_on_disk = False  # Whether `resume=` holds the latest run.
         self.changes: list[tuple[int, Values]] = []  # Each with the steps that came before it.
-        self.steps_undone = 0  # At the end of the latest run, by going back to its best weights.
         self._has_written: dict[str, torch.Tensor] = {}  # By the name of the callback's class.
+
+    @property
+    def steps(self) -> int:
+        return 0 if self.run is None else len(self.run.table)
+
+    def count_passes(self, steps: int, steps_in_pass: int | None, repeats: int) -> None:
+        """Add those of a run that has ended after so many steps."""
+        assert self.run is not None
+        epochs = len(np.unique(self.run.table.column("epoch")[self.steps - steps :]))
+        steps_in_epoch = steps_in_pass or steps / max(epochs, 1) or 1
+        self.passes += (steps - self.steps_undone) * repeats / steps_in_epoch
 
     def note(self, hyperparameters: Hyperparameters, steps_done: int) -> Values:
         now = hyperparameters.read()
@@ -59,12 +81,6 @@ class Course:
                 self._has_written[name] = has_written | self._has_written.get(name, False)
 
         return observed
-
-
-def is_users(callback: Callback) -> bool:
-    return isinstance(callback, LambdaCallback) or not type(callback).__module__.startswith(
-        "labkit."
-    )
 
 
 def _marks(network: Cell, with_modes: bool) -> torch.Tensor:

@@ -5,10 +5,11 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
+from labkit.train.distributed.shards import infer_layout
 from labkit.train.schedule import read_schedule
 
 
-class Preparing:
+class DryRuns:
     """Methods of `Model`."""
 
     _network: Cell
@@ -46,6 +47,4 @@ class Preparing:
         return self._layout_for(self._train_network, next(feed.batches(0)))
 
     def _layout_for(self, cell: Cell, inputs: Any) -> dict[str, Any]:
-        from labkit.train.distributed.shards import infer_layout
-
         return infer_layout(cell, inputs, self._train_network)

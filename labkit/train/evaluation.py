@@ -1,4 +1,4 @@
-"""One pass of evaluation."""
+"""Running a network with training off: to evaluate it, or to predict."""
 
 import contextlib
 import dataclasses
@@ -7,21 +7,27 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from labkit.core.cell import Cell
+from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor
-from labkit.runs.history import VALIDATION_LOSS, loss_in, loss_of
-from labkit.runtime import checks
+from labkit.diagnostics.traces import first_bad_input
+from labkit.runs.history import VALIDATION_LOSS
+from labkit.runs.writer import RunWriter
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
-from labkit.train.callbacks.base import Listeners, RunContext
-from labkit.train.causes import first_bad_input
+from labkit.train.callbacks.base import Callback, Listeners, RunContext, as_callbacks, new_params
+from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
-from labkit.train.data.feeds import Feed, as_feed, rows_in
+from labkit.train.data.batch import rows_in
+from labkit.train.data.features import call_network
 from labkit.train.data.labels import task_of
 from labkit.train.distributed.pool import Ending, Part, pool_for
+from labkit.train.memory import freed_if_exhausted
 from labkit.train.metrics.basic import BuiltInMetric, Loss, Metric
 from labkit.train.step.levels import Level, applied
 from labkit.train.step.loss_cells import as_given
+from labkit.train.step.outputs import loss_in, loss_of
 from labkit.train.step.reductions import Reduction, Reductions, mean_over
+from labkit.train.tracebacks import ShortTracebacks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +54,36 @@ class Evaluator:
     metrics: dict[str, Metric]
     indexes: Sequence[int] | None
     level: Level | None
+    facts: dict[str, Any]  # The Model's parts, as callbacks see them.
+
+    def evaluate(self, data: Any, callbacks: Any, batch_size: int | None) -> Evaluation:
+        listed = as_callbacks("Model", callbacks)
+        feeds.check_batch_size_is_used("Model", batch_size, data)
+        with ShortTracebacks(), freed_if_exhausted(), contextlib.ExitStack() as stack:
+            feed = self.feed_of(data, batch_size)
+            context = self.new_context(listed, data, feed)
+            for callback in listed:
+                stack.enter_context(callback)
+            result = self.run(feed, Listeners(listed, "eval"), context, lambda: False)
+        assert result is not None
+        return result
+
+    def feed_of(self, data: Any, batch_size: int | None) -> feeds.Feed:
+        feed = feeds.as_feed(
+            "Model", "valid_dataset", data, Receiver(self.network), batch_size, False
+        )
+        if feed.is_endless:
+            raise ValueError("Model: 'valid_dataset' repeats without end. Leave out its repeat().")
+        return feed
+
+    def new_context(self, callbacks: list[Callback], data: Any, feed: feeds.Feed) -> RunContext:
+        params = new_params(self.facts, "eval", list_callback=callbacks, valid_dataset=data)
+        params.update(epoch_num=1, cur_epoch_num=1, batch_num=feed.steps, dataset_sink_mode=False)
+        return RunContext(params)
 
     def run(
         self,
-        feed: Feed,
+        feed: feeds.Feed,
         listeners: Listeners,
         context: RunContext,
         is_abandoned: Callable[[], bool],
@@ -154,11 +186,55 @@ class Evaluator:
             metric.update(*([loss] if isinstance(metric, Loss) else [prediction, label]))
 
 
-def _name_bad_row(batch: list[Any], feed: Feed | None, position: int, rows_before: int) -> None:
+class Validation:
+    """Evaluation between the epochs of a run."""
+
+    def __init__(self, evaluator: Evaluator | None, data: Any, batch_size: int | None) -> None:
+        if data is not None and evaluator is None:
+            raise ValueError("Model: validation needs a 'loss_fn' or an 'eval_network'.")
+        self._evaluator = evaluator
+        self._feed = (
+            None if data is None or evaluator is None else evaluator.feed_of(data, batch_size)
+        )
+
+    def run(self, training: RunContext, writer: RunWriter) -> None:
+        evaluator, feed, params = self._evaluator, self._feed, training.original_args()
+        if evaluator is None or feed is None:
+            return
+
+        def is_abandoned() -> bool:
+            writer.poll()
+            return writer.controls.stop
+
+        context = evaluator.new_context(params.list_callback, params.valid_dataset, feed)
+        listeners = Listeners(params.list_callback, "eval", plain_names=False)
+        writer.set_status("validating")
+        with modes_kept(params.train_network):
+            result = evaluator.run(feed, listeners, context, is_abandoned, is_validation=True)
+        writer.set_status("training")
+        if context.get_stop_requested():
+            training.request_stop()
+        if result is not None and result.is_whole:
+            params.metrics, params.eval_results = result.metrics, result.for_callbacks()
+            writer.add_figures(result.for_history())
+
+
+def predict(network: Cell, level: Level | None, args: Sequence[Any], named: dict[str, Any]) -> Any:
+    feeds.check_is_one_batch(args)
+    inputs = Receiver(network).to_predict("Model.predict", args, named)
+    narrow = feeds.computes_in_single_precision(network)
+    with ShortTracebacks(), freed_if_exhausted(), applied(level):
+        network.set_train(False)
+        return call_network(network, [feeds.as_input(each, narrow) for each in inputs])
+
+
+def _name_bad_row(
+    batch: list[Any], feed: feeds.Feed | None, position: int, rows_before: int
+) -> None:
     """With finite inputs, a loss that is not finite is the model's own, and stands."""
     if (place := first_bad_input(batch)) is None:
         return
-    in_source = None if feed is None else feed.source_rows(position)
+    in_source = None if feed is None else feed.source_rows(0, position)
     if in_source is not None and len(in_source) == rows_in(batch):
         row = f"row {in_source[place[0]]} of 'valid_dataset'"
     else:
@@ -166,18 +242,3 @@ def _name_bad_row(batch: list[Any], feed: Feed | None, position: int, rows_befor
             f"row {rows_before + place[0]} of 'valid_dataset', counted in the order of its batches,"
         )
     refuse(f"Model: {row} holds NaN or infinity {place[1]}. Remove or fill such values.")
-
-
-def read_indexes(indexes: Any) -> tuple[int, ...] | None:
-    if indexes is None:
-        return None
-    if not (isinstance(indexes, list | tuple) and len(indexes) == 3):
-        raise ValueError(checks.complaint("Model", "eval_indexes", "three ints", indexes))
-    return checks.int_tuple("Model", "eval_indexes", indexes, 3, 0)
-
-
-def evaluation_feed(data: Any, network: Cell, batch_size: int | None) -> Feed:
-    feed = as_feed("Model", "valid_dataset", data, Receiver(network), batch_size, False)
-    if feed.is_endless:
-        raise ValueError("Model: 'valid_dataset' repeats without end. Leave out its repeat().")
-    return feed

@@ -9,15 +9,25 @@ from typing import Any
 import torch
 
 from labkit.core.cell import Cell
+from labkit.core.gradients import record_pass
 from labkit.core.modes import running_statistics
 from labkit.core.scope import scope
+from labkit.core.state import Snapshot, TrainState, Weights, on_device
 from labkit.core.tensor import Tensor, to_torch, wrap
-from labkit.kernels.scaling import any_not_finite
+from labkit.diagnostics.evidence import Evidence, Origin
+from labkit.diagnostics.rules.non_finite import non_finite
+from labkit.diagnostics.traces import first_bad_input, origin_in_pass
+from labkit.kernels.scaling import any_not_finite, elements_of
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
-from labkit.optim.updater import Updater, outermost
+from labkit.optim.updater import outermost
+from labkit.runtime import meetings, parallel
 from labkit.runtime.settings import compute_device, settings
-from labkit.train.causes import cause_of
+from labkit.train.data.batch import Batch
+from labkit.train.step.levels import applied
+from labkit.train.step.train_step import Step, TrainOneStepCell
+
+_ADVICE = "Try a lower learning rate, or find more with a GradientRecorder."
 
 
 class NonFiniteError(FloatingPointError, ValueError):
@@ -27,8 +37,8 @@ class NonFiniteError(FloatingPointError, ValueError):
 @dataclasses.dataclass(slots=True)
 class _Step:
     place: tuple[int, int]  # The epoch, and the step within it.
-    batch: list[Any]
-    statistics: list[torch.Tensor]  # As they were before it.
+    batch: Batch
+    before: Snapshot
     has_failed: Callable[[], bool] = bool
 
 
@@ -40,20 +50,21 @@ class Guard:
     itself and goes on; then only its running statistics are guarded.
     """
 
-    def __init__(self, step: Cell, optimizers: Sequence[Updater], is_scaled: bool) -> None:
-        self._step, self._is_scaled = step, is_scaled
-        self._optimizers = [] if is_scaled else outermost(optimizers)
-        self._statistics = running_statistics(step)
+    def __init__(self, step: Step, is_on: bool) -> None:
+        self.is_on, self._step, self._is_scaled = is_on, step.cell, bool(step.scaled)
+        self._optimizers = [] if self._is_scaled else outermost(step.optimizers)
+        self._statistics = running_statistics(step.cell)
         # A user's own rule has its step counted even if it is skipped.
         self._statistics += [
             each.global_step
             for each in self._optimizers
             if isinstance(each, Optimizer) and not each._takes_skip
         ]
+        self._state = TrainState(statistics=Weights(self._statistics))
         self._lag = int(compute_device().type != "cpu")
         self._found, self._one = torch.tensor([[0.0], [1.0]], dtype=torch.float32, device="cpu")
         # A tensor that is changed in place lets a replayed step keep the flag from step to step.
-        is_on_device = self._lag or settings.capture == "on"
+        is_on_device = is_on and (self._lag or settings.capture == "on")
         self.flag = Tensor(False)._data if is_on_device else None
         self._failed: torch.Tensor | bool = False if self.flag is None else self.flag
         self._unread: collections.deque[_Step] = collections.deque()
@@ -61,25 +72,29 @@ class Guard:
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            for each in self._optimizers:
+            for each in self._optimizers if self.is_on else ():
                 if isinstance(each, TorchUpdater):
                     stack.enter_context(each.optimizer.register_step_pre_hook(self._torch_hook))
-            scope.update_taps = (self._tap, *scope.update_taps)
+            scope.update_taps = (self._tap,) * self.is_on + scope.update_taps
             stack.callback(self._remove_tap)
+            stack.callback(self.restore_statistics)
             yield
 
-    def before_step(self, place: tuple[int, int], batch: list[Any]) -> None:
-        statistics = [each._leaf.detach() for each in self._statistics]
-        copies = list(torch._foreach_mul(statistics, 1)) if statistics else []
-        self._unread.append(_Step(place, batch, copies))
+    def before_step(self, place: tuple[int, int], batch: Batch) -> None:
+        if self.is_on:
+            before = self._state.capture(copier=on_device) if self._statistics else {}
+            self._unread.append(_Step(place, batch, before))
 
-    def after_step(self, overflowed: torch.Tensor | bool) -> None:
-        self._unread[-1].has_failed = _read_later(overflowed if self._is_scaled else self._failed)
+    def after_step(self, overflow: torch.Tensor | bool) -> None:
+        if self.is_on:
+            self._unread[-1].has_failed = _read_later(overflow if self._is_scaled else self._failed)
 
     def will_stop(self) -> bool:
         return not self._is_scaled and any(step.has_failed() for step in self._unread)
 
     def has_finite_weights(self) -> bool:
+        if not self.is_on:
+            return True
         self.restore_statistics()
         weights = [each._leaf for each in (*Cell.trainable_params(self._step), *self._statistics)]
         return not any_not_finite([w for w in weights if w.is_floating_point()], compute_device())
@@ -91,11 +106,8 @@ class Guard:
                 self._put_back(step)
             elif step.has_failed():
                 self._unread.clear()
-                try:
-                    self._put_back(step)
-                    cause = cause_of(self._step, step.batch)
-                finally:
-                    self._put_back(step)
+                self._put_back(step)
+                cause = _cause_of(self._step, step.batch)
                 epoch, number = step.place
                 raise NonFiniteError(
                     f"Training stopped at epoch {epoch}, step {number}, whose gradient is not "
@@ -111,15 +123,17 @@ class Guard:
         scope.update_taps = tuple(tap for tap in scope.update_taps if tap != self._tap)
 
     def _put_back(self, step: _Step) -> None:
-        for parameter, before in zip(self._statistics, step.statistics, strict=True):
-            now = parameter._leaf.detach()
-            parameter.set_data(now.where(now.isfinite(), before) if self._is_scaled else before)
+        before = step.before
+        if self._is_scaled and before:  # What has stayed finite is kept.
+            pairs = zip(self._statistics, before["statistics"], strict=True)
+            before = {"statistics": [p._stored.where(p._stored.isfinite(), b) for p, b in pairs]}
+        self._state.restore(before)
 
     def _note(self, gradients: Sequence[Any]) -> None:
         if self.flag is None and self._are_surely_finite(gradients):
             return
         tensors = [to_torch(each) for each in gradients if isinstance(each, Tensor | torch.Tensor)]
-        dense = [each.coalesce().values() if each.is_sparse else each for each in tensors]
+        dense = elements_of(tensors)
         if dense and self.flag is not None:
             self.flag.logical_or_(any_not_finite(dense, self.flag.device))
         elif dense:
@@ -148,6 +162,52 @@ class Guard:
         self._note([weight.grad for weight in weights if weight.grad is not None])
         if self._failed:
             optimizer.zero_grad()
+
+
+def _cause_of(step: Cell, batch: Batch) -> str:
+    """Look at the step's rows, and then run them again. This changes nothing."""
+    parts = batch.parts or [batch]
+    found = (_in_the_rows(part, n if len(parts) > 1 else 0) for n, part in enumerate(parts, 1))
+    if cause := _on_any_rank(next(filter(None, found), None)):
+        return cause
+    if isinstance(step, TrainOneStepCell):
+        for part in parts:  # All ranks run the same batches: the network may call collectives.
+            if cause := _on_any_rank(_in_the_network(step, part)):
+                return f"The inputs are finite. {cause} {_ADVICE}"
+        return f"The inputs are finite. {_message_for(Origin('', '', 'loss'))} {_ADVICE}"
+    return f"The inputs are finite. {_ADVICE}"
+
+
+def _in_the_rows(batch: Batch, number: int) -> Origin | None:
+    if (place := first_bad_input(batch.columns)) is None:
+        return None
+    label = f"Row {place[0]} of " + (f"the step's batch {number}" if number else "the batch")
+    if (ids := batch.ids) is not None and place[0] < len(ids):
+        label += f", which is row {ids[place[0]]} of 'train_dataset',"
+    return Origin("", label, "row", place[1])
+
+
+def _in_the_network(step: TrainOneStepCell, batch: Batch) -> Origin | None:
+    def forward() -> None:
+        with applied(step._level):
+            forward = record_pass(step._run_network, tuple(batch.columns), {}, track_inputs=False)
+        forward.close()
+
+    return origin_in_pass(step.network, forward)
+
+
+def _on_any_rank(origin: Origin | None) -> str:
+    """One rank's bad row stops them all."""
+    message = "" if origin is None else _message_for(origin)
+    if not parallel.is_shared("Model") or meetings.meet_if_all_come("tracing a NaN") is None:
+        return message
+    found = enumerate(meetings.gathered(message))
+    return next((f"On rank {rank}: {each}" for rank, each in found if each), "")
+
+
+def _message_for(origin: Origin) -> str:
+    (finding,) = non_finite(Evidence(origin=origin))
+    return finding.message
 
 
 def _read_later(flag: torch.Tensor | bool) -> Callable[[], bool]:

@@ -1,188 +1,282 @@
 """The training loop: epochs, steps, and the callbacks between them."""
 
 import contextlib
+import dataclasses
 import functools
-import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
-from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor
+from labkit.runs import displays
+from labkit.runs.run import Run
+from labkit.runs.writer import RunWriter
+from labkit.runtime import checks
 from labkit.runtime.interrupts import deferred_interrupt
-from labkit.runtime.settings import is_served
-from labkit.train.callbacks.attachments import followed_by
-from labkit.train.callbacks.base import Callback, Listeners
-from labkit.train.checkpoints.saved_run import SavedRun
-from labkit.train.checkpoints.settings import note_schedulers
-from labkit.train.course import is_users
-from labkit.train.data.epochs import Passes
-from labkit.train.data.feeds import Feed, rows_in
-from labkit.train.data.position import generator_states
+from labkit.train.callbacks.attachments import followed_by, with_attached
+from labkit.train.callbacks.base import Listeners, is_users, new_params
+from labkit.train.checkpoints import resume
+from labkit.train.checkpoints.callback import with_savers
+from labkit.train.checkpoints.settings import RunSettings
+from labkit.train.context import TrainContext
+from labkit.train.course import Course
+from labkit.train.data import feeds
+from labkit.train.data.arguments import Receiver
+from labkit.train.data.batch import Batch, rows_in
+from labkit.train.data.epochs import Epochs
+from labkit.train.distributed.feeds import evened
+from labkit.train.distributed.ranks import OneProcess, Ranks
+from labkit.train.evaluation import Evaluator, Validation
+from labkit.train.guard import Guard
 from labkit.train.memory import freed_if_exhausted
 from labkit.train.replay.stepper import Stepper
-from labkit.train.run import TrainingRun
 from labkit.train.schedule import Schedule
-from labkit.train.stalls import check_overflows
-from labkit.train.step.accumulation import arguments_of
+from labkit.train.stalls import Stalls
+from labkit.train.step.scale_managers import LossScaleManager
+from labkit.train.step.train_step import Step, StepResult
+from labkit.train.tracebacks import ShortTracebacks
+
+
+@dataclasses.dataclass(frozen=True)
+class Fit:
+    """The arguments of `Model.fit`."""
+
+    schedule: Schedule
+    train_dataset: Any
+    valid_dataset: Any
+    callbacks: Any
+    batch_size: int | None
+    progress: bool
+    resume: Any
+    stop_on_nan: bool
 
 
 class TrainingLoop:
+    """One call of `fit`. Making it checks the arguments, and changes nothing.
+
+    Args:
+        facts: The Model's parts, as callbacks see them.
+        summary: Returns the Model's settings as they are now.
+    """
+
     def __init__(
         self,
-        feed: Feed,
-        schedule: Schedule,
-        run: TrainingRun,
-        callbacks: list[Callback],
-        validate: Callable[[int], None],
-        check_weights: Callable[[], None],
+        fit: Fit,
+        facts: dict[str, Any],
+        summary: Callable[[], dict[str, Any]],
+        course: Course,
+        evaluator: Evaluator | None,
+        manager: LossScaleManager | None,
     ) -> None:
-        self._step: Cell = run.original_args().train_network
-        self.stepper = Stepper(self._step, run)
-        self._feed = feed
-        self._schedule = schedule
-        self._run = run
-        self._callbacks = callbacks
-        self._validate, self._check_weights = validate, check_weights
-        self._has_warned = False
+        self._schedule, self._course, self._manager = fit.schedule, course, manager
+        self._folder = resume.as_folder(fit.resume)
+        callbacks, views = with_attached(fit.callbacks)
+        self._callbacks = callbacks = with_savers(callbacks, self._folder)
+        self._views = displays.with_default(
+            views, checks.boolean("Model", "progress", fit.progress)
+        )
+        self._step = step = Step(facts["train_network"])
+        self._epochs = epochs = _epochs_of(fit, step)
+        course.left_out.check()
+        self._guard = Guard(step, checks.boolean("Model", "stop_on_nan", fit.stop_on_nan))
+        self._validation = Validation(evaluator, fit.valid_dataset, fit.batch_size)
+        self.has_validation = fit.valid_dataset is not None
+        course.data.learn("train_dataset", fit.train_dataset)
+        course.data.check_held_out("valid_dataset", fit.valid_dataset)
+        numbers = fit.schedule.epochs
+        self._params = params = new_params(
+            facts,
+            "train",
+            list_callback=callbacks,
+            epoch_num=len(numbers),
+            batch_num=epochs.steps,
+            train_dataset=fit.train_dataset,
+            valid_dataset=fit.valid_dataset,
+            train_dataset_element=None,
+            dataset_sink_mode=fit.schedule.sinks,
+            cur_epoch_num=numbers.start,
+        )
+        run = Run(summary(), course.run, epochs.steps_in(len(numbers)), numbers[-1])
+        self.writer = writer = RunWriter(run, lambda factor: self._ranks.scale_rate(factor))
+        may_be_saved = any(each._saves_the_run for each in callbacks)
+        settings = RunSettings(step, summary, epochs.steps, may_be_saved)
+        parts = writer, step, epochs, self._guard, course, settings
+        self._context = context = TrainContext(params, *parts, manager)
+        self._ranks = (Ranks if context.checkpointer.is_shared else OneProcess)(context)
+        self._stalls = Stalls(step, writer)
+        self.stepper = step.call = Stepper(step, self._guard.flag, run.total_steps)
         self._has_users_callbacks = any(map(is_users, callbacks))
-        self._has_rate_lists = run.rates_left() < math.inf and not is_served()
-        listeners = functools.partial(Listeners, phase="train", wrap=run.course.observing)
-        once = schedule.reports_once_per_epoch
+        listeners = functools.partial(Listeners, phase="train", wrap=course.observing)
+        once = fit.schedule.reports_once_per_epoch
         self._everyone = listeners(callbacks)
         self._each_step = listeners([c for c in callbacks if c._hears_every_step or not once])
         self._each_sink = listeners([c for c in callbacks if once and not c._hears_every_step])
+        self._is_first_step = True
 
-    def run(self, saved: SavedRun | None = None) -> None:
-        run, schedule, position = self._run, self._schedule, self._run.position
-        size = schedule.sink_size or (self._feed.steps if self._feed.is_endless else None)
-        first = schedule.epochs.start if saved is None else position.epoch + position.is_epoch_over
-        if saved is None:
-            position.pass_number = first - 1 + run.history_offset
-        with deferred_interrupt(run.interrupt), contextlib.ExitStack() as stack:
+    def run(self) -> None:
+        writer, context, params = self.writer, self._context, self._params
+        before = context.state.capture("history_offset", "passes_before", "steps_undone")
+        try:
+            resumption = self._start()
+        except BaseException:
+            context.state.restore(before)
+            raise
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._note_end)
+            stack.enter_context(self._stalls.checking(params.network, params.loss_fn is not None))
+            stack.enter_context(ShortTracebacks())
+            stack.enter_context(deferred_interrupt(writer.interrupt))
+            stack.push(lambda kind, error, traceback: writer.close(error))
             stack.enter_context(followed_by(None))
-            stack.callback(run.set_multiplier, 1.0)
+            stack.callback(self._step.scale_rate, 1.0)
             for callback in self._callbacks:
                 stack.enter_context(callback)
-            if run.guard is not None:
-                stack.enter_context(run.guard.watching())
-                stack.callback(run.guard.restore_statistics)
-            passes = stack.enter_context(contextlib.closing(Passes(self._feed, size, position)))
-            self._everyone.notify("begin", run)
+            stack.enter_context(self._guard.watching())
+            stack.callback(self._epochs.close)
+            self._everyone.notify("begin", context)
+            writer.show(self._views)
             if self._has_users_callbacks:
-                note_schedulers(run)  # One may have been made in `begin`.
-            if saved is not None:
-                self._take_up(saved, passes)
-            self._check_rate_lists()
-            for epoch in range(first, schedule.epochs.stop):
-                if epoch > position.epoch:
-                    if run.is_stopping() or self._stops_for_lack_of_rates():
-                        break
-                    position.epoch, position.steps_in_epoch = epoch, 0
-                    self._begin_epoch()
-                with freed_if_exhausted():
-                    self._finish_epoch(passes)
+                context.settings.note_new_schedulers()
+            if resumption is not None:
+                self._take_up(resumption)
+            self._stalls.check_rate_lists()
+            self._run_epochs()
             for callback in self._callbacks:
-                callback._before_ending(run)
-            self._everyone.notify("end", run)
+                callback._before_ending(context)
+            self._everyone.notify("end", context)
 
-    def _check_rate_lists(self) -> None:
-        run = self._run
-        if not self._has_rate_lists or run.get_stop_requested():
-            return
-        needed = 1 if run.total_steps is None else run.total_steps - run.steps_resumed
-        if (left := run.rates_left()) < needed:
-            raise ValueError(
-                f"Model: the learning-rate list has {max(left, 0):,.0f} entries left, but this run "
-                f"needs {needed:,}{' or more' * (run.total_steps is None)}. It needs one for each "
-                "step, not for each epoch. Make the list longer, or train for fewer epochs."
-            )
-
-    def _stops_for_lack_of_rates(self) -> bool:
-        """Only a run of unknown length gets this far."""
-        if not self._has_rate_lists or self._run.rates_left(1) > 0:
-            return False
-        warnings.warn(
-            f"Training has stopped after {self._run.steps_done:,} steps, at the end of the "
-            "learning-rate list.",
-            stacklevel=2,
-        )
-        self._run.request_stop()
-        return True
-
-    def _take_up(self, saved: SavedRun, passes: Passes) -> None:
-        """Callbacks hear a broken epoch begin again, and then all is put as it was saved."""
-        run, params = self._run, self._run.original_args()
-        if not run.position.is_epoch_over:
-            params.cur_step_num = saved.step - run.position.steps_in_epoch
-            self._begin_epoch()
-            params.cur_step_num = saved.step
-        params.train_dataset_element = passes.find_the_place()
-        params.net_outputs = Tensor(run.log.last("loss"))
-        saved.finish(run, params.train_dataset_element)
+    def _run_epochs(self) -> None:
+        position = self._epochs.position
+        first = position.epoch + position.is_epoch_over or self._schedule.epochs.start
+        for epoch in range(first, self._schedule.epochs.stop):
+            if epoch > position.epoch:  # Otherwise a resumed run is within it.
+                if self._ranks.is_stopping() or self._stalls.stops_for_lack_of_rates():
+                    break
+                position.epoch, position.steps_in_epoch = epoch, 0
+                self._begin_epoch()
+            with freed_if_exhausted():
+                self._run_steps()
+                self._end_epoch()
 
     def _begin_epoch(self) -> None:
-        run, params = self._run, self._run.original_args()
-        params.cur_epoch_num, run.position.is_epoch_over = run.position.epoch, False
+        params, position = self._params, self._epochs.position
+        params.cur_epoch_num, position.is_epoch_over = position.epoch, False
         params.metrics = params.eval_results = {}
-        self._everyone.notify("epoch_begin", run)
+        self.writer.set_status("training", position.epoch)
+        self._everyone.notify("epoch_begin", self._context)
         if self._has_users_callbacks:
-            self._check_weights()
-            run.course.note(run.hyperparameters, len(run.log))
-        self._step.set_train()
-        self._each_sink.notify("step_begin", run)
+            self._course.left_out.check()
+            self._course.note(self._context.settings.parts, self.writer.steps)
+        self._step.cell.set_train()
+        self._each_sink.notify("step_begin", self._context)
 
-    def _finish_epoch(self, passes: Passes) -> None:
-        run, position = self._run, self._run.position
+    def _run_steps(self) -> None:
+        position = self._epochs.position
         steps_before = position.steps_in_epoch
-        for batch in passes.rest_of_epoch():
-            if self._stops_for_lack_of_rates():
+        for batch in self._epochs.rest_of_epoch():
+            if self._stalls.stops_for_lack_of_rates():
                 position.steps_in_pass -= 1  # A resumed run is to take this batch.
                 break
             self._run_step(batch)
-            if run.is_stopping():
+            if self._ranks.is_stopping():
                 break
-        if run.guard is not None:
-            run.guard.raise_if_failed(is_last=True)
+        self._guard.raise_if_failed(is_last=True)
         if position.steps_in_epoch > steps_before:
-            self._each_sink.notify("step_end", run)
-        run.after_last_step()
-        self._has_warned = self._has_warned or check_overflows(run)
-        run.before_validation = run.log.snapshot(), generator_states(self._feed.generators)
-        if not run.is_stopping():
-            self._validate(position.epoch)
-        for callback in self._callbacks if run.is_stopping() else ():
-            callback._before_stopping(run)
-        run.before_validation, position.is_epoch_over = None, True
-        self._everyone.notify("epoch_end", run)
+            self._each_sink.notify("step_end", self._context)
 
-    def _run_step(self, batch: list[Any]) -> None:
-        run, params, position = self._run, self._run.original_args(), self._run.position
-        if run.batch_size is None:
-            run.batch_size = rows_in(batch)
+    def _run_step(self, batch: Batch) -> None:
+        params, position, guard = self._params, self._epochs.position, self._guard
         params.cur_step_num += 1
         position.steps_in_epoch += 1
-        params.train_dataset_element = batch
-        self._each_step.notify("step_begin", run)
-        if run.guard is not None:
-            run.guard.before_step((position.epoch, position.steps_in_epoch), batch)
-        params.net_outputs = outputs = self._take_step(batch)
-        run.record_step(position.epoch + run.history_offset, outputs)
-        if run.guard is not None:
-            run.guard.after_step(run.overflowed)
-        self._each_step.notify("step_end", run)
-        if run.guard is not None:
-            run.guard.raise_if_failed()
+        params.train_dataset_element = batch.columns
+        self._each_step.notify("step_begin", self._context)
+        guard.before_step((position.epoch, position.steps_in_epoch), batch)
+        result = self._take_first_step(batch) if self._is_first_step else self._step.take(batch)
+        result = self._ranks.joined(result)
+        params.net_outputs = result.output
+        self.writer.add_step(position.epoch + self._course.epochs_before, *result[1:])
+        if self._manager is not None and not isinstance(result.overflow, bool):
+            self._manager._note(result.overflow)
+        guard.after_step(result.overflow)
+        self._each_step.notify("step_end", self._context)
+        guard.raise_if_failed()
+        self.writer.poll()
 
-    def _take_step(self, batch: list[Any]) -> Any:
+    def _take_first_step(self, batch: Batch) -> StepResult:
+        self._is_first_step = False
+        if self._params.cur_step_num == 1:  # A resumed run may begin with a short batch.
+            self._course.batch_size = rows_in(batch.columns)
         try:
-            return self.stepper(*arguments_of(batch))
+            return self._step.take(batch)
         except Exception as error:
-            if self._feed.advice and not self._run.steps_done:
-                error.add_note(self._feed.advice)
-            if isinstance(error, TypeError) and len(batch) > 2 and not self._run.steps_done:
+            if advice := self._epochs.feed.advice:
+                error.add_note(advice)
+            if isinstance(error, TypeError) and len(batch.columns) > 2:
                 error.add_note(
-                    f"A batch has {len(batch)} columns, and each is an argument, with the label "
-                    "last. A dataset's project() drops columns, and its map() can join them."
+                    f"A batch has {len(batch.columns)} columns, and each is an argument, with the "
+                    "label last. A dataset's project() drops columns, and its map() can join them."
                 )
             raise
+
+    def _end_epoch(self) -> None:
+        context, position = self._context, self._epochs.position
+        self._ranks.after_last_step()
+        self._stalls.check_overflows()
+        context.checkpointer.before_validation = context.state.capture("log", "generators")
+        if not self._ranks.is_stopping() and position.epoch in self._schedule.validated:
+            self._validation.run(context, self.writer)
+        for callback in self._callbacks if self._ranks.is_stopping() else ():
+            callback._before_stopping(context)
+        context.checkpointer.before_validation, position.is_epoch_over = {}, True
+        self._everyone.notify("epoch_end", context)
+
+    def _start(self) -> resume.Resumption | None:
+        """Make this the model's run; with a folder, as the run that is saved there, if any."""
+        context, course, run = self._context, self._course, self.writer.run
+        skipped = self._schedule.epochs.start - 1
+        course.epochs_before = 0 if skipped else run.table.last("epoch")
+        course.passes, course.steps_undone = max(course.passes, skipped), 0
+        if skipped:
+            course.steps_skipped = max(skipped * (self._epochs.steps or 0) - len(run.table), 0)
+        course.note(context.settings.parts, len(run.table))
+        course.settings = course.settings or run.settings
+        self._epochs.position.pass_number = skipped + course.epochs_before
+        resumption = None
+        if self._folder is not None:
+            resumption = resume.resume_in(self._folder, context, self._schedule.epochs)
+        course.run, course.saved_as = run, context.checkpointer.stamp.run
+        course.is_on_disk = self._folder is not None
+        self._params.cur_epoch_num = self._epochs.position.epoch or skipped + 1
+        self.writer.set_status("training", self._params.cur_epoch_num)
+        return resumption
+
+    def _take_up(self, resumption: resume.Resumption) -> None:
+        """Callbacks hear a broken epoch begin again, and then all is put as it was saved."""
+        params, position = self._params, self._epochs.position
+        if not position.is_epoch_over:
+            step = params.cur_step_num
+            params.cur_step_num -= position.steps_in_epoch
+            self._begin_epoch()
+            params.cur_step_num = step
+        last = self._epochs.find_the_place()
+        params.train_dataset_element = None if last is None else last.columns
+        params.net_outputs = Tensor(self.writer.run.table.last("loss"))
+        resumption.finish(params.train_dataset_element)
+
+    def _note_end(self) -> None:
+        self._context.settings.note_end()
+        steps, epochs = self._params.cur_step_num, self._epochs
+        self._course.count_passes(steps, epochs.steps_in_pass, epochs.feed.repeats)
+
+
+def _epochs_of(fit: Fit, step: Step) -> Epochs:
+    feeds.check_batch_size_is_used("Model", fit.batch_size, fit.train_dataset, fit.valid_dataset)
+    receiver = Receiver(step.cell)
+    feed = feeds.as_feed(
+        "Model", "train_dataset", fit.train_dataset, receiver, fit.batch_size, True
+    )
+    if not feed.restarts and len(fit.schedule.epochs) > 1:
+        raise ValueError(
+            "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
+            "Pass a DataLoader or a list, or wrap it in a GeneratorDataset."
+        )
+    return Epochs(evened(feed), bool(receiver.has_label), step.batches, fit.schedule.sink_size)

@@ -3,7 +3,7 @@
 import os
 from types import TracebackType
 
-from labkit.train.callbacks.attachments import in_notebook
+from labkit.runtime.notebook import in_notebook
 
 _PLUMBING = ("labkit.", "torch.", "contextlib")
 

@@ -10,7 +10,8 @@ import traitlets
 
 from labkit.analysis import style
 from labkit.analysis.curves import Envelope, envelope, evaluation_series
-from labkit.runs.history import StepLog
+from labkit.runs.controls import Controls
+from labkit.runs.history import StepTable
 from labkit.widgets.assets import float32_bytes, static_text
 
 
@@ -18,21 +19,19 @@ from labkit.widgets.assets import float32_bytes, static_text
 class Requests:
     """What the user has asked for. Messages may come on any thread, so they only write here."""
 
+    controls: Controls
     has_arrived: bool = False  # Some front ends deliver nothing while a cell runs.
-    pause: bool = False
-    stop: bool = False
-    multiplier: float = 1.0
     zoom: tuple[int, int] | None = None
 
     def take_in(self, message: Any) -> None:
         self.has_arrived = True
         match message:
             case {"pause": bool(pause)}:
-                self.pause = pause
+                self.controls.pause = pause
             case {"stop": True}:
-                self.stop = True
+                self.controls.stop = True
             case {"multiplier": int() | float() as value} if 0 < value < math.inf:
-                self.multiplier = float(value)
+                self.controls.multiplier = float(value)
             case {"zoom": [int(first), int(last)]} if 0 <= first < last:
                 self.zoom = first, last
             case {"zoom": None}:
@@ -59,14 +58,16 @@ class Chart(anywidget.AnyWidget):
         super().__init__(options={"logScale": log_scale, "colors": colors})
         self.on_msg(lambda widget, message, buffers: on_message(message))
 
-    def show(self, log: StepLog, progress: dict[str, Any], zoom: tuple[int, int] | None) -> None:
-        validation, metrics = evaluation_series(log)
+    def show(
+        self, table: StepTable, progress: dict[str, Any], zoom: tuple[int, int] | None
+    ) -> None:
+        validation, metrics = evaluation_series(table)
         self.state = {
             "progress": progress,
-            "steps": len(log),
-            "overview": _encoded(envelope(log)),
+            "steps": len(table),
+            "overview": _encoded(envelope(table)),
             "zoom": zoom,
-            "detail": None if zoom is None else _encoded(envelope(log, *zoom)),
+            "detail": None if zoom is None else _encoded(envelope(table, *zoom)),
             "validation": validation,
             "metrics": list(metrics.items()),
         }

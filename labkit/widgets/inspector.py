@@ -2,8 +2,11 @@
 
 from labkit.analysis.recorder import GradientRecorder
 from labkit.analysis.style import as_png
-from labkit.train.callbacks.attachments import in_notebook
-from labkit.train.callbacks.base import RunContext
+from labkit.runs.controls import Controls
+from labkit.runs.events import Event
+from labkit.runs.run import Run
+from labkit.runs.view import View
+from labkit.runtime.notebook import in_notebook
 from labkit.widgets.displaying import Displayable
 from labkit.widgets.inspector_view import InspectorView
 from labkit.widgets.showing import Showing
@@ -11,7 +14,7 @@ from labkit.widgets.showing import Showing
 _REFRESH_SECONDS, _CROWDED_SECONDS = 1.0, 10.0
 
 
-class GradientInspector(Displayable, GradientRecorder):
+class GradientInspector(Displayable, GradientRecorder, View):
     """`analysis.GradientRecorder`, shown live in a notebook: findings, gradient flow, histograms.
 
     When the run ends the view becomes a picture, which a saved notebook keeps; display this object
@@ -37,35 +40,29 @@ class GradientInspector(Displayable, GradientRecorder):
     _view: InspectorView | None = None
     _is_running = False
 
-    def on_train_begin(self, run_context: RunContext) -> None:
-        """Begin to record, and open the view."""
-        super().on_train_begin(run_context)
+    def open(self, run: Run, controls: Controls) -> None:
+        """Show the view."""
         self._view, self._is_running = None, True
         self._showing = Showing(repr(self), _REFRESH_SECONDS, _CROWDED_SECONDS)
         if in_notebook():
             with self._showing.never_ending_the_run():
                 self._showing.serve(view := self._new_view())
                 self._showing.open(view)
-            # The live plot's pause holds up every callback.
-            self._run.while_paused.append(self._tick)
 
-    def on_train_step_end(self, run_context: RunContext) -> None:
-        """Record the step, and refresh the view if that is due."""
-        super().on_train_step_end(run_context)
-        self._tick()
+    def update(self, run: Run, events: list[Event]) -> None:
+        """Answer the page, and show new samples if that is due."""
+        if self._view is None or self._showing.has_failed or not run.is_running:
+            return
+        with self._showing.never_ending_the_run():
+            self._showing.poll()
+            is_due = self._samples_shown != self._store.added and self._showing.is_due_a_refresh()
+            if is_due or self._answered != (self._view.wanted, len(self.findings)):
+                self._publish()
 
-    def _after_log(self) -> None:
-        super()._after_log()
-        self._tick()
-
-    def on_eval_step_end(self, run_context: RunContext) -> None:
-        """Keep the view answering during validation."""
-        self._tick()
-
-    def __exit__(self, *exception: object) -> None:
-        super().__exit__(*exception)
-        was_running, self._is_running = self._is_running, False
-        if was_running and self._view is not None:
+    def close(self, run: Run) -> None:
+        """Leave a picture in the view's place."""
+        self._is_running = False
+        if self._view is not None:
             self._showing.close()
             with self._showing.never_ending_the_run():
                 self._publish()
@@ -81,15 +78,6 @@ class GradientInspector(Displayable, GradientRecorder):
         self._view = InspectorView(self._store, self._answer)
         self._publish()
         return self._view
-
-    def _tick(self) -> None:
-        if self._view is None or not (self._is_running and self._showing.is_due_a_poll()):
-            return
-        with self._showing.never_ending_the_run():
-            self._showing.poll()
-            is_due = self._samples_shown != self._store.added and self._showing.is_due_a_refresh()
-            if is_due or self._answered != (self._view.wanted, len(self.findings)):
-                self._publish()
 
     def _answer(self) -> None:
         if not self._is_running:  # Otherwise the message may have come on another thread.

@@ -14,8 +14,6 @@ from labkit.runtime.settings import compute_device
 from labkit.widgets.displaying import PICTURE_METADATA, picture_bundle, widget_bundle
 from labkit.widgets.pump import Pump, find_pump
 
-_POLL_SECONDS = 0.2
-
 
 class Showing:
     """One output of a notebook. If anything about it fails, it warns and stops; the run goes on.
@@ -29,7 +27,7 @@ class Showing:
         self.pump: Pump | None = None
         self._text, self._usual, self._when_crowded = text, usual, when_crowded
         self._display: Any = None
-        self._opened_at = self._next_poll = self._next_refresh = time.monotonic()
+        self._opened_at = self._next_refresh = time.monotonic()
 
     @property
     def age(self) -> float:
@@ -41,11 +39,7 @@ class Showing:
     def open(self, widget: Any) -> None:
         self._display = display(widget_bundle(widget, self._text), raw=True, display_id=True)
 
-    def is_due_a_poll(self) -> bool:
-        return not self.has_failed and time.monotonic() >= self._next_poll
-
     def poll(self) -> None:
-        self._next_poll = time.monotonic() + _POLL_SECONDS
         if self.pump is not None:
             self.pump.poll()
 

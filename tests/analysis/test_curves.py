@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 
 from labkit.analysis.curves import MOST_BINS, envelope, smoothed
 from labkit.analysis.run_figures import training_figure
-from labkit.runs.history import StepLog
+from labkit.runs import Run
+from labkit.runs.writer import RunWriter
 
 
 def log_of(losses):
-    log = StepLog()
-    for step, loss in enumerate(losses):
-        log.append(1, float(loss), 0.1, float(step))
-    return log
+    writer = RunWriter(Run())
+    for loss in losses:
+        writer.add_step(1, float(loss), 0.1)
+    return writer.run.table
 
 
 @given(st.integers(1, 5000), st.integers(1, 50))
@@ -61,7 +62,7 @@ def test_any_history_can_be_drawn(losses, log_scale):
 def test_names_stay_text():
     log = log_of([1, 2])
     names = [r"$\oops$", "_child"]
-    log.add_evaluation(dict.fromkeys(names, 0.5) | {"matrix": np.eye(2)})
+    log.add_figures(dict.fromkeys(names, 0.5))
     figure = training_figure(log)
     figure.savefig(io.BytesIO(), format="png")
     shown = [text.get_text() for text in figure.axes[1].get_legend().get_texts()]

@@ -34,18 +34,11 @@ class Counting(nn.LearningRateSchedule):
         return self.calls / 64 if global_step < 5 else Tensor(0.01)
 
 
-def scaled_by(factor):
-    return (factor * (step + 1) for step in range(STEPS))
-
-
 SOURCES = {
     "number": lambda: 0.25,
     "list": lambda: nn.cosine_decay_lr(0.01, 0.1, STEPS, 3, 3),
     "array": lambda: np.linspace(0.1, 0, STEPS),
     "Tensor": lambda: Tensor(np.linspace(0.1, 0.2, STEPS)),
-    "generator": lambda: halving(0.5, STEPS),
-    "generator expression": lambda: scaled_by(0.01),
-    "nested generators": lambda: (rate * 2 for rate in halving(0.1, STEPS)),
     "iterator": lambda: iter([0.1, 0.2, 0.3] * 4),
     "cell": lambda: nn.PolynomialDecayLR(0.1, 0.001, 8, 2.0),
     "cell with state": Counting,
@@ -114,9 +107,9 @@ def test_a_torch_scheduler_is_not_advanced(build):
     assert preview.to_numpy().tolist() == used[2:]
 
 
-def test_functions_endless_generators_and_torch_optimizers():
+def test_functions_endless_iterators_and_torch_optimizers():
     assert learning_rates(lambda step: step / 4, 3).lr.tolist() == [0, 0.25, 0.5]
-    assert learning_rates((1 / 2**n for n in itertools.count()), 2).lr.tolist() == [1, 0.5]
+    assert learning_rates(itertools.cycle([1, 0.5]), 3).lr.tolist() == [1, 0.5, 1]
     assert learning_rates(torch.optim.Adam([torch.zeros(1)], 0.5), 2).lr.tolist() == [0.5, 0.5]
 
 
@@ -131,9 +124,11 @@ def test_past_the_end_of_a_list_the_rate_is_zero_as_in_training():
         assert learning_rates([0.5, 0.5], 3).lr.tolist() == [0.5, 0.5, 0]
 
 
-def begun():
-    next(generator := halving(1, 9))
-    return generator
+def test_a_generator_is_refused_unread_and_its_optimizer_can_be_read():
+    with pytest.raises(TypeError, match=r"would use it up\. Make a list"):
+        learning_rates(generator := halving(1, 3), 3)
+    optimizer = nn.SGD([Parameter([0.0], "w")], generator)
+    assert learning_rates(optimizer, 3).lr.tolist() == list(halving(1, 3))
 
 
 @pytest.mark.parametrize(
@@ -145,7 +140,6 @@ def begun():
         (lambda step: None, TypeError, "the rate for step 1' must be a number"),
         ("cosine", TypeError, "but got 'cosine'"),
         (nn.CosineDecayLR, TypeError, "the class CosineDecayLR itself"),
-        (begun(), TypeError, "already begun. Make a list"),
         (
             lr_scheduler.ReduceLROnPlateau(torch.optim.SGD([torch.zeros(1)])),
             TypeError,

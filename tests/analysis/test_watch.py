@@ -146,14 +146,16 @@ def test_the_controls_scale_the_rate_and_leave_the_loop():
     weight = torch.nn.Linear(1, 1, bias=False)
     torch.nn.init.zeros_(weight.weight)
     optimizer = torch.optim.SGD(weight.parameters(), 1.0)
-    with lk.watch(weight, optimizer) as run:
+    view = lk.runs.View()
+    view.open = lambda run, controls: setattr(view, "controls", controls)
+    with lk.watch(weight, optimizer, views=[view]) as run:
         while True:
             optimizer.zero_grad()
             (loss := weight(torch.ones(1))).backward()
             optimizer.step()
-            run._run.set_multiplier(0.25)
+            view.controls.multiplier = 0.25
             if len(run.history) == 2:
-                run._run.request_stop()
+                view.controls.stop = True
             run.log(loss)
     assert (run.history.lr.tolist(), weight.weight.item()) == ([1, 0.25, 0.25], -1.5)
     assert optimizer.param_groups[0]["lr"] == 1

@@ -124,7 +124,9 @@ def test_arguments_that_a_loader_decides_are_warned_of():
 
 def test_num_iters_counts_batches_and_a_short_group_still_updates():
     model, totals = prepared(optimizer=hapi.SGD), []
-    note = labkit.train.LambdaCallback(on_train_end=lambda run: totals.append(run.total_steps))
+    note = labkit.train.LambdaCallback(
+        on_train_end=lambda run: totals.append(model.run.total_steps)
+    )
     options = {"batch_size": 8, "shuffle": False, "verbose": 0, "callbacks": note}
     model.fit(Rows(), num_iters=11, accumulate_grad_batches=3, **options)
     expected = by_torch([0, 8, 16, 24, 32, 40, 0, 8, 16, 24, 32], 8, 3)

@@ -7,9 +7,9 @@ import torch
 import labkit
 from labkit import analysis, hapi, nn, privacy, widgets
 from labkit.dataset import NumpySlicesDataset
+from labkit.runs import displays
 from labkit.runtime.settings import settings
 from labkit.train import EarlyStopping
-from labkit.train.callbacks import attachments
 from tests.hapi.helpers import Rows, X, Y, network, prepared, weights
 
 
@@ -26,10 +26,11 @@ def test_the_live_plot_draws_the_loss_the_metrics_and_the_rate():
 @pytest.mark.parametrize(("verbose", "count"), [(0, 0), (1, 1), (2, 1)])
 def test_a_notebook_gets_the_plot_unasked(verbose, count, monkeypatch):
     runs = []
-    for module in (progress, hapi.model):
+    for module in (displays, hapi.model):
         monkeypatch.setattr(module, "in_notebook", lambda: True)
-    stand_in = labkit.train.LambdaCallback(on_train_end=runs.append)
-    monkeypatch.setattr(attachments, "_notebook_display", lambda: stand_in)
+    stand_in = labkit.runs.View()
+    stand_in.close = runs.append
+    monkeypatch.setattr(displays, "new_plot", lambda: stand_in)
     prepared().fit(Rows(), batch_size=48, verbose=verbose)
     assert len(runs) == count
 

@@ -78,9 +78,9 @@ def test_a_nan_in_one_row_changes_nothing_and_is_named(kind, lag, tmp_path):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: (x - 100).sqrt(), r"first output that is not comes from 1 \(Apply\)"),
-        (lambda x: (x * 0).sqrt(), "so is each layer's output, but not the gradient of '0.bias'"),
-        (lambda x: x * 1e36, "comes from .*MSELoss"),
+        (lambda x: (x - 100).sqrt(), r"The output of 1 \(Apply\) holds NaN"),
+        (lambda x: (x * 0).sqrt(), r"The backward pass of 1 \(Apply\) gave NaN"),
+        (lambda x: x * 1e36, "outputs are finite, but the loss or its gradient is not"),
     ],
 )
 def test_the_layer_is_named_when_the_inputs_are_finite(function, message, lag):
@@ -131,7 +131,7 @@ def test_weights_that_an_update_made_infinite_are_not_saved(tmp_path):
     model = lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 1e38))
     with (
         pytest.warns(UserWarning, match="No checkpoint"),
-        pytest.raises(ValueError, match="before"),
+        pytest.raises(ValueError, match=r"The weights of the network \(Dense\)"),
     ):
         model.train(1, batches(100 * X), lk.ModelCheckpoint("n", tmp_path))
     assert not list(tmp_path.iterdir())

@@ -7,7 +7,7 @@ import pytest
 
 from labkit import Model, nn
 from labkit.integrations import watch
-from labkit.train.callbacks import attachments
+from labkit.runs import Controls, displays
 
 pytest.importorskip("anywidget")
 
@@ -24,7 +24,7 @@ def model():
 
 @pytest.fixture
 def display(monkeypatch):
-    for module in (progress, live_plot):
+    for module in (displays, live_plot):
         monkeypatch.setattr(module, "in_notebook", lambda: True)
     monkeypatch.setattr(showing, "display", stand_in := mock.Mock())
     return stand_in
@@ -61,9 +61,9 @@ def test_outside_a_notebook_it_prints_nothing_and_has_a_figure(model, capsys):
     [None, {"multiplier": -1}, {"multiplier": float("nan")}, {"pause": "no"}, {"zoom": [5, 2]}],
 )
 def test_a_malformed_request_changes_nothing(message):
-    requests = chart.Requests()
+    requests = chart.Requests(controls := Controls())
     requests.take_in(message)
-    assert requests == chart.Requests(has_arrived=True)
+    assert requests == chart.Requests(controls, has_arrived=True) and not controls.take_changes()
 
 
 def test_a_run_that_starts_late_shows_its_last_epoch(model):
@@ -94,10 +94,10 @@ def test_a_run_that_fails_at_once_leaves_words_and_no_empty_plot_or_dead_widget(
 
 
 def test_a_loop_that_is_watched_within_an_audit_shows_nothing(display, monkeypatch):
-    for module in (inspector, watching):
+    for module in (inspector, watch):
         monkeypatch.setattr(module, "in_notebook", lambda: True)
     net = nn.Dense(1, 1)
-    with attachments.default_display_hidden():
+    with displays.hidden():
         run = watch.watch(net, nn.SGD(net.trainable_params()))
         with pytest.warns(UserWarning, match="Nothing was logged"), run:
             pass

@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from labkit.runs.view import View
 from labkit.runtime import checks
+from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
 
 EVENTS = ("begin", "epoch_begin", "step_begin", "step_end", "epoch_end", "end")
@@ -64,7 +66,6 @@ class Callback:
     One with `state_dict()` and `load_state_dict(state)` keeps that state when a run is resumed.
     """
 
-    _shows_progress = False  # If so it replaces the default display.
     _saves_the_run = False
     _follows_any_loop = False  # It needs no epochs, and no data.
     _hears_every_step = False  # Even where sinking reports once an epoch.
@@ -167,17 +168,37 @@ class Listeners:
             method(context)
 
 
-def as_callbacks(owner: str, callbacks: Any) -> list[Callback]:
-    if callbacks is None:
-        return []
-    listed = callbacks if isinstance(callbacks, list | tuple) else [callbacks]
+def as_callbacks(owner: str, given: Any) -> list[Callback]:
+    """Check a `callbacks` argument, which may also hold views, and return its callbacks."""
     expected = "a Callback object or a list of them"
-    if hasattr(callbacks, "shape"):
+    if hasattr(given, "shape"):
         hint = " Give the inputs and the labels as one tuple, (x, y)."
-        raise TypeError(checks.complaint(owner, "callbacks", expected, callbacks) + hint)
+        raise TypeError(checks.complaint(owner, "callbacks", expected, given) + hint)
+    listed = [e for e in as_list(given) if isinstance(e, Callback) or not isinstance(e, View)]
     for each in listed:
         _check_names(type(checks.instance(owner, "callbacks", each, Callback, expected)))
-    return list(listed)
+    return listed
+
+
+def as_list(given: Any) -> list[Any]:
+    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def is_users(callback: Callback) -> bool:
+    """Tell a callback that may do anything, such as change the weights or read a checkpoint."""
+    is_built_in = type(callback).__module__.startswith("labkit.")
+    return isinstance(callback, LambdaCallback) or not is_built_in
+
+
+def new_params(facts: dict[str, Any], mode: str, **more: Any) -> CallbackParams:
+    """Return the state of a run before its first step. `facts` are the Model's parts."""
+    start: dict[str, Any] = {
+        "device_number": job.size,
+        "cur_step_num": 0,
+        "net_outputs": None,
+        "metrics": {},
+    }
+    return CallbackParams(facts, mode=mode, **start, **more)
 
 
 def _check_names(kind: type) -> None:

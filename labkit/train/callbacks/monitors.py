@@ -1,12 +1,13 @@
-"""Callbacks that print."""
+"""Callbacks that report on a run."""
 
 import math
 import time
+from typing import Any
 
-from labkit.runs.history import loss_of
 from labkit.runtime import checks
 from labkit.train.callbacks.base import Callback, RunContext
-from labkit.train.run import TrainingRun
+from labkit.train.context import TrainContext
+from labkit.train.step.outputs import loss_of
 
 
 class LossMonitor(Callback):
@@ -33,7 +34,7 @@ class LossMonitor(Callback):
             return
         loss = float(loss_of(run.net_outputs))
         place = f"epoch: {run.cur_epoch_num} step: {run.cur_step_num - self._epoch_began_at}"
-        is_explained = isinstance(run_context, TrainingRun) and run_context.will_stop_at_nan()
+        is_explained = isinstance(run_context, TrainContext) and run_context.guard.will_stop()
         if not math.isfinite(loss) and not is_explained:
             raise ValueError(
                 f"{place}: the loss is {loss}, so training stops. Try a lower learning rate, and "
@@ -78,3 +79,29 @@ class TimeMonitor(Callback):
             f"per step time: {milliseconds / steps:.3f} ms",
             flush=True,
         )
+
+
+class History(Callback):
+    """Keep each epoch's last loss, as `net_output`, and its metrics, in the dict `history`.
+
+    `Model.history` has every step, with no callback.
+    """
+
+    def __init__(self) -> None:
+        self.epoch: dict[str, list[int]] = {"epoch": []}
+        self.history: dict[str, list[Any]] = {}
+
+    def begin(self, run_context: RunContext) -> None:
+        self.epoch, self.history = {"epoch": []}, {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"epoch": self.epoch, "history": self.history}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.epoch, self.history = state["epoch"], state["history"]
+
+    def epoch_end(self, run_context: RunContext) -> None:
+        run = run_context.original_args()
+        self.epoch["epoch"].append(run.cur_epoch_num)
+        for name, value in {"net_output": float(loss_of(run.net_outputs)), **run.metrics}.items():
+            self.history.setdefault(name, []).append(value)

@@ -8,12 +8,12 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
-from labkit.runs.history import loss_of
 from labkit.runtime import checks
 from labkit.runtime.settings import is_served
 from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.callbacks.summary_record import SummaryRecord, exports_tensors
-from labkit.train.run import TrainingRun
+from labkit.train.context import TrainContext
+from labkit.train.step.outputs import loss_of
 
 _OWNER = "SummaryCollector"
 _SWITCHES = (
@@ -178,9 +178,11 @@ class SummaryCollector(Callback):
 
 def _steps_before(context: RunContext) -> int:
     """Count on from the model's earlier runs, or from the epochs that `initial_epoch` skips."""
-    if not isinstance(context, TrainingRun):
+    if not isinstance(context, TrainContext):
         return 0
-    return len(context.log) - context.original_args().cur_step_num + context.course.steps_skipped
+    return (
+        context.writer.steps - context.original_args().cur_step_num + context.course.steps_skipped
+    )
 
 
 def _as_dict(name: str, value: Any) -> dict[str, Any]:

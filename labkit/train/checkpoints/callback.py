@@ -13,12 +13,11 @@ from labkit.core.parameter import Parameter
 from labkit.formats.checkpoints import files
 from labkit.formats.checkpoints.contents import Contents
 from labkit.runtime import checks
-from labkit.train.callbacks.base import Callback, CallbackParams, RunContext
+from labkit.train.callbacks.base import Callback, CallbackParams, RunContext, is_users
 from labkit.train.checkpoints import folders
 from labkit.train.checkpoints.config import COUNTERS, CheckpointConfig
-from labkit.train.checkpoints.saved_run import captured
 from labkit.train.checkpoints.serialization import values_of, with_appended
-from labkit.train.run import TrainingRun
+from labkit.train.context import TrainContext
 
 _OWNER = "ModelCheckpoint"
 _RESUME_SECONDS = 60
@@ -65,7 +64,7 @@ class ModelCheckpoint(Callback):
         params = run_context.original_args()
         self._context = run_context
         self._saved_step, self._saved_time = params.get("cur_step_num", 0), time.monotonic()
-        if not getattr(run_context, "is_shared", False):
+        if not (isinstance(run_context, TrainContext) and run_context.checkpointer.is_shared):
             self._is_silent, self._has_own_folder = False, True
         if not callable(self._directory):
             folders.prepare(self._folder(params))
@@ -109,19 +108,21 @@ class ModelCheckpoint(Callback):
         params = context.original_args()
         if params.get("mode", "train") != "train" or params.cur_step_num == self._saved_step:
             return
-        if self._is_silent or (isinstance(context, TrainingRun) and not _is_worth_saving(context)):
+        if self._is_silent or (isinstance(context, TrainContext) and not _is_worth_saving(context)):
             return
         contents = Contents(self._values(params))
         is_whole = self._config.saved_network is None or self._is_for_resuming
-        if isinstance(context, TrainingRun) and context.feed is not None and is_whole:
-            contents.private = captured(context, contents.values, self._is_automatic)
+        if isinstance(context, TrainContext) and is_whole:
+            contents.private = context.checkpointer.private_values(
+                contents.values, self._is_automatic
+            )
         path = self._path(context)
         files.write(path, contents, self._config.crc_check)
         self._saved_step, self._saved_epoch = params.cur_step_num, params.cur_epoch_num
         self._kept.pop(path, None)
         self._kept[path] = self._saved_time = time.monotonic()
-        if isinstance(context, TrainingRun) and self._is_for_resuming:
-            context.latest_resumable = self._saved_step, self._saved_time
+        if isinstance(context, TrainContext) and self._is_for_resuming:
+            context.checkpointer.latest_resumable = self._saved_step, self._saved_time
         self._prune()
 
     def _values(self, params: CallbackParams) -> dict[str, Any]:
@@ -146,8 +147,8 @@ class ModelCheckpoint(Callback):
         folder.mkdir(parents=True, exist_ok=True)
         if callable(self._prefix):
             return folder / f"{_checked_prefix(self._prefix(params))}.{self._config.format}"
-        if isinstance(context, TrainingRun):
-            step = context.position.steps_in_epoch
+        if isinstance(context, TrainContext):
+            step = context.epochs.position.steps_in_epoch
         else:
             step = (params.cur_step_num - 1) % params.batch_num + 1
         if folder not in self._prefixes:  # As late as this, to see the files of other savers too.
@@ -182,16 +183,16 @@ class ResumeSaver(ModelCheckpoint):
         self._is_for_resuming = self._is_automatic = True
 
     def begin(self, run_context: RunContext) -> None:
-        assert isinstance(run_context, TrainingRun)
-        self._run = run_context
+        assert isinstance(run_context, TrainContext)
+        self._checkpointer = run_context.checkpointer
         folder = self._folder(run_context.original_args())
-        earlier = folders.automatic_checkpoints(folder, self._run.stamp.run)
+        earlier = folders.automatic_checkpoints(folder, self._checkpointer.stamp.run)
         self._kept = dict.fromkeys(earlier, 0.0)
         if earlier:
             self._prefixes[folder] = earlier[-1].name.rpartition("-")[0]
 
     def step_end(self, run_context: RunContext) -> None:
-        if time.monotonic() - self._run.latest_resumable[1] >= _RESUME_SECONDS:
+        if time.monotonic() - self._checkpointer.latest_resumable[1] >= _RESUME_SECONDS:
             self._save(run_context)
 
     def epoch_end(self, run_context: RunContext) -> None:
@@ -199,7 +200,7 @@ class ResumeSaver(ModelCheckpoint):
             self._save(run_context)
 
     def _save(self, context: RunContext) -> None:
-        self._saved_step = self._run.latest_resumable[0]
+        self._saved_step = self._checkpointer.latest_resumable[0]
         super()._save(context)
 
 
@@ -215,7 +216,7 @@ def with_savers(callbacks: list[Callback], folder: Path | None) -> list[Callback
     if folder is not None:
         savers.append(ResumeSaver(folder, not any(saver._is_for_resuming for saver in savers)))
     later = callbacks[callbacks.index(savers[0]) :] if savers and folder is None else []
-    if any(each in others and not type(each).__module__.startswith("labkit.") for each in later):
+    if any(each in others and is_users(each) for each in later):
         return callbacks
     return [*others, *savers]
 
@@ -225,11 +226,11 @@ def _parameters_of(params: CallbackParams) -> list[Parameter]:
     return list(network.get_parameters()) if isinstance(network, Cell) else []
 
 
-def _is_worth_saving(run: TrainingRun) -> bool:
+def _is_worth_saving(run: TrainContext) -> bool:
     """A checkpoint of NaN would push out a good one."""
-    if run.will_stop_at_nan():
+    if run.guard.will_stop():
         return False
-    if run.guard is None or run.guard.has_finite_weights():
+    if run.guard.has_finite_weights():
         return True
     warnings.warn("No checkpoint is saved, because some weights are not finite.", stacklevel=2)
     return False

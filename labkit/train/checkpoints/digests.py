@@ -1,5 +1,7 @@
 """Telling whether a resumed run is given the data that it was saved with."""
 
+import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,8 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils import data as torch_data
 
+from labkit.core.calling import first_tensor
+from labkit.core.tensor import to_torch
 from labkit.dataset import provenance
 from labkit.dataset.dataset import Dataset
 from labkit.formats.checkpoints.contents import bytes_of
@@ -28,6 +32,14 @@ def digest_of_data(data: Any) -> int | None:
     if isinstance(data, list):  # Of batches, which the program may shuffle.
         return sum(provenance.digest_of(_arrays_in(batch)) for batch in data)
     return None
+
+
+def digest_of_labels(batch: Sequence[Any] | None) -> int | None:
+    """Tell batches apart by their whole-number labels, which augmentation leaves alone."""
+    labels = first_tensor(batch[-1:]) if batch else None
+    if labels is None or to_torch(labels).is_floating_point():
+        return None
+    return zlib.crc32(bytes_of(to_torch(labels)))
 
 
 def _arrays_of(rows: Any) -> list[Array]:

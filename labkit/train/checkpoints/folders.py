@@ -11,8 +11,7 @@ from labkit.formats import atomic
 from labkit.formats.checkpoints import files
 from labkit.formats.checkpoints.contents import DamagedCheckpointError
 from labkit.runtime.job import job
-from labkit.train.checkpoints.saved_run import STAMP, SavedRun, stamp_of
-from labkit.train.data.position import Stamp
+from labkit.train.checkpoints.saved_run import STAMP, SavedRun, Stamp, stamp_of
 
 
 def prepare(folder: Path) -> None:

@@ -1,10 +1,8 @@
 """`load_param_into_net`: matching saved names to a network's, all or nothing."""
 
-import dis
-import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -94,7 +92,7 @@ def load_param_into_net(
             f"values: {checks.describe(missing)}.",
             stacklevel=2,
         )
-    return _NotLoaded(missing, unused) if is_classic() else (missing, unused)
+    return missing if is_classic() else (missing, unused)
 
 
 def assign(owner: str, changes: list[tuple[Parameter, torch.Tensor, str]], is_strict: bool) -> None:
@@ -165,23 +163,3 @@ def _without_last_ones(shape: tuple[int, ...]) -> list[int]:
 
 def _family(tensor: torch.Tensor) -> tuple[bool, bool, bool]:
     return tensor.is_floating_point(), tensor.is_complex(), tensor.dtype is torch.bool
-
-
-class _NotLoaded(list[str]):
-    """The classic result. A program for MindSpore 2 may still unpack it as that release's pair."""
-
-    def __init__(self, missing: list[str], unused: list[str]) -> None:
-        super().__init__(missing)
-        self._unused = unused
-
-    def __iter__(self) -> Iterator[Any]:
-        caller = sys._getframe(1)
-        operation, count = caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]
-        if (dis.opname[operation], count) != ("UNPACK_SEQUENCE", 2):
-            return super().__iter__()
-        warnings.warn(
-            f"In the classic profile {_OWNER} returns one list. It is unpacked here as MindSpore "
-            "2's pair; set_context(profile='current') makes that the result.",
-            stacklevel=2,
-        )
-        return iter((self[:], self._unused))

@@ -1,6 +1,7 @@
 """Batches for a run, from a dataset, from arrays, or from any iterable such as a DataLoader."""
 
 import abc
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -11,9 +12,9 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from labkit.core.calling import first_tensor
 from labkit.core.cell import Cell
 from labkit.core.conversion import sent_ahead, share_array
+from labkit.core.state import Attribute, Generators, TrainState
 from labkit.core.tensor import Tensor, wrap
 from labkit.dataset import planner, provenance
 from labkit.dataset.alignment import aligned
@@ -38,6 +39,7 @@ class Feed(abc.ABC):
     """The batches of each epoch, as labkit tensors on the compute device."""
 
     steps: int | None  # In one epoch, if that is known.
+    last_steps: int | None = None  # In a run's last epoch, if that is cut short.
     repeats = 1  # How often an epoch goes through the rows.
     is_endless = False
     restarts = True
@@ -63,8 +65,8 @@ class Feed(abc.ABC):
     def batches_from(self, epoch: int, first: int) -> Iterator[list[Any]]:
         return itertools.islice(self.batches(epoch), first, None)
 
-    def source_rows(self, position: int) -> Array | None:
-        """Return where the rows of a batch of the first epoch stand in the user's data."""
+    def source_rows(self, epoch: int, position: int) -> Array | None:
+        """Return where the rows of a batch stand in the user's data."""
         return None
 
 
@@ -101,8 +103,8 @@ class DatasetFeed(Feed):
         rest = Chosen(plan, np.arange(first, plan.size()))
         return map(self.arrange, planner.device_rows(rest, self._draws(epoch), self._device))
 
-    def source_rows(self, position: int) -> Array | None:
-        return provenance.source_rows(self._dataset._plan, self._draws(0), position)
+    def source_rows(self, epoch: int, position: int) -> Array | None:
+        return provenance.source_rows(self._dataset._plan, self._draws(epoch), position)
 
     def _draws(self, epoch: int) -> Draws:
         assert self.seed is not None
@@ -136,30 +138,6 @@ class IterableFeed(Feed):
         narrow = computes_in_single_precision(self._receiver.callee)
         for batch in self._batches:
             yield [as_input(column, narrow) for column in self._receiver.columns("Model", batch)]
-
-
-class FeedOver(Feed):
-    """Passes another feed's batches on, changed in some way."""
-
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
-        self.repeats, self.is_endless, self.restarts = feed.repeats, feed.is_endless, feed.restarts
-        self.advice, self.seed, self.generators = feed.advice, feed.seed, feed.generators
-        self.steps, self.can_jump, self.data = feed.steps, feed.can_jump, feed.data
-
-    def has_workers(self) -> bool:
-        return self._feed.has_workers()
-
-    def set_workers(self, are_running: bool) -> None:
-        self._feed.set_workers(are_running)
-
-    def batches(self, epoch: int) -> Iterator[list[Any]]:
-        return self.batches_from(epoch, 0)
-
-    def _inner_batches(self, epoch: int, first: int) -> Iterator[list[Any]]:
-        feed = self._feed
-        feed.seed = self.seed  # A resumed run sets it.
-        return feed.batches_from(epoch, first) if first else feed.batches(epoch)
 
 
 def as_feed(
@@ -272,9 +250,16 @@ def generators_of(loader: Any) -> list[torch.Generator]:
     return [each for each in found if isinstance(each, torch.Generator)]
 
 
-def rows_in(batch: Sequence[Any]) -> int:
-    found = (each if hasattr(each, "ndim") else first_tensor([each]) for each in batch)
-    return next((each.shape[0] for each in found if each is not None and each.ndim), 1)
+@contextlib.contextmanager
+def loader_left_as_found(data: Any) -> Iterator[None]:
+    """Read a DataLoader with new workers, and put back its own and its generators."""
+    if not isinstance(data, torch.utils.data.DataLoader):
+        yield
+        return
+    workers = Attribute(data, "_iterator")
+    with TrainState(workers=workers, generators=Generators(generators_of(data))).kept():
+        workers.restore(None)
+        yield
 
 
 def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any) -> None:

@@ -18,11 +18,13 @@ from labkit.dataset.plan import Plan, Stage
 from labkit.dataset.sampling import Drawn, Shard, UserDrawn
 from labkit.formats.checkpoints.contents import bytes_of
 from labkit.runtime import meetings, parallel
+from labkit.runtime.dtypes import Array
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
-from labkit.train.data.feeds import DatasetFeed, Feed, FeedOver, IterableFeed, rows_in
+from labkit.train.data.batch import rows_in
+from labkit.train.data.feeds import DatasetFeed, Feed, IterableFeed
 
-Batch = list[Any]
+Columns = list[Any]
 
 
 def evened(feed: Feed) -> Feed:
@@ -38,11 +40,14 @@ def evened(feed: Feed) -> Feed:
     return feed
 
 
-class _EvenFeed(FeedOver):
+class _EvenFeed(Feed):
     """An epoch ends when the first rank runs out of batches."""
 
     def __init__(self, feed: Feed) -> None:
-        super().__init__(feed)
+        self._feed = feed
+        self.repeats, self.is_endless, self.restarts = feed.repeats, feed.is_endless, feed.restarts
+        self.advice, self.seed, self.generators = feed.advice, feed.seed, feed.generators
+        self.data, self.last_steps = feed.data, feed.last_steps
         brought = meetings.exchange("starting to train", (feed.steps, feed.can_jump, feed.seed))
         counts, can_jump, seeds = zip(*brought, strict=True)
         self.steps = None if None in counts else min(counts)
@@ -53,10 +58,24 @@ class _EvenFeed(FeedOver):
         if self.can_jump and len(set(counts)) > 1:
             self._warn(f"The ranks have {', '.join(map(str, counts))} batches")
 
-    def batches_from(self, epoch: int, first: int) -> Iterator[Batch]:
-        if (sampler := _sampler_of(self._feed)) is not None:
+    def has_workers(self) -> bool:
+        return self._feed.has_workers()
+
+    def set_workers(self, are_running: bool) -> None:
+        self._feed.set_workers(are_running)
+
+    def source_rows(self, epoch: int, position: int) -> Array | None:
+        return self._feed.source_rows(epoch, position)
+
+    def batches(self, epoch: int) -> Iterator[Columns]:
+        return self.batches_from(epoch, 0)
+
+    def batches_from(self, epoch: int, first: int) -> Iterator[Columns]:
+        feed = self._feed
+        if (sampler := _sampler_of(feed)) is not None:
             sampler.set_epoch(epoch)
-        batches = self._inner_batches(epoch, first)
+        feed.seed = self.seed  # A resumed run sets it.
+        batches = feed.batches_from(epoch, first) if first else feed.batches(epoch)
         for number in itertools.count(first):
             if self.can_jump and number == self.steps:
                 return
@@ -83,7 +102,7 @@ class _EvenFeed(FeedOver):
             )
         self._has_warned = True
 
-    def _compare(self, batch: Batch) -> None:
+    def _compare(self, batch: Columns) -> None:
         self._has_compared = True
         digests = meetings.meet("comparing its first batch", digest(batch))
         are_alike = all(each == digests[0] for each in digests)
@@ -101,7 +120,7 @@ class _EvenFeed(FeedOver):
             )
 
 
-def digest(batch: Batch) -> int:
+def digest(batch: Columns) -> int:
     total = 0
     for leaf in pytree.tree_leaves(batch):
         if isinstance(leaf, torch.Tensor):
@@ -119,7 +138,7 @@ def is_sharded(feed: Feed) -> bool:
     return sampler is not None and sampler.num_replicas > 1
 
 
-def without_filler(feed: Feed) -> Iterator[Batch]:
+def without_filler(feed: Feed) -> Iterator[Columns]:
     """Yield a pass without the rows that come again to fill a short shard."""
     if isinstance(feed, DatasetFeed) and is_sharded(feed):
         plan = feed._dataset._plan
@@ -146,7 +165,7 @@ def without_filler(feed: Feed) -> Iterator[Batch]:
         left -= rows_in(batch)
 
 
-def _first_rows(batch: Batch, count: int) -> Batch:
+def _first_rows(batch: Columns, count: int) -> Columns:
     return pytree.tree_map_only(torch.Tensor, lambda x: x[:count] if x.dim() else x, batch)
 
 

@@ -15,12 +15,12 @@ from labkit.core import replicas
 from labkit.core.cell import Cell
 from labkit.core.modes import running_statistics
 from labkit.core.tensor import Tensor, unwrap_all, wrap
-from labkit.runs.history import loss_of
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
 from labkit.train.data.feeds import Feed
 from labkit.train.distributed import feeds
+from labkit.train.step.outputs import loss_of
 from labkit.train.step.reductions import Reduction
 
 

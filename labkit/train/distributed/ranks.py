@@ -1,73 +1,91 @@
-"""A run that all ranks take together: they stop, steer and save as one."""
+"""What the loop does so that all ranks stop, steer and save as one."""
 
 import math
-from typing import Any
 
 import torch
 
 from labkit.core import replicas
 from labkit.core.modes import running_statistics
 from labkit.kernels import collectives
-from labkit.runs.history import loss_of
 from labkit.runtime import meetings
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import compute_device
 from labkit.train.callbacks.base import Callback, RunContext
-from labkit.train.checkpoints.saved_run import OWN_STATE, own_state
+from labkit.train.checkpoints.checkpointer import OWN_STATE
+from labkit.train.context import TrainContext
 from labkit.train.distributed import checkpoints
-from labkit.train.run import TrainingRun
+from labkit.train.distributed.reducer import ReduceAmongRanks
+from labkit.train.step.train_step import StepResult
 
 
-class SharedRun(TrainingRun):
-    is_shared = True
+class OneProcess:
+    """What the loop asks of the ranks, where there are no others."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        params = self.original_args()
-        self._step = params.train_network
-        self._sharing = getattr(self._step, "_sharing", None)
-        self._wanted_multiplier = math.nan  # Until all ranks have heard of it.
-        self._is_open = self._was_interrupted_elsewhere = False
-        self._weights = [each for one in self.optimizers for each in one.parameters]
-        if self._sharing is not None:
-            self._sharing.start()
-        else:
-            replicas.start_alike(self._step.get_parameters(), self._weights)
-        self._have_been_alike = replicas.are_alike("starting a run", self._weights)
-        checkpoints.share_out(params)
-        params.list_callback.append(_Attendant(self))
+    def __init__(self, context: TrainContext) -> None:
+        self._context = context
 
     def is_stopping(self) -> bool:
-        wishes = self.get_stop_requested(), self.is_interrupted, self._wanted_multiplier
+        return self._context.get_stop_requested()
+
+    def scale_rate(self, multiplier: float) -> None:
+        self._context.step.scale_rate(multiplier)
+
+    def joined(self, result: StepResult) -> StepResult:
+        return result
+
+    def after_last_step(self) -> None:
+        """Of an epoch, and before its validation."""
+
+
+class Ranks(OneProcess, Callback):
+    """It is also the last callback, to wait for the ranks that are saving, and to answer them."""
+
+    def __init__(self, context: TrainContext) -> None:
+        super().__init__(context)
+        step, params = context.step, context.original_args()
+        reduce = vars(step.cell).get("_reduce")
+        self._reduce = reduce if isinstance(reduce, ReduceAmongRanks) else None
+        self._wanted_multiplier = math.nan  # Until all ranks have heard of it.
+        self._was_interrupted_elsewhere = False
+        self._weights = [each for one in step.optimizers for each in one.parameters]
+        if self._reduce is not None:
+            self._reduce.start()
+        else:
+            replicas.start_alike(step.cell.get_parameters(), self._weights)
+        self._have_been_alike = replicas.are_alike("starting a run", self._weights)
+        checkpoints.share_out(params)
+        params.list_callback.append(self)
+
+    def is_stopping(self) -> bool:
+        """All ranks get the same answer."""
+        context = self._context
+        wishes = super().is_stopping(), context.writer.is_interrupted, self._wanted_multiplier
         stops, interrupts, multipliers = zip(*meetings.meet("between steps", *wishes), strict=True)
         if any(stops):
-            self.request_stop()
+            context.request_stop()
         self._was_interrupted_elsewhere = any(interrupts)
         if wanted := [each for each in multipliers if not math.isnan(each)]:
-            super().set_multiplier(wanted[0])
+            super().scale_rate(wanted[0])
             self._wanted_multiplier = math.nan
         return any(stops)
 
-    def set_multiplier(self, multiplier: float) -> None:
-        if self._is_open:
-            self._wanted_multiplier = multiplier
-        else:
-            super().set_multiplier(multiplier)
+    def scale_rate(self, multiplier: float) -> None:
+        self._wanted_multiplier = multiplier
 
-    def record_step(self, epoch: int, outputs: Any, rate: Any = None) -> None:
+    def joined(self, result: StepResult) -> StepResult:
         """Callbacks that act on the loss must see the same one on all ranks."""
-        if self._sharing is None or not self._sharing.has_joined_loss:
-            own = torch.as_tensor(loss_of(outputs), dtype=torch.float32, device=compute_device())
+        if self._reduce is None or not self._reduce.has_joined_loss:
+            own = torch.as_tensor(result.loss, dtype=torch.float32, device=compute_device())
             meetings.meet("ending a step")
-            outputs = collectives.sums([own], job.world)[0] / job.size
-        super().record_step(epoch, outputs, rate)
-        self.original_args()._joined_loss = self.latest_loss
+            result = result._replace(loss=collectives.sums([own], job.world)[0] / job.size)
+        self._context.original_args()._joined_loss = result.loss
+        return result
 
     def after_last_step(self) -> None:
         """Each rank's BatchNorm has seen other rows. Rank 0's statistics are the saved ones."""
         are_alike = replicas.are_alike("ending an epoch", self._weights)
-        if statistics := running_statistics(self._step):
+        if statistics := running_statistics(self._context.step.cell):
             replicas.take_from_first_rank(statistics)
         if self._have_been_alike and not are_alike:
             refuse(
@@ -77,20 +95,11 @@ class SharedRun(TrainingRun):
             )
         self._have_been_alike = are_alike
 
-
-class _Attendant(Callback):
-    """The last callback. It waits for the ranks that are saving, and answers their questions."""
-
-    def __init__(self, run: SharedRun) -> None:
-        self._run = run
-
-    def __enter__(self) -> "_Attendant":
-        self._run._is_open = True
-        meetings.services[OWN_STATE] = lambda _: own_state(self._run)
+    def __enter__(self) -> "Ranks":
+        meetings.services[OWN_STATE] = lambda _: self._context.checkpointer.own_state()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._run._is_open = False
         del meetings.services[OWN_STATE]
 
     def _before_stopping(self, run_context: RunContext) -> None:
@@ -100,7 +109,6 @@ class _Attendant(Callback):
         meetings.meet("ending a run")
 
     def on_train_end(self, run_context: RunContext) -> None:
-        run = self._run
-        checkpoints.tell_of_latest_files(run.original_args())
-        if run._was_interrupted_elsewhere and not run.is_interrupted:
+        checkpoints.tell_of_latest_files(run_context.original_args())
+        if self._was_interrupted_elsewhere and not self._context.writer.is_interrupted:
             raise KeyboardInterrupt

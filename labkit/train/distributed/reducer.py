@@ -1,6 +1,7 @@
 """The part of a training step that the ranks take together."""
 
-from typing import TYPE_CHECKING, Any
+import dataclasses
+from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
@@ -13,24 +14,26 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
 from labkit.runtime.settings import compute_device, is_served
-from labkit.train.data.feeds import rows_in
+from labkit.train.data.batch import Batch
 from labkit.train.distributed import shards
 from labkit.train.distributed.cells import DistributedGradReducer
-from labkit.train.step.accumulation import BatchGroup, Scale, scaled
-
-if TYPE_CHECKING:
-    from labkit.train.step.train_step import TrainOneStepCell
+from labkit.train.step.accumulation import scaled
+from labkit.train.step.train_step import TrainOneStepCell
+from labkit.train.step.transforms import Reduce, StepGradients
 
 
 class _StepsReducer(DistributedGradReducer):
     _starts_alike = False
 
 
-class Sharing:
+class ReduceAmongRanks(Reduce):
     """Makes a step's gradients, and its loss, those of all the ranks' rows."""
 
-    def __init__(self, step: "TrainOneStepCell") -> None:
-        self._step = step
+    is_shared = True
+    _step: TrainOneStepCell
+
+    def __init__(self, step: TrainOneStepCell) -> None:
+        super().__init__(step)
         self._is_automatic, self._is_full_batch = parallel.is_automatic(), parallel.is_full_batch()
         self._is_summed: bool | None = None  # As the latest loss was.
         self._description = ""
@@ -39,54 +42,67 @@ class Sharing:
         if not self._is_automatic:  # There `grad` itself averages, as MindSpore's compiler does.
             step.reducer_flag, step.degree = True, job.size
             vars(step)["grad_reducer"] = _StepsReducer(step.weights, step.mean)
-        self.reducer = step.grad_reducer  # A user may put another in its place.
+        vars(self)["_reducer"] = step.grad_reducer
         self._first_call: Any = step.register_forward_pre_hook(self.start)
         if parallel.mode() == parallel.ParallelMode.SEMI_AUTO_PARALLEL:
             step.register_forward_hook(self._cut_weights)
         shards.follow_cut_weights(step)
 
-    def loss_and_gradients(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
-        step, is_repeated = self._step, self._is_full_batch
-        if is_repeated and (own := _own_rows(inputs)) is not None:
-            inputs, is_repeated = own, False
+    @property
+    def is_in_charge(self) -> bool:
+        """A program may put a reducer of its own in the step."""
+        return self._step.grad_reducer is self._reducer
+
+    def _prepare(self, batch: Batch) -> Batch:
+        if scope.is_rehearsal or not (self.is_in_charge and batch.updates):
+            return batch
+        step, self._is_repeated = self._step, self._is_full_batch
+        if self._is_repeated and (own := _own_rows(batch)) is not None:
+            batch, self._is_repeated = own, False
         self._description = self._description or replicas.described(
             [weight for weight in step.optimizer.parameters if not weight.layerwise_parallel]
         )
-        rows = [n for (n,) in meetings.meet(f"training {self._description}", _rows_of(inputs))]
-        share = rows[job.rank] * job.size / sum(rows) if sum(rows) else 1.0
+        rows = [n for (n,) in meetings.meet(f"training {self._description}", batch.rows)]
+        self._rows = rows[job.rank]
+        self._share = self._rows * job.size / sum(rows) if sum(rows) else 1.0
         if self._is_summed is None:
             self._is_summed = step._is_summed(None)
         # Before the backward pass, in which SyncBatchNorm mixes the ranks' gradients.
-        weight = self._weight(share)
-        loss, gradients, how = step._of_own_rows(inputs, sens if weight == 1 else sens * weight)
+        self._weighed_by = self._weight(self._share)
+        return dataclasses.replace(batch, weight=self._weighed_by)
+
+    def construct(self, gradients: StepGradients) -> None:
+        if scope.is_rehearsal or not self.is_in_charge:
+            super().construct(gradients)
+            return
+        step, loss, how = self._step, gradients.output, gradients.reduction
         self._is_summed = step._is_summed(loss) or (how is None and step._weighs_batches)
-        is_total = self._is_summed and not is_repeated
+        is_total = self._is_summed and not self._is_repeated
         is_divided = not is_total if self._is_automatic else step.mean
         # Class weights and ignored labels make a rank's rows count for more or less.
         worth = torch.ones((), device=compute_device())
         is_weighed = how is not None and not is_served()
         if how is not None and is_weighed:
-            worth = worth * how.denominator / max(rows[job.rank], 1)
-        correction: Scale = self._weight(share) / (weight or 1)
+            worth = worth * how.denominator / max(self._rows, 1)
+        correction = self._weight(self._share) / (self._weighed_by or 1)
         if is_weighed and is_divided:
-            gradients = [
-                None if each is None else scaled(each, correction * worth) for each in gradients
-            ]
+            factor = correction * worth
+            gradients.values = [None if e is None else scaled(e, factor) for e in gradients.values]
         elif correction != 1:
-            gradients = [None if each is None else each * correction for each in gradients]
+            gradients.multiply(correction)
         self.has_joined_loss = isinstance(loss, Tensor) and loss.size == 1
-        worth = worth * (share / job.size)
+        worth = worth * (self._share / job.size)
         parts = [worth]
         if self.has_joined_loss:
             parts.append(loss._data.float() if is_total else scaled(loss._data.float(), worth))
-        gradients, (whole, *losses) = self._reduced(gradients, job.size if is_divided else 1, parts)
-        if is_weighed:
-            losses = [each / whole for each in losses]
+        divisor = job.size if is_divided else 1
+        values, (whole, *losses) = self._reduced(gradients.values, divisor, parts)
         if is_weighed and is_divided:
-            gradients = [
-                None if each is None else each / (whole + (whole == 0)) for each in gradients
-            ]
-        return wrap(losses[0].to(loss._data.dtype, copy=True)) if losses else loss, gradients
+            values = [None if each is None else each / (whole + (whole == 0)) for each in values]
+        gradients.values = values
+        if losses:
+            joined = losses[0] / whole if is_weighed else losses[0]
+            gradients.output = wrap(joined.to(loss._data.dtype, copy=True))
 
     def _weight(self, share: float) -> float:
         """A mean over the ranks counts each by its rows."""
@@ -122,24 +138,23 @@ class Sharing:
             self._first_call.remove()
             self._first_call = None
 
-    def _cut_weights(self, step: "TrainOneStepCell", inputs: Any, output: Any) -> None:
+    def _cut_weights(self, step: TrainOneStepCell, inputs: Any, output: Any) -> None:
         if not scope.is_rehearsal and shards.cut_what_operators_want(step):
             self._description = ""
 
 
-def _rows_of(inputs: tuple[Any, ...]) -> int:
-    is_group = inputs and type(inputs[0]) is BatchGroup
-    return sum(map(rows_in, inputs[0].batches)) if is_group else rows_in(inputs)
-
-
-def _own_rows(inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+def _own_rows(batch: Batch) -> Batch | None:
     """Return this rank's part of a batch that all have, or None if it cannot be divided."""
-    if inputs and type(group := inputs[0]) is BatchGroup:
-        parts = [list(_own_rows(tuple(batch)) or ()) for batch in group.batches]
-        return (BatchGroup(parts),) if all(parts) else None
-    leaves, layout = pytree.tree_flatten(inputs, lambda each: isinstance(each, Tensor))
+    if batch.parts:
+        parts = list(filter(None, map(_own_rows, batch.parts)))
+        return Batch(parts[0].columns, parts=parts) if len(parts) == len(batch.parts) else None
+    leaves, layout = pytree.tree_flatten(batch.columns, lambda each: isinstance(each, Tensor))
     lengths = {len(each) for each in leaves if getattr(each, "ndim", 0)}
     if len(lengths) != 1 or (count := lengths.pop()) < job.size:
         return None
     own = slice(job.rank * count // job.size, (job.rank + 1) * count // job.size)
-    return pytree.tree_unflatten([e[own] if getattr(e, "ndim", 0) else e for e in leaves], layout)
+    cut = [each[own] if getattr(each, "ndim", 0) else each for each in leaves]
+    return Batch(pytree.tree_unflatten(cut, layout))
+
+
+TrainOneStepCell._reduce_among_ranks = ReduceAmongRanks

@@ -7,7 +7,7 @@ the same.
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from labkit.core import slices
 from labkit.core.cell import Cell
@@ -16,9 +16,7 @@ from labkit.core.slices import Layout, SlicedParameter
 from labkit.ops.sharding import noted_splits
 from labkit.optim import adam, adaptive, lazy, sgd
 from labkit.runtime import meetings, parallel
-
-if TYPE_CHECKING:
-    from labkit.train.step.train_step import TrainOneStepCell
+from labkit.train.step.train_step import TrainOneStepCell
 
 # Those whose rule treats each element by itself.
 _ELEMENTWISE = (
@@ -30,7 +28,7 @@ _ELEMENTWISE = (
 _latest: list[Parameter] = []
 
 
-def cut_what_operators_want(step: "TrainOneStepCell") -> bool:
+def cut_what_operators_want(step: TrainOneStepCell) -> bool:
     """Return whether any weight was cut."""
     wanted = [each for each in step.get_parameters() if "_wanted_layout" in vars(each)]
     is_cut = False
@@ -51,7 +49,7 @@ def cut_what_operators_want(step: "TrainOneStepCell") -> bool:
     return is_cut
 
 
-def follow_cut_weights(step: "TrainOneStepCell") -> None:
+def follow_cut_weights(step: TrainOneStepCell) -> None:
     """A new optimizer for weights that are cut already has made its state like their slices."""
     for weight in step.network.get_parameters():
         if isinstance(weight, SlicedParameter):
@@ -74,23 +72,26 @@ def infer_layout(network: Cell, inputs: Sequence[Any], step: Any) -> dict[str, A
     layouts = {name: layout for split in splits for name, layout in split.layouts.items()}
     if parallel.is_shared("Model") and parallel.mode() == parallel.ParallelMode.SEMI_AUTO_PARALLEL:
         meetings.meet(f"cutting {sorted(layouts)}")
+        is_trained = isinstance(step, TrainOneStepCell) and step._reduce.is_shared
         for weight in network.get_parameters():
             if weight.name in layouts and not weight.sliced:
-                if getattr(step, "_sharing", None) is None:
+                if not is_trained:
                     slices.cut(weight, layouts[weight.name])
                 else:
                     vars(weight)["_wanted_layout"] = layouts[weight.name]
-        if getattr(step, "_sharing", None) is not None:
+        if is_trained:
             cut_what_operators_want(step)
     return {name: layout.described() for name, layout in layouts.items()}
 
 
-def _why_whole(step: "TrainOneStepCell", weight: Parameter, layout: Layout) -> str:
+def _why_whole(step: TrainOneStepCell, weight: Parameter, layout: Layout) -> str:
     optimizer, position = step.optimizer, _position(step.optimizer, weight)
     if position is None:
         return ""
-    if step._is_hand_written or (step._sharing and step.grad_reducer is not step._sharing.reducer):
+    if step._is_hand_written or not getattr(vars(step).get("_reduce"), "is_in_charge", True):
         return "a step of your own may need whole gradients"
+    if step._added:
+        return "clipping and other transforms need whole gradients"
     if type(optimizer) not in _ELEMENTWISE:
         kind = type(getattr(optimizer, "optimizer", optimizer)).__name__
         return f"labkit does not run {kind} on slices"

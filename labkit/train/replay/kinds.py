@@ -41,7 +41,10 @@ _PURE_MODULES = (
     *(f"labkit.{name}." for name in ("models", "quant", "compat.served", "hapi.losses")),
     *(f"labkit.runtime.{name}." for name in ("checks", "dtypes", "settings")),
     *(f"labkit.train.step.{name}." for name in ("train_step", "scaled_step", "loss_cells")),
-    *(f"labkit.train.step.{name}." for name in ("levels", "gradient_cells")),
+    *(
+        f"labkit.train.step.{name}."
+        for name in ("levels", "gradient_cells", "transforms", "accumulation")
+    ),
     "labkit.train.distributed.cells.",
 )
 _PURE_FUNCTIONS: dict[types.ModuleType, str] = {

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import fx
 
+from labkit.core.state import on_device
 from labkit.train.replay.tape import Tape, undone
 
 Player = Callable[[Sequence[torch.Tensor]], Sequence[torch.Tensor]]
@@ -48,13 +49,6 @@ def as_cuda_graph(play: Player, tape: Tape, examples: Sequence[torch.Tensor]) ->
         for place, given in zip(places, inputs, strict=True):
             place.copy_(given)
         graph.replay()
-        return _copies(results)
+        return on_device(results)
 
     return replay
-
-
-def _copies(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    """In few launches, since there may be a gradient for each weight."""
-    floats = [tensor for tensor in tensors if tensor.is_floating_point()]
-    copied = iter(torch._foreach_mul(floats, 1) if floats else ())
-    return [next(copied) if tensor.is_floating_point() else tensor.clone() for tensor in tensors]

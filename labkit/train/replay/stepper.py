@@ -15,21 +15,18 @@ from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime.settings import compute_device, settings
 from labkit.train.replay.replayer import WORTHWHILE_REPLAYS, Replayer
-from labkit.train.run import TrainingRun
-from labkit.train.step.train_step import TrainOneStepCell
+from labkit.train.step.train_step import Step, TrainOneStepCell
 
 _CARRIED = ("_last_rate", "_steps_counted", "_latest", "_absent")
 
 
-class Explanation(str):
-    """Text that a notebook shows without quotes."""
-
-    __repr__ = str.__str__
-
-
 class Stepper:
-    def __init__(self, step: Cell, run: TrainingRun) -> None:
-        self._step, self._run = step, run
+    """It stands in for the step's cell. `flag` is the guard's, which a step sets on the device."""
+
+    def __init__(self, parts: Step, flag: torch.Tensor | None, total_steps: int | None) -> None:
+        self._step = step = parts.cell
+        self._optimizers, self._scaled = parts.optimizers, parts.scaled
+        self._own_taps = int(flag is not None)
         self._device, self._is_compiled = compute_device(), settings.jit_level == "O2"
         self._steps = 0
         self._whole: Replayer | None = None
@@ -37,7 +34,7 @@ class Stepper:
         self._why_not = self._why_not_whole = ""
         self._sens: float | None = None  # Unless it is a loss scale, which is an input.
         self._counted: list[Optimizer] = []  # Those that a step updates with.
-        is_short = run.total_steps is not None and run.total_steps < WORTHWHILE_REPLAYS
+        is_short = total_steps is not None and total_steps < WORTHWHILE_REPLAYS
         is_left_to_us = settings.capture == "auto" and not self._is_compiled
         if settings.capture == "off":
             self._why_not = "capture is off"
@@ -49,12 +46,12 @@ class Stepper:
         if not self._is_on:
             return
         if not self._is_compiled:
-            roots: tuple[Any, ...] = step, run.guard and run.guard.flag
+            roots: tuple[Any, ...] = step, flag
             self._whole = Replayer(self._called, roots, _CARRIED, self._rehearsing, self._carry)
         if isinstance(step, TrainOneStepCell) and not step._is_hand_written:
             roots = step.network, step._level, step.optimizer.parameters
             self._passes = Replayer(self._differentiated, roots)
-            self._sens = None if run.scaled_steps else step.sens
+            self._sens = None if parts.scaled else step.sens
 
     def __call__(self, *batch: Any) -> Any:
         self._steps += 1
@@ -62,7 +59,7 @@ class Stepper:
             return self._step(*batch)
         whole, passes = self._whole, self._passes
         if whole is not None and not whole.refusal and self._can_be_whole(batch):
-            for optimizer in self._run.optimizers:
+            for optimizer in self._optimizers:
                 optimizer._read_settings()
             return whole(*(each._data for each in batch))[0]
         if passes is None or passes.refusal:
@@ -73,7 +70,7 @@ class Stepper:
         finally:
             scope.replay = None
 
-    def explanation(self) -> Explanation:
+    def explanation(self) -> str:
         whole, passes = (each.replays if each else 0 for each in (self._whole, self._passes))
         how = "as a CUDA graph" if self._device.type == "cuda" else "from a tape of kernels"
         how = f"{how}, compiled by Inductor" if self._is_compiled else how
@@ -90,7 +87,7 @@ class Stepper:
             lines.append(f"All ran eagerly, because {self._why_not or self._reason(last)}.")
         elif why := self._why_not or next(filter(None, setbacks), ""):
             lines.append(f"Some ran eagerly, because {why}.")
-        return Explanation("\n".join(lines))
+        return "\n".join(lines)
 
     def _reason(self, replayer: Replayer | None) -> str:
         if replayer is None:
@@ -114,9 +111,9 @@ class Stepper:
         return True
 
     def _can_be_whole(self, batch: Sequence[Any]) -> bool:
-        if len(scope.update_taps) > (self._run.guard is not None):
+        if len(scope.update_taps) > self._own_taps:
             self._why_not_whole = "an inspector looks at each step's gradients"
-        elif any(isinstance(each, TorchUpdater) for each in self._run.optimizers):
+        elif any(isinstance(each, TorchUpdater) for each in self._optimizers):
             self._why_not_whole = "a torch optimizer keeps its rate and its count in Python"
         elif not all(type(each) is Tensor for each in batch):
             self._why_not_whole = "its input is several batches, or more than plain tensors"
@@ -126,7 +123,7 @@ class Stepper:
 
     def _called(self, *inputs: torch.Tensor) -> tuple[Any, ...]:
         """Take a step, and also return what it leaves behind for the history."""
-        optimizers = [each for each in self._run.optimizers if isinstance(each, Optimizer)]
+        optimizers = [each for each in self._optimizers if isinstance(each, Optimizer)]
         counts, summaries = [each._steps_counted for each in optimizers], dict(scope.summaries)
         outputs = self._step(*map(wrap, inputs))
         self._counted = [
@@ -134,17 +131,17 @@ class Stepper:
             for each, count in zip(optimizers, counts, strict=True)
             if each._steps_counted != count
         ]
-        rates = [each._last_rate for each in self._run.optimizers]
-        scalings = [list(each._latest) for each in self._run.scaled_steps]
+        rates = [each._last_rate for each in self._optimizers]
+        scalings = [list(each._latest) for each in self._scaled]
         return outputs, rates, scalings, _newer_than(summaries)
 
     def _carry(self, result: tuple[Any, ...]) -> None:
         _, rates, scalings, summaries = result
-        for optimizer, rate in zip(self._run.optimizers, rates, strict=True):
+        for optimizer, rate in zip(self._optimizers, rates, strict=True):
             vars(optimizer)["_last_rate"] = rate
         for counted in self._counted:
             counted._steps_counted += 1
-        for step, scaling in zip(self._run.scaled_steps, scalings, strict=True):
+        for step, scaling in zip(self._scaled, scalings, strict=True):
             step._latest[:] = scaling
         scope.summaries.update(summaries)
 

@@ -10,30 +10,56 @@ from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import as_written
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
-from labkit.runs.history import StepLog
+from labkit.runs.run import Run
+from labkit.runtime.dtypes import as_dtype
+from labkit.train.step.train_step import parts_of
+from labkit.train.step.transforms import ClipGradNorm, GradientTransform
 
 
-def settings_of(
-    network: Cell, loss_fn: Any, optimizers: Sequence[Updater], precision: str | None = None
-) -> dict[str, Any]:
+class Explanation(str):
+    """Text that a notebook shows without quotes."""
+
+    __repr__ = str.__str__
+
+
+def of_a_step(network: Cell, loss_fn: Any, step: Cell, amp_level: str) -> dict[str, Any]:
+    settings, level = (
+        settings_of(network, loss_fn, parts_of(step, Updater)),
+        vars(step).get("_level"),
+    )
+    added = parts_of(step, GradientTransform)
+    clip = next((each for each in added if isinstance(each, ClipGradNorm)), None)
+    more = {
+        "precision": level
+        and step is not network
+        and f"{amp_level}, {as_dtype(level.precision.products)}",
+        "accumulate_grad_batches": vars(step).get("accumulate_grad_batches"),
+        "clip_grad_norm": None if clip is None else clip.max_norm,
+        "gradient_transforms": ", ".join(_kind(each) for each in added if each is not clip),
+    }
+    return settings | {name: value for name, value in more.items() if value}
+
+
+def settings_of(network: Cell, loss_fn: Any, optimizers: Sequence[Updater]) -> dict[str, Any]:
     settings = {
         "network": _kind(network),
         "parameters": sum(int(parameter.size) for parameter in Cell.trainable_params(network)),
         "loss_fn": None if loss_fn is None else _kind(loss_fn),
         **(_of_optimizer(optimizers[0]) if optimizers else {}),
-        "precision": precision,
     }
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def description(settings: dict[str, Any], metrics: list[str], log: StepLog) -> str:
-    rate = settings.get("learning_rate")
+def description(settings: dict[str, Any], metrics: list[str], run: Run) -> str:
+    rate, log = settings.get("learning_rate"), run.table
     facts = {
         "network": f"{settings['network']}, {settings['parameters']:,} trainable parameters",
         "loss": settings.get("loss_fn"),
         "optimizer": "optimizer" in settings and f"{settings['optimizer']}, learning rate {rate}",
         "precision": settings.get("precision"),
         "batches a step": settings.get("accumulate_grad_batches"),
+        "gradient norm": "clip_grad_norm" in settings and f"at most {settings['clip_grad_norm']:g}",
+        "gradient transforms": settings.get("gradient_transforms"),
         "metrics": ", ".join(metrics),
         "trained": f"{len(log):,} steps, to epoch {log.last('epoch')}" if log else "not yet",
     }

@@ -1,6 +1,5 @@
 """Gradient accumulation: several batches make one step, and so one update."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,17 +9,43 @@ from torch.utils import _pytree as pytree
 from labkit.core.gradients import Gradients
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
-from labkit.runs.history import loss_of
+from labkit.train.data.batch import Batch
+from labkit.train.step.outputs import loss_of
 from labkit.train.step.reductions import Reduction
+from labkit.train.step.transforms import GradientTransform, Scale, StepGradients
 
-Scale = float | torch.Tensor
 
+class Accumulate(GradientTransform):
+    """Holds a step's gradients until its last batch, and then passes on those of all its rows.
 
-@dataclasses.dataclass(frozen=True)
-class BatchGroup:
-    """The one argument of a step that is made of several batches."""
+    The sums wait in each torch parameter's `grad`, where users can read and change them.
+    """
 
-    batches: list[list[Any]]
+    has_sums = False  # Of an earlier call. Half a step's, left by an error, do not count.
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._weighing: Weighing | None = None
+
+    def _prepare(self, batch: Batch) -> Batch:
+        is_needed = batch.parts or self.has_sums or not batch.updates
+        vars(self)["_weighing"] = Weighing() if is_needed else None
+        if is_needed:
+            self._is_fresh, self._updates = not self.has_sums, batch.updates
+        return batch
+
+    def construct(self, gradients: StepGradients) -> None:
+        if (weighing := self._weighing) is None:
+            return
+        if self._is_fresh:
+            _take_sums(gradients.weights)  # A torch optimizer leaves its last gradients there.
+        self._is_fresh, self.has_sums = False, not self._updates
+        kept, share = weighing.add(gradients.output, gradients.reduction, gradients.rows)
+        _add_to_sums(gradients.weights, gradients.values, share, kept)
+        gradients.is_held = gradients.is_partial
+        if not gradients.is_partial:
+            gradients.values, self._weighing = _take_sums(gradients.weights), None
+            gradients.output, gradients.reduction = weighing.joined(), weighing.reduction()
 
 
 class Weighing:
@@ -75,27 +100,9 @@ class Weighing:
         return self._total if self.power == 1 else (self._total * self._of_powers) ** 0.5
 
 
-class GroupedBatch(list[Any]):
-    """A step's first batch, which is what callbacks see of it, and the whole group."""
-
-    def __init__(self, group: BatchGroup) -> None:
-        super().__init__(group.batches[0])
-        self.group = group
-
-
-def arguments_of(batch: list[Any]) -> Sequence[Any]:
-    """Return what to call a training step with."""
-    return (batch.group,) if type(batch) is GroupedBatch else batch
-
-
-def batches_in(batch: list[Any]) -> list[list[Any]]:
-    return batch.group.batches if type(batch) is GroupedBatch else [batch]
-
-
-def add_to_sums(
-    weights: Sequence[Parameter], gradients: Gradients, factor: Scale, kept: Scale = 1.0
+def _add_to_sums(
+    weights: Sequence[Parameter], gradients: Gradients, factor: Scale, kept: Scale
 ) -> None:
-    """Sums wait in each torch parameter's `grad`, where users can read and change them."""
     sums = [weight._leaf.grad for weight in weights if weight._leaf.grad is not None]
     for each in sums if isinstance(kept, torch.Tensor) or kept != 1 else ():
         each.mul_(kept)
@@ -109,18 +116,11 @@ def add_to_sums(
             leaf.grad = part + leaf.grad if leaf.grad.is_sparse else leaf.grad.add_(part)
 
 
-def take_sums(weights: Sequence[Parameter], scale: Scale) -> Gradients:
-    """Return the sums as a backward pass that started from `scale` would give them."""
+def _take_sums(weights: Sequence[Parameter]) -> Gradients:
     sums = [weight._leaf.grad for weight in weights]
-    clear_sums(weights)
-    if isinstance(scale, float) and scale == 1:
-        return sums
-    return [None if each is None else each * scale for each in sums]
-
-
-def clear_sums(weights: Sequence[Parameter]) -> None:
     for weight in weights:
         weight._leaf.grad = None
+    return sums
 
 
 def scaled(values: torch.Tensor, factor: Scale) -> torch.Tensor:

@@ -16,10 +16,11 @@ from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import compute_device, get_context
 from labkit.train.step import levels
-from labkit.train.step.loss_cells import WithLossCell
+from labkit.train.step.loss_cells import WithEvalCell, WithLossCell
 from labkit.train.step.scale_managers import DynamicLossScaleManager, LossScaleManager
 from labkit.train.step.scaled_step import TrainOneStepWithLossScaleCell
 from labkit.train.step.train_step import TrainOneStepCell
+from labkit.train.step.transforms import ClipGradNorm, GradientTransform
 
 _AUTO_LEVELS = {"GPU": "O2", "Ascend": "O3", "CPU": "O0"}
 
@@ -120,6 +121,43 @@ class Options:
         return None
 
 
+def set_accumulation(owner: str, step: Cell, count: int) -> None:
+    if checks.integer(owner, "accumulate_grad_batches", count, 1) > 1:
+        _built_in(owner, "accumulate_grad_batches", step).accumulate_grad_batches = count
+
+
+def set_transforms(owner: str, step: Cell, max_norm: float | None, transforms: Any) -> None:
+    name, expected = "gradient_transforms", "a list of GradientTransform objects"
+    listed: list[GradientTransform] = [] if max_norm is None else [ClipGradNorm(max_norm)]
+    for each in transforms if isinstance(transforms, list | tuple) else [transforms]:
+        listed.append(checks.instance(owner, name, each, GradientTransform, expected))
+    if listed:
+        _built_in(owner, name if max_norm is None else "clip_grad_norm", step)._set_transforms(
+            listed
+        )
+
+
+def _built_in(owner: str, name: str, step: Cell) -> TrainOneStepCell:
+    if not isinstance(step, TrainOneStepCell) or step._is_hand_written:
+        raise ValueError(
+            f"{owner}: '{name}' needs an 'optimizer', or one of labkit's own training steps, but "
+            f"the step is a {type(step).__name__}."
+        )
+    return step
+
+
+def evaluated(network: Cell, loss_fn: Any, level: str) -> Cell:
+    return WithEvalCell(network, loss_fn, add_cast_fp32=level in ("O2", "O3"))
+
+
+def read_indexes(indexes: Any) -> tuple[int, ...] | None:
+    if indexes is None:
+        return None
+    if not (isinstance(indexes, list | tuple) and len(indexes) == 3):
+        raise ValueError(checks.complaint("Model", "eval_indexes", "three ints", indexes))
+    return checks.int_tuple("Model", "eval_indexes", indexes, 3, 0)
+
+
 def read_level(owner: str, name: str, level: Any) -> str:
     checks.one_of(owner, name, checks.instance(owner, name, level, str), levels.LEVELS)
     return _AUTO_LEVELS[get_context("device_target")] if level == "auto" else level
@@ -143,7 +181,8 @@ def refuse_unknown(owner: str, arguments: dict[str, Any]) -> None:
         "amp_level",
         "level",
     )
-    known += ("accumulate_grad_batches",) if owner == "Model" else ()
+    if owner == "Model":
+        known += ("accumulate_grad_batches", "clip_grad_norm", "gradient_transforms")
     for name in arguments:
         hint = checks.suggestion(name, (each for each in known if each != name))
         raise ValueError(f"{owner} has no argument {name!r}.{hint}")

@@ -9,14 +9,13 @@ import torch
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, to_torch, wrap
-from labkit.kernels.scaling import any_not_finite, unscale
+from labkit.kernels.scaling import any_not_finite
 from labkit.ops.collectives import AllReduce
 from labkit.ops.reductions import ReduceSum
-from labkit.optim.updater import loss_scale_of
 from labkit.runtime import checks, dtypes
-from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import compute_device, get_context
 from labkit.train.step.train_step import TrainOneStepCell
+from labkit.train.step.transforms import SkipOverflow, StepGradients, Unscale
 
 
 class FixedLossScaleUpdateCell(Cell):
@@ -97,6 +96,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     [[0.5]] False 32768.0
     """
 
+    _is_scaled = True
+
     def __init__(self, network: torch.nn.Module, optimizer: Any, scale_sense: Any) -> None:
         super().__init__(network, optimizer)
         self.loss_scaling_manager: Any = None
@@ -110,16 +111,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         self.gpu_target = get_context("device_target") != "Ascend"
         self.base, self.allreduce = Tensor(1.0), AllReduce()
         self.reduce_sum, self.less_equal = ReduceSum(), operator.le
-        # Of the latest step: the scale that it used, and whether it overflowed.
-        self._latest: list[torch.Tensor] = []
-
-    def construct(self, *inputs: Any) -> tuple[Any, Tensor, Tensor]:
-        scale = self._scale()
-        loss, gradients = self._loss_and_gradients(inputs, scale)
-        gradients, overflow = unscale(gradients, scale)
-        skip = self.process_loss_scale(wrap(overflow))
-        self.optimizer._step(gradients, to_torch(skip))
-        return loss, wrap(overflow), self.scale_sense.value()
+        self._latest = []
+        self._chain = [Unscale(self._scale), *self._chain, SkipOverflow(self.process_loss_scale)]
 
     def set_sense_scale(self, sens: Tensor) -> None:
         """Replace the scale, from the next step on."""
@@ -146,13 +139,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
             return overflow
         return self.loss_scaling_manager(self.scale_sense, overflow)
 
-    def _check_loss_scale(self) -> None:
-        if (divisor := loss_scale_of(self.optimizer)) != 1:
-            refuse(
-                "The step unscales its gradients, and the optimizer divides them again by its "
-                f"loss_scale of {divisor:g}. Leave that out, or give the Model "
-                f"loss_scale_manager=FixedLossScaleManager({divisor:g}, False)."
-            )
+    def _returned(self, gradients: StepGradients) -> tuple[Any, Tensor | None, Tensor]:
+        overflow = None if gradients.overflow is None else wrap(gradients.overflow)
+        return gradients.output, overflow, self.scale_sense.value()
 
     def _scale(self) -> torch.Tensor:
         return self.scale_sense.value()._data.reshape(())

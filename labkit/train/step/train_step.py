@@ -1,47 +1,79 @@
-"""The training step."""
+"""The training step: gradients, a chain of transforms, the update, and its result."""
 
 import contextlib
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
 
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
-from labkit.core.gradients import Gradients, record_pass, zeros_for_none
-from labkit.core.parameter import ParameterTuple
+from labkit.core.gradients import Gradients, record_pass
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch
-from labkit.kernels.tracing import tensors_in
 from labkit.ops.composite import HyperMap
 from labkit.ops.gradients import GradOperation
+from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import as_updater
-from labkit.optim.updater import loss_scale_of
-from labkit.runs.history import loss_in, loss_terms_in
+from labkit.optim.updater import Updater, loss_scale_of
 from labkit.runtime import checks, parallel
 from labkit.runtime.allocator import retain_freed_memory
-from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
+from labkit.train.data.batch import Batch, rows_in
 from labkit.train.data.features import call_network
-from labkit.train.data.feeds import rows_in
-from labkit.train.step.accumulation import (
-    BatchGroup,
-    Scale,
-    Weighing,
-    add_to_sums,
-    clear_sums,
-    take_sums,
-)
+from labkit.train.step import mismatches
+from labkit.train.step.accumulation import Accumulate
 from labkit.train.step.levels import Level, applied
 from labkit.train.step.loss_cells import as_given
+from labkit.train.step.outputs import loss_alone, loss_in, loss_of
 from labkit.train.step.reductions import Reduction, Reductions
+from labkit.train.step.transforms import (
+    GradientTransform,
+    Multiply,
+    Reduce,
+    Scale,
+    StepGradients,
+    unreduced,
+)
 
-if TYPE_CHECKING:
-    from labkit.train.distributed.reducer import Sharing
+T = TypeVar("T")
 
-# The output, the gradients, and what a mean loss was divided by if it is to be joined with others.
-Outcome = tuple[Any, Gradients, Reduction | None]
+
+class StepResult(NamedTuple):
+    """What a step did. The figures stay on their device."""
+
+    output: Any
+    loss: torch.Tensor | float
+    rate: torch.Tensor | float
+    loss_scale: torch.Tensor | float = math.nan
+    overflow: torch.Tensor | bool = False
+
+
+class Step:
+    """A cell that trains, as a loop sees it: a `TrainOneStepCell`, or any of a program's own."""
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+        self.call: Callable[..., Any] = cell  # A replay may stand in for it.
+        self.optimizers = parts_of(cell, Updater)
+        self.scaled = [each for each in parts_of(cell, TrainOneStepCell) if each._is_scaled]
+        self.batches = cell.accumulate_grad_batches if isinstance(cell, TrainOneStepCell) else 1
+
+    def take(self, batch: Batch) -> StepResult:
+        output = self.call(*batch.inputs)
+        rate = self.optimizers[0]._last_rate if self.optimizers else math.nan
+        scaling = self.scaled[0]._latest if self.scaled else ()
+        return StepResult(output, loss_of(output), rate, *scaling)
+
+    def scale_rate(self, multiplier: float) -> None:
+        for optimizer in self.optimizers:
+            optimizer._set_multiplier(multiplier)
+
+    def rates_left(self, at_least: float = math.inf) -> float:
+        """Return for how many more steps the lists of rates last, if that is under `at_least`."""
+        own = (each for each in self.optimizers if isinstance(each, Optimizer))
+        return min((each._rates_left(at_least) for each in own), default=math.inf)
 
 
 class TrainOneStepCell(Cell):
@@ -72,8 +104,9 @@ class TrainOneStepCell(Cell):
     _level: Level | None = None  # The mixed precision that `amp` has built this step with.
     accumulate_grad_batches = 1  # How many batches `Model` gives it at once.
     _weighs_batches = True  # If the loss is a mean. Paddle sums them regardless.
-    _has_sums = False  # Whether accumulated gradients wait for the next update.
-    _sharing: "Sharing | None" = None  # With other ranks.
+    _is_scaled = False
+    _latest: list[Any]  # If so, the scale that the latest step used, and whether it overflowed.
+    _reduce_among_ranks: ClassVar[type[Reduce]]  # `train/distributed` supplies it.
 
     def __init__(
         self,
@@ -92,106 +125,90 @@ class TrainOneStepCell(Cell):
         self.return_grad = checks.boolean(owner, "return_grad", return_grad)
         vars(self)["weights"] = self.optimizer.parameters
         self.grad = GradOperation(get_by_list=True, sens_param=True)
-        self.grad_reducer: Callable[[tuple[Tensor, ...]], Sequence[Tensor]] = _unreduced
+        self.grad_reducer: Callable[[tuple[Tensor, ...]], Sequence[Tensor]] = unreduced
         # What a subclass that shares its gradients among devices reads.
         self.reducer_flag = self.is_distributed = False
         self.parallel_mode = parallel.declared.get("parallel_mode")
         self.mean, self.degree = parallel.declared.get("gradients_mean"), 1
         self.hyper_map = HyperMap()
+        self._has_stepped = False
         if self._is_hand_written:
             self.network.set_grad()
-        self._has_stepped = False
-        self._check_loss_scale()
-        if parallel.is_shared(owner):
-            from labkit.train.distributed.reducer import Sharing
-
-            self._sharing = Sharing(self)
+        if self._is_scaled:
+            mismatches.check_is_unscaled(self.optimizer)
+        elif not self._is_hand_written:
+            mismatches.check_loss_scale(self.optimizer, self.sens)
+        self._added: tuple[GradientTransform, ...] = ()
+        reduce = (self._reduce_among_ranks if parallel.is_shared(owner) else Reduce)(self)
+        vars(self).update(_accumulate=Accumulate(), _reduce=reduce)  # Programs list a step's cells.
+        self._chain: list[GradientTransform] = [self._accumulate, reduce]
         retain_freed_memory()
 
     def construct(self, *inputs: Any) -> Any:
-        loss, gradients = self._loss_and_gradients(inputs, self.sens)
-        self.optimizer._step(gradients)
-        if not self.return_grad:
-            return loss
-        names = (weight.name for weight in self.optimizer.parameters)
-        return loss, dict(zip(names, self._filled(gradients), strict=True))
+        batch, chain = Batch.of(inputs), (*self._chain, *self._added)
+        for transform in chain:
+            batch = transform._prepare(batch)
+        scale = self._scale() if batch.weight == 1 else self._scale() * batch.weight
+        parts = batch.parts or [batch]
+        for part in parts:
+            gradients = self._differentiate(part.columns, scale)
+            gradients.is_partial = part is not parts[-1] or not batch.updates
+            for transform in chain:
+                if not gradients.is_held:
+                    transform.construct(gradients)
+        if not gradients.is_held:
+            self.optimizer._step(gradients.values, gradients.skip)
+        return self._returned(gradients)
 
-    @property
-    def _is_hand_written(self) -> bool:
-        return not type(self).construct.__module__.startswith("labkit.")
-
-    @property
-    def _inner_network(self) -> Cell:
-        return self.network
-
-    def _accumulate(self, inputs: Sequence[Any], weighing: Weighing | None = None) -> Any:
-        """Add a batch's gradients to those of the next update, and return its loss."""
-        weights, scale = self.optimizer.parameters, self._scale()
-        loss, gradients, reduction = self._backward(inputs, scale)
-        if not self._has_sums:
-            clear_sums(weights)  # A torch optimizer leaves its last gradients there.
-            self._has_sums = True
-        rows = rows_in(inputs)
-        kept, share = (1.0, 1.0) if weighing is None else weighing.add(loss, reduction, rows)
-        add_to_sums(weights, gradients, share / scale, kept)
-        return loss
-
-    def _scale(self) -> Scale:
-        return self.sens
-
-    def _loss_and_gradients(self, inputs: tuple[Any, ...], sens: Scale) -> tuple[Any, Gradients]:
-        sharing = self._sharing
-        if sharing is not None and self.grad_reducer is sharing.reducer and not scope.is_rehearsal:
-            return sharing.loss_and_gradients(inputs, sens)
-        loss, gradients, _ = self._of_own_rows(inputs, sens)
-        if self.grad_reducer is not _unreduced:
-            gradients = [to_torch(each) for each in self.grad_reducer(self._filled(gradients))]
-        return loss, gradients
-
-    def _of_own_rows(self, inputs: tuple[Any, ...], sens: Scale) -> Outcome:
-        if self._has_sums or (inputs and type(inputs[0]) is BatchGroup):
-            return self._with_sums(inputs, sens)
-        return self._backward(inputs, sens)
-
-    def _with_sums(self, inputs: tuple[Any, ...], sens: Scale) -> Outcome:
-        weighing = Weighing()
-        if not (inputs and type(group := inputs[0]) is BatchGroup):
-            loss = self._accumulate(inputs)
-        else:
-            try:
-                for batch in group.batches:
-                    self._accumulate(batch, weighing)
-            finally:  # Half a group must not reach a later update.
-                self._has_sums = False
-            loss = weighing.joined()
-        self._has_sums = False
-        return loss, take_sums(self.optimizer.parameters, sens), weighing.reduction()
-
-    def _backward(self, inputs: Sequence[Any], sens: Scale) -> Outcome:
-        replayed = None if scope.replay is None else scope.replay(self, inputs, sens)
-        outcome: Outcome = replayed or self._passes(inputs, sens)
+    def _differentiate(self, columns: Sequence[Any], scale: Scale) -> StepGradients:
+        replayed = None if scope.replay is None else scope.replay(self, columns, scale)
+        output, values, reduction = replayed or self._passes(columns, scale)
+        weights = self.optimizer.parameters
         if not self._has_stepped:
-            self._check_that_it_trains(self.optimizer.parameters, outcome[1])
+            mismatches.check_that_it_trains(self.network, weights, values)
             self._has_stepped = True
-        return outcome
+        return StepGradients(weights, values, output, rows_in(columns), reduction)
 
-    def _passes(self, inputs: Sequence[Any], sens: Scale) -> Outcome:
-        is_joined = self.accumulate_grad_batches > 1 or self._sharing is not None
-        seen = Reductions(self.network, rows_in(inputs)) if is_joined else None
+    def _passes(
+        self, columns: Sequence[Any], scale: Scale
+    ) -> tuple[Any, Gradients, Reduction | None]:
+        """Run forward and backward. Also tell what a mean loss was divided by, if that matters."""
+        is_joined = self.accumulate_grad_batches > 1 or self._reduce.is_shared
+        seen = Reductions(self.network, rows_in(columns)) if is_joined else None
         with applied(self._level), contextlib.nullcontext() if seen is None else seen.watching():
-            forward = record_pass(self._run_network, tuple(inputs), {}, track_inputs=False)
+            forward = record_pass(self._run_network, tuple(columns), {}, track_inputs=False)
         output, reduction = forward.detached_output(), None
         if not (isinstance(forward.output, Tensor) or is_served()):
             with torch.enable_grad():
-                forward.output = _loss_alone(forward.output)
+                forward.output = loss_alone(forward.output)
         if seen is not None and self._weighs_batches and not self._is_summed(output):
             reduction = seen.of(to_torch(loss_in(forward.output)))
-        gradients = forward.gradients((), self.optimizer.parameters, sens)
+        gradients = forward.gradients((), self.optimizer.parameters, scale)
         return output, gradients, None if reduction and reduction.is_sum else reduction
 
     def _run_network(self, *inputs: Any) -> Any:
         network = self.network
         return network(*inputs) if network._only_passes_inputs_on else call_network(network, inputs)
+
+    def _returned(self, gradients: StepGradients) -> Any:
+        if not self.return_grad:
+            return gradients.output
+        names = (weight.name for weight in gradients.weights)
+        return gradients.output, dict(zip(names, gradients._filled(), strict=True))
+
+    def _scale(self) -> Scale:
+        return self.sens
+
+    def _set_transforms(self, transforms: Sequence[GradientTransform]) -> None:
+        """Put these last in the chain. They see gradients as the optimizer will use them."""
+        for name in [name for name in self._cells if name.startswith("transform_")]:
+            delattr(self, name)
+        for number, transform in enumerate(transforms):
+            setattr(self, name := f"transform_{number}", transform)
+            transform.update_parameters_name(f"{name}.")
+        self._added = tuple(transforms)
+        if (divisor := loss_scale_of(self.optimizer)) != 1:
+            self._added = Multiply(1 / divisor), *transforms, Multiply(divisor)
 
     def _is_summed(self, output: Any) -> bool:
         """Tell whether the gradient grows with the rows: of a sum, or of a loss for each row."""
@@ -200,81 +217,14 @@ class TrainOneStepCell(Cell):
             return reduction in ("sum", "none")
         return isinstance(loss := loss_in(output), Tensor) and loss.size > 1
 
-    def _filled(self, gradients: Gradients) -> tuple[Tensor, ...]:
-        return zeros_for_none(gradients, (weight._leaf for weight in self.optimizer.parameters))
+    @property
+    def _is_hand_written(self) -> bool:
+        return type(self).construct is not TrainOneStepCell.construct
 
-    def _check_that_it_trains(self, weights: ParameterTuple, gradients: Gradients) -> None:
-        own = {id(parameter._leaf) for parameter in self.network.get_parameters()}
-        idle = [w for w, gradient in zip(weights, gradients, strict=True) if gradient is None]
-        strangers = [weight.name for weight in idle if id(weight._leaf) not in own]
-        if len(strangers) == len(weights):
-            raise ValueError(
-                "The optimizer holds none of this network's parameters. If you built the network "
-                "again, as by running its cell again, build the optimizer again too."
-            )
-        if len(idle) == len(weights):
-            raise ValueError(
-                "The loss depends on none of the optimizer's parameters, so nothing would train. "
-                "They may all be frozen, or the path be cut by asnumpy(), argmax or stop_gradient."
-            )
-        held = {id(weight._leaf) for weight in weights}
-        left_out = [w.name for w in Cell.trainable_params(self.network) if id(w._leaf) not in held]
-        if strangers and left_out:
-            refuse(
-                f"The optimizer holds {checks.describe(strangers)}, which the network no longer "
-                f"has, and lacks {checks.describe(left_out)}, which would never train. After "
-                "replacing a layer, build the optimizer and the Model again. If those are not "
-                "meant to train, freeze them."
-            )
-
-    def _check_loss_scale(self) -> None:
-        """An optimizer divides by its `loss_scale`, so the step must leave just that much in."""
-        divisor = loss_scale_of(self.optimizer)
-        if (
-            divisor != 1
-            and not self._is_hand_written
-            and not math.isclose(divisor, self.sens, rel_tol=1e-6)
-        ):
-            refuse(
-                f"The optimizer divides gradients by its loss_scale of {divisor:g}, but the step "
-                f"multiplies them by {self.sens:g}. Leave 'loss_scale' out. Or give the step "
-                f"sens={divisor:g}, or the Model a FixedLossScaleManager({divisor:g}, False)."
-            )
+    @property
+    def _inner_network(self) -> Cell:
+        return self.network
 
 
-def _loss_alone(output: Any) -> Any:
-    """Differentiating the logits that come beside a loss would minimise them too."""
-    if type(output) in (tuple, list) and output and isinstance(output[0], Mapping):
-        return _loss_alone(output[0])
-    loss, others = loss_in(output), tensors_in(output)
-    is_marked = "loss" in output if isinstance(output, Mapping) else hasattr(output, "loss")
-    if isinstance(loss, Tensor) and (is_marked or loss.size == 1 == len(others)):
-        return loss
-    if not isinstance(loss, Tensor):
-        is_clear = False
-    elif isinstance(output, Mapping):
-        terms = list(map(to_torch, loss_terms_in(output)))
-        is_clear = bool(terms) and not any(_is_made_of(term, terms) for term in terms)
-    else:  # A smaller tensor further on, that has a gradient, is more likely the loss.
-        rivals = (each for each in others[1:] if each.requires_grad and each.numel() <= loss.size)
-        is_clear = loss.size == 1 or not list(rivals)
-    if others and not is_clear:
-        raise ValueError(
-            "The network returns several outputs, and it is not clear which is the loss. Return "
-            "it first, or in a dict under the key 'loss'; or give the Model a 'loss_fn'."
-        )
-    return loss
-
-
-def _is_made_of(term: torch.Tensor, terms: list[torch.Tensor]) -> bool:
-    """Tell a total that is returned beside its parts, which would then count twice."""
-    parts, nodes = {each.grad_fn for each in terms if each is not term}, {term.grad_fn}
-    for _ in range(len(terms) + 2):  # Deep enough for a weighted sum.
-        nodes = {below for node in nodes if node for below, _ in node.next_functions if below}
-        if nodes & parts:
-            return True
-    return False
-
-
-def _unreduced(gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return gradients
+def parts_of(step: Cell, kind: type[T]) -> list[T]:
+    return [cell for _, cell in step.cells_and_names() if isinstance(cell, kind)]

@@ -65,9 +65,7 @@ def test_floats_convert_and_scalars_fit(net):
 
 def test_the_result_follows_the_profile(net):
     saved = values() | {"epoch": lk.Tensor(1)}
-    with pytest.warns(UserWarning, match="unpacked"):
-        missing, unused = load_param_into_net(net, saved)
-    assert (missing, unused) == ([], ["epoch"])
+    assert load_param_into_net(net, saved) == []
     lk.set_context(profile="current")
     assert load_param_into_net(net, saved) == ([], ["epoch"])
 

@@ -1,0 +1,160 @@
+"""`Evidence`: all that a rule may go by, as plain values."""
+
+import collections
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from labkit.diagnostics.samples import Sample
+from labkit.runs.findings import Finding
+from labkit.runs.run import Run
+from labkit.runtime.dtypes import Array
+
+SAMPLES_IN_A_ROW = 3
+_MOST_LOOKS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class LayerFacts:
+    """A layer is a module that holds weights of its own, or has no parts.
+
+    Attributes:
+        path: Its attribute path, which is a finding's `layer`.
+        label: Its path and its class, for a message.
+        left_out: The names of its trainable weights that no optimizer holds.
+    """
+
+    path: str
+    label: str
+    has_weights: bool = True
+    is_trainable: bool = True
+    has_parts: bool = False
+    holds_weighted_parts: bool = False
+    left_out: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Observation:
+    """One sampled step. A layer goes by its position in `Evidence.layers`.
+
+    `observation[column]` is an array with a value for each layer, and NaN where the figure does not
+    apply. The columns are those of a recorder's `frame`, such as "grad_norm" or "update_ratio".
+
+    Attributes:
+        order: The layers that ran, in that order.
+        dead: For a layer that feeds a ReLU, whether each of its units gave only zeros.
+        saturated: For one that feeds a sigmoid or a tanh, the share of outputs at its ends.
+        reached: The layers that the backward pass reached, if only with zeros.
+    """
+
+    sample: Sample
+    order: list[int]
+    dead: dict[int, Array] = dataclasses.field(default_factory=dict)
+    saturated: dict[int, float] = dataclasses.field(default_factory=dict)
+    reached: set[int] = dataclasses.field(default_factory=set)
+
+    def __getitem__(self, column: str) -> Array:
+        return self.sample[column]
+
+    @property
+    def step(self) -> int:
+        """The step, counted as in the history."""
+        return self.sample.step
+
+    @property
+    def sizes(self) -> Array:
+        """The root mean square of each layer's outputs."""
+        return np.hypot(self["activation_mean"], self["activation_std"])
+
+
+class Look(NamedTuple):
+    """The largest gradient of one step."""
+
+    step: int
+    layer: int
+    norm: float
+    peak_before: float  # The largest norm of any earlier look.
+    loss: float
+
+
+class GradientHistory:
+    """What looks at all the gradients have shown. These are more frequent than samples.
+
+    Attributes:
+        looks: The latest 200.
+        norms: Each layer's latest gradient norm.
+        last_flow: For each layer, the number and the step of the latest look with a gradient.
+    """
+
+    def __init__(self) -> None:
+        self.looks: collections.deque[Look] = collections.deque(maxlen=_MOST_LOOKS)
+        self.norms: dict[int, float] = {}
+        self.last_flow: dict[int, tuple[int, int]] = {}
+        self.first_norm, self.first_loss = 0.0, math.nan
+        self._count, self._peak = 0, 0.0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, step: int, norms: dict[int, float], loss: float) -> None:
+        """Take note of a step: each layer's gradient norm, by its position."""
+        self._count += 1
+        self.norms |= norms
+        self.last_flow |= {layer: (self._count, step) for layer, norm in norms.items() if norm}
+        layer = max(norms, key=norms.__getitem__)
+        self.looks.append(Look(step, layer, norms[layer], self._peak, loss))
+        self.first_norm, self._peak = self.first_norm or norms[layer], max(self._peak, norms[layer])
+        self.first_loss = loss if math.isnan(self.first_loss) else self.first_loss
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where a NaN or an infinity arose. `rules/non_finite.py` lists the places."""
+
+    path: str
+    label: str
+    place: str
+    detail: str = ""
+
+
+@dataclasses.dataclass(eq=False)
+class Evidence:
+    """What has been seen of a run so far.
+
+    Attributes:
+        run: The run, with its `settings` and its `history`.
+        layers: A `LayerFacts` for each layer.
+        step: The latest step that was looked at, counted as in the history.
+        samples: An `Observation` for each of the latest three sampled steps, the oldest first.
+            Steps with NaN or infinity are left out.
+        gradients: A `GradientHistory`.
+        origin: Where the first NaN or infinity arose, or None.
+        is_never_cleared: Whether a torch loop lets its gradients add up from update to update.
+        has_zero_layer: Whether any sample has shown a layer whose weights are all 0.
+        is_final: Whether the run has ended.
+        findings: What the rules before this one have found.
+    """
+
+    run: Run = dataclasses.field(default_factory=Run)
+    layers: list[LayerFacts] = dataclasses.field(default_factory=list)
+    first_step: int = 1
+    step: int = 1
+    samples: list[Observation] = dataclasses.field(default_factory=list)
+    gradients: GradientHistory = dataclasses.field(default_factory=GradientHistory)
+    origin: Origin | None = None
+    is_never_cleared: bool = False
+    has_zero_layer: bool = False
+    is_final: bool = False
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+
+    @property
+    def has_lasted(self) -> bool:
+        """Whether `samples` can show a lasting state: there are three, or no more will come."""
+        return len(self.samples) == SAMPLES_IN_A_ROW or (self.is_final and self.origin is None)
+
+    def trained(self, seen: Observation) -> list[int]:
+        """Return the layers with a gradient, from the input on, but none around weighted parts."""
+        norms, layers = seen["grad_norm"], self.layers
+        return [at for at in seen.order if norms[at] >= 0 and not layers[at].holds_weighted_parts]

@@ -1,0 +1,99 @@
+"""Writing a Run for a loop that labkit does not drive."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from torch.optim import optimizer as torch_optimizers
+
+from labkit.analysis.recorder import GradientRecorder
+from labkit.core.cell import Cell
+from labkit.diagnostics.recorder import Recorder
+from labkit.integrations.step_rates import StepRates
+from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater
+from labkit.runs.run import Run
+from labkit.runs.view import View
+from labkit.runs.writer import RunWriter
+from labkit.train.settings.summary import settings_of
+
+
+class Stopped(BaseException):
+    """Leaves the user's loop. It is no Exception, so that the loop's own handlers let it pass."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows, where no `with` block catches it."""
+        return ["Training was stopped from the plot, and the rest of the cell has not run."]
+
+
+class Observer:
+    """Call `attach`, then `log` for each step, and in the end `close`."""
+
+    def __init__(
+        self, network: Cell, optimizers: list[Updater], parent: Run | None, steps: int | None
+    ) -> None:
+        self._network, self._optimizers = network, optimizers
+        run = Run(settings_of(network, None, optimizers), parent, steps)
+        self.writer = RunWriter(run, self._scale_rate)
+        self.writer.set_status("training")
+        self._epoch = 1
+        self._recorder: Recorder | None = None
+        self._cleanup = contextlib.ExitStack()
+
+    def attach(self, views: list[View], gradients: GradientRecorder | None) -> None:
+        """Hook the optimizers, and open the views."""
+        stack = self._cleanup
+        try:
+            stack.callback(self._scale_rate, 1.0)
+            self._rates = StepRates(self._network, self._optimizers[0])
+            stack.callback(self._rates.close)
+            for optimizer in self._optimizers:
+                if isinstance(optimizer, TorchUpdater):
+                    _steer(optimizer, stack)
+            if gradients is not None:
+                self._recorder = gradients._start(self._network, self._optimizers, self.writer)
+                stack.callback(self._recorder.close)
+                self._recorder.follow_updates()
+            self.writer.show([*views, gradients] if isinstance(gradients, View) else views)
+        except BaseException as error:
+            self.close(error)
+            raise
+
+    def log(self, loss: Any, epoch: int | None = None, figures: Mapping[str, float] = {}) -> None:
+        """Record a step, or without a loss only figures. A pause waits here, and Stop raises."""
+        if epoch is not None:
+            self._epoch = epoch
+            self.writer.set_status("training", epoch)
+        if loss is not None:
+            self.writer.add_step(self._epoch, loss, self._rates.of_this_log())
+        self.writer.add_figures(figures)
+        if loss is not None and self._recorder is not None:
+            self._recorder.after_log()
+        self.writer.poll()
+        if self.writer.controls.stop:
+            raise Stopped
+
+    def close(self, error: BaseException | None) -> None:
+        try:
+            self._cleanup.close()
+        finally:
+            self.writer.close(None if isinstance(error, Stopped) else error)
+
+    def _scale_rate(self, multiplier: float) -> None:
+        for optimizer in self._optimizers:
+            optimizer._set_multiplier(multiplier)
+
+
+def _steer(updater: TorchUpdater, stack: contextlib.ExitStack) -> None:
+    """Apply the plot's multiplier to the user's own calls of `step`, and note their rate."""
+
+    def hook(action: Callable[[], None]) -> Callable[..., None]:
+        return lambda optimizer, *_: action() if optimizer is updater.optimizer else None
+
+    stack.callback(updater._restore_rates)
+    stack.enter_context(
+        torch_optimizers.register_optimizer_step_pre_hook(hook(updater._scale_rates))
+    )
+    stack.enter_context(
+        torch_optimizers.register_optimizer_step_post_hook(hook(updater._restore_rates))
+    )

@@ -1,0 +1,67 @@
+"""What a loop can tell a Run. Events hold plain values, so they can cross to another process."""
+
+import dataclasses
+from typing import Any, Literal
+
+from labkit.runs.findings import Finding
+
+Status = Literal[
+    "new", "training", "validating", "paused", "finished", "stopped", "interrupted", "failed"
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Steps:
+    """Some steps were taken. Each column of the history has a list, with a value for each step."""
+
+    columns: dict[str, list[float]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Figures:
+    """Figures were taken after the latest step, such as the results of a validation."""
+
+    values: dict[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """The run's status or its epoch has changed."""
+
+    status: Status
+    epoch: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Steered:
+    """After `step`, the loop obeyed the control "pause", "stop" or "multiplier"."""
+
+    step: int
+    control: str
+    value: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Diagnosed:
+    """These are all the findings now."""
+
+    findings: tuple[Finding, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reconfigured:
+    """The run goes on with other settings. `changes` lists each with its old and new value."""
+
+    settings: dict[str, Any]
+    changes: list[dict[str, Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Resumed:
+    """The run has taken up a saved history, whose last `steps` count towards its own total."""
+
+    history: dict[str, Any]
+    steps: int
+
+
+Event = Steps | Figures | Progress | Steered | Diagnosed | Reconfigured | Resumed

@@ -1,0 +1,136 @@
+"""The parts of a run's `TrainState`. Checkpoints store them under these names."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from labkit.core.cell import Cell
+from labkit.core.parameter import Parameter
+from labkit.core.state import Attribute, Copier, Generators, TrainState
+from labkit.optim.optimizer import Optimizer
+from labkit.optim.rates import RateTable
+from labkit.optim.torch_adapter import TorchUpdater
+from labkit.runs.events import Resumed
+from labkit.runs.writer import RunWriter
+from labkit.runtime import checks
+from labkit.train.callbacks.base import CallbackParams
+from labkit.train.checkpoints.parameters import assign, named_parameters
+from labkit.train.course import Course
+from labkit.train.data.epochs import Epochs
+from labkit.train.step.train_step import Step, parts_of
+
+
+def state_of_a_run(
+    params: CallbackParams,
+    writer: RunWriter,
+    step: Step,
+    epochs: Epochs,
+    course: Course,
+    manager: Any,
+) -> TrainState:
+    """Return all that a run needs to go on exactly."""
+    optimizers = [each.optimizer for each in step.optimizers if isinstance(each, TorchUpdater)]
+    return TrainState(
+        parameters=StepWeights(step.cell),
+        requires_grad=Trainable(step.cell),
+        holders=StateDicts([*optimizers, manager], params.list_callback),
+        step=Attribute(params, "cur_step_num"),
+        log=History(writer, params),
+        position=epochs.position,
+        data_seed=Attribute(epochs.feed, "seed"),
+        history_offset=Attribute(course, "epochs_before"),
+        passes_before=Attribute(course, "passes"),
+        steps_undone=Attribute(course, "steps_undone"),
+        batch_size=Attribute(course, "batch_size"),
+        generators=Generators(epochs.feed.generators),
+    )
+
+
+def changing_parameters(step: Cell) -> dict[str, Parameter]:
+    """Leave out lists of rates: they are settings, and a longer run needs a longer one."""
+    tables = {id(table.learning_rate) for table in parts_of(step, RateTable)}
+    named = named_parameters("resume", "network", step)
+    return {name: each for name, each in named.items() if id(each) not in tables}
+
+
+def check_names(step: Cell, saved: Any) -> None:
+    if strange := sorted(changing_parameters(step).keys() ^ saved):
+        raise RuntimeError(
+            "resume: the checkpoint is from another network or optimizer: only one of the two has "
+            f"{checks.describe(strange)}."
+        )
+
+
+class StepWeights:
+    """The parameters of the network, of labkit's optimizers and of the loss scale, by name."""
+
+    def __init__(self, step: Cell) -> None:
+        self._step = step
+
+    def capture(self, copier: Copier) -> dict[str, torch.Tensor]:
+        named = changing_parameters(self._step)
+        return dict(zip(named, copier([each._stored for each in named.values()]), strict=True))
+
+    def restore(self, state: dict[str, torch.Tensor]) -> None:
+        named = changing_parameters(self._step).items()
+        assign("resume", [(each, state[name], name) for name, each in named], is_strict=True)
+        for optimizer in parts_of(self._step, Optimizer):
+            optimizer._steps_counted = int(optimizer.global_step)
+
+
+class Trainable:
+    def __init__(self, step: Cell) -> None:
+        self._step = step
+
+    def capture(self, copier: Copier) -> dict[str, bool]:
+        return {name: each.requires_grad for name, each in changing_parameters(self._step).items()}
+
+    def restore(self, state: dict[str, bool]) -> None:
+        for name, parameter in changing_parameters(self._step).items():
+            parameter.requires_grad = state[name]
+
+
+class StateDicts:
+    """Whatever has a `state_dict`, under a name that holds when other callbacks come or go."""
+
+    def __init__(self, *lists: list[Any]) -> None:
+        self._lists = lists
+
+    def capture(self, copier: Copier) -> dict[str, Any]:
+        states = {name: holder.state_dict() for name, holder in self._holders()}
+        return pytree.tree_map_only(torch.Tensor, lambda each: copier([each])[0], states)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, holder in self._holders():
+            try:
+                if name in state:
+                    holder.load_state_dict(state[name])
+            except ValueError as error:
+                error.add_note(
+                    f"Raised for the saved {name.split()[0]}. If the run had added parameter "
+                    "groups to an optimizer, add them before resuming."
+                )
+                raise
+
+    def _holders(self) -> Iterator[tuple[str, Any]]:
+        seen: list[str] = []
+        for holder in (each for listed in self._lists for each in listed):
+            if hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict"):
+                seen.append(kind := type(holder).__name__)
+                yield f"{kind} {seen.count(kind)}", holder
+
+
+class History:
+    """Its rows never change, so they need no copy."""
+
+    def __init__(self, writer: RunWriter, params: CallbackParams) -> None:
+        self._writer, self._params = writer, params
+
+    def capture(self, copier: Copier) -> dict[str, Any]:
+        run = self._writer.run
+        return run.table.state() | {"settings": run.settings, "changes": run.changes}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._writer.write(Resumed(state, self._params.cur_step_num))

@@ -1,0 +1,125 @@
+"""One run's live chart: keeping it fresh, passing on its controls, and leaving a picture."""
+
+from typing import TYPE_CHECKING, Any
+
+from labkit.analysis.run_figures import training_figure
+from labkit.analysis.style import as_png
+from labkit.runs.controls import Controls
+from labkit.runs.run import Run
+from labkit.runs.view import epoch_text
+from labkit.widgets.chart import Chart, Requests
+from labkit.widgets.showing import Showing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_REFRESH_SECONDS, _CROWDED_SECONDS = 0.25, 1.0
+_SECONDS_TO_HEAR_BACK = 5.0
+
+
+class RunChart:
+    def __init__(self, run: Run, controls: Controls, log_scale: bool, text: str) -> None:
+        self.run, self.requests = run, Requests(controls)
+        self._log_scale = log_scale
+        self._chart: Chart | None = None
+        self._showing = Showing(text, _REFRESH_SECONDS, _CROWDED_SECONDS)
+        self._answered: tuple[Any, ...] = ()
+
+    def open(self) -> None:
+        with self._showing.never_ending_the_run():
+            self._chart = Chart(self._log_scale, self._receive)
+            self._showing.serve(self._chart)
+            self._publish()
+            self._showing.open(self._chart)
+
+    def update(self) -> None:
+        if self.chart is None or not self.run.is_running:
+            return
+        with self._showing.never_ending_the_run():
+            self._showing.poll()
+            is_due = self.run.status != "paused" and self._showing.is_due_a_refresh()
+            if is_due or self._asked() != self._answered:
+                self._publish()
+
+    def close(self) -> None:
+        self._showing.close()
+        if self._chart is not None:
+            with self._showing.never_ending_the_run():
+                self._publish()
+                text = f"{self.run.status.capitalize()} before the first step."
+                self._showing.end_as(self.png(), text)
+
+    def figure(self) -> "Figure":
+        progress = self._progress()
+        title = f"{progress['status']}  ·  {progress['text']}"
+        return training_figure(self.run.table, title, self._log_scale)
+
+    def png(self) -> bytes:
+        return as_png(self.figure()) if len(self.run.table) else b""
+
+    @property
+    def chart(self) -> Chart | None:
+        """The widget, if it is shown and works."""
+        return None if self._showing.has_failed else self._chart
+
+    def _asked(self) -> tuple[Any, ...]:
+        """What the page expects an answer to at once."""
+        requests, is_paused = self.requests, self.run.status == "paused"
+        return requests.has_arrived, requests.zoom, requests.controls.multiplier, is_paused
+
+    def _receive(self, message: Any) -> None:
+        self.requests.take_in(message)
+        if not self.run.is_running:  # A zoom wants finer bins, and no step is coming to send them.
+            self._publish()
+
+    def _publish(self) -> None:
+        if (chart := self.chart) is not None:
+            self._answered = self._asked()
+            chart.show(self.run.table, self._progress(), self.requests.zoom)
+            self._showing.note_refresh()
+
+    def _progress(self) -> dict[str, Any]:
+        run = self.run
+        done, total, speed = run.steps_done, run.total_steps, run.speed
+        parts = [epoch_text(run), f"step {done:,}" + (f"/{total:,}" if total else "")]
+        if run.steps_resumed:
+            parts.append(f"resumed at {run.steps_resumed:,}")
+        if speed is not None:
+            parts.append(_speed_text(speed))
+        if not run.is_running:
+            parts.append(_duration_text(run.seconds))
+        elif speed is not None and total:
+            parts.append(f"{_duration_text(max(total - done, 0) / speed)} left")
+        return {
+            "status": run.status.capitalize(),
+            "text": "  ·  ".join(filter(None, parts)),
+            "fraction": min(done / total, 1) if total else None,
+            "controls": self._controls(),
+            "multiplier": self.requests.controls.multiplier,
+            "canScaleRate": "optimizer" in run.settings,
+        }
+
+    def _controls(self) -> str:
+        """Offer controls only once a message from the page has really come through."""
+        if not self.run.is_running:
+            return "ended"
+        if self.requests.has_arrived:
+            return "ready"
+        is_overdue = self._showing.age > _SECONDS_TO_HEAR_BACK
+        return "absent" if self._showing.pump is None or is_overdue else "waiting"
+
+
+def _speed_text(steps_per_second: float) -> str:
+    if steps_per_second < 1:
+        return f"{1 / steps_per_second:,.1f} s/step"
+    return f"{steps_per_second:,.{0 if steps_per_second >= 10 else 1}f} steps/s"
+
+
+def _duration_text(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.1f} s"
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {whole_seconds} s" if minutes else f"{whole_seconds} s"
