@@ -59,7 +59,8 @@ def test_no_input_is_in_a_widgets_state_or_in_a_pickle():
     private.send = sent.append
     private._handle_custom_msg({}, [])
     assert "4321" in sent[0]["html"]
-    assert "4321" not in str(ipywidgets.Widget.get_manager_state())
+    # As a word: the digits turn up by chance within ids and encoded pictures.
+    assert not re.search(r"\b4321\b", str(ipywidgets.Widget.get_manager_state()))
     assert np.float32(4321).tobytes() not in pickle.dumps(report)
 
 
