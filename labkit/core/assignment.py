@@ -9,6 +9,7 @@ from labkit.core.binding import Wrapper
 from labkit.core.scope import scope
 from labkit.kernels import indexing
 from labkit.runtime.settings import is_classic
+from labkit.runtime.torch_internals import base_of, shares_memory, use_counts
 
 
 def assign(tensor: Wrapper, index: indexing.Index, value: Any) -> None:
@@ -17,7 +18,7 @@ def assign(tensor: Wrapper, index: indexing.Index, value: Any) -> None:
     if is_classic():
         needs_copy = is_on_record or _claims_on(tensor) != _ONLY_ITS_OWN
     else:  # As in torch, a write to a reshaped tensor is meant for its base too.
-        needs_copy = is_on_record and (tensor._data._base is None or tensor._whole is not None)
+        needs_copy = is_on_record and (base_of(tensor._data) is None or tensor._whole is not None)
     data = tensor._data.clone() if needs_copy else tensor._data
     if isinstance(value, torch.Tensor) and shares_memory(value, data):
         value = value.clone()
@@ -25,18 +26,9 @@ def assign(tensor: Wrapper, index: indexing.Index, value: Any) -> None:
     tensor._data = data
 
 
-def shares_memory(one: torch.Tensor, other: torch.Tensor) -> bool:
-    return torch._C._is_alias_of(one, other)  # type: ignore[attr-defined]
-
-
 def _claims_on(tensor: Wrapper) -> tuple[int, ...]:
     """Count what can see a tensor's memory, so that filling one in a loop need not copy it."""
-    return (
-        sys.getrefcount(tensor._data),
-        tensor._data._use_count(),  # type: ignore[attr-defined]
-        torch._C._storage_Use_Count(tensor._data.untyped_storage()._cdata),
-        0 in tensor._data.stride(),
-    )
+    return sys.getrefcount(tensor._data), *use_counts(tensor._data), 0 in tensor._data.stride()
 
 
 def _claims_on_a_new_tensor() -> tuple[int, ...]:

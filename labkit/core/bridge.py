@@ -14,6 +14,7 @@ from labkit.core.tensor import Tensor, unwrap_all, wrap_all
 from labkit.core.torch_calls import autocast
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
+from labkit.runtime.torch_internals import own_buffers, own_modules, own_parameters, share_tables
 
 _TORCH_DICTS = (torch.nn.ModuleDict, torch.nn.ParameterDict)
 
@@ -38,18 +39,14 @@ class TorchCell(Cell):
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()
         del vars(self)["training"]
-        vars(self).update(
-            _module=module,
-            _parameters=module._parameters,
-            _buffers=module._buffers,
-            _modules=module._modules,
-        )
+        vars(self)["_module"] = module
+        share_tables(self, module)
 
     @property
     def _params(self) -> dict[str, Parameter]:  # type: ignore[override]
         known = vars(self)["_params"]
         params = {}
-        for table in (self._parameters, self._buffers):
+        for table in (own_parameters(self), own_buffers(self)):
             for name, tensor in table.items():
                 if tensor is not None and name in known:
                     params[name] = known[name]
@@ -61,7 +58,7 @@ class TorchCell(Cell):
     def _cells(self) -> dict[str, Cell]:  # type: ignore[override]
         known = vars(self)["_cells"]
         cells = {}
-        for name, child in self._modules.items():
+        for name, child in own_modules(self).items():
             if name in known and known[name]._module_that_runs is child:
                 cells[name] = known[name]
             elif child is not None:

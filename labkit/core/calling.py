@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core import hooks
 from labkit.core.gradients import record_pass
@@ -14,6 +13,7 @@ from labkit.core.parameter import Parameter
 from labkit.core.scope import forget_passes, recording, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
 from labkit.runtime.settings import GRAPH_MODE, settings
+from labkit.runtime.torch_internals import backward_hooks, forward_hooks, forward_pre_hooks, pytree
 
 if TYPE_CHECKING:
     from labkit.core.cell import Cell
@@ -74,18 +74,18 @@ def run_with_hooks(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
 
     Torch's own runner calls `forward`, a name that MindSpore programs use for other things.
     """
-    for key, hook in tuple(cell._forward_pre_hooks.items()):
-        if key in cell._forward_pre_hooks_with_kwargs:
+    for hook, takes_keywords in forward_pre_hooks(cell):
+        if takes_keywords:
             args, kwargs = hook(cell, args, kwargs) or (args, kwargs)
         elif (replaced := hook(cell, args)) is not None:
             args = replaced if isinstance(replaced, tuple) else (replaced,)
     run = functools.partial(hooks.run_with_bprop, cell) if cell._has_bprop else cell.construct
-    if cell._backward_hooks and scope.recording:
+    if backward_hooks(cell) and scope.recording:
         output = hooks.run_with_backward_hooks(cell, functools.partial(run, **kwargs), args)
     else:
         output = run(*args, **kwargs)
-    for key, hook in tuple(cell._forward_hooks.items()):
-        inputs = (args, kwargs) if key in cell._forward_hooks_with_kwargs else (args,)
+    for hook, takes_keywords in forward_hooks(cell):
+        inputs = (args, kwargs) if takes_keywords else (args,)
         if (replaced := hook(cell, *inputs, output)) is not None:
             output = replaced
     return output

@@ -19,6 +19,7 @@ from labkit.core.unpacking import allow_spare_results
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import GRAPH_MODE, settings
+from labkit.runtime.torch_internals import backward_hooks, own_buffers, own_modules, own_parameters
 
 if TYPE_CHECKING:
     from labkit.core.summary import Summary
@@ -106,7 +107,7 @@ class Cell(CellHints, torch.nn.Module):
     @property
     def _run(self) -> Callable[..., Any]:
         run: Callable[..., Any] = self.construct
-        if (
+        if (  # Torch's own tables, read directly: this is on the path of every call.
             self._forward_hooks
             or self._forward_pre_hooks
             or self._backward_hooks
@@ -158,8 +159,8 @@ class Cell(CellHints, torch.nn.Module):
         instead. The handle's `remove()` ends it.
         """
         checks.function(self._label, "hook_fn", hook_fn)
-        handle = RemovableHandle(self._backward_hooks)
-        self._backward_hooks[handle.id] = hook_fn
+        handle = RemovableHandle(backward_hooks(self))
+        backward_hooks(self)[handle.id] = hook_fn
         forget_passes()
         return handle
 
@@ -225,7 +226,7 @@ class Cell(CellHints, torch.nn.Module):
         if cell is not child_cell:  # Torch modules start in training mode; cells do not.
             cell.set_train(self.training)
         self._cells[child_name] = vars(self)[child_name] = cell
-        self._modules[child_name] = cell._module_that_runs
+        own_modules(self)[child_name] = cell._module_that_runs
         if cell._updates_weights:
             self._updates_weights = True
 
@@ -236,8 +237,8 @@ class Cell(CellHints, torch.nn.Module):
         if param.name == UNNAMED:
             param.name = param_name
         if param_name in self._params:
-            self._params[param_name]._move_out_of(self._parameters, param_name)
-        param._move_into(self._parameters, param_name)
+            self._params[param_name]._move_out_of(own_parameters(self), param_name)
+        param._move_into(own_parameters(self), param_name)
         self._params[param_name] = vars(self)[param_name] = param
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
@@ -284,7 +285,7 @@ class Cell(CellHints, torch.nn.Module):
             self._adopt(name, value)
         elif isinstance(value, ParameterTuple):
             self._register_tuple(name, value)
-        elif name in members.get("_buffers", ()):
+        elif "_cells" in members and name in own_buffers(self):
             super().__setattr__(name, value._data if isinstance(value, Tensor) else value)
         else:
             if name == "requires_grad" and not value and self.trainable_params():
@@ -296,9 +297,9 @@ class Cell(CellHints, torch.nn.Module):
 
     def __delattr__(self, name: str) -> None:
         if name in self._params:
-            self._params.pop(name)._move_out_of(self._parameters, name)
+            self._params.pop(name)._move_out_of(own_parameters(self), name)
         elif name in self._cells:
-            del self._cells[name], self._modules[name]
+            del self._cells[name], own_modules(self)[name]
         else:
             super().__delattr__(name)
         vars(self).pop(name, None)
@@ -366,7 +367,7 @@ class Cell(CellHints, torch.nn.Module):
                 parameter.name = f"{name}.{index}"
             if parameter.name in self._params:
                 raise ValueError(f"{self._label}: two parameters are named '{parameter.name}'.")
-            parameter._move_into(self._parameters, f"{name}_{index}")
+            parameter._move_into(own_parameters(self), f"{name}_{index}")
             self._params[parameter.name] = parameter
         vars(self)[name] = parameters
 

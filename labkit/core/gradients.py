@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core import functions, integers
 from labkit.core.parameter import Parameter, write_behind
 from labkit.core.scope import Displaced, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
+from labkit.runtime.torch_internals import pytree
 
 Gradients = list[torch.Tensor | None]
 

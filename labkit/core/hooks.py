@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core import integers
 from labkit.core.gradients import refuse_vectorising
@@ -12,6 +11,7 @@ from labkit.core.scope import in_precision, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
+from labkit.runtime.torch_internals import backward_hooks, pytree
 
 if TYPE_CHECKING:
     from labkit.core.cell import Cell
@@ -50,7 +50,7 @@ def intercept(
 
 def run_with_backward_hooks(cell: "Cell", run: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     """Call `run(*args)`, so that the cell's hooks see the gradients on both of its sides."""
-    hooks = tuple(cell._backward_hooks.values())
+    hooks = tuple(backward_hooks(cell).values())
     arriving: Gradients = ()
     owner = f"A backward hook of {cell._label}"
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
 
 from labkit.core.scope import scope
 from labkit.kernels.tracing import tensors_in
+from labkit.runtime.torch_internals import pytree
 
 _SHADOW = "_labkit_shadow"
 _CASTS = ("to", "type", "type_as", "long", "int", "short")

@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 import torch
-from torch.utils import _pytree as pytree
 
-from labkit.core.assignment import shares_memory
 from labkit.core.hints import refuse_parameter_server
 from labkit.core.initializer import initializer
 from labkit.core.scope import Displaced, forget_passes_that_used, recording, scope
@@ -14,6 +12,7 @@ from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.kernels.arithmetic import overflowed
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
+from labkit.runtime.torch_internals import pytree, shares_memory
 
 UNNAMED = "Parameter"
 _OWN_SLOT = ""

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.scope import in_precision, scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.core.torch_calls import autocast
+from labkit.runtime.torch_internals import pytree
 
 if TYPE_CHECKING:
     from labkit.core.cell import Cell

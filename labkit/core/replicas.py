@@ -15,6 +15,7 @@ from labkit.runtime import meetings, parallel
 from labkit.runtime.job import Group, job
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
+from labkit.runtime.torch_internals import foreach_div_
 
 Tensors = list[torch.Tensor]
 
@@ -83,7 +84,7 @@ def reduced(
         for at in own:  # The gradient of a slice is a sum over the ranks already.
             results[at] = gradients[at] * (poison / divisor if weights[at].sliced else poison)
     if shared and divisor != 1:
-        torch._foreach_div_(totals[: len(shared)], divisor)
+        foreach_div_(totals[: len(shared)], divisor)
     for at, total in zip(shared, totals, strict=False):
         results[at] = total.to(gradients[at].dtype)
     return results, totals[len(shared) :]

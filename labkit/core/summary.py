@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
+from labkit.runtime.torch_internals import pytree
 
 _HEADINGS = ("Layer", "Type", "Output shape", "Parameters")
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.assignment import assign
 from labkit.core.binding import Wrapper, binary, named, operand
@@ -20,6 +19,7 @@ from labkit.kernels import indexing, picking
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array, DType, as_dtype
 from labkit.runtime.settings import compute_device, is_classic
+from labkit.runtime.torch_internals import pytree
 
 _DEVICES = ("CPU", "GPU", "Ascend")
 

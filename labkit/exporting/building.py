@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.exporting.recording import READ, Call, Recording, Value
 from labkit.exporting.sample import OWNER
 from labkit.formats.mindir import CONSTANT, TYPE_IDS, Graph, Node, Port, Token
+from labkit.runtime.torch_internals import pytree
 
 # Called with the builder and a kernel's arguments; returns what stands for each of its results.
 Translation = Callable[..., Any]

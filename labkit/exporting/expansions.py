@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from labkit.runtime.torch_internals import decompositions
+
 aten = torch.ops.aten
 Tensors = list[torch.Tensor]
 _MEAN = 1  # As a loss's reduction.
@@ -35,9 +37,7 @@ def expand(kernel: Any, *args: Any, **kwargs: Any) -> Any:
 
 @functools.cache
 def _formulas() -> dict[Any, Any]:
-    from torch._decomp import get_decompositions
-
-    return get_decompositions([getattr(aten, name) for name in _DECOMPOSED.split()])
+    return decompositions([getattr(aten, name) for name in _DECOMPOSED.split()])
 
 
 def _one_by_one(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.tensor import Tensor, wrap
 from labkit.exporting.building import Builder, CannotHold
@@ -16,6 +15,7 @@ from labkit.exporting.graph_cell import GraphCell, load
 from labkit.exporting.sample import OWNER, Sample, flattened
 from labkit.exporting.translations import TRANSLATIONS
 from labkit.formats import mindir
+from labkit.runtime.torch_internals import pytree
 
 
 def write(sample: Sample, path: Path) -> None:

@@ -17,6 +17,7 @@ from labkit.exporting.recording import READ, Call, aten
 from labkit.exporting.rounding import OPSET
 from labkit.exporting.sample import OWNER, Sample, checked_names
 from labkit.runtime import extras
+from labkit.runtime.torch_internals import recurrences_of_any_length, slices_of_any_length
 
 _UNTRANSLATED = re.compile(r"No ONNX function found for <OpOverload\(op='\w+\.(\w+)'")
 _COMMUTING = (aten.mul.Tensor, aten.add.Tensor)
@@ -41,7 +42,7 @@ def write(
         raise ValueError(f"{OWNER}: an input and an output must not have one name.")
     free = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in sample.free_axes)
     calls = recording.calls
-    with tracing, _quiet(), _recurrences_of_any_length(), _slices_of_any_length():
+    with tracing, _quiet(), recurrences_of_any_length(), slices_of_any_length():
         try:
             traced = torch.export.export(
                 _Module(sample), sample.tensors, dynamic_shapes=(free,) if any(free) else None
@@ -140,25 +141,6 @@ def _explained(calls: list[Call], error: Exception) -> Exception:
         )
     reason = str(causes[-1]).strip().partition("\n")[0]
     return NotImplementedError(f"{OWNER}: torch's exporter cannot convert this network: {reason}")
-
-
-@contextlib.contextmanager
-def _recurrences_of_any_length() -> Iterator[None]:
-    """As torch's exporter does when it traces by itself. Otherwise the length would be fixed."""
-    from torch.export import _patches
-
-    with (
-        _patches.register_lstm_while_loop_decomposition(),
-        _patches.register_gru_while_loop_decomposition(),
-    ):
-        yield
-
-
-def _slices_of_any_length() -> Any:
-    """Otherwise the trace assumes that a free axis is shorter than a bound, if its example is."""
-    from torch.fx.experimental import _config
-
-    return _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
 
 
 @contextlib.contextmanager

@@ -11,17 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from labkit.core.cell import Cell
 from labkit.kernels.tracing import NoticingReads, all_writes, declared_writes
 from labkit.ops.base import Binding
+from labkit.runtime.torch_internals import DispatchMode, is_composite, pytree, run_composite
 
 aten = torch.ops.aten
 READ = "reading a tensor's values in Python"
 PARTIAL_WRITE = "writing into part of a tensor"
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 @dataclasses.dataclass(eq=False)
@@ -110,7 +108,7 @@ class _Memory:
     sources: list[Value] = dataclasses.field(default_factory=list)  # If it was there before.
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(DispatchMode):
     def __init__(self, expand: Callable[..., Any]) -> None:
         super().__init__()
         self.calls: list[Call] = []
@@ -123,8 +121,8 @@ class _Recorder(TorchDispatchMode):
     ) -> Any:
         kwargs = kwargs or {}
         with self:
-            if _is_composite(kernel):
-                return kernel._op_dk(_COMPOSITE, *args, **kwargs)
+            if is_composite(kernel):  # It arrives whole only from within an expansion.
+                return run_composite(kernel, args, kwargs)
             result = self._expand(kernel, *args, **kwargs)
         if result is not NotImplemented:
             return result
@@ -209,15 +207,10 @@ def _is_reshape(one: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
     return one[:4] == other[:4] and one[3] is None
 
 
-def _is_composite(kernel: Any) -> bool:
-    """Such a kernel is made of others. It arrives whole only from within an expansion."""
-    return torch._C._dispatch_has_kernel_for_dispatch_key(kernel.name(), _COMPOSITE)
-
-
 def _without_writing(kernel: Any) -> Any:
     """Return `add` for `add_`, if there is such a twin."""
-    twins = getattr(aten, kernel.overloadpacket.__name__.removesuffix("_"), None)
-    return getattr(twins, kernel._overloadname, kernel)
+    name, _, overload = kernel.__name__.partition(".")
+    return getattr(getattr(aten, name.removesuffix("_"), None), overload, kernel)
 
 
 def _place() -> tuple[str, str]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.exporting.recording import Recording, aten, record
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
+from labkit.runtime.torch_internals import pytree
 
 OWNER = "export"
 _PLACEHOLDER_SIZE = 64  # Of a free axis other than the first: large enough for most strides.

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from labkit.kernels import losses
 from labkit.kernels.reductions import Pair
 from labkit.runtime import checks
+from labkit.runtime.torch_internals import ctc_loss_and_table
 
 _IMPOSSIBLE = -1e30  # A logarithm. Unlike -inf, it has finite gradients.
 
@@ -43,7 +44,7 @@ def loss_and_gradient(
         free = logits.clone() if is_on_record else logits.detach().requires_grad_()
         arguments = free.log_softmax(2), targets, durations, sizes
         if merge:
-            loss = torch._ctc_loss(*arguments, logits.shape[2] - 1, True)[0]
+            loss = ctc_loss_and_table(*arguments, logits.shape[2] - 1, True)[0]
         else:
             loss = _loss_without_merging(*arguments)
         (gradient,) = torch.autograd.grad(loss.sum(), free, retain_graph=is_on_record)
@@ -78,7 +79,7 @@ def loss_and_forward_variables(
     ends, counts = targets.new_tensor(durations), targets.new_tensor(sizes)
     targets = targets * _within(counts, targets.shape[1])
     losses.check_labels(targets, classes)  # Torch's kernel would read outside its input.
-    loss, table = torch._ctc_loss(scores, targets, durations, sizes, blank, zero_infinity)
+    loss, table = ctc_loss_and_table(scores, targets, durations, sizes, blank, zero_infinity)
     width = 2 * targets.shape[1] + 1
     table = F.pad(table.detach(), (0, width - table.shape[2]))
     is_written = _within(ends, steps)[:, :, None] & _within(2 * counts + 1, width)[:, None]

@@ -9,6 +9,7 @@ from labkit.kernels.precision import at_least_float32
 from labkit.runtime import checks
 from labkit.runtime.seeds import Seeding, latest_seeding
 from labkit.runtime.settings import compute_device
+from labkit.runtime.torch_internals import standard_gamma
 
 Shape = tuple[int, ...]
 Generator = torch.Generator | None  # None is torch's own, which `set_seed` governs.
@@ -83,7 +84,7 @@ def gamma(
 ) -> torch.Tensor:
     full = torch.broadcast_shapes(shape, alpha.shape, scale.shape)
     wide = at_least_float32(alpha)
-    return torch._standard_gamma(wide.expand(full), generator) * scale
+    return standard_gamma(wide.expand(full), generator) * scale
 
 
 def poisson(shape: Shape, mean: torch.Tensor, generator: Generator) -> torch.Tensor:

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import torch
 
+from labkit.runtime.torch_internals import cpu_computes_in
+
 Result = TypeVar("Result")
 
 
@@ -44,14 +46,4 @@ def _converted(nest: Any, source: torch.dtype, target: torch.dtype) -> Any:
     return nest
 
 
-def _emulated_types() -> set[torch.dtype]:
-    if not torch.backends.mkldnn.is_available():
-        return {torch.float16, torch.bfloat16}
-    is_native = {
-        torch.float16: torch.ops.mkldnn._is_mkldnn_fp16_supported(),
-        torch.bfloat16: torch.ops.mkldnn._is_mkldnn_bf16_supported(),
-    }
-    return {dtype for dtype, native in is_native.items() if not native}
-
-
-_EMULATED = _emulated_types()
+_EMULATED = {dtype for dtype in (torch.float16, torch.bfloat16) if not cpu_computes_in(dtype)}

@@ -5,8 +5,14 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import _get_current_dispatch_mode
+
+from labkit.runtime.torch_internals import (
+    count_dispatch_modes,
+    current_dispatch_mode,
+    declared_arguments,
+    is_batched,
+    pytree,
+)
 
 _READERS = {"numpy", "tolist", "__array__", "__dlpack__", "__repr__", "__format__"}
 _BUILDERS = {"tensor", "as_tensor", "asarray", "new_tensor"}  # They read tensors in a list.
@@ -20,10 +26,9 @@ def is_free_to_read(x: torch.Tensor) -> bool:
 
 def is_possible_to_read(x: torch.Tensor) -> bool:
     """An exported graph must hold for other values than these, and `vmap` allows no look."""
-    if x.is_meta or torch.compiler.is_compiling() or torch._C._functorch.is_batchedtensor(x):
+    if x.is_meta or torch.compiler.is_compiling() or is_batched(x):
         return False
-    is_traced = torch._C._len_torch_dispatch_stack()
-    return not is_traced or getattr(_get_current_dispatch_mode(), "keeps_checks", False)
+    return not count_dispatch_modes() or getattr(current_dispatch_mode(), "keeps_checks", False)
 
 
 class NoticingReads(TorchFunctionMode):
@@ -48,7 +53,7 @@ def declared_writes(kernel: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
     """Return the arguments whose values a kernel says that it changes."""
     if torch.Tag.inplace_view in kernel.tags:  # It changes a shape, and no values.
         return []
-    declared = kernel._schema.arguments
+    declared = declared_arguments(kernel)
     given = dict(zip((each.name for each in declared), args, strict=False)) | kwargs
     return tensors_in(
         [given.get(e.name) for e in declared if e.alias_info and e.alias_info.is_write]

@@ -16,6 +16,7 @@ from labkit.ops.arithmetic import Mul
 from labkit.ops.reductions import ReduceMean, ReduceSum
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic, is_served, settings
+from labkit.runtime.torch_internals import own_buffers
 
 
 class LossBase(Layer):
@@ -93,7 +94,7 @@ class LossBase(Layer):
         self.register_buffer(name, None if value is None else to_torch(value), persistent=False)
 
     def _constant(self, name: str, like: torch.Tensor) -> torch.Tensor | None:
-        value = self._buffers[name]
+        value = own_buffers(self)[name]
         return None if value is None else value.to(like.dtype)
 
     def _elementwise_constant(self, name: str, logits: torch.Tensor) -> torch.Tensor | None:

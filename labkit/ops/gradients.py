@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core import integers
 from labkit.core.bridge import as_cell
@@ -26,6 +25,7 @@ from labkit.runtime import checks
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
+from labkit.runtime.torch_internals import pytree
 
 
 class GradOperation:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
 from labkit.core.gradients import CannotVectorise, holds_integers, places_of, record_pass
@@ -18,6 +17,7 @@ from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
 from labkit.ops.gradients import _as_weights, _is_nested, _on_labkit_tensors
 from labkit.runtime import checks
+from labkit.runtime.torch_internals import broadcast_to_leaves, pytree
 
 Positions = int | tuple[int, ...]
 Tensors = Sequence[torch.Tensor]
@@ -258,7 +258,7 @@ def _one_by_one(fn: Any, inputs: tuple[Any, ...], ins: Any, outs: Any) -> Any:
 
 
 def _axes(name: str, axes: Any, structure: pytree.TreeSpec) -> list[int | None]:
-    found = pytree._broadcast_to_and_flatten(axes, structure)
+    found = broadcast_to_leaves(axes, structure)
     if found is None:
         raise ValueError(checks.complaint("vmap", name, "one axis, or one for each tensor", axes))
     return found

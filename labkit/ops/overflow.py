@@ -9,7 +9,6 @@ import weakref
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
@@ -18,6 +17,7 @@ from labkit.ops.base import Operator
 from labkit.ops.inputs import Floats
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
+from labkit.runtime.torch_internals import pytree
 
 _SLOTS = 8
 

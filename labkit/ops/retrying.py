@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
 from labkit.kernels.arithmetic import WIDE_UNSIGNED, overflowed, signed
+from labkit.runtime.torch_internals import pytree
 
 # Runs the kernel with each of its arguments, and each item of a list, passed through a function.
 Run = Callable[[Callable[[Any], Any]], Any]

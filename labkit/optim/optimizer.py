@@ -22,6 +22,7 @@ from labkit.optim.updater import Updater
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
+from labkit.runtime.torch_internals import foreach_add, foreach_copy_, foreach_div, version_of
 
 
 class Optimizer(Updater, SubclassSupport):
@@ -153,14 +154,14 @@ class Optimizer(Updater, SubclassSupport):
         return super()._run if is_built_in else self._run_subclass
 
     def _run_subclass(self, *args: Any, **kwargs: Any) -> Any:
-        version, counted = self.global_step._leaf._version, self._steps_counted
+        version, counted = version_of(self.global_step._leaf), self._steps_counted
         self._check_rate_lists()
         self._last_rate = self._next_rate()
         frozen = [(self.parameters[i], self.parameters[i].value()) for i in self._frozen()]
         result = super()._run(*args, **kwargs)
         for weight, values in frozen:
             weight.set_data(values)
-        if self.global_step._leaf._version == version:
+        if version_of(self.global_step._leaf) == version:
             self.global_step._leaf.add_(1)
         self._steps_counted = counted + 1
         return result
@@ -215,7 +216,7 @@ class Optimizer(Updater, SubclassSupport):
         update.weights = [weight.float() for weight in weights]
         update.gradients = [gradient.float() for gradient in update.gradients]
         self._update(update)
-        torch._foreach_copy_(weights, update.weights)
+        foreach_copy_(weights, update.weights)
 
     def _is_decayed_in_flat_list(self, name: str) -> bool:
         return "gamma" not in name and "beta" not in name
@@ -310,12 +311,12 @@ class Optimizer(Updater, SubclassSupport):
     def _unscaled(self, gradients: Tensors) -> Tensors:
         if self.loss_scale == 1:
             return gradients
-        return list(torch._foreach_div(gradients, self.loss_scale))
+        return list(foreach_div(gradients, self.loss_scale))
 
     def _decayed(self, gradients: Tensors, scale: float = 1.0) -> Tensors:
         for decay, at in self._plan().decayed.items():
             weights = [self.parameters[position]._leaf.detach() for position in at]
-            sums = torch._foreach_add([gradients[i] for i in at], weights, alpha=decay * scale)
+            sums = foreach_add([gradients[i] for i in at], weights, alpha=decay * scale)
             for position, gradient in zip(at, sums, strict=True):
                 gradients[position] = gradient
         return gradients

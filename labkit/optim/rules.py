@@ -8,6 +8,14 @@ from contextlib import contextmanager
 import torch
 
 from labkit.core.parameter import Parameter
+from labkit.runtime.torch_internals import (
+    foreach_add_,
+    foreach_addcmul_,
+    foreach_div,
+    foreach_sqrt,
+    fused_adamw_,
+    fused_sgd_,
+)
 
 Tensors = list[torch.Tensor]
 
@@ -35,9 +43,9 @@ def momentum(update: Update, velocities: Tensors, mu: float, nesterov: bool) -> 
     """m ← μm + g; w ← w − rate·m, or with Nesterov w ← w − rate·(g + μm)."""
     weights, gradients = update.weights, update.gradients
     if weights[0].is_cpu and not mu and update.skip is None:  # Here the fused kernel is slower.
-        torch._foreach_addcmul_(weights, gradients, [update.rate] * len(weights), value=-1)
+        foreach_addcmul_(weights, gradients, [update.rate] * len(weights), value=-1)
         return
-    torch._fused_sgd_(
+    fused_sgd_(
         weights,
         gradients,
         velocities if mu else [],
@@ -70,7 +78,7 @@ def adam(
     torch's, whose kernel is therefore given a step so late that its own correction is 1. Given the
     real `step`, a float32 counted from 1, it corrects m and v itself.
     """
-    torch._fused_adamw_(
+    fused_adamw_(
         update.weights,
         update.gradients,
         means,
@@ -87,9 +95,9 @@ def adam(
         found_inf=update.skip,
     )
     if nesterov:
-        scales = list(torch._foreach_sqrt(peak_squares or squares))
-        torch._foreach_add_(scales, eps)
-        _descend(update, torch._foreach_div(update.gradients, scales), update.rate * (1 - betas[0]))
+        scales = list(foreach_sqrt(peak_squares or squares))
+        foreach_add_(scales, eps)
+        _descend(update, foreach_div(update.gradients, scales), update.rate * (1 - betas[0]))
 
 
 def lamb(

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import torch
-
 from labkit.core.tensor import Tensor
 from labkit.optim import rules
 from labkit.optim.optimizer import Optimizer
@@ -11,6 +9,13 @@ from labkit.optim.rates import as_written
 from labkit.optim.rules import Update
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic
+from labkit.runtime.torch_internals import (
+    foreach_add_,
+    foreach_mul,
+    foreach_mul_,
+    foreach_zero_,
+    version_of,
+)
 
 
 class _WithMomentum(Optimizer):
@@ -34,7 +39,7 @@ class _WithMomentum(Optimizer):
         return self._host_momentum
 
     def _momentum_version(self) -> tuple[int, int]:
-        return id(self.momentum._leaf), self.momentum._leaf._version
+        return id(self.momentum._leaf), version_of(self.momentum._leaf)
 
 
 class Momentum(_WithMomentum):
@@ -100,12 +105,12 @@ class SGD(_WithMomentum):
         mu = self._momentum_now()
         if self.dampening and mu:
             is_first = update.state(self.stat)
-            shares = torch._foreach_mul(is_first, self.dampening)
-            torch._foreach_add_(shares, 1 - self.dampening)
-            update.gradients = list(torch._foreach_mul(update.gradients, shares))
-            torch._foreach_mul_(is_first, 0.0 if update.skip is None else update.skip)
+            shares = foreach_mul(is_first, self.dampening)
+            foreach_add_(shares, 1 - self.dampening)
+            update.gradients = list(foreach_mul(update.gradients, shares))
+            foreach_mul_(is_first, 0.0 if update.skip is None else update.skip)
         elif mu and not self._started.issuperset(update.positions):  # Once: nothing reads it here.
-            torch._foreach_zero_(update.state(self.stat))
+            foreach_zero_(update.state(self.stat))
             self._started |= set(update.positions)
         rules.momentum(update, update.state(self.accum), mu, self.nesterov)
 

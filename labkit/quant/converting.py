@@ -18,6 +18,7 @@ from labkit.quant.outputs import ActQuant, QuantisedOutput, output_observer
 from labkit.quant.weighted import NEVER, QuantisedWeights
 from labkit.runtime import checks
 from labkit.runtime.settings import is_served
+from labkit.runtime.torch_internals import has_hooks, own_parameters
 
 Network = TypeVar("Network", bound=Cell)
 
@@ -291,7 +292,7 @@ def _is_a_users(cell: Cell) -> bool:
 
 
 def _refuse_hooks(layer: Cell) -> None:
-    if layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks:
+    if has_hooks(layer):
         raise ValueError(
             f"quantize: {layer._label} is to be replaced, which would lose its hooks. Register "
             "them after quantising."
@@ -306,6 +307,7 @@ def _in_place_of(old: Cell, new: Cell) -> Cell:
 def _given_weights_of(old: Cell, new: Cell, names: tuple[str, ...]) -> Cell:
     for name in names:
         if (parameter := getattr(old, name)) is not None:
-            parameter._move_out_of(old._parameters, name)  # Its home is where torch can see it.
+            # Its home is where torch can see it.
+            parameter._move_out_of(own_parameters(old), name)
             new.insert_param_to_cell(name, parameter)
     return new

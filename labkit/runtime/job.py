@@ -15,6 +15,7 @@ import torch.distributed as dist
 
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device, set_context, settings
+from labkit.runtime.torch_internals import default_store, set_backend
 
 WORLD_GROUPS = ("hccl_world_group", "nccl_world_group", "mccl_world_group")
 STORE_VARIABLE = "LABKIT_STORE"  # The file through which labkit's own launcher joins its ranks.
@@ -70,15 +71,14 @@ class Group:
         return self._backends[device.type]
 
     def _connected(self, device: torch.device) -> Any:
-        shared = dist.distributed_c10d._get_default_store()
+        shared = default_store()
         store = dist.PrefixStore(f"labkit {self.ranks} {device.type}", shared)  # type: ignore[attr-defined]
         name = "NCCL" if device.type == "cuda" else "Gloo"
         backend = getattr(dist, f"ProcessGroup{name}")(store, self.rank, self.size)
         # Only through a `ProcessGroup` does a tracer see the collectives.
         group: Any = dist.ProcessGroup(store, self.rank, self.size)
         kind = getattr(dist.ProcessGroup.BackendType, name.upper())
-        group._set_default_backend(kind)
-        group._register_backend(device, kind, backend)
+        set_backend(group, device, kind, backend)
         return group
 
 

@@ -6,6 +6,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
 from labkit import Tensor, amp, nn
+from labkit.optim import rules
 from labkit.runtime import settings
 
 RATES = [0.1, 0.05, 0.2, 0.01, 0.1, 0.3]
@@ -103,8 +104,8 @@ def test_a_step_reads_nothing_back_and_stays_on_its_device(optimizer, monkeypatc
 
     devices = set()
     monkeypatch.setattr(settings, "_resolve_device", lambda *_: torch.device("meta"))
-    monkeypatch.setattr(torch, "_fused_sgd_", fused_kernel)
-    monkeypatch.setattr(torch, "_fused_adamw_", fused_kernel)
+    monkeypatch.setattr(rules, "fused_sgd_", fused_kernel)
+    monkeypatch.setattr(rules, "fused_adamw_", fused_kernel)
     assert build_step(optimizer)(*map(Tensor, batch())).astorch().is_meta
     assert build_scaled_step(optimizer)(*map(Tensor, batch()))[1].astorch().is_meta
     assert devices <= {"meta"}
