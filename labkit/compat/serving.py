@@ -9,8 +9,10 @@ from pathlib import Path
 from labkit import own_loops
 from labkit.compat import old_names
 from labkit.compat.facade import Facade, Finder
+from labkit.compat.graph_mode import GraphDialect
 from labkit.compat.paths import ROOTS
 from labkit.compat.profiles import Choice
+from labkit.core import dialect
 from labkit.runtime.settings import set_context, settings
 
 # Its `sitecustomize` serves a child whose Python has this prefix.
@@ -27,6 +29,7 @@ def start(choice: Choice) -> None:
             )
     switch_to(choice)
     settings.is_served = settings.broadcast_labels = True
+    dialect.current = GraphDialect()
     old_names.restore()
     if not is_on():
         sys.meta_path.insert(0, Finder)
@@ -60,6 +63,7 @@ def stop() -> None:
     sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not Finder]
     for name in [name for name, module in sys.modules.items() if isinstance(module, Facade)]:
         del sys.modules[name]
+    dialect.current = dialect.Dialect()
     old_names.withdraw()
     own_loops.unfollow_cells()
     if settings.is_served:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import torch
 from torch.utils.hooks import RemovableHandle
 
-from labkit.core import calling
+from labkit.core import calling, dialect
 from labkit.core.hints import CellHints
 from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
 from labkit.core.precision import Precision, run_in_precision
@@ -15,10 +15,8 @@ from labkit.core.rehearsal import rehearse
 from labkit.core.scope import forget_passes, scope
 from labkit.core.signatures import CallSignature
 from labkit.core.tensor import Tensor
-from labkit.core.unpacking import allow_spare_results
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
-from labkit.runtime.settings import GRAPH_MODE, settings
 from labkit.runtime.torch_internals import backward_hooks, own_buffers, own_modules, own_parameters
 
 if TYPE_CHECKING:
@@ -78,8 +76,7 @@ class Cell(CellHints, torch.nn.Module):
             requires_grad=False,
             training=False,
         )
-        if settings.mode == GRAPH_MODE and settings.is_served:
-            allow_spare_results(type(self))
+        dialect.current.adapt(type(self))
         if flags:
             self.add_flags(**flags)
 

@@ -8,8 +8,6 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from labkit.runtime.settings import GRAPH_MODE, is_classic, settings
-
 if TYPE_CHECKING:
     from labkit.core.parameter import Parameter
     from labkit.core.precision import Precision
@@ -88,15 +86,3 @@ def forget_passes_that_used(parameter: "Parameter") -> None:
 def _forget(cells: list[Any]) -> None:
     for kept in [scope.kept_passes.pop(cell) for cell in cells]:
         kept.close()
-
-
-def is_in_a_classic_graph() -> bool:
-    """Tell whether classic MindSpore would have compiled the code that is running."""
-    may_be_classic = is_classic() or settings.is_served  # An old program may show no sign of it.
-    return (scope.inside_cell or scope.recording) and settings.mode == GRAPH_MODE and may_be_classic
-
-
-def as_quotient(value: Any) -> Any:
-    """Return 4.0 as 4 in a classic graph, where `/` on ints gave an int up to MindSpore 1.x."""
-    is_whole = type(value) is float and value.is_integer()
-    return int(value) if is_whole and is_in_a_classic_graph() else value

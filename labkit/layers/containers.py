@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import torch
 
+from labkit.core import dialect
 from labkit.core.cell import Cell, join_path
-from labkit.core.scope import as_quotient
 from labkit.runtime import checks
 
 
@@ -69,7 +69,7 @@ class _Sequence(_Container):
         return view
 
     def _name_at(self, index: int) -> str:
-        position = checks.integer(self._label, "index", as_quotient(index))
+        position = checks.integer(self._label, "index", dialect.current.as_int(index))
         if not -len(self) <= position < len(self):
             raise IndexError(f"{self._label} holds {len(self)} cells, but got the index {index}.")
         return list(self._cells)[position]

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from labkit.core.scope import is_in_a_classic_graph
+from labkit.core import dialect
 from labkit.core.tensor import Tensor, wrap
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import also_spelled, calls
@@ -47,7 +47,7 @@ def dtype(input_x: Tensor) -> dtypes.DType:
 @function
 def cast(input: Stored, dtype: ElementType) -> torch.Tensor | None:
     """Convert a tensor, or a number, to a type."""
-    if input is None and is_in_a_classic_graph():  # Such as labels that inference never uses.
+    if input is None and dialect.current.casts_none():
         return None
     return input.to(dtype) if isinstance(input, torch.Tensor) else Tensor(input, dtype)._data
 

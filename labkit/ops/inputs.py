@@ -15,9 +15,9 @@ from typing import Annotated, Any, Literal
 
 import torch
 
+from labkit.core import dialect
 from labkit.core.binding import operand
 from labkit.core.parameter import Parameter
-from labkit.core.scope import as_quotient
 from labkit.core.tensor import Tensor, to_torch
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
@@ -95,7 +95,7 @@ def _plain(value: Any) -> Any:
 def _int(owner: str, name: str, value: Any) -> int:
     if type(value) in _WHOLE:
         return value
-    return checks.integer(owner, name, as_quotient(_plain(value)))
+    return checks.integer(owner, name, dialect.current.as_int(_plain(value)))
 
 
 def _float(owner: str, name: str, value: Any) -> float:
@@ -113,7 +113,9 @@ def _ints(owner: str, name: str, value: Any) -> tuple[int, ...]:
     if isinstance(value, Tensor | torch.Tensor):
         value = value.tolist()
     if isinstance(value, tuple | list | range):
-        items = tuple(each if type(each) is int else as_quotient(_plain(each)) for each in value)
+        items = tuple(
+            each if type(each) is int else dialect.current.as_int(_plain(each)) for each in value
+        )
         if all(type(each) in _WHOLE for each in items):
             return items
     raise TypeError(checks.complaint(owner, name, "a tuple of ints", value))

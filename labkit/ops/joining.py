@@ -4,8 +4,7 @@ from typing import Any
 
 import torch
 
-from labkit.core.scope import is_in_a_classic_graph
-from labkit.core.tensor import wrap
+from labkit.core import dialect
 from labkit.kernels import arranging
 from labkit.kernels.arranging import Pieces
 from labkit.kernels.picking import from_start
@@ -132,10 +131,9 @@ class Concat(Operator):
     compute = calls(concat, "axis")
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
-        if inputs and isinstance(inputs[0], tuple) and not inputs[0] and is_in_a_classic_graph():
-            # The compiler dropped unused results unchecked. This is a tensor without values:
-            # whatever goes on to compute with it, or read it, fails.
-            return wrap(torch.empty(1, device="meta"))
+        is_empty = inputs and isinstance(inputs[0], tuple) and not inputs[0]
+        if is_empty and (excused := dialect.current.empty_concat()) is not None:
+            return excused
         return super().__call__(*inputs, **named)
 
 

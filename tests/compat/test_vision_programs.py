@@ -53,23 +53,6 @@ def test_boost_settings_are_taken_while_boost_is_off():
         lk.Model(*parts, boost_level="O1", boost_config_dict=settings)
 
 
-class JoinsNothing(nn.Cell):
-    def construct(self, x, uses_it):
-        joined = ops.Squeeze()(ops.cast(ops.stop_gradient(ops.Concat()(())), lk.bool_))
-        return x + joined if uses_it else x + 1
-
-
-def test_graph_mode_lets_an_empty_join_pass_only_if_it_is_unused():
-    x = Tensor([1.0, 2.0])
-    lk.set_context(mode=lk.GRAPH_MODE)
-    assert JoinsNothing()(x, False).tolist() == [2, 3]
-    with pytest.raises((RuntimeError, ValueError), match="meta"):
-        JoinsNothing()(x, True).asnumpy()
-    lk.set_context(mode=lk.PYNATIVE_MODE)
-    with pytest.raises(TypeError, match="tensors"):
-        JoinsNothing()(x, False)
-
-
 def test_an_optimizer_that_unscales_by_itself_draws_no_warning():
     class Own(nn.Optimizer):
         def __init__(self, weights):

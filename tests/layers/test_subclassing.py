@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import labkit as lk
-from labkit import Tensor, nn, ops
+from labkit import Tensor, nn
 
 
 def rebuilt_sequence(layer, x):
@@ -24,23 +24,6 @@ def rebuilt_sequence(layer, x):
 def test_the_operators_make_up_the_layer(build, shape, by_hand):
     layer, x = build(), Tensor(torch.randn(shape))
     torch.testing.assert_close(by_hand(layer, x).astorch(), layer(x).astorch())
-
-
-def test_a_classic_graph_may_cast_labels_that_it_was_not_given():
-    class Detector(nn.Cell):
-        def __init__(self):
-            super().__init__({"a": "configuration"})
-
-        def construct(self, x, labels):
-            labels = ops.Cast()(labels, lk.int32)
-            return self.cast(x, lk.int32) + labels if self.training else x
-
-    with pytest.raises(TypeError, match="got None"):
-        Detector()(Tensor(1.0), None)
-    lk.set_context(mode=lk.GRAPH_MODE)
-    assert Detector()(Tensor(1.0), None).item() == 1
-    with pytest.raises(TypeError, match="NoneType"):
-        Detector().set_train()(Tensor(1.0), None)
 
 
 def test_an_override_that_would_never_run_is_refused():

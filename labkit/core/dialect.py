@@ -1,0 +1,25 @@
+"""The hook for code that only MindSpore's compiler accepts. `compat` fills it while it serves."""
+
+from typing import Any
+
+
+class Dialect:
+    """Plain Python, which excuses nothing."""
+
+    def adapt(self, cell_type: type) -> None:
+        """Called as each cell is made."""
+
+    def as_int(self, value: Any) -> Any:
+        """Return an int for a value that may stand for one, or else the value."""
+        return value
+
+    def casts_none(self) -> bool:
+        """Tell whether a cast of None gives None."""
+        return False
+
+    def empty_concat(self) -> Any:
+        """Return what joining no tensors gives, or None if that is an error."""
+        return None
+
+
+current = Dialect()
