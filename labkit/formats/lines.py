@@ -8,14 +8,7 @@ from typing import NamedTuple
 
 MOST_LINE_CHARACTERS = 1 << 24
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+# These codecs would add a mark to each line that is encoded again, to be measured.
 _UNMARKED = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 _OTHER_KINDS = {
     b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV",
@@ -36,20 +29,23 @@ class TextFile:
     """A byte-order mark settles the encoding. Without one it is `encoding`, or else UTF-8."""
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
+        from bs4.dammit import EncodingDetector
+
         self.path = path
         with path.open("rb") as file:
-            head = file.read(32)
+            head = file.read(32).ljust(32)  # So that a mark with no text after it counts too.
         for signature, kind in _OTHER_KINDS.items():
             if head.startswith(signature):
                 raise ValueError(f"{path} is not text: it is {kind}.")
-        self._mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
-        named = codecs.lookup(encoding or "utf-8").name
-        self.encoding = _MARKS.get(self._mark) or _UNMARKED.get(named, named)
+        rest, marked = EncodingDetector.strip_byte_order_mark(head)
+        self._start = len(head) - len(rest)
+        named = codecs.lookup(marked or encoding or "utf-8").name
+        self.encoding = _UNMARKED.get(named, named)
 
     def lines(self) -> Iterator[Line]:
         """Yield every line, whether it ends in LF, CRLF or CR."""
         with self.path.open("rb") as file:
-            start = file.seek(len(self._mark))
+            start = file.seek(self._start)
             # Bytes that cannot be decoded are let through, to be found in their own line.
             decoded = io.TextIOWrapper(file, self.encoding, "surrogateescape", newline="")
             number = 1

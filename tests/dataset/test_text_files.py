@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from labkit.dataset import CSVDataset, Shuffle, TextFileDataset
 from labkit.formats import lines
+from labkit.formats.lines import TextFile
 
 CLEAN = 'id,city,price\n1,Zürich,1.5\n2,"Paris, TX",1234.25\n3,=1+1,-0.75\n'
 GERMAN = "id;city;price\n1;Zürich;1,5\n2;Paris, TX;1234,25\n3;=1+1;-0,75\n"
@@ -68,6 +69,16 @@ def test_csv_as_people_save_it(save, content):
     dataset = CSVDataset(save(content), column_defaults=TYPES, shuffle=False)
     assert dataset.get_col_names() == ["id", "city", "price"]
     assert rows_of(dataset) == ROWS
+
+
+@pytest.mark.parametrize("named", [None, "cp1252"])
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("lines", [[], ["a"], ["Zürich", "東京 😀"]])
+def test_a_byte_order_mark_settles_the_encoding(save, lines, codec, named):
+    content = ("\ufeff" + "\r\n".join(lines)).encode(codec)
+    file = TextFile(save(content), named)
+    spans = [content[line.start : line.stop] for line in file.lines()]
+    assert [span.decode(file.encoding).rstrip() for span in spans] == lines
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ _SIGNATURES = {
     b"\x93NUMPY": "a NumPy array; use numpy.load",
     b"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
 }
-_PAGE_STARTS = (b"<!doctype", b"<html", b"<?xml", b"<head")
+_PAGE_STARTS = ("<!doctype", "<html", "<?xml", "<head")
 
 
 @dataclasses.dataclass
@@ -73,7 +73,7 @@ def _kind_of(path: Path) -> str | None:
         return None
     if not start:
         return "empty"
-    if start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith(_PAGE_STARTS):
+    if start.decode("utf-8-sig", "replace").lstrip().lower().startswith(_PAGE_STARTS):
         return "an HTML page, as a failed download leaves"
     if start[8:10] == b'{"' and path.suffix != ".safetensors":
         return "in the safetensors format; name it .safetensors"
