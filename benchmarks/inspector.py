@@ -60,11 +60,16 @@ class SwitchedInspector(GradientInspector):
         if is_on:
             super().on_train_step_begin(run_context)
 
+    def update(self, run, events) -> None:
+        if scope.update_taps:
+            super().update(run, events)
+
     def on_train_step_end(self, run_context) -> None:
         if scope.update_taps:
             super().on_train_step_end(run_context)
             if (self.steps + 1) % STEPS_IN_A_SPAN == 0:
-                self._due += STEPS_IN_A_SPAN  # The next sample would fall into a span that is off.
+                # The next sample would fall into a span that is off.
+                self._recorder._due += STEPS_IN_A_SPAN
         self.steps += 1
         if self.steps % STEPS_IN_A_SPAN == 0:
             self.span_ends.append(time.perf_counter())

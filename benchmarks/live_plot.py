@@ -12,12 +12,13 @@ import numpy as np
 from benchmarks.in_lab import added_percent, run_in_lab, write_result
 from benchmarks.lenet import model_and_data
 from benchmarks.report import print_table
+from labkit import Callback
 from labkit.widgets import LivePlot
 
 STEPS_IN_A_SPAN = 600
 
 
-class SwitchedPlot(LivePlot):
+class SwitchedPlot(LivePlot, Callback):
     """Updates in every other span, and times itself."""
 
     def __init__(self) -> None:
@@ -26,11 +27,13 @@ class SwitchedPlot(LivePlot):
         self.span_ends: list[float] = []
         self.busy_seconds = 0.0
 
-    def on_train_step_end(self, run_context) -> None:
+    def update(self, run, events) -> None:
         began = time.perf_counter()
         if len(self.span_ends) % 2:
-            super().on_train_step_end(run_context)
+            super().update(run, events)
             self.busy_seconds += time.perf_counter() - began
+
+    def on_train_step_end(self, run_context) -> None:
         self.steps += 1
         if self.steps % STEPS_IN_A_SPAN == 0:
             self.span_ends.append(time.perf_counter())

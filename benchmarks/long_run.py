@@ -12,7 +12,8 @@ import labkit as lk
 from benchmarks.inspector import resnet8
 from benchmarks.report import interleaved, print_table, ratios, spread
 from labkit.analysis import GradientRecorder
-from labkit.runs.history import StepLog
+from labkit.runs import Run
+from labkit.runs.writer import RunWriter
 from labkit.widgets.chart import Chart
 from labkit.widgets.inspector_view import InspectorView
 
@@ -21,17 +22,17 @@ ROUNDS = 21
 PEER = "The same losses as a matplotlib picture"
 
 
-def long_log(metrics: int) -> tuple[StepLog, float]:
-    """Return a log with so many metrics at every step, and its largest size for a step."""
-    losses, log, worst = np.random.default_rng(0).random(STEPS), StepLog(), 0.0
+def long_run(metrics: int) -> tuple[RunWriter, float]:
+    """Return a run's writer, with so many metrics at every step, and its largest size for a step."""
+    losses, writer, worst = np.random.default_rng(0).random(STEPS), RunWriter(Run()), 0.0
     tracemalloc.start()
     for step, loss in enumerate(losses, 1):
-        log.append(1, float(loss), 0.1, float(step))
-        log.add_evaluation({f"metric {number}": 0.5 for number in range(metrics)})
+        writer.add_step(1, float(loss), 0.1)
+        writer.add_figures({f"metric {number}": 0.5 for number in range(metrics)})
         if step >= 10_000 and step % 1000 == 0:
             worst = max(worst, tracemalloc.get_traced_memory()[0] / step)
     tracemalloc.stop()
-    return log, worst
+    return writer, worst
 
 
 def full_recorder() -> GradientRecorder:
@@ -41,20 +42,20 @@ def full_recorder() -> GradientRecorder:
     return recorder
 
 
-def picture(log: StepLog) -> None:
+def picture(writer: RunWriter) -> None:
     figure = Figure()
-    figure.add_subplot().plot(log.column("loss"))
+    figure.add_subplot().plot(writer.run.table.column("loss"))
     figure.savefig(io.BytesIO(), format="png")
 
 
 def main() -> None:
-    (plain, plain_bytes), (with_metric, metric_bytes) = long_log(0), long_log(1)
+    (plain, plain_bytes), (with_metric, metric_bytes) = long_run(0), long_run(1)
     recorder, chart = full_recorder(), Chart(False, print)
     view = InspectorView(recorder._store, print)
 
-    def refresh(log: StepLog) -> None:
-        log.append(1, 0.5, 0.1, 0.0)
-        chart.show(log, {}, None)
+    def refresh(writer: RunWriter) -> None:
+        writer.add_step(1, 0.5, 0.1)
+        chart.show(writer.run.table, {}, None)
 
     refreshes = {
         "The live plot": lambda: refresh(plain),

@@ -9,6 +9,7 @@ import torch
 
 from labkit.core.scope import forget_passes, scope
 from labkit.runtime.seeds import generator_states, set_generator_states
+from labkit.runtime.torch_internals import foreach_mul, own_buffers, own_parameters
 
 if TYPE_CHECKING:
     from labkit.core.parameter import Parameter
@@ -25,7 +26,7 @@ def on_host(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
 def on_device(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     """This waits for no GPU, and takes few launches."""
     floats = [tensor for tensor in tensors if tensor.is_floating_point()]
-    copied = iter(torch._foreach_mul(floats, 1) if floats else ())
+    copied = iter(foreach_mul(floats, 1) if floats else ())
     return [next(copied) if tensor.is_floating_point() else tensor.clone() for tensor in tensors]
 
 
@@ -134,7 +135,9 @@ class Modules:
         self._modules = list(modules)
 
     def capture(self, copier: Copier) -> Any:
-        tables: list[Any] = [t for each in self._modules for t in (each._parameters, each._buffers)]
+        tables: list[Any] = [
+            t for each in self._modules for t in (own_parameters(each), own_buffers(each))
+        ]
         slots = [(t, name, held) for t in tables for name, held in t.items() if held is not None]
         groups = [group for each in self._optimizers for group in each.param_groups]
         dicts: list[Any] = [(each, dict(each)) for each in (*map(vars, self._modules), *groups)]

@@ -1,6 +1,7 @@
 """Running the rules, and keeping what they find."""
 
 import dataclasses
+import warnings
 
 from labkit.diagnostics.evidence import Evidence
 from labkit.diagnostics.rules import BUILT_IN
@@ -42,14 +43,23 @@ class Diagnosis:
     def review(self, evidence: Evidence, changed: str | None = None) -> None:
         """Run the rules; or those that need the one field that has changed."""
         evidence.findings = []
-        for rule, before in self._found.items():
+        for rule, before in list(self._found.items()):
             if not (rule.stays and before) and (changed is None or changed in rule.needs):
-                since = {(each.kind, each.layer): each.step for each in before}
-                self._found[rule] = [
-                    dataclasses.replace(each, step=since.get((each.kind, each.layer), each.step))
-                    for each in rule(evidence)
-                ]
-            evidence.findings += self._found[rule]
+                self._apply(rule, evidence)
+            evidence.findings += self._found.get(rule, ())
+
+    def _apply(self, rule: Rule, evidence: Evidence) -> None:
+        since = {(each.kind, each.layer): each.step for each in self._found[rule]}
+        try:
+            self._found[rule] = [
+                dataclasses.replace(each, step=since.get((each.kind, each.layer), each.step))
+                for each in rule(evidence)
+            ]
+        except Exception as error:
+            del self._found[rule]
+            warnings.warn(
+                f"The rule '{rule.name}' failed, and is left out: {error!r}", stacklevel=2
+            )
 
     def has_a_hint(self, evidence: Evidence) -> bool:
         """Tell whether the latest sample shows a state that is no finding yet."""

@@ -12,8 +12,7 @@ from labkit.core.cell import Cell, join_path
 from labkit.diagnostics.evidence import LayerFacts
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
-
-_WRAPPED = "_orig_mod"  # Where the wrapper that torch.compile returns keeps its module.
+from labkit.runtime.torch_internals import COMPILED_CHILD, is_compiled, own_modules, own_parameters
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,8 +58,8 @@ class LayerMap:
         for prefix, root in roots.items():
             for path, module in root.named_modules(prefix=prefix):
                 self.is_compiled |= is_compiled(module)
-                if _WRAPPED not in module._modules:
-                    path = ".".join(each for each in path.split(".") if each != _WRAPPED)
+                if COMPILED_CHILD not in own_modules(module):
+                    path = ".".join(each for each in path.split(".") if each != COMPILED_CHILD)
                     self.modules.setdefault(id(module), (path, module))
         self.has_torch_modules = not all(isinstance(m, Cell) for _, m in self.modules.values())
         weights = (w for root in roots.values() for w in torch.nn.Module.parameters(root))
@@ -87,7 +86,7 @@ class LayerMap:
     def _layers(self) -> Iterator[Layer]:
         seen: set[int] = set()
         for path, module in self.modules.values():
-            own = {n: w for n, w in module._parameters.items() if _is_weight(module, n, w)}
+            own = {n: w for n, w in own_parameters(module).items() if _is_weight(module, n, w)}
             weights = {n: w for n, w in own.items() if w is not None and id(w) not in seen}
             seen.update(map(id, weights.values()))
             parts = list(module.children())
@@ -147,10 +146,6 @@ def _matches(chosen: Any, layer: Layer) -> bool:
     if isinstance(chosen, type):
         return isinstance(layer.module, chosen)
     return bool(chosen(layer.path, layer.module))
-
-
-def is_compiled(module: torch.nn.Module) -> bool:
-    return _WRAPPED in module._modules or module._compiled_call_impl is not None
 
 
 def refuse_scripted(owner: str, layers: LayerMap) -> None:

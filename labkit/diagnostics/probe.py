@@ -17,6 +17,7 @@ from labkit.diagnostics.taps import Args, Module
 from labkit.diagnostics.traces import Trace
 from labkit.layers import activations
 from labkit.runtime.dtypes import Array
+from labkit.runtime.torch_internals import own_parameters
 
 _RECTIFIERS = (activations.ReLU, activations.ReLU6, torch.nn.ReLU, torch.nn.ReLU6)
 # The centre of each one's range, and the distance from it beyond which the slope is all but gone.
@@ -72,7 +73,7 @@ class Probe(Trace):
         position = self._layers.position.get(id(module))
         if position is not None:
             self.order.setdefault(position)
-        if any(weight is not None for weight in module._parameters.values()):
+        if any(weight is not None for weight in own_parameters(module).values()):
             self._feeding, self._final_saturated = position, None
             self._unit_axis = _unit_axis_of(module)
 

@@ -8,6 +8,7 @@ import torch
 
 from labkit.core.tensor import to_torch
 from labkit.diagnostics import measures
+from labkit.runtime.torch_internals import foreach_norm
 
 Gradients = Sequence[torch.Tensor | None]
 
@@ -52,7 +53,7 @@ def norms_of(gradients: Gradients) -> list[float]:
         for each in gradients
         if each is not None
     ]
-    found = torch.stack(torch._foreach_norm(given)).tolist() if given else []
+    found = torch.stack(foreach_norm(given)).tolist() if given else []
     if not math.isfinite(sum(found)):  # Perhaps only the squares have overflowed.
         found = [measures.norm([measures.readable(each)]) for each in given]
     remaining = iter(found)

@@ -18,6 +18,7 @@ from labkit.diagnostics.evidence import Origin
 from labkit.diagnostics.layers import LayerMap, label_of
 from labkit.diagnostics.measures import floats_in, readable
 from labkit.diagnostics.taps import Args, CallTap, Module
+from labkit.runtime.torch_internals import own_modules, own_parameters
 
 
 def first_bad_input(columns: Sequence[Any]) -> tuple[int, str] | None:
@@ -82,12 +83,12 @@ class Trace(CallTap):
         if start is None:
             return None
         module, place = start
-        own = [weight for weight in module._parameters.values() if weight is not None]
+        own = [weight for weight in own_parameters(module).values() if weight is not None]
         is_in_weights = place != "input" and not all(weight.isfinite().all() for weight in own)
         return self._origin(module, "weights" if is_in_weights else place)
 
     def _note(self, tensor: torch.Tensor, module: Module, place: str) -> None:
-        if tensor is not self._latest() or (place == "output" and not module._modules):
+        if tensor is not self._latest() or (place == "output" and not own_modules(module)):
             self._latest = weakref.ref(tensor)
             self._events.append((_total(tensor), module, place))
 
@@ -157,7 +158,10 @@ class FirstCall(CallTap):
         kind = self._layers.device_kind
         self._autocast = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind)
         if kwargs is None:
-            keep = module.register_forward_hook(self._keep, with_kwargs=True, always_call=True)
+            # By way of the base class, since TorchScript hides this method.
+            keep = Module.register_forward_hook(
+                module, self._keep, with_kwargs=True, always_call=True
+            )
             self._handles.append(keep)
 
     def columns_in(self, batch: Sequence[Any]) -> list[int] | None:
@@ -220,7 +224,7 @@ class FirstCall(CallTap):
         pairs = zip(weights, gradients, strict=True)
         broken = {id(w) for w, g in pairs if g is not None and not _total(g).isfinite()}
         for path, module in reversed(self._layers.modules.values()):
-            if any(id(weight) in broken for weight in module._parameters.values()):
+            if any(id(weight) in broken for weight in own_parameters(module).values()):
                 return Origin(path, label_of(path, module), "backward")
         return None
 

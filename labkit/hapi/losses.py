@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from labkit.core.tensor import Tensor, wrap
 from labkit.layers.losses import LossBase
 from labkit.runtime import checks
+from labkit.runtime.torch_internals import own_buffers
 
 
 class CrossEntropyLoss(LossBase):
@@ -78,7 +79,7 @@ class CrossEntropyLoss(LossBase):
             return wrap(losses.unsqueeze(self.axis) if keeps_axis else losses)
         if self.reduction == "sum":
             return wrap(losses.sum())
-        if self.ignore_index < 0 and self._buffers["weight"] is None:
+        if self.ignore_index < 0 and own_buffers(self)["weight"] is None:
             return wrap(losses.mean())
         return wrap(losses.sum() / counts.sum().clamp_min(1e-12))
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.hapi.specs import listed
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.torch_internals import pytree
 from labkit.train.metrics import basic as native
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from labkit.core.cell import Cell
-from labkit.diagnostics.layers import is_compiled
 from labkit.diagnostics.taps import Args, CallTap, UpdateTap
 from labkit.optim.updater import Updater
+from labkit.runtime.torch_internals import is_compiled
 
 
 class _NextPass(CallTap):

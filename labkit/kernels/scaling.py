@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from labkit.kernels.precision import at_least_float32
+from labkit.runtime.torch_internals import foreach_mul, foreach_norm
 
 
 def lars_gradient(
@@ -50,7 +51,7 @@ def unscale(
     ]
     wide = [each.float() if each.element_size() == 2 else each for each in found]
     # Not in place: autograd may give two weights one gradient, or an expanded one.
-    unscaled = iter(torch._foreach_mul(wide, scale.reciprocal()) if wide else ())
+    unscaled = iter(foreach_mul(wide, scale.reciprocal()) if wide else ())
     return [None if gradient is None else next(unscaled) for gradient in gradients]
 
 
@@ -68,5 +69,5 @@ def any_not_finite(tensors: Sequence[torch.Tensor], device: torch.device) -> tor
     if device.type == "cpu":  # Here this is several times quicker than the maximum norm.
         extremes = [end.double() for tensor in filled for end in tensor.aminmax()]
     else:
-        extremes = list(torch._foreach_norm(filled, math.inf))
+        extremes = list(foreach_norm(filled, math.inf))
     return ~torch.stack(extremes).isfinite().all()

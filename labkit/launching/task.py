@@ -10,6 +10,7 @@ from typing import Any
 
 import cloudpickle
 
+from labkit.core import dialect
 from labkit.dataset import config
 from labkit.launching import pickling
 from labkit.runtime import parallel, seeds
@@ -30,7 +31,7 @@ class Task:
                 f"{owner}: the function, its arguments and the variables that it uses are copied "
                 f"to each rank, but one cannot be: {error}. Make that one within the function."
             ) from error
-        self._settings = dataclasses.asdict(settings)
+        self._settings, self._dialect = dataclasses.asdict(settings), dialect.current
         self._declared = {
             key: value
             for key, value in parallel.declared.given.items()
@@ -48,6 +49,7 @@ class Task:
     def take_on_settings(self) -> None:
         for name, value in self._settings.items():
             setattr(settings, name, value)
+        dialect.current = self._dialect
         set_context(deterministic=settings.deterministic)
 
     def run(self) -> Any:

@@ -9,6 +9,7 @@ import torch
 
 from labkit.core.cell import Cell
 from labkit.runs.run import Run
+from labkit.runtime.torch_internals import foreach_norm
 from labkit.train.callbacks.base import Callback, RunContext, is_users
 from labkit.train.data.known_data import KnownData
 from labkit.train.settings.hyperparameters import Hyperparameters, Values, changed
@@ -87,7 +88,7 @@ def _marks(network: Cell, with_modes: bool) -> torch.Tensor:
     """Return each weight's norm; `with_modes`, plus the count of layers in training mode."""
     weights = torch.nn.Module.parameters(network)
     floats = [each.detach() for each in weights if each.is_floating_point()]
-    norms = torch.stack(torch._foreach_norm(floats)) if floats else torch.empty(0)
+    norms = torch.stack(foreach_norm(floats)) if floats else torch.empty(0)
     if not with_modes:
         return norms
     modes = sum(each.training for each in torch.nn.Module.modules(network))

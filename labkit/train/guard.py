@@ -23,6 +23,7 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import outermost
 from labkit.runtime import meetings, parallel
 from labkit.runtime.settings import compute_device, settings
+from labkit.runtime.torch_internals import check_finite_and_unscale_
 from labkit.train.data.batch import Batch
 from labkit.train.step.levels import applied
 from labkit.train.step.train_step import Step, TrainOneStepCell
@@ -143,7 +144,7 @@ class Guard:
         """The usual case in one kernel call, which leaves the values as they are."""
         try:
             tensors = [each._data if type(each) is Tensor else each for each in gradients]
-            torch._amp_foreach_non_finite_check_and_unscale_(tensors, self._found, self._one)
+            check_finite_and_unscale_(tensors, self._found, self._one)
         except (RuntimeError, TypeError):  # Sparse or expanded gradients, or None.
             return False
         return not self._found.item()

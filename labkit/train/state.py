@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
@@ -15,6 +14,7 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runs.events import Resumed
 from labkit.runs.writer import RunWriter
 from labkit.runtime import checks
+from labkit.runtime.torch_internals import pytree
 from labkit.train.callbacks.base import CallbackParams
 from labkit.train.checkpoints.parameters import assign, named_parameters
 from labkit.train.course import Course
@@ -103,6 +103,8 @@ class StateDicts:
         return pytree.tree_map_only(torch.Tensor, lambda each: copier([each])[0], states)
 
     def restore(self, state: dict[str, Any]) -> None:
+        # A torch optimizer would take over the snapshot's own tensors, and go on to change them.
+        state = pytree.tree_map_only(torch.Tensor, torch.clone, state)
         for name, holder in self._holders():
             try:
                 if name in state:

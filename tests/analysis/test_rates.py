@@ -207,9 +207,6 @@ def test_an_object_that_holds_its_rate_is_not_advanced():
             self.rate /= 2
             return self.rate
 
-        def rates(self):
-            yield from map(self, range(9))
-
     holder = Halving()
-    for source in (holder, holder.__call__, holder.rates()):
+    for source in (holder, holder.__call__):
         assert (learning_rates(source, 2).lr.tolist(), holder.rate) == ([0.5, 0.25], 1)

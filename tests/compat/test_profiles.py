@@ -62,6 +62,7 @@ def in_force():
         (f"try:\n    {OLD}except ImportError:\n    pass", CURRENT, "no name points"),
         ("ms_function = 1; nn = object(); nn.Dropout(keep_prob=1)", CURRENT, "no name points"),
         (OLD + "_, guess = scores.max(1)", CURRENT, ".max(1)"),
+        (OLD + "left, _ = ms.load_param_into_net(net, saved)", CURRENT, "the pair from load_param"),
         (OLD + "x.transpose(0, 1)", CURRENT, ".transpose(0, 1)"),
         (OLD + cell("return x.min(-1)[0]"), CURRENT, ".min(-1)"),
         (cell("x = x.max(1)") + "ms.set_device('CPU')", BETWEEN, ".max(1)"),

@@ -253,12 +253,41 @@ def test_a_weight_of_a_ranks_own_is_not_shared_but_its_overflow_is(pair):
     assert pair(program) == [([False, True], -2, -2), ([False, True], 0, -2)]
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_clipping_sees_the_gradient_of_all_rows(pair, count):
+    def program():
+        together()
+        model = model_of(network(), clip_grad_norm=0.05, accumulate_grad_batches=count)
+        model.train(2, shard())
+        return outcome(model)
+
+    assert_as_one_process(pair, program)
+
+
+def test_the_clipped_norm_covers_each_ranks_own_weights(pair):
+    def program():
+        together()
+        net = nn.Cell()
+        net.own = Parameter([0.0], "own", layerwise_parallel=True)
+        net.construct = lambda x: (net.own * x).sum()
+        model = lk.Model(net, optimizer=nn.SGD(net.trainable_params(), 1.0), clip_grad_norm=1.0)
+        model.train(1, [(np.array([3.0 + get_rank()], "f"),)])
+        return net.own.item()
+
+    assert pair(program) == pytest.approx([-0.6, -0.8])
+
+
 @pytest.mark.parametrize("event", ["on_train_step_end", "on_train_epoch_end", "on_eval_step_end"])
 def test_one_rank_steers_and_stops_all(pair, event):
     def program():
         together()
         model = model_of(network())
-        slow = on_rank(0, on_train_step_end=at_step(2, lambda run: run.set_multiplier(0.1)))
+        slow = on_rank(
+            0,
+            on_train_step_end=at_step(
+                2, lambda run: setattr(run.writer.controls, "multiplier", 0.1)
+            ),
+        )
         step = {"on_train_step_end": 8, "on_train_epoch_end": 12, "on_eval_step_end": 2}[event]
         stop = on_rank(1, **{event: at_step(step, lambda run: run.request_stop())})
         model.fit(5, shard(), shard(table(32, 1)), callbacks=slow + stop)

@@ -16,11 +16,6 @@ import labkit
 PACKAGE = Path(labkit.__file__).parent
 HOME = PACKAGE / "runtime" / "torch_internals.py"
 
-# Not switched over yet.
-PASSED_OVER = (
-    *("train/", "analysis/", "hapi/", "launching/", "widgets/", "watching.py", "own_loops.py"),
-    *("core/rehearsal.py", "optim/updater.py", "optim/torch_adapter.py", "kernels/scaling.py"),
-)
 # A Cell is a torch module: it reads its hook tables at every call, and overrides one method.
 ALLOWED = {
     "core/cell.py": {
@@ -198,8 +193,6 @@ def test_no_other_module_uses_a_private_name_of_torch():
     found = []
     for path in sorted(set(PACKAGE.rglob("*.py")) - {HOME}):
         relative = path.relative_to(PACKAGE).as_posix()
-        if relative.startswith(PASSED_OVER):
-            continue
         is_torch_class = functools.partial(inherits_from_torch, relative)
         for line, name in private_uses(path.read_text("utf-8"), is_torch_class):
             # Recorded kernels are looked up by the names that the dispatcher gives them.

@@ -113,7 +113,13 @@ def test_a_validation_that_a_callback_cuts_short_is_not_recorded(model, data, fo
 
 
 def test_a_multiplier_is_recorded_and_lasts_for_one_run(model, data):
-    model.train(1, data, Diary(at="step_end 1.1", action=lambda run: run.set_multiplier(0.5)))
+    model.train(
+        1,
+        data,
+        Diary(
+            at="step_end 1.1", action=lambda run: setattr(run.writer.controls, "multiplier", 0.5)
+        ),
+    )
     model.train(1, data)
     assert model.history.lr.tolist() == pytest.approx([0.1, 0.05, 0.05, 0.1, 0.1, 0.1])
 

@@ -166,3 +166,11 @@ def test_any_one_element_of_any_gradient_is_seen(dtype, size):
             model.train(1, [(lk.Tensor(x, dtype),)])
     model.train(1, [(lk.Tensor(np.ones(size), dtype),)])
     assert (net.weight < 0).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_scripted_network_is_traced_as_far_as_it_can_be():
+    net = torch.jit.script(torch.nn.Linear(3, 1))
+    model = lk.Model(net, torch.nn.MSELoss(), torch.optim.SGD(net.parameters(), 1e38))
+    with pytest.raises(FloatingPointError, match="The weights of the network"):
+        model.train(1, batches(100 * X))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 from torch.utils import data as torch_data
 
 from labkit.core.calling import first_tensor
@@ -15,6 +14,7 @@ from labkit.dataset import provenance
 from labkit.dataset.dataset import Dataset
 from labkit.formats.checkpoints.contents import bytes_of
 from labkit.runtime.dtypes import Array
+from labkit.runtime.torch_internals import pytree
 
 
 def digest_of_data(data: Any) -> int | None:

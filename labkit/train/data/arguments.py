@@ -11,6 +11,7 @@ from labkit.core.calling import Keywords
 from labkit.core.cell import Cell
 from labkit.runtime import checks
 from labkit.runtime.settings import is_served
+from labkit.runtime.torch_internals import COMPILED_CHILD
 
 LABEL_KEYS = ("label", "labels", "target", "targets", "y")
 
@@ -128,7 +129,7 @@ def _parameters_of(callee: Any) -> list[inspect.Parameter]:
     function: Callable[..., Any] = callee
     if isinstance(callee, torch.nn.Module):
         module = callee._module_that_runs if isinstance(callee, Cell) else callee
-        module = getattr(module, "_orig_mod", module)  # What torch.compile has wrapped.
+        module = getattr(module, COMPILED_CHILD, module)
         function = module.construct if isinstance(module, Cell) else module.forward
     if (schema := getattr(function, "schema", None)) is not None:  # Of TorchScript.
         kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.cell import Cell
 from labkit.core.conversion import sent_ahead, share_array
-from labkit.core.state import Attribute, Generators, TrainState
+from labkit.core.state import Generators, TrainState
 from labkit.core.tensor import Tensor, wrap
 from labkit.dataset import planner, provenance
 from labkit.dataset.alignment import aligned
@@ -29,6 +28,7 @@ from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import compute_device, is_served
+from labkit.runtime.torch_internals import pytree, set_workers, workers_of
 from labkit.train.data.arguments import LABEL_KEYS, Receiver
 
 DEFAULT_BATCH_SIZE = 32
@@ -124,7 +124,7 @@ class IterableFeed(Feed):
             self.steps = None
 
     def has_workers(self) -> bool:
-        return getattr(self._batches, "_iterator", None) is not None
+        return workers_of(self._batches) is not None
 
     def set_workers(self, are_running: bool) -> None:
         loader = self._batches
@@ -132,7 +132,7 @@ class IterableFeed(Feed):
             if are_running:
                 iter(loader)
             else:
-                loader._iterator = None
+                set_workers(loader, None)
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         narrow = computes_in_single_precision(self._receiver.callee)
@@ -256,10 +256,13 @@ def loader_left_as_found(data: Any) -> Iterator[None]:
     if not isinstance(data, torch.utils.data.DataLoader):
         yield
         return
-    workers = Attribute(data, "_iterator")
-    with TrainState(workers=workers, generators=Generators(generators_of(data))).kept():
-        workers.restore(None)
-        yield
+    workers = workers_of(data)
+    set_workers(data, None)
+    try:
+        with TrainState(generators=Generators(generators_of(data))).kept():
+            yield
+    finally:
+        set_workers(data, workers)
 
 
 def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 from torch.utils.data import DistributedSampler
 
 from labkit.dataset.combining import Combination
@@ -21,6 +20,7 @@ from labkit.runtime import meetings, parallel
 from labkit.runtime.dtypes import Array
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
+from labkit.runtime.torch_internals import pytree
 from labkit.train.data.batch import rows_in
 from labkit.train.data.feeds import DatasetFeed, Feed, IterableFeed
 

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core import replicas
 from labkit.core.gradients import Gradients
@@ -14,6 +13,7 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import meetings, parallel
 from labkit.runtime.job import job
 from labkit.runtime.settings import compute_device, is_served
+from labkit.runtime.torch_internals import pytree
 from labkit.train.data.batch import Batch
 from labkit.train.distributed import shards
 from labkit.train.distributed.cells import DistributedGradReducer

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from torch.utils import _pytree as pytree
-
 from labkit.core.cell import Cell
 from labkit.core.rehearsal import rehearse
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
 from labkit.ops.sharding import calling_cell, noted_splits
 from labkit.runtime import checks, parallel
+from labkit.runtime.torch_internals import pytree
 
 
 def shard_strategies(network: Cell, *inputs: Any) -> dict[str, list[list[int]]]:

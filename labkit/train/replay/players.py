@@ -6,6 +6,7 @@ import torch
 from torch import fx
 
 from labkit.core.state import on_device
+from labkit.runtime.torch_internals import below_autograd
 from labkit.train.replay.tape import Tape, undone
 
 Player = Callable[[Sequence[torch.Tensor]], Sequence[torch.Tensor]]
@@ -16,7 +17,7 @@ def kernel_by_kernel(tape: Tape) -> Player:
 
     def play(inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         # Not no_grad, under which recurrent kernels keep nothing for their backward ones.
-        with torch.enable_grad(), torch._C._AutoDispatchBelowADInplaceOrView():
+        with torch.enable_grad(), below_autograd():
             return forward(*inputs, *held)
 
     return play

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from labkit.runtime.torch_internals import gradient_hooks_of, has_hooks
 from labkit.train.replay import kinds
 from labkit.train.replay.bytecode import reads_of
 from labkit.train.replay.snapshot import Snapshot
@@ -24,11 +25,9 @@ from labkit.train.replay.snapshot import Snapshot
 _CALLED_BY_FRAMEWORKS = frozenset({"construct", "forward", "backward", "bprop", "setup_context"})
 _NEVER_IN_A_STEP = frozenset({"__init__", "__post_init__", "__getstate__", "__setstate__"})
 _HARMLESS_SPECIALS = frozenset({"__init__", "__call__", "__class__", "__name__"})
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _BARE_BASES = ("Cell", "CellHints", "Module")  # They read only private names.
 _MOST_ITEMS = 20_000
 _of_tensor = operator.attrgetter("requires_grad", "shape")
-_hooks_of = operator.attrgetter("_backward_hooks")
 
 
 class NotCapturable(Exception):
@@ -72,7 +71,7 @@ class State:
         return [
             *map(_of_tensor, tensors),
             *map(torch.Tensor.data_ptr, tensors),
-            any(map(_hooks_of, tensors)),
+            any(map(gradient_hooks_of, tensors)),
             *((array.shape, array.dtype, array.tobytes()) for array in self._arrays),
             torch.get_default_dtype(),
             torch.are_deterministic_algorithms_enabled(),
@@ -101,7 +100,7 @@ class State:
             raise _not_understood(value, where)
 
     def _visit_tensor(self, tensor: torch.Tensor, where: str) -> None:
-        if _hooks_of(tensor):
+        if gradient_hooks_of(tensor):
             raise NotCapturable(f"{where} has a hook")
         self.tensors.append(tensor)
         self._visit_members(vars(tensor), where, is_all_read=False)
@@ -119,7 +118,7 @@ class State:
     def _visit_object(self, value: Any, where: str) -> None:
         kind, is_module = type(value), isinstance(value, torch.nn.Module)
         label = getattr(value, "_label", kind.__name__) if is_module else where or kind.__name__
-        if is_module and any(vars(value).get(name) for name in _HOOKS):
+        if is_module and has_hooks(value):
             raise NotCapturable(f"{label} has a hook")
         self._visit_methods(kind)
         # Library code reads what it likes, and an object's repr shows all that it holds.

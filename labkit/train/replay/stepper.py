@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.nn.modules import module as torch_modules
 
 from labkit.core.cell import Cell
 from labkit.core.scope import scope
@@ -14,6 +13,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime.settings import compute_device, settings
+from labkit.runtime.torch_internals import count_dispatch_modes, has_global_forward_hooks
 from labkit.train.replay.replayer import WORTHWHILE_REPLAYS, Replayer
 from labkit.train.step.train_step import Step, TrainOneStepCell
 
@@ -72,7 +72,7 @@ class Stepper:
 
     def explanation(self) -> str:
         whole, passes = (each.replays if each else 0 for each in (self._whole, self._passes))
-        how = "as a CUDA graph" if self._device.type == "cuda" else "from a tape of kernels"
+        how = "as a CUDA graph" if self._device.type == "cuda" else "from a recording of kernels"
         how = f"{how}, compiled by Inductor" if self._is_compiled else how
         lines = [f"The latest run took {self._steps:,} steps on {self._device}."]
         if whole:
@@ -99,10 +99,9 @@ class Stepper:
 
     def _has_a_watcher(self) -> bool:
         """A replay would pass them by."""
-        hooks = torch_modules._global_forward_hooks, torch_modules._global_forward_pre_hooks
-        if scope.call_taps or scope.on_gradients or any(hooks):
+        if scope.call_taps or scope.on_gradients or has_global_forward_hooks():
             self._why_not = "an inspector, a profiler or a hook was watching the layers"
-        elif sys.gettrace() or torch.is_anomaly_enabled() or torch._C._len_torch_dispatch_stack():
+        elif sys.gettrace() or torch.is_anomaly_enabled() or count_dispatch_modes():
             self._why_not = "a debugger or a tracer was active"
         elif torch.is_autocast_enabled(self._device.type):
             self._why_not = "torch.autocast was on around the run"

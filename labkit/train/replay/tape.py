@@ -8,11 +8,10 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from labkit.kernels.tracing import NoticingReads, all_writes, tensors_in
 from labkit.runtime.seeds import generators_restored
+from labkit.runtime.torch_internals import EagerDispatchMode, pytree, storage_id
 from labkit.train.replay.state import NotCapturable
 
 aten = torch.ops.aten
@@ -63,7 +62,7 @@ def undone(written: Sequence[torch.Tensor]) -> Iterator[None]:
             tensor.detach().copy_(values)
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(EagerDispatchMode):
     keeps_checks = True  # A step that checks values on the CPU must go on doing so, and be eager.
 
     def __init__(self, inputs: Sequence[torch.Tensor], state: Sequence[torch.Tensor]) -> None:
@@ -78,16 +77,11 @@ class _Recorder(TorchDispatchMode):
         self._made: set[int] = set()
         self._written: set[int] = set()
         self._held: list[torch.Tensor] = []
-        self._last_placeholder = self._graph._root
+        self._last_placeholder: fx.Node | None = None
         if len(set(map(id, inputs))) < len(inputs):
             raise NotCapturable("one tensor is given to it twice")
         for tensor in inputs:
             self._placeholder(tensor)
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise torch imports its compiler, which takes seconds."""
-        return False
 
     def __torch_dispatch__(
         self, kernel: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -176,7 +170,8 @@ class _Recorder(TorchDispatchMode):
         return self._placeholder(tensor)
 
     def _placeholder(self, tensor: torch.Tensor) -> fx.Node:
-        with self._graph.inserting_after(self._last_placeholder):
+        graph, last = self._graph, self._last_placeholder
+        with graph.inserting_before(None) if last is None else graph.inserting_after(last):
             node = self._last_placeholder = self._graph.placeholder(f"given_{len(self._nodes)}")
         self._enter(tensor, node)
         return node
@@ -195,4 +190,4 @@ def _memory(tensor: torch.Tensor) -> int:
     """Identify the storage. The tape keeps all tensors alive, so no number is given twice."""
     if tensor.layout != torch.strided:
         raise NotCapturable("it has a sparse tensor")
-    return tensor.untyped_storage()._cdata
+    return storage_id(tensor)

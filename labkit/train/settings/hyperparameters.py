@@ -15,6 +15,7 @@ from labkit.core.parameter import Parameter
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import RateTable, as_written
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.runtime.torch_internals import SCHEDULER_PROGRESS, own_buffers, own_parameters
 from labkit.train.settings.fingerprints import RunningCode, digest_of_code, is_users
 from labkit.train.settings.schedulers import Schedulers
 from labkit.train.step.loss_cells import WithLossCell
@@ -26,7 +27,6 @@ _NO_SETTINGS = frozenset(
     {"training", "auto_prefix", "requires_grad", "gpu_target"}
     | {"degree", "mean", "reducer_flag", "is_distributed", "phase", "parallel_mode"}
 )
-_PROGRESS = ("last_epoch", "_step_count", "_last_lr")  # Of a torch scheduler.
 _MOST_CLASS_WEIGHTS = 100_000
 SCHEDULERS = "torch's schedulers"
 
@@ -61,8 +61,10 @@ class Hyperparameters:
         codes = {kind: f" (code {self._code.digest(kind)})" for kind in filter(is_users, kinds)}
         for prefix, module in self._modules():
             traits[f"{prefix}class"] = type(module).__name__ + codes.get(type(module), "")
-            tensors = {} if getattr(module, "_is_exact", False) else module._parameters
-            for name, each in (tensors | module._buffers if _is_loss(module) else tensors).items():
+            tensors = {} if getattr(module, "_is_exact", False) else own_parameters(module)
+            for name, each in (
+                tensors | own_buffers(module) if _is_loss(module) else tensors
+            ).items():
                 if each is None or not torch.nn.parameter.is_lazy(each):
                     traits[f"{prefix}{name}.shape"] = None if each is None else str([*each.shape])
         tables = [(prefix, vars(module)) for prefix, module in self._modules()]
@@ -82,7 +84,7 @@ class Hyperparameters:
         """Tell a scheduler's progress, and what a network notes as it runs, from settings."""
         owner, _, key = name.rpartition(".")
         if owner in self.schedulers.by_name:
-            return key in _PROGRESS
+            return key in SCHEDULER_PROGRESS
         return key in self._code.reads.written_attributes and name.startswith(("network.", "loss"))
 
     @functools.cached_property
@@ -120,11 +122,11 @@ class Hyperparameters:
     def _class_weights(self) -> Iterator[tuple[str, torch.Tensor]]:
         """Yield the tensors of losses that do not change them. Those of the others are state."""
         for prefix, module in self._modules():
-            if module._buffers and (prefix.startswith("loss_fn.") or _is_loss(module)):
+            if own_buffers(module) and (prefix.startswith("loss_fn.") or _is_loss(module)):
                 reads = RunningCode([type(module)]).reads
                 is_in_place = any(re.fullmatch(r"[a-z_]*[a-z]_", each) for each in reads.attributes)
                 if not (is_in_place or reads.assigns_items or reads.written_attributes):
-                    for name, each in module._buffers.items():
+                    for name, each in own_buffers(module).items():
                         if each is not None and each.numel() <= _MOST_CLASS_WEIGHTS:
                             yield prefix + name, each
 

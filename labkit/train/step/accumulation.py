@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from labkit.core.gradients import Gradients
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
+from labkit.runtime.torch_internals import pytree
 from labkit.train.data.batch import Batch
 from labkit.train.step.outputs import loss_of
 from labkit.train.step.reductions import Reduction
-from labkit.train.step.transforms import GradientTransform, Scale, StepGradients
+from labkit.train.step.transforms import BuiltInTransform, Scale, StepGradients
 
 
-class Accumulate(GradientTransform):
+class Accumulate(BuiltInTransform):
     """Holds a step's gradients until its last batch, and then passes on those of all its rows.
 
     The sums wait in each torch parameter's `grad`, where users can read and change them.

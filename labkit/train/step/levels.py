@@ -14,6 +14,7 @@ from labkit.core.scope import forget_passes
 from labkit.layers import activations, basic, convolution, normalization, recurrent
 from labkit.layers.losses import LossBase
 from labkit.runtime import checks, dtypes
+from labkit.runtime.torch_internals import TorchLoss
 
 LEVELS = ("O0", "O1", "O2", "O3", "auto")
 HALF_TYPES = (dtypes.float16, dtypes.bfloat16)
@@ -119,7 +120,7 @@ def custom_mixed_precision(
 
 
 def _for_root(network: Cell, precision: Precision) -> Precision:
-    losses = ((LossBase, torch.nn.modules.loss._Loss), Precision(torch.float32, torch.float32))
+    losses = ((LossBase, TorchLoss), Precision(torch.float32, torch.float32))
     precision = dataclasses.replace(precision, exceptions=(*precision.exceptions, losses))
     return dataclasses.replace(precision.for_part(network), output=torch.float32)
 

@@ -155,7 +155,7 @@ class TrainOneStepCell(Cell):
             gradients.is_partial = part is not parts[-1] or not batch.updates
             for transform in chain:
                 if not gradients.is_held:
-                    transform.construct(gradients)
+                    transform._transform(gradients)
         if not gradients.is_held:
             self.optimizer._step(gradients.values, gradients.skip)
         return self._returned(gradients)

@@ -45,8 +45,9 @@ class StepGradients:
     overflow: torch.Tensor | None = None
     skip: torch.Tensor | None = None
 
-    def multiply(self, factor: Scale) -> None:
-        """Multiply every gradient by a number, or by a 0-d tensor."""
+    def multiply(self, factor: Scale | Tensor) -> None:
+        """Multiply every gradient by a number, or by a 0-d tensor of either kind."""
+        factor = to_torch(factor) if isinstance(factor, Tensor) else factor
         self.values = [None if each is None else each * factor for each in self.values]
 
     def _filled(self) -> tuple[Tensor, ...]:
@@ -73,8 +74,34 @@ class GradientTransform(Cell):
         """Called once a step, before the first forward pass."""
         return batch
 
+    def _transform(self, gradients: StepGradients) -> None:
+        """Apply one of the user's own, and refuse what would be ignored or broadcast."""
+        owner, weights = type(self).__name__, gradients.weights
+        if (result := self(gradients)) is not None and result is not gradients:
+            raise TypeError(
+                f"{owner}.construct returned a {type(result).__name__}, which nothing reads. "
+                "Assign the new gradients to gradients.values."
+            )
+        gradients.values = [None if each is None else to_torch(each) for each in gradients.values]
+        if len(gradients.values) != len(weights):
+            raise ValueError(
+                f"{owner} left {len(gradients.values)} gradients, but there must be one for each "
+                f"of the {len(weights)} weights."
+            )
+        for weight, each in zip(weights, gradients.values, strict=True):
+            if each is not None and each.shape != weight._leaf.shape:
+                raise ValueError(
+                    f"{owner} gave the gradient of '{weight.name}' the shape {tuple(each.shape)}, "
+                    f"and not {weight.shape}."
+                )
 
-class Unscale(GradientTransform):
+
+class BuiltInTransform(GradientTransform):
+    def _transform(self, gradients: StepGradients) -> None:
+        self.construct(gradients)
+
+
+class Unscale(BuiltInTransform):
     def __init__(self, scale: Callable[[], torch.Tensor]) -> None:
         super().__init__()
         self._scale = scale
@@ -83,7 +110,7 @@ class Unscale(GradientTransform):
         gradients.values = unscale(gradients.values, self._scale())
 
 
-class Reduce(GradientTransform):
+class Reduce(BuiltInTransform):
     """Passes the gradients through the step's `grad_reducer`, if a program has set one."""
 
     is_shared = False  # Among ranks.
@@ -97,7 +124,7 @@ class Reduce(GradientTransform):
             gradients.values = [to_torch(each) for each in reducer(gradients._filled())]
 
 
-class SkipOverflow(GradientTransform):
+class SkipOverflow(BuiltInTransform):
     """It comes after the reduction, so that all ranks skip alike."""
 
     def __init__(self, move_scale: Callable[[Tensor], Tensor]) -> None:
@@ -109,7 +136,7 @@ class SkipOverflow(GradientTransform):
         gradients.skip = to_torch(self._move_scale(wrap(gradients.overflow)))
 
 
-class Multiply(GradientTransform):
+class Multiply(BuiltInTransform):
     def __init__(self, factor: float) -> None:
         super().__init__()
         self._factor = factor
@@ -118,7 +145,7 @@ class Multiply(GradientTransform):
         gradients.multiply(self._factor)
 
 
-class ClipGradNorm(GradientTransform):
+class ClipGradNorm(BuiltInTransform):
     """g ← g·min(1, max_norm/(‖G‖ + 1e-6)), where G is all the gradients together, as in torch."""
 
     def __init__(self, max_norm: float) -> None:

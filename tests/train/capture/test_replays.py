@@ -35,7 +35,7 @@ WHOLE, PASSES = "were replayed whole", "passes were replayed"
 @pytest.mark.parametrize("optimizer", OPTIMIZERS.values(), ids=OPTIMIZERS)
 def test_each_optimizer_with_dropout_batchnorm_a_schedule_and_the_multiplier(optimizer):
     def slider():
-        return [AtStep({20}, lambda net, run: run.set_multiplier(0.25))]
+        return [AtStep({20}, lambda net, run: setattr(run.writer.controls, "multiplier", 0.25))]
 
     assert f"26 {WHOLE}" in explained(lambda: model_of(network(), optimizer), 3, slider)
 

@@ -85,7 +85,7 @@ def test_a_breakpoint_is_saved_on_request(tmp_path):
 
 def test_it_serves_a_loop_of_ones_own(tmp_path):
     saver = ModelCheckpoint("n", tmp_path, CheckpointConfig(2))
-    params = lk.train.callbacks.CallbackParams(train_network=nn.Dense(1, 1), batch_num=3)
+    params = lk.train.callbacks.base.CallbackParams(train_network=nn.Dense(1, 1), batch_num=3)
     context = lk.train.RunContext(params)
     saver.begin(context)
     for step in range(1, 6):

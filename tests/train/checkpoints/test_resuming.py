@@ -164,7 +164,7 @@ def test_the_same_cell_again_and_again(tmp_path):
     plot = LivePlot()
     longer = fit("arrays", [plot], epochs=4, resume=tmp_path)
     assert outcome(longer) == outcome(fit("arrays", epochs=4)) and longer._course.passes == 4
-    assert "step 32/32  ·  resumed at 16" in plot._view._progress()["text"]
+    assert "step 32/32  ·  resumed at 16" in plot._chart._progress()["text"]
     assert max(line.get_xdata()[-1] for line in plot.figure().axes[0].lines) == 32
     assert min(line.get_xdata()[0] for line in plot.figure().axes[0].lines) == 1
     assert sorted(path.name for path in tmp_path.iterdir()) == [
