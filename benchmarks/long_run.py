@@ -23,7 +23,7 @@ PEER = "The same losses as a matplotlib picture"
 
 
 def long_run(metrics: int) -> tuple[RunWriter, float]:
-    """Return a run's writer, with so many metrics at every step, and its largest size for a step."""
+    """Write a run with so many metrics at every step. Also return its peak size for a step."""
     losses, writer, worst = np.random.default_rng(0).random(STEPS), RunWriter(Run()), 0.0
     tracemalloc.start()
     for step, loss in enumerate(losses, 1):
