@@ -99,7 +99,9 @@ class GradientRecorder(Callback):
     def __str__(self) -> str:
         if not self._store.samples:
             return "No step has been sampled."
-        return "\n".join(map(str, self.findings)) or "No fault found."
+        failed = [] if self._recorder is None else self._recorder.diagnosis.failed
+        found = "\n".join(map(str, self.findings)) or "No fault found."
+        return found + "".join(f"\nThe rule '{name}' failed, and was left out." for name in failed)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

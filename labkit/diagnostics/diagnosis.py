@@ -1,6 +1,7 @@
 """Running the rules, and keeping what they find."""
 
 import dataclasses
+import traceback
 import warnings
 
 from labkit.diagnostics.evidence import Evidence
@@ -29,6 +30,7 @@ def remove_rule(rule: Rule) -> None:
 
 class Diagnosis:
     def __init__(self) -> None:
+        self.failed: list[str] = []  # The names of the rules that have raised.
         self._found: dict[Rule, list[Finding]] = {
             each: [] for each in (*BUILT_IN, *_added.values())
         }
@@ -57,9 +59,11 @@ class Diagnosis:
             ]
         except Exception as error:
             del self._found[rule]
-            warnings.warn(
-                f"The rule '{rule.name}' failed, and is left out: {error!r}", stacklevel=2
-            )
+            self.failed.append(rule.name)
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [each for each in frames if each.name == rule.name] or frames
+            message = f"The rule '{rule.name}' failed, and is left out: {error!r}"
+            warnings.warn_explicit(message, UserWarning, own[-1].filename, own[-1].lineno or 0)
 
     def has_a_hint(self, evidence: Evidence) -> bool:
         """Tell whether the latest sample shows a state that is no finding yet."""

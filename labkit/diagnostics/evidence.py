@@ -3,13 +3,15 @@
 import collections
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from labkit.diagnostics.samples import Sample
+from labkit.diagnostics.samples import COLUMNS, Sample
 from labkit.runs.findings import Finding
 from labkit.runs.run import Run
+from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
 SAMPLES_IN_A_ROW = 3
@@ -55,8 +57,17 @@ class Observation:
     saturated: dict[int, float] = dataclasses.field(default_factory=dict)
     reached: set[int] = dataclasses.field(default_factory=set)
 
+    @classmethod
+    def of(cls, step: int, **columns: Sequence[float]) -> "Observation":
+        """Make one for a rule's test, from a list for each column, with a value for each layer."""
+        layers = max(map(len, columns.values()), default=0)
+        made = cls(Sample.blank(step, layers), list(range(layers)))
+        for name, values in columns.items():
+            made[name][:] = values
+        return made
+
     def __getitem__(self, column: str) -> Array:
-        return self.sample[column]
+        return self.sample[checks.one_of("A sample", "column", column, COLUMNS)]
 
     @property
     def step(self) -> int:
@@ -126,7 +137,7 @@ class Evidence:
     Attributes:
         run: The run, with its `settings` and its `history`.
         layers: A `LayerFacts` for each layer.
-        step: The latest step that was looked at, counted as in the history.
+        step: The latest step, counted as in the history.
         samples: An `Observation` for each of the latest three sampled steps, the oldest first.
             Steps with NaN or infinity are left out.
         gradients: A `GradientHistory`.

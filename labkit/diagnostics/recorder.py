@@ -122,6 +122,7 @@ class Recorder:
     @_never_ending_the_run
     def close(self) -> None:
         self._evidence.is_final = True
+        self._evidence.step = max(self._evidence.step, self._writer.steps)
         self._review()
         self._detach()
 

@@ -12,15 +12,16 @@ Status = Literal[
 
 @dataclasses.dataclass(frozen=True)
 class Steps:
-    """Some steps were taken. Each column of the history has a list, with a value for each step."""
+    """Steps were taken. `columns` has a list for each of "step", "epoch", "loss" and the rest."""
 
-    columns: dict[str, list[float]]
+    columns: dict[str, list[Any]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Figures:
-    """Figures were taken after the latest step, such as the results of a validation."""
+    """Figures were taken after `step`, which is the latest: the results of a validation, say."""
 
+    step: int
     values: dict[str, float]
 
 

@@ -86,7 +86,7 @@ class StepTable:
 
     def add_figures(self, figures: Mapping[str, float]) -> None:
         """Attach them to the latest step. A second `acc` for one step becomes `acc_2`."""
-        for name, value in figures.items() if self._count else ():
+        for name, value in figures.items():
             column = f"val_{name}" if name == "step" or name in COLUMNS else name
             spellings = (
                 f"{column}_{count}" if count > 1 else column for count in itertools.count(1)

@@ -69,7 +69,7 @@ class Run:
         match event:
             case events.Steps(columns):
                 self.table.add_steps(columns)
-            case events.Figures(values):
+            case events.Figures(_, values):
                 self.table.add_figures(values)
             case events.Progress(status, epoch):
                 self.status, self.epoch = status, epoch

@@ -87,8 +87,8 @@ class RunWriter:
             number = np.asarray(value) if np.isscalar(value) or hasattr(value, "shape") else None
             if number is not None and number.size == 1 and number.dtype.kind in "biuf":
                 figures[name] = float(number.item())
-        if figures:
-            self.write(events.Figures(figures))
+        if figures and self.steps:
+            self.write(events.Figures(self.steps, figures))
 
     def set_status(self, status: events.Status, epoch: int | None = None) -> None:
         progress = status, self._run.epoch if epoch is None else epoch
@@ -146,9 +146,10 @@ class RunWriter:
 
     def _read_back(self) -> None:
         if self._unread:
+            steps = list(range(len(self._run.table) + 1, self.steps + 1))
             rows, self._unread = self._unread, []
             columns = map(_as_numbers, zip(*rows, strict=True))
-            self.write(events.Steps(dict(zip(COLUMNS, columns, strict=True))))
+            self.write(events.Steps(dict(zip(("step", *COLUMNS), (steps, *columns), strict=True))))
 
 
 def _as_numbers(values: tuple[Any, ...]) -> list[float]:

@@ -8,7 +8,6 @@ from labkit import nn
 from labkit.analysis import GradientRecorder
 from labkit.diagnostics import Evidence, Finding, LayerFacts, Observation, diagnosis, rule
 from labkit.diagnostics.rules import dead_units, exploding, no_gradient, vanishing
-from labkit.diagnostics.samples import Sample
 
 LAYERS = [LayerFacts(name, name.upper()) for name in "abc"]
 
@@ -16,9 +15,8 @@ LAYERS = [LayerFacts(name, name.upper()) for name in "abc"]
 def evidence_of(*norms, losses=None, dead=None, is_final=False):
     evidence = Evidence(layers=LAYERS, is_final=is_final)
     for step, each in enumerate(norms, 1):
-        sample = Sample.blank(step, len(LAYERS))
-        sample["grad_norm"][:] = each
-        evidence.samples = [*evidence.samples, Observation(sample, [0, 1, 2], dead or {})][-3:]
+        (seen := Observation.of(step, grad_norm=each)).dead.update(dead or {})
+        evidence.samples = [*evidence.samples, seen][-3:]
         evidence.gradients.add(step, dict(enumerate(each)), losses[step - 1] if losses else 1.0)
     return evidence
 
@@ -96,6 +94,31 @@ def test_a_failing_rule_is_named_and_ends_neither_the_run_nor_the_other_rules(fi
     with pytest.warns(UserWarning, match="rule 'wrong' failed.*must be a Finding") as caught:
         assert findings_with(wrong) == [("dead_units", 1)]
     assert len(caught) == 1
+
+
+def test_a_misspelt_column_is_named_at_the_rules_own_line(findings_with):
+    @rule(needs=["samples"])
+    def misspelt(evidence):
+        evidence.samples[-1]["weights_norm"]
+
+    with pytest.warns(UserWarning, match="weight_norm.*weights_norm") as caught:
+        findings_with(misspelt)
+    assert caught[0].filename == __file__
+
+
+def test_at_the_end_the_step_is_the_runs_last():
+    @rule(needs=["is_final"])
+    def last(evidence):
+        yield Finding("last", "", evidence.step, "The end.")
+
+    net, recorder = nn.Dense(1, 1), GradientRecorder()
+    lk.diagnostics.add_rule(last)
+    try:
+        model = lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 0.001))
+        model.train(30, (np.ones((1, 1)), np.ones((1, 1))), recorder)
+    finally:
+        lk.diagnostics.remove_rule(last)
+    assert places(recorder.findings) == [("", 30)]
 
 
 def test_bad_declarations():

@@ -72,7 +72,8 @@ def test_scalars_are_read_back_together_and_become_plain_numbers():
     writer.add_figures({"acc": torch.tensor([0.25]), "matrix": np.eye(2), "text": "a"})
     writer.refresh()
     steps, figures = copy.events
-    assert isinstance(steps, Steps) and figures == Figures({"acc": 0.25})
+    assert isinstance(steps, Steps) and steps.columns["step"] == [1, 2, 3]
+    assert figures == Figures(3, {"acc": 0.25})
     assert {type(each) for column in steps.columns.values() for each in column} == {
         int,
         float,
