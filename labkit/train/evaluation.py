@@ -27,7 +27,6 @@ from labkit.train.step.levels import Level, applied
 from labkit.train.step.loss_cells import as_given
 from labkit.train.step.outputs import loss_in, loss_of
 from labkit.train.step.reductions import Reduction, Reductions, mean_over
-from labkit.train.tracebacks import ShortTracebacks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Evaluator:
     def evaluate(self, data: Any, callbacks: Any, batch_size: int | None) -> Evaluation:
         listed = as_callbacks("Model", callbacks)
         feeds.check_batch_size_is_used("Model", batch_size, data)
-        with ShortTracebacks(), freed_if_exhausted(), contextlib.ExitStack() as stack:
+        with freed_if_exhausted(), contextlib.ExitStack() as stack:
             feed = self.feed_of(data, batch_size)
             context = self.new_context(listed, data, feed)
             for callback in listed:
@@ -223,7 +222,7 @@ def predict(network: Cell, level: Level | None, args: Sequence[Any], named: dict
     feeds.check_is_one_batch(args)
     inputs = Receiver(network).to_predict("Model.predict", args, named)
     narrow = feeds.computes_in_single_precision(network)
-    with ShortTracebacks(), freed_if_exhausted(), applied(level):
+    with freed_if_exhausted(), applied(level):
         network.set_train(False)
         return call_network(network, [feeds.as_input(each, narrow) for each in inputs])
 

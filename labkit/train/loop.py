@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor
 from labkit.runs import displays
 from labkit.runs.run import Run
@@ -33,7 +34,6 @@ from labkit.train.schedule import Schedule
 from labkit.train.stalls import Stalls
 from labkit.train.step.scale_managers import LossScaleManager
 from labkit.train.step.train_step import Step, StepResult
-from labkit.train.tracebacks import ShortTracebacks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,7 +123,6 @@ class TrainingLoop:
         with contextlib.ExitStack() as stack:
             stack.callback(self._note_end)
             stack.enter_context(self._stalls.checking(params.network, params.loss_fn is not None))
-            stack.enter_context(ShortTracebacks())
             stack.enter_context(deferred_interrupt(writer.interrupt))
             stack.push(lambda kind, error, traceback: writer.close(error))
             stack.enter_context(followed_by(None))
@@ -143,6 +142,10 @@ class TrainingLoop:
             for callback in self._callbacks:
                 callback._before_ending(context)
             self._everyone.notify("end", context)
+
+    def modes_kept(self) -> contextlib.AbstractContextManager[None]:
+        """For a callback that evaluates or predicts in the middle of the run."""
+        return modes_kept(self._step.cell)
 
     def _run_epochs(self) -> None:
         position = self._epochs.position

@@ -9,7 +9,6 @@ import torch
 
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
-from labkit.core.modes import modes_kept
 from labkit.runs.run import Run
 from labkit.runtime import checks, parallel
 from labkit.train import evaluation
@@ -22,6 +21,7 @@ from labkit.train.settings import summary
 from labkit.train.step import builder
 from labkit.train.step.builder import BY_LEVEL
 from labkit.train.step.scale_managers import LossScaleManager
+from labkit.train.tracebacks import ShortTracebacks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -226,7 +226,8 @@ class Model(DryRuns):
         parts = self._course, self._evaluator(), self._loss_scale_manager
         self._loop = loop = TrainingLoop(fit, self._facts(), self._settings, *parts)
         try:
-            loop.run()
+            with ShortTracebacks():
+                loop.run()
         finally:
             self._loop, self._explanation = None, summary.Explanation(loop.stepper.explanation())
 
@@ -252,7 +253,7 @@ class Model(DryRuns):
     def _evaluate(
         self, evaluator: evaluation.Evaluator, data: Any, callbacks: Any, batch_size: int | None
     ) -> dict[str, Any]:
-        with self._training_mode_kept():
+        with ShortTracebacks(), self._training_mode_kept():
             result = evaluator.evaluate(data, callbacks, batch_size)
         if self._loop is not None and not self._loop.has_validation and result.is_whole:
             self._loop.writer.add_figures(result.for_history())
@@ -264,7 +265,7 @@ class Model(DryRuns):
         Keywords are passed by name, and so is a dict whose keys name the network's arguments.
         """
         self._course.data.check_columns("predict_data", predict_data)
-        with self._training_mode_kept():
+        with ShortTracebacks(), self._training_mode_kept():
             return evaluation.predict(self._network, self._level, predict_data, named)
 
     def explain(self) -> str:
@@ -312,4 +313,4 @@ class Model(DryRuns):
 
     def _training_mode_kept(self) -> contextlib.AbstractContextManager[None]:
         """Evaluation leaves training off, unless it happens in the middle of training."""
-        return contextlib.nullcontext() if self._loop is None else modes_kept(self._train_network)
+        return contextlib.nullcontext() if self._loop is None else self._loop.modes_kept()

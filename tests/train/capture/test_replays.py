@@ -51,7 +51,7 @@ def test_a_dynamic_loss_scale_that_overflows_under_replay():
 
 def test_a_momentum_that_a_callback_changes():
     def change(net, run):
-        run.optimizers[0].momentum.set_data(0.2)
+        run.original_args().optimizer.momentum.set_data(0.2)
 
     said = explained(
         lambda: model_of(network(), OPTIMIZERS["Momentum"]), 3, lambda: [AtStep({16}, change)]
@@ -104,7 +104,7 @@ def test_a_hand_written_step_with_clipping_and_a_summary():
         return lk.Model(Clipped(with_loss, nn.Adam(net.trainable_params())))
 
     def check(net, run):
-        assert lk.core.scope.scope.summaries["scalar", "loss"] == run.latest_loss
+        assert lk.core.scope.scope.summaries["scalar", "loss"] == run.writer.latest[0]
 
     assert WHOLE in explained(build, 3, lambda: [AtStep(range(40), check)])
 

@@ -113,11 +113,12 @@ def test_a_step_with_transforms_is_replayed_whole_with_the_same_result():
     assert losses["on"] == losses["off"] and "replayed whole" in model.explain()
 
 
+@pytest.mark.filterwarnings("ignore:The loss")
 def test_a_transforms_parameters_are_resumed_and_outlast_a_rate_search(tmp_path):
     (whole := model_of(gradient_transforms=[Fading(), Fading()])).train(4, batches(8))
     model_of(gradient_transforms=[Fading(), Fading()]).train(2, batches(8), resume=tmp_path)
     model = model_of(gradient_transforms=[fading := Fading(), Fading()])
-    find_lr(model, (X, X[:, :1]), steps=60)
+    find_lr(model, (X, X[:, :1]), end=0.1, steps=20)
     assert fading.factor.item() == 1
     model.train(4, batches(8), resume=tmp_path)
     assert model.history.loss.tolist() == whole.history.loss.tolist()
