@@ -52,6 +52,7 @@ def test_it_takes_one_report_or_two():
 
 
 def test_no_input_is_in_a_widgets_state_or_in_a_pickle():
+    ipywidgets.Widget.close_all()  # Those of other tests hold any digits.
     sets = [(np.hstack([np.full((200, 1), 4321, "f"), x]), y) for x, y in (MEMBERS, OTHERS)]
     report = audit(lambda x: x[:, 1:4], *sets)
     private = PrivacyReport(report)._widget().children[-1]
@@ -59,7 +60,8 @@ def test_no_input_is_in_a_widgets_state_or_in_a_pickle():
     private.send = sent.append
     private._handle_custom_msg({}, [])
     assert "4321" in sent[0]["html"]
-    assert "4321" not in str(ipywidgets.Widget.get_manager_state())
+    state = str(ipywidgets.Widget.get_manager_state())
+    assert "4321" not in re.sub(r"[0-9a-f]{32}", "", state)  # Widgets have random ids.
     assert np.float32(4321).tobytes() not in pickle.dumps(report)
 
 
@@ -95,7 +97,7 @@ def test_in_a_browser(lab):
         expect(table).to_contain_text("<i>age</i>")
         photograph(table, "privacy-table")
 
-        page = notebook.page.context.new_page()
-        page.set_content((notebook.path.parent / "report.html").read_text("utf-8"))
-        expect(page.locator("body")).to_contain_text("<b>$Shirt$</b>")
-        photograph(page.locator("body"), "privacy-page")
+        with notebook.page.context.new_page() as page:
+            page.set_content((notebook.path.parent / "report.html").read_text("utf-8"))
+            expect(page.locator("body")).to_contain_text("<b>$Shirt$</b>")
+            photograph(page.locator("body"), "privacy-page")
