@@ -1,4 +1,4 @@
-"""A run with everything that resuming has to get right. As a program, it is killed 20 times."""
+"""A run with everything that resuming has to get right. As a program, it is killed often."""
 
 import json
 import os
@@ -56,7 +56,7 @@ def _train(folder, epochs, resume):
 
 
 def _child(folder, epochs):
-    """Fork, since starting Python 20 times would take a minute."""
+    """Fork, since starting Python each time would take seconds."""
     if pid := os.fork():
         return pid
     try:
@@ -71,13 +71,13 @@ def _wait_for(condition):
         assert time.monotonic() < deadline
 
 
-def main(root):
+def main(root, rounds):
     epochs, draws, in_a_save = 3, random.Random(0), 0
     _train(root / "warm-up", epochs, None)
     began = time.perf_counter()
     unbroken = list(_train(root / "unbroken", epochs, None))
     seconds, matches = time.perf_counter() - began, 0
-    for number in range(20):
+    for number in range(rounds):
         (folder := root / str(number)).mkdir()
         while True:
             pid = _child(folder, epochs)
@@ -86,7 +86,8 @@ def main(root):
                 _wait_for(lambda at=folder: any(at.glob("*.partial")) or any(at.glob("*.json")))
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-            if not any(folder.glob("*.json")):
+            missed_its_save = number % 2 and not any(folder.glob("*.partial"))
+            if not (missed_its_save or any(folder.glob("*.json"))):
                 break
             for path in folder.iterdir():  # It was too late.
                 path.unlink()
@@ -97,4 +98,4 @@ def main(root):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -145,15 +145,16 @@ def test_an_interrupt_during_validation(tmp_path):
     assert run(resume=tmp_path) == run()
 
 
-def test_killed_processes_resume_to_the_same_weights(tmp_path):
+@pytest.mark.parametrize("rounds", [4, pytest.param(20, marks=pytest.mark.slow)])
+def test_killed_processes_resume_to_the_same_weights(rounds, tmp_path):
     """Half of the kills wait for a save to be under way."""
-    command = [sys.executable, "-W", "ignore", "-m", runs.__name__, tmp_path]
+    command = [sys.executable, "-W", "ignore", "-m", runs.__name__, tmp_path, str(rounds)]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "LABKIT_DEVICE": "cpu"}
     root = Path(__file__).parents[3]
     printed = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
     assert printed.returncode == 0, printed.stderr
     matches, in_a_save, leftovers = map(int, printed.stdout.split())
-    assert (matches, leftovers) == (20, 0) and in_a_save >= 1
+    assert (matches, leftovers) == (rounds, 0) and in_a_save >= rounds // 2
 
 
 def test_the_same_cell_again_and_again(tmp_path):
