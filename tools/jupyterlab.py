@@ -32,6 +32,7 @@ _SERVER_OPTIONS = [
     "--LabApp.news_url=None",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
 ]
+_COMMAND = "([name, args]) => { window.jupyterapp.commands.execute(name, args) }"
 _SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false"},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
@@ -48,8 +49,7 @@ class Notebook:
 
     def command(self, name: str, **arguments: object) -> None:
         """Start a JupyterLab command, without waiting for it."""
-        script = "([name, args]) => { window.jupyterapp.commands.execute(name, args) }"
-        self.page.evaluate(script, [name, arguments])
+        self.page.evaluate(_COMMAND, [name, arguments])
 
     def run_all(self) -> None:
         self._wait_for("kernel?.status === 'idle'")
@@ -73,6 +73,11 @@ class Notebook:
     def shut_down_kernel(self) -> None:
         self.page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")
 
+    def close(self) -> None:
+        """Close it unsaved."""
+        self.page.evaluate("window.jupyterapp.shell.currentWidget.dispose()")
+        expect(self.page.locator(".jp-Notebook")).to_have_count(0)
+
     def use_theme(self, name: str) -> None:
         self.command("apputils:change-theme", theme=name)
         expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", name)
@@ -90,27 +95,45 @@ class Notebook:
 class Lab:
     def __init__(self, browser: Browser, url: str, token: str, folder: Path) -> None:
         self._browser, self._url, self._token, self._folder = browser, url, token, folder
+        self._page: Page | None = None
+        self._is_page_clean = False
 
     @contextmanager
     def notebook(self, *cells: str) -> Iterator[Notebook]:
         """Open a new notebook of code cells, with a kernel of its own."""
-        name = secrets.token_hex(4)
-        path = self._folder / f"{name}.ipynb"
+        path = self._folder / f"{secrets.token_hex(4)}.ipynb"
         content = nbformat.v4.new_notebook(
             cells=[nbformat.v4.new_code_cell(cell.strip()) for cell in cells],
             metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
         )
         nbformat.write(content, path)
-        with self._browser.new_context(viewport={"width": 1300, "height": 1500}) as context:
-            context.set_default_timeout(TIMEOUT_MS)
-            page = context.new_page()
-            page.on("dialog", lambda dialog: dialog.accept())
-            page.goto(f"{self._url}lab/workspaces/{name}/tree/{path.name}?token={self._token}")
-            notebook = Notebook(page, path)
-            try:
-                yield notebook
-            finally:
-                notebook.shut_down_kernel()
+        page = self._page_showing(path.name)
+        notebook = Notebook(page, path)
+        try:
+            yield notebook
+        finally:
+            notebook.shut_down_kernel()
+        notebook.close()
+        self._is_page_clean = True
+
+    def _page_showing(self, file_name: str) -> Page:
+        """Use the last page again, since JupyterLab takes seconds to load; not after a failure."""
+        was_clean, self._is_page_clean = self._is_page_clean, False
+        if self._page and was_clean:
+            self._page.mouse.move(0, 0)
+            self._page.evaluate(_COMMAND, ["docmanager:open", {"path": file_name}])
+            return self._page
+        if self._page:
+            self._page.context.close()
+        context = self._browser.new_context(viewport={"width": 1300, "height": 1500})
+        context.set_default_timeout(TIMEOUT_MS)
+        self._page = context.new_page()
+        self._page.on("dialog", lambda dialog: dialog.accept())
+        workspace = secrets.token_hex(4)
+        self._page.goto(
+            f"{self._url}lab/workspaces/{workspace}/tree/{file_name}?token={self._token}"
+        )
+        return self._page
 
 
 @contextmanager
