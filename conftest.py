@@ -1,7 +1,9 @@
 """Set-up for the tests and the docstring examples alike."""
 
 import dataclasses
+import gc
 import signal
+import sys
 
 import pytest
 import torch
@@ -27,9 +29,10 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """`-m gpu` must work without Jupyter, which other test files import."""
-    if config.getoption("markexpr") == "gpu" and collection_path.is_file():
-        return b"mark.gpu" not in collection_path.read_bytes() or None
+    """Import only files with the wanted mark: it is quicker, and `-m gpu` then needs no Jupyter."""
+    mark = config.getoption("markexpr").removesuffix(" and not slow")
+    if mark in ("gpu", "browser") and collection_path.is_file():
+        return f"mark.{mark}".encode() not in collection_path.read_bytes() or None
     return None
 
 
@@ -49,6 +52,13 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture(scope="module", autouse=True)
+def small_heap():
+    """Hide earlier objects from the garbage collector, and from the search for torch schedulers."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
 def as_mindspore(fresh_context):
     """Keep MindSpore's pitfalls, as for a served program, and leave imports alone."""
@@ -63,4 +73,7 @@ def fresh_context(request):
     if not request.node.get_closest_marker("gpu"):
         settings.device_target = "CPU"
     parallel.reset_auto_parallel_context()
-    seeds.set_seed(0)
+    with pytest.MonkeyPatch.context() as patch:
+        # Seeding torch formats the whole stack three times, which takes longer than most tests.
+        patch.setattr(sys, "tracebacklimit", 0, raising=False)
+        seeds.set_seed(0)
