@@ -3,15 +3,18 @@ TORCH := torch==2.13.0
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lab test lint benchmark notebooks reference
+# uv compiles nothing, so without bytecode caches each process would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install lab test test-browser test-rest lint benchmark notebooks reference
 
 install: $(INSTALLED)
 
-# torch goes first, so that the pin decides its version.
+# pip picks the build of torch, since uv does not read pip's settings. uv is quicker for the rest.
 $(INSTALLED): pyproject.toml Makefile
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH)
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --no-deps $(TORCH) uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python $(TORCH) --editable '.[dev]'
 	touch $@
 
 # Jupyter refuses to run as root unless told to, and containers often have no other user.
@@ -19,14 +22,22 @@ lab: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab --allow-root $(LAB_ARGS) \
 		--LabApp.default_url=/lab/tree/notebooks/00-index.ipynb
 
-# Two processes of one thread beat one of two. The browser's tests need the cores to themselves.
-IN_PARALLEL := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
-
+# The browser's tests often wait, and the others then have the cores.
 test: install
-	$(IN_PARALLEL) -m 'not slow and not browser' $(PYTEST_ARGS)
-	$(BIN)/pytest -m 'not slow and browser' $(PYTEST_ARGS)
-	$(IN_PARALLEL) --nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg \
-		notebooks/*.ipynb
+	$(MAKE) --jobs --keep-going --output-sync --no-print-directory test-browser test-rest
+
+# Several processes of one thread beat one of several.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --durations 15 $(PYTEST_ARGS)
+
+test-browser: install
+	$(PYTEST) -m 'browser and not slow'
+
+# The tutorials are long, so they go first, and both processes end together.
+test-rest: install
+	$(PYTEST) -m 'not browser and not slow' \
+		--numprocesses 2 --dist loadfile --no-loadscope-reorder \
+		--nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg \
+		notebooks/*.ipynb labkit tests docs
 
 lint: install
 	$(BIN)/ruff check .
