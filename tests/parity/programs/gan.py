@@ -32,7 +32,8 @@ def main(folder):
     random = np.random.RandomState(0)
     pair, loss_fn = with_known_weights(Pair()).set_train(), nn.BCELoss(reduction="mean")
     generator, critic = pair.generator, pair.critic
-    adam = nn.Adam(generator.trainable_params(), 0.002, beta1=0.5)
+    # With the default eps, Adam magnifies the rounding of gradients that are nearly 0.
+    adam = nn.Adam(generator.trainable_params(), 0.002, beta1=0.5, eps=1e-5)
     rms_prop = nn.RMSProp(critic.trainable_params(), 0.01)
 
     def judged(images, is_real):
