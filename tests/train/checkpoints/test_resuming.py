@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -18,12 +19,24 @@ from labkit.runtime import seeds
 from labkit.train import EarlyStopping, History, LearningRateScheduler
 from labkit.train.checkpoints import callback
 from labkit.widgets import LivePlot
+from tests.dataset.processes import live_workers
 from tests.train.checkpoints import runs
 from tests.train.checkpoints.runs import IMAGES, LABELS, dataset, outcome
 
 SAMPLES = Path(__file__).parents[2] / "data" / "checkpoints"
 VALID = IMAGES, LABELS
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(autouse=True)
+def workers_ended():
+    """torch waits five seconds for each persistent worker that the garbage collector finds."""
+    gc.disable()
+    yield
+    for worker in live_workers():
+        worker.terminate()
+        worker.join()
+    gc.enable()
 
 
 class Crash(Exception):
