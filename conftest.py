@@ -36,6 +36,16 @@ def pytest_ignore_collect(collection_path, config):
     return None
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Importing makes many objects and little garbage."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.enable()
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("browser") and find_chromium() is None:
         pytest.skip("there is no Chromium on PATH")
