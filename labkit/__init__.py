@@ -23,10 +23,10 @@ from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.sparse import COOTensor, RowTensor
 from labkit.core.tensor import Tensor
 from labkit.exporting import export, load
+from labkit.ops.autodiff.gradients import get_grad, grad, value_and_grad
+from labkit.ops.autodiff.jacobians import jacfwd, jacrev, jvp, vjp, vmap
 from labkit.ops.composite import jit
 from labkit.ops.composite import jit as ms_function
-from labkit.ops.gradients import get_grad, grad, value_and_grad
-from labkit.ops.jacobians import jacfwd, jacrev, jvp, vjp, vmap
 from labkit.runs import displays as _displays
 from labkit.runs.run import Run
 from labkit.runtime.dtypes import (

@@ -149,7 +149,9 @@ from labkit.layers.pooling import (
     MaxUnpool3d,
 )
 from labkit.layers.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
-from labkit.layers.reshaping import (
+from labkit.layers.sampled_softmax import SampledSoftmaxLoss
+from labkit.layers.segmentation_losses import DiceLoss, FocalLoss, MultiClassDiceLoss
+from labkit.layers.shapes import (
     ChannelShuffle,
     Flatten,
     PixelShuffle,
@@ -157,8 +159,6 @@ from labkit.layers.reshaping import (
     Unflatten,
     Unfold,
 )
-from labkit.layers.sampled_softmax import SampledSoftmaxLoss
-from labkit.layers.segmentation_losses import DiceLoss, FocalLoss, MultiClassDiceLoss
 from labkit.layers.sparse_matrices import SparseTensorDenseMatmul, SparseToDense
 from labkit.layers.transformer import (
     Transformer,

@@ -1,6 +1,6 @@
 """`import mindspore`, served by labkit."""
 
-from labkit.compat.checking import Finding, check
-from labkit.compat.installing import install, uninstall
+from labkit.compat.checker import Finding, check
+from labkit.compat.installer import install, uninstall
 
 __all__ = ["Finding", "check", "install", "uninstall"]

@@ -8,7 +8,7 @@ import sys
 from itertools import chain
 from typing import Any
 
-from labkit.compat import serving
+from labkit.compat import service
 from labkit.compat.evidence import Clue, Reader
 from labkit.compat.profiles import choose
 from labkit.runtime.settings import settings
@@ -91,7 +91,7 @@ class _Follower:
         if settings.default_init != chosen.default_init:  # Or this.
             choice = dataclasses.replace(choice, default_init=settings.default_init)
             self._choice = dataclasses.replace(choice, default_init=chosen.default_init)
-        serving.switch_to(choice)
+        service.switch_to(choice)
         is_changed = (choice.profile, choice.default_init) != before
         if is_changed if self._has_spoken else will_call:
             is_late = is_changed and cells_have_called

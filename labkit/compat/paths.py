@@ -58,7 +58,7 @@ _OPS = (
         op_info_register custom_info_register ms_kernel ms_hybrid kernel""",
     )
 )
-_BACKWARD = Area(("ops.backward", "ops.convolution")) + _aliases(
+_BACKWARD = Area(("ops.autodiff.backward", "ops.nn.convolution")) + _aliases(
     "GeluGrad=GeLUGrad FastGeluGrad=FastGeLUGrad"
 )
 _DATASET = Area(("dataset",)) + _without("graph datasets", "GraphData Graph InMemoryGraphDataset")

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from labkit.core.binding import Wrapper
+from labkit.core.bindings import Wrapper
 from labkit.core.scope import scope
 from labkit.kernels import indexing
 from labkit.runtime.settings import is_classic

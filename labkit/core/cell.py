@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import torch
 from torch.utils.hooks import RemovableHandle
 
-from labkit.core import calling, dialect
+from labkit.core import calls, dialect
 from labkit.core.hints import CellHints
 from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
 from labkit.core.precision import Precision, run_in_precision
@@ -87,18 +87,18 @@ class Cell(CellHints, torch.nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define 'construct'.{hint}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if args and type(args[-1]) is calling.Keywords and args[-1].cell is self:
+        if args and type(args[-1]) is calls.Keywords and args[-1].cell is self:
             args, kwargs = args[:-1], args[-1] | kwargs
         if not (args and type(args[0]) is Tensor) and isinstance(
-            calling.first_tensor((args, kwargs)), torch.Tensor
+            calls.first_tensor((args, kwargs)), torch.Tensor
         ):
-            return calling.call_from_torch(self, args, kwargs)
+            return calls.call_from_torch(self, args, kwargs)
         if not scope.recording:
             if not scope.inside_cell:
                 self._require_init()
-                return calling.call_outermost(self, args, kwargs)
-            if calling.expects_gradient(self, args):
-                return calling.call_and_keep(self, args, kwargs)
+                return calls.call_outermost(self, args, kwargs)
+            if calls.expects_gradient(self, args):
+                return calls.call_and_keep(self, args, kwargs)
         return self._run(*args, **kwargs)
 
     @property
@@ -110,7 +110,7 @@ class Cell(CellHints, torch.nn.Module):
             or self._backward_hooks
             or self._has_bprop
         ):
-            run = functools.partial(calling.run_with_hooks, self)
+            run = functools.partial(calls.run_with_hooks, self)
         for tap in scope.update_taps if self._is_exact else scope.call_taps:
             run = functools.partial(tap, self, run)
         if self._precision is None and scope.precision is None:
@@ -243,7 +243,7 @@ class Cell(CellHints, torch.nn.Module):
 
         Given no tensors, this is torch's method of that name.
         """
-        if not args and calling.first_tensor((kwargs,)) is None:
+        if not args and calls.first_tensor((kwargs,)) is None:
             super().compile(**kwargs)
         else:
             rehearse(self, args, kwargs)

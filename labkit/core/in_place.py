@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from labkit.core.binding import Wrapper, method
+from labkit.core.bindings import Wrapper, method
 from labkit.core.methods import Methods
-from labkit.kernels import arithmetic, drawing
+from labkit.kernels import arithmetic, random_draws
 from labkit.runtime.dtypes import as_dtype
 
 
@@ -49,7 +49,7 @@ def _normal(x: torch.Tensor, mean: float = 0, std: float = 1) -> torch.Tensor:
 
 
 def _bernoulli(x: torch.Tensor, p: Any = 0.5) -> torch.Tensor:
-    return drawing.bernoulli(x, p, None)
+    return random_draws.bernoulli(x, p, None)
 
 
 class InPlaceMethods(Methods):

@@ -5,7 +5,7 @@ from types import FunctionType
 import torch
 
 from labkit.core import products
-from labkit.core.binding import (
+from labkit.core.bindings import (
     Wrapper,
     binary,
     conversion,
@@ -18,12 +18,12 @@ from labkit.core.binding import (
 )
 from labkit.kernels import (
     arithmetic,
-    arranging,
+    arrangement,
     linear_algebra,
     method_forms,
     norms,
-    picking,
     reductions,
+    selection,
     special,
     statistics,
 )
@@ -235,31 +235,31 @@ class Methods(Wrapper):
     bernoulli = method(method_forms.bernoulli)
     multinomial = method(method_forms.multinomial)
 
-    reshape = view = method(arranging.reshape)
-    flatten = method(arranging.flatten)
-    transpose = method(arranging.transpose)
-    permute = method(arranging.permute)
-    swapaxes = swapdims = method(arranging.swap_axes)
-    squeeze = method(arranging.squeeze)
-    expand_dims = unsqueeze = method(arranging.expand_dims)
-    broadcast_to = method(arranging.broadcast_to)
-    expand_as = method(arranging.expand_as)
-    tile = method(arranging.tile)
-    repeat = method(arranging.repeat)
-    resize = method(arranging.resize)
-    flip = reverse = method(arranging.flip)
-    diagonal = method(arranging.diagonal)
-    narrow = method(arranging.narrow)
-    split = method(arranging.split)
-    chunk = method(arranging.chunk)
-    unbind = method(arranging.unbind)
-    gather = method(arranging.gather)
-    take = method(arranging.take)
-    choose = method(arranging.choose)
-    fill = method(arranging.fill)
-    itemset = method(arranging.with_item)
-    tril = method(arranging.lower_triangle)
-    triu = method(arranging.upper_triangle)
+    reshape = view = method(arrangement.reshape)
+    flatten = method(arrangement.flatten)
+    transpose = method(arrangement.transpose)
+    permute = method(arrangement.permute)
+    swapaxes = swapdims = method(arrangement.swap_axes)
+    squeeze = method(arrangement.squeeze)
+    expand_dims = unsqueeze = method(arrangement.expand_dims)
+    broadcast_to = method(arrangement.broadcast_to)
+    expand_as = method(arrangement.expand_as)
+    tile = method(arrangement.tile)
+    repeat = method(arrangement.repeat)
+    resize = method(arrangement.resize)
+    flip = reverse = method(arrangement.flip)
+    diagonal = method(arrangement.diagonal)
+    narrow = method(arrangement.narrow)
+    split = method(arrangement.split)
+    chunk = method(arrangement.chunk)
+    unbind = method(arrangement.unbind)
+    gather = method(arrangement.gather)
+    take = method(arrangement.take)
+    choose = method(arrangement.choose)
+    fill = method(arrangement.fill)
+    itemset = method(arrangement.with_item)
+    tril = method(arrangement.lower_triangle)
+    triu = method(arrangement.upper_triangle)
     t = unary(torch.t)
     fliplr = unary(torch.fliplr)
     flipud = unary(torch.flipud)
@@ -277,8 +277,8 @@ class Methods(Wrapper):
     new_ones = method(method_forms.new_ones)
     new_full = method(method_forms.new_full)
 
-    gather_elements = method(picking.gather_elements)
-    gather_nd = method(picking.gather_nd)
+    gather_elements = method(selection.gather_elements)
+    gather_nd = method(selection.gather_nd)
     select = method(method_forms.select)
     index_select = method(method_forms.index_select)
     masked_select = method(method_forms.masked_select)

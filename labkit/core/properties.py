@@ -3,7 +3,7 @@
 import math
 from typing import cast
 
-from labkit.core.binding import Wrapper
+from labkit.core.bindings import Wrapper
 from labkit.core.shapes import Count, Shape
 from labkit.runtime.dtypes import DType, as_dtype
 

@@ -11,7 +11,7 @@ from labkit.core.scope import scope
 from labkit.core.slices import is_a_ranks_own
 from labkit.kernels import collectives
 from labkit.kernels.scaling import any_not_finite
-from labkit.runtime import meetings, parallel
+from labkit.runtime import barrier, parallel
 from labkit.runtime.job import Group, job
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
@@ -38,7 +38,7 @@ def check_alike(weights: Iterable[Parameter]) -> None:
 
 def take_from_first_rank(parameters: Iterable[Parameter]) -> None:
     copies = [each for each in parameters if not is_a_ranks_own(each)]
-    meetings.meet(f"broadcasting {described(copies)}")
+    barrier.meet(f"broadcasting {described(copies)}")
     values = collectives.copies_from_first([each._leaf for each in copies], job.world)
     for parameter, value in zip(copies, values, strict=True):
         parameter.set_data(value)
@@ -48,7 +48,7 @@ def are_alike(occasion: str, weights: Iterable[Parameter]) -> bool:
     leaves = (each._leaf.detach() for each in weights if not is_a_ranks_own(each))
     totals = [float(leaf.abs().nan_to_num().sum(dtype=torch.float64)) for leaf in leaves]
     # Not exactly, since the order of a sum depends on the number of threads.
-    (first,), *others = meetings.meet(occasion, sum(totals))
+    (first,), *others = barrier.meet(occasion, sum(totals))
     return all(math.isclose(first, other, rel_tol=1e-10) for (other,) in others)
 
 
@@ -103,5 +103,5 @@ def mirrored(gradients: Tensors, weights: Sequence[Parameter]) -> Tensors:
         for weight in weights:
             vars(weight)["_is_mirrored"] = True
         start_alike(weights, weights)
-    meetings.meet(f"averaging {described(weights)}")
+    barrier.meet(f"averaging {described(weights)}")
     return reduced(gradients, weights, job.world, job.size)[0]

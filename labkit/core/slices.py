@@ -13,7 +13,7 @@ from labkit.core.properties import Properties
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels import collectives
-from labkit.runtime import meetings
+from labkit.runtime import barrier
 from labkit.runtime.job import RankLostError, job
 
 # Ranks cut their parameters in the same order, so a number names one parameter on all of them.
@@ -70,7 +70,7 @@ class SlicedParameter(Parameter):
         if scope.recording and self._leaf.requires_grad:
             return _Joined.apply(self._own, self._layout)
         try:
-            parts = meetings.ask("slice", self._number)
+            parts = barrier.ask("slice", self._number)
         except RankLostError:
             parts = [None]
         if any(part is None for part in parts):
@@ -157,4 +157,4 @@ def _described(name: str) -> property:
 for _name in vars(Properties):
     if not _name.startswith("_"):
         setattr(SlicedParameter, _name, _described(_name))
-meetings.services["slice"] = _slice_numbered
+barrier.services["slice"] = _slice_numbered

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from labkit.core.assignment import assign
-from labkit.core.binding import Wrapper, binary, named, operand
+from labkit.core.bindings import Wrapper, binary, named, operand
 from labkit.core.conversion import copy_to_device, share_array
 from labkit.core.in_place import InPlaceMethods
 from labkit.core.properties import Properties
 from labkit.core.scope import forget_passes, scope
 from labkit.core.shapes import Shape
 from labkit.core.torch_calls import autocast
-from labkit.kernels import indexing, picking
+from labkit.kernels import indexing, selection
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array, DType, as_dtype
 from labkit.runtime.settings import compute_device, is_classic
@@ -222,7 +222,7 @@ class Tensor(Properties, InPlaceMethods):
             return self._row(index, self._data[index])
         if isinstance(index, Tensor) and indexing.numbers_rows(self._stored, index._stored):
             # MindSpore makes this a Gather, which has its own rule for a row that is not there.
-            return self._derived(picking.gather(self._data, index._data, 0))
+            return self._derived(selection.gather(self._data, index._data, 0))
         piece = self._derived(indexing.select(self._data, items := _torch_index(index)))
         if not any(isinstance(item, torch.Tensor) and item.dim() for item in items):
             piece._cut_from = self, items

@@ -1,7 +1,7 @@
 """Datasets: sources, transforms, and the planner that runs them a batch at a time."""
 
 from labkit.dataset import config, text, transforms, vision
-from labkit.dataset.batching import BatchInfo
+from labkit.dataset.batch_stages import BatchInfo
 from labkit.dataset.cache import DatasetCache
 from labkit.dataset.dataset import BatchDataset, Dataset
 from labkit.dataset.dataset import zip_datasets as zip

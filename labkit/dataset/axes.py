@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from labkit.dataset.batching import CustomBatch
-from labkit.dataset.mapping import Map
+from labkit.dataset.batch_stages import CustomBatch
+from labkit.dataset.filters import Columns
+from labkit.dataset.map_stage import Map
 from labkit.dataset.plan import Plan, Stage
-from labkit.dataset.selecting import Columns
 from labkit.dataset.transform import Operation, is_built_in
 from labkit.runtime.pitfalls import refuse
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from labkit.dataset.mapping import Map
+from labkit.dataset.map_stage import Map
 from labkit.dataset.plan import Plan
 from labkit.runtime.pitfalls import refuse
 

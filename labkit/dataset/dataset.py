@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from labkit.dataset import batching, classes, config, planner, samplers, splitting
+from labkit.dataset import batch_stages, classes, config, planner, samplers, splits
 from labkit.dataset.arguments import (
     Names,
     as_count,
@@ -17,18 +17,18 @@ from labkit.dataset.arguments import (
 )
 from labkit.dataset.axes import check_channel_order
 from labkit.dataset.cache import DatasetCache, check_cache
-from labkit.dataset.combining import Concat, Zip
-from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Skip, Take
+from labkit.dataset.combinations import Concat, Zip
+from labkit.dataset.filters import Columns, Filter, placed
+from labkit.dataset.map_stage import Map
+from labkit.dataset.order_stages import Batch, Part, Repeat, Shuffle, Skip, Take
 from labkit.dataset.padding import as_padding
-from labkit.dataset.pairing import check_stay_paired
+from labkit.dataset.pairs import check_stay_paired
 from labkit.dataset.plan import VARYING, Plan
-from labkit.dataset.reading import ReadablePlan
-from labkit.dataset.saving import save_rows
-from labkit.dataset.selecting import Columns, Filter, placed
+from labkit.dataset.reader import ReadablePlan
 from labkit.dataset.text.vocab import Vocab
 from labkit.dataset.transform import runs_user_code
 from labkit.dataset.transforms import flatten_operations
+from labkit.dataset.writer import save_rows
 from labkit.runtime import checks
 from labkit.runtime.settings import is_served
 
@@ -126,7 +126,7 @@ class Dataset(ReadablePlan):
 
     def batch(
         self,
-        batch_size: int | Callable[[batching.BatchInfo], int],
+        batch_size: int | Callable[[batch_stages.BatchInfo], int],
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
         per_batch_map: Callable[..., Any] | None = None,
@@ -156,7 +156,7 @@ class Dataset(ReadablePlan):
             named = inputs if output_columns is None else output_columns
             function = checks.function("batch", "per_batch_map", per_batch_map)
             outputs = as_names("batch", "output_columns", named)
-            batch_map = batching.BatchMap(function, inputs, outputs, workers)
+            batch_map = batch_stages.BatchMap(function, inputs, outputs, workers)
             columns = placed(columns, columns, inputs, outputs)
             distinct_columns("batch", columns, "Choose other 'output_columns'.")
         elif input_columns is not None or output_columns is not None:
@@ -164,12 +164,12 @@ class Dataset(ReadablePlan):
         padding = None if pad_info is None else as_padding("batch", pad_info, columns)
         plan = Batch(self._plan, size, drops)
         if size_of or batch_map or padding:
-            plan = batching.CustomBatch(self._plan, size, drops, size_of, batch_map, padding)
+            plan = batch_stages.CustomBatch(self._plan, size, drops, size_of, batch_map, padding)
         return self._then(plan)._in_order("batch", "column_order", column_order)
 
     def padded_batch(
         self,
-        batch_size: int | Callable[[batching.BatchInfo], int],
+        batch_size: int | Callable[[batch_stages.BatchInfo], int],
         drop_remainder: bool = False,
         num_parallel_workers: int | None = None,
         pad_info: PadInfo = None,
@@ -214,8 +214,8 @@ class Dataset(ReadablePlan):
             checks.function(owner, "element_length_function", element_length_function)
         elif len(names) > 1:
             raise ValueError(f"{owner}: several columns need an 'element_length_function'.")
-        boundaries, sizes = batching.as_buckets(owner, bucket_boundaries, bucket_batch_sizes)
-        plan = batching.Buckets(
+        boundaries, sizes = batch_stages.as_buckets(owner, bucket_boundaries, bucket_batch_sizes)
+        plan = batch_stages.Buckets(
             self._plan,
             sizes[0] if len(set(sizes)) == 1 else VARYING,
             checks.boolean(owner, "drop_remainder", drop_remainder),
@@ -266,7 +266,7 @@ class Dataset(ReadablePlan):
         Which row goes where is settled now. Parts of a shuffled dataset are shuffled too.
         """
         is_random = checks.boolean("split", "randomize", randomize)
-        plans = splitting.split(self._plan, sizes, is_random, self._draws(0))
+        plans = splits.split(self._plan, sizes, is_random, self._draws(0))
         parts = tuple(map(self._then, plans))
         for part in parts:
             part._split_rows = [each for each in part._plan.chain() if isinstance(each, Part)][-1]
@@ -319,7 +319,7 @@ class Dataset(ReadablePlan):
             )
         kept = [each for each in stages if rows is source and not planner.only_moves_rows(each)]
         chosen = samplers.by_sampler("use_sampler", rows, new_sampler)
-        splitting.check_shards_agree(chosen)
+        splits.check_shards_agree(chosen)
         self._plan = planner.rebuilt(chosen, kept)
 
     def num_classes(self) -> int | None:

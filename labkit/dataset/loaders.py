@@ -9,7 +9,7 @@ from labkit.dataset.alignment import aligned
 from labkit.dataset.arguments import as_names, as_processes, as_workers
 from labkit.dataset.columns import as_column
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.mapping import Map
+from labkit.dataset.map_stage import Map
 from labkit.dataset.row_choice import sampled
 from labkit.dataset.sources import ArraySource, IndexedSource, Source, StreamSource
 from labkit.dataset.transforms import TypeCast

@@ -12,12 +12,12 @@ from labkit.core.conversion import sent_ahead, share_array
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block, Column
-from labkit.dataset.combining import Combination
+from labkit.dataset.combinations import Combination
 from labkit.dataset.draws import ANY_DRAWS, Draws
-from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Batch, Repeat
+from labkit.dataset.filters import Columns
+from labkit.dataset.map_stage import Map
+from labkit.dataset.order_stages import Batch, Repeat
 from labkit.dataset.plan import Plan, Reordering, Stage
-from labkit.dataset.selecting import Columns
 from labkit.dataset.sources import ArraySource
 from labkit.dataset.transform import is_built_in
 from labkit.runtime.dtypes import Array

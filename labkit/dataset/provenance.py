@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from labkit.dataset import blocks, planner
-from labkit.dataset.combining import Concat, Zip
+from labkit.dataset.combinations import Concat, Zip
 from labkit.dataset.draws import ANY_DRAWS, COUNTING_DRAWS, Draws
+from labkit.dataset.filters import Columns, Filter
 from labkit.dataset.identity import identity_of
-from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Batch, Part, Repeat, Shuffle, Skip, Take
+from labkit.dataset.map_stage import Map
+from labkit.dataset.order_stages import Batch, Part, Repeat, Shuffle, Skip, Take
 from labkit.dataset.plan import Plan, Reordering
-from labkit.dataset.sampling import Drawn, UserDrawn
-from labkit.dataset.selecting import Columns, Filter
+from labkit.dataset.sample_stages import Drawn, UserDrawn
 from labkit.dataset.sources import ArraySource, IndexedSource, StreamSource
 from labkit.runtime.dtypes import Array
 

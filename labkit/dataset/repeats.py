@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labkit.dataset.combining import Concat, Zip
+from labkit.dataset.combinations import Concat, Zip
 from labkit.dataset.draws import Draws
-from labkit.dataset.ordering import Repeat, Shuffle
+from labkit.dataset.filters import Filter
+from labkit.dataset.order_stages import Repeat, Shuffle
 from labkit.dataset.plan import Plan, Reordering, Stage
-from labkit.dataset.selecting import Filter
 from labkit.runtime.dtypes import Array
 
 

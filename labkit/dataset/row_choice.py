@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.dataset import ordering, samplers
+from labkit.dataset import order_stages, samplers
 from labkit.dataset.plan import Plan
-from labkit.dataset.sampling import Drawn, Shard
+from labkit.dataset.sample_stages import Drawn, Shard
 from labkit.dataset.sources import Source
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -71,7 +71,7 @@ def sampled(
         is_one_run = source.is_indexed and source.file_sizes is not None
         plan = Shard(plan, shards, number, is_one_run=is_one_run)
         if mode is Shuffle.GLOBAL:  # Dealing the rows is blind to the seed; their order is not.
-            plan = ordering.Shuffle(plan, None if source.is_indexed else STREAM_WINDOW)
+            plan = order_stages.Shuffle(plan, None if source.is_indexed else STREAM_WINDOW)
     return samplers.first_rows(plan, count)
 
 
@@ -99,7 +99,7 @@ def _shuffled(source: Source, mode: Shuffle) -> Plan:
     if mode is Shuffle.FALSE:
         return source
     if mode is Shuffle.GLOBAL:
-        return ordering.Shuffle(source, None if source.is_indexed else STREAM_WINDOW)
+        return order_stages.Shuffle(source, None if source.is_indexed else STREAM_WINDOW)
     if source.file_sizes is None:
         raise ValueError(f"{source.name}: 'shuffle' must be True or False, but got {mode!r}.")
     ends = np.cumsum(source.file_sizes)

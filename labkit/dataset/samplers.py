@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.dataset.ordering import Chosen, Shuffle, Take
+from labkit.dataset.order_stages import Chosen, Shuffle, Take
 from labkit.dataset.plan import Plan
-from labkit.dataset.sampling import Drawn, Shard, UserDrawn
+from labkit.dataset.sample_stages import Drawn, Shard, UserDrawn
 from labkit.dataset.sources import IndexedSource, Source
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array

@@ -61,7 +61,7 @@ class CallTap:
         return (
             id(module) in self._modules
             and torch.is_grad_enabled()
-            and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+            and not (torch.compiler.is_compiling() or torch.jit.is_tracing())  # type: ignore[attr-defined]
         )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor, wrap
-from labkit.exporting.building import Builder, CannotHold
 from labkit.exporting.expansions import expand
+from labkit.exporting.graph_builder import Builder, CannotHold
 from labkit.exporting.graph_cell import GraphCell, load
 from labkit.exporting.sample import OWNER, Sample, flattened
 from labkit.exporting.translations import TRANSLATIONS

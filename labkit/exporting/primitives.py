@@ -11,7 +11,8 @@ import numpy as np
 from labkit import ops
 from labkit.core.tensor import Tensor
 from labkit.formats.mindir import TYPE_IDS, Node, Token
-from labkit.ops import backward, reporting
+from labkit.ops import summaries
+from labkit.ops.autodiff import backward
 from labkit.ops.base import Operator
 from labkit.runtime.dtypes import as_dtype
 
@@ -65,7 +66,7 @@ def function_for(node: Node) -> Callable[..., Any] | None:
     kind: Any = getattr(ops, node.operator, None) or getattr(backward, node.operator, None)
     if not (isinstance(kind, type) and issubclass(kind, Operator)):
         return None
-    if kind.__module__ == reporting.__name__:  # A file must not print, or write to others.
+    if kind.__module__ == summaries.__name__:  # A file must not print, or write to others.
         return None
     fields = [field.name for field in dataclasses.fields(kind)]
     if not node.has_settings_as_inputs:

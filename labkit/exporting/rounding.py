@@ -10,7 +10,7 @@ from labkit.core.cell import Cell
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.exporting.sample import OWNER, Sample
-from labkit.kernels.quantising import Grid
+from labkit.kernels.quantisation import Grid
 from labkit.quant.observer import FakeQuantWithMinMaxObserver as Observer
 
 # Given an observer, its grid and an example of its input; returns what is traced in its place.

@@ -13,7 +13,7 @@ from labkit.core.cell import Cell
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.loaders import GeneratorDataset, can_be_indexed
-from labkit.dataset.ordering import Shuffle
+from labkit.dataset.order_stages import Shuffle
 from labkit.dataset.row_choice import STREAM_WINDOW, sampled
 from labkit.dataset.sources import ArraySource
 from labkit.runtime import checks

@@ -10,7 +10,7 @@ import torch
 
 from labkit.core.bridge import as_cell
 from labkit.exporting import export
-from labkit.hapi import data, saving
+from labkit.hapi import checkpoints, data
 from labkit.hapi.callbacks import Saver
 from labkit.hapi.core import Core, Outcome
 from labkit.hapi.metrics import as_arrays
@@ -262,9 +262,9 @@ class Model(ModelWrapper):
 
         The second needs `inputs`, or a batch that the model has run on, whose first axis is free.
         """
-        prefix = saving.as_prefix("Model.save", path)
+        prefix = checkpoints.as_prefix("Model.save", path)
         if checks.boolean("Model.save", "training", training):
-            saving.save(self._core, prefix)
+            checkpoints.save(self._core, prefix)
             return
         specs = self._columns.known_inputs("Model.save with training=False")
         export(
@@ -293,8 +293,8 @@ class Model(ModelWrapper):
         """
         checks.boolean("Model.load", "skip_mismatch", skip_mismatch)
         checks.boolean("Model.load", "reset_optimizer", reset_optimizer)
-        saving.load(
-            self._core, saving.as_prefix("Model.load", path), skip_mismatch, reset_optimizer
+        checkpoints.load(
+            self._core, checkpoints.as_prefix("Model.load", path), skip_mismatch, reset_optimizer
         )
 
     def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:

@@ -10,7 +10,7 @@ from labkit.hapi.core import Core, Outcome
 from labkit.hapi.data import FirstBatches
 from labkit.hapi.specs import listed
 from labkit.runs.view import View
-from labkit.runtime import checks, meetings
+from labkit.runtime import barrier, checks
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks import base as native
 from labkit.train.callbacks.base import RunContext
@@ -81,7 +81,7 @@ class EvaluationRelay(native.Callback):
     def on_eval_end(self, run_context: RunContext) -> None:
         if run_context.original_args().get("_is_pooled"):
             own = (self._sums, self._weight) if "loss" in self.logs else None
-            if parts := list(filter(None, meetings.exchange("summing its losses", own))):
+            if parts := list(filter(None, barrier.exchange("summing its losses", own))):
                 sums, rows = zip(*parts, strict=True)
                 self.logs["loss"] = (np.sum(sums, axis=0) / sum(rows)).tolist()
         self.logs = self.logs | run_context.original_args().metrics

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from labkit.runtime import meetings
+from labkit.runtime import barrier
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.job import Group, noticing_loss
 
@@ -50,7 +50,7 @@ def copies_from_first(tensors: Tensors, group: Group) -> list[torch.Tensor]:
 def meet_over(name: str, x: torch.Tensor, group: Group) -> None:
     """Make sure that all ranks bring the same operator, type and shape."""
     if group.is_world:
-        meetings.meet(f"in {name} of {as_dtype(x.dtype)} {tuple(x.shape)}")
+        barrier.meet(f"in {name} of {as_dtype(x.dtype)} {tuple(x.shape)}")
 
 
 def _in_buckets(tensors: Tensors, start: Callable[[torch.Tensor], Any]) -> list[torch.Tensor]:

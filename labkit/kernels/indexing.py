@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from labkit.kernels.arithmetic import is_integer
-from labkit.kernels.arranging import flip
+from labkit.kernels.arrangement import flip
 from labkit.runtime import checks
 
 Index = tuple[Any, ...]  # Of ints, slices, None, Ellipsis and torch tensors.

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from labkit.kernels import arranging, drawing, picking, reductions
+from labkit.kernels import arrangement, random_draws, reductions, selection
 from labkit.kernels.arithmetic import overflowed, signed
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
@@ -20,7 +20,7 @@ def index_select(x: torch.Tensor, axis: int, index: torch.Tensor) -> torch.Tenso
     """Pick the slices that a vector numbers."""
     if index.dim() != 1:
         raise ValueError(checks.complaint("index_select", "index", "a vector", index))
-    return picking.gather(x, index, axis)
+    return selection.gather(x, index, axis)
 
 
 def masked_select(x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
@@ -60,14 +60,14 @@ def fill_diagonal(x: torch.Tensor, fill_value: Any, wrap: bool = False) -> torch
 def scatter(x: torch.Tensor, axis: int, index: torch.Tensor, src: Any) -> torch.Tensor:
     """Return a copy with single elements overwritten along an axis."""
     return x.scatter(
-        axis, picking.counted_from_start(index, x.size(axis)), overflowed(src, x.dtype)
+        axis, selection.counted_from_start(index, x.size(axis)), overflowed(src, x.dtype)
     )
 
 
-def scatter_by(how: picking.Combination) -> Callable[..., torch.Tensor]:
+def scatter_by(how: selection.Combination) -> Callable[..., torch.Tensor]:
     def combine(x: torch.Tensor, indices: torch.Tensor, updates: torch.Tensor) -> torch.Tensor:
         """Return a copy with `updates` combined into the slices at the coordinates `indices`."""
-        return picking.scatter_nd(f"scatter_{how}", x, indices, updates, how)
+        return selection.scatter_nd(f"scatter_{how}", x, indices, updates, how)
 
     return combine
 
@@ -78,11 +78,11 @@ def scatter_add(x: torch.Tensor, *positional: Any, **named: Any) -> torch.Tensor
     return (_add_elements if is_torch_form else scatter_by("add"))(x, *positional, **named)
 
 
-def segments_by(how: picking.Combination) -> Callable[..., torch.Tensor]:
+def segments_by(how: selection.Combination) -> Callable[..., torch.Tensor]:
     def combine(x: torch.Tensor, segment_ids: torch.Tensor, num_segments: int) -> torch.Tensor:
         """Combine the slices that have the same id."""
         owner = f"unsorted_segment_{how}"
-        return picking.reduce_segments(owner, x, segment_ids, int(num_segments), how)
+        return selection.reduce_segments(owner, x, segment_ids, int(num_segments), how)
 
     return combine
 
@@ -90,17 +90,19 @@ def segments_by(how: picking.Combination) -> Callable[..., torch.Tensor]:
 def expand(x: torch.Tensor, *size: Any) -> torch.Tensor:
     """Broadcast to a shape, in which −1 keeps a size."""
     is_tensor = len(size) == 1 and isinstance(size[0], torch.Tensor)
-    return arranging.broadcast_to(x, size[0].tolist() if is_tensor else arranging.as_varargs(size))
+    return arrangement.broadcast_to(
+        x, size[0].tolist() if is_tensor else arrangement.as_varargs(size)
+    )
 
 
 def reshape_as(x: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     """Reshape to the shape of `other`."""
-    return arranging.reshape(x, other.shape)
+    return arrangement.reshape(x, other.shape)
 
 
 def repeat_interleave(x: torch.Tensor, repeats: Any, axis: int | None = None) -> torch.Tensor:
     """Repeat each slice by one count, or by its own. Without an axis, flatten first."""
-    return arranging.repeat(x, repeats=repeats, axis=axis)
+    return arrangement.repeat(x, repeats=repeats, axis=axis)
 
 
 def roll(x: torch.Tensor, shifts: Any, axis: Any = None) -> torch.Tensor:
@@ -118,7 +120,7 @@ def move_axis(x: torch.Tensor, source: Any, destination: Any) -> torch.Tensor:
     return x.movedim(source, destination)
 
 
-def tensor_split(x: torch.Tensor, indices_or_sections: Any, axis: int = 0) -> arranging.Pieces:
+def tensor_split(x: torch.Tensor, indices_or_sections: Any, axis: int = 0) -> arrangement.Pieces:
     """Cut into so many nearly equal pieces, or at the listed positions."""
     return x.tensor_split(indices_or_sections, axis)
 
@@ -130,13 +132,13 @@ def diagflat(x: torch.Tensor, offset: int = 0) -> torch.Tensor:
 
 def sum_to_size(x: torch.Tensor, *size: Any) -> torch.Tensor:
     """Undo broadcasting, by summing."""
-    return x.sum_to_size(arranging.as_varargs(size)).to(x.dtype)
+    return x.sum_to_size(arrangement.as_varargs(size)).to(x.dtype)
 
 
 def new_full(x: torch.Tensor, size: Any, fill_value: Any, *, dtype: Any = None) -> torch.Tensor:
     """Make a tensor that holds one value, by default of this one's type."""
     wanted = None if dtype is None else as_dtype(dtype).torch
-    return x.new_full(arranging.as_varargs((size,)), fill_value, dtype=wanted)
+    return x.new_full(arrangement.as_varargs((size,)), fill_value, dtype=wanted)
 
 
 def new_zeros(x: torch.Tensor, size: Any, dtype: Any = None) -> torch.Tensor:
@@ -177,18 +179,20 @@ def softmax(x: torch.Tensor, axis: int, dtype: Any = None) -> torch.Tensor:
 
 def bernoulli(x: torch.Tensor, p: Any = 0.5, seed: int | None = None) -> torch.Tensor:
     """Draw 1 with probability `p`, else 0. **This tensor gives only the shape and type.**"""
-    return drawing.bernoulli(x, p, drawing.generator_for("bernoulli", None if seed == -1 else seed))
+    return random_draws.bernoulli(
+        x, p, random_draws.generator_for("bernoulli", None if seed == -1 else seed)
+    )
 
 
 def multinomial(
     x: torch.Tensor, num_samples: int, replacement: bool = True, seed: int | None = None
 ) -> torch.Tensor:
     """Draw int32 positions by each row's weights: by default **with** replacement."""
-    generator = drawing.generator_for("multinomial", seed)
-    return drawing.multinomial(x, num_samples, replacement, generator)
+    generator = random_draws.generator_for("multinomial", seed)
+    return random_draws.multinomial(x, num_samples, replacement, generator)
 
 
 def _add_elements(
     x: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor
 ) -> torch.Tensor:
-    return x.scatter_add(dim, picking.counted_from_start(index, x.size(dim)), src)
+    return x.scatter_add(dim, selection.counted_from_start(index, x.size(dim)), src)

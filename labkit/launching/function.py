@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from labkit.launching.ranks import run_ranks
 from labkit.runtime import checks
-from labkit.runtime.packing import unpacked
+from labkit.runtime.serialization import unpacked
 
 T = TypeVar("T")
 

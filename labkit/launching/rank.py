@@ -20,9 +20,9 @@ from labkit.launching import pickling
 from labkit.launching.relay import Relay
 from labkit.launching.task import Failure, Task
 from labkit.runs import displays
-from labkit.runtime import meetings
+from labkit.runtime import barrier
 from labkit.runtime.job import RankLostError, is_loss, job
-from labkit.runtime.packing import packed
+from labkit.runtime.serialization import packed
 
 
 def main(descriptor: int, task_file: str, has_notebook: bool) -> None:
@@ -74,7 +74,7 @@ def _run(task: Task, rank: int) -> bytes:
         raise
     if job.size > 1 and dist.is_initialized() and os.getpid() == process:
         with contextlib.suppress(RankLostError):
-            meetings.leave()
+            barrier.leave()
     return pickled
 
 

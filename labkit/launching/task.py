@@ -14,10 +14,10 @@ from labkit.core import dialect
 from labkit.dataset import config
 from labkit.launching import pickling
 from labkit.runtime import parallel, seeds
-from labkit.runtime.packing import packed, unpacked
+from labkit.runtime.serialization import packed, unpacked
 from labkit.runtime.settings import get_context, set_context, settings
 
-_INNER_MODULES = ("labkit.launching.rank", "labkit.cli.running", "runpy")
+_INNER_MODULES = ("labkit.launching.rank", "labkit.cli.run", "runpy")
 
 
 class Task:

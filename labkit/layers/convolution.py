@@ -10,7 +10,7 @@ from labkit import ops
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.padding import Margins, pad
 from labkit.kernels.windows import convolve, convolve_transposed
-from labkit.layers.sliding import SlidingLayer
+from labkit.layers.windows import SlidingLayer
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import is_classic
 

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from labkit import ops
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels.picking import checked_rows
 from labkit.kernels.precision import in_float32
+from labkit.kernels.selection import checked_rows
 from labkit.layers.base import Layer
-from labkit.ops import split_forms
+from labkit.ops.distributed import split_forms
 from labkit.runtime import checks, dtypes, parallel
 
 

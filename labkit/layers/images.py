@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from labkit import ops
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels import resizing
+from labkit.kernels import interpolation
 from labkit.layers.base import Layer
 from labkit.runtime import checks
 
@@ -53,7 +53,7 @@ class ResizeBilinear(_OnImages):
         if not isinstance(size, tuple | list):
             raise ValueError(checks.complaint(owner, "size", "(height, width)", size))
         sizes = checks.int_tuple(owner, "size", size, 2, 1)
-        return wrap(resizing.bilinear(data, sizes, align_corners, self.half_pixel_centers))
+        return wrap(interpolation.bilinear(data, sizes, align_corners, self.half_pixel_centers))
 
 
 class Upsample(Layer):

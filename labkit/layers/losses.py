@@ -9,11 +9,11 @@ import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels import losses
-from labkit.kernels.arranging import can_broadcast
+from labkit.kernels.arrangement import can_broadcast
 from labkit.kernels.precision import at_least_float32, in_float32
 from labkit.layers.base import Layer, broadcasts_to
-from labkit.ops.arithmetic import Mul
-from labkit.ops.reductions import ReduceMean, ReduceSum
+from labkit.ops.math.arithmetic import Mul
+from labkit.ops.math.reductions import ReduceMean, ReduceSum
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic, is_served, settings
 from labkit.runtime.torch_internals import own_buffers

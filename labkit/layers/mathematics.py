@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels.arranging import can_broadcast
+from labkit.kernels.arrangement import can_broadcast
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes

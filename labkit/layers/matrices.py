@@ -4,7 +4,7 @@ import torch
 
 from labkit.core.products import multiplied
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels.arranging import can_broadcast
+from labkit.kernels.arrangement import can_broadcast
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes

@@ -8,7 +8,7 @@ import torch
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.windows import Window, average_pool, max_pool, max_unpool, power_pool
 from labkit.layers.base import AXIS_NAMES, Layer
-from labkit.layers.sliding import SlidingLayer
+from labkit.layers.windows import SlidingLayer
 from labkit.runtime import checks
 
 Sizes = int | tuple[int, ...]

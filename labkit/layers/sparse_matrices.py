@@ -3,7 +3,7 @@
 from labkit.core.sparse import COOTensor
 from labkit.core.tensor import Tensor
 from labkit.layers.base import Layer
-from labkit.ops import sparse_matrices as operators
+from labkit.ops.math import sparse_matrices as operators
 from labkit.runtime import checks
 
 

@@ -3,7 +3,7 @@
 # Packed, since a line for each name would fill dozens of screens.
 # ruff: noqa: I001, RUF022
 # fmt: off
-from labkit.numpy.arranging import (
+from labkit.numpy.shapes import (
     append, apply_along_axis, apply_over_axes, array_split, array_str, atleast_1d, atleast_2d,
     atleast_3d, broadcast_arrays, broadcast_to, column_stack, concatenate, diag, diagflat, diagonal,
     dsplit, dstack, expand_dims, flip, fliplr, flipud, hsplit, hstack, moveaxis, ravel, repeat,
@@ -24,7 +24,7 @@ from labkit.numpy.grids import (
     tril_indices_from, triu_indices, triu_indices_from, unravel_index,
 )
 from labkit.numpy.padding import pad
-from labkit.numpy.picking import (
+from labkit.numpy.selection import (
     array_equal, array_equiv, choose, digitize, in1d, isclose, isin, isscalar, piecewise,
     searchsorted, select, take, take_along_axis, unique, where,
 )

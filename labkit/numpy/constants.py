@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from labkit.core.tensor import Tensor
-from labkit.numpy.reading import as_array, read_type
+from labkit.numpy.arguments import as_array, read_type
 from labkit.runtime import dtypes
 
 pi, e, inf, nan = math.pi, math.e, math.inf, math.nan

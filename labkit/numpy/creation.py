@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor, wrap
-from labkit.numpy.reading import Array, Shape, Type, as_array, read_type
+from labkit.numpy.arguments import Array, Shape, Type, as_array, read_type
 from labkit.ops.base import function
 from labkit.ops.forms import Function, also_spelled, published
 from labkit.ops.inputs import reader_for

@@ -6,8 +6,8 @@ from typing import Any, Literal
 import torch
 
 from labkit.core.tensor import Tensor
+from labkit.numpy.arguments import Array, Arrays, Shape, Type, giving_lists
 from labkit.numpy.creation import arange, linspace
-from labkit.numpy.reading import Array, Arrays, Shape, Type, giving_lists
 from labkit.ops.base import function
 from labkit.ops.forms import Function, published
 from labkit.runtime import checks

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from labkit.kernels.arithmetic import is_integer
-from labkit.numpy.reading import as_array
+from labkit.numpy.arguments import as_array
 from labkit.ops.base import function
 from labkit.runtime import checks
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from labkit.kernels import arithmetic
-from labkit.numpy.reading import Array, Arrays, Type, all_axes, common
+from labkit.numpy.arguments import Array, Arrays, Type, all_axes, common
 from labkit.ops.base import function
 from labkit.runtime import checks
 

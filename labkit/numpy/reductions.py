@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from labkit.kernels.arithmetic import inexact
-from labkit.numpy.reading import Array, Type, all_axes, as_array, common
+from labkit.numpy.arguments import Array, Type, all_axes, as_array, common
 from labkit.ops.base import function
 from labkit.ops.forms import Function, published
 from labkit.ops.inputs import IntOrInts

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor
 from labkit.kernels.arithmetic import inexact
+from labkit.numpy.arguments import Array, all_axes, as_array, common, giving_lists
 from labkit.numpy.products import convolve
-from labkit.numpy.reading import Array, all_axes, as_array, common, giving_lists
 from labkit.ops.base import function
 from labkit.ops.inputs import IntOrInts
 from labkit.runtime import checks

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from labkit.core.tensor import Tensor
-from labkit.kernels import picking
+from labkit.kernels import selection
 from labkit.kernels.arithmetic import inexact
-from labkit.numpy.reading import Array, Type, as_array, common
+from labkit.numpy.arguments import Array, Type, as_array, common
 from labkit.ops.base import function
 from labkit.ops.inputs import Integers
 from labkit.runtime import checks
@@ -112,7 +112,7 @@ def _variables(x: torch.Tensor, y: torch.Tensor | None, rowvar: bool) -> torch.T
 
 def _counts(owner: str, places: torch.Tensor, shape: Any, weights: torch.Tensor | None) -> Any:
     amounts = torch.ones(len(places), device=places.device) if weights is None else inexact(weights)
-    return picking.scatter_nd(
+    return selection.scatter_nd(
         owner, amounts.new_zeros(shape), places, amounts, "add", may_be_outside=True
     )
 

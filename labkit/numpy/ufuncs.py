@@ -6,7 +6,7 @@ import torch
 
 from labkit.kernels import arithmetic
 from labkit.kernels.arithmetic import inexact
-from labkit.numpy.reading import Array, Type, as_array, common
+from labkit.numpy.arguments import Array, Type, as_array, common
 from labkit.ops.base import function
 from labkit.ops.forms import Function, also_spelled, published
 

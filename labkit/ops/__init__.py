@@ -3,25 +3,25 @@
 # Packed, since a line for each name would fill dozens of screens.
 # ruff: noqa: I001, RUF022
 # fmt: off
-from labkit.ops.activations import (
+from labkit.ops.nn.activations import (
     CeLU, Elu, FastGeLU, GLU, GeLU, HShrink, HSigmoid, HSwish, LogSoftmax, Mish, PReLU, ReLU, ReLU6,
     ReLUV2, SeLU, Sigmoid, SoftShrink, Softmax, Softplus, Softsign, Tanh, celu, elu, fast_gelu,
     gelu, glu, gumbel_softmax, hardshrink, hardsigmoid, hardswish, hardtanh, leaky_relu,
     log_softmax, logsigmoid, mish, prelu, relu, relu6, rrelu, selu, sigmoid, silu, softmax, softmin,
     softplus, softshrink, softsign, tanh, tanhshrink, threshold,
 )
-from labkit.ops.adaptive_pooling import (
+from labkit.ops.nn.adaptive_pooling import (
     AdaptiveAvgPool2D, AdaptiveAvgPool3D, AdaptiveMaxPool2D, AdaptiveMaxPool3D, adaptive_avg_pool1d,
     adaptive_avg_pool2d, adaptive_avg_pool3d, adaptive_max_pool1d, adaptive_max_pool2d,
     adaptive_max_pool3d,
 )
-from labkit.ops.adaptive_steps import (
+from labkit.ops.optim.adaptive_steps import (
     Adam, AdamNoUpdateParam, AdamWeightDecay, ApplyAdaMax, ApplyAdadelta, ApplyAdagrad,
     ApplyAdagradDA, ApplyAdagradV2, ApplyAdamWithAmsgrad, ApplyCenteredRMSProp, ApplyFtrl,
     ApplyProximalAdagrad, ApplyRMSProp, FusedCastAdamWeightDecay,
 )
-from labkit.ops.affine import BiasAdd, Dense, bias_add, bidense, dense
-from labkit.ops.arithmetic import (
+from labkit.ops.nn.affine import BiasAdd, Dense, bias_add, bidense, dense
+from labkit.ops.math.arithmetic import (
     Abs, AccumulateNV2, Add, AddN, Addcdiv, Addcmul, Ceil, Div, DivNoNan, Floor, FloorDiv, FloorMod,
     Fmax, Fmin, Gcd, Heaviside, Inv, Lcm, Lerp, Maximum, Minimum, Mod, Mul, MulNoNan, NanToNum, Neg,
     NextAfter, RealDiv, Reciprocal, Rint, Round, Sign, SquaredDifference, Sub, Trunc, TruncateDiv,
@@ -31,94 +31,94 @@ from labkit.ops.arithmetic import (
     reciprocal, remainder, round, sgn, sign, sub, subtract, true_divide, trunc, truncate_div,
     truncate_mod, xdivy,
 )
-from labkit.ops.assignment import Assign, AssignAdd, AssignSub, assign, assign_add, assign_sub
-from labkit.ops.attention import scaled_dot_product_attention
-from labkit.ops.bands import (
+from labkit.ops.array.assignment import Assign, AssignAdd, AssignSub, assign, assign_add, assign_sub
+from labkit.ops.nn.attention import scaled_dot_product_attention
+from labkit.ops.array.bands import (
     MatrixDiagPartV3, MatrixDiagV3, MatrixSetDiagV3, matrix_diag, matrix_diag_part, matrix_set_diag,
 )
-from labkit.ops.blocks import (
+from labkit.ops.array.blocks import (
     BatchToSpace, BatchToSpaceND, ChannelShuffle, DepthToSpace, SpaceToBatch, SpaceToBatchND,
     SpaceToDepth, batch_to_space_nd, channel_shuffle, pixel_shuffle, pixel_unshuffle,
     space_to_batch_nd,
 )
-from labkit.ops.candidates import (
+from labkit.ops.random.candidates import (
     ComputeAccidentalHits, LogUniformCandidateSampler, UniformCandidateSampler,
     log_uniform_candidate_sampler, uniform_candidate_sampler,
 )
-from labkit.ops.clipping import clamp, clip, clip_by_global_norm, clip_by_norm, clip_by_value
-from labkit.ops.collectives import AllGather, AllReduce, Broadcast, ReduceOp, ReduceScatter
-from labkit.ops.complex_numbers import (
+from labkit.ops.math.clipping import clamp, clip, clip_by_global_norm, clip_by_norm, clip_by_value
+from labkit.ops.distributed.collectives import AllGather, AllReduce, Broadcast, ReduceOp, ReduceScatter
+from labkit.ops.math.complex_numbers import (
     Angle, Complex, ComplexAbs, Conj, ConjugateTranspose, Imag, Polar, Real, adjoint, angle, conj,
     imag, isreal, polar, real, view_as_real,
 )
 from labkit.ops.composite import (
     Depend, HyperMap, Map, MultitypeFuncGraph, Partial, add_flags, depend, partial,
 )
-from labkit.ops.convolution import (
+from labkit.ops.nn.convolution import (
     Conv2D, Conv2DBackpropInput, Conv2DTranspose, Conv3D, Conv3DTranspose, DepthwiseConv2dNative,
     conv1d, conv2d, conv3d, conv3d_transpose, conv_transpose2d,
 )
-from labkit.ops.counting import (
+from labkit.ops.math.counts import (
     Bincount, ConfusionMatrix, DataFormatDimMap, LowerBound, TrilIndices, TriuIndices, UnravelIndex,
     UpperBound, cartesian_prod, combinations, tril_indices, triu_indices,
 )
-from labkit.ops.creation import (
+from labkit.ops.array.creation import (
     Eps, Eye, Fill, FillV2, LinSpace, LogSpace, Meshgrid, OneHot, Ones, OnesLike, Range, Zeros,
     ZerosLike, arange, eye, fill, full, full_like, linspace, logspace, meshgrid, one_hot, ones,
     ones_like, range, sequence_mask, zeros, zeros_like,
 )
-from labkit.ops.ctc import CTCGreedyDecoder, CTCLoss, CTCLossV2, ctc_greedy_decoder, ctc_loss
-from labkit.ops.descent import (
+from labkit.ops.nn.ctc import CTCGreedyDecoder, CTCLoss, CTCLossV2, ctc_greedy_decoder, ctc_loss
+from labkit.ops.optim.descent import (
     ApplyAddSign, ApplyGradientDescent, ApplyKerasMomentum, ApplyMomentum, ApplyPowerSign,
     ApplyProximalGradientDescent, FusedWeightScaleApplyMomentum, SGD,
 )
-from labkit.ops.description import (
+from labkit.ops.array.properties import (
     Cast, DType, Identity, InvertPermutation, IsInstance, IsSubClass, Rank, SameTypeShape,
     ScalarCast, ScalarToArray, ScalarToTensor, Shape, Size, TensorShape, TupleToArray, cast, dtype,
     dyn_shape, identity, is_complex, is_floating_point, is_tensor, mixed_precision_cast, numel,
     rank, scalar_cast, scalar_to_array, scalar_to_tensor, shape, size, tuple_to_array,
 )
-from labkit.ops.detection import (
+from labkit.ops.image.detection import (
     BoundingBoxDecode, BoundingBoxEncode, CheckValid, IOU, NMSWithMask, NonMaxSuppressionV3,
     ROIAlign, bounding_box_decode, bounding_box_encode, check_valid, iou,
 )
-from labkit.ops.diagonals import (
+from labkit.ops.array.diagonals import (
     Diag, DiagPart, MatrixBandPart, Tril, Triu, block_diag, diag, diag_embed, diagflat, diagonal,
     matrix_band_part, tril, triu,
 )
-from labkit.ops.dropping import (
+from labkit.ops.nn.dropout import (
     Dropout, Dropout2D, Dropout3D, DropoutDoMask, DropoutGenMask, dropout, dropout1d, dropout2d,
     dropout3d,
 )
-from labkit.ops.elementary import (
+from labkit.ops.math.elementary import (
     ACos, Acosh, Asin, Asinh, Atan, Atan2, Atanh, Cos, Cosh, Exp, Expm1, Hypot, Log, Log1p, Pow,
     Rsqrt, Sin, Sinc, Sinh, Sqrt, Square, Tan, Xlogy, acos, acosh, arccos, arccosh, arcsin, arcsinh,
     arctan, arctan2, arctanh, asin, asinh, atan, atan2, atanh, cos, cosh, deg2rad, exp, exp2, expm1,
     float_power, hypot, ldexp, log, log10, log1p, log2, logaddexp, logaddexp2, pow, pows, rad2deg,
     rsqrt, sin, sinc, sinh, sqrt, square, tan, xlogy,
 )
-from labkit.ops.filling import (
+from labkit.ops.array.fill import (
     FillDiagonal, Fills, IndexAdd, IndexFill, IndexPut, InplaceAdd, InplaceIndexAdd, InplaceSub,
     InplaceUpdate, InplaceUpdateV2, MaskedScatter, TensorScatterElements, index_add, index_fill,
     inplace_add, inplace_index_add, inplace_sub, inplace_update, scatter, tensor_scatter_elements,
 )
-from labkit.ops.fractional_pooling import fractional_max_pool2d, fractional_max_pool3d
-from labkit.ops.gradients import GradOperation, get_grad, grad, stop_gradient, value_and_grad
+from labkit.ops.nn.fractional_pooling import fractional_max_pool2d, fractional_max_pool3d
+from labkit.ops.autodiff.gradients import GradOperation, get_grad, grad, stop_gradient, value_and_grad
 from labkit.ops.guards import Assert, CheckNumerics, IdentityN, StopGradient
-from labkit.ops.hooks import HookBackward, InsertGradientOf
-from labkit.ops.jacobians import jacfwd, jacrev, jvp, vjp, vmap
-from labkit.ops.joining import (
+from labkit.ops.autodiff.hooks import HookBackward, InsertGradientOf
+from labkit.ops.autodiff.jacobians import jacfwd, jacrev, jvp, vjp, vmap
+from labkit.ops.array.concatenation import (
     Concat, ParallelConcat, Split, SplitV, Stack, Unstack, cat, chunk, column_stack, concat, dsplit,
     dstack, hsplit, hstack, split, stack, tensor_split, unbind, unstack, vsplit, vstack,
 )
-from labkit.ops.lars import LARSUpdate, Lars
-from labkit.ops.linear_algebra import (
+from labkit.ops.optim.lars import LARSUpdate, Lars
+from labkit.ops.math.linear_algebra import (
     Cholesky, CholeskyInverse, CholeskySolve, Cross, LogMatrixDeterminant, MatrixDeterminant,
     MatrixExp, MatrixInverse, MatrixPower, MatrixSolve, MatrixTriangularSolve, Qr, Svd, Trace,
     cholesky, cholesky_inverse, cholesky_solve, cross, det, eig, inverse, logdet, lstsq, lu_solve,
     matrix_exp, matrix_power, matrix_solve, pinv, qr, slogdet, svd, trace,
 )
-from labkit.ops.logic import (
+from labkit.ops.math.logic import (
     ApproximateEqual, BitwiseAnd, BitwiseOr, BitwiseXor, Equal, EqualCount, Greater, GreaterEqual,
     Invert, IsClose, IsFinite, IsInf, IsNan, LeftShift, Less, LessEqual, LogicalAnd, LogicalNot,
     LogicalOr, LogicalXor, NotEqual, PopulationCount, RightShift, approximate_equal, bitwise_and,
@@ -127,44 +127,44 @@ from labkit.ops.logic import (
     less_equal, logical_and, logical_not, logical_or, logical_xor, lt, ne, not_equal,
     population_count, signbit,
 )
-from labkit.ops.loss_functions import (
+from labkit.ops.nn.loss_functions import (
     binary_cross_entropy, binary_cross_entropy_with_logits, cosine_similarity, cross_entropy,
     gaussian_nll_loss, huber_loss, kl_div, l1_loss, mse_loss, multilabel_soft_margin_loss, nll_loss,
     smooth_l1_loss, soft_margin_loss,
 )
-from labkit.ops.losses import (
+from labkit.ops.nn.losses import (
     BCEWithLogitsLoss, BinaryCrossEntropy, KLDivLoss, NLLLoss, SigmoidCrossEntropyWithLogits,
     SmoothL1Loss, SoftMarginLoss, SoftmaxCrossEntropyWithLogits,
     SparseSoftmaxCrossEntropyWithLogits,
 )
-from labkit.ops.margin_losses import (
+from labkit.ops.nn.margin_losses import (
     MultiMarginLoss, MultilabelMarginLoss, TripletMarginLoss, cosine_embedding_loss,
     hinge_embedding_loss, margin_ranking_loss, multi_margin_loss, multilabel_margin_loss,
     triplet_margin_loss,
 )
-from labkit.ops.normalization import (
+from labkit.ops.nn.normalization import (
     BatchNorm, L2Normalize, LRN, LayerNorm, batch_norm, group_norm, layer_norm, lrn, rms_norm,
 )
-from labkit.ops.norms import (
+from labkit.ops.math.norms import (
     Cdist, EuclideanNorm, L2Loss, LpNorm, Pdist, Renorm, SquareSumAll, cdist, dist, matrix_norm,
     norm, pdist, renorm, vector_norm,
 )
-from labkit.ops.overflow import (
+from labkit.ops.autodiff.overflow import (
     FloatStatus, NPUAllocFloatStatus, NPUClearFloatStatus, NPUClearFloatStatusV2, NPUGetFloatStatus,
     NPUGetFloatStatusV2,
 )
-from labkit.ops.pads import MirrorPad, Pad, PadV3, Padding, mirror_pad, pad, padding
-from labkit.ops.patches import (
+from labkit.ops.array.pads import MirrorPad, Pad, PadV3, Padding, mirror_pad, pad, padding
+from labkit.ops.image.patches import (
     Col2Im, ExtractImagePatches, ExtractVolumePatches, Im2Col, col2im, deformable_conv2d, fold,
     unfold,
 )
-from labkit.ops.picking import (
+from labkit.ops.array.gather import (
     EmbeddingLookup, Gather, GatherD, GatherNd, MaskedFill, MaskedSelect, NonZero, Select,
     SparseGatherV2, Unique, UniqueConsecutive, UniqueWithPad, argwhere, gather, gather_d,
     gather_elements, gather_nd, index_select, masked_fill, masked_select, nonzero, select, unique,
     unique_consecutive, unique_with_pad, where,
 )
-from labkit.ops.pooling import (
+from labkit.ops.nn.pooling import (
     AvgPool, AvgPool3D, MaxPool, MaxPool3D, MaxPool3DWithArgmax, MaxPoolWithArgmax,
     MaxPoolWithArgmaxV2, avg_pool1d, avg_pool2d, avg_pool3d, lp_pool1d, lp_pool2d, max_pool2d,
     max_pool3d,
@@ -172,40 +172,40 @@ from labkit.ops.pooling import (
 from labkit.ops.primitive import (
     Primitive, PrimitiveWithCheck, PrimitiveWithInfer, constexpr, prim_attr_register,
 )
-from labkit.ops.products import (
+from labkit.ops.math.products import (
     BatchMatMul, Einsum, Ger, MatMul, addbmm, addmm, addmv, addr, baddbmm, batch_dot, bmm, dot,
     einsum, ger, inner, kron, matmul, mm, mv, outer, tensor_dot, vecdot,
 )
-from labkit.ops.ranking import (
+from labkit.ops.array.sort import (
     Bucketize, InTopK, NthElement, SearchSorted, Sort, TopK, argsort, bucketize, intopk, msort,
     searchsorted, sort, top_k, topk,
 )
-from labkit.ops.recurrent import BasicLSTMCell, DynamicGRUV2, DynamicRNN, LSTM
-from labkit.ops.reductions import (
+from labkit.ops.nn.recurrent import BasicLSTMCell, DynamicGRUV2, DynamicRNN, LSTM
+from labkit.ops.math.reductions import (
     ArgMaxWithValue, ArgMinWithValue, Argmax, Argmin, CountNonZero, CumProd, CumSum, Cummax, Cummin,
     CumulativeLogsumexp, ReduceAll, ReduceAny, ReduceMax, ReduceMean, ReduceMin, ReduceProd,
     ReduceStd, ReduceSum, all, amax, amin, aminmax, any, argmax, argmin, count_nonzero, cummax,
     cummin, cumprod, cumsum, logcumsumexp, logsumexp, max, mean, min, nanmean, nansum, prod,
     reduce_max, reduce_mean, reduce_min, reduce_sum, std, std_mean, sum, var, var_mean,
 )
-from labkit.ops.reporting import (
+from labkit.ops.summaries import (
     HistogramSummary, ImageSummary, Print, ScalarSummary, TensorSummary, print_,
 )
-from labkit.ops.resizing import (
+from labkit.ops.image.resize import (
     ResizeBicubic, ResizeBilinear, ResizeBilinearV2, ResizeNearestNeighbor, ResizeNearestNeighborV2,
     UpsampleNearest3D, UpsampleTrilinear3D, interpolate, upsample,
 )
-from labkit.ops.sampling import (
+from labkit.ops.random.classes import (
     Bernoulli, Gamma, Multinomial, Poisson, RandomCategorical, RandomChoiceWithMask, RandomGamma,
     RandomPoisson, RandomShuffle, Randperm, StandardLaplace, StandardNormal, TruncatedNormal,
     UniformInt, UniformReal,
 )
-from labkit.ops.sampling_functions import (
+from labkit.ops.random.functions import (
     bernoulli, choice_with_mask, gamma, laplace, multinomial, normal, poisson, rand, rand_like,
     randint, randint_like, randn, randn_like, random_categorical, random_gamma, random_poisson,
     randperm, shuffle, standard_laplace, standard_normal, uniform,
 )
-from labkit.ops.scattering import (
+from labkit.ops.array.scatter import (
     ScatterAdd, ScatterDiv, ScatterMax, ScatterMin, ScatterMul, ScatterNd, ScatterNdAdd,
     ScatterNdDiv, ScatterNdMax, ScatterNdMin, ScatterNdMul, ScatterNdSub, ScatterNdUpdate,
     ScatterNonAliasingAdd, ScatterSub, ScatterUpdate, TensorScatterAdd, TensorScatterDiv,
@@ -216,46 +216,46 @@ from labkit.ops.scattering import (
     tensor_scatter_max, tensor_scatter_min, tensor_scatter_mul, tensor_scatter_sub,
     tensor_scatter_update,
 )
-from labkit.ops.segments import (
+from labkit.ops.math.segments import (
     SegmentMax, SegmentMean, SegmentMin, SegmentProd, SegmentSum, UnsortedSegmentMax,
     UnsortedSegmentMin, UnsortedSegmentProd, UnsortedSegmentSum, unsorted_segment_max,
     unsorted_segment_min, unsorted_segment_prod, unsorted_segment_sum,
 )
-from labkit.ops.sequences import EditDistance, NoRepeatNGram, RNNTLoss
-from labkit.ops.shaping import (
+from labkit.ops.array.sequences import EditDistance, NoRepeatNGram, RNNTLoss
+from labkit.ops.array.shapes import (
     BroadcastTo, Expand, ExpandDims, Flatten, Reshape, Squeeze, Tile, Transpose, atleast_1d,
     atleast_2d, atleast_3d, broadcast_to, expand, expand_dims, flatten, moveaxis, movedim, permute,
     ravel, repeat_elements, repeat_interleave, reshape, squeeze, swapaxes, swapdims, t, tile,
     transpose, unsqueeze,
 )
-from labkit.ops.slicing import (
+from labkit.ops.array.slices import (
     ReverseSequence, ReverseV2, Roll, Slice, StridedSlice, flip, fliplr, flipud, narrow, reverse,
     reverse_sequence, roll, rot90, slice, strided_slice,
 )
-from labkit.ops.sparse_matrices import SparseTensorDenseMatmul, SparseToDense
-from labkit.ops.sparse_steps import (
+from labkit.ops.math.sparse_matrices import SparseTensorDenseMatmul, SparseToDense
+from labkit.ops.optim.sparse_steps import (
     FusedSparseAdam, FusedSparseFtrl, FusedSparseLazyAdam, FusedSparseProximalAdagrad,
     SparseApplyAdadelta, SparseApplyAdagrad, SparseApplyAdagradV2, SparseApplyFtrl,
     SparseApplyFtrlV2, SparseApplyProximalAdagrad, SparseApplyRMSProp,
 )
-from labkit.ops.special import (
+from labkit.ops.math.special import (
     BesselI0, BesselI0e, BesselI1, BesselI1e, BesselJ0, BesselJ1, BesselK0, BesselK0e, BesselK1,
     BesselK1e, BesselY0, BesselY1, Digamma, Erf, Erfc, Erfinv, Igamma, Igammac, Lgamma, Logit,
     Mvlgamma, Polygamma, Zeta, bessel_i0, bessel_i0e, bessel_i1, bessel_i1e, bessel_j0, bessel_j1,
     bessel_k0, bessel_k0e, bessel_k1, bessel_k1e, bessel_y0, bessel_y1, digamma, erf, erfc, erfinv,
     i0, igamma, igammac, lgamma, logit, mvlgamma, polygamma, zeta,
 )
-from labkit.ops.spectra import (
+from labkit.ops.math.spectra import (
     bartlett_window, blackman_window, fft, fft2, fftn, hamming_window, hann_window, ifft, ifft2,
     ifftn, kaiser_window, stft,
 )
-from labkit.ops.split_batch_norm import BNTrainingReduce, BNTrainingUpdate
-from labkit.ops.statistics import (
+from labkit.ops.nn.split_batch_norm import BNTrainingReduce, BNTrainingUpdate
+from labkit.ops.math.statistics import (
     Histogram, HistogramFixedWidth, Median, Quantile, bincount, cov, diff, histc, median, nanmedian,
     nanquantile, quantile, trapz,
 )
-from labkit.ops.unpooling import MaxUnpool2D, MaxUnpool3D, max_unpool1d, max_unpool2d, max_unpool3d
-from labkit.ops.warping import (
+from labkit.ops.nn.unpooling import MaxUnpool2D, MaxUnpool3D, max_unpool1d, max_unpool2d, max_unpool3d
+from labkit.ops.image.warps import (
     AffineGrid, CropAndResize, GridSampler2D, GridSampler3D, affine_grid, crop_and_resize,
     grid_sample,
 )

@@ -15,7 +15,7 @@ from labkit.core.signatures import CallSignature, show_for_users
 from labkit.core.tensor import Tensor, wrap
 from labkit.ops.inputs import reader_for
 from labkit.ops.primitive import Primitive
-from labkit.ops.retrying import retried
+from labkit.ops.retries import retried
 
 # MindSpore's releases spell these keywords in several ways. Each is accepted everywhere.
 _SPELLINGS = (

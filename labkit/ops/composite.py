@@ -9,7 +9,7 @@ from labkit.core.parameter import Parameter
 from labkit.core.scope import forget_passes, scope
 from labkit.core.sparse import COOTensor, RowTensor
 from labkit.core.tensor import Tensor
-from labkit.ops.overflow import _note_dependence
+from labkit.ops.autodiff.overflow import _note_dependence
 from labkit.ops.primitive import Primitive
 from labkit.runtime import checks
 

@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 
 import torch
 
-from labkit.core import binding
-from labkit.core.binding import operand
+from labkit.core import bindings
+from labkit.core.bindings import operand
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.arithmetic import WIDE_UNSIGNED, as_tensor, signed
 from labkit.ops.base import Operator, explain
@@ -167,8 +167,8 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
         takes(owner, "x", left if left.dtype is dtype else left.new_empty(0, dtype=dtype))
         return kernel(left, right)
 
-    forward = binding.binary(symbol or owner, on_one_type)
-    reflected = binding.binary(symbol or owner, on_one_type, reflected=True)
+    forward = bindings.binary(symbol or owner, on_one_type)
+    reflected = bindings.binary(symbol or owner, on_one_type, reflected=True)
 
     def call(x: Any, y: Any) -> Tensor:
         left, right = operand(x), operand(y)

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
+from labkit.ops.autodiff.gradients import stop_gradient
 from labkit.ops.base import Operator
-from labkit.ops.gradients import stop_gradient
 from labkit.ops.inputs import BOOLS, Floats, Tensors
 from labkit.runtime import checks
 

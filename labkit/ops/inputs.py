@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 import torch
 
 from labkit.core import dialect
-from labkit.core.binding import operand
+from labkit.core.bindings import operand
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, to_torch
 from labkit.runtime import checks

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch, wrap
-from labkit.ops import sharding
+from labkit.ops.distributed import sharding
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 

@@ -17,7 +17,7 @@ from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import UpdatePlan
 from labkit.optim.rates import Rate, as_rate
 from labkit.optim.rules import Tensors, Update
-from labkit.optim.subclassing import SubclassSupport
+from labkit.optim.subclass_api import SubclassSupport
 from labkit.optim.updater import Updater
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse

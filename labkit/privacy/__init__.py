@@ -1,10 +1,10 @@
 """Membership inference: how much a model reveals about which rows it was trained on."""
 
-from labkit.privacy.auditing import audit
+from labkit.privacy.auditor import audit
 from labkit.privacy.inference import MembershipInference
 from labkit.privacy.references import References
 from labkit.privacy.report import AuditReport, EpsilonBound
-from labkit.privacy.training import unfinished_references
+from labkit.privacy.trainer import unfinished_references
 
 __all__ = [
     "AuditReport",

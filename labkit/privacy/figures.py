@@ -15,7 +15,7 @@ from labkit.analysis.style import (
     blank_figure,
     styled,
 )
-from labkit.privacy import wording
+from labkit.privacy import verdict_text
 from labkit.privacy.roc import Roc
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _draw_rocs(
     axes.set_xlabel("False alarms among non-members")
     axes.minorticks_off()
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(lambda value, _: wording.rate(value))
+        axis.set_major_formatter(lambda value, _: verdict_text.rate(value))
     axes.legend(loc="lower right", frameon=False, fontsize=8, labelcolor=INK, labelspacing=0.25)
 
 
@@ -113,7 +113,7 @@ def _draw_scores(axes: "Axes", roc: Roc, name: str, false_alarms: float) -> None
     axes.set(yscale="log", xlabel="More like a member →")
     axes.set_ylim(0.5 / max(len(roc.members), len(roc.others)), 8)  # With room for the legend.
     axes.minorticks_off()
-    axes.yaxis.set_major_formatter(lambda value, _: wording.rate(value) if value <= 1 else "")
+    axes.yaxis.set_major_formatter(lambda value, _: verdict_text.rate(value) if value <= 1 else "")
     spacing = {"columnspacing": 0.9, "handlelength": 1.2, "borderaxespad": 0}
     axes.legend(loc="upper left", ncols=3, frameon=False, fontsize=8, labelcolor=INK, **spacing)
 
@@ -133,9 +133,9 @@ def _draw_classes(
     is_crowded = max(map(len, names)) * len(names) > (45 if is_narrow else 110)
     axes.set_xticks(places, names, parse_math=False, **(_SLANTED if is_crowded else {}))
     axes.xaxis.grid(False)
-    axes.yaxis.set_major_formatter(lambda value, _: wording.rate(value))
+    axes.yaxis.set_major_formatter(lambda value, _: verdict_text.rate(value))
     if classes["exposed"].isna().all():
-        message = f"{wording.rate(false_alarms)} is {wording.NOT_MEASURABLE}"
+        message = f"{verdict_text.rate(false_alarms)} is {verdict_text.NOT_MEASURABLE}"
         axes.text(0.5, 0.5, message, color=INK, ha="center", transform=axes.transAxes)
 
 

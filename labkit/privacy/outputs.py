@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from labkit.core.calling import first_tensor
+from labkit.core.calls import first_tensor
 from labkit.core.conversion import share_array
 from labkit.core.tensor import to_torch
 from labkit.privacy.pool import Pool

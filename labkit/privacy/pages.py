@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from labkit.analysis.style import as_png
-from labkit.privacy import wording
+from labkit.privacy import verdict_text
 from labkit.privacy.roc import Estimate
 from labkit.runtime.dtypes import Array
 
@@ -42,7 +42,7 @@ def verdicts(reports: Mapping[str, "AuditReport"]) -> str:
 
 def exposures(reports: Mapping[str, "AuditReport"], false_alarms: float, score: str | None) -> str:
     sentences = {
-        name: wording.exposure(report._rocs[score or report.headline], false_alarms)
+        name: verdict_text.exposure(report._rocs[score or report.headline], false_alarms)
         for name, report in reports.items()
     }
     return str(_parts().exposures(sentences))
@@ -66,10 +66,10 @@ def _template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = wording.percent
+    environment.filters["percent"] = verdict_text.percent
     environment.globals |= {
-        "summary_table": wording.summary_table,
-        "auc_of": lambda row: wording.with_interval(
+        "summary_table": verdict_text.summary_table,
+        "auc_of": lambda row: verdict_text.with_interval(
             Estimate(row.auc, row.auc_low, row.auc_high), ".3f"
         ),
     }

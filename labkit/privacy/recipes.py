@@ -14,7 +14,7 @@ from scipy import stats
 from labkit.core.conversion import share_array
 from labkit.dataset.arguments import Names
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.ordering import Shuffle
+from labkit.dataset.order_stages import Shuffle
 from labkit.dataset.plan import Plan
 from labkit.dataset.transforms import TypeCast
 from labkit.optim.rates import RateTable

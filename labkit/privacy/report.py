@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labkit.formats.atomic import replacing
-from labkit.privacy import figures, pages, wording
+from labkit.privacy import figures, pages, verdict_text
 from labkit.privacy.attacks import positions_by_value
 from labkit.privacy.outputs import Outputs
 from labkit.privacy.pool import Pool
@@ -36,7 +36,7 @@ class EpsilonBound:
 
     value: float
     confidence: float = CONFIDENCE
-    assumptions: str = wording.EPSILON_ASSUMPTIONS
+    assumptions: str = verdict_text.EPSILON_ASSUMPTIONS
 
 
 class AuditReport:
@@ -104,7 +104,7 @@ class AuditReport:
     @property
     def verdict(self) -> str:
         """The finding in plain words."""
-        return wording.verdict(
+        return verdict_text.verdict(
             self._rocs, self.headline, len(self.references or ()), self._sets_differ
         )
 
@@ -129,7 +129,7 @@ class AuditReport:
         checks.number("exposed", "false_alarms", false_alarms, above=0, maximum=1)
         roc, values = self._rocs[score], self._scores[score][self._is_member]
         if not roc.can_measure(false_alarms):
-            raise ValueError(wording.exposure(roc, false_alarms))
+            raise ValueError(verdict_text.exposure(roc, false_alarms))
         ranked = np.argsort(-values, kind="stable")
         return self._members.iloc[ranked[: roc.exposed(false_alarms)]]
 
@@ -154,7 +154,7 @@ class AuditReport:
             opened.write(page.encode())
 
     def __repr__(self) -> str:
-        return wording.as_text(self.verdict, self.warnings, self.summary)
+        return verdict_text.as_text(self.verdict, self.warnings, self.summary)
 
     def _repr_html_(self) -> str:
         return pages.overview(self)
@@ -184,7 +184,10 @@ class AuditReport:
 
 
 def _summary_row(roc: Roc) -> dict[str, float]:
-    estimates = {"auc": roc.auc(), **{name: roc.tpr(rate) for name, rate in wording.RATES.items()}}
+    estimates = {
+        "auc": roc.auc(),
+        **{name: roc.tpr(rate) for name, rate in verdict_text.RATES.items()},
+    }
     row = {name: estimate.value for name, estimate in estimates.items()}
     for name, estimate in estimates.items():
         row |= _columns(name, estimate)

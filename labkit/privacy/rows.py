@@ -12,8 +12,8 @@ from labkit.dataset import blocks, planner
 from labkit.dataset.blocks import Block
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws, seeded_user_code
-from labkit.dataset.mapping import Map
-from labkit.dataset.ordering import Batch, Chosen, Part, Repeat, Shuffle
+from labkit.dataset.map_stage import Map
+from labkit.dataset.order_stages import Batch, Chosen, Part, Repeat, Shuffle
 from labkit.dataset.plan import Plan, Reader, Reordering
 from labkit.dataset.sources import ArraySource, Source
 from labkit.dataset.transform import is_built_in

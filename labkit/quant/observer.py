@@ -9,7 +9,7 @@ import torch
 
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels.quantising import Grid, fake_quantise
+from labkit.kernels.quantisation import Grid, fake_quantise
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes
 

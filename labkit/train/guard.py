@@ -21,7 +21,7 @@ from labkit.kernels.scaling import any_not_finite, elements_of
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import outermost
-from labkit.runtime import meetings, parallel
+from labkit.runtime import barrier, parallel
 from labkit.runtime.settings import compute_device, settings
 from labkit.runtime.torch_internals import check_finite_and_unscale_
 from labkit.train.data.batch import Batch
@@ -200,9 +200,9 @@ def _in_the_network(step: TrainOneStepCell, batch: Batch) -> Origin | None:
 def _on_any_rank(origin: Origin | None) -> str:
     """One rank's bad row stops them all."""
     message = "" if origin is None else _message_for(origin)
-    if not parallel.is_shared("Model") or meetings.meet_if_all_come("tracing a NaN") is None:
+    if not parallel.is_shared("Model") or barrier.meet_if_all_come("tracing a NaN") is None:
         return message
-    found = enumerate(meetings.gathered(message))
+    found = enumerate(barrier.gathered(message))
     return next((f"On rank {rank}: {each}" for rank, each in found if each), "")
 
 

@@ -10,7 +10,7 @@ import traitlets
 
 from labkit.analysis.style import BROKEN, PICTURE_WIDTH, VALIDATION, as_png
 from labkit.widgets.assets import static_text
-from labkit.widgets.displaying import Displayable
+from labkit.widgets.displayable import Displayable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

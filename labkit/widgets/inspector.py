@@ -7,9 +7,9 @@ from labkit.runs.events import Event
 from labkit.runs.run import Run
 from labkit.runs.view import View
 from labkit.runtime.notebook import in_notebook
-from labkit.widgets.displaying import Displayable
+from labkit.widgets.displayable import Displayable
 from labkit.widgets.inspector_view import InspectorView
-from labkit.widgets.showing import Showing
+from labkit.widgets.live_output import LiveOutput
 
 _REFRESH_SECONDS, _CROWDED_SECONDS = 1.0, 10.0
 
@@ -43,19 +43,19 @@ class GradientInspector(Displayable, GradientRecorder, View):
     def open(self, run: Run, controls: Controls) -> None:
         """Show the view."""
         self._view, self._is_running = None, True
-        self._showing = Showing(repr(self), _REFRESH_SECONDS, _CROWDED_SECONDS)
+        self._output = LiveOutput(repr(self), _REFRESH_SECONDS, _CROWDED_SECONDS)
         if in_notebook():
-            with self._showing.never_ending_the_run():
-                self._showing.serve(view := self._new_view())
-                self._showing.open(view)
+            with self._output.never_ending_the_run():
+                self._output.serve(view := self._new_view())
+                self._output.open(view)
 
     def update(self, run: Run, events: list[Event]) -> None:
         """Answer the page, and show new samples if that is due."""
-        if self._view is None or self._showing.has_failed or not run.is_running:
+        if self._view is None or self._output.has_failed or not run.is_running:
             return
-        with self._showing.never_ending_the_run():
-            self._showing.poll()
-            is_due = self._samples_shown != self._store.added and self._showing.is_due_a_refresh()
+        with self._output.never_ending_the_run():
+            self._output.poll()
+            is_due = self._samples_shown != self._store.added and self._output.is_due_a_refresh()
             if is_due or self._answered != (self._view.wanted, len(self.findings)):
                 self._publish()
 
@@ -63,10 +63,10 @@ class GradientInspector(Displayable, GradientRecorder, View):
         """Leave a picture in the view's place."""
         self._is_running = False
         if self._view is not None:
-            self._showing.close()
-            with self._showing.never_ending_the_run():
+            self._output.close()
+            with self._output.never_ending_the_run():
                 self._publish()
-                self._showing.end_as(self._png(), "The inspector sampled no step.")
+                self._output.end_as(self._png(), "The inspector sampled no step.")
 
     def _widget(self) -> InspectorView | None:
         return (self._view or self._new_view()) if self._store.paths else None
@@ -88,5 +88,5 @@ class GradientInspector(Displayable, GradientRecorder, View):
         self._samples_shown = self._store.added
         self._answered = self._view.wanted, len(self.findings)
         if self._store.samples:
-            self._showing.note_refresh()
+            self._output.note_refresh()
         self._view.show(self.findings, self._telling_layer(), self._is_running)

@@ -8,7 +8,7 @@ from labkit.runs.run import Run
 from labkit.runs.view import View
 from labkit.runtime import checks
 from labkit.runtime.notebook import in_notebook
-from labkit.widgets.displaying import Displayable
+from labkit.widgets.displayable import Displayable
 from labkit.widgets.run_chart import RunChart
 
 if TYPE_CHECKING:

@@ -29,14 +29,14 @@ class PrivacyReport(Board):
 
     def __init__(self, *reports: Any) -> None:
         # Imported here, so that the live plot need not wait for scikit-learn.
-        from labkit.privacy import wording
+        from labkit.privacy import verdict_text
 
         super().__init__()
         self._reports = _by_name(reports)
         rocs = [each._rocs[each.headline] for each in self._reports.values()]
         rates = [r for r in _RATES if r >= 0.01 or any(roc.can_measure(r) for roc in rocs)]
         self._false_alarms = ipywidgets.SelectionSlider(
-            options=[(wording.rate(rate), rate) for rate in rates],
+            options=[(verdict_text.rate(rate), rate) for rate in rates],
             value=0.01,
             description="False alarms",
             continuous_update=False,

@@ -8,7 +8,7 @@ from labkit.runs.controls import Controls
 from labkit.runs.run import Run
 from labkit.runs.view import epoch_text
 from labkit.widgets.chart import Chart, Requests
-from labkit.widgets.showing import Showing
+from labkit.widgets.live_output import LiveOutput
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,32 +22,32 @@ class RunChart:
         self.run, self.requests = run, Requests(controls)
         self._log_scale = log_scale
         self._chart: Chart | None = None
-        self._showing = Showing(text, _REFRESH_SECONDS, _CROWDED_SECONDS)
+        self._output = LiveOutput(text, _REFRESH_SECONDS, _CROWDED_SECONDS)
         self._answered: tuple[Any, ...] = ()
 
     def open(self) -> None:
-        with self._showing.never_ending_the_run():
+        with self._output.never_ending_the_run():
             self._chart = Chart(self._log_scale, self._receive)
-            self._showing.serve(self._chart)
+            self._output.serve(self._chart)
             self._publish()
-            self._showing.open(self._chart)
+            self._output.open(self._chart)
 
     def update(self) -> None:
         if self.chart is None or not self.run.is_running:
             return
-        with self._showing.never_ending_the_run():
-            self._showing.poll()
-            is_due = self.run.status != "paused" and self._showing.is_due_a_refresh()
+        with self._output.never_ending_the_run():
+            self._output.poll()
+            is_due = self.run.status != "paused" and self._output.is_due_a_refresh()
             if is_due or self._asked() != self._answered:
                 self._publish()
 
     def close(self) -> None:
-        self._showing.close()
+        self._output.close()
         if self._chart is not None:
-            with self._showing.never_ending_the_run():
+            with self._output.never_ending_the_run():
                 self._publish()
                 text = f"{self.run.status.capitalize()} before the first step."
-                self._showing.end_as(self.png(), text)
+                self._output.end_as(self.png(), text)
 
     def figure(self) -> "Figure":
         progress = self._progress()
@@ -60,7 +60,7 @@ class RunChart:
     @property
     def chart(self) -> Chart | None:
         """The widget, if it is shown and works."""
-        return None if self._showing.has_failed else self._chart
+        return None if self._output.has_failed else self._chart
 
     def _asked(self) -> tuple[Any, ...]:
         """What the page expects an answer to at once."""
@@ -76,7 +76,7 @@ class RunChart:
         if (chart := self.chart) is not None:
             self._answered = self._asked()
             chart.show(self.run.table, self._progress(), self.requests.zoom)
-            self._showing.note_refresh()
+            self._output.note_refresh()
 
     def _progress(self) -> dict[str, Any]:
         run = self.run
@@ -105,8 +105,8 @@ class RunChart:
             return "ended"
         if self.requests.has_arrived:
             return "ready"
-        is_overdue = self._showing.age > _SECONDS_TO_HEAR_BACK
-        return "absent" if self._showing.pump is None or is_overdue else "waiting"
+        is_overdue = self._output.age > _SECONDS_TO_HEAR_BACK
+        return "absent" if self._output.pump is None or is_overdue else "waiting"
 
 
 def _speed_text(steps_per_second: float) -> str:

@@ -23,7 +23,7 @@ def test_a_sound_installation(capsys):
 
 
 def test_faults_are_found_and_the_report_goes_on(monkeypatch, capsys):
-    unknown_kernel = "import labkit.widgets.showing as s; s.find_pump = lambda comm: None"
+    unknown_kernel = "import labkit.widgets.live_output as s; s.find_pump = lambda comm: None"
     monkeypatch.setattr(stop_trial, "_CELL", unknown_kernel + stop_trial._CELL.replace("50", "9"))
     monkeypatch.setattr(doctor, "_PAGE_EXTENSIONS", ["absent"])
     monkeypatch.setattr(doctor, "compute_device", lambda: torch.device("no such thing"))

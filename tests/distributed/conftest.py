@@ -9,7 +9,7 @@ from pathlib import Path
 import cloudpickle
 import pytest
 
-from labkit.runtime.meetings import OutOfStepError
+from labkit.runtime.barrier import OutOfStepError
 
 PATIENCE = 90
 

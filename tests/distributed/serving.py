@@ -11,7 +11,7 @@ from pathlib import Path
 import cloudpickle
 
 import labkit as lk
-from labkit.runtime import meetings
+from labkit.runtime import barrier
 from labkit.runtime.settings import Settings, settings
 
 
@@ -34,7 +34,7 @@ def serve():
                     error.add_note(traceback.format_exc())
                     result = error
             tests.send_bytes(cloudpickle.dumps((result, [str(each.message) for each in caught])))
-            meetings.leave()
+            barrier.leave()
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import labkit.dataset as ds
-from labkit.formats.mindrecord import paging
+from labkit.formats.mindrecord import page_writer
 from labkit.mindrecord import FileReader, FileWriter
 
 SAMPLES = Path(__file__).parents[1] / "data" / "mindrecord"
@@ -272,7 +272,7 @@ def test_a_failed_commit_can_be_tried_again(tmp_path, monkeypatch):
     writer = small_writer(tmp_path / "f")
     writer.write_raw_data(numbered(3))
     with monkeypatch.context() as patch, pytest.raises(OSError, match="disk is full"):
-        patch.setattr(paging, "_index_lines", fail)
+        patch.setattr(page_writer, "_index_lines", fail)
         writer.commit()
     assert not (tmp_path / "f").exists()
     writer.commit()

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import labkit as lk
 from labkit import Parameter, Tensor, nn, ops
-from labkit.ops import backward
+from labkit.ops.autodiff import backward
 
 
 def draw(*shapes):

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 import labkit as lk
 import labkit.numpy as mnp
 from labkit import Tensor, nn, ops
-from labkit.kernels import picking
+from labkit.kernels import selection
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -101,7 +101,7 @@ def test_an_index_outside_is_an_error(profile, use):
 
 
 def test_where_looking_takes_a_wait_an_index_outside_reads_nan_or_is_an_error(monkeypatch):
-    monkeypatch.setattr(picking, "is_free_to_read", lambda x: False)
+    monkeypatch.setattr(selection, "is_free_to_read", lambda x: False)
     for read in READS:
         assert read(Tensor(MATRIX), Tensor([1, 2])).isnan().all(1).tolist() == [False, True]
     for use in OTHERS:

@@ -16,7 +16,7 @@ from labkit.dataset import (
     transforms,
     vision,
 )
-from labkit.privacy import audit, joining
+from labkit.privacy import audit, union
 from tests.privacy.subjects import CLASSES, first_features, loss_of_first_features, rows
 
 MEMBERS, OTHERS = rows(50), rows(45, seed=1)
@@ -73,7 +73,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_records_come_in_input_order(form, is_small, monkeypatch):
     if not is_small:
-        monkeypatch.setattr(joining, "_MOST_KEPT_BYTES", 0)
+        monkeypatch.setattr(union, "_MOST_KEPT_BYTES", 0)
     records = audit(first_features, FORMS[form](*MEMBERS), OTHERS).records
     np.testing.assert_allclose(records.loss, loss_of_first_features(MEMBERS, OTHERS), atol=1e-6)
     assert records.row.tolist() == [*range(50), *range(45)]
@@ -198,7 +198,7 @@ class Noisy(td.Dataset):
 
 
 def test_every_model_is_shown_the_same_draw_of_a_random_source(monkeypatch):
-    monkeypatch.setattr(joining, "_MOST_KEPT_BYTES", 0)
+    monkeypatch.setattr(union, "_MOST_KEPT_BYTES", 0)
     loaders = [td.DataLoader(Noisy(*side), 8, shuffle=True) for side in (MEMBERS, OTHERS)]
     with pytest.warns(UserWarning, match="same random augmentation"):
         report = audit(first_features, *loaders, train=recording_train([]), references=2)

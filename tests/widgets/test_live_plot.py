@@ -11,7 +11,7 @@ from labkit.runs import Controls, displays
 
 pytest.importorskip("anywidget")
 
-from labkit.widgets import LivePlot, chart, inspector, live_plot, showing
+from labkit.widgets import LivePlot, chart, inspector, live_output, live_plot
 
 DATA = np.ones((64, 1)), np.ones((64, 1))
 
@@ -26,7 +26,7 @@ def model():
 def display(monkeypatch):
     for module in (displays, live_plot):
         monkeypatch.setattr(module, "in_notebook", lambda: True)
-    monkeypatch.setattr(showing, "display", stand_in := mock.Mock())
+    monkeypatch.setattr(live_output, "display", stand_in := mock.Mock())
     return stand_in
 
 

@@ -1,6 +1,6 @@
 """Names that are classes in `ops.operations`, and functions in `ops`."""
 
-from labkit.ops import description
+from labkit.ops.array import properties
 from labkit.ops.primitive import Primitive
 
 
@@ -10,4 +10,4 @@ class identity(Primitive):
     def __init__(self) -> None:
         super().__init__("identity")
 
-    __call__ = staticmethod(description.identity)
+    __call__ = staticmethod(properties.identity)

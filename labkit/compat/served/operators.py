@@ -8,9 +8,9 @@ from typing import Any
 from labkit.compat.served.dtypes import get_py_obj_dtype as typeof
 from labkit.compat.served.dtypes import issubclass_
 from labkit.core.tensor import Tensor
-from labkit.ops import pooling
 from labkit.ops.composite import HyperMap, add_flags, depend
 from labkit.ops.forms import also_spelled
+from labkit.ops.nn import pooling
 from labkit.ops.primitive import Primitive
 from labkit.runtime import checks
 

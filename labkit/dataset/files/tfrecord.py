@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.dataset import blocks, ordering, samplers
+from labkit.dataset import blocks, order_stages, samplers
 from labkit.dataset.arguments import as_names, as_workers
 from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
@@ -19,7 +19,7 @@ from labkit.dataset.files.folders import matching_files
 from labkit.dataset.files.spans import SpannedSource
 from labkit.dataset.plan import Plan
 from labkit.dataset.row_choice import STREAM_WINDOW, Shuffle, as_shuffle, sampled
-from labkit.dataset.sampling import Shard
+from labkit.dataset.sample_stages import Shard
 from labkit.dataset.schema import Schema, SchemaColumn
 from labkit.dataset.sources import Source
 from labkit.formats import tfrecord
@@ -148,7 +148,7 @@ def _streamed(
         return plan
     first = next((row for file in files for row in file.rows()), [])
     row_bytes = max(1, sum(value.nbytes for value in first))
-    return ordering.Shuffle(plan, max(2, min(STREAM_WINDOW, _WINDOW_BYTES // row_bytes)))
+    return order_stages.Shuffle(plan, max(2, min(STREAM_WINDOW, _WINDOW_BYTES // row_bytes)))
 
 
 def _own_files(files: list[_File], shards: int, number: int) -> list[_File]:

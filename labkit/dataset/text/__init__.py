@@ -1,7 +1,7 @@
 """Transforms for text: vocabularies, tokenizers, normalisation and sequences of tokens."""
 
 from labkit.dataset.text.base import to_bytes, to_str
-from labkit.dataset.text.normalizing import CaseFold, NormalizeForm, NormalizeUTF8, RegexReplace
+from labkit.dataset.text.normalizers import CaseFold, NormalizeForm, NormalizeUTF8, RegexReplace
 from labkit.dataset.text.sequences import (
     AddToken,
     Ngram,

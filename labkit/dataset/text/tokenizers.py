@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from labkit.dataset.text.base import RowByRow, as_text
-from labkit.dataset.text.normalizing import NormalizeForm, compiled, folded, normalized
+from labkit.dataset.text.normalizers import NormalizeForm, compiled, folded, normalized
 from labkit.dataset.text.vocab import Vocab
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array

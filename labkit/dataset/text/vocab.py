@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from labkit.dataset.arguments import Names, as_array_dtype
-from labkit.dataset.reading import ReadablePlan
+from labkit.dataset.reader import ReadablePlan
 from labkit.dataset.text.base import RowByRow, to_str
 from labkit.runtime import checks, dtypes
 from labkit.runtime.dtypes import Array

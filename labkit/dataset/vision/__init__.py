@@ -1,6 +1,6 @@
 """Transforms for images: arrays of shape (H, W) or (H, W, C) unless stated, or Pillow's images."""
 
-from labkit.dataset.vision.adjusting import (
+from labkit.dataset.vision.adjustments import (
     AdjustBrightness,
     AdjustContrast,
     AdjustGamma,
@@ -27,10 +27,10 @@ from labkit.dataset.vision.colour import (
     RandomGrayscale,
     RandomSharpness,
 )
-from labkit.dataset.vision.converting import Decode, Grayscale, ToNumpy, ToPIL, ToType
-from labkit.dataset.vision.cropping import Border, CenterCrop, Crop, Pad, RandomCrop
+from labkit.dataset.vision.conversions import Decode, Grayscale, ToNumpy, ToPIL, ToType
+from labkit.dataset.vision.crops import Border, CenterCrop, Crop, Pad, RandomCrop
 from labkit.dataset.vision.erasing import CutOut, RandomErasing
-from labkit.dataset.vision.flipping import (
+from labkit.dataset.vision.flips import (
     HorizontalFlip,
     RandomHorizontalFlip,
     RandomVerticalFlip,
@@ -46,16 +46,16 @@ from labkit.dataset.vision.levels import (
     RandomSolarize,
     Solarize,
 )
-from labkit.dataset.vision.mixing import CutMixBatch, ImageBatchFormat, MixUp, MixUpBatch
+from labkit.dataset.vision.mixup import CutMixBatch, ImageBatchFormat, MixUp, MixUpBatch
+from labkit.dataset.vision.normalization import HWC2CHW, Normalize, NormalizePad, Rescale, ToTensor
 from labkit.dataset.vision.policies import RandomResize, RandomSelectSubpolicy, UniformAugment
 from labkit.dataset.vision.regions import Erase, FiveCrop, PadToSize, ResizedCrop, TenCrop
-from labkit.dataset.vision.resizing import (
+from labkit.dataset.vision.resize import (
     Inter,
     RandomCropDecodeResize,
     RandomResizedCrop,
     Resize,
 )
-from labkit.dataset.vision.scaling import HWC2CHW, Normalize, NormalizePad, Rescale, ToTensor
 from labkit.dataset.vision.searched import RandAugment, TrivialAugmentWide
 from labkit.dataset.vision.spaces import (
     ConvertColor,
@@ -65,7 +65,7 @@ from labkit.dataset.vision.spaces import (
     LinearTransformation,
     RgbToHsv,
 )
-from labkit.dataset.vision.warping import RandomAffine, RandomRotation
+from labkit.dataset.vision.warps import RandomAffine, RandomRotation
 
 __all__ = [
     "HWC2CHW",

@@ -13,8 +13,8 @@ from labkit.dataset.transform import Columns, Operation, Operator, gathered_colu
 from labkit.dataset.transforms import RandomApply
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Fill, Size
-from labkit.dataset.vision.cropping import Border, RandomCrop
-from labkit.dataset.vision.resizing import OPENCV_METHODS, Inter, RandomResizedCrop, Resize
+from labkit.dataset.vision.crops import Border, RandomCrop
+from labkit.dataset.vision.resize import OPENCV_METHODS, Inter, RandomResizedCrop, Resize
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 

@@ -9,8 +9,8 @@ import numpy as np
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Fill
 from labkit.dataset.vision.base import ArraysOnly, OneByOne
-from labkit.dataset.vision.resizing import PILLOW_METHODS, Inter
-from labkit.dataset.vision.warping import RandomAffine, RandomRotation
+from labkit.dataset.vision.resize import PILLOW_METHODS, Inter
+from labkit.dataset.vision.warps import RandomAffine, RandomRotation
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 

@@ -16,7 +16,7 @@ from labkit.dataset.transforms.containers import (
     listed,
 )
 from labkit.dataset.vision import arguments
-from labkit.dataset.vision.resizing import Inter, Resize
+from labkit.dataset.vision.resize import Inter, Resize
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 

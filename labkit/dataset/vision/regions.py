@@ -11,9 +11,9 @@ from labkit.dataset.transform import Columns, Operator, gathered_columns, is_pil
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Fill, Size
 from labkit.dataset.vision.base import ArraysOnly
-from labkit.dataset.vision.cropping import Border, CenterCrop, Crop, Pad
-from labkit.dataset.vision.flipping import HorizontalFlip, VerticalFlip
-from labkit.dataset.vision.resizing import Inter, Resize
+from labkit.dataset.vision.crops import Border, CenterCrop, Crop, Pad
+from labkit.dataset.vision.flips import HorizontalFlip, VerticalFlip
+from labkit.dataset.vision.resize import Inter, Resize
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 

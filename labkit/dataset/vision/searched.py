@@ -7,20 +7,20 @@ from random import Random
 import numpy as np
 
 from labkit.dataset.transform import Operator
-from labkit.dataset.vision import adjusting, arguments
+from labkit.dataset.vision import adjustments, arguments
 from labkit.dataset.vision.arguments import Fill
 from labkit.dataset.vision.base import ArraysOnly
 from labkit.dataset.vision.geometry import Affine, Rotate
 from labkit.dataset.vision.levels import AutoContrast, Equalize, Posterize, Solarize
-from labkit.dataset.vision.resizing import Inter
+from labkit.dataset.vision.resize import Inter
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
 _FACTORS = {
-    "Brightness": adjusting.AdjustBrightness,
-    "Color": adjusting.AdjustSaturation,
-    "Contrast": adjusting.AdjustContrast,
-    "Sharpness": adjusting.AdjustSharpness,
+    "Brightness": adjustments.AdjustBrightness,
+    "Color": adjustments.AdjustSaturation,
+    "Contrast": adjustments.AdjustContrast,
+    "Sharpness": adjustments.AdjustSharpness,
 }
 _MOVES = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
 _CHANGES = ("Identity", *_MOVES, *_FACTORS, "Posterize", "Solarize", "AutoContrast", "Equalize")

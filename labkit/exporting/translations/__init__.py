@@ -1,6 +1,6 @@
 """Torch's kernels in MindSpore 2.10's operators. Each function has its kernel's arguments."""
 
-from labkit.exporting.translations import arranging, elementwise, sums, windows
+from labkit.exporting.translations import elementwise, shapes, sums, windows
 from labkit.exporting.translations.table import TRANSLATIONS
 
-__all__ = ["TRANSLATIONS", "arranging", "elementwise", "sums", "windows"]
+__all__ = ["TRANSLATIONS", "elementwise", "shapes", "sums", "windows"]

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from labkit.exporting.building import Builder, CannotHold, Ref, Translation, numpy_type
+from labkit.exporting.graph_builder import Builder, CannotHold, Ref, Translation, numpy_type
 from labkit.exporting.recording import Value
 from labkit.exporting.translations.table import translates
 from labkit.formats.mindir import TYPE_IDS

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.exporting.building import NCHW, Builder, Ref, Translation
+from labkit.exporting.graph_builder import NCHW, Builder, Ref, Translation
 from labkit.exporting.recording import Value, aten
 from labkit.exporting.translations.table import translates
 from labkit.formats.mindir import TYPE_IDS

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from labkit.exporting.building import Translation
+from labkit.exporting.graph_builder import Translation
 from labkit.exporting.recording import aten
 
 TRANSLATIONS: dict[Any, Translation] = {}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from labkit.exporting.building import NCHW, Builder, CannotHold, Ref
+from labkit.exporting.graph_builder import NCHW, Builder, CannotHold, Ref
 from labkit.exporting.recording import Value, aten
-from labkit.exporting.translations.arranging import pad
+from labkit.exporting.translations.shapes import pad
 from labkit.exporting.translations.table import translates
 
 _VALID = 2  # As an operator's input.

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from labkit.formats.mindrecord import paging
+from labkit.formats.mindrecord import page_writer
 from labkit.formats.mindrecord.rows import Fields, as_fields, encode_row
 from labkit.formats.mindrecord.shards import (
     BLOB,
@@ -56,8 +56,8 @@ class FileWriter:
         self._index_fields: Fields | None = None
         self._description = ""
         self._header_size, self._page_size = 1 << 24, 1 << 25
-        self._layout: paging.Layout | None = None
-        self._shards: list[paging.ShardWriter] = []
+        self._layout: page_writer.Layout | None = None
+        self._shards: list[page_writer.ShardWriter] = []
         self._rows = 0
         self._ended = ""  # How it ended.
 
@@ -162,10 +162,10 @@ class FileWriter:
                 shard.finish()
             self._ended = _COMMITTED
         assert self._layout is not None
-        paging.publish(self._layout)
+        page_writer.publish(self._layout)
         return Status.SUCCESS
 
-    def _encoded(self, number: int, row: Any) -> paging.Cells:
+    def _encoded(self, number: int, row: Any) -> page_writer.Cells:
         place = f"FileWriter.write_raw_data: in row {number} of 'raw_data'"
         if not isinstance(row, Mapping):
             raise TypeError(f"{place}, expected a dict, but got {checks.describe(row)}.")
@@ -180,23 +180,25 @@ class FileWriter:
             )
         return cells
 
-    def _start(self) -> paging.Layout:
+    def _start(self) -> page_writer.Layout:
         self._check_has_not_ended()
         self._check_has_schema()
         if self._layout is None:
             indexed = self._index_fields or tuple(f for f in self._fields if not f.is_blob)
-            columns = [name.lower() for name, _ in paging.index_columns(indexed)]
+            columns = [name.lower() for name, _ in page_writer.index_columns(indexed)]
             if len(set(columns)) < len(columns):
                 raise ValueError(
                     "FileWriter: the index cannot hold a field named 'inc', or two that differ "
                     "only in case. Choose other fields with add_index()."
                 )
             sizes = self._header_size, self._page_size
-            layout = paging.Layout(self._paths, self._fields, indexed, self._description, *sizes)
+            layout = page_writer.Layout(
+                self._paths, self._fields, indexed, self._description, *sizes
+            )
             self._layout = layout
             weakref.finalize(self, _discard_in, os.getpid(), layout)
             with self._ending_on_failure():
-                self._shards = [paging.ShardWriter(layout, n) for n in range(len(self._paths))]
+                self._shards = [page_writer.ShardWriter(layout, n) for n in range(len(self._paths))]
         return self._layout
 
     @contextlib.contextmanager
@@ -207,7 +209,7 @@ class FileWriter:
         except BaseException:
             self._ended = "failed or was interrupted while writing; make a new one"
             assert self._layout is not None
-            paging.discard(self._layout)
+            page_writer.discard(self._layout)
             raise
 
     def _as_size(self, name: str, value: int, limits: tuple[int, int]) -> int:
@@ -220,7 +222,7 @@ class FileWriter:
     def _check_paths(self) -> None:
         if not (folder := self._paths[0].parent).is_dir():
             raise FileNotFoundError(f"FileWriter: the folder {folder} does not exist.")
-        for path in (*self._paths, *map(paging.index_path, self._paths)):
+        for path in (*self._paths, *map(page_writer.index_path, self._paths)):
             if path.is_dir():
                 raise IsADirectoryError(f"FileWriter: cannot write {path}, which is a folder.")
             if path.exists() and not self._overwrites:
@@ -242,15 +244,15 @@ class FileWriter:
             raise RuntimeError(f"FileWriter.{method}: call this before any row is written.")
 
 
-def _cells_of(shard: Shard) -> Iterator[paging.Cells]:
+def _cells_of(shard: Shard) -> Iterator[page_writer.Cells]:
     for rows in shard.runs_of_rows():
         yield from zip(shard.payloads(RAW, rows), shard.payloads(BLOB, rows), strict=True)
 
 
-def _discard_in(process: int, layout: paging.Layout) -> None:
+def _discard_in(process: int, layout: page_writer.Layout) -> None:
     # A fork must leave its parent's files alone.
     if os.getpid() == process and layout.partial(layout.paths[-1]).exists():
-        paging.discard(layout)
+        page_writer.discard(layout)
         warnings.warn(
             f"FileWriter: {layout.paths[0]} was not written, because its writer was dropped "
             "before commit().",

@@ -14,7 +14,7 @@ import torch
 from labkit.core.cell import Cell
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
-from labkit.ops.reporting import _checked_summary
+from labkit.ops.summaries import _checked_summary
 from labkit.runtime import checks
 
 _KINDS = ("scalar", "tensor", "histogram", "image")

@@ -9,7 +9,7 @@ import torch
 
 from labkit.core.state import Snapshot, uncopied
 from labkit.formats.checkpoints.contents import Value
-from labkit.runtime import meetings, parallel
+from labkit.runtime import barrier, parallel
 from labkit.train.checkpoints import trees
 from labkit.train.checkpoints.digests import digest_of_data, digest_of_labels
 from labkit.train.checkpoints.saved_run import RANKS_FORMAT, STAMP, Stamp
@@ -52,7 +52,7 @@ class Checkpointer:
             if is_the_same or (parameter.sliced and name in public and saves_the_step):
                 del state["parameters"][name]
         if self.is_shared:
-            state["ranks"] = {"format": RANKS_FORMAT, "states": meetings.ask(OWN_STATE)}
+            state["ranks"] = {"format": RANKS_FORMAT, "states": barrier.ask(OWN_STATE)}
         return trees.flattened(state) | {STAMP: json.dumps(self.stamp)}
 
     def own_state(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.utils import data as torch_data
 
-from labkit.core.calling import first_tensor
+from labkit.core.calls import first_tensor
 from labkit.core.tensor import to_torch
 from labkit.dataset import provenance
 from labkit.dataset.dataset import Dataset

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from labkit.runtime import checks, meetings
+from labkit.runtime import barrier, checks
 from labkit.runtime.job import job
 from labkit.train.checkpoints import folders
 from labkit.train.checkpoints.digests import digest_of_labels
@@ -30,7 +30,7 @@ def resume_in(folder: Path, context: TrainContext, epochs: range) -> "Resumption
     """Load the newest sound checkpoint into the run; or return None if there is none."""
     context.checkpointer.check_can_be_saved()
     if context.checkpointer.is_shared:  # The others may not see the folder.
-        saved = meetings.from_first("resuming", None if job.rank else _newest_in(folder))
+        saved = barrier.from_first("resuming", None if job.rank else _newest_in(folder))
     else:
         saved = _newest_in(folders.own_within(folder))
     return None if saved is None else Resumption(saved, context, epochs)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from labkit.core.calling import Keywords
+from labkit.core.calls import Keywords
 from labkit.core.cell import Cell
 from labkit.runtime import checks
 from labkit.runtime.settings import is_served

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from labkit.core.calling import Keywords, first_tensor
+from labkit.core.calls import Keywords, first_tensor
 from labkit.runtime.dtypes import Array
 
 

@@ -20,7 +20,7 @@ from labkit.dataset.alignment import aligned
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import COUNTING_DRAWS, Draws
-from labkit.dataset.ordering import Chosen, Repeat
+from labkit.dataset.order_stages import Chosen, Repeat
 from labkit.dataset.plan import Plan
 from labkit.dataset.row_choice import sampled
 from labkit.dataset.sources import ArraySource

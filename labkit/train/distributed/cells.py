@@ -13,7 +13,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import collectives
 from labkit.layers.normalization import BatchNorm2d
 from labkit.optim.optimizer import _as_torch
-from labkit.runtime import checks, dtypes, meetings, parallel
+from labkit.runtime import barrier, checks, dtypes, parallel
 from labkit.runtime.job import WORLD_GROUPS, Group, job
 
 
@@ -63,7 +63,7 @@ class DistributedGradReducer(Cell):
             self._must_compare = False
             replicas.check_alike(weights)
         if group.is_world:
-            meetings.meet(
+            barrier.meet(
                 f"summing {len(dense)} gradients of {sum(map(torch.numel, dense)):,} numbers"
             )
         return tuple(map(wrap, replicas.reduced(dense, weights, group, divisor)[0]))

@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-from labkit.runtime import meetings
+from labkit.runtime import barrier
 from labkit.runtime.job import job
 from labkit.train.callbacks.base import CallbackParams
 from labkit.train.checkpoints.callback import ModelCheckpoint, ResumeSaver
@@ -15,7 +15,7 @@ def share_out(params: CallbackParams) -> None:
     If each has weights of its own, the others write into a folder of their own.
     """
     savers = _savers(params)
-    targets = meetings.exchange("planning checkpoints", [_target(each, params) for each in savers])
+    targets = barrier.exchange("planning checkpoints", [_target(each, params) for each in savers])
     taken = {target for earlier in targets[: job.rank] for target in earlier}
     are_copies = not any(each.layerwise_parallel for each in params.train_network.get_parameters())
     for saver, target in zip(savers, targets[job.rank], strict=True):
@@ -29,7 +29,7 @@ def tell_of_latest_files(params: CallbackParams) -> None:
     """After this every rank can read the last checkpoint, and knows its name."""
     savers = _savers(params)
     written = {each._target: each._kept for each in savers if not each._is_silent}
-    by_rank = meetings.exchange("ending a run", written)
+    by_rank = barrier.exchange("ending a run", written)
     for saver in savers:
         if saver._is_silent:
             saver._kept = next((e[saver._target] for e in by_rank if saver._target in e), {})

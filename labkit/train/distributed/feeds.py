@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch.utils.data import DistributedSampler
 
-from labkit.dataset.combining import Combination
+from labkit.dataset.combinations import Combination
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.ordering import Chosen, Part
+from labkit.dataset.order_stages import Chosen, Part
 from labkit.dataset.plan import Plan, Stage
-from labkit.dataset.sampling import Drawn, Shard, UserDrawn
+from labkit.dataset.sample_stages import Drawn, Shard, UserDrawn
 from labkit.formats.checkpoints.contents import bytes_of
-from labkit.runtime import meetings, parallel
+from labkit.runtime import barrier, parallel
 from labkit.runtime.dtypes import Array
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
@@ -48,7 +48,7 @@ class _EvenFeed(Feed):
         self.repeats, self.is_endless, self.restarts = feed.repeats, feed.is_endless, feed.restarts
         self.advice, self.seed, self.generators = feed.advice, feed.seed, feed.generators
         self.data, self.last_steps = feed.data, feed.last_steps
-        brought = meetings.exchange("starting to train", (feed.steps, feed.can_jump, feed.seed))
+        brought = barrier.exchange("starting to train", (feed.steps, feed.can_jump, feed.seed))
         counts, can_jump, seeds = zip(*brought, strict=True)
         self.steps = None if None in counts else min(counts)
         self.can_jump = all(can_jump)  # Then the counts are exact.
@@ -88,7 +88,7 @@ class _EvenFeed(Feed):
             yield batch
 
     def _have_all(self, has_one: bool, number: int) -> bool:
-        have = [bool(flag) for (flag,) in meetings.meet("reading a batch", has_one)]
+        have = [bool(flag) for (flag,) in barrier.meet("reading a batch", has_one)]
         if any(have) and not all(have):
             self._warn(f"Rank {have.index(False)} has run out after {number} batches")
         return all(have)
@@ -104,7 +104,7 @@ class _EvenFeed(Feed):
 
     def _compare(self, batch: Columns) -> None:
         self._has_compared = True
-        digests = meetings.meet("comparing its first batch", digest(batch))
+        digests = barrier.meet("comparing its first batch", digest(batch))
         are_alike = all(each == digests[0] for each in digests)
         if parallel.is_full_batch() and not are_alike:
             raise ValueError(

@@ -15,7 +15,7 @@ from labkit.core import replicas
 from labkit.core.cell import Cell
 from labkit.core.modes import running_statistics
 from labkit.core.tensor import Tensor, unwrap_all, wrap
-from labkit.runtime import meetings, parallel
+from labkit.runtime import barrier, parallel
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
 from labkit.train.data.feeds import Feed
@@ -63,7 +63,7 @@ def pool_for(feed: Feed, network: Cell, indexes: Sequence[int] | None, is_valida
     """Ranks evaluate together if they all do so at the same place in the program."""
     if not parallel.is_shared("Model"):
         reason = "the parallel mode is 'stand_alone'"
-    elif meetings.meet_if_all_come("validating" if is_validation else _place()) is None:
+    elif barrier.meet_if_all_come("validating" if is_validation else _place()) is None:
         reason = "the other ranks are not evaluating with it"
     else:
         replicas.take_from_first_rank(running_statistics(network))
@@ -84,7 +84,7 @@ class _SharedPool(Pool):
         self._indexes, self._is_over = indexes, False
         self._is_summed = getattr(vars(network).get("_loss_fn"), "reduction", None) == "sum"
         seeds, are_sharded = zip(
-            *meetings.gathered((feed.seed, feeds.is_sharded(feed))), strict=True
+            *barrier.gathered((feed.seed, feeds.is_sharded(feed))), strict=True
         )
         if feed.seed is not None and seeds[0] is not None:
             feed.seed = seeds[0]
@@ -110,13 +110,13 @@ class _SharedPool(Pool):
             yield from self._exchange(None, -1)
 
     def _exchange(self, own: Part | None, digest: int) -> list[Part]:
-        rows = meetings.meet("evaluating a batch", own is not None, digest, self.ending)
+        rows = barrier.meet("evaluating a batch", own is not None, digest, self.ending)
         have_one, digests, endings = zip(*rows, strict=True)
         self.ending, self._is_over = Ending(max(endings)), not any(have_one)
         if self._is_over:
             return []
         self._may_be_copies = self._may_be_copies and len(set(digests)) == 1
-        found = meetings.gathered(own)[: 1 if self._may_be_copies else None]
+        found = barrier.gathered(own)[: 1 if self._may_be_copies else None]
         parts = [each for each in found if each is not None]
         return self._joined(parts) if len(parts) > 1 else parts
 

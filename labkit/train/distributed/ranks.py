@@ -7,7 +7,7 @@ import torch
 from labkit.core import replicas
 from labkit.core.modes import running_statistics
 from labkit.kernels import collectives
-from labkit.runtime import meetings
+from labkit.runtime import barrier
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import compute_device
@@ -61,7 +61,7 @@ class Ranks(OneProcess, Callback):
         """All ranks get the same answer."""
         context = self._context
         wishes = super().is_stopping(), context.writer.is_interrupted, self._wanted_multiplier
-        stops, interrupts, multipliers = zip(*meetings.meet("between steps", *wishes), strict=True)
+        stops, interrupts, multipliers = zip(*barrier.meet("between steps", *wishes), strict=True)
         if any(stops):
             context.request_stop()
         self._was_interrupted_elsewhere = any(interrupts)
@@ -77,7 +77,7 @@ class Ranks(OneProcess, Callback):
         """Callbacks that act on the loss must see the same one on all ranks."""
         if self._reduce is None or not self._reduce.has_joined_loss:
             own = torch.as_tensor(result.loss, dtype=torch.float32, device=compute_device())
-            meetings.meet("ending a step")
+            barrier.meet("ending a step")
             result = result._replace(loss=collectives.sums([own], job.world)[0] / job.size)
         self._context.original_args()._joined_loss = result.loss
         return result
@@ -96,17 +96,17 @@ class Ranks(OneProcess, Callback):
         self._have_been_alike = are_alike
 
     def __enter__(self) -> "Ranks":
-        meetings.services[OWN_STATE] = lambda _: self._context.checkpointer.own_state()
+        barrier.services[OWN_STATE] = lambda _: self._context.checkpointer.own_state()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        del meetings.services[OWN_STATE]
+        del barrier.services[OWN_STATE]
 
     def _before_stopping(self, run_context: RunContext) -> None:
-        meetings.meet("stopping")
+        barrier.meet("stopping")
 
     def _before_ending(self, run_context: RunContext) -> None:
-        meetings.meet("ending a run")
+        barrier.meet("ending a run")
 
     def on_train_end(self, run_context: RunContext) -> None:
         checkpoints.tell_of_latest_files(run_context.original_args())

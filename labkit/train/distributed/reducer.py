@@ -10,7 +10,7 @@ from labkit.core.gradients import Gradients
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.optim.torch_adapter import TorchUpdater
-from labkit.runtime import meetings, parallel
+from labkit.runtime import barrier, parallel
 from labkit.runtime.job import job
 from labkit.runtime.settings import compute_device, is_served
 from labkit.runtime.torch_internals import pytree
@@ -62,7 +62,7 @@ class ReduceAmongRanks(Reduce):
         self._description = self._description or replicas.described(
             [weight for weight in step.optimizer.parameters if not weight.layerwise_parallel]
         )
-        rows = [n for (n,) in meetings.meet(f"training {self._description}", batch.rows)]
+        rows = [n for (n,) in barrier.meet(f"training {self._description}", batch.rows)]
         self._rows = rows[job.rank]
         self._share = self._rows * job.size / sum(rows) if sum(rows) else 1.0
         if self._is_summed is None:

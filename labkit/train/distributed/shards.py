@@ -13,9 +13,9 @@ from labkit.core import slices
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.slices import Layout, SlicedParameter
-from labkit.ops.sharding import noted_splits
+from labkit.ops.distributed.sharding import noted_splits
 from labkit.optim import adam, adaptive, lazy, sgd
-from labkit.runtime import meetings, parallel
+from labkit.runtime import barrier, parallel
 from labkit.train.step.train_step import TrainOneStepCell
 
 # Those whose rule treats each element by itself.
@@ -71,7 +71,7 @@ def infer_layout(network: Cell, inputs: Sequence[Any], step: Any) -> dict[str, A
         network.compile(*inputs)
     layouts = {name: layout for split in splits for name, layout in split.layouts.items()}
     if parallel.is_shared("Model") and parallel.mode() == parallel.ParallelMode.SEMI_AUTO_PARALLEL:
-        meetings.meet(f"cutting {sorted(layouts)}")
+        barrier.meet(f"cutting {sorted(layouts)}")
         is_trained = isinstance(step, TrainOneStepCell) and step._reduce.is_shared
         for weight in network.get_parameters():
             if weight.name in layouts and not weight.sliced:

@@ -7,7 +7,7 @@ from labkit.core.cell import Cell
 from labkit.core.rehearsal import rehearse
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor
-from labkit.ops.sharding import calling_cell, noted_splits
+from labkit.ops.distributed.sharding import calling_cell, noted_splits
 from labkit.runtime import checks, parallel
 from labkit.runtime.torch_internals import pytree
 

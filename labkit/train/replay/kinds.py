@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from labkit.ops.reporting import Print
+from labkit.ops.summaries import Print
 
 # These match a value's own type, never a base of it: a subclass can hold more state.
 CONSTANTS = frozenset(

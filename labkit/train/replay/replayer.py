@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from labkit.kernels import drawing
+from labkit.kernels import random_draws
 from labkit.kernels.tracing import tensors_in
 from labkit.runtime.settings import compute_device, settings
 from labkit.train.replay import players, rewrites
@@ -53,7 +53,7 @@ class Replayer:
         self.setback = ""  # Why it last had to start again.
         self.replays = self._replays_before = 0
         self._function, self._carried = function, carried
-        self._roots = *roots, settings, drawing.counts_of_calls()
+        self._roots = *roots, settings, random_draws.counts_of_calls()
         self._rehearsing, self._after_replay = rehearsing, after_replay
         self._device = compute_device()
         self._is_compiled = settings.jit_level == "O2"

@@ -7,7 +7,7 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.tensor import Tensor
 from labkit.ops import assign
-from labkit.ops.gradients import GradOperation
+from labkit.ops.autodiff.gradients import GradOperation
 from labkit.runtime import checks
 from labkit.train.step.loss_cells import WithLossCell
 

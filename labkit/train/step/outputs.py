@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from labkit.core.calling import first_tensor
+from labkit.core.calls import first_tensor
 from labkit.core.tensor import Tensor, to_torch
 from labkit.kernels.tracing import tensors_in
 

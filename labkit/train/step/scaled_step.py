@@ -10,8 +10,8 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import any_not_finite
-from labkit.ops.collectives import AllReduce
-from labkit.ops.reductions import ReduceSum
+from labkit.ops.distributed.collectives import AllReduce
+from labkit.ops.math.reductions import ReduceSum
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device, get_context
 from labkit.train.step.train_step import TrainOneStepCell

@@ -12,8 +12,8 @@ from labkit.core.cell import Cell
 from labkit.core.gradients import Gradients, record_pass
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch
+from labkit.ops.autodiff.gradients import GradOperation
 from labkit.ops.composite import HyperMap
-from labkit.ops.gradients import GradOperation
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import as_updater
 from labkit.optim.updater import Updater, loss_scale_of

@@ -13,7 +13,7 @@ from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels import collectives
 from labkit.kernels.scaling import any_not_finite, elements_of, global_norm, unscale
-from labkit.runtime import checks, meetings, parallel
+from labkit.runtime import barrier, checks, parallel
 from labkit.runtime.job import job
 from labkit.runtime.settings import compute_device
 from labkit.train.data.batch import Batch
@@ -158,7 +158,7 @@ class ClipGradNorm(BuiltInTransform):
         if own := [each for weight, each in pairs if weight.layerwise_parallel]:
             squares = _norm_of(own).square()
             if parallel.is_shared("Model") and not scope.is_rehearsal:
-                meetings.meet("clipping gradients")
+                barrier.meet("clipping gradients")
                 (squares,) = collectives.sums([squares], job.world)
             norm = (norm.square() + squares).sqrt()
         gradients.multiply((self.max_norm / (norm + 1e-6)).clamp(max=1))

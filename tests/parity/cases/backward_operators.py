@@ -5,7 +5,10 @@ import importlib
 from tests.parity.expressions import BOTH, CLASSIC, CURRENT, Expressions
 from tests.parity.table import Table, normal
 
-MODULES = {"mindspore": "mindspore.ops.operations._grad_ops", "labkit": "labkit.ops.backward"}
+MODULES = {
+    "mindspore": "mindspore.ops.operations._grad_ops",
+    "labkit": "labkit.ops.autodiff.backward",
+}
 
 
 class WithBackward(Expressions):

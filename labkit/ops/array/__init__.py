@@ -1,0 +1,1 @@
+"""Making tensors, and rearranging, picking and writing their elements."""

@@ -1,0 +1,1 @@
+"""Taking, blocking and replacing gradients."""

@@ -1,0 +1,1 @@
+"""Operators across ranks."""

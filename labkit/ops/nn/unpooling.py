@@ -1,0 +1,74 @@
+"""Putting pooled maxima back where they came from."""
+
+from typing import Any, ClassVar
+
+import torch
+
+from labkit.kernels.windows import max_unpool
+from labkit.ops.base import Operator
+from labkit.ops.forms import published
+from labkit.ops.inputs import Integers, IntOrInts, Ints, Reals
+from labkit.ops.nn import geometry
+from labkit.ops.requirements import choice, require_rank, require_shape
+from labkit.runtime import checks
+
+
+def _unpooling(name: str, axes: int) -> Any:
+    def unpooling(
+        x: Reals,
+        indices: Integers,
+        kernel_size: IntOrInts,
+        stride: IntOrInts | None = None,
+        padding: IntOrInts = 0,
+        output_size: Ints | None = None,
+    ) -> torch.Tensor:
+        """Return zeros with x at `indices`, which count within each flattened channel."""
+        require_rank(name, "x", x, axes + 1, axes + 2)
+        require_shape(name, "indices", indices, *x.shape)
+        sides = geometry.sizes(name, "padding", padding, axes, 0)
+        window = geometry.window(name, axes, kernel_size, stride or kernel_size, "pad", sides)
+        return max_unpool(name, x, indices, window, output_size)
+
+    return published(unpooling, name)
+
+
+max_unpool1d = _unpooling("max_unpool1d", 1)
+max_unpool2d = _unpooling("max_unpool2d", 2)
+max_unpool3d = _unpooling("max_unpool3d", 3)
+
+
+class _Unpooling(Operator):
+    _axes: ClassVar[int]
+    ksize: IntOrInts
+    strides: IntOrInts = 0
+    pads: IntOrInts = 0
+    output_shape: Ints = ()
+    data_format: str = "NCHW"
+
+    def compute(self, x: Reals, argmax: Integers) -> torch.Tensor:
+        name, axes = self.name, self._axes
+        formats = ("nchw", "nhwc") if axes == 2 else ("ncdhw", "ndhwc")
+        channels = 1 if choice(name, "data_format", self.data_format, formats) == formats[0] else -1
+        require_rank(name, "x", x, axes + 2)
+        x, argmax = x.movedim(channels, 1), argmax.movedim(channels, 1)
+        extent = list(self.output_shape)
+        if extent and (len(extent), extent[0], extent.pop(channels)) != (axes + 2, *x.shape[:2]):
+            expected = "of the input's rank, batch and channels"
+            raise ValueError(checks.complaint(name, "output_shape", expected, self.output_shape))
+        strides = geometry.sizes(name, "strides", self.strides, axes, 0)
+        kernel = (max_unpool2d if axes == 2 else max_unpool3d).__wrapped__
+        found = kernel(x, argmax, self.ksize, strides if any(strides) else None, self.pads, extent)
+        return found.movedim(1, channels)
+
+
+class MaxUnpool2D(_Unpooling):
+    """The class of `max_unpool2d`. Strides of 0 stand for the kernel's size."""
+
+    _axes = 2
+
+
+class MaxUnpool3D(_Unpooling):
+    """The class of `max_unpool3d`. Strides of 0 stand for the kernel's size."""
+
+    _axes = 3
+    data_format: str = "NCDHW"

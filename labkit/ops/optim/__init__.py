@@ -1,0 +1,1 @@
+"""Update formulas, for optimizers that programs write."""
