@@ -46,7 +46,9 @@ from labkit.ops.random.candidates import (
     log_uniform_candidate_sampler, uniform_candidate_sampler,
 )
 from labkit.ops.math.clipping import clamp, clip, clip_by_global_norm, clip_by_norm, clip_by_value
-from labkit.ops.distributed.collectives import AllGather, AllReduce, Broadcast, ReduceOp, ReduceScatter
+from labkit.ops.distributed.collectives import (
+    AllGather, AllReduce, Broadcast, ReduceOp, ReduceScatter,
+)
 from labkit.ops.math.complex_numbers import (
     Angle, Complex, ComplexAbs, Conj, ConjugateTranspose, Imag, Polar, Real, adjoint, angle, conj,
     imag, isreal, polar, real, view_as_real,
@@ -103,7 +105,9 @@ from labkit.ops.array.fill import (
     inplace_add, inplace_index_add, inplace_sub, inplace_update, scatter, tensor_scatter_elements,
 )
 from labkit.ops.nn.fractional_pooling import fractional_max_pool2d, fractional_max_pool3d
-from labkit.ops.autodiff.gradients import GradOperation, get_grad, grad, stop_gradient, value_and_grad
+from labkit.ops.autodiff.gradients import (
+    GradOperation, get_grad, grad, stop_gradient, value_and_grad,
+)
 from labkit.ops.guards import Assert, CheckNumerics, IdentityN, StopGradient
 from labkit.ops.autodiff.hooks import HookBackward, InsertGradientOf
 from labkit.ops.autodiff.jacobians import jacfwd, jacrev, jvp, vjp, vmap
@@ -254,7 +258,9 @@ from labkit.ops.math.statistics import (
     Histogram, HistogramFixedWidth, Median, Quantile, bincount, cov, diff, histc, median, nanmedian,
     nanquantile, quantile, trapz,
 )
-from labkit.ops.nn.unpooling import MaxUnpool2D, MaxUnpool3D, max_unpool1d, max_unpool2d, max_unpool3d
+from labkit.ops.nn.unpooling import (
+    MaxUnpool2D, MaxUnpool3D, max_unpool1d, max_unpool2d, max_unpool3d,
+)
 from labkit.ops.image.warps import (
     AffineGrid, CropAndResize, GridSampler2D, GridSampler3D, affine_grid, crop_and_resize,
     grid_sample,
