@@ -96,7 +96,7 @@ class Optimizer(Updater, SubclassSupport):
             for bucket in plan.buckets:
                 rate = self._rate_now(bucket.rate)
                 if bucket is plan.buckets[0]:
-                    self._last_rate = rate
+                    vars(self)["_last_rate"] = rate  # Quicker than a cell's own assignment.
                 at = [i for i in bucket.positions if i not in frozen]
                 rate = rate if factor is None else rate * factor
                 update = Update(
@@ -107,7 +107,7 @@ class Optimizer(Updater, SubclassSupport):
                 if at:
                     self._update_precisely(update)
             self.global_step._leaf.add_(1 if skipped is None else (1 - skipped).int())
-        self._steps_counted += 1
+        vars(self)["_steps_counted"] = self._steps_counted + 1
         forget_passes()
         return (True,) * len(weights)
 

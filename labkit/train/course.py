@@ -49,13 +49,11 @@ class Course:
         steps_in_epoch = steps_in_pass or steps / max(epochs, 1) or 1
         self.passes += (steps - self.steps_undone) * repeats / steps_in_epoch
 
-    def note(self, hyperparameters: Hyperparameters, steps_done: int) -> Values:
-        now = hyperparameters.read()
+    def note(self, hyperparameters: Hyperparameters, now: Values, steps_done: int) -> None:
         moved = changed(self.latest, now).items()
         if changes := {name: each for name, each in moved if not hyperparameters.is_state(name)}:
             self.changes.append((steps_done, changes))
         self.first, self.latest = self.first or now, now
-        return now
 
     def writers_of_weights(self) -> list[str]:
         """Return the names of the user's callbacks that were seen to change the network."""

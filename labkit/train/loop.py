@@ -168,7 +168,8 @@ class TrainingLoop:
         self._everyone.notify("epoch_begin", self._context)
         if self._has_users_callbacks:
             self._course.left_out.check()
-            self._course.note(self._context.settings.parts, self.writer.steps)
+            parts = self._context.settings.parts
+            self._course.note(parts, parts.read(), self.writer.steps)
         self._step.cell.set_train()
         self._each_sink.notify("step_begin", self._context)
 
@@ -240,7 +241,7 @@ class TrainingLoop:
         course.passes, course.steps_undone = max(course.passes, skipped), 0
         if skipped:
             course.steps_skipped = max(skipped * (self._epochs.steps or 0) - len(run.table), 0)
-        course.note(context.settings.parts, len(run.table))
+        course.note(context.settings.parts, context.settings.as_set, len(run.table))
         course.settings = course.settings or run.settings
         self._epochs.position.pass_number = skipped + course.epochs_before
         resumption = None

@@ -14,7 +14,7 @@ _GROWTH_IN_TIME, _GROWTH_IN_DEPTH = 1e2, 1e4
 @rule(needs=["gradients"], stays=True)
 def exploding(evidence: Evidence) -> Iterator[Finding]:
     found = _in_time(evidence)
-    if found is None and evidence.samples:
+    if found is None and evidence.samples and evidence.samples[-1].step >= evidence.step:
         found = _in_depth(evidence, evidence.samples[-1])
     if found is not None:
         yield found

@@ -194,6 +194,7 @@ def _plain(value: Any) -> Any:
     return None
 
 
+@functools.cache
 def _is_a_setting(key: str) -> bool:
     return not (key.startswith("_") or key in _NO_SETTINGS)
 

@@ -9,7 +9,7 @@ from labkit.core.gradients import Gradients
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, wrap
 from labkit.runtime.torch_internals import pytree
-from labkit.train.data.batch import Batch
+from labkit.train.data.batch import Batch, rows_in
 from labkit.train.step.outputs import loss_of
 from labkit.train.step.reductions import Reduction
 from labkit.train.step.transforms import BuiltInTransform, Scale, StepGradients
@@ -40,7 +40,9 @@ class Accumulate(BuiltInTransform):
         if self._is_fresh:
             _take_sums(gradients.weights)  # A torch optimizer leaves its last gradients there.
         self._is_fresh, self.has_sums = False, not self._updates
-        kept, share = weighing.add(gradients.output, gradients.reduction, gradients.rows)
+        kept, share = weighing.add(
+            gradients.output, gradients.reduction, rows_in(gradients.columns)
+        )
         _add_to_sums(gradients.weights, gradients.values, share, kept)
         gradients.is_held = gradients.is_partial
         if not gradients.is_partial:

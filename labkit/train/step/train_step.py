@@ -167,7 +167,7 @@ class TrainOneStepCell(Cell):
         if not self._has_stepped:
             mismatches.check_that_it_trains(self.network, weights, values)
             self._has_stepped = True
-        return StepGradients(weights, values, output, rows_in(columns), reduction)
+        return StepGradients(weights, values, output, columns, reduction)
 
     def _passes(
         self, columns: Sequence[Any], scale: Scale

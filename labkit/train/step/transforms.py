@@ -1,7 +1,7 @@
 """What happens to gradients between the backward pass and the update."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -38,7 +38,7 @@ class StepGradients:
     weights: ParameterTuple
     values: Gradients
     output: Any
-    rows: int = 0
+    columns: Sequence[Any] = ()  # Of the latest batch.
     reduction: Reduction | None = None  # What a mean loss was divided by, if it is to be joined.
     is_partial: bool = False  # More batches come before the update.
     is_held: bool = False  # A transform has kept them for later, so the chain ends here.
