@@ -23,20 +23,16 @@ class Explanation(str):
 
 
 def of_a_step(network: Cell, loss_fn: Any, step: Cell, amp_level: str) -> dict[str, Any]:
-    settings, level = (
-        settings_of(network, loss_fn, parts_of(step, Updater)),
-        vars(step).get("_level"),
-    )
+    level = None if step is network else vars(step).get("_level")  # Only what Model has set up.
     added = parts_of(step, GradientTransform)
     clip = next((each for each in added if isinstance(each, ClipGradNorm)), None)
     more = {
-        "precision": level
-        and step is not network
-        and f"{amp_level}, {as_dtype(level.precision.products)}",
+        "precision": level and f"{amp_level}, {as_dtype(level.precision.products)}",
         "accumulate_grad_batches": vars(step).get("accumulate_grad_batches"),
         "clip_grad_norm": None if clip is None else clip.max_norm,
         "gradient_transforms": ", ".join(_kind(each) for each in added if each is not clip),
     }
+    settings = settings_of(network, loss_fn, parts_of(step, Updater))
     return settings | {name: value for name, value in more.items() if value}
 
 
