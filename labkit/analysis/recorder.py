@@ -56,8 +56,10 @@ class GradientRecorder(Callback):
         self._filter = check_filter(owner, layers)
         self._max_samples = checks.integer(owner, "max_samples", max_samples, 2)
         self._store = SampleStore([], [], max_samples)
-        self._line = ""  # The first of the runs that the samples are from.
-        self._recorder: Recorder | None = None
+        self._recorder: Recorder | None = None  # During a run.
+        self._findings: list[Finding] = []
+        self._failed: list[str] = []
+        self._seen_until = 0, 0.0  # A step and its time, which no other history has.
 
     @property
     def frame(self) -> "pd.DataFrame":
@@ -67,7 +69,7 @@ class GradientRecorder(Callback):
     @property
     def findings(self) -> list[Finding]:
         """The faults of the latest run. It is empty for a healthy one."""
-        return [] if self._recorder is None else self._recorder.diagnosis.findings
+        return list(self._findings) if self._recorder is None else self._recorder.diagnosis.findings
 
     def histogram(
         self, layer: str, of: str = "gradients", step: int | None = None
@@ -99,9 +101,10 @@ class GradientRecorder(Callback):
     def __str__(self) -> str:
         if not self._store.samples:
             return "No step has been sampled."
-        failed = [] if self._recorder is None else self._recorder.diagnosis.failed
         found = "\n".join(map(str, self.findings)) or "No fault found."
-        return found + "".join(f"\nThe rule '{name}' failed, and was left out." for name in failed)
+        return found + "".join(
+            f"\nThe rule '{name}' failed, and was left out." for name in self._failed
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
@@ -126,20 +129,30 @@ class GradientRecorder(Callback):
         self._recorder.end_step()
 
     def __exit__(self, *exception: object) -> None:
-        if self._recorder is not None:
-            self._recorder.close()
+        self._finish()
+
+    def _finish(self) -> None:
+        """Keep the results, and let go of the network."""
+        if (recorder := self._recorder) is not None:
+            recorder.close()
+            self._recorder, self._findings = None, recorder.diagnosis.findings
+            table = recorder.writer.run.table
+            self._seen_until = len(table), table.last("seconds")
 
     def _start(self, network: Cell, optimizers: Sequence[Updater], writer: RunWriter) -> Recorder:
         owner = type(self).__name__
         if not optimizers:
             raise ValueError(f"{owner} reads gradients at the optimizer, and this step holds none.")
-        GradientRecorder.__exit__(self)
+        self._finish()
         refuse_scripted(owner, layers := LayerMap(owner, network, self._filter))
         paths = [layer.path for layer in layers.layers]
-        if writer.run.root != self._line or paths != self._store.paths:  # Otherwise it trains on.
+        step, seconds = self._seen_until
+        trains_on = step and seconds in writer.run.table.column("seconds")[step - 1 : step]
+        if not trains_on or paths != self._store.paths:
             kinds = [layer.kind for layer in layers.layers]
-            self._line, self._store = writer.run.root, SampleStore(paths, kinds, self._max_samples)
+            self._store = SampleStore(paths, kinds, self._max_samples)
         self._recorder = Recorder(owner, layers, optimizers, writer, self._store, self._every)
+        self._failed = self._recorder.diagnosis.failed
         return self._recorder
 
     def _sample_at(self, step: int | None) -> Sample:

@@ -153,7 +153,14 @@ class Modules:
             each.update(entries)
         for (table, name, tensor), before in zip(slots, values, strict=True):
             table[name] = tensor
-            tensor.detach().copy_(before)
+            if not _is_expanded(tensor):
+                tensor.detach().copy_(before)
         for weight, gradient in gradients:
             weight.grad = gradient
         forget_passes()
+
+
+def _is_expanded(tensor: torch.Tensor) -> bool:
+    """Nothing can write to such a tensor, so it has not changed."""
+    strides = tensor.stride() if tensor.layout == torch.strided else ()
+    return any(size > 1 and not step for size, step in zip(tensor.shape, strides, strict=False))

@@ -63,7 +63,7 @@ class Recorder:
         store: SampleStore,
         every: int | None,
     ) -> None:
-        self._owner, self._layers, self._writer = owner, layers, writer
+        self._owner, self._layers, self.writer = owner, layers, writer
         self._optimizers, self._store, self._every = outermost(optimizers), store, every
         self._due = first = writer.steps + 1
         self._evidence = Evidence(writer.run, self._facts(), first, first)
@@ -87,7 +87,7 @@ class Recorder:
     @_never_ending_the_run
     def begin_step(self, columns: Sequence[Any] = ()) -> None:
         self._remove_call_taps()
-        self._step, self._norms, self._columns = self._writer.steps + 1, {}, columns
+        self._step, self._norms, self._columns = self.writer.steps + 1, {}, columns
         self._updated.clear()
         self._first_call = FirstCall(self._layers, is_sampled=self._step >= self._due)
         self._probe = Probe(self._layers, self._step) if self._step >= self._due else None
@@ -122,7 +122,7 @@ class Recorder:
     @_never_ending_the_run
     def close(self) -> None:
         self._evidence.is_final = True
-        self._evidence.step = max(self._evidence.step, self._writer.steps)
+        self._evidence.step = max(self._evidence.step, self.writer.steps)
         self._review()
         self._detach()
 
@@ -166,7 +166,7 @@ class Recorder:
     @_never_ending_the_run
     def _check_loss(self) -> None:
         """A step that was skipped never reached the optimizer."""
-        loss, loss_scale, overflow = self._writer.latest
+        loss, loss_scale, overflow = self.writer.latest
         self._overflows = (0 if self._updated else self._overflows) + bool(overflow)
         if isinstance(loss, torch.Tensor) and not math.isfinite(loss):
             self._find_origin("loss")
@@ -184,7 +184,7 @@ class Recorder:
             return
         updated, self._updated, evidence.step = self._updated, set(), self._step
         if self._norms and math.isfinite(sum(self._norms.values())):
-            evidence.gradients.add(self._step, self._norms, float(self._writer.latest[0]))
+            evidence.gradients.add(self._step, self._norms, float(self.writer.latest[0]))
             self._review("gradients")
         if probe is None:
             return
@@ -226,10 +226,10 @@ class Recorder:
 
     def _review(self, changed: str | None = None) -> None:
         if changed is None:
-            self._evidence.run, self._evidence.layers = self._writer.run, self._facts()
+            self._evidence.run, self._evidence.layers = self.writer.run, self._facts()
         self.diagnosis.review(self._evidence, changed)
         if (findings := tuple(self.diagnosis.findings)) != self._evidence.run.findings:
-            self._writer.write(Diagnosed(findings))
+            self.writer.write(Diagnosed(findings))
 
     def _facts(self) -> list[LayerFacts]:
         held = {id(weight._leaf) for each in self._optimizers for weight in each.parameters}

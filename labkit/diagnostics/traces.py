@@ -34,10 +34,20 @@ def first_bad_input(columns: Sequence[Any]) -> tuple[int, str] | None:
 
 def origin_in_pass(network: Cell, forward: Callable[[], None]) -> Origin | None:
     """Run a training pass to see how it calls the network, trace that call, and change nothing."""
-    with left_as_found(network), contextlib.ExitStack() as stack:
-        stack.callback((call := FirstCall(LayerMap("Model", network, None), True)).remove)
+    layers = LayerMap("Model", network, None)
+    with left_as_found(network), _uncompiled(layers), contextlib.ExitStack() as stack:
+        stack.callback((call := FirstCall(layers, is_sampled=True)).remove)
         forward()
     return call.replay()
+
+
+def _uncompiled(layers: LayerMap) -> contextlib.ExitStack:
+    """Until this is closed: compiled code calls no hook, and would be compiled anew for them."""
+    stack = contextlib.ExitStack()
+    if layers.is_compiled:
+        warnings.filterwarnings("ignore", r"Using `torch\.compile\(module\)` when there are global")
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+    return stack
 
 
 class Trace(CallTap):
@@ -49,12 +59,7 @@ class Trace(CallTap):
         # The sum of a tensor, and whose doing it would be if that were not finite.
         self._events: list[tuple[torch.Tensor, Module, str]] = []
         self._latest: Callable[[], torch.Tensor | None] = lambda: None
-        self._uncompiled = contextlib.ExitStack()
-        if layers.is_compiled:  # Compiled code calls no hook, and would be compiled anew for them.
-            warnings.filterwarnings(
-                "ignore", r"Using `torch\.compile\(module\)` when there are global"
-            )
-            self._uncompiled.enter_context(torch.compiler.set_stance("force_eager"))
+        self._uncompiled = _uncompiled(layers)
 
     def remove(self) -> None:
         super().remove()

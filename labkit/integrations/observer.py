@@ -52,7 +52,7 @@ class Observer:
                     _steer(optimizer, stack)
             if gradients is not None:
                 self._recorder = gradients._start(self._network, self._optimizers, self.writer)
-                stack.callback(self._recorder.close)
+                stack.callback(gradients._finish)
                 self._recorder.follow_updates()
             self.writer.show([*views, gradients] if isinstance(gradients, View) else views)
         except BaseException as error:

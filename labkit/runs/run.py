@@ -48,13 +48,13 @@ class Run:
         total_steps: int | None = None,
         last_epoch: int | None = None,
     ) -> None:
-        self.id = self.root = secrets.token_hex(8)  # The root is the first of its line.
+        self.id = secrets.token_hex(8)
         self.parent: str | None = None
         self.settings = settings or {}
         self.changes: list[dict[str, Any]] = []  # To the settings, on resuming.
         self.table = StepTable()
         if parent is not None:
-            self.parent, self.root, self.changes = parent.id, parent.root, parent.changes
+            self.parent, self.changes = parent.id, parent.changes
             # The child takes the spare room, so that training on copies no earlier step.
             self.table, parent.table = parent.table, StepTable(parent.table.state())
         self.status: events.Status = "new"

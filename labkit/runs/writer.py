@@ -30,7 +30,7 @@ class RunWriter:
         scale_rate: Applies the controls' multiplier.
     """
 
-    def __init__(self, run: Run, scale_rate: Callable[[float], None] = lambda _: None) -> None:
+    def __init__(self, run: Run, scale_rate: Callable[[float], None] | None = None) -> None:
         self.controls = Controls()
         self.is_interrupted = False
         # The latest step's loss, loss scale and overflow, as they were given.
@@ -54,7 +54,7 @@ class RunWriter:
         return len(self._run.table) + len(self._unread)
 
     def show(self, views: Iterable[View]) -> None:
-        for view in views:
+        for view in {id(each): each for each in views}.values():
             view.open(self.run, self.controls)
             self._views.append(view)
 
@@ -117,6 +117,7 @@ class RunWriter:
         self._next_refresh = time.monotonic() + _REFRESH_SECONDS
 
     def close(self, error: BaseException | None = None) -> None:
+        self._scale_rate = None  # It would keep the loop alive, with its network and its data.
         with contextlib.ExitStack() as stack:
             stack.callback(self._views.clear)
             for view in self._views:
@@ -133,7 +134,7 @@ class RunWriter:
         return "stopped" if self.controls.stop else "finished"
 
     def _obey(self, control: str, value: float) -> None:
-        if control == "multiplier":
+        if control == "multiplier" and self._scale_rate is not None:
             self._scale_rate(value)
         self.write(events.Steered(self.steps, control, value))
 

@@ -108,7 +108,10 @@ class Guard:
             elif step.has_failed():
                 self._unread.clear()
                 self._put_back(step)
-                cause = _cause_of(self._step, step.batch)
+                try:
+                    cause = _cause_of(self._step, step.batch)
+                except Exception as error:  # The NaN is the news, and not this.
+                    cause = f"Running its batch again to find the cause raised {error!r}."
                 epoch, number = step.place
                 raise NonFiniteError(
                     f"Training stopped at epoch {epoch}, step {number}, whose gradient is not "

@@ -51,7 +51,7 @@ class Fit:
 
 
 class TrainingLoop:
-    """One call of `fit`. Making it checks the arguments, and changes nothing.
+    """One call of `fit`. Making it checks the arguments, and starts all ranks alike.
 
     Args:
         facts: The Model's parts, as callbacks see them.
@@ -122,9 +122,9 @@ class TrainingLoop:
             raise
         with contextlib.ExitStack() as stack:
             stack.callback(self._note_end)
-            stack.enter_context(self._stalls.checking(params.network, params.loss_fn is not None))
             stack.enter_context(deferred_interrupt(writer.interrupt))
             stack.push(lambda kind, error, traceback: writer.close(error))
+            stack.enter_context(self._stalls.checking(params.network, params.loss_fn is not None))
             stack.enter_context(followed_by(None))
             stack.callback(self._step.scale_rate, 1.0)
             for callback in self._callbacks:
@@ -207,7 +207,7 @@ class TrainingLoop:
 
     def _take_first_step(self, batch: Batch) -> StepResult:
         self._is_first_step = False
-        if self._params.cur_step_num == 1:  # A resumed run may begin with a short batch.
+        if not self.writer.run.steps_resumed:  # A resumed run may begin with a short batch.
             self._course.batch_size = rows_in(batch.columns)
         try:
             return self._step.take(batch)

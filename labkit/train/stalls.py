@@ -43,7 +43,7 @@ class Stalls:
             warnings.warn(
                 f"All {steps} steps overflowed and were skipped, the last with a loss scale of "
                 f"{run.table.last('loss_scale'):g}. Train for longer, or start from a lower scale.",
-                stacklevel=5,
+                stacklevel=6,
             )
 
     def check_rate_lists(self) -> None:

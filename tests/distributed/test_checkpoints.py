@@ -104,7 +104,6 @@ def test_one_process_takes_up_the_run_of_two(pair, tmp_path):
         return outcome(model)
 
     pair(lambda: program(1, tmp_path))
-    with pytest.warns(UserWarning, match="data is not as it was"):
-        found = program(2, tmp_path)
+    found = program(2, tmp_path)
     lk.set_seed(0)
     assert_same(found, program(2, None))

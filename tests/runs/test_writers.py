@@ -1,5 +1,10 @@
 """Each kind of loop writes the same run."""
 
+import copy
+import gc
+import pickle
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -103,3 +108,40 @@ def test_a_refused_call_is_no_run_and_a_failed_one_is():
     with pytest.raises(FloatingPointError):
         model.train(1, (X * np.nan, Y))
     assert (model.run.status, model.run.parent) == ("failed", first.id)
+
+
+@pytest.mark.parametrize("level", ["O0", "O2"])
+def test_what_a_run_leaves_can_be_pickled_and_keeps_no_network_alive(level):
+    kept = [GradientRecorder(), lk.train.EarlyStopping("loss", patience=9)]
+    manager = lk.FixedLossScaleManager(2) if level == "O2" else None
+    model = lk.Model(*parts(), amp_level=level, loss_scale_manager=manager, clip_grad_norm=9)
+    model.train(2, (X, Y), kept)
+    kept.append(model.run)
+    step = weakref.ref(model.train_network)
+    gc.disable()
+    try:
+        del model
+        assert step() is None
+    finally:
+        gc.enable()
+    recorder, stopping, run = pickle.loads(pickle.dumps(kept))
+    assert (recorder.frame.step.tolist(), stopping.best, run.steps_done) == ([1, 2], LOSSES[1], 2)
+
+
+def test_a_recorder_keeps_its_samples_only_for_a_run_that_goes_on_from_them():
+    model, recorder = lk.Model(*parts()), GradientRecorder(every=1)
+    model.train(2, (X, Y), recorder)
+    branch = copy.deepcopy(model)
+    model.train(1, (X, Y))
+    model.train(1, (X, Y), recorder)
+    assert recorder.frame.step.tolist() == [1, 2, 4]
+    branch.train(3, (X, Y))
+    branch.train(1, (X, Y), recorder)
+    assert recorder.frame.step.tolist() == [6]
+
+
+def test_a_run_that_is_refused_as_it_begins_has_failed():
+    model = lk.Model(*parts()[:2])
+    with pytest.raises(ValueError, match="no optimizer"):
+        model.train(1, (X, Y))
+    assert model.run.status == "failed"

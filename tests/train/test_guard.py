@@ -174,3 +174,30 @@ def test_a_scripted_network_is_traced_as_far_as_it_can_be():
     model = lk.Model(net, torch.nn.MSELoss(), torch.optim.SGD(net.parameters(), 1e38))
     with pytest.raises(FloatingPointError, match="The weights of the network"):
         model.train(1, batches(100 * X))
+
+
+class Root(torch.nn.Linear):
+    def forward(self, x):
+        return (super().forward(x) - 100).sqrt()
+
+
+@pytest.mark.parametrize("kind", ["compiled", "compiled in place", "with an expanded buffer"])
+def test_the_cause_is_found_in_a_network_that_is(kind):
+    net = Root(3, 1)
+    if kind == "compiled":
+        net = torch.compile(net, backend="eager")
+    elif kind == "compiled in place":
+        net.compile(backend="eager")
+    else:
+        net.register_buffer("places", torch.arange(4.0).expand(3, 4))
+    model = lk.Model(net, torch.nn.MSELoss(), torch.optim.SGD(net.parameters()))
+    with pytest.raises(FloatingPointError, match=r"The output of the network \(Root\)"):
+        model.train(1, batches(X))
+
+
+def test_a_search_that_fails_does_not_hide_the_nan():
+    once = iter([np.nan])
+    net = nn.SequentialCell(nn.Dense(3, 1), Apply(lambda x: x * next(once)))
+    model = lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params()))
+    with pytest.raises(FloatingPointError, match="to find the cause raised StopIteration"):
+        model.train(1, batches(X))

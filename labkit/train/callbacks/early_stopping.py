@@ -24,6 +24,8 @@ class EarlyStopping(PlateauCallback):
             After an interrupt it keeps its last ones, so that it can train on.
     """
 
+    _context: RunContext | None = None
+
     def __init__(
         self,
         monitor: str = "eval_loss",
@@ -54,13 +56,16 @@ class EarlyStopping(PlateauCallback):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if self.stopped_epoch and self.wait >= self.patience:  # The run was over.
-            self._stop()
+        if self.stopped_epoch and self.wait >= self.patience and self._context is not None:
+            self._context.request_stop()  # The run was over.
 
     def on_train_begin(self, run_context: RunContext) -> None:
         self._require_figure(run_context)
         self._start_afresh()
-        self._stop = run_context.request_stop
+        self._context = run_context
+
+    def __exit__(self, *exception: object) -> None:
+        self._context = None
 
     def on_train_epoch_end(self, run_context: RunContext) -> None:
         run = run_context.original_args()

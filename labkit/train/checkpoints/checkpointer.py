@@ -3,6 +3,7 @@
 import functools
 import json
 import time
+import weakref
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -24,7 +25,7 @@ _OWN_POSITION = ("generators_at_pass_start", "had_workers_at_pass_start")
 
 class Checkpointer:
     def __init__(self, context: "TrainContext") -> None:
-        self._context = context
+        self._context: TrainContext = weakref.proxy(context)  # A cycle would keep the data alive.
         self.is_shared = parallel.is_shared("Model")  # Among ranks.
         self.stamp = Stamp(0, context.writer.run.id)  # Of the latest checkpoint.
         self.latest_resumable = 0, time.monotonic()  # The step and the time of that save.

@@ -72,11 +72,11 @@ class Resumption:
             context.state.restore(self._before)
             context.course.saved_as = ""
             raise self._other_data()
-        context.state.restore(saved.state, "parameters", "requires_grad", "holders")
+        context.state.restore(saved.state, "parameters", *_LATE_PARTS)
         if changed := self._settings.apply():
             context.writer.write(changed)
         context.course.latest = context.settings.parts.read()
-        context.state.restore(saved.state, "generators")
+        context.state.restore(saved.state, "generators")  # A scheduler may have drawn from them.
         saved.state, self._before = {}, {}
 
     def _check_epochs(self, epochs: range) -> None:

@@ -91,4 +91,4 @@ class Epochs:
         if self._count == 1:
             yield from batches
         while parts := list(itertools.islice(batches, self._count)):
-            yield Batch(parts[0].columns, self._has_label, parts[0].find_ids, parts)
+            yield Batch(list(parts[0].columns), self._has_label, parts[0].find_ids, parts)

@@ -33,7 +33,8 @@ class ReduceAmongRanks(Reduce):
     _step: TrainOneStepCell
 
     def __init__(self, step: TrainOneStepCell) -> None:
-        super().__init__(step)
+        super().__init__()
+        vars(self)["_step"] = step  # Its owner, not a part.
         self._is_automatic, self._is_full_batch = parallel.is_automatic(), parallel.is_full_batch()
         self._is_summed: bool | None = None  # As the latest loss was.
         self._description = ""
@@ -53,10 +54,10 @@ class ReduceAmongRanks(Reduce):
         """A program may put a reducer of its own in the step."""
         return self._step.grad_reducer is self._reducer
 
-    def _prepare(self, batch: Batch) -> Batch:
+    def _prepare(self, step: TrainOneStepCell, batch: Batch) -> Batch:
         if scope.is_rehearsal or not (self.is_in_charge and batch.updates):
             return batch
-        step, self._is_repeated = self._step, self._is_full_batch
+        self._is_repeated = self._is_full_batch
         if self._is_repeated and (own := _own_rows(batch)) is not None:
             batch, self._is_repeated = own, False
         self._description = self._description or replicas.described(
@@ -71,11 +72,11 @@ class ReduceAmongRanks(Reduce):
         self._weighed_by = self._weight(self._share)
         return dataclasses.replace(batch, weight=self._weighed_by)
 
-    def construct(self, gradients: StepGradients) -> None:
+    def _transform(self, step: TrainOneStepCell, gradients: StepGradients) -> None:
         if scope.is_rehearsal or not self.is_in_charge:
-            super().construct(gradients)
+            super()._transform(step, gradients)
             return
-        step, loss, how = self._step, gradients.output, gradients.reduction
+        loss, how = gradients.output, gradients.reduction
         self._is_summed = step._is_summed(loss) or (how is None and step._weighs_batches)
         is_total = self._is_summed and not self._is_repeated
         is_divided = not is_total if self._is_automatic else step.mean
@@ -157,4 +158,5 @@ def _own_rows(batch: Batch) -> Batch | None:
     return Batch(pytree.tree_unflatten(cut, layout))
 
 
-TrainOneStepCell._reduce_among_ranks = ReduceAmongRanks
+# A function, so that it becomes a method.
+TrainOneStepCell._reduce_among_ranks = lambda step: ReduceAmongRanks(step)

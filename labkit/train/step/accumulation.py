@@ -12,10 +12,10 @@ from labkit.runtime.torch_internals import pytree
 from labkit.train.data.batch import Batch, rows_in
 from labkit.train.step.outputs import loss_of
 from labkit.train.step.reductions import Reduction
-from labkit.train.step.transforms import BuiltInTransform, Scale, StepGradients
+from labkit.train.step.transforms import GradientTransform, Scale, StepGradients
 
 
-class Accumulate(BuiltInTransform):
+class Accumulate(GradientTransform):
     """Holds a step's gradients until its last batch, and then passes on those of all its rows.
 
     The sums wait in each torch parameter's `grad`, where users can read and change them.
@@ -27,14 +27,14 @@ class Accumulate(BuiltInTransform):
         super().__init__()
         self._weighing: Weighing | None = None
 
-    def _prepare(self, batch: Batch) -> Batch:
+    def _prepare(self, step: Any, batch: Batch) -> Batch:
         is_needed = batch.parts or self.has_sums or not batch.updates
         vars(self)["_weighing"] = Weighing() if is_needed else None
         if is_needed:
             self._is_fresh, self._updates = not self.has_sums, batch.updates
         return batch
 
-    def construct(self, gradients: StepGradients) -> None:
+    def _transform(self, step: Any, gradients: StepGradients) -> None:
         if (weighing := self._weighing) is None:
             return
         if self._is_fresh:

@@ -124,17 +124,22 @@ class Options:
 def set_accumulation(owner: str, step: Cell, count: int) -> None:
     if checks.integer(owner, "accumulate_grad_batches", count, 1) > 1:
         _built_in(owner, "accumulate_grad_batches", step).accumulate_grad_batches = count
+    elif isinstance(step, TrainOneStepCell):  # An earlier Model may have set it.
+        vars(step).pop("accumulate_grad_batches", None)
 
 
 def set_transforms(owner: str, step: Cell, max_norm: float | None, transforms: Any) -> None:
+    """Checkpoints store a transform's parameters under its name here."""
     name, expected = "gradient_transforms", "a list of GradientTransform objects"
-    listed: list[GradientTransform] = [] if max_norm is None else [ClipGradNorm(max_norm)]
-    for each in transforms if isinstance(transforms, list | tuple) else [transforms]:
-        listed.append(checks.instance(owner, name, each, GradientTransform, expected))
-    if listed:
-        _built_in(owner, name if max_norm is None else "clip_grad_norm", step)._set_transforms(
-            listed
-        )
+    named: dict[str, GradientTransform] = (
+        {} if max_norm is None else {"clip": ClipGradNorm(max_norm)}
+    )
+    for at, each in enumerate(transforms if isinstance(transforms, list | tuple) else [transforms]):
+        named[f"transform_{at}"] = checks.instance(owner, name, each, GradientTransform, expected)
+    if named:
+        _built_in(owner, name if max_norm is None else "clip_grad_norm", step)
+    if isinstance(step, TrainOneStepCell) and not step._is_hand_written:
+        step._set_transforms(named)
 
 
 def _built_in(owner: str, name: str, step: Cell) -> TrainOneStepCell:

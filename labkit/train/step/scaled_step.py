@@ -112,7 +112,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         self.base, self.allreduce = Tensor(1.0), AllReduce()
         self.reduce_sum, self.less_equal = ReduceSum(), operator.le
         self._latest = []
-        self._chain = [Unscale(self._scale), *self._chain, SkipOverflow(self.process_loss_scale)]
+        self._chain = [Unscale(), *self._chain, SkipOverflow()]
 
     def set_sense_scale(self, sens: Tensor) -> None:
         """Replace the scale, from the next step on."""

@@ -106,7 +106,9 @@ class TrainOneStepCell(Cell):
     _weighs_batches = True  # If the loss is a mean. Paddle sums them regardless.
     _is_scaled = False
     _latest: list[Any]  # If so, the scale that the latest step used, and whether it overflowed.
-    _reduce_among_ranks: ClassVar[type[Reduce]]  # `train/distributed` supplies it.
+    _reduce_among_ranks: ClassVar[
+        Callable[["TrainOneStepCell"], Reduce]
+    ]  # `train/distributed` supplies it.
 
     def __init__(
         self,
@@ -139,7 +141,7 @@ class TrainOneStepCell(Cell):
         elif not self._is_hand_written:
             mismatches.check_loss_scale(self.optimizer, self.sens)
         self._added: tuple[GradientTransform, ...] = ()
-        reduce = (self._reduce_among_ranks if parallel.is_shared(owner) else Reduce)(self)
+        reduce = self._reduce_among_ranks() if parallel.is_shared(owner) else Reduce()
         vars(self).update(_accumulate=Accumulate(), _reduce=reduce)  # Programs list a step's cells.
         self._chain: list[GradientTransform] = [self._accumulate, reduce]
         retain_freed_memory()
@@ -147,7 +149,7 @@ class TrainOneStepCell(Cell):
     def construct(self, *inputs: Any) -> Any:
         batch, chain = Batch.of(inputs), (*self._chain, *self._added)
         for transform in chain:
-            batch = transform._prepare(batch)
+            batch = transform._prepare(self, batch)
         scale = self._scale() if batch.weight == 1 else self._scale() * batch.weight
         parts = batch.parts or [batch]
         for part in parts:
@@ -155,7 +157,7 @@ class TrainOneStepCell(Cell):
             gradients.is_partial = part is not parts[-1] or not batch.updates
             for transform in chain:
                 if not gradients.is_held:
-                    transform._transform(gradients)
+                    transform._transform(self, gradients)
         if not gradients.is_held:
             self.optimizer._step(gradients.values, gradients.skip)
         return self._returned(gradients)
@@ -199,15 +201,15 @@ class TrainOneStepCell(Cell):
     def _scale(self) -> Scale:
         return self.sens
 
-    def _set_transforms(self, transforms: Sequence[GradientTransform]) -> None:
+    def _set_transforms(self, named: dict[str, GradientTransform]) -> None:
         """Put these last in the chain. They see gradients as the optimizer will use them."""
-        for name in [name for name in self._cells if name.startswith("transform_")]:
+        for name in [name for name, each in self._cells.items() if each in self._added]:
             delattr(self, name)
-        for number, transform in enumerate(transforms):
-            setattr(self, name := f"transform_{number}", transform)
+        for name, transform in named.items():
+            setattr(self, name, transform)
             transform.update_parameters_name(f"{name}.")
-        self._added = tuple(transforms)
-        if (divisor := loss_scale_of(self.optimizer)) != 1:
+        self._added = transforms = tuple(named.values())
+        if transforms and (divisor := loss_scale_of(self.optimizer)) != 1:
             self._added = Multiply(1 / divisor), *transforms, Multiply(divisor)
 
     def _is_summed(self, output: Any) -> bool:

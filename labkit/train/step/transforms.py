@@ -1,8 +1,8 @@
 """What happens to gradients between the backward pass and the update."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -18,6 +18,9 @@ from labkit.runtime.job import job
 from labkit.runtime.settings import compute_device
 from labkit.train.data.batch import Batch
 from labkit.train.step.reductions import Reduction
+
+if TYPE_CHECKING:
+    from labkit.train.step.train_step import TrainOneStepCell
 
 Scale = float | torch.Tensor
 
@@ -70,11 +73,11 @@ class GradientTransform(Cell):
 
     _is_exact = True
 
-    def _prepare(self, batch: Batch) -> Batch:
+    def _prepare(self, step: "TrainOneStepCell", batch: Batch) -> Batch:
         """Called once a step, before the first forward pass."""
         return batch
 
-    def _transform(self, gradients: StepGradients) -> None:
+    def _transform(self, step: "TrainOneStepCell", gradients: StepGradients) -> None:
         """Apply one of the user's own, and refuse what would be ignored or broadcast."""
         owner, weights = type(self).__name__, gradients.weights
         if (result := self(gradients)) is not None and result is not gradients:
@@ -96,63 +99,46 @@ class GradientTransform(Cell):
                 )
 
 
-class BuiltInTransform(GradientTransform):
-    def _transform(self, gradients: StepGradients) -> None:
-        self.construct(gradients)
+class Unscale(GradientTransform):
+    def _transform(self, step: Any, gradients: StepGradients) -> None:
+        gradients.values = unscale(gradients.values, step._scale())
 
 
-class Unscale(BuiltInTransform):
-    def __init__(self, scale: Callable[[], torch.Tensor]) -> None:
-        super().__init__()
-        self._scale = scale
-
-    def construct(self, gradients: StepGradients) -> None:
-        gradients.values = unscale(gradients.values, self._scale())
-
-
-class Reduce(BuiltInTransform):
+class Reduce(GradientTransform):
     """Passes the gradients through the step's `grad_reducer`, if a program has set one."""
 
     is_shared = False  # Among ranks.
 
-    def __init__(self, step: Any) -> None:
-        super().__init__()
-        vars(self)["_step"] = step  # Its owner, not a part.
-
-    def construct(self, gradients: StepGradients) -> None:
-        if (reducer := self._step.grad_reducer) is not unreduced:
-            gradients.values = [to_torch(each) for each in reducer(gradients._filled())]
+    def _transform(self, step: "TrainOneStepCell", gradients: StepGradients) -> None:
+        if step.grad_reducer is not unreduced:
+            gradients.values = [to_torch(each) for each in step.grad_reducer(gradients._filled())]
 
 
-class SkipOverflow(BuiltInTransform):
+class SkipOverflow(GradientTransform):
     """It comes after the reduction, so that all ranks skip alike."""
 
-    def __init__(self, move_scale: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self._move_scale = move_scale
-
-    def construct(self, gradients: StepGradients) -> None:
+    def _transform(self, step: Any, gradients: StepGradients) -> None:
         gradients.overflow = any_not_finite(elements_of(gradients.values), compute_device())
-        gradients.skip = to_torch(self._move_scale(wrap(gradients.overflow)))
+        gradients.skip = to_torch(step.process_loss_scale(wrap(gradients.overflow)))
 
 
-class Multiply(BuiltInTransform):
+class Multiply(GradientTransform):
     def __init__(self, factor: float) -> None:
         super().__init__()
         self._factor = factor
 
-    def construct(self, gradients: StepGradients) -> None:
+    def _transform(self, step: "TrainOneStepCell", gradients: StepGradients) -> None:
         gradients.multiply(self._factor)
 
 
-class ClipGradNorm(BuiltInTransform):
+class ClipGradNorm(GradientTransform):
     """g ← g·min(1, max_norm/(‖G‖ + 1e-6)), where G is all the gradients together, as in torch."""
 
     def __init__(self, max_norm: float) -> None:
         super().__init__()
         self.max_norm = checks.number("Model", "clip_grad_norm", max_norm, above=0)
 
-    def construct(self, gradients: StepGradients) -> None:
+    def _transform(self, step: "TrainOneStepCell", gradients: StepGradients) -> None:
         pairs = list(zip(gradients.weights, gradients.values, strict=True))
         norm = _norm_of([each for weight, each in pairs if not weight.layerwise_parallel])
         if own := [each for weight, each in pairs if weight.layerwise_parallel]:

@@ -184,3 +184,18 @@ def test_a_step_of_ones_own_cannot_take_them():
     step = Own(nn.WithLossCell(net, nn.MSELoss()), nn.SGD(net.trainable_params()))
     with pytest.raises(ValueError, match="'clip_grad_norm' needs an 'optimizer', or one of"):
         lk.Model(step, clip_grad_norm=1.0)
+
+
+def test_clipping_can_be_added_on_resuming(tmp_path):
+    model_of(gradient_transforms=[Fading()]).train(1, batches(8), resume=tmp_path)
+    model = model_of(gradient_transforms=[fading := Fading()], clip_grad_norm=1.0)
+    model.train(2, batches(8), resume=tmp_path)
+    assert fading.factor.item() == pytest.approx(0.9**12)
+
+
+def test_a_step_is_set_up_by_its_latest_model():
+    plain, step = model_of(), model_of().train_network
+    lk.Model(step, clip_grad_norm=1e-9, gradient_transforms=[Sign()], accumulate_grad_batches=2)
+    for model in (plain, again := lk.Model(step)):
+        model.train(1, batches(8))
+    assert again.history.loss.tolist() == plain.history.loss.tolist()
