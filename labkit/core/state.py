@@ -67,9 +67,9 @@ class TrainState:
             self.restore(snapshot)
 
 
-def left_as_found(*roots: torch.nn.Module, **more: Part) -> contextlib.AbstractContextManager[None]:
+def left_as_found(*roots: torch.nn.Module) -> contextlib.AbstractContextManager[None]:
     """Try something on these networks or steps, and leave no trace."""
-    return TrainState(**more, modules=Modules(roots), generators=Generators()).kept()
+    return TrainState(modules=Modules(roots), generators=Generators()).kept()
 
 
 class Attribute:

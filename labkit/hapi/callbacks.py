@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from labkit.hapi.specs import listed
+from labkit.runtime.checks import as_list
 
 Logs = dict[str, Any]
 
@@ -107,7 +107,7 @@ class Printer(Callback):
     def _print(self, logs: Logs) -> None:
         place = f"step {logs['step'] + 1}" + ("" if self._steps is None else f"/{self._steps}")
         figures = [
-            f"{name}: {' '.join(map(_shown, listed(logs[name])))}"
+            f"{name}: {' '.join(map(_shown, as_list(logs[name])))}"
             for name in self.params["metrics"]
             if name in logs
         ]

@@ -13,8 +13,9 @@ from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, unwrap_all, wrap
 from labkit.hapi.metrics import MetricSet
 from labkit.hapi.precision import read_amp_configs
-from labkit.hapi.specs import Columns, listed
+from labkit.hapi.specs import Columns
 from labkit.optim.torch_adapter import as_updater
+from labkit.runtime.checks import as_list
 from labkit.runtime.settings import compute_device
 from labkit.train.course import Course
 from labkit.train.data.batch import rows_in
@@ -142,7 +143,7 @@ class Core(Model):
             yield outcomes
         finally:
             self._objective.outcomes = None
-            vars(step).pop("accumulate_grad_batches", None)
+            set_accumulation("Model.fit", step, 1)
             for weight in () if step._accumulate.has_sums else step.optimizer.parameters:
                 if weight._leaf.requires_grad:
                     weight._leaf.grad = torch.zeros_like(weight._leaf)
@@ -157,10 +158,10 @@ class Core(Model):
 
 def _run(network: Cell, loss: Any, columns: Columns, batch: Sequence[Any]) -> Outcome:
     inputs, labels = columns.split(batch)
-    outputs = listed(call_network(network, inputs))
+    outputs = as_list(call_network(network, inputs))
     columns.note(inputs)
     try:
-        losses = [] if loss is None else listed(loss(*outputs, *labels))
+        losses = [] if loss is None else as_list(loss(*outputs, *labels))
     except TypeError as error:
         error.add_note(f"The loss was given {len(outputs)} output(s), then {len(labels)} label(s).")
         raise

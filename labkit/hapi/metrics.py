@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
-from labkit.hapi.specs import listed
 from labkit.runtime import checks
+from labkit.runtime.checks import as_list
 from labkit.runtime.dtypes import Array
 from labkit.runtime.torch_internals import pytree
 from labkit.train.metrics import basic as native
@@ -54,7 +54,7 @@ class Accuracy(Metric):
     _rows: int
 
     def __init__(self, topk: Sequence[int] = (1,), name: str | None = None) -> None:
-        self.topk = tuple(checks.integer("Accuracy", "topk", k, 1) for k in listed(topk))
+        self.topk = tuple(checks.integer("Accuracy", "topk", k, 1) for k in as_list(topk))
         if not self.topk:
             raise ValueError(checks.complaint("Accuracy", "topk", "one or more ints", topk))
         self._name = "acc" if name is None else checks.instance("Accuracy", "name", name, str)
@@ -113,10 +113,10 @@ class MetricSet:
         expected = "a hapi.Metric, such as hapi.Accuracy(), or a list of them"
         self._metrics: list[Metric] = [
             checks.instance("Model.prepare", "metrics", each, Metric, expected)  # type: ignore[type-abstract]
-            for each in listed(metrics)
+            for each in as_list(metrics)
         ]
         self._wants_torch = wants_torch
-        self.names: list[str] = [name for each in self._metrics for name in listed(each.name())]
+        self.names: list[str] = [name for each in self._metrics for name in as_list(each.name())]
         if len({"loss", "step", "batch_size", *self.names}) < 3 + len(self.names):
             expected = "named each differently, and not loss, step or batch_size"
             raise ValueError(checks.complaint("Model.prepare", "metrics", expected, self.names))
@@ -128,10 +128,10 @@ class MetricSet:
     def update(self, outputs: Sequence[Any], labels: Sequence[Any]) -> list[Any]:
         given = (*outputs, *labels)
         given = unwrap_all(given) if self._wants_torch else given
-        return [each.update(*as_arrays(listed(each.compute(*given)))) for each in self._metrics]
+        return [each.update(*as_arrays(as_list(each.compute(*given)))) for each in self._metrics]
 
     def figures(self) -> dict[str, Any]:
-        values = [value for each in self._metrics for value in listed(each.accumulate())]
+        values = [value for each in self._metrics for value in as_list(each.accumulate())]
         if len(values) != len(self.names):
             raise ValueError(f"The metrics {self.names} gave {len(values)} figure(s).")
         return dict(zip(self.names, values, strict=True))

@@ -15,9 +15,10 @@ from labkit.hapi.callbacks import Saver
 from labkit.hapi.core import Core, Outcome
 from labkit.hapi.metrics import as_arrays
 from labkit.hapi.relay import Audience, EvaluationRelay, TrainingRelay
-from labkit.hapi.specs import FREE, Columns, InputSpec, listed
+from labkit.hapi.specs import FREE, Columns, InputSpec
 from labkit.runs.run import Run
 from labkit.runtime import checks
+from labkit.runtime.checks import as_list
 from labkit.runtime.notebook import in_notebook
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
@@ -126,7 +127,7 @@ class Model(ModelWrapper):
         self._columns.check(given, None)
         outputs = self._core.predict(*given)
         self._columns.note(given)
-        return as_arrays(listed(outputs))
+        return as_arrays(as_list(outputs))
 
     def fit(
         self,
@@ -307,7 +308,7 @@ class Model(ModelWrapper):
         if input_size is None:
             specs = self._columns.known_inputs("Model.summary")
         else:
-            sizes = listed(input_size)
+            sizes = as_list(input_size)
             sizes = [sizes] if all(n is None or checks.is_int(n) for n in sizes) else sizes
             specs = [each if isinstance(each, InputSpec) else InputSpec(each) for each in sizes]
         if dtype is not None:
@@ -345,7 +346,7 @@ class Model(ModelWrapper):
 
     def _tensors(self, values: Any) -> list[Any]:
         narrow = feeds.computes_in_single_precision(self._cell)
-        return [feeds.as_input(_as_array_if_listed(each), narrow) for each in listed(values)]
+        return [feeds.as_input(_as_array_if_listed(each), narrow) for each in as_list(values)]
 
     @contextlib.contextmanager
     def _batch(self, inputs: Any, labels: Any) -> Iterator[list[Any]]:

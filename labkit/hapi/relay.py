@@ -8,9 +8,9 @@ import numpy as np
 from labkit.hapi.callbacks import Callback, Logs, Printer
 from labkit.hapi.core import Core, Outcome
 from labkit.hapi.data import FirstBatches
-from labkit.hapi.specs import listed
 from labkit.runs.view import View
 from labkit.runtime import barrier, checks
+from labkit.runtime.checks import as_list
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks import base as native
 from labkit.train.callbacks.base import RunContext
@@ -27,7 +27,7 @@ class Audience:
         checks.integer(owner, "log_freq", log_freq, 1)
         if verbose:
             self.own.append(Printer(log_freq if verbose == 2 else None))
-        for each in listed(callbacks):
+        for each in as_list(callbacks):
             if isinstance(each, native.Callback | View):
                 self.native.append(each)
             else:

@@ -10,6 +10,7 @@ import torch
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, wrap
 from labkit.runtime import checks
+from labkit.runtime.checks import as_list
 from labkit.runtime.dtypes import DType, as_dtype
 from labkit.runtime.settings import compute_device
 
@@ -108,12 +109,6 @@ class Columns:
         return samples
 
 
-def listed(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def flattened(batch: Sequence[Any]) -> list[Any]:
     return [
         leaf
@@ -124,7 +119,7 @@ def flattened(batch: Sequence[Any]) -> list[Any]:
 
 def _as_specs(name: str, value: Any) -> list[InputSpec]:
     expected = "an InputSpec or a list of them"
-    specs = [checks.instance("Model", name, each, InputSpec, expected) for each in listed(value)]
+    specs = [checks.instance("Model", name, each, InputSpec, expected) for each in as_list(value)]
     names = [spec.name for spec in specs if spec.name]
     if len(set(names)) < len(names):
         raise ValueError(checks.complaint("Model", name, "named each differently", names))

@@ -15,8 +15,8 @@ from labkit.optim.torch_adapter import as_updater
 from labkit.runs import displays
 from labkit.runs.view import View
 from labkit.runtime import checks
+from labkit.runtime.checks import as_list
 from labkit.runtime.notebook import in_notebook
-from labkit.train.callbacks.base import as_list
 
 _OWNER = "watch"
 

@@ -38,9 +38,12 @@ def with_default(views: list[View], progress: bool) -> list[View]:
     own = [each for each in views if each._shows_progress]
     if new_relay is not None:
         return [*views, new_relay(own)] if progress or own else views
-    if progress and in_notebook() and not own:
-        with contextlib.suppress(ImportError):  # Without the widget libraries, a bar still works.
-            return [*views, new_plot()]
+    if not progress:
+        return views
+    if not in_notebook():
+        is_terminal = all(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))
+        return [*views, ProgressBar()] if is_terminal else views
+    try:
+        return views if own else [*views, new_plot()]
+    except ImportError:  # Without the widget libraries, a bar still works.
         return [*views, ProgressBar()]
-    is_terminal = all(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))
-    return [*views, ProgressBar()] if progress and is_terminal and not in_notebook() else views

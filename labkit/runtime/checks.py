@@ -148,3 +148,10 @@ def unsupported(owner: str, **arguments: object) -> None:
             raise NotImplementedError(
                 f"{owner}: labkit does not implement '{name}' (got {describe(value)})."
             )
+
+
+def as_list(value: Any) -> list[Any]:
+    """Read an argument that may be None, one thing, or a list or tuple of them."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]

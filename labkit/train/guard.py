@@ -72,11 +72,14 @@ class Guard:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
+        if not self.is_on:
+            yield
+            return
         with contextlib.ExitStack() as stack:
-            for each in self._optimizers if self.is_on else ():
+            for each in self._optimizers:
                 if isinstance(each, TorchUpdater):
                     stack.enter_context(each.optimizer.register_step_pre_hook(self._torch_hook))
-            scope.update_taps = (self._tap,) * self.is_on + scope.update_taps
+            scope.update_taps = (self._tap, *scope.update_taps)
             stack.callback(self._remove_tap)
             stack.callback(self.restore_statistics)
             yield

@@ -8,7 +8,8 @@ from typing import Any
 from labkit.core.scope import scope
 from labkit.runs import displays
 from labkit.runs.view import View
-from labkit.train.callbacks.base import Callback, as_callbacks, as_list
+from labkit.runtime.checks import as_list
+from labkit.train.callbacks.base import Callback, as_callbacks
 
 # Given what is attached, makes what follows a program's own loop.
 new_follower: Callable[[list[Any]], Any] | None = None
@@ -59,7 +60,7 @@ def attach(*callbacks: Callback | View) -> Iterator[None]:
 
 def with_attached(given: Any) -> tuple[list[Callback], list[View]]:
     """Return the callbacks and the views of a run that was given these."""
-    as_callbacks("Model", given)
-    listed = as_list(given)
-    listed += [e for e in _attached.get() if e not in listed and not displays.are_hidden()]
-    return as_callbacks("Model", listed), [each for each in listed if isinstance(each, View)]
+    callbacks, listed = as_callbacks("Model", given), as_list(given)
+    more = [] if displays.are_hidden() else [each for each in _attached.get() if each not in listed]
+    callbacks += [each for each in more if isinstance(each, Callback)]
+    return callbacks, [each for each in (*listed, *more) if isinstance(each, View)]

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from labkit.runs.view import View
 from labkit.runtime import checks
+from labkit.runtime.checks import as_list
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
 
@@ -178,10 +179,6 @@ def as_callbacks(owner: str, given: Any) -> list[Callback]:
     for each in listed:
         _check_names(type(checks.instance(owner, "callbacks", each, Callback, expected)))
     return listed
-
-
-def as_list(given: Any) -> list[Any]:
-    return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
 
 def is_users(callback: Callback) -> bool:

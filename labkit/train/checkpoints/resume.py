@@ -13,8 +13,8 @@ from labkit.train.checkpoints.settings import SavedSettings
 from labkit.train.context import TrainContext
 from labkit.train.state import check_names
 
-# What `begin` callbacks, and finding the place in the data, may change again.
-_LATE_PARTS = ("requires_grad", "holders", "generators")
+# What `begin` callbacks may change again. The generators come last of all.
+_LATE_PARTS = ("requires_grad", "holders")
 
 
 def as_folder(resume: Any) -> Path | None:
@@ -46,7 +46,7 @@ class Resumption:
         self._settings = SavedSettings(state, context.settings, is_live, saved.has_the_same_ranks)
         self._check_epochs(epochs)
         self._check_is_the_same_experiment(is_live)
-        early = [name for name in context.state.names if name not in _LATE_PARTS]
+        early = [name for name in context.state.names if name not in (*_LATE_PARTS, "generators")]
         # The data's last batch can be compared only later, and may then be refused.
         self._before = context.state.capture(*early)
         try:
@@ -76,7 +76,7 @@ class Resumption:
         if changed := self._settings.apply():
             context.writer.write(changed)
         context.course.latest = context.settings.parts.read()
-        context.state.restore(saved.state, "generators")  # A scheduler may have drawn from them.
+        context.state.restore(saved.state, "generators")
         saved.state, self._before = {}, {}
 
     def _check_epochs(self, epochs: range) -> None:

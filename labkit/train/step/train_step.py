@@ -106,9 +106,8 @@ class TrainOneStepCell(Cell):
     _weighs_batches = True  # If the loss is a mean. Paddle sums them regardless.
     _is_scaled = False
     _latest: list[Any]  # If so, the scale that the latest step used, and whether it overflowed.
-    _reduce_among_ranks: ClassVar[
-        Callable[["TrainOneStepCell"], Reduce]
-    ]  # `train/distributed` supplies it.
+    # `train/distributed` supplies it.
+    _reduce_among_ranks: ClassVar[Callable[["TrainOneStepCell"], Reduce]]
 
     def __init__(
         self,
