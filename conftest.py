@@ -2,6 +2,7 @@
 
 import dataclasses
 import gc
+import os
 import signal
 import sys
 
@@ -20,6 +21,7 @@ hypothesis_settings.load_profile("seeded")
 
 # A shell's background job inherits an ignored SIGINT, and tests of interrupts need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ.pop("LABKIT_RUNS", None)  # No test may write among the developer's own runs.
 
 
 def pytest_addoption(parser):

@@ -29,6 +29,7 @@ from labkit.ops.composite import jit
 from labkit.ops.composite import jit as ms_function
 from labkit.runs import displays as _displays
 from labkit.runs.run import Run
+from labkit.runs.store import Runs
 from labkit.runtime.dtypes import (
     bfloat16,
     bool_,
@@ -96,8 +97,10 @@ __all__ = [
     "Profiler",
     "RowTensor",
     "Run",
+    "Runs",
     "SummaryCollector",
     "SummaryRecord",
+    "Sweep",
     "Tensor",
     "TimeMonitor",
     "WatchedRun",
@@ -148,6 +151,7 @@ __all__ = [
     "set_device",
     "set_seed",
     "shard_strategies",
+    "sweep",
     "train",
     "uint8",
     "uint16",
@@ -164,11 +168,15 @@ if _TYPE_CHECKING:
     from labkit.integrations.watch import watch
     from labkit.integrations.watched_run import WatchedRun
     from labkit.launching.function import launch
+    from labkit.sweeps.result import Sweep
+    from labkit.sweeps.sweep import sweep
 
 # These are imported only when they are asked for.
 _LAZY_MODULES = "analysis", "compat", "hapi", "mindrecord", "models", "numpy", "privacy", "widgets"
 _LAZY_NAMES = {
     "launch": "launching.function",
+    "sweep": "sweeps.sweep",
+    "Sweep": "sweeps.result",
     "watch": "integrations.watch",
     "WatchedRun": "integrations.watched_run",
 }

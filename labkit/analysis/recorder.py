@@ -47,6 +47,7 @@ class GradientRecorder(Callback):
     """
 
     _hears_every_step = _follows_any_loop = True
+    _is_rewound = False
 
     def __init__(
         self, every: int | None = None, layers: Any = None, max_samples: int = 500

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from labkit.cli import check, doctor, lab, run
+from labkit.cli import check, doctor, lab, run, runs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -13,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=doctor.version_line())
     commands = parser.add_subparsers(dest="command", required=True)
-    for module in (lab, run, check, doctor):
+    for module in (lab, run, runs, check, doctor):
         module.add_command(commands)
     options, unknown = parser.parse_known_args(arguments)
     if "passed_on" in options:

@@ -45,15 +45,15 @@ class TrainState:
     """Named parts, each of which gives and takes its own state."""
 
     def __init__(self, **parts: Part) -> None:
-        self._parts, self.names = parts, list(parts)
+        self.parts, self.names = parts, list(parts)
 
     def capture(self, *names: str, copier: Copier = on_host) -> Snapshot:
         """Return the state of these parts, or of all."""
-        return {name: self._parts[name].capture(copier) for name in names or self._parts}
+        return {name: self.parts[name].capture(copier) for name in names or self.parts}
 
     def restore(self, snapshot: Mapping[str, Any], *names: str) -> None:
         """Put back these parts, or all that the snapshot has, in the order of their definition."""
-        for name, part in self._parts.items():
+        for name, part in self.parts.items():
             if name in (names or snapshot):
                 part.restore(snapshot[name])
 

@@ -114,6 +114,7 @@ class Core(Model):
             step._level = self._mixed.level
         step._weighs_batches = False
         self._train_network, self._course = step, Course(network, step)
+        self._course.timeline.is_wanted = False  # Paddle's Model has no `rewind`.
 
     @property
     def step(self) -> TrainOneStepCell:

@@ -1,18 +1,23 @@
 """Writing a Run for a loop that labkit does not drive."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch.optim import optimizer as torch_optimizers
 
 from labkit.analysis.recorder import GradientRecorder
 from labkit.core.cell import Cell
 from labkit.diagnostics.recorder import Recorder
+from labkit.integrations.input_shape import InputShape
 from labkit.integrations.step_rates import StepRates
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
+from labkit.runs.history import further_rates
+from labkit.runs.origin import origin_now
 from labkit.runs.run import Run
+from labkit.runs.values import Scalar
 from labkit.runs.view import View
 from labkit.runs.writer import RunWriter
 from labkit.train.settings.summary import settings_of
@@ -27,13 +32,10 @@ class Stopped(BaseException):
 
 
 class Observer:
-    """Call `attach`, then `log` for each step, and in the end `close`."""
+    """Call `attach`, then `add_step` and `poll` for each step, and in the end `close`."""
 
-    def __init__(
-        self, network: Cell, optimizers: list[Updater], parent: Run | None, steps: int | None
-    ) -> None:
+    def __init__(self, network: Cell, optimizers: list[Updater], run: Run) -> None:
         self._network, self._optimizers = network, optimizers
-        run = Run(settings_of(network, None, optimizers), parent, steps)
         self.writer = RunWriter(run, self._scale_rate)
         self.writer.set_status("training")
         self._epoch = 1
@@ -45,8 +47,10 @@ class Observer:
         stack = self._cleanup
         try:
             stack.callback(self._scale_rate, 1.0)
-            self._rates = StepRates(self._network, self._optimizers[0])
-            stack.callback(self._rates.close)
+            self._rates = [StepRates(self._network, each) for each in self._optimizers]
+            for each in self._rates:
+                stack.callback(each.close)
+            stack.callback(InputShape(self._network, self.writer).remove)
             for optimizer in self._optimizers:
                 if isinstance(optimizer, TorchUpdater):
                     _steer(optimizer, stack)
@@ -59,16 +63,20 @@ class Observer:
             self.close(error)
             raise
 
-    def log(self, loss: Any, epoch: int | None = None, figures: Mapping[str, float] = {}) -> None:
-        """Record a step, or without a loss only figures. A pause waits here, and Stop raises."""
-        if epoch is not None:
-            self._epoch = epoch
-            self.writer.set_status("training", epoch)
-        if loss is not None:
-            self.writer.add_step(self._epoch, loss, self._rates.of_this_log())
-        self.writer.add_figures(figures)
-        if loss is not None and self._recorder is not None:
+    def begin_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+        self.writer.set_status("training", epoch)
+
+    def add_step(self, loss: Scalar | None) -> None:
+        rate, *others = (each.of_this_log() for each in self._rates)
+        self.writer.add_step(self._epoch, loss, rate)
+        if others:
+            self.writer.add_scalars(further_rates(others))
+        if self._recorder is not None:
             self._recorder.after_log()
+
+    def poll(self) -> None:
+        """A pause waits here, and Stop raises."""
         self.writer.poll()
         if self.writer.controls.stop:
             raise Stopped
@@ -82,6 +90,15 @@ class Observer:
     def _scale_rate(self, multiplier: float) -> None:
         for optimizer in self._optimizers:
             optimizer._set_multiplier(multiplier)
+
+
+def description_of(network: Cell, optimizers: list[Updater]) -> dict[str, Any]:
+    """Return the `settings` and the `origin` of a new Run. The loop has chosen its own device."""
+    devices = (each.device for each in torch.nn.Module.parameters(network))
+    return {
+        "settings": settings_of(network, None, optimizers),
+        "origin": origin_now(next(devices, None)),
+    }
 
 
 def _steer(updater: TorchUpdater, stack: contextlib.ExitStack) -> None:

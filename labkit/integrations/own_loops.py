@@ -15,7 +15,7 @@ import torch
 from labkit.analysis.recorder import GradientRecorder
 from labkit.core.cell import Cell
 from labkit.core.scope import scope
-from labkit.integrations.observer import Observer, Stopped
+from labkit.integrations.observer import Observer, Stopped, description_of
 from labkit.optim.updater import Updater
 from labkit.runs import displays
 from labkit.runs.run import Run
@@ -87,12 +87,14 @@ class Follower:
 
     def _log(self, optimizer: Updater, networks: list[Cell]) -> None:
         if optimizer in self._shown:
-            self._open[optimizer].log(self._loss)
+            self._open[optimizer].add_step(self._loss)
+            self._open[optimizer].poll()
             return
         network = _network_of(optimizer, networks)
         if optimizer not in self._open:
             held = Cell() if network is None else network
-            self._open[optimizer] = Observer(held, [optimizer], _runs.get(optimizer), None)
+            run = Run(parent=_runs.get(optimizer), **description_of(held, [optimizer]))
+            self._open[optimizer] = Observer(held, [optimizer], run)
         writer = self._open[optimizer].writer
         writer.add_step(1, self._loss, optimizer._last_rate)
         _runs[optimizer] = run = writer.run

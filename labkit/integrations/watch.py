@@ -9,10 +9,10 @@ import torch
 from labkit.analysis.recorder import GradientRecorder
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
-from labkit.integrations.observer import Observer
-from labkit.integrations.watched_run import WatchedRun
+from labkit.integrations.watched_run import Watch, WatchedRun
 from labkit.optim.torch_adapter import as_updater
 from labkit.runs import displays
+from labkit.runs.values import checked_name, plain_settings
 from labkit.runs.view import View
 from labkit.runtime import checks
 from labkit.runtime.checks import as_list
@@ -31,11 +31,14 @@ def watch(
     layers: Any = None,
     progress: bool = True,
     views: Sequence[View] = (),
+    name: str | None = None,
+    settings: Any = None,
 ) -> WatchedRun:
     """Watch a training loop of your own. Within the `with` block, call `run.log` once a step.
 
     `run.log(loss=loss)` records a step, and `run.log(val_loss=..., acc=...)` adds figures to the
-    latest one. Afterwards `run.history` is a DataFrame, and `run.gradients` a `GradientRecorder`.
+    latest one. A loop with other names for its losses logs those, as in `run.log(d_loss=...,
+    g_loss=...)`. Afterwards `run.history` is a DataFrame, and `run.gradients` a `GradientRecorder`.
 
     Args:
         network: A torch module or a Cell.
@@ -45,6 +48,7 @@ def watch(
         every, layers: As for `analysis.GradientRecorder`.
         progress: Show the live views in a notebook, and a bar on a terminal.
         views: More views of the run, each a `labkit.runs.View`.
+        name, settings: The run's name, and a dict of your own settings to keep with it.
 
     >>> module = torch.nn.Linear(2, 1)
     >>> optimizer = torch.optim.SGD(module.parameters(), lr=0.1)
@@ -80,6 +84,5 @@ def watch(
     if any(isinstance(each, GradientRecorder) for each in shown):
         raise ValueError(f"{_OWNER} makes its own inspector. Set it up with 'every' and 'layers'.")
     recorder = kind(every, layers) if gradients else None
-    return WatchedRun(
-        lambda parent: Observer(cell, optimizers, parent, steps), recorder, shown, progress
-    )
+    given = {"name": checked_name(_OWNER, name), "given": plain_settings(_OWNER, settings)}
+    return WatchedRun(Watch(cell, optimizers, recorder, shown, progress, steps, given))

@@ -1,124 +1,146 @@
-"""What a watched loop holds, and logs its steps to."""
+"""The Run of a watched loop, which the loop logs its own steps to."""
 
 import contextlib
+import copy
+import dataclasses
 import warnings
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Collection
+from typing import Any, Self
 
 import torch
 
 from labkit.analysis.recorder import GradientRecorder
+from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch
-from labkit.integrations.observer import Observer, Stopped
+from labkit.integrations.observer import Observer, Stopped, description_of
+from labkit.optim.updater import Updater
 from labkit.runs import displays
-from labkit.runs.run import Run
+from labkit.runs.run import Run, named_values
+from labkit.runs.values import Scalar, scalar_in
 from labkit.runs.view import View
 from labkit.runtime import checks
 from labkit.train.callbacks.attachments import followed_by
 from labkit.train.step.outputs import loss_of
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-_RECORDED_UNASKED = ("step", "lr", "seconds")
+@dataclasses.dataclass
+class Watch:
+    """The arguments of `watch`, and the state of its `with` block."""
+
+    network: Cell
+    optimizers: list[Updater]
+    recorder: GradientRecorder | None
+    views: list[View]
+    progress: bool
+    steps: int | None
+    given: dict[str, Any]
+    observer: Observer | None = None
+    cleanup: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
+    has_loss: bool | None = None  # None before the first step.
+    names_in_step: set[str] = dataclasses.field(default_factory=set)
 
 
-class WatchedRun:
-    """What `with watch(...) as run` gives: `log`, and afterwards `history` and `gradients`.
+class WatchedRun(Run):
+    """The `Run` that `with watch(...) as run` gives. Its loop calls `log` for each step.
 
-    `watch` makes it. Entering it again goes on with the same history.
+    `watch` makes it. When it is entered again it becomes its own child, and the history goes on.
     """
 
-    def __init__(
-        self,
-        new_observer: Callable[[Run | None], Observer],
-        recorder: GradientRecorder | None,
-        views: list[View],
-        progress: bool,
-    ) -> None:
-        self._new_observer, self._recorder = new_observer, recorder
-        self._views, self._progress = views, progress
-        self._observer: Observer | None = None
-        self._is_open = False
-
-    @property
-    def run(self) -> Run | None:
-        """The `Run` of the latest `with` block, or None before the first."""
-        return None if self._observer is None else self._observer.writer.run
-
-    @property
-    def history(self) -> "pd.DataFrame":
-        """As `Model.history`, with a row for each loss that was logged."""
-        return (self.run or Run()).history
+    def __init__(self, watch: Watch) -> None:
+        super().__init__(**watch.given)
+        self._watch = watch
 
     @property
     def gradients(self) -> GradientRecorder:
         """The recorder, with its `findings` and `frame`. In a notebook it displays as the view."""
-        if self._recorder is None:
+        if self._watch.recorder is None:
             raise RuntimeError("This run was watched with gradients=False.")
-        return self._recorder
+        return self._watch.recorder
 
-    def log(self, loss: Any = None, *, epoch: int | None = None, **metrics: Any) -> None:
-        """Record a step's loss, and any other figures by name.
+    def log(self, loss: Any = None, **figures: Any) -> None:
+        """Record a step's loss, and any other figures, images or texts by name.
 
-        Without a loss, the figures belong to the latest step: `run.log(val_loss=..., acc=...)`.
+        A call without a loss adds to the latest step: `run.log(val_loss=..., acc=...)`. In a loop
+        that never gives one, a call begins a new step when it repeats a figure of the latest.
         This is where the plot's Pause waits, and where its Stop leaves the `with` block.
 
         Args:
             loss: A number or a tensor. Give it once a step, before or after `optimizer.step()`.
-            epoch: The epoch from now on. The step, the rate and the time are recorded unasked.
+            figures: As for `Run.log`. `epoch` sets the epoch from now on. The step, the rates and
+                the time are recorded unasked.
         """
-        if self._observer is None or not self._is_open:
-            raise RuntimeError("Call run.log within `with labkit.watch(...) as run:`.")
-        if taken := [name for name in _RECORDED_UNASKED if name in metrics]:
-            raise ValueError(
-                f"run.log records '{taken[0]}' by itself. Leave it out, or use another name."
-            )
-        figures = {name: _one_number(name, value) for name, value in metrics.items()}
-        if loss is None and not (figures and self._observer.writer.steps):
-            raise ValueError(
-                "run.log: give a 'loss'. Other figures belong to the latest one, so they cannot "
-                "come before the first step."
-            )
+        values, observer = named_values(loss, figures), self._watch.observer
+        if observer is None:
+            if self.status == "new" or values.keys() & {"loss", "epoch"}:
+                raise RuntimeError("Call run.log within `with labkit.watch(...) as run:`.")
+            return super().log(values)
+        if not values:
+            raise ValueError("run.log: give a 'loss', or other figures by name.")
+        loss, epoch = _as_loss(values.pop("loss", None)), values.pop("epoch", None)
+        numbers, media = self._sorted(values)
         if epoch is not None:
-            checks.integer("run.log", "epoch", epoch, 0)
-        if isinstance(loss, Tensor | torch.Tensor):
-            loss = loss_of(to_torch(loss).detach().clone())  # It is read later, and may change.
-        elif loss is not None:
-            loss = torch.tensor(_one_number("loss", loss), dtype=torch.float64)
-        self._observer.log(loss, epoch, figures)
+            observer.begin_epoch(checks.integer("run.log", "epoch", epoch, 0))
+        if self._begins_a_step(loss is not None, numbers):
+            observer.add_step(loss)
+        self._add(numbers, media)
+        return observer.poll()
+
+    def _begins_a_step(self, has_loss: bool, names: Collection[str]) -> bool:
+        watch = self._watch
+        if watch.has_loss or (watch.has_loss is None and has_loss):
+            watch.has_loss = True
+            return has_loss
+        if has_loss:
+            raise ValueError(
+                f"run.log: {checks.describe(sorted(watch.names_in_step))} came before the first "
+                "'loss'. Other figures belong to the latest loss, so they cannot come before the "
+                "first step. Log the loss first, or in the same call."
+            )
+        is_new = bool(names) and (
+            watch.has_loss is None or not watch.names_in_step.isdisjoint(names)
+        )
+        if is_new:
+            watch.has_loss, watch.names_in_step = False, set()
+        watch.names_in_step.update(names)
+        return is_new
 
     def __enter__(self) -> Self:
-        if self._is_open:
+        watch = self._watch
+        if watch.observer is not None:
             raise RuntimeError("This run is being watched already.")
+        parent, self._keep = None if self.status == "new" else copy.copy(self), None
+        facts = description_of(watch.network, watch.optimizers) | watch.given
+        super().__init__(parent=parent, total_steps=watch.steps, **facts)
         with contextlib.ExitStack() as stack:
             stack.enter_context(followed_by(None))
-            self._observer = self._new_observer(self.run)
-            self._observer.attach(
-                displays.with_default(self._views, self._progress), self._recorder
-            )
-            self._is_open, self._unfollowed = True, stack.pop_all()
+            observer = Observer(watch.network, watch.optimizers, self)
+            observer.attach(displays.with_default(watch.views, watch.progress), watch.recorder)
+            watch.observer, watch.cleanup = observer, stack.pop_all()
         return self
 
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> bool:
-        assert self._observer is not None
-        self._is_open = False
-        with self._unfollowed:
-            self._observer.close(error)
-        if kind is None and not self._observer.writer.steps:
+        watch = self._watch
+        observer, watch.observer = watch.observer, None
+        assert observer is not None
+        with watch.cleanup:
+            observer.close(error)
+        if kind is None and not len(self.table):
             warnings.warn("Nothing was logged: call run.log(loss=loss) in each step.", stacklevel=2)
-        elif kind is None and self._recorder is not None and not self._recorder._store.samples:
+        elif kind is None and watch.recorder is not None and not watch.recorder._store.samples:
             warnings.warn(
                 "The watched optimizer took no step of the watched network.", stacklevel=2
             )
         return kind is Stopped
 
-    def __repr__(self) -> str:
-        return f"WatchedRun({len((self.run or Run()).table):,} steps)"
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is a plain Run, without the network."""
+        state = {name: each for name, each in self.__getstate__().items() if name != "_watch"}
+        return object.__new__, (Run,), state
 
 
-def _one_number(name: str, value: Any) -> float:
-    if not isinstance(value, str | bytes):
-        with contextlib.suppress(TypeError, ValueError, RuntimeError):
-            return float(value.item() if hasattr(value, "item") else value)
-    raise TypeError(checks.complaint("run.log", name, "one number", value))
+def _as_loss(value: Any) -> Scalar | None:
+    if isinstance(value, Tensor | torch.Tensor):
+        return loss_of(to_torch(value).detach().clone())  # It is read later, and may change.
+    if value is not None and (value := scalar_in(given := value)) is None:
+        raise TypeError(checks.complaint("run.log", "loss", "one number", given))
+    return value

@@ -16,13 +16,14 @@ from typing import Any
 import torch.distributed as dist
 
 from labkit import communication
-from labkit.launching import pickling
+from labkit.launching.failure import Failure
 from labkit.launching.relay import Relay
-from labkit.launching.task import Failure, Task
 from labkit.runs import displays
 from labkit.runtime import barrier
 from labkit.runtime.job import RankLostError, is_loss, job
 from labkit.runtime.serialization import packed
+from labkit.workers import pickling
+from labkit.workers.task import Task
 
 
 def main(descriptor: int, task_file: str, has_notebook: bool) -> None:

@@ -17,11 +17,12 @@ from typing import IO, Any
 
 import torch
 
+from labkit.launching.failure import Failure
 from labkit.launching.relay import Receiver
-from labkit.launching.task import Failure, Task
 from labkit.runtime.interrupts import deferred_interrupt
 from labkit.runtime.job import STORE_VARIABLE, started_size
 from labkit.runtime.notebook import in_notebook
+from labkit.workers.task import Task
 
 _POLL_SECONDS = 0.05
 # After a failure: for the others to finish a checkpoint; and then, to heed SIGTERM.

@@ -55,7 +55,7 @@ class Receiver:
         if kind == "run":
             run, log_scale = content
             self._writer = RunWriter(run)
-            self._writer.show(displays.with_default(_log_plot() if log_scale else [], True))
+            self._writer.show(displays.with_display(_log_plot() if log_scale else [], True))
         elif self._writer is not None:
             for event in content:
                 self._writer.write(event)

@@ -5,6 +5,7 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from labkit.train.data import feeds
 from labkit.train.data.known_data import check_classes, classes_of
 from labkit.train.model import Model
 from labkit.train.wrapper import ModelWrapper, core_of, data_for
+from labkit.workers.pool import check_workers
 
 _OWNER = "audit"
 _USUAL_REFERENCES = 8
@@ -47,6 +49,8 @@ def audit(
     class_names: Sequence[str] | Mapping[str, int] | None = None,
     allow_overlap: bool = False,
     progress: bool = True,
+    workers: int | None = None,
+    executor: Executor | None = None,
 ) -> AuditReport:
     """Measure how well an attacker can tell which rows a classifier was trained on.
 
@@ -70,6 +74,8 @@ def audit(
         class_names: A list of them, or a dict of numbers by name, as `get_class_indexing` gives.
         allow_overlap: Accept rows that are in both sets, for data in which rows repeat by nature.
         progress: Show a bar while the references train.
+        workers, executor: Train several references at once, as `sweep` runs its trials. By default
+            they train one after another in this process.
 
     >>> from labkit import nn
     >>> x, y = np.random.randn(400, 30), np.random.randint(2, size=400)
@@ -89,6 +95,10 @@ def audit(
     checks.boolean(_OWNER, "progress", progress)
     file = None if save_to is None else checks.path(_OWNER, "save_to", save_to)
     _check_training_arguments(build, train, references, epochs, batch_size, file)
+    check_workers(_OWNER, workers, executor)
+    if build is None and train is None and (workers, executor) != (None, None):
+        raise ValueError(f"{_OWNER}: 'workers' and 'executor' need 'build' or 'train'.")
+    workers = workers or (0 if executor is None else None)
     remarks: list[str] = []
 
     def warn(messages: Iterable[str]) -> None:
@@ -115,7 +125,7 @@ def audit(
         if done is not None and recipe is not None:
             trainer = Trainer(done, recipe, scorer, seed, file)
             stack.enter_context(trainer.kept_if_interrupted())
-            done = trainer.finished(progress)
+            done = trainer.finished(progress, workers, executor)
         elif done is not None:
             _check_suit(done, model)
         if done is not None:

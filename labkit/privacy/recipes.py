@@ -50,6 +50,13 @@ class Recipe(abc.ABC):
         self._target, self._batch_size = target, batch_size
         self._earlier: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker remembers the references that it has trained itself."""
+        return vars(self) | {"_earlier": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _earlier=weakref.WeakValueDictionary())
+
     @abc.abstractmethod
     def describe(self) -> dict[str, Any]:
         """Return what is known of the training, to tell whether saved references had the same."""

@@ -1,8 +1,9 @@
-"""Training the references that are still missing, one after another."""
+"""Training the references that are still missing."""
 
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from concurrent import futures
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from labkit.privacy.references import References
 from labkit.runs import displays
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import temporary_seed
+from labkit.workers.pool import Pool
 
 _unfinished: References | None = None
 
@@ -31,6 +33,28 @@ def unfinished_references() -> References:
     return _unfinished
 
 
+@dataclasses.dataclass
+class _Job:
+    recipe: Recipe
+    scorer: Scorer
+    seed: int
+    planned: int
+    bar: "tqdm[Any] | None"  # Only this process can move it within a reference.
+
+    def __call__(self, number: int, half: Array) -> tuple[Array, Array]:
+        """Return each row's log odds under the reference, and whether its class is predicted."""
+        pool, bar = self.scorer.pool, self.bar
+        rows = Chosen(pool.for_training(), np.flatnonzero(half))
+        # A reference depends on the seed and its number alone, not on earlier interruptions.
+        seed = int(np.random.SeedSequence((self.seed, number)).generate_state(1)[0])
+        with displays.hidden(), temporary_seed(seed):
+            model = self.recipe.trained(
+                rows, lambda share: bar is None or bar.update(number + share - bar.n)
+            )
+            outputs = self.scorer.outputs(model, f"reference {number + 1} of {self.planned}")
+        return outputs.log_odds, outputs.predicted == pool.labels
+
+
 class Trainer:
     """Adds references to those that are `done`, and saves each to `file` if there is one."""
 
@@ -40,31 +64,35 @@ class Trainer:
         self._done, self._recipe, self._scorer = done, recipe, scorer
         self._seed, self._file = seed, file
 
-    def finished(self, progress: bool) -> References:
-        with displays.hidden():
-            with temporary_seed(self._seed):
-                self._note_recipe()
-            if len(self._done) < self._done.planned:
-                self._save()  # A file that cannot be written should fail before the training.
-                planned = self._done.planned
-                title = f"Training {planned} references"
-                with progress_bar(title, planned, progress, initial=len(self._done)) as bar:
-                    while len(self._done) < planned:
-                        self._train_one(bar)
+    def finished(self, progress: bool, workers: int | None, executor: Any) -> References:
+        with displays.hidden(), temporary_seed(self._seed):
+            self._note_recipe()
+        if (planned := self._done.planned) > len(self._done):
+            self._save()  # A file that cannot be written should fail before the training.
+            title = f"Training {planned} references"
+            with progress_bar(title, planned, progress, initial=len(self._done)) as bar:
+                job = _Job(
+                    self._recipe, self._scorer, self._seed, planned, None if workers != 0 else bar
+                )
+                with Pool("audit", job, workers, executor, planned - len(self._done)) as pool:
+                    self._train_the_rest(pool, bar)
         return self._done
 
-    def _train_one(self, bar: "tqdm[Any]") -> None:
-        done, pool = self._done, self._scorer.pool
-        number = len(done)
-        half = ~done.trained_on[-1] if number % 2 else _half(pool.digests, self._seed, number)
-        rows = Chosen(pool.for_training(), np.flatnonzero(half))
-        # A reference depends on the seed and its number alone, not on earlier interruptions.
-        with temporary_seed(int(np.random.SeedSequence((self._seed, number)).generate_state(1)[0])):
-            model = self._recipe.trained(rows, lambda share: bar.update(number + share - bar.n))
-            outputs = self._scorer.outputs(model, f"reference {number + 1} of {done.planned}")
-        self._done = done._with(outputs.log_odds, outputs.predicted == pool.labels, half)
-        self._save()
-        bar.update(number + 1 - bar.n)
+    def _train_the_rest(self, pool: Pool, bar: "tqdm[Any]") -> None:
+        """They are added in the order of their numbers, so that each pair stays together."""
+        digests, halves = self._scorer.pool.digests, list(self._done.trained_on)
+        running: dict[futures.Future[Any], int] = {}
+        ahead: dict[int, tuple[Array, Array]] = {}
+        while len(self._done) < self._done.planned:
+            while len(running) < pool.size and (number := len(halves)) < self._done.planned:
+                halves.append(~halves[-1] if number % 2 else _half(digests, self._seed, number))
+                running[pool.submit(number, halves[-1])] = number
+            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
+                ahead[running.pop(future)] = pool.result_of(future)
+            while (number := len(self._done)) in ahead:
+                self._done = self._done._with(*ahead.pop(number), halves[number])
+                self._save()
+            bar.update(len(self._done) + len(ahead) - bar.n)
 
     def _note_recipe(self) -> None:
         """References that were trained in another way are never mixed in."""

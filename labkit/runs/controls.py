@@ -13,10 +13,14 @@ class Controls:
         pause: While this is true, the loop waits.
         stop: End the run.
         multiplier: A factor on the learning rate, for the rest of the run.
+        rewind: Set this to a step and then `stop`, and a paused branch goes on from that step.
+        earliest_step: The loop sets this to the first step that `rewind` can reach, or to None.
     """
 
     def __init__(self) -> None:
         self.pause, self.stop, self.multiplier = False, False, 1.0
+        self.rewind: int | None = None
+        self.earliest_step: int | None = None
         self._taken = self._wishes()
 
     def take_changes(self) -> dict[str, float]:

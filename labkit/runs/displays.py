@@ -1,10 +1,13 @@
-"""The view that a run gets unasked: a plot in a notebook, a bar on a terminal, or none."""
+"""The views that a run gets unasked: its keeper, and a live plot or a bar on a terminal."""
 
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import Any
 
+from labkit.runs.folders import folder_to_keep_in
+from labkit.runs.keeper import Keeper
 from labkit.runs.progress_bar import ProgressBar
 from labkit.runs.view import View
 from labkit.runtime.job import job
@@ -13,28 +16,36 @@ from labkit.runtime.notebook import in_notebook
 # These are set by the packages above, which this one cannot import.
 new_plot: Callable[[], View] = ProgressBar
 new_relay: Callable[[list[View]], View] | None = None  # In the first rank of a notebook's `launch`.
+show_runs: Callable[[Any], None] | None = None
 
-_is_hidden = ContextVar("is_hidden", default=False)
+_replacement: ContextVar[Callable[[], list[View]] | None] = ContextVar("views", default=None)
 
 
 @contextlib.contextmanager
-def hidden() -> Iterator[None]:
-    """For work that trains many models, and shows its own progress."""
-    token = _is_hidden.set(True)
+def hidden(new_views: Callable[[], list[View]] = list) -> Iterator[None]:
+    """For work that trains many models, and shows its own progress. Each run gets `new_views`."""
+    token = _replacement.set(new_views)
     try:
         yield
     finally:
-        _is_hidden.reset(token)
+        _replacement.reset(token)
 
 
 def are_hidden() -> bool:
-    return _is_hidden.get()
+    return _replacement.get() is not None
 
 
 def with_default(views: list[View], progress: bool) -> list[View]:
-    """Add the default display, if `progress` asks for it and no view takes its place."""
-    if are_hidden() or job.rank:
+    """Add a keeper if runs are kept, and the default display if `progress` asks for it."""
+    if (new_views := _replacement.get()) is not None:
+        return [*new_views(), *views]
+    if job.rank:
         return views
+    folder = folder_to_keep_in()
+    return [*([] if folder is None else [Keeper(folder)]), *with_display(views, progress)]
+
+
+def with_display(views: list[View], progress: bool) -> list[View]:
     own = [each for each in views if each._shows_progress]
     if new_relay is not None:
         return [*views, new_relay(own)] if progress or own else views

@@ -4,10 +4,13 @@ import dataclasses
 from typing import Any, Literal
 
 from labkit.runs.findings import Finding
+from labkit.runs.media import Media
 
+RUNNING = "training", "validating", "paused"
 Status = Literal[
-    "new", "training", "validating", "paused", "finished", "stopped", "interrupted", "failed"
-]
+    "new", "training", "validating", "paused", "finished", "stopped", "interrupted", "failed",
+    "lost", "damaged",
+]  # fmt: skip
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Steps:
 
 @dataclasses.dataclass(frozen=True)
 class Figures:
-    """Figures were taken after `step`, which is the latest: the results of a validation, say."""
+    """Figures were taken after `step`: the results of a validation, say."""
 
     step: int
     values: dict[str, float]
@@ -50,6 +53,13 @@ class Diagnosed:
 
 
 @dataclasses.dataclass(frozen=True)
+class Described:
+    """More of the run's settings have become known, such as the size of its batches."""
+
+    settings: dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
 class Reconfigured:
     """The run goes on with other settings. `changes` lists each with its old and new value."""
 
@@ -65,4 +75,6 @@ class Resumed:
     steps: int
 
 
-Event = Steps | Figures | Progress | Steered | Diagnosed | Reconfigured | Resumed
+Event = (
+    Steps | Figures | Media | Progress | Steered | Diagnosed | Described | Reconfigured | Resumed
+)

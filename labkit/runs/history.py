@@ -1,6 +1,5 @@
 """The figures of a line of runs, with a row for each step."""
 
-import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -37,6 +36,15 @@ def modes_by_name(name: str) -> list[str]:
     return [mode for mode, words in _WORDS.items() if re.search(words, name.lower())]
 
 
+def further_rates(rates: Sequence[Any]) -> dict[str, Any]:
+    """Name the rates of a run's second optimizer and of those after it."""
+    return {f"lr_{number}": rate for number, rate in enumerate(rates, 2)}
+
+
+def is_rate(name: str) -> bool:
+    return re.fullmatch(r"lr(_\d+)?", name) is not None
+
+
 class Series:
     """Figures that only some steps have, in 12 bytes each."""
 
@@ -51,6 +59,10 @@ class Series:
     @property
     def values(self) -> Array:
         return self._values[: self._count]
+
+    @property
+    def last_step(self) -> int:
+        return int(self._steps[self._count - 1]) if self._count else 0
 
     def append(self, step: int, value: float) -> None:
         self._steps = _extended(self._steps, self._count, [step])
@@ -67,38 +79,64 @@ class StepTable:
 
     def __init__(self, state: Mapping[str, Any] | None = None) -> None:
         columns, series = (state["columns"], state["evaluations"]) if state else ({}, {})
+        self._count = len(columns.get("epoch", ()))
+        self.has_loss = "loss" in columns or not self._count  # A GAN names its losses otherwise.
+        columns = {"loss": np.full(0 if self.has_loss else self._count, np.nan)} | columns
         self._columns: dict[str, Array] = {
             name: np.asarray(columns.get(name, ()), dtype) for name, dtype in _COLUMN_TYPES.items()
         }
-        self._count = len(self._columns["epoch"])
         self.evaluations = {name: Series(*each) for name, each in series.items()}  # From step 1.
+        # A branch validates its first step again, whose figures it has from its parent.
+        self.settled: set[tuple[str, int]] = set()
 
     def __len__(self) -> int:
         return self._count
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StepTable, (self.state(),)
+        return StepTable, (self.state(),), {"settled": self.settled}
 
-    def add_steps(self, columns: Mapping[str, Sequence[float]]) -> None:
+    def add_steps(self, columns: Mapping[str, Any]) -> None:
+        count, self.has_loss = len(columns["epoch"]), "loss" in columns
         for name in COLUMNS:
-            self._columns[name] = _extended(self._columns[name], self._count, columns[name])
-        self._count += len(columns["epoch"])
+            values = columns[name] if name in columns else [np.nan] * count
+            self._columns[name] = _extended(self._columns[name], self._count, values)
+        self._count += count
 
-    def add_figures(self, figures: Mapping[str, float]) -> None:
-        """Attach them to the latest step. A second `acc` for one step becomes `acc_2`."""
+    def add_figures(self, step: int, figures: Mapping[str, float]) -> None:
+        """A second `acc` for one step becomes `acc_2`."""
         for name, value in figures.items():
             column = f"val_{name}" if name == "step" or name in COLUMNS else name
-            spellings = (
-                f"{column}_{count}" if count > 1 else column for count in itertools.count(1)
-            )
-            found = (self.evaluations.setdefault(each, Series()) for each in spellings)
-            next(s for s in found if self._count not in s.steps[-1:]).append(self._count, value)
+            if (column, step) in self.settled:
+                continue
+            spelling, count = column, 1
+            while spelling in self.evaluations and self.evaluations[spelling].last_step == step:
+                spelling = f"{column}_{(count := count + 1)}"
+            if spelling not in self.evaluations:
+                self.evaluations[spelling] = Series()
+            self.evaluations[spelling].append(step, value)
 
     def state(self) -> dict[str, Any]:
         return {
-            "columns": {name: self.column(name) for name in COLUMNS},
+            "columns": {n: self.column(n) for n in COLUMNS if n != "loss" or self.has_loss},
             "evaluations": {name: (s.steps, s.values) for name, s in self.evaluations.items()},
         }
+
+    def copy(self) -> "StepTable":
+        """The two share the rows so far."""
+        table = StepTable(self.state())
+        table.settled = self.settled
+        return table
+
+    def until(self, step: int) -> "StepTable":
+        """Return the rows up to `step`, without a copy."""
+        state = self.state()
+        columns = {name: each[:step] for name, each in state["columns"].items()}
+        series = {
+            name: (steps[:count], values[:count])
+            for name, (steps, values) in state["evaluations"].items()
+            if (count := steps.searchsorted(step, "right"))
+        }
+        return StepTable({"columns": columns, "evaluations": series})
 
     def column(self, name: str) -> Array:
         return self._columns[name][: self._count]
@@ -112,7 +150,7 @@ class StepTable:
 
         columns = {"step": np.arange(1, len(self) + 1)}
         hidden = _SCALING_COLUMNS if np.isnan(self.column("loss_scale")).all() else ()
-        columns |= {name: self.column(name) for name in COLUMNS if name not in hidden}
+        columns |= {n: each for n, each in self.state()["columns"].items() if n not in hidden}
         for name, series in self.evaluations.items():
             columns[name] = np.full(len(self), np.nan)
             columns[name][series.steps - 1] = series.values

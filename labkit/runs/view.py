@@ -13,6 +13,7 @@ class View:
     """
 
     _shows_progress = False  # If so, it takes the place of the default display.
+    _awaits: str | None = None  # A figure that it hears of at once, and not by the clock.
 
     def open(self, run: Run, controls: Controls) -> None:
         """The run is about to take its first step. Keep `controls` to steer it."""

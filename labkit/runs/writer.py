@@ -1,9 +1,11 @@
 """`RunWriter`: a loop's side of a Run."""
 
+import collections
 import contextlib
 import math
+import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +13,14 @@ import torch
 
 from labkit.runs import events
 from labkit.runs.controls import Controls
-from labkit.runs.history import COLUMNS
+from labkit.runs.history import COLUMNS, StepTable
 from labkit.runs.run import Run
+from labkit.runs.values import Scalar, scalar_in
 from labkit.runs.view import View
-
-Scalar = torch.Tensor | float
 
 _MOST_UNREAD = 256
 _REFRESH_SECONDS = 0.1
+_OVERDUE_SECONDS = 0.3
 
 
 class RunWriter:
@@ -37,10 +39,15 @@ class RunWriter:
         self.latest: tuple[Scalar, Scalar, Scalar] = math.nan, math.nan, False
         self._run, self._scale_rate = run, scale_rate
         self._views: list[View] = []
-        self._unread: list[tuple[Scalar, ...]] = []
+        self._unread: list[tuple[Scalar | None, ...]] = []
+        self._unread_figures: list[tuple[int, Mapping[str, Scalar]]] = []
+        self._read_at = time.monotonic()
+        self._lock = threading.RLock()  # Against `table_now`.
+        self._awaited: set[str | None] = set()
         self._unshown: list[events.Event] = []
         self._next_refresh = 0.0
         self._set_clock()
+        run._writer = self
 
     @property
     def run(self) -> Run:
@@ -57,38 +64,55 @@ class RunWriter:
         for view in {id(each): each for each in views}.values():
             view.open(self.run, self.controls)
             self._views.append(view)
+            self._awaited.add(view._awaits)
 
     def write(self, event: events.Event) -> None:
         self._read_back()
-        self._run.apply(event)
-        if self._views:
-            self._unshown.append(event)
+        with self._lock:
+            self._take_in(event)
         if isinstance(event, events.Resumed):
             self._set_clock()
 
     def add_step(
         self,
         epoch: int,
-        loss: Scalar,
+        loss: Scalar | None,
         rate: Scalar,
         loss_scale: Scalar = math.nan,
         overflow: Scalar = False,
     ) -> None:
         seconds = time.perf_counter() - self._clock_zero
-        self.latest = loss, loss_scale, overflow
+        self.latest = math.nan if loss is None else loss, loss_scale, overflow
         self._unread.append((epoch, loss, rate, seconds, loss_scale, overflow))
         if len(self._unread) >= _MOST_UNREAD:
             self._read_back()
 
     def add_figures(self, results: Mapping[str, Any]) -> None:
         """Attach the results that are single numbers to the latest step."""
-        figures = {}
-        for name, value in results.items():
-            number = np.asarray(value) if np.isscalar(value) or hasattr(value, "shape") else None
-            if number is not None and number.size == 1 and number.dtype.kind in "biuf":
-                figures[name] = float(number.item())
-        if figures and self.steps:
-            self.write(events.Figures(self.steps, figures))
+        found = ((name, scalar_in(value)) for name, value in results.items())
+        if (scalars := {name: each for name, each in found if each is not None}) and self.steps:
+            self.add_scalars(scalars)
+
+    def add_scalars(self, scalars: Mapping[str, Scalar]) -> None:
+        """The same for values that are known to be single numbers, and that nothing changes."""
+        self._unread_figures.append((self.steps, scalars))
+        if not self._awaited.isdisjoint(scalars):
+            self._next_refresh = 0.0
+
+    def table_now(self) -> StepTable:
+        """For another thread: a copy of the table, with what a slow loop has long left unread."""
+        with self._lock:
+            table = self._run.table.copy()
+            if time.monotonic() - self._read_at < _OVERDUE_SECONDS:
+                return table
+            # In this order, so that each figure's step is among the rows.
+            figures, rows = list(self._unread_figures), list(self._unread)
+        for event in _as_events(len(table), rows, figures):
+            if isinstance(event, events.Steps):
+                table.add_steps(event.columns)
+            else:
+                table.add_figures(event.step, event.values)
+        return table
 
     def set_status(self, status: events.Status, epoch: int | None = None) -> None:
         progress = status, self._run.epoch if epoch is None else epoch
@@ -119,6 +143,7 @@ class RunWriter:
     def close(self, error: BaseException | None = None) -> None:
         self._scale_rate = None  # It would keep the loop alive, with its network and its data.
         with contextlib.ExitStack() as stack:
+            stack.callback(setattr, self._run, "_writer", None)
             stack.callback(self._views.clear)
             for view in self._views:
                 stack.callback(view.close, self._run)
@@ -145,17 +170,40 @@ class RunWriter:
     def _set_clock(self) -> None:
         self._clock_zero = time.perf_counter() - self._run.table.last("seconds")
 
+    def _take_in(self, event: events.Event) -> None:
+        self._run.apply(event)
+        if self._views:
+            self._unshown.append(event)
+
     def _read_back(self) -> None:
-        if self._unread:
-            steps = list(range(len(self._run.table) + 1, self.steps + 1))
-            rows, self._unread = self._unread, []
-            columns = map(_as_numbers, zip(*rows, strict=True))
-            self.write(events.Steps(dict(zip(("step", *COLUMNS), (steps, *columns), strict=True))))
+        if self._unread or self._unread_figures:
+            with self._lock:
+                rows, self._unread = self._unread, []
+                figures, self._unread_figures = self._unread_figures, []
+                for event in _as_events(len(self._run.table), rows, figures):
+                    self._take_in(event)
+                self._read_at = time.monotonic()
 
 
-def _as_numbers(values: tuple[Any, ...]) -> list[float]:
+def _as_events(
+    steps_before: int, rows: list[Any], figures: list[tuple[int, Mapping[str, Scalar]]]
+) -> Iterator[events.Steps | events.Figures]:
+    if rows:
+        columns = zip(COLUMNS, zip(*rows, strict=True), strict=True)
+        steps = {"step": list(range(steps_before + 1, steps_before + len(rows) + 1))}
+        yield events.Steps(steps | {n: _as_numbers(c) for n, c in columns if c[0] is not None})
+    by_name = collections.defaultdict(list)
+    for name, value in (item for _, scalars in figures for item in scalars.items()):
+        by_name[name].append(value)
+    numbers = {name: map(float, _as_numbers(values)) for name, values in by_name.items()}
+    for step, scalars in figures:
+        yield events.Figures(step, {name: next(numbers[name]) for name in scalars})
+
+
+def _as_numbers(values: Sequence[Any]) -> list[float]:
     if all(isinstance(value, torch.Tensor) for value in values):
-        return torch.stack(values).tolist()
+        with contextlib.suppress(RuntimeError):  # They are on several devices.
+            return torch.stack(tuple(values)).tolist()
     return [
         value.item() if isinstance(value, torch.Tensor | np.generic) else value for value in values
     ]

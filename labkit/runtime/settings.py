@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +30,8 @@ class Settings:
     deterministic: str = "OFF"
     capture: str = "auto"
     jit_level: str = "O0"
+    runs: str | bool | None = None
+    rewind_memory: int = 512 * 2**20
     is_served: bool = False  # No option of `set_context`: `compat.install` sets it.
     # These steer MindSpore's compiler and runtime. They cannot change a result, and labkit has no
     # use for them, so they are only stored.
@@ -81,6 +84,21 @@ class Settings:
 
 settings = Settings()
 
+
+def _runs_folder(owner: str, name: str, value: Any) -> str | bool | None:
+    if value is None or isinstance(value, bool):
+        return value
+    return str(checks.path(owner, name, value).absolute())
+
+
+def _bytes(owner: str, name: str, value: Any) -> int:
+    if not isinstance(value, str):
+        return checks.integer(owner, name, value, 0)
+    if not (found := re.fullmatch(r"(\d+\.?\d*) *([KMGT]?)I?B", value.strip().upper())):
+        raise ValueError(checks.complaint(owner, name, "a size such as '2GB', or bytes", value))
+    return int(float(found[1]) * 1024 ** " KMGT".index(found[2] or " "))
+
+
 _BY_TYPE: dict[Any, Callable[[str, str, Any], Any]] = {
     bool: checks.boolean,
     int: functools.partial(checks.integer, minimum=0),
@@ -98,6 +116,8 @@ _CHECKS: dict[str, Callable[[str, str, Any], Any]] = {
     "capture": functools.partial(checks.one_of, choices=("auto", "on", "off")),
     "deterministic": functools.partial(checks.one_of, choices=("ON", "OFF")),
     "save_graphs": functools.partial(checks.instance, kind=int, expected="a bool or an int"),
+    "runs": _runs_folder,
+    "rewind_memory": _bytes,
     "max_call_depth": functools.partial(checks.integer, minimum=1),
 }
 del _CHECKS["is_served"]
@@ -123,6 +143,8 @@ def set_context(
     deterministic: str = UNCHANGED,
     capture: str = UNCHANGED,
     jit_level: str = UNCHANGED,
+    runs: str | os.PathLike[str] | bool | None = UNCHANGED,
+    rewind_memory: str | int = UNCHANGED,
     **others: Any,
 ) -> None:
     """Change process-wide settings. If one option is invalid, none is applied.
@@ -140,6 +162,10 @@ def set_context(
         capture: Whether `Model` replays a step without its Python where that is safe: `"auto"` on
             a GPU if it is also quicker, `"on"` or `"off"`. See `Model.explain`.
         jit_level: `"O2"` also compiles the replayed passes with Inductor.
+        runs: The folder to keep runs in, True for `labkit-runs`, or False to keep none. By default
+            `LABKIT_RUNS` decides, and without that only a notebook keeps them.
+        rewind_memory: How much host memory each model may use for the snapshots of
+            `Model.rewind`, as in `"2GB"`. The default is 512 MB, and 0 keeps none.
         others: MindSpore's settings for its compiler and runtime, which are checked and stored.
 
     >>> set_context(mode=GRAPH_MODE, device_target="CPU")

@@ -33,6 +33,7 @@ from labkit.train.metrics.masks import (
 )
 from labkit.train.metrics.scores import ROC, BleuScore, CosineSimilarity, Perplexity, auc
 from labkit.train.model import Model
+from labkit.train.rewinding.timeline import RewindError
 from labkit.train.step.transforms import GradientTransform, StepGradients
 
 __all__ = [
@@ -66,6 +67,7 @@ __all__ = [
     "Precision",
     "Recall",
     "ReduceLROnPlateau",
+    "RewindError",
     "RootMeanSquareDistance",
     "RunContext",
     "StepGradients",

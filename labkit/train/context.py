@@ -1,6 +1,7 @@
 """What the callbacks of a training run are given."""
 
 from labkit.core.state import TrainState
+from labkit.runs.run import Run
 from labkit.runs.writer import RunWriter
 from labkit.train.callbacks.base import CallbackParams, RunContext
 from labkit.train.checkpoints.checkpointer import Checkpointer
@@ -32,6 +33,11 @@ class TrainContext(RunContext):
         self.course, self.settings = course, settings
         self.state: TrainState = state_of_a_run(params, writer, step, epochs, course, manager)
         self.checkpointer = Checkpointer(self)
+
+    @property
+    def run(self) -> Run:
+        """The run in hand, whose `log` takes figures of a callback's own."""
+        return self.writer._run  # Not `writer.run`, which would wait for the device.
 
     def request_stop(self) -> None:
         self.writer.controls.stop = True

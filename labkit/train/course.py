@@ -12,6 +12,7 @@ from labkit.runs.run import Run
 from labkit.runtime.torch_internals import foreach_norm
 from labkit.train.callbacks.base import Callback, RunContext, is_users
 from labkit.train.data.known_data import KnownData
+from labkit.train.rewinding.timeline import Timeline
 from labkit.train.settings.hyperparameters import Hyperparameters, Values, changed
 from labkit.train.settings.left_out import LeftOut
 from labkit.train.step.train_step import Step
@@ -36,11 +37,18 @@ class Course:
         self.first: Values = {}
         self.latest: Values = {}
         self.changes: list[tuple[int, Values]] = []  # Each with the steps that came before it.
+        self.timeline = Timeline()
         self._has_written: dict[str, torch.Tensor] = {}  # By the name of the callback's class.
 
     @property
     def steps(self) -> int:
         return 0 if self.run is None else len(self.run.table)
+
+    def take_over(self, run: Run) -> None:
+        """The model has the weights that a run in another process ended with."""
+        self.run, self.settings, self.passes = run, run.settings, run.table.last("epoch")
+        self.batch_size = run.settings.get("batch_size")
+        self.timeline.clear("the runs of a sweep keep no snapshots")
 
     def count_passes(self, steps: int, steps_in_pass: int | None, repeats: int) -> None:
         """Add those of a run that has ended after so many steps."""

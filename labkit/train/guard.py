@@ -34,10 +34,14 @@ _ADVICE = "Try a lower learning rate, or find more with a GradientRecorder."
 class NonFiniteError(FloatingPointError, ValueError):
     """A gradient is NaN or infinite. MindSpore's LossMonitor raises the second kind."""
 
+    step = 0  # As the history counts.
+    last_healthy_step: int | None = None  # If `Model.rewind` can reach one.
+
 
 @dataclasses.dataclass(slots=True)
 class _Step:
     place: tuple[int, int]  # The epoch, and the step within it.
+    number: int  # In the history.
     batch: Batch
     before: Snapshot
     has_failed: Callable[[], bool] = bool
@@ -84,10 +88,10 @@ class Guard:
             stack.callback(self.restore_statistics)
             yield
 
-    def before_step(self, place: tuple[int, int], batch: Batch) -> None:
+    def before_step(self, place: tuple[int, int], number: int, batch: Batch) -> None:
         if self.is_on:
             before = self._state.capture(copier=on_device) if self._statistics else {}
-            self._unread.append(_Step(place, batch, before))
+            self._unread.append(_Step(place, number, batch, before))
 
     def after_step(self, overflow: torch.Tensor | bool) -> None:
         if self.is_on:
@@ -116,10 +120,12 @@ class Guard:
                 except Exception as error:  # The NaN is the news, and not this.
                     cause = f"Running its batch again to find the cause raised {error!r}."
                 epoch, number = step.place
-                raise NonFiniteError(
+                failure = NonFiniteError(
                     f"Training stopped at epoch {epoch}, step {number}, whose gradient is not "
                     f"finite; that update was skipped. {cause}"
                 )
+                failure.step = step.number
+                raise failure
 
     def restore_statistics(self) -> None:
         """Do it ahead of `raise_if_failed`: for a checkpoint, or when a callback raises first."""

@@ -1,84 +1,62 @@
 """The training loop: epochs, steps, and the callbacks between them."""
 
 import contextlib
-import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor
 from labkit.runs import displays
+from labkit.runs.events import Described
+from labkit.runs.history import VALIDATION_LOSS
+from labkit.runs.origin import origin_now
 from labkit.runs.run import Run
 from labkit.runs.writer import RunWriter
 from labkit.runtime import checks
 from labkit.runtime.interrupts import deferred_interrupt
-from labkit.train.callbacks.attachments import followed_by, with_attached
-from labkit.train.callbacks.base import Listeners, is_users, new_params
+from labkit.train.callbacks.attachments import followed_by
+from labkit.train.callbacks.base import Callback, Listeners, is_users, new_params
 from labkit.train.checkpoints import resume
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.checkpoints.settings import RunSettings
 from labkit.train.context import TrainContext
-from labkit.train.course import Course
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
 from labkit.train.data.batch import Batch, rows_in
 from labkit.train.data.epochs import Epochs
 from labkit.train.distributed.feeds import evened
 from labkit.train.distributed.ranks import OneProcess, Ranks
-from labkit.train.evaluation import Evaluator, Validation
+from labkit.train.evaluation import Validation
+from labkit.train.fit import Fit, Parts
 from labkit.train.guard import Guard
 from labkit.train.memory import freed_if_exhausted
 from labkit.train.replay.stepper import Stepper
-from labkit.train.schedule import Schedule
+from labkit.train.rewinding.snapshots import Snapshots
 from labkit.train.stalls import Stalls
-from labkit.train.step.scale_managers import LossScaleManager
 from labkit.train.step.train_step import Step, StepResult
 
 
-@dataclasses.dataclass(frozen=True)
-class Fit:
-    """The arguments of `Model.fit`."""
-
-    schedule: Schedule
-    train_dataset: Any
-    valid_dataset: Any
-    callbacks: Any
-    batch_size: int | None
-    progress: bool
-    resume: Any
-    stop_on_nan: bool
+class Resumption(Protocol):
+    def finish(self, last_batch: list[Any] | None) -> None:
+        """Put back what the callbacks' `begin` may have changed."""
 
 
 class TrainingLoop:
-    """One call of `fit`. Making it checks the arguments, and starts all ranks alike.
+    """One call of `fit`. Making it checks the arguments, and starts all ranks alike."""
 
-    Args:
-        facts: The Model's parts, as callbacks see them.
-        summary: Returns the Model's settings as they are now.
-    """
+    _is_stopped_at_once = False  # While paused before its first step.
 
-    def __init__(
-        self,
-        fit: Fit,
-        facts: dict[str, Any],
-        summary: Callable[[], dict[str, Any]],
-        course: Course,
-        evaluator: Evaluator | None,
-        manager: LossScaleManager | None,
-    ) -> None:
+    def __init__(self, fit: Fit, model: Parts) -> None:
+        course, facts, manager = model.course, model.facts, model.manager
         self._schedule, self._course, self._manager = fit.schedule, course, manager
         self._folder = resume.as_folder(fit.resume)
-        callbacks, views = with_attached(fit.callbacks)
-        self._callbacks = callbacks = with_savers(callbacks, self._folder)
-        self._views = displays.with_default(
-            views, checks.boolean("Model", "progress", fit.progress)
-        )
+        self._callbacks = callbacks = with_savers(fit.callbacks, self._folder)
+        self.views = displays.with_default(fit.views, fit.progress)
         self._step = step = Step(facts["train_network"])
         self._epochs = epochs = _epochs_of(fit, step)
         course.left_out.check()
         self._guard = Guard(step, checks.boolean("Model", "stop_on_nan", fit.stop_on_nan))
-        self._validation = Validation(evaluator, fit.valid_dataset, fit.batch_size)
+        self._validation = Validation(model.evaluator, fit.valid_dataset, fit.batch_size)
         self.has_validation = fit.valid_dataset is not None
         course.data.learn("train_dataset", fit.train_dataset)
         course.data.check_held_out("valid_dataset", fit.valid_dataset)
@@ -95,22 +73,30 @@ class TrainingLoop:
             dataset_sink_mode=fit.schedule.sinks,
             cur_epoch_num=numbers.start,
         )
-        run = Run(summary(), course.run, epochs.steps_in(len(numbers)), numbers[-1])
+        given: dict[str, Any] = {"name": fit.name, "given": fit.settings, "origin": origin_now()}
+        run = Run(model.summary(), course.run, epochs.steps_in(len(numbers)), numbers[-1], **given)
+        self._validated = VALIDATION_LOSS, *(model.evaluator.metrics if model.evaluator else ())
+        run._reserved = self._validated if self.has_validation else ()
         self.writer = writer = RunWriter(run, lambda factor: self._ranks.scale_rate(factor))
         may_be_saved = any(each._saves_the_run for each in callbacks)
-        settings = RunSettings(step, summary, epochs.steps, may_be_saved)
+        settings = RunSettings(step, model.summary, epochs.steps, may_be_saved)
         parts = writer, step, epochs, self._guard, course, settings
         self._context = context = TrainContext(params, *parts, manager)
         self._ranks = (Ranks if context.checkpointer.is_shared else OneProcess)(context)
         self._stalls = Stalls(step, writer)
         self.stepper = step.call = Stepper(step, self._guard.flag, run.total_steps)
         self._has_users_callbacks = any(map(is_users, callbacks))
-        listeners = functools.partial(Listeners, phase="train", wrap=course.observing)
-        once = fit.schedule.reports_once_per_epoch
+        self._snapshots = Snapshots(context, fit, manager)
+        self._is_first_step = True
+        self._report_to(callbacks)
+
+    def _report_to(self, callbacks: list[Callback]) -> None:
+        listeners = functools.partial(Listeners, phase="train", wrap=self._course.observing)
+        once = self._schedule.reports_once_per_epoch
+        self._params.list_callback = callbacks
         self._everyone = listeners(callbacks)
         self._each_step = listeners([c for c in callbacks if c._hears_every_step or not once])
         self._each_sink = listeners([c for c in callbacks if once and not c._hears_every_step])
-        self._is_first_step = True
 
     def run(self) -> None:
         writer, context, params = self.writer, self._context, self._params
@@ -132,13 +118,15 @@ class TrainingLoop:
             stack.enter_context(self._guard.watching())
             stack.callback(self._epochs.close)
             self._everyone.notify("begin", context)
-            writer.show(self._views)
+            writer.show(self.views)
             if self._has_users_callbacks:
                 context.settings.note_new_schedulers()
             if resumption is not None:
                 self._take_up(resumption)
             self._stalls.check_rate_lists()
-            self._run_epochs()
+            with self._snapshots.taken():
+                self._before_first_step()
+                self._run_epochs()
             for callback in self._callbacks:
                 callback._before_ending(context)
             self._everyone.notify("end", context)
@@ -146,6 +134,10 @@ class TrainingLoop:
     def modes_kept(self) -> contextlib.AbstractContextManager[None]:
         """For a callback that evaluates or predicts in the middle of the run."""
         return modes_kept(self._step.cell)
+
+    def _before_first_step(self) -> None:
+        if self.writer.run.steps_resumed:
+            self.writer.write(Described({"batch_size": self._course.batch_size}))
 
     def _run_epochs(self) -> None:
         position = self._epochs.position
@@ -176,7 +168,7 @@ class TrainingLoop:
     def _run_steps(self) -> None:
         position = self._epochs.position
         steps_before = position.steps_in_epoch
-        for batch in self._epochs.rest_of_epoch():
+        for batch in () if self._is_stopped_at_once else self._epochs.rest_of_epoch():
             if self._stalls.stops_for_lack_of_rates():
                 position.steps_in_pass -= 1  # A resumed run is to take this batch.
                 break
@@ -193,22 +185,29 @@ class TrainingLoop:
         position.steps_in_epoch += 1
         params.train_dataset_element = batch.columns
         self._each_step.notify("step_begin", self._context)
-        guard.before_step((position.epoch, position.steps_in_epoch), batch)
+        guard.before_step((position.epoch, position.steps_in_epoch), self.writer.steps + 1, batch)
         result = self._take_first_step(batch) if self._is_first_step else self._step.take(batch)
         result = self._ranks.joined(result)
         params.net_outputs = result.output
         self.writer.add_step(position.epoch + self._course.epochs_before, *result[1:])
+        if figures := self._step.figures_beside(result.output, self._validated):
+            self.writer.add_figures(figures)
         if self._manager is not None and not isinstance(result.overflow, bool):
             self._manager._note(result.overflow)
         guard.after_step(result.overflow)
         self._each_step.notify("step_end", self._context)
         guard.raise_if_failed()
+        self._after_step()
+
+    def _after_step(self) -> None:
         self.writer.poll()
+        self._snapshots.after_step()
 
     def _take_first_step(self, batch: Batch) -> StepResult:
         self._is_first_step = False
         if not self.writer.run.steps_resumed:  # A resumed run may begin with a short batch.
             self._course.batch_size = rows_in(batch.columns)
+            self.writer.write(Described({"batch_size": self._course.batch_size}))
         try:
             return self._step.take(batch)
         except Exception as error:
@@ -223,17 +222,20 @@ class TrainingLoop:
 
     def _end_epoch(self) -> None:
         context, position = self._context, self._epochs.position
+        if position.epoch == self._schedule.epochs[-1]:
+            self._snapshots.after_last_epoch()
         self._ranks.after_last_step()
         self._stalls.check_overflows()
         context.checkpointer.before_validation = context.state.capture("log", "generators")
         if not self._ranks.is_stopping() and position.epoch in self._schedule.validated:
             self._validation.run(context, self.writer)
+            self.writer.poll()
         for callback in self._callbacks if self._ranks.is_stopping() else ():
             callback._before_stopping(context)
         context.checkpointer.before_validation, position.is_epoch_over = {}, True
         self._everyone.notify("epoch_end", context)
 
-    def _start(self) -> resume.Resumption | None:
+    def _start(self) -> Resumption | None:
         """Make this the model's run; with a folder, as the run that is saved there, if any."""
         context, course, run = self._context, self._course, self.writer.run
         skipped = self._schedule.epochs.start - 1
@@ -247,24 +249,33 @@ class TrainingLoop:
         resumption = None
         if self._folder is not None:
             resumption = resume.resume_in(self._folder, context, self._schedule.epochs)
-        course.run, course.saved_as = run, context.checkpointer.stamp.run
-        course.is_on_disk = self._folder is not None
-        self._params.cur_epoch_num = self._epochs.position.epoch or skipped + 1
-        self.writer.set_status("training", self._params.cur_epoch_num)
+        self._become_the_run()
         return resumption
 
-    def _take_up(self, resumption: resume.Resumption) -> None:
+    def _become_the_run(self) -> None:
+        course, params = self._course, self._params
+        course.run, course.saved_as = self.writer.run, self._context.checkpointer.stamp.run
+        course.is_on_disk = self._folder is not None
+        course.timeline.go_on()
+        params.cur_epoch_num = self._epochs.position.epoch or self._schedule.epochs.start
+        self.writer.set_status("training", params.cur_epoch_num)
+
+    def _take_up(self, resumption: Resumption) -> None:
         """Callbacks hear a broken epoch begin again, and then all is put as it was saved."""
         params, position = self._params, self._epochs.position
-        if not position.is_epoch_over:
+        if position.epoch and not position.is_epoch_over:
             step = params.cur_step_num
             params.cur_step_num -= position.steps_in_epoch
             self._begin_epoch()
             params.cur_step_num = step
-        last = self._epochs.find_the_place()
-        params.train_dataset_element = None if last is None else last.columns
-        params.net_outputs = Tensor(self.writer.run.table.last("loss"))
-        resumption.finish(params.train_dataset_element)
+        resumption.finish(self._find_the_place())
+
+    def _find_the_place(self) -> list[Any] | None:
+        """Show callbacks the latest step as they saw it, and return its batch."""
+        last = self._epochs.find_the_place() if self._epochs.position.epoch else None
+        self._params.train_dataset_element = None if last is None else last.columns
+        self._params.net_outputs = Tensor(self.writer.run.table.last("loss"))
+        return None if last is None else last.columns
 
     def _note_end(self) -> None:
         self._context.settings.note_end()

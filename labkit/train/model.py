@@ -1,6 +1,7 @@
 """`Model`: a network with its loss, optimizer and metrics."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,12 +11,17 @@ import torch
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
 from labkit.runs.run import Run
+from labkit.runs.values import checked_name, plain_settings
 from labkit.runtime import checks, parallel
 from labkit.train import evaluation
+from labkit.train.callbacks.attachments import with_attached
+from labkit.train.checkpoints.saved_model import load_model, save_model
 from labkit.train.course import Course
 from labkit.train.dry_runs import DryRuns
-from labkit.train.loop import Fit, TrainingLoop
+from labkit.train.fit import Fit, Parts
+from labkit.train.loop import TrainingLoop
 from labkit.train.metrics.by_name import get_metrics
+from labkit.train.rewinding.methods import Rewinding
 from labkit.train.schedule import read_schedule
 from labkit.train.settings import summary
 from labkit.train.step import builder
@@ -32,7 +38,7 @@ _ARGUMENTS = (
 )
 
 
-class Model(DryRuns):
+class Model(DryRuns, Rewinding):
     """Trains, evaluates and runs a network.
 
     Data is a `Dataset`, a torch `DataLoader`, or a tuple of arrays such as `(x, y)`. Arrays, and a
@@ -70,7 +76,8 @@ class Model(DryRuns):
     True
     """
 
-    _explanation = summary.Explanation("This model has not trained yet.")
+    # The settings that came with loaded weights are theirs until another run changes them.
+    _loaded: tuple[Run | None, dict[str, Any] | None] = None, None
 
     def __init__(
         self,
@@ -94,7 +101,7 @@ class Model(DryRuns):
     ) -> None:
         builder.refuse_unknown("Model", unknown)
         self._network = as_cell(network, "Model", "network")
-        self._loss_fn = loss_fn
+        self._given_network, self._loss_fn = network, loss_fn
         self._optimizer = optimizer
         self._amp_level = builder.read_level("Model", "amp_level", amp_level)
         self._parallel_mode = parallel.declared.get("parallel_mode")
@@ -115,7 +122,6 @@ class Model(DryRuns):
         self._eval_indexes: Sequence[int] | None = None
         self._build_eval_network(metrics, eval_network, eval_indexes)
         self._course = Course(self._network, self._train_network)
-        self._loop: TrainingLoop | None = None  # While training.
         self._why_not_train = ""
 
     def __init_subclass__(cls) -> None:
@@ -138,8 +144,16 @@ class Model(DryRuns):
 
     @property
     def run(self) -> Run | None:
-        """The `Run` of the latest call of `train` or `fit`, or None before the first."""
-        return self._latest_run()
+        """The `Run` of the latest call of `train`, `fit` or `resume`, or None before the first."""
+        if self._loop is not None:
+            return self._loop.writer._run  # Without waiting for the device.
+        rewound = self._course.timeline.rewound
+        return self._course.run if rewound is None else rewound.leg.run
+
+    @functools.cached_property  # Unlike a property, it lets a subclass assign to this name.
+    def network(self) -> torch.nn.Module:
+        """The network, as it was given."""
+        return self._given_network
 
     @property
     def train_network(self) -> Cell:
@@ -166,6 +180,8 @@ class Model(DryRuns):
         progress: bool = True,
         resume: str | os.PathLike[str] | None = None,
         stop_on_nan: bool = True,
+        name: str | None = None,
+        settings: Any = None,
     ) -> None:
         """Train up to the epoch numbered `epoch`. This is `fit` without validation."""
         self.fit(
@@ -179,6 +195,8 @@ class Model(DryRuns):
             progress=progress,
             resume=resume,
             stop_on_nan=stop_on_nan,
+            name=name,
+            settings=settings,
         )
 
     def fit(
@@ -197,6 +215,8 @@ class Model(DryRuns):
         progress: bool = True,
         resume: str | os.PathLike[str] | None = None,
         stop_on_nan: bool = True,
+        name: str | None = None,
+        settings: Any = None,
     ) -> None:
         """Train, and validate after epochs.
 
@@ -212,24 +232,28 @@ class Model(DryRuns):
             progress: Show a live plot in a notebook, and a bar on a terminal.
             resume: A folder to save the run in, and to go on from if it holds one already.
             stop_on_nan: Skip an update whose gradient is not finite, and stop with the cause.
+            name, settings: The run's name, and a dict of your own settings to keep with it.
         """
-        if self._loop is not None:
-            raise RuntimeError("This model is training already; a callback cannot train it again.")
+        self._check_is_idle("train it again")
         if self._why_not_train:
             raise ValueError(self._why_not_train)
         checks.boolean("Model", "valid_dataset_sink_mode", valid_dataset_sink_mode)
         schedule = read_schedule(
             epoch, initial_epoch, dataset_sink_mode, sink_size, valid_frequency
         )
-        data = train_dataset, valid_dataset
-        fit = Fit(schedule, *data, callbacks, batch_size, progress, resume, stop_on_nan)
-        parts = self._course, self._evaluator(), self._loss_scale_manager
-        self._loop = loop = TrainingLoop(fit, self._facts(), self._settings, *parts)
-        try:
-            with ShortTracebacks():
-                loop.run()
-        finally:
-            self._loop, self._explanation = None, summary.Explanation(loop.stepper.explanation())
+        fit = Fit(
+            schedule,
+            train_dataset,
+            valid_dataset,
+            *with_attached(callbacks),
+            batch_size,
+            checks.boolean("Model", "progress", progress),
+            resume,
+            stop_on_nan,
+            checked_name("Model", name),
+            plain_settings("Model", settings),
+        )
+        self._run_loop(TrainingLoop(fit, self._parts()))
 
     def eval(
         self,
@@ -268,6 +292,24 @@ class Model(DryRuns):
         with ShortTracebacks(), self._training_mode_kept():
             return evaluation.predict(self._network, self._level, predict_data, named)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the network's weights, with the settings of its latest run, as a checkpoint.
+
+        `.ckpt` is added to a name that ends in neither that nor `.safetensors`.
+        """
+        run, (before_loading, loaded) = self._latest_run(), self._loaded
+        own = self._settings() if run is None else run.settings
+        save_model(self._network, loaded if loaded and run is before_loading else own, path)
+
+    def load(self, path: str | os.PathLike[str]) -> dict[str, Any]:
+        """Take the weights from a file of `save`, all or none, and return its settings.
+
+        A checkpoint of this network that was saved in another way has no settings.
+        """
+        settings = load_model(self._network, path)
+        self._loaded = self._latest_run(), dict(settings)
+        return settings
+
     def explain(self) -> str:
         """Tell whether the latest run's steps were replayed or ran eagerly, and why."""
         return self._explanation
@@ -278,6 +320,10 @@ class Model(DryRuns):
 
     def _latest_run(self) -> Run | None:
         return self._course.run if self._loop is None else self._loop.writer.run
+
+    def _parts(self) -> Parts:
+        manager = self._loss_scale_manager
+        return Parts(self._facts(), self._settings, self._course, self._evaluator(), manager)
 
     def _settings(self) -> dict[str, Any]:
         return summary.of_a_step(self._network, self._loss_fn, self._train_network, self._amp_level)

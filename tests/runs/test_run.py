@@ -61,7 +61,7 @@ def test_a_copy_that_is_given_the_events_is_the_same_run(actions):
     writer.close()
     assert copy.run.history.loss.tolist() == losses
     pd.testing.assert_frame_equal(copy.run.history, writer.run.history)
-    assert vars(copy.run) | {"table": None} == vars(writer.run) | {"table": None}
+    assert vars(copy.run) | {"table": None} == writer.run.__getstate__() | {"table": None}
 
 
 def test_scalars_are_read_back_together_and_become_plain_numbers():

@@ -68,6 +68,7 @@ class Callback:
     """
 
     _saves_the_run = False
+    _is_rewound = True  # Otherwise it only records, and a rewind leaves it and its files alone.
     _follows_any_loop = False  # It needs no epochs, and no data.
     _hears_every_step = False  # Even where sinking reports once an epoch.
 
@@ -185,6 +186,11 @@ def is_users(callback: Callback) -> bool:
     """Tell a callback that may do anything, such as change the weights or read a checkpoint."""
     is_built_in = type(callback).__module__.startswith("labkit.")
     return isinstance(callback, LambdaCallback) or not is_built_in
+
+
+def hears_steps(callback: Callback) -> bool:
+    names = (f"{phase}step_{end}" for phase in ("", "on_train_") for end in ("begin", "end"))
+    return any(_defines(callback, name) for name in names)
 
 
 def new_params(facts: dict[str, Any], mode: str, **more: Any) -> CallbackParams:

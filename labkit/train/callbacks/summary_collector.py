@@ -46,6 +46,8 @@ class SummaryCollector(Callback):
         collect_tensor_freq: For `TensorSummary`. By default it is written 20 times at most.
     """
 
+    _is_rewound = False
+
     def __init__(
         self,
         summary_dir: str | os.PathLike[str],

@@ -35,7 +35,7 @@ class ModelCheckpoint(Callback):
             whole name. The folder defaults to the current one.
     """
 
-    _saves_the_run = True
+    _saves_the_run, _is_rewound = True, False
     _is_silent = False  # Another rank writes these files.
     _has_own_folder = False  # Another rank writes files of the same names, with other weights.
     _target: tuple[str, str]

@@ -1,8 +1,10 @@
 """`save_checkpoint` and `load_checkpoint`."""
 
+import contextlib
 import numbers
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from labkit.train.checkpoints.parameters import load_param_into_net, named_param
 
 Prefixes = str | list[str] | tuple[str, ...] | None
 _CIPHERS = ("AES-GCM", "AES-CBC", "SM4-CBC")
+_is_suspended = ContextVar("is_suspended", default=False)
 
 
 class _MissingCheckpointError(FileNotFoundError, ValueError):
@@ -58,12 +61,27 @@ def save_checkpoint(
     """
     owner = "save_checkpoint"
     check_options(owner, integrated_save, async_save, enc_key, enc_mode, crc_check)
-    path = _with_suffix(owner, checks.path(owner, "ckpt_file_name", ckpt_file_name), format)
+    path = with_suffix(owner, checks.path(owner, "ckpt_file_name", ckpt_file_name), format)
     wanted = _chooser(owner, choice_func)
     values = {name: value for name, value in values_of(owner, save_obj).items() if wanted(name)}
     values = with_appended(owner, values, append_dict)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    files.write(path, Contents(values), crc_check)
+    write_checkpoint(path, Contents(values), crc_check)
+
+
+def write_checkpoint(path: Path, contents: Contents, crc_check: bool = False) -> None:
+    if not _is_suspended.get():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.write(path, contents, crc_check)
+
+
+@contextlib.contextmanager
+def saving_suspended() -> Iterator[None]:
+    """For steps that are taken again: a callback must not put old weights over its newer file."""
+    token = _is_suspended.set(True)
+    try:
+        yield
+    finally:
+        _is_suspended.reset(token)
 
 
 def load_checkpoint(
@@ -91,13 +109,7 @@ def load_checkpoint(
     checks.one_of(owner, "dec_mode", dec_mode, _CIPHERS)
     checks.boolean(owner, "crc_check", crc_check)
     checks.boolean(owner, "strict_load", strict_load)
-    given = checks.path(owner, "ckpt_file_name", ckpt_file_name)
-    named = _with_suffix(owner, given, format)
-    path = next((each for each in (named, given) if each.is_file()), None)
-    if path is None:
-        near = given.parent.iterdir() if given.parent.is_dir() else ()
-        hint = checks.suggestion(named.name, (each.name for each in near))
-        raise _MissingCheckpointError(f"{owner}: there is no file {named}.{hint}")
+    path = existing_file(owner, checks.path(owner, "ckpt_file_name", ckpt_file_name), format)
     unwanted = _prefixes(owner, "filter_prefix", filter_prefix) or ()
     only = _prefixes(owner, "specify_prefix", specify_prefix) or ("",)
     chosen = _chooser(owner, choice_func)
@@ -110,6 +122,15 @@ def load_checkpoint(
     if net is not None:
         load_param_into_net(net, loaded, strict_load)
     return loaded
+
+
+def existing_file(owner: str, given: Path, format: str = "ckpt") -> Path:
+    named = with_suffix(owner, given, format)
+    if path := next((each for each in (named, given) if each.is_file()), None):
+        return path
+    near = given.parent.iterdir() if given.parent.is_dir() else ()
+    hint = checks.suggestion(named.name, (each.name for each in near))
+    raise _MissingCheckpointError(f"{owner}: there is no file {named}.{hint}")
 
 
 def check_options(
@@ -186,7 +207,7 @@ def _as_parameter(name: str, value: Value) -> Parameter | str:
     return Parameter._over_tensor(leaf, name)
 
 
-def _with_suffix(owner: str, path: Path, format: str) -> Path:
+def with_suffix(owner: str, path: Path, format: str) -> Path:
     suffix = "." + checks.one_of(owner, "format", format, files.FORMATS)
     if path.suffix == ".ckpt" != suffix:
         raise ValueError(f"{owner}: the format is {format}, but the name {path.name} says ckpt.")

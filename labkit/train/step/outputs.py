@@ -48,6 +48,20 @@ def loss_of(outputs: Any) -> torch.Tensor | float:
     return data.float().mean() if data.dim() else data
 
 
+def named_numbers(outputs: Any) -> dict[str, Any]:
+    """Return the single numbers that have names, other than the loss: a VAE's two terms, say."""
+    if hasattr(outputs, "_asdict"):
+        outputs = outputs._asdict()
+    if isinstance(outputs, tuple | list):
+        return {name: each for part in outputs for name, each in named_numbers(part).items()}
+    # The outputs for a batch of one row are one number too, but they have an axis.
+    return {
+        str(name): each
+        for name, each in (outputs.items() if isinstance(outputs, Mapping) else ())
+        if name != "loss" and (isinstance(each, numbers.Real) or getattr(each, "ndim", 1) == 0)
+    }
+
+
 def loss_alone(output: Any) -> Any:
     """Differentiating the logits that come beside a loss would minimise them too."""
     if type(output) in (tuple, list) and output and isinstance(output[0], Mapping):

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import torch
@@ -16,7 +16,8 @@ from labkit.ops.autodiff.gradients import GradOperation
 from labkit.ops.composite import HyperMap
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import as_updater
-from labkit.optim.updater import Updater, loss_scale_of
+from labkit.optim.updater import Updater, loss_scale_of, outermost
+from labkit.runs.history import COLUMNS, further_rates
 from labkit.runtime import checks, parallel
 from labkit.runtime.allocator import retain_freed_memory
 from labkit.runtime.settings import is_served
@@ -26,7 +27,7 @@ from labkit.train.step import mismatches
 from labkit.train.step.accumulation import Accumulate
 from labkit.train.step.levels import Level, applied
 from labkit.train.step.loss_cells import as_given
-from labkit.train.step.outputs import loss_alone, loss_in, loss_of
+from labkit.train.step.outputs import loss_alone, loss_in, loss_of, named_numbers
 from labkit.train.step.reductions import Reduction, Reductions
 from labkit.train.step.transforms import (
     GradientTransform,
@@ -57,6 +58,7 @@ class Step:
         self.cell = cell
         self.call: Callable[..., Any] = cell  # A replay may stand in for it.
         self.optimizers = parts_of(cell, Updater)
+        self._further = outermost(self.optimizers)[1:]
         self.scaled = [each for each in parts_of(cell, TrainOneStepCell) if each._is_scaled]
         self.batches = cell.accumulate_grad_batches if isinstance(cell, TrainOneStepCell) else 1
 
@@ -65,6 +67,15 @@ class Step:
         rate = self.optimizers[0]._last_rate if self.optimizers else math.nan
         scaling = self.scaled[0]._latest if self.scaled else ()
         return StepResult(output, loss_of(output), rate, *scaling)
+
+    def figures_beside(self, output: Any, taken: Collection[str]) -> dict[str, Any]:
+        """Return the rates of further optimizers, and the numbers that came with the loss."""
+        if type(output) is Tensor and not self._further:
+            return {}
+        named = named_numbers(output[0] if vars(self.cell).get("return_grad") else output)
+        clashing = {"step", *COLUMNS, *taken}
+        figures = {f"train_{name}" if name in clashing else name: named[name] for name in named}
+        return further_rates([each._last_rate for each in self._further]) | figures
 
     def scale_rate(self, multiplier: float) -> None:
         for optimizer in self.optimizers:

@@ -1,0 +1,1 @@
+"""Sweeps: training a model with many settings, which Optuna chooses and prunes."""

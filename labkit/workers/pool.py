@@ -1,0 +1,149 @@
+"""`Pool`: many calls of one function, in worker processes or on the user's executor."""
+
+import os
+import platform
+import secrets
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any, Self
+
+import torch
+
+from labkit.runtime import checks
+from labkit.runtime.serialization import packed, unpacked
+from labkit.runtime.settings import compute_device, settings
+from labkit.workers import pickling
+from labkit.workers.task import Task
+
+_functions: dict[str, Callable[..., Any]] = {}  # Those that this process has at hand, by pool.
+# Seeds and settings belong to a process, so an executor's threads must take turns.
+_turn = threading.RLock()
+_is_own_worker = False
+
+
+class SetUpError(RuntimeError):
+    """A worker cannot take any job, so no job is to blame."""
+
+
+class Pool:
+    """Submit at most `size` jobs at a time, and pass each finished future to `result_of`.
+
+    Args:
+        workers: How many jobs run at once. By default there is one for each GPU, or else for each
+            core. With 0, they run in this process.
+        jobs: How many there will be at most.
+    """
+
+    def __init__(
+        self, owner: str, function: Callable[..., Any], workers: Any, executor: Any, jobs: int
+    ) -> None:
+        from loky import cpu_count
+
+        check_workers(owner, workers, executor)
+        self._gpus = torch.cuda.device_count() if compute_device().type == "cuda" else 0
+        cores = cpu_count(only_physical_cores=True)
+        self.size = max(1, min((self._gpus or cores) if workers is None else workers, jobs))
+        self._threads, self._executor = max(1, cores // self.size), executor
+        self._token, self._function = secrets.token_hex(8), function
+        self._task = None if workers == 0 or not jobs else Task(owner, function, ())
+        # An executor for each worker, so that one's death ends no other's job.
+        self._own: list[Any] = [None] * self.size
+        self._slots: dict[Future[Any], int] = {}
+
+    def __enter__(self) -> Self:
+        _functions[self._token] = self._function
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        del _functions[self._token]
+        for future in self._slots if self._executor is not None else ():
+            future.cancel()
+        for each in filter(None, self._own):
+            each.shutdown(kill_workers=True)
+
+    def submit(self, *args: Any) -> "Future[Any]":
+        slot = min(set(range(self.size)) - set(self._slots.values()))
+        future: Future[Any] = Future()
+        if self._task is None:
+            future.set_result(self._function(*args))
+        else:
+            home = platform.node(), os.getpid(), self._threads
+            executor = self._executor or self._own[slot]
+            task: Task | None = self._task
+            if executor is None:
+                executor = self._own[slot] = self._new_worker(slot)
+            elif self._executor is None:
+                task = None  # It has the function, and the data with it.
+            future = executor.submit(_work, self._token, task, packed(args, pickling), home)
+        self._slots[future] = slot
+        return future
+
+    def result_of(self, future: "Future[Any]") -> Any:
+        from loky import BrokenProcessPool
+
+        slot = self._slots.pop(future)
+        if isinstance(future.exception(), BrokenProcessPool) and self._own[slot] is not None:
+            self._own[slot].shutdown(kill_workers=True)
+            self._own[slot] = None
+        return future.result() if self._task is None else unpacked(future.result())
+
+    def _new_worker(self, slot: int) -> Executor:
+        from loky import ProcessPoolExecutor
+
+        gpu = (settings.device_id + slot) % self._gpus if self._gpus else None
+        names = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
+        threads = dict.fromkeys(names, str(self._threads))
+        return ProcessPoolExecutor(1, initializer=_begin, initargs=(os.getpid(), gpu), env=threads)
+
+
+def check_workers(owner: str, workers: Any, executor: Any) -> None:
+    if workers is not None:
+        checks.integer(owner, "workers", workers, int(executor is not None))
+    if executor is not None and not isinstance(executor, Executor):
+        expected = "a concurrent.futures executor, such as a Dask client's get_executor()"
+        raise TypeError(checks.complaint(owner, "executor", expected, executor))
+
+
+def _begin(parent: int, gpu: int | None) -> None:
+    global _is_own_worker
+    _is_own_worker = True
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what an interrupt means.
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    if gpu is not None:
+        settings.device_id = gpu
+        torch.cuda.set_device(gpu)
+
+
+def _end_with(parent: int) -> None:
+    import psutil
+
+    try:
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.2)
+    finally:
+        os._exit(1)
+
+
+def _work(token: str, task: Task | None, args: bytes, home: tuple[str, int, int]) -> bytes:
+    machine, parent, threads = home
+    with _turn:
+        function = _functions.get(token)
+        if machine == platform.node() and parent != os.getpid():
+            is_forked = function is not None and task is not None  # OpenMP hangs after a fork.
+            torch.set_num_threads(1 if is_forked else min(threads, torch.get_num_threads()))
+        if function is None:
+            assert task is not None
+            try:
+                function = task.opened()
+            except Exception:
+                raise SetUpError(
+                    f"A worker cannot load the work:\n{traceback.format_exc()}"
+                ) from None
+            if _is_own_worker:  # Another's outlives the pool, and would keep the data.
+                _functions[token] = function
+        return packed(function(*unpacked(args)), pickling)
