@@ -253,7 +253,9 @@ class Model(DryRuns, Rewinding):
             checked_name("Model", name),
             plain_settings("Model", settings),
         )
-        self._run_loop(TrainingLoop(fit, self._parts()))
+        loop = TrainingLoop(fit, self._parts())
+        with ShortTracebacks():
+            self._run_loop(loop)
 
     def eval(
         self,

@@ -62,7 +62,7 @@ def test_any_history_can_be_drawn(losses, log_scale):
 def test_names_stay_text():
     log = log_of([1, 2])
     names = [r"$\oops$", "_child"]
-    log.add_figures(dict.fromkeys(names, 0.5))
+    log.add_figures(2, dict.fromkeys(names, 0.5))
     figure = training_figure(log)
     figure.savefig(io.BytesIO(), format="png")
     shown = [text.get_text() for text in figure.axes[1].get_legend().get_texts()]

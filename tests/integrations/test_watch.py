@@ -238,12 +238,15 @@ def test_bad_use():
     module, optimizer = parts()
     with pytest.warns(UserWarning, match="Nothing was logged"), lk.watch(module, optimizer) as run:
         with pytest.raises(ValueError, match="give a 'loss'"):
-            run.log(acc=1)
-        with pytest.raises(TypeError, match="'acc' must be one number"):
+            run.log()
+        with pytest.raises(TypeError, match="'acc' has the shape .* must be one number"):
             run.log(1.0, acc=torch.ones(2))
     with pytest.raises(RuntimeError, match="within `with"):
         run.log(1.0)
     with pytest.warns(UserWarning, match="took no step"), lk.watch(module, optimizer) as run:
+        run.log(1.0)
+    with pytest.raises(ValueError, match="Log the loss first"), lk.watch(module, optimizer) as run:
+        run.log(acc=1)
         run.log(1.0)
     with pytest.raises(TypeError, match="'optimizer' must be an optimizer"):
         lk.watch(module, module.parameters())

@@ -77,7 +77,8 @@ class Rewinding:
             views=[*before.views, *views],
             settings=before.settings | plain_settings(owner, settings),
         )
-        self._run_loop(Branch(fit, self._parts(), multiplier, is_paused=False))
+        with ShortTracebacks():
+            self._run_loop(Branch(fit, self._parts(), multiplier, is_paused=False))
 
     def _parts(self) -> Parts:
         raise NotImplementedError
@@ -90,7 +91,7 @@ class Rewinding:
         """Run it, and then each branch that the user asks for in the plot."""
         while True:
             try:
-                with self._driving(loop), ShortTracebacks():
+                with self._driving(loop):
                     loop.run()
             finally:
                 self._explanation = Explanation(loop.stepper.explanation())
