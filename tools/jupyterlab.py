@@ -15,7 +15,7 @@ from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
 from tools.chromium import find_chromium
 
-TIMEOUT_MS = 60_000
+TIMEOUT_MS = 25_000
 _QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -69,6 +69,23 @@ class Notebook:
     def reload(self) -> None:
         self.page.reload()
         self._wait_until_open()
+
+    def add_cell(self, source: str) -> None:
+        """Append a code cell, without saving it."""
+        model = "window.jupyterapp.shell.currentWidget.model.sharedModel"
+        self.page.evaluate(
+            f"source => {{ {model}.addCell({{cell_type: 'code', source}}) }}", source
+        )
+
+    @contextmanager
+    def narrowed(self, pixels: int) -> Iterator[None]:
+        """Give the outputs a column of that width."""
+        rule = f"display: block !important; width: {pixels}px !important; flex: none !important"
+        style = self.page.add_style_tag(content=f".jp-OutputArea-output {{ {rule} }}")
+        try:
+            yield
+        finally:
+            style.evaluate("style => style.remove()")
 
     def shut_down_kernel(self) -> None:
         self.page.evaluate("window.jupyterapp.shell.currentWidget.sessionContext.shutdown()")

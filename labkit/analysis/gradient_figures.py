@@ -1,11 +1,22 @@
 """The static picture of a recorder's samples and findings."""
 
-import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from labkit.analysis.style import BROKEN, INK, METRICS, RATE, TRAINING, blank_figure, styled
+from labkit.analysis.style import (
+    BROKEN,
+    INK,
+    METRICS,
+    RATE,
+    TRAINING,
+    blank_figure,
+    is_narrow,
+    set_heading,
+    styled,
+    width_inches,
+    wrapped,
+)
 from labkit.diagnostics.measures import BINS
 from labkit.diagnostics.samples import COLUMNS, HISTOGRAMS, Sample, SampleStore
 from labkit.runs.findings import Finding
@@ -16,40 +27,75 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 HISTOGRAM_COLORS = (TRAINING, RATE, METRICS[0])
+# The name and the scale of each column that can be shown by depth.
+MEASURES = {
+    "grad_norm": ("Gradient norm", "log"),
+    "update_ratio": ("Update ÷ weight", "log"),
+    "weight_norm": ("Weight norm", "log"),
+    "activation_std": ("Activation spread", "log"),
+    "activation_mean": ("Activation mean", "linear"),
+    "dead_share": ("Dead or saturated", "share"),
+}
+# By the first word of a measure, the column that counts the broken values behind it.
+_COUNTS = {
+    "grad": "non_finite_gradients",
+    "update": "non_finite_gradients",
+    "weight": "non_finite_weights",
+    "activation": "non_finite_activations",
+    "dead": "non_finite_activations",
+}
 _MOST_FINDINGS, _MOST_LABELS, _LONGEST_LABEL = 4, 24, 26
 _LINE_INCHES = 0.165
 
 
-def overview(store: SampleStore, findings: list[Finding], sample: Sample, layer: int) -> "Figure":
-    norms = store.table()[..., COLUMNS.index("grad_norm")]
-    is_broken = store.table()[..., COLUMNS.index("non_finite_gradients")] > 0
-    rows = np.flatnonzero((~np.isnan(norms) | is_broken).any(0))
+def overview(
+    store: SampleStore,
+    findings: list[Finding],
+    sample: Sample,
+    layer: int,
+    measure: str = "grad_norm",
+) -> "Figure":
+    table, (title, scale) = store.table(), MEASURES[measure]
+    values = table[..., COLUMNS.index(measure)]
+    is_broken = table[..., COLUMNS.index(_COUNTS[measure.split("_")[0]])] > 0
+    rows = np.flatnonzero((~np.isnan(values) | is_broken).any(0))
     lines = _lines_of(findings)
-    text, middle = 0.1 + _LINE_INCHES * len(lines), np.clip(0.2 * len(rows), 1.1, 4.2)
-    height = text + 0.35 + middle + 0.85 + 0.85 + 0.3
-    figure = blank_figure(height)
+    paths = [store.paths[store.order[row]] for row in rows]
+    labels = 0.24 + 0.07 * max((len(_label(path)) for path in paths), default=0)
+    height, places = _places(labels, float(np.clip(0.2 * len(rows), 1.1, 4.2)))
+    height += 0.1 + _LINE_INCHES * len(lines)
+    figure, width = blank_figure(height), width_inches()
     for number, (line, color, weight) in enumerate(lines):
         y = 1 - (0.06 + _LINE_INCHES * number) / height
         figure.text(0.008, y, line, color=color, weight=weight, size=9, va="top", parse_math=False)
 
-    def panel(left: float, width: float, bottom: float, tall: float, heading: str) -> "Axes":
-        return styled(figure.add_axes((left, bottom / height, width, tall / height)), heading)
-
-    paths = [store.paths[store.order[row]] for row in rows]
-    margin = 0.03 + 0.0088 * max((len(_label(path)) for path in paths), default=0)
-    flow = panel(margin, 0.46 - margin, 2.0, middle, f"Gradient norm at step {sample.step:,}")
-    heat = panel(0.5, 0.4, 2.0, middle, "Gradient norm by step")
+    headings = [f"{title} at step {sample.step:,}", f"{title} by step"]
+    headings += [each.title() for each in HISTOGRAMS]
+    headings[2] += f" of {_label(store.paths[layer])}"
+    flow, heat, *histograms = (
+        styled(figure.add_axes(tuple(np.divide(place, (width, height) * 2))), heading)
+        for place, heading in zip(places, headings, strict=True)
+    )
+    if is_narrow():  # The heading needs the room above the layers' names too.
+        set_heading(flow, "\n".join(wrapped(headings[0], 12)), x=(0.1 - labels) / places[0][2])
     if len(rows):
-        at = store.samples.index(sample)
-        _draw_flow(flow, norms[at, rows], is_broken[at, rows], paths, findings)
-        _draw_heat(heat, norms[:, rows].T, is_broken[:, rows].T, store.samples)
-    name = _label(store.paths[layer])
-    for kind, title in enumerate(HISTOGRAMS):
-        axes = panel(
-            0.03 + 0.33 * kind, 0.28, 0.3, 0.85, f"{title.title()}" + f" of {name}" * (not kind)
-        )
+        at, is_log = store.samples.index(sample), scale == "log"
+        _draw_flow(flow, values[at, rows], is_broken[at, rows], paths, findings, is_log)
+        _draw_heat(heat, values[:, rows].T, is_broken[:, rows].T, store.samples, scale)
+    for kind, axes in enumerate(histograms):
         _draw_histogram(axes, sample.shares[layer, kind], sample.ranges[layer, kind], kind)
     return figure
+
+
+def _places(labels: float, tall: float) -> tuple[float, list[tuple[float, float, float, float]]]:
+    """Return the height of all panels, and each one's left, bottom, width and height, in inches."""
+    if not is_narrow():
+        histograms = [(0.24 + 2.64 * kind, 0.3, 2.24, 0.85) for kind in range(3)]
+        return 2.35 + tall, [(labels, 2, 3.68 - labels, tall), (4, 2, 3.2, tall), *histograms]
+    width = width_inches()
+    histograms = [(0.1, 0.3 + 1.2 * (2 - kind), width - 0.3, 0.6) for kind in range(3)]
+    flow, heat = (labels, 4.7 + tall, width - labels - 0.2, tall), (0.1, 4.1, width - 0.8, tall)
+    return 5.15 + 2 * tall, [flow, heat, *histograms]
 
 
 def _lines_of(findings: list[Finding]) -> list[tuple[str, str, str]]:
@@ -57,28 +103,38 @@ def _lines_of(findings: list[Finding]) -> list[tuple[str, str, str]]:
         return [("No fault found.", METRICS[0], "bold")]
     lines = []
     for finding in findings[:_MOST_FINDINGS]:
-        lines.append((f"{finding.kind}, from step {finding.step:,}", BROKEN, "bold"))
-        lines += [(line, INK, "normal") for line in textwrap.wrap(finding.message, 118)]
+        heading = f"{finding.kind}, from step {finding.step:,}"
+        lines += [(line, BROKEN, "bold") for line in wrapped(heading, 10.5)]
+        lines += [
+            (line, INK, "normal") for line in wrapped(finding.message, 9.5 if is_narrow() else 9)
+        ]
     if (more := len(findings) - _MOST_FINDINGS) > 0:
         lines.append((f"And {more} more, in .findings.", BROKEN, "bold"))
     return lines
 
 
 def _draw_flow(
-    axes: "Axes", norms: Array, is_broken: Array, paths: list[str], findings: list[Finding]
+    axes: "Axes",
+    values: Array,
+    is_broken: Array,
+    paths: list[str],
+    findings: list[Finding],
+    is_log: bool,
 ) -> None:
-    depths = np.arange(len(norms))
-    is_shown = np.isfinite(norms) & (norms > 0)
-    size = 4 if len(norms) <= 40 else 2
-    axes.plot(np.where(is_shown, norms, np.nan), depths, "o-", color=TRAINING, lw=1, ms=size)
-    if is_shown.any():
+    depths = np.arange(len(values))
+    is_shown = np.isfinite(values) & ((values > 0) | (not is_log))
+    size = 4 if len(values) <= 40 else 2
+    axes.plot(np.where(is_shown, values, np.nan), depths, "o-", color=TRAINING, lw=1, ms=size)
+    if not is_log:
+        axes.locator_params("x", nbins=3 if is_narrow() else 5)
+    elif is_shown.any():
         axes.set_xscale("log")
-        axes.set_xlim(norms[is_shown].min() / 4, norms[is_shown].max() * 4)
+        axes.set_xlim(values[is_shown].min() / 4, values[is_shown].max() * 4)
         axes.minorticks_off()
     else:
         axes.set_xticks([])
     place: Any = axes.get_yaxis_transform()
-    for is_marked, x, marker in ((norms == 0, 0.03, "$0$"), (is_broken, 0.97, "x")):
+    for is_marked, x, marker in (((values == 0) & is_log, 0.03, "$0$"), (is_broken, 0.97, "x")):
         xs = np.full(is_marked.sum(), x)
         axes.plot(
             xs, depths[is_marked], marker=marker, ls="", color=BROKEN, ms=size + 2, transform=place
@@ -92,22 +148,30 @@ def _draw_flow(
     axes.set_yticks(labelled, [_label(paths[row]) for row in labelled])
     for row, label in zip(labelled, axes.get_yticklabels(), strict=True):
         label.set(color=BROKEN if paths[row] in faulty else INK, size=8, parse_math=False)
-    axes.set_ylim(len(norms) - 0.5, -0.5)
+    axes.set_ylim(len(values) - 0.5, -0.5)
 
 
-def _draw_heat(axes: "Axes", norms: Array, is_broken: Array, samples: list[Sample]) -> None:
-    from matplotlib.colors import ListedColormap, LogNorm
+def _draw_heat(
+    axes: "Axes", values: Array, is_broken: Array, samples: list[Sample], scale: str
+) -> None:
+    from matplotlib.colors import ListedColormap, LogNorm, Normalize
 
-    shown = np.ma.masked_where(~(np.isfinite(norms) & (norms > 0)), norms)
+    from labkit.analysis.picture import WholeValues
+
+    shown = np.ma.masked_where(~np.isfinite(values) | ((values <= 0) & (scale == "log")), values)
     options: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
     if shown.count():
-        scale = LogNorm(min(shown.min(), shown.max() / 10), shown.max())
-        image = axes.imshow(shown, norm=scale, **options)
+        colors = Normalize(0, 1) if scale == "share" else Normalize()
+        if scale == "log":
+            colors = LogNorm(min(shown.min(), shown.max() / 10), shown.max())
+        image = axes.imshow(shown, norm=colors, **options)
         bar = axes.figure.colorbar(image, styled(axes.inset_axes((1.03, 0, 0.035, 1)), ""))
+        if scale != "log":
+            bar.formatter = WholeValues()
         bar.minorticks_off()
         bar.ax.spines[:].set_visible(False)
     axes.imshow(np.ma.masked_equal(is_broken, False), ListedColormap([BROKEN]), **options)
-    ticks = np.unique(np.linspace(0, len(samples) - 1, 7).round().astype(int))
+    ticks = np.unique(np.linspace(0, len(samples) - 1, 4 if is_narrow() else 7).round().astype(int))
     axes.set_xticks(ticks, [f"{samples[tick].step:,}" for tick in ticks])
     axes.set(yticks=[], xlabel="sampled step")
     axes.grid(False)
@@ -128,4 +192,5 @@ def _draw_histogram(axes: "Axes", shares: Array, ends: Array, kind: int) -> None
 
 def _label(path: str) -> str:
     path = path or "the network"
-    return path if len(path) <= _LONGEST_LABEL else "…" + path[1 - _LONGEST_LABEL :]
+    longest = min(_LONGEST_LABEL, int(5 * width_inches()))
+    return path if len(path) <= longest else "…" + path[1 - longest :]

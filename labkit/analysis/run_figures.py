@@ -15,8 +15,12 @@ from labkit.analysis.style import (
     VALIDATION,
     add_legend,
     blank_figure,
+    is_narrow,
+    legend_inches,
     over_steps,
     styled,
+    width_inches,
+    wrapped,
 )
 from labkit.runs.history import StepTable
 
@@ -24,37 +28,75 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_LEGEND_ROW_HEIGHT = 0.18
+_TITLE_LINE_INCHES = 0.19
 
 
-def training_figure(table: StepTable, title: str = "", log_scale: bool = False) -> "Figure":
+def training_figure(
+    table: StepTable, title: str = "", log_scale: bool = False, zoom: tuple[int, int] | None = None
+) -> "Figure":
     """Draw the loss above, with the metrics and the learning rate below it."""
-    bins = envelope(table)
+    first, last = zoom or (0, len(table))
+    bins = envelope(table, *zoom) if zoom else envelope(table)
     validation, metrics = evaluation_series(table)
-    # Laid out by hand, in inches: a layout engine would double the time to draw.
-    gap = 0.55 + _LEGEND_ROW_HEIGHT * max(0, len(metrics) - 1)
-    height = 0.62 + 2.0 + gap + 1.0 + 0.44
-    figure = blank_figure(height)
-    grid = figure.add_gridspec(2, 2, height_ratios=(2, 1), wspace=0.2, hspace=gap / 1.5)
-    grid.update(left=0.075, right=0.98, bottom=0.44 / height, top=1 - 0.62 / height)
-    figure.text(0.008, 0.985, title, color=INK, size=10, weight="bold", va="top", parse_math=False)
+    if zoom:
+        validation = _within(validation, first, last)
+        metrics = {name: kept for name in metrics if (kept := _within(metrics[name], first, last))}
+    lines = wrapped(title, 11.5 if is_narrow() else 10, "  ·  ")
+    marks = int(bins.is_broken.any()) + int((bins.high > bins.ceiling()).any())
+    # Each row has its panels, the inches above them, and their height.
+    rows = [(["Loss"], legend_inches(1 + bool(validation) + marks, 4), 1.6 if is_narrow() else 2)]
+    if metrics and is_narrow():
+        rows += [(["Metrics"], legend_inches(len(metrics), 1), 1)]
+        rows += [(["Learning rate"], legend_inches(0, 1), 1)]
+    else:
+        headings = ["Metrics"] * bool(metrics) + ["Learning rate"]
+        rows += [(headings, legend_inches(len(metrics), 1), 1)]
+    figure, panels = _laid_out(lines, rows)
+    for heading, axes in panels.items():
+        over_steps(
+            styled(axes, heading + ", zoomed" * bool(zoom and heading == "Loss")), last, first
+        )
 
-    def panel(place: Any, heading: str) -> "Axes":
-        return over_steps(styled(figure.add_subplot(place), heading), len(table))
-
-    _draw_loss(panel(grid[0, :], "Loss"), bins, validation, log_scale)
+    _draw_loss(panels["Loss"], bins, validation, log_scale)
     if metrics:
-        axes = panel(grid[1, 0], "Metrics")
+        axes = panels["Metrics"]
         for index, (name, points) in enumerate(metrics.items()):
             _draw_points(axes, points, name, METRICS[index % len(METRICS)])
         add_legend(axes, axes.lines, columns=1)
-    axes = panel(grid[1, 1] if metrics else grid[1, :], "Learning rate")
+    axes = panels["Learning rate"]
     axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5)
     if (bins.rate > 0).any():
         axes.set_ylim(0, 1.1 * np.nanmax(bins.rate))
-    for lower in figure.axes[1:]:
-        lower.set_xlabel("step", color=INK, size=8.5, labelpad=2)
+    for heading in rows[-1][0]:
+        panels[heading].set_xlabel("step", color=INK, size=8.5, labelpad=2)
     return figure
+
+
+def _laid_out(
+    title: list[str], rows: list[tuple[list[str], float, float]]
+) -> tuple["Figure", dict[str, "Axes"]]:
+    """Place the panels by hand, in inches: a layout engine would double the time to draw."""
+    left, right, between, below = 0.5 if is_narrow() else 0.6, 0.16, 0.66, 0.36
+    top = 0.24 + _TITLE_LINE_INCHES * len(title)
+    width, height = (
+        width_inches(),
+        top + sum(above + tall + below for _, above, tall in rows) + 0.08,
+    )
+    figure, panels = blank_figure(height), {}
+    look: dict[str, Any] = {"color": INK, "size": 10, "weight": "bold", "parse_math": False}
+    figure.text(0.008, 1 - 0.07 / height, "\n".join(title), va="top", **look)
+    for headings, above, tall in rows:
+        top += above + tall
+        pitch = (width - left - right + between) / len(headings)
+        for column, heading in enumerate(headings):
+            x, y = (left + column * pitch) / width, 1 - top / height
+            panels[heading] = figure.add_axes((x, y, (pitch - between) / width, tall / height))
+        top += below
+    return figure, panels
+
+
+def _within(points: Points, first: int, last: int) -> Points:
+    return [(step, value) for step, value in points if first <= step <= last]
 
 
 def _draw_loss(axes: "Axes", bins: Envelope, validation: Points, log_scale: bool) -> None:

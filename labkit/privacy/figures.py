@@ -13,7 +13,10 @@ from labkit.analysis.style import (
     TRAINING,
     VALIDATION,
     blank_figure,
+    is_narrow,
     styled,
+    width_inches,
+    wrapped,
 )
 from labkit.privacy import verdict_text
 from labkit.privacy.roc import Roc
@@ -46,8 +49,12 @@ def report_figure(
 ) -> "Figure":
     """Draw one report, or several in columns on shared axes. Each may go by its own headline."""
     count = len(reports)
-    figure = blank_figure(5.2 if count == 1 else 7.4, layout="constrained")
-    if count == 1:
+    inches = 7.4 * count if is_narrow() else 5.2 if count == 1 else 7.4
+    figure = blank_figure(inches, layout="constrained")
+    if is_narrow():
+        layout = [[f"{kind}{i}"] for i in range(count) for kind in ("roc", "scores", "classes")]
+        heights = [3, 1.8, 1.5] * count
+    elif count == 1:
         layout, heights = [["roc0", "scores0"], ["classes0", "classes0"]], [3, 1.5]
     else:
         layout = [[f"{kind}{i}" for i in range(count)] for kind in ("roc", "scores", "classes")]
@@ -59,15 +66,24 @@ def report_figure(
         shown, prefix = score or report.headline, f"{_shortened(name, 24)}: " if name else ""
         heading = f"{prefix}members found" if name else "Members found"
         _draw_rocs(
-            styled(panels[f"roc{index}"], heading), report._rocs, shown, false_alarms, lowest
+            _headed(panels[f"roc{index}"], heading), report._rocs, shown, false_alarms, lowest
         )
         _draw_scores(panels[f"scores{index}"], report._rocs[shown], shown, false_alarms)
         classes = report._by_class(false_alarms, shown)
-        _draw_classes(panels[f"classes{index}"], classes, false_alarms, is_narrow=count > 1)
+        _draw_classes(
+            panels[f"classes{index}"],
+            classes,
+            false_alarms,
+            width_inches() / len(layout[-1]) if count > 1 else width_inches(),
+        )
         tallest = max(tallest, classes["exposed"].fillna(0).max())
     for index in range(count):
         panels[f"classes{index}"].set_ylim(0, 1.1 * tallest)
     return figure
+
+
+def _headed(axes: "Axes", heading: str) -> "Axes":
+    return styled(axes, "\n".join(wrapped(heading, 15)))
 
 
 def _draw_rocs(
@@ -86,7 +102,7 @@ def _draw_rocs(
         axes.axvline(false_alarms, color=INK, linewidth=0.8, linestyle="--")
         axes.plot(false_alarms, max(share, lowest / 10), "o", color=_SCORE_COLORS[shown], zorder=4)
     axes.set(xscale="log", yscale="log", xlim=(lowest, 1), ylim=(lowest, 1))
-    axes.set_xlabel("False alarms among non-members")
+    axes.set_xlabel("\n".join(wrapped("False alarms among non-members", 12)))
     axes.minorticks_off()
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda value, _: verdict_text.rate(value))
@@ -94,7 +110,7 @@ def _draw_rocs(
 
 
 def _draw_scores(axes: "Axes", roc: Roc, name: str, false_alarms: float) -> None:
-    styled(axes, f"Rows by their '{name}' score")
+    _headed(axes, f"Rows by their '{name}' score")
     threshold = roc.threshold(false_alarms)
     # The few most extreme rows join the outer bins, so that they do not squeeze the rest.
     low, high = np.quantile(np.concatenate([roc.members, roc.others]), [0.002, 0.998])
@@ -111,31 +127,41 @@ def _draw_scores(axes: "Axes", roc: Roc, name: str, false_alarms: float) -> None
         axes.stairs(shares, edges, color=color, fill=True, alpha=0.2)
         axes.stairs(shares, edges, color=color, linewidth=1.3, label=label)
     axes.set(yscale="log", xlabel="More like a member →")
-    axes.set_ylim(0.5 / max(len(roc.members), len(roc.others)), 8)  # With room for the legend.
+    axes.set_ylim(
+        0.5 / max(len(roc.members), len(roc.others)), 300 if is_narrow() else 8
+    )  # With room for the legend.
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(lambda value, _: verdict_text.rate(value) if value <= 1 else "")
     spacing = {"columnspacing": 0.9, "handlelength": 1.2, "borderaxespad": 0}
-    axes.legend(loc="upper left", ncols=3, frameon=False, fontsize=8, labelcolor=INK, **spacing)
+    axes.legend(
+        loc="upper left",
+        ncols=1 if is_narrow() else 3,
+        frameon=False,
+        fontsize=8,
+        labelcolor=INK,
+        **spacing,
+    )
 
 
 def _draw_classes(
-    axes: "Axes", classes: "pd.DataFrame", false_alarms: float, is_narrow: bool
+    axes: "Axes", classes: "pd.DataFrame", false_alarms: float, inches: float
 ) -> None:
     which = "by class"
     if len(classes) > _MOST_CLASSES:
         which = f"in the worst {_MOST_CLASSES} of {len(classes):,} classes"
         classes = classes.sort_values("exposed", ascending=False)[:_MOST_CLASSES]
-    styled(axes, f"Flagged {which}")
+    _headed(axes, f"Flagged {which}")
     places = np.arange(len(classes))
     axes.bar(places - 0.2, classes["exposed"].fillna(0), 0.4, color=TRAINING)
     axes.bar(places + 0.2, classes["false_alarms"].fillna(0), 0.4, color=VALIDATION)
     names = [_shortened(name, _LONGEST_NAME) for name in classes["name"]]
-    is_crowded = max(map(len, names)) * len(names) > (45 if is_narrow else 110)
+    is_crowded = max(map(len, names)) * len(names) > 16 * inches - 19
     axes.set_xticks(places, names, parse_math=False, **(_SLANTED if is_crowded else {}))
     axes.xaxis.grid(False)
     axes.yaxis.set_major_formatter(lambda value, _: verdict_text.rate(value))
     if classes["exposed"].isna().all():
         message = f"{verdict_text.rate(false_alarms)} is {verdict_text.NOT_MEASURABLE}"
+        message = "\n".join(wrapped(message, 14))
         axes.text(0.5, 0.5, message, color=INK, ha="center", transform=axes.transAxes)
 
 

@@ -8,7 +8,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from labkit.analysis.style import BROKEN, PICTURE_WIDTH, VALIDATION, as_png
+from labkit.analysis.style import BROKEN, PICTURE_WIDTH, VALIDATION, as_png, drawn_at, width_for
 from labkit.widgets.assets import static_text
 from labkit.widgets.displayable import Displayable
 
@@ -44,6 +44,13 @@ class PrivateContent(anywidget.AnyWidget):
         self.on_msg(lambda *_: self.send({"html": content()}))
 
 
+class _Frame(anywidget.AnyWidget):
+    """Unseen. It keeps keys from the notebook's shortcuts, and reports the board's width."""
+
+    _esm = static_text("mounting.js", "board.js")
+    _css = static_text("board.css")
+
+
 class Board(Displayable):
     """A subclass defines `figure`, and lays out its controls in `_build`."""
 
@@ -52,13 +59,17 @@ class Board(Displayable):
         self._picture = ipywidgets.Image(format="png", layout=layout)
         self._notes = text_area()
         self._box: ipywidgets.VBox | None = None
+        self._width = PICTURE_WIDTH
 
     def figure(self) -> "Figure":
         raise NotImplementedError
 
     def _widget(self) -> ipywidgets.VBox:
         if self._box is None:
-            self._box = ipywidgets.VBox(self._build(), layout={"max_width": f"{PICTURE_WIDTH}px"})
+            frame = _Frame()
+            frame.on_msg(lambda widget, message, buffers: self._resize(message))
+            layout = {"max_width": f"{PICTURE_WIDTH}px"}
+            self._box = ipywidgets.VBox([*self._build(), frame], layout=layout)
             self._box.add_class("lk-board")
         self._redraw()
         return self._box
@@ -80,10 +91,17 @@ class Board(Displayable):
         for control in controls:
             control.observe(lambda _: self._redraw(), "value")
 
+    def _resize(self, message: Any) -> None:
+        match message:
+            case {"width": int(column)} if width_for(column) != self._width:
+                self._width = width_for(column)
+                self._redraw()
+
     def _redraw(self) -> None:
         try:
             notes, color = self._refresh(), VALIDATION
-            self._picture.value = as_png(self.figure())
+            with drawn_at(self._width):
+                self._picture.value = as_png(self.figure())
             self._picture.layout.visibility = "visible"
         except ValueError as error:  # Jupyter would hide it in its log.
             notes, color = [str(error)], BROKEN

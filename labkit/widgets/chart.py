@@ -22,6 +22,7 @@ class Requests:
     controls: Controls
     has_arrived: bool = False  # Some front ends deliver nothing while a cell runs.
     zoom: tuple[int, int] | None = None
+    log_scale: bool = False
 
     def take_in(self, message: Any) -> None:
         self.has_arrived = True
@@ -36,6 +37,8 @@ class Requests:
                 self.zoom = first, last
             case {"zoom": None}:
                 self.zoom = None
+            case {"isLog": bool(log_scale)}:
+                self.log_scale = log_scale
 
 
 class Chart(anywidget.AnyWidget):
@@ -47,7 +50,7 @@ class Chart(anywidget.AnyWidget):
     options = traitlets.Dict().tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, log_scale: bool, on_message: Callable[[Any], None]) -> None:
+    def __init__(self, on_message: Callable[[Any], None]) -> None:
         colors = {
             "training": style.TRAINING,
             "validation": style.VALIDATION,
@@ -55,17 +58,17 @@ class Chart(anywidget.AnyWidget):
             "broken": style.BROKEN,
             "metrics": style.METRICS,
         }
-        super().__init__(options={"logScale": log_scale, "colors": colors})
+        super().__init__(options={"colors": colors})
         self.on_msg(lambda widget, message, buffers: on_message(message))
 
-    def show(
-        self, table: StepTable, progress: dict[str, Any], zoom: tuple[int, int] | None
-    ) -> None:
+    def show(self, table: StepTable, progress: dict[str, Any], requests: Requests) -> None:
+        zoom = requests.zoom
         validation, metrics = evaluation_series(table)
         self.state = {
             "progress": progress,
             "steps": len(table),
             "overview": _encoded(envelope(table)),
+            "log": requests.log_scale,
             "zoom": zoom,
             "detail": None if zoom is None else _encoded(envelope(table, *zoom)),
             "validation": validation,

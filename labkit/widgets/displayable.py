@@ -2,15 +2,15 @@
 
 import base64
 import secrets
+import struct
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 from IPython.display import display, update_display
 
-from labkit.analysis.style import PICTURE_WIDTH
+from labkit.analysis.style import PICTURE_DPI, PICTURE_WIDTH, PIXELS_PER_INCH
 
 Bundle = dict[str, Any]
-PICTURE_METADATA = {"image/png": {"width": PICTURE_WIDTH}}
 
 # JupyterLab prefers a bundle's widget to its picture even when the widget is gone, and shows an
 # error. So there the widget, the picture and its caption are three outputs in a row. These rules
@@ -45,31 +45,38 @@ class Displayable:
     def _repr_mimebundle_(self, **_: Any) -> tuple[Bundle, Bundle] | None:
         if (widget := self._widget()) is None:
             return None
-        bundle = picture_bundle(self._png(), repr(self)) | widget_bundle(widget, repr(self))
-        return bundle, PICTURE_METADATA
+        png = self._png()
+        bundle = picture_bundle(png, repr(self)) | widget_bundle(widget, repr(self))
+        return bundle, picture_metadata(png)
 
     def _ipython_display_(self) -> None:
-        if not _is_run_by_jupyterlab() or (widget := self._widget()) is None:
+        if jupyterlab_request() is None or (widget := self._widget()) is None:
             raise NotImplementedError  # IPython then takes the bundle.
-        self._display_id = self._display_id or secrets.token_hex(8)
+        if self._display_id is None:
+            self._display_id = secrets.token_hex(8)
+            widget.on_msg(lambda _, message, buffers: self._follow(widget, message))
         stand_ins = self._stand_ins()
         display(widget_bundle(widget, repr(self)), raw=True)
-        for name, bundle in stand_ins.items():
-            display(bundle, raw=True, metadata=PICTURE_METADATA, display_id=name)
+        for name, (bundle, metadata) in stand_ins.items():
+            display(bundle, raw=True, metadata=metadata, display_id=name)
+
+    def _follow(self, widget: Any, message: Any) -> None:
+        """Keep the picture as the user has left the view."""
+        if message == {"settled": True} and widget is self._widget():
+            self._update_stand_ins()
 
     def _update_stand_ins(self) -> None:
         if self._display_id is not None:
-            for name, bundle in self._stand_ins().items():
-                update_display(bundle, raw=True, metadata=PICTURE_METADATA, display_id=name)
+            for name, (bundle, metadata) in self._stand_ins().items():
+                update_display(bundle, raw=True, metadata=metadata, display_id=name)
 
-    def _stand_ins(self) -> dict[str, Bundle]:
+    def _stand_ins(self) -> dict[str, tuple[Bundle, Bundle]]:
         classes = "lk-caption tex2jax_ignore mathjax_ignore"
         caption = f'<div class="{classes}" style="max-width: {PICTURE_WIDTH}px">'
+        png, html = self._png(), f"{_ONE_OR_THE_OTHER}{caption}{self._caption()}</div>"
         return {
-            f"{self._display_id} picture": picture_bundle(self._png(), repr(self)),
-            f"{self._display_id} caption": {
-                "text/html": f"{_ONE_OR_THE_OTHER}{caption}{self._caption()}</div>"
-            },
+            f"{self._display_id} picture": (picture_bundle(png, repr(self)), picture_metadata(png)),
+            f"{self._display_id} caption": ({"text/html": html}, {}),
         }
 
 
@@ -83,7 +90,16 @@ def picture_bundle(png: bytes, text: str) -> Bundle:
     return picture | {"text/plain": text}
 
 
-def _is_run_by_jupyterlab() -> bool:
-    """Go by a setting that it sends with each cell. Jupyter Notebook 7 is built on it."""
+def picture_metadata(png: bytes) -> Bundle:
+    """Have a picture shown at the width that it was drawn for."""
+    if not png:
+        return {}
+    (pixels,) = struct.unpack_from(">I", png, 16)  # The first field of a PNG's header.
+    return {"image/png": {"width": round(pixels * PIXELS_PER_INCH / PICTURE_DPI)}}
+
+
+def jupyterlab_request() -> dict[str, Any] | None:
+    """Return the request to run this cell, if JupyterLab or Jupyter Notebook 7 sent it."""
     request = getattr(get_ipython(), "parent_header", {})
-    return "recordTiming" in request.get("metadata", {})
+    # They send this setting with each cell.
+    return request if "recordTiming" in request.get("metadata", {}) else None

@@ -1,7 +1,9 @@
 """`GradientInspector`: the gradient recorder with a live view."""
 
+from typing import TYPE_CHECKING
+
+from labkit.analysis.gradient_figures import overview
 from labkit.analysis.recorder import GradientRecorder
-from labkit.analysis.style import as_png
 from labkit.runs.controls import Controls
 from labkit.runs.events import Event
 from labkit.runs.run import Run
@@ -10,6 +12,9 @@ from labkit.runtime.notebook import in_notebook
 from labkit.widgets.displayable import Displayable
 from labkit.widgets.inspector_view import InspectorView
 from labkit.widgets.live_output import LiveOutput
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _REFRESH_SECONDS, _CROWDED_SECONDS = 1.0, 10.0
 
@@ -43,6 +48,7 @@ class GradientInspector(Displayable, GradientRecorder, View):
     def open(self, run: Run, controls: Controls) -> None:
         """Show the view."""
         self._view, self._is_running = None, True
+        self._display_id = None  # What was displayed of the last run stays as it is.
         self._output = LiveOutput(repr(self), _REFRESH_SECONDS, _CROWDED_SECONDS)
         if in_notebook():
             with self._output.never_ending_the_run():
@@ -56,7 +62,7 @@ class GradientInspector(Displayable, GradientRecorder, View):
         with self._output.never_ending_the_run():
             self._output.poll()
             is_due = self._samples_shown != self._store.added and self._output.is_due_a_refresh()
-            if is_due or self._answered != (self._view.wanted, len(self.findings)):
+            if is_due or self._answered != (self._view.choices, len(self.findings)):
                 self._publish()
 
     def close(self, run: Run) -> None:
@@ -72,7 +78,12 @@ class GradientInspector(Displayable, GradientRecorder, View):
         return (self._view or self._new_view()) if self._store.paths else None
 
     def _png(self) -> bytes:
-        return as_png(self.figure()) if self._store.samples else b""
+        return self._output.draw(self._figure_in_view) if self._store.samples else b""
+
+    def _figure_in_view(self) -> "Figure":
+        assert self._view is not None
+        sample, layer = self._view.in_view(self._telling_layer())
+        return overview(self._store, self.findings, sample, layer, self._view.choices.measure)
 
     def _new_view(self) -> InspectorView:
         self._view = InspectorView(self._store, self._answer)
@@ -86,7 +97,7 @@ class GradientInspector(Displayable, GradientRecorder, View):
     def _publish(self) -> None:
         assert self._view is not None
         self._samples_shown = self._store.added
-        self._answered = self._view.wanted, len(self.findings)
+        self._answered = self._view.choices, len(self.findings)
         if self._store.samples:
             self._output.note_refresh()
         self._view.show(self.findings, self._telling_layer(), self._is_running)

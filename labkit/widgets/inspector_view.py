@@ -1,5 +1,6 @@
 """The browser side of the gradient inspector: the state that it is sent."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,12 +10,21 @@ import numpy as np
 import traitlets
 
 from labkit.analysis import style
-from labkit.analysis.gradient_figures import HISTOGRAM_COLORS
+from labkit.analysis.gradient_figures import HISTOGRAM_COLORS, MEASURES
 from labkit.diagnostics.samples import FIGURES, Sample, SampleStore
 from labkit.runs.findings import Finding
 from labkit.widgets.assets import float32_bytes, static_text
 
 _MOST_COLUMNS = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Choices:
+    """What the user looks at. None leaves the layer to the inspector, and follows the last step."""
+
+    measure: str = "grad_norm"
+    layer: int | None = None
+    step: int | None = None
 
 
 class InspectorView(anywidget.AnyWidget):
@@ -24,19 +34,18 @@ class InspectorView(anywidget.AnyWidget):
     _css = static_text("shared.css", "inspector.css")
 
     colors = traitlets.Dict().tag(sync=True)
+    measures = traitlets.Dict(MEASURES).tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
 
     def __init__(self, store: SampleStore, on_request: Callable[[], None]) -> None:
         colors = {"line": style.TRAINING, "broken": style.BROKEN, "histograms": HISTOGRAM_COLORS}
         super().__init__(colors=colors)
-        self.wanted: tuple[int, int] | None = None  # The layer and step of the histograms.
+        self.choices = Choices()
         self._store, self._on_request = store, on_request
         self.on_msg(lambda widget, message, buffers: self._take_in(message))
 
     def show(self, findings: list[Finding], layer: int, is_running: bool) -> None:
-        store = self._store
-        stride = math.ceil(len(store.samples) / _MOST_COLUMNS) or 1
-        samples = [*store.samples[:-1:stride], *store.samples[-1:]]
+        store, samples, choices = self._store, self._samples(), self.choices
         table = store.table(samples)
         counts = table[..., len(FIGURES) :].sum(-1, keepdims=True)
         values = np.concatenate([table[..., : len(FIGURES)], counts], -1)
@@ -48,13 +57,24 @@ class InspectorView(anywidget.AnyWidget):
             "steps": [sample.step for sample in samples],
             "columns": [*FIGURES, "non_finite"],
             "values": float32_bytes(values),
-            "layer": (row := store.order.index(layer)),
-            "detail": self._detail(*(self.wanted or (row, samples[-1].step))) if samples else {},
+            "layer": store.order.index(layer),
+            "choices": vars(choices),
+            "detail": self._detail(*self.in_view(layer)) if samples else {},
         }
 
-    def _detail(self, row: int, step: int) -> dict[str, Any]:
-        sample: Sample = self._store.nearest(step)
-        position = self._store.order[row]
+    def in_view(self, layer: int) -> tuple[Sample, int]:
+        """Return the chosen sample and the position of the chosen layer, or else of this one."""
+        samples, row, step = self._samples(), self.choices.layer, self.choices.step
+        sample = samples[-1] if step is None else min(samples, key=lambda s: abs(s.step - step))
+        return sample, layer if row is None else self._store.order[row]
+
+    def _samples(self) -> list[Sample]:
+        samples = self._store.samples
+        stride = math.ceil(len(samples) / _MOST_COLUMNS) or 1
+        return [*samples[:-1:stride], *samples[-1:]]
+
+    def _detail(self, sample: Sample, position: int) -> dict[str, Any]:
+        row = self._store.order.index(position)
         histograms = [
             None if math.isnan(low) else {"low": low, "high": high, "shares": shares.tolist()}
             for (low, high), shares in zip(
@@ -65,8 +85,12 @@ class InspectorView(anywidget.AnyWidget):
 
     def _take_in(self, message: Any) -> None:
         match message:
-            case {"layer": int(row), "step": int(step)} if 0 <= row < len(self._store.order):
-                self.wanted = row, step
+            case {
+                "measure": str(measure),
+                "layer": int() | None as row,
+                "step": int() | None as step,
+            } if measure in MEASURES and 0 <= (row or 0) < len(self._store.order):
+                self.choices = Choices(measure, row, step)
                 self._on_request()
 
 

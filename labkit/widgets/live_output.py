@@ -1,18 +1,23 @@
-"""LiveOutput a widget during a run: it is served between steps, and ends as a picture."""
+"""A widget during a run: it is served between steps, outlasts a reload, and ends as a picture."""
 
 import os
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from IPython.display import display
 
+from labkit.analysis.style import PICTURE_WIDTH, as_png, drawn_at, width_for
 from labkit.runtime.settings import compute_device
-from labkit.widgets.displayable import PICTURE_METADATA, picture_bundle, widget_bundle
+from labkit.widgets.bookmark import Bookmark, new_bookmark
+from labkit.widgets.displayable import picture_bundle, picture_metadata, widget_bundle
 from labkit.widgets.pump import Pump, find_pump
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class LiveOutput:
@@ -27,6 +32,8 @@ class LiveOutput:
         self.pump: Pump | None = None
         self._text, self._usual, self._when_crowded = text, usual, when_crowded
         self._display: Any = None
+        self._bookmark: Bookmark | None = None
+        self._width = PICTURE_WIDTH
         self._opened_at = self._next_refresh = time.monotonic()
 
     @property
@@ -37,7 +44,16 @@ class LiveOutput:
         self.pump = find_pump(widget.model_id)
 
     def open(self, widget: Any) -> None:
-        self._display = display(widget_bundle(widget, self._text), raw=True, display_id=True)
+        bundle = widget_bundle(widget, self._text)
+        widget.on_msg(lambda widget, message, buffers: self._take_in(message))
+        self._bookmark = new_bookmark(bundle)
+        metadata = {} if self._bookmark is None else {"labkit": self._bookmark.mark}
+        self._display = display(bundle, raw=True, metadata=metadata, display_id=True)
+
+    def draw(self, figure: Callable[[], "Figure"]) -> bytes:
+        """Return a PNG of what `figure` makes, laid out for the width that the view has."""
+        with drawn_at(self._width):
+            return as_png(figure())
 
     def poll(self) -> None:
         if self.pump is not None:
@@ -60,11 +76,24 @@ class LiveOutput:
     def end_as(self, png: bytes, otherwise: str) -> None:
         """Leave the picture, or without one a text, in place of the widget.
 
-        The widget stays open, for a page that was reloaded and misses this update.
+        A page that was reloaded misses this update, and gets it from the bookmark.
         """
-        if self._display is not None:
-            bundle = picture_bundle(png, self._text if png else otherwise)
-            self._display.update(bundle, metadata=PICTURE_METADATA, raw=True)
+        if self._display is None:
+            return
+        bundle = picture_bundle(png, self._text if png else otherwise)
+        metadata = picture_metadata(png)
+        if self._bookmark is not None:
+            metadata["labkit"] = self._bookmark.mark | {"isFinal": True}
+        self._display.update(bundle, metadata=metadata, raw=True)
+        if self._bookmark is not None:
+            self._bookmark.final = {"data": bundle, "metadata": metadata}
+
+    def _take_in(self, message: Any) -> None:
+        match message:
+            case {"width": int(column)}:
+                self._width = width_for(column)
+                if self._bookmark is not None and self._bookmark.final is None:
+                    self._bookmark.width = self._width
 
     @contextmanager
     def never_ending_the_run(self) -> Iterator[None]:

@@ -50,6 +50,7 @@ class LivePlot(Displayable, View):
 
     def open(self, run: Run, controls: Controls) -> None:
         """Show the plot."""
+        self._display_id = None  # What was displayed of the last run stays as it is.
         self._chart = RunChart(run, controls, self._log_scale, repr(self))
         if in_notebook():
             self._chart.open()

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 from labkit.analysis.run_figures import training_figure
-from labkit.analysis.style import as_png
 from labkit.runs.controls import Controls
 from labkit.runs.run import Run
 from labkit.runs.view import epoch_text
@@ -19,15 +18,14 @@ _SECONDS_TO_HEAR_BACK = 5.0
 
 class RunChart:
     def __init__(self, run: Run, controls: Controls, log_scale: bool, text: str) -> None:
-        self.run, self.requests = run, Requests(controls)
-        self._log_scale = log_scale
+        self.run, self.requests = run, Requests(controls, log_scale=log_scale)
         self._chart: Chart | None = None
         self._output = LiveOutput(text, _REFRESH_SECONDS, _CROWDED_SECONDS)
         self._answered: tuple[Any, ...] = ()
 
     def open(self) -> None:
         with self._output.never_ending_the_run():
-            self._chart = Chart(self._log_scale, self._receive)
+            self._chart = Chart(self._receive)
             self._output.serve(self._chart)
             self._publish()
             self._output.open(self._chart)
@@ -52,10 +50,10 @@ class RunChart:
     def figure(self) -> "Figure":
         progress = self._progress()
         title = f"{progress['status']}  ·  {progress['text']}"
-        return training_figure(self.run.table, title, self._log_scale)
+        return training_figure(self.run.table, title, self.requests.log_scale, self.requests.zoom)
 
     def png(self) -> bytes:
-        return as_png(self.figure()) if len(self.run.table) else b""
+        return self._output.draw(self.figure) if len(self.run.table) else b""
 
     @property
     def chart(self) -> Chart | None:
@@ -65,7 +63,8 @@ class RunChart:
     def _asked(self) -> tuple[Any, ...]:
         """What the page expects an answer to at once."""
         requests, is_paused = self.requests, self.run.status == "paused"
-        return requests.has_arrived, requests.zoom, requests.controls.multiplier, is_paused
+        choices = requests.zoom, requests.log_scale, requests.controls.multiplier
+        return requests.has_arrived, choices, is_paused
 
     def _receive(self, message: Any) -> None:
         self.requests.take_in(message)
@@ -75,15 +74,17 @@ class RunChart:
     def _publish(self) -> None:
         if (chart := self.chart) is not None:
             self._answered = self._asked()
-            chart.show(self.run.table, self._progress(), self.requests.zoom)
+            chart.show(self.run.table, self._progress(), self.requests)
             self._output.note_refresh()
 
     def _progress(self) -> dict[str, Any]:
         run = self.run
         done, total, speed = run.steps_done, run.total_steps, run.speed
-        parts = [epoch_text(run), f"step {done:,}" + (f"/{total:,}" if total else "")]
+        step = len(run.table)  # As on the axis, which has the earlier runs' steps too.
+        last = f"/{step - done + total:,}" if total else ""
+        parts = [epoch_text(run), f"step {step:,}{last}"]
         if run.steps_resumed:
-            parts.append(f"resumed at {run.steps_resumed:,}")
+            parts.append(f"resumed at {run.steps_before:,}")
         if speed is not None:
             parts.append(_speed_text(speed))
         if not run.is_running:

@@ -142,15 +142,10 @@ class _Designer:
         self.peak = ipywidgets.FloatLogSlider(
             0.01, min=-6, max=1, step=0.05, description="Peak", readout_format=".2g", **slider
         )
-        share = {"readout_format": ".1%", **slider}
-        self.floor = ipywidgets.FloatSlider(
-            0.01, min=0, max=0.5, step=0.005, description="Floor", **share
-        )
-        self.warm_up = ipywidgets.FloatSlider(
-            0, min=0, max=0.5, step=0.005, description="Warm-up", **share
-        )
-        self.decay = ipywidgets.FloatSlider(
-            1, min=0.05, max=3, step=0.05, description="Decay over", **share
+        self.floor = _percent_slider(1, min=0, max=50, step=0.5, description="Floor", **slider)
+        self.warm_up = _percent_slider(0, min=0, max=50, step=0.5, description="Warm-up", **slider)
+        self.decay = _percent_slider(
+            100, min=5, max=300, step=5, description="Decay over", **slider
         )
         self.power = ipywidgets.FloatSlider(
             2, min=0.25, max=6, step=0.25, description="Power", **slider
@@ -164,9 +159,9 @@ class _Designer:
             self.family.value,
             self.steps.value,
             peak,
-            floor=float(f"{peak * self.floor.value:.3g}"),
-            warm_up=int(self.warm_up.value * self.steps.value + 1e-6),
-            decay=self.decay.value,
+            floor=float(f"{peak * self.floor.value / 100:.3g}"),
+            warm_up=int(self.warm_up.value * self.steps.value / 100 + 1e-6),
+            decay=self.decay.value / 100,
             power=self.power.value,
             drops=self.drops.value,
         )
@@ -177,6 +172,11 @@ class _Designer:
         applies |= dict.fromkeys((self.floor, self.decay), family != "constant")
         for control, does in applies.items():
             control.layout.display = None if does else "none"
+
+
+def _percent_slider(value: float, **options: Any) -> ipywidgets.FloatSlider:
+    """Its value is in percent, since ipywidgets reads a typed "10%" as 10 whatever it shows."""
+    return ipywidgets.FloatSlider(value, readout_format=".3g", **options).add_class("lk-percent")
 
 
 def _by_name(sources: tuple[Any, ...]) -> dict[str, Any]:

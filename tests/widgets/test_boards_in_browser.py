@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pandas as pd
 import pytest
 
-from tests.widgets.looking import expect, expect_picture, photograph
+from tests.widgets.looking import expect, expect_picture, expect_to_keep_its_keys, photograph
 
 pytestmark = pytest.mark.browser
 
@@ -76,17 +76,19 @@ print(len(schedule), max(schedule), schedule[-1], schedule == preview.schedule)
         choose(board, "Family", "steps")
         slide(board, "Drops", "3")
         expect(code).to_contain_text("milestone=[250, 500, 750, 1000]")
-        slide(board, "Decay over", "0.3")
+        slide(board, "Decay over", "30%")
         expect(board.get_by_role("alert")).to_contain_text("long before")
         photograph(board, "designer-warning")
-        slide(board, "Decay over", "1")
+        slide(board, "Decay over", "100")
         board.locator(".widget-slider", has_text="Floor").locator(".noUi-handle").press("Home")
         expect(board.get_by_role("alert")).to_contain_text("floor must be above 0")
+        expect(board.get_by_role("button", name="Copy the code")).to_be_disabled()
 
         choose(board, "Family", "cosine")
-        slide(board, "Floor", "0.1")
+        slide(board, "Floor", "10 %")
         slide(board, "Peak", "0.1")
-        slide(board, "Warm-up", "0.1")
+        slide(board, "Warm-up", "10%")
+        expect(code).to_contain_text("total_step=100,")
         with redrawing(board):
             board.get_by_label("Steps", exact=True).fill("500")
             board.get_by_label("Steps", exact=True).press("Enter")
@@ -102,6 +104,17 @@ print(len(schedule), max(schedule), schedule[-1], schedule == preview.schedule)
         assert notebook.page.evaluate("navigator.clipboard.readText()") == code.inner_text()
         notebook.run_cell(2)
         expect(notebook.output(2)).to_contain_text("500 0.1 0.01 True")
+
+        handle = board.locator(".widget-slider", has_text="Warm-up").locator(".noUi-handle")
+        handle.click()
+        for control in (handle, board.get_by_label("Log axis"), board.get_by_label("Family")):
+            expect_to_keep_its_keys(control)
+        expect(code).to_contain_text("nn.polynomial_decay_lr")  # The arrows have worked the menu.
+
+        with notebook.narrowed(330):
+            expect(board.locator("img")).to_have_js_property("naturalWidth", 495)
+            assert board.evaluate("board => board.scrollWidth") <= 330
+            photograph(board, "designer-narrow")
 
 
 def test_overlaid_schedules_and_a_rate_search(lab):

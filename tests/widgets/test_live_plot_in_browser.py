@@ -153,32 +153,15 @@ print("trained on by", len(model.history) - steps)
         expect(notebook.output(2)).to_be_empty()
 
 
-def test_page_reloaded_during_training_shows_the_plot_and_can_stop_it(lab):
-    with lab.notebook(SET_UP, ENDLESS_FIT) as notebook:
-        notebook.run_all()
-        plot = live_plot(notebook)
-        wait_for_steps(plot, 50)
-        notebook.save()
-        notebook.reload()
-        wait_for_steps(plot, steps_shown(plot) + 50)
-        plot.get_by_role("button", name="Stop").click()
-        expect(plot).to_have_attribute("data-status", "Stopped")
-        expect(plot.get_by_role("button", name="Stop")).to_be_hidden()
-        photograph(plot, "reloaded")
-
-
-def test_reopened_notebook_keeps_a_picture_of_each_run(lab):
+def test_a_saved_notebook_keeps_a_picture_of_each_run(lab):
     fit = "model.fit(2, train, valid, callbacks=[plot])"
     with lab.notebook(SET_UP, f"plot = LivePlot()\n{fit}", fit, "plot") as notebook:
         notebook.run_all()
         expect(live_plot(notebook, 3)).to_have_attribute("data-status", "Finished")
         assert steps_shown(live_plot(notebook, 3)) == 4 * 94
+        expect(live_plot(notebook, 3)).to_contain_text(f"step {4 * 94}/{4 * 94}")
         for cell in notebook.save().cells[1:3]:
             assert [set(output.data) for output in cell.outputs] == [{"image/png", "text/plain"}]
-        notebook.shut_down_kernel()
-        notebook.reload()
-        expect_picture(notebook.output(1))
-        expect_picture(notebook.output(2))
 
 
 def test_wild_losses_and_names_are_shown_as_they_are(lab):

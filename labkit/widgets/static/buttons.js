@@ -6,6 +6,10 @@ function render({ model, el }) {
   button.textContent = model.get("label");
   let isWaiting = false; // Other views of this widget get the kernel's answer too.
 
+  const enable = () => (button.disabled = !model.get("filename") && !model.get("text"));
+  model.on("change:text", enable);
+  enable();
+
   button.onclick = async () => {
     if (model.get("filename")) {
       isWaiting = true;
@@ -29,7 +33,10 @@ function render({ model, el }) {
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   };
   model.on("msg:custom", save);
-  return () => model.off("msg:custom", save);
+  return () => {
+    model.off("msg:custom", save);
+    model.off("change:text", enable);
+  };
 }
 
 export default { render };

@@ -1,13 +1,5 @@
 // The gradient inspector's view. inspector_view.py defines the state that it is sent.
 
-const MEASURES = {
-  grad_norm: ["Gradient norm", "log"],
-  update_ratio: ["Update ÷ weight", "log"],
-  weight_norm: ["Weight norm", "log"],
-  activation_std: ["Activation spread", "log"],
-  activation_mean: ["Activation mean", "linear"],
-  dead_share: ["Dead or saturated", "share"],
-};
 const HISTOGRAMS = ["Gradients", "Weights", "Activations"];
 
 // Constant markup only. Whatever comes from the run is set as textContent.
@@ -43,11 +35,9 @@ function element(tag, text) {
 class InspectorView extends View {
   constructor(model, root) {
     super(model, root, "lk-inspector", MARKUP);
-    this.measure = "grad_norm";
-    this.step = null; // While null, it follows the latest sample.
-    this.layer = null; // While null, the kernel's choice.
-    this.pointer = this.asked = null;
-    const measures = Object.entries(MEASURES).map(([key, [name]]) => new Option(name, key));
+    this.measures = model.get("measures");
+    this.pointer = null;
+    const measures = Object.entries(this.measures).map(([key, [name]]) => new Option(name, key));
     this.find(".lk-measure").append(...measures);
     this.listen();
     this.update();
@@ -58,8 +48,8 @@ class InspectorView extends View {
     this.find(".lk-layer").onchange = (event) => this.choose({ layer: Number(event.target.value) });
     this.find("input").oninput = (event) => this.choose({ step: this.stepAt(event.target.value) });
     for (const canvas of this.root.querySelectorAll(".lk-maps canvas")) {
-      canvas.onpointermove = ({ clientX: x, clientY: y }) => this.choose({ pointer: { canvas, x, y } });
-      canvas.onpointerleave = () => this.choose({ pointer: null });
+      canvas.onpointermove = ({ clientX: x, clientY: y }) => this.point({ canvas, x, y });
+      canvas.onpointerleave = () => this.point(null);
       canvas.onclick = ({ clientX: x, clientY: y }) => {
         const place = this.placeOf({ canvas, x, y });
         if (place) this.choose({ layer: place.layer, step: this.stepAt(place.column) });
@@ -68,7 +58,11 @@ class InspectorView extends View {
   }
 
   choose(choices) {
-    Object.assign(this, choices);
+    super.choose({ measure: this.measure, layer: this.layer, step: this.step, ...choices });
+  }
+
+  point(pointer) {
+    this.pointer = pointer;
     this.redraw();
   }
 
@@ -102,6 +96,7 @@ class InspectorView extends View {
   update() {
     const before = this.state;
     const state = (this.state = this.model.get("state"));
+    this.follow(state.choices);
     this.values = new Float32Array(bytes(state.values));
     this.root.dataset.samples = state.steps.length;
     this.find(".lk-body").hidden = state.steps.length === 0;
@@ -137,7 +132,7 @@ class InspectorView extends View {
     const every = state.layers.map((_, each) => each);
     this.rows = every.some(applies) ? every.filter(applies) : every;
     const shown = this.rows.flatMap((each) => state.steps.map((_, at) => cellOf(each, at).value));
-    const scale = new Scale(shown, MEASURES[measure][1]);
+    const scale = new Scale(shown, this.measures[measure][1]);
     const selected = this.rows.indexOf(layer);
 
     const height = Math.min(Math.max(20 * this.rows.length, 80), 440) + ROW_AXIS;
@@ -157,6 +152,7 @@ class InspectorView extends View {
     this.find(".lk-scale :first-child").textContent = formatNumber(scale.from, 2);
     this.find(".lk-scale :last-child").textContent = formatNumber(scale.to, 2);
     this.find(".lk-scale i").style.background = `linear-gradient(90deg, ${HEAT.map((c) => `rgb(${c})`)})`;
+    this.find(".lk-measure").value = measure;
     this.find(".lk-layer").value = layer;
     this.find(".lk-figures").textContent = this.figuresOf(layer, column).join("  ·  ");
     this.drawHistograms(layer, state.steps[column], colors);
@@ -164,7 +160,7 @@ class InspectorView extends View {
   }
 
   figuresOf(layer, column) {
-    const figures = Object.entries(MEASURES).flatMap(([key, [name, kind]]) => {
+    const figures = Object.entries(this.measures).flatMap(([key, [name, kind]]) => {
       const value = this.valueOf(key, layer, column);
       const text = kind === "share" ? `${Math.round(100 * value)}%` : formatNumber(value, 3);
       return Number.isNaN(value) ? [] : [`${name.toLowerCase()} ${text}`];
@@ -173,12 +169,10 @@ class InspectorView extends View {
     return count ? [...figures, `${formatStep(count)} values NaN or infinite`] : figures;
   }
 
-  // There are too many to send, so the kernel is asked for the ones in view.
+  // There are too many to send, so the kernel sends those that it was told are in view.
   drawHistograms(layer, step, colors) {
     const { detail } = this.state;
     const [wanted, isHere] = [`${layer} ${step}`, detail.layer === layer && detail.step === step];
-    if (!isHere && this.asked !== wanted) this.model.send({ layer, step });
-    this.asked = wanted;
     this.find(".lk-histograms").dataset.shows = isHere ? wanted : "";
     this.root.querySelectorAll(".lk-histograms canvas").forEach((canvas, i) => {
       if (isHere) drawHistogram(canvas, detail.histograms[i], colors.histograms[i]);

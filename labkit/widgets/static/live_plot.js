@@ -68,8 +68,6 @@ class LivePlotView extends View {
   constructor(model, root) {
     super(model, root, "lk-live-plot", MARKUP);
     this.colors = model.get("options").colors;
-    this.isLog = model.get("options").logScale;
-    this.zoom = model.get("state").zoom;
     this.pointer = this.dragFrom = null;
     this.panels = {};
     for (const name of ["loss", "metrics", "rate"]) {
@@ -86,12 +84,9 @@ class LivePlotView extends View {
     this.find(".lk-stop").onclick = () => send({ stop: true });
     this.find("input").oninput = (event) => this.showMultiplier(MULTIPLIERS[event.target.value]);
     // On release only: training must not pass through every rate under the thumb.
-    this.find("input").onchange = (event) => send({ multiplier: MULTIPLIERS[event.target.value] });
+    this.find("input").onchange = (event) => this.choose({ multiplier: MULTIPLIERS[event.target.value] });
     this.find(".lk-reset").onclick = () => this.setZoom(null);
-    this.find(".lk-log").onclick = () => {
-      this.isLog = !this.isLog;
-      this.redraw();
-    };
+    this.find(".lk-log").onclick = () => this.choose({ isLog: !this.isLog });
   }
 
   listenToPointer(panel) {
@@ -120,9 +115,7 @@ class LivePlotView extends View {
   }
 
   setZoom(zoom) {
-    this.zoom = zoom && zoom[1] > zoom[0] ? zoom : null;
-    this.model.send({ zoom: this.zoom });
-    this.redraw();
+    this.choose({ zoom: zoom && zoom[1] > zoom[0] ? zoom : null });
   }
 
   showMultiplier(multiplier) {
@@ -135,6 +128,8 @@ class LivePlotView extends View {
     const before = this.state?.progress;
     this.state = this.model.get("state");
     const { status, text, fraction, controls, multiplier, canScaleRate } = this.state.progress;
+    const lastMultiplier = this.multiplier;
+    this.follow({ isLog: this.state.log, zoom: this.state.zoom, multiplier });
     Object.assign(this.root.dataset, { status, controls, steps: this.state.steps });
     if (status !== before?.status) {
       this.find(".lk-status").textContent = status;
@@ -147,7 +142,7 @@ class LivePlotView extends View {
       control.disabled = controls !== "ready";
     }
     this.find("label").hidden = !canScaleRate;
-    if (multiplier !== before?.multiplier) this.showMultiplier(multiplier);
+    if (this.multiplier !== lastMultiplier) this.showMultiplier(multiplier);
     this.redraw();
   }
 

@@ -1,5 +1,7 @@
 // What the live views share: being mounted, being redrawn, and small helpers.
 
+const SETTLING_MS = 300; // How long the user must have stopped before the kernel draws a picture.
+
 const bytes = (view) => view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
 
 function nearest(positions, wanted) {
@@ -18,22 +20,56 @@ function placeTooltip(tooltip, pointer) {
   tooltip.style.top = `${Math.max(0, Math.min(y, area.height - tooltip.offsetHeight))}px`;
 }
 
+// A key that is pressed in a control belongs to it, and is no shortcut of the notebook. Only Escape,
+// and such combinations as save the notebook or run the cell, go on.
+function keepKey(event) {
+  const runsCell = event.key === "Enter" && (event.shiftKey || event.altKey);
+  const isCommand = (event.ctrlKey || event.metaKey) && !/^(Arrow|Backspace$)/.test(event.key);
+  if (!(runsCell || isCommand || event.key === "Escape")) event.stopPropagation();
+}
+
 // A subclass defines `update`, for a new state from the kernel, and `draw`.
 class View {
   constructor(model, root, name, markup) {
     this.model = model;
     this.root = root;
-    this.frame = null;
+    this.frame = this.settling = null;
+    this.unanswered = {};
     // MathJax would typeset a name between dollar signs.
     root.classList.add("lk-view", name, "tex2jax_ignore", "mathjax_ignore");
     root.innerHTML = markup;
+    root.addEventListener("keydown", keepKey);
   }
 
   find(selector) {
     return this.root.querySelector(selector);
   }
 
+  // Take the user's choices as fields of this view, and tell the kernel, whose picture keeps them.
+  choose(choices) {
+    Object.assign(this, choices);
+    Object.assign(this.unanswered, choices);
+    this.tell(choices);
+    this.redraw();
+  }
+
+  // Take the choices in the kernel's state, except those where it still lags behind this view.
+  follow(choices) {
+    for (const [name, value] of Object.entries(choices)) {
+      if (JSON.stringify(value) === JSON.stringify(this.unanswered[name])) delete this.unanswered[name];
+      if (!(name in this.unanswered)) this[name] = value;
+    }
+  }
+
+  // Send what changes the view's picture, and then say when no more has followed.
+  tell(message) {
+    this.model.send(message);
+    clearTimeout(this.settling);
+    this.settling = setTimeout(() => this.model.send({ settled: true }), SETTLING_MS);
+  }
+
   redraw() {
+    if (!this.root.isConnected) return; // Attaching it changes its size, which redraws it.
     this.frame ??= requestAnimationFrame(() => {
       this.frame = null;
       this.draw();
@@ -45,7 +81,12 @@ function mount(Kind, model, el) {
   const view = new Kind(model, el.appendChild(document.createElement("div")));
   const update = () => view.update();
   model.on("change:state", update);
-  const sizes = new ResizeObserver(() => view.redraw());
+  view.root.addEventListener("lk-draw", () => view.draw()); // From snapshot.js.
+  let width = 0;
+  const sizes = new ResizeObserver(() => {
+    view.redraw();
+    if (![0, width].includes(view.root.offsetWidth)) view.tell({ width: (width = view.root.offsetWidth) });
+  });
   sizes.observe(view.root);
   // A canvas keeps its colours when the theme changes, and JupyterLab marks that on the body.
   const themes = new MutationObserver(() => view.redraw());
@@ -53,6 +94,7 @@ function mount(Kind, model, el) {
   model.send({ hello: true });
   return () => {
     model.off("change:state", update);
+    clearTimeout(view.settling);
     sizes.disconnect();
     themes.disconnect();
   };
