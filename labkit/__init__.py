@@ -207,5 +207,10 @@ def _new_follower(attached: list[_Any]) -> _Any:
     return _importlib.import_module("labkit.integrations.own_loops").Follower(attached)
 
 
+def _new_browser(kept: Runs) -> _Any:
+    return _importlib.import_module("labkit.widgets.run_browser").KeptRunsBrowser(kept)
+
+
+_displays.new_browser = _new_browser
 _displays.new_plot = lambda: __getattr__("widgets").LivePlot()
 _attachments.new_follower = _new_follower

@@ -1,35 +1,34 @@
 """Several runs side by side, from their histories."""
 
-import math
 import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from labkit.analysis.curves import extremes_at
+from labkit.analysis import overlay
 from labkit.analysis.history_files import joined, parted, read_csv, write_csv
 from labkit.analysis.names import named
-from labkit.analysis.style import MOST_MARKERS, SERIES, add_legend, single_panel
-from labkit.runs.history import FORMAT, modes_by_name
+from labkit.analysis.overlay import AXES
+from labkit.runs.history import FORMAT
+from labkit.runs.media import Media
+from labkit.runs.results import results_of
+from labkit.runs.run import Run
+from labkit.runs.store import Runs
+from labkit.runs.tables import table_of
 from labkit.runtime import checks
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-AXES = ("step", "epoch", "seconds")
 _OWNER = "Comparison"
-_NO_FIGURES = (*AXES, "overflow")
-_NO_METRICS = ("lr", "loss_scale")
 
 
 class Comparison:
     """Overlay the histories of several runs, and tabulate their settings and best figures.
 
     Args:
-        runs: Models, watched runs, histories, or paths of histories that were saved as CSV; or a
+        runs: Models, runs, `Runs`, histories, or paths of histories that were saved as CSV; or a
             list of those, or a dict by name. A file written by `to_csv` gives all its runs.
 
     Attributes:
@@ -38,39 +37,40 @@ class Comparison:
     >>> import pandas as pd
     >>> run = pd.DataFrame({"step": [1, 2], "loss": [0.9, 0.5], "acc": [0.8, 0.7]})
     >>> Comparison({"first": run}).table
-           steps  final loss  max acc
-    first      2         0.5      0.8
+           steps  final loss  max acc  last acc
+    first      2         0.5      0.8       0.7
     """
 
     def __init__(self, *runs: Any) -> None:
-        if not (given := named(runs)):
+        if not (given := named([list(each) if isinstance(each, Runs) else each for each in runs])):
             raise ValueError(f"{_OWNER}: 'runs' is empty.")
         self.histories: dict[str, pd.DataFrame] = {}
+        self._media: dict[str, dict[str, list[Media]]] = {}
         for number, (name, run) in enumerate(given, 1):
+            source = run if isinstance(run, Run) else getattr(run, "run", None)
+            if name is None and isinstance(source, Run) and source._is_named:
+                is_taken = source.name in self.histories
+                name = f"{source.name} ({number})" if is_taken else source.name
             for found, history in _read(name, run, number).items():
                 if found in self.histories:
                     raise ValueError(
                         f"{_OWNER}: two runs are named {found!r}. Name them in a dict."
                     )
                 self.histories[found] = _checked(found, history)
+                self._media[found] = dict(source.media) if isinstance(source, Run) else {}
 
     @property
     def columns(self) -> list[str]:
         """What can be plotted: the loss, the metrics, and then the rate."""
-        found = (name for history in self.histories.values() for name in _figures_of(history))
-        return sorted(dict.fromkeys(found), key=lambda name: (name != "loss", name in _NO_METRICS))
+        return overlay.columns_of(self.histories.values())
 
     @property
     def table(self) -> "pd.DataFrame":
         """A row for each run. `final loss` is the mean over the last twentieth of its steps."""
-        import pandas as pd
-
-        settings = pd.DataFrame(
-            [each.attrs.get("settings", {}) for each in self.histories.values()]
-        )
-        results = pd.DataFrame([_results(history) for history in self.histories.values()])
-        settings = settings.rename(columns={name: f"{name} (setting)" for name in results})
-        return pd.concat([settings, results], axis=1).set_axis(list(self.histories))
+        histories = self.histories.values()
+        settings = [each.attrs.get("settings", {}) for each in histories]
+        table = table_of([{}] * len(settings), settings, list(map(results_of_history, histories)))
+        return table.set_axis(list(self.histories))
 
     @property
     def frame(self) -> "pd.DataFrame":
@@ -79,7 +79,7 @@ class Comparison:
 
     def figure(
         self,
-        column: str = "loss",
+        column: str | None = None,
         by: str = "step",
         smoothing: float = 0.9,
         log_scale: bool = False,
@@ -87,47 +87,20 @@ class Comparison:
         """Overlay the runs, and return the matplotlib figure. ✕ marks a run's first NaN.
 
         Args:
-            column: One of `columns`.
+            column: One of `columns`; by default the first, which is the loss.
             by: "step", "epoch" or "seconds".
             smoothing: From 0 to below 1: the weight of the past in a moving average. It applies to
                 what most steps have, and so not to validation.
             log_scale: Put the column on a logarithmic axis.
         """
-        checks.one_of(_OWNER, "column", column, self.columns)
+        column = checks.one_of(_OWNER, "column", column or self.columns[0], self.columns)
         checks.one_of(_OWNER, "by", by, AXES)
         checks.number(_OWNER, "smoothing", smoothing, minimum=0, below=1)
-        figure, axes = single_panel(column, len(self.histories), 2.8)
-        lines, bounds = [], []
-        for index, (name, history) in enumerate(self.histories.items()):
-            color = SERIES[index % len(SERIES)]
-            if column not in history or by not in history or history[column].isna().all():
-                lines += axes.plot([], [], ":", color=color, label=f"{name} (has none)")
-                continue
-            x, y = _positions(history, by), history[column].to_numpy(float)
-            is_dense = column == "loss" or history[column].notna().mean() > 0.5
-            if is_dense and not (is_finite := np.isfinite(y)).all():
-                place = axes.get_xaxis_transform()
-                axes.plot(x[is_finite.argmin()], 0.97, "x", color=color, transform=place)
-            x, y = x[np.isfinite(y)], y[np.isfinite(y)]
-            if is_dense and smoothing and column not in _NO_METRICS and len(y) > 1:
-                at = extremes_at(y)
-                axes.plot(x[at], y[at], color=color, alpha=0.18, linewidth=0.7)
-                y = _averaged(y, smoothing)
-            at, marker = extremes_at(y), "o" * (len(y) <= MOST_MARKERS)
-            lines += axes.plot(x[at], y[at], color=color, lw=1.6, marker=marker, ms=4, label=name)
-            bounds += [(y.min(), y.max(), y[0])] if len(y) else []
-        if log_scale and any(high > 0 for _, high, _ in bounds):
-            axes.set_yscale("log", nonpositive="mask")
-        elif bounds and "min" in modes_by_name(column) and column not in _NO_METRICS:
-            lows, highs, firsts = np.array(bounds).T
-            # A run that blows up leaves the top of the plot, and does not flatten the others.
-            top = min(highs.max(), firsts.max() + 2 * abs(firsts.max()))
-            margin = 0.06 * ((top - lows.min()) or 1)
-            axes.set_ylim(lows.min() - margin, top + margin)
-        axes.set_xlabel(by)
-        axes.set_xlim(left=0)
-        add_legend(axes, lines, columns=3)
-        return figure
+        curves = [
+            overlay.curve_of(name, style, history, column, by, smoothing)
+            for style, (name, history) in enumerate(self.histories.items())
+        ]
+        return overlay.overlay_figure(curves, column, by, log_scale)
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write `frame` and the settings, or without a path return the text.
@@ -169,7 +142,9 @@ def _checked(name: str, history: "pd.DataFrame") -> "pd.DataFrame":
     history = history.rename(columns=str).reset_index(
         drop=history.index.name != "step" or "step" in history
     )
-    for column in ("step", "loss"):
+    # A GAN's run has no loss. In a file of another origin, its lack points to a wrong heading.
+    is_labkits = "labkit_format" in history.attrs or {"lr", "seconds"} <= set(history)
+    for column in ("step",) if is_labkits else ("step", "loss"):
         if column not in history:
             found = checks.describe(list(history))
             raise ValueError(f"{_OWNER}: {name!r} has no column {column!r}, only {found}.")
@@ -183,40 +158,12 @@ def _checked(name: str, history: "pd.DataFrame") -> "pd.DataFrame":
     return history
 
 
-def _figures_of(history: "pd.DataFrame") -> list[str]:
-    return [str(name) for name in history.select_dtypes("number") if name not in _NO_FIGURES]
-
-
-def _results(history: "pd.DataFrame") -> dict[str, Any]:
-    results: dict[str, Any] = {"steps": history["step"].max()}
+def results_of_history(history: "pd.DataFrame") -> dict[str, Any]:
+    counts: dict[str, Any] = {"steps": history["step"].max()}
     if "epoch" in history:
-        results["epochs"] = _epochs_from_1(history).max()
+        counts["epochs"] = overlay.epochs_from_1(history).max()
     if "seconds" in history:
-        results["seconds"] = history["seconds"].max()
-    if "lr" in history:
-        results["max lr"] = float(f"{history['lr'].max():.6g}")
-    results["final loss"] = history["loss"].tail(math.ceil(len(history) / 20)).mean(skipna=False)
-    for name in _figures_of(history):
-        if name not in (*_NO_METRICS, "loss"):
-            best = "min" if "min" in modes_by_name(name) else "max"
-            results[f"{best} {name}"] = history[name].agg(best)
-    return results
-
-
-def _positions(history: "pd.DataFrame", by: str) -> Any:
-    if by != "epoch":
-        return history[by].to_numpy(float)
-    epochs = history.groupby("epoch")["epoch"]
-    done = (epochs.cumcount() + 1) / epochs.transform("size")
-    return (_epochs_from_1(history) - 1 + done).to_numpy(float)
-
-
-def _epochs_from_1(history: "pd.DataFrame") -> Any:
-    """A watched loop may count them from 0."""
-    return history["epoch"] + (history["epoch"].min() == 0)
-
-
-def _averaged(values: Any, smoothing: float) -> Any:
-    import pandas as pd
-
-    return pd.Series(values).ewm(alpha=1 - smoothing).mean().to_numpy()
+        counts["seconds"] = history["seconds"].max()
+    figures = {name: history[name] for name in overlay.figures_of(history)}
+    kept = {name: each if name == "loss" else each.dropna() for name, each in figures.items()}
+    return counts | results_of({name: each.to_numpy(float) for name, each in kept.items()})

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from labkit.runs.history import VALIDATION_LOSS, StepTable
+from labkit.runs.history import VALIDATION_LOSS, StepTable, is_rate
 from labkit.runtime.dtypes import Array
 
 Points = list[tuple[int, float]]
@@ -57,7 +57,7 @@ def envelope(table: StepTable, first: int = 1, last: int | None = None) -> Envel
             high=np.fmax.reduceat(losses, starts),
             smooth=smoothed(means),
             rate=rates[stops - 1],
-            is_broken=is_broken,
+            is_broken=is_broken & table.has_loss,
         )
 
 
@@ -80,10 +80,27 @@ def smoothed(values: Array) -> Array:
     return result
 
 
-def evaluation_series(table: StepTable) -> tuple[Points, dict[str, Points]]:
-    """Return the finite (step, value) points of the validation loss, and of each metric."""
-    points = {name: _thinned(each.steps, each.values) for name, each in table.evaluations.items()}
-    return points.pop(VALIDATION_LOSS, []), {name: each for name, each in points.items() if each}
+@dataclasses.dataclass(frozen=True)
+class Panels:
+    """The finite (step, value) points of each figure that has a name, by where it is drawn."""
+
+    losses: dict[str, Points]
+    metrics: dict[str, Points]
+    rates: dict[str, Points]
+
+
+def named_series(table: StepTable) -> Panels:
+    """In a run without a `loss`, the figures that are named like one take its place."""
+    thinned = {name: _thinned(each.steps, each.values) for name, each in table.evaluations.items()}
+    points = {name: each for name, each in thinned.items() if each}
+    rates = {name: points.pop(name) for name in list(points) if is_rate(name)}
+    names = [
+        n for n in points if n == VALIDATION_LOSS or (not table.has_loss and "loss" in n.lower())
+    ]
+    if not table.has_loss and not names:
+        names = list(points)[:1]
+    losses = {name: points.pop(name) for name in names}
+    return Panels(losses, points, rates)
 
 
 def extremes_at(values: Array) -> Array:

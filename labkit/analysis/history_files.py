@@ -111,7 +111,7 @@ def _has_notes(frame: "pd.DataFrame") -> bool:
 
 def _restored(name: str, part: "pd.DataFrame") -> "pd.DataFrame":
     """Return a run with its own columns, and with what its notes say."""
-    columns, attrs = {"loss": "loss"}, part.attrs
+    columns, attrs = {"loss": "loss"}, part.attrs  # Without notes, an empty loss is kept.
     if _has_notes(part):
         cells = [cell for cell in part[_NOTES] if isinstance(cell, str) and cell.strip()]
         part = part.drop(columns=_NOTES)

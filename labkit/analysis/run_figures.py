@@ -1,72 +1,114 @@
 """Static figures of a training run."""
 
-from typing import TYPE_CHECKING, Any
+import io
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from labkit.analysis.curves import Envelope, Points, envelope, evaluation_series
+from labkit.analysis.curves import Envelope, Points, envelope, named_series
+from labkit.analysis.overlay import shortened
 from labkit.analysis.style import (
     BROKEN,
     INK,
-    METRICS,
     MOST_MARKERS,
     RATE,
     TRAINING,
-    VALIDATION,
     add_legend,
     blank_figure,
+    color_of,
     is_narrow,
     legend_inches,
     over_steps,
+    set_heading,
     styled,
     width_inches,
     wrapped,
 )
-from labkit.runs.history import StepTable
+from labkit.runs.history import VALIDATION_LOSS, StepTable
+from labkit.runs.media import Media
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
 
 _TITLE_LINE_INCHES = 0.19
+_MOST_IMAGES = 6
+
+
+class _Line(NamedTuple):
+    name: str
+    points: Points
+    color: str
+
+    def draw(self, axes: "Axes") -> "Line2D":
+        steps, values = zip(*self.points, strict=True)
+        name = "validation" if self.name == VALIDATION_LOSS else shortened(self.name)
+        look: dict[str, Any] = {"marker": "o" * (len(steps) <= MOST_MARKERS), "ms": 4, "lw": 1.5}
+        return axes.plot(steps, values, color=self.color, label=f"{name} {values[-1]:.4g}", **look)[
+            0
+        ]
 
 
 def training_figure(
-    table: StepTable, title: str = "", log_scale: bool = False, zoom: tuple[int, int] | None = None
+    table: StepTable,
+    title: str = "",
+    log_scale: bool = False,
+    zoom: tuple[int, int] | None = None,
+    abandoned: Sequence[tuple[int, StepTable]] = (),
+    hidden: Collection[str] = (),
+    media: Sequence[Media] = (),
 ) -> "Figure":
-    """Draw the loss above, with the metrics and the learning rate below it."""
-    first, last = zoom or (0, len(table))
+    """Draw the loss above, with the metrics and the learning rate below it, and then any images."""
+    first, last = zoom or (0, max([len(table), *(len(each) for _, each in abandoned)]))
     bins = envelope(table, *zoom) if zoom else envelope(table)
-    validation, metrics = evaluation_series(table)
-    if zoom:
-        validation = _within(validation, first, last)
-        metrics = {name: kept for name in metrics if (kept := _within(metrics[name], first, last))}
+    losses, metrics, rates = (
+        [
+            _Line(name, kept, color_of(name, index, panel))
+            for index, (name, points) in enumerate(series.items())
+            if name not in hidden and (kept := _within(points, first, last))
+        ]
+        for panel, series in vars(named_series(table)).items()
+    )
     lines = wrapped(title, 11.5 if is_narrow() else 10, "  ·  ")
-    marks = int(bins.is_broken.any()) + int((bins.high > bins.ceiling()).any())
+    marks = int(bins.is_broken.any()) + int((bins.high > bins.ceiling()).any()) + bool(abandoned)
     # Each row has its panels, the inches above them, and their height.
-    rows = [(["Loss"], legend_inches(1 + bool(validation) + marks, 4), 1.6 if is_narrow() else 2)]
+    entries, of_rates = table.has_loss + len(losses) + marks, len(rates) + bool(rates)
+    rows = [(["Loss"], legend_inches(entries, 4), 1.6 if is_narrow() else 2)]
     if metrics and is_narrow():
         rows += [(["Metrics"], legend_inches(len(metrics), 1), 1)]
-        rows += [(["Learning rate"], legend_inches(0, 1), 1)]
+        rows += [(["Learning rate"], legend_inches(of_rates, 1), 1)]
     else:
         headings = ["Metrics"] * bool(metrics) + ["Learning rate"]
-        rows += [(headings, legend_inches(len(metrics), 1), 1)]
-    figure, panels = _laid_out(lines, rows)
+        rows += [(headings, legend_inches(max(len(metrics), of_rates), 1), 1)]
+    images = {
+        f"{shortened(each.name, 16)}, step {each.step:,}": png
+        for each in media
+        if (png := each.png) is not None
+    }
+    names, across = list(images)[:_MOST_IMAGES], 1 if is_narrow() else 3
+    shelves = [(names[at : at + across], 0.25, 1.8) for at in range(0, len(names), across)]
+    figure, panels = _laid_out(lines, [*rows, *shelves])
+    for name in names:
+        _draw_image(panels.pop(name), name, images[name])
     for heading, axes in panels.items():
         over_steps(
             styled(axes, heading + ", zoomed" * bool(zoom and heading == "Loss")), last, first
         )
 
-    _draw_loss(panels["Loss"], bins, validation, log_scale)
+    branches = [envelope(each, max(step, first), last) for step, each in abandoned]
+    _draw_loss(panels["Loss"], bins if table.has_loss else None, losses, branches, log_scale)
     if metrics:
-        axes = panels["Metrics"]
-        for index, (name, points) in enumerate(metrics.items()):
-            _draw_points(axes, points, name, METRICS[index % len(METRICS)])
-        add_legend(axes, axes.lines, columns=1)
+        add_legend(panels["Metrics"], [each.draw(panels["Metrics"]) for each in metrics], columns=1)
     axes = panels["Learning rate"]
-    axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5)
-    if (bins.rate > 0).any():
-        axes.set_ylim(0, 1.1 * np.nanmax(bins.rate))
+    for each in branches:
+        axes.plot(each.last, each.rate, color=INK, alpha=0.6, linewidth=1)
+    own = axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5, label="lr")
+    if rates:
+        add_legend(axes, [*own, *(each.draw(axes) for each in rates)], columns=1)
+    if 0 < (highest := axes.dataLim.y1) < np.inf:
+        axes.set_ylim(0, 1.1 * highest)
     for heading in rows[-1][0]:
         panels[heading].set_xlabel("step", color=INK, size=8.5, labelpad=2)
     return figure
@@ -99,38 +141,59 @@ def _within(points: Points, first: int, last: int) -> Points:
     return [(step, value) for step, value in points if first <= step <= last]
 
 
-def _draw_loss(axes: "Axes", bins: Envelope, validation: Points, log_scale: bool) -> None:
-    extremes = np.column_stack([bins.high, bins.low]).ravel()
-    axes.plot(bins.middle.repeat(2), extremes, color=TRAINING, alpha=0.3, linewidth=0.8)
-    is_lone = len(bins.smooth) == 1
-    label = f"training {bins.smooth[-1]:.4g}" if len(bins.smooth) else "training"
-    axes.plot(
-        bins.middle, bins.smooth, color=TRAINING, linewidth=1.8, marker="o" * is_lone, label=label
-    )
-    if validation:
-        _draw_points(axes, validation, "validation", VALIDATION)
-    ceiling = max([bins.ceiling(), *(value for _, value in validation)])
-    if log_scale and (extremes > 0).any():
+def _draw_loss(
+    axes: "Axes",
+    bins: Envelope | None,
+    others: list[_Line],
+    branches: list[Envelope],
+    log_scale: bool,
+) -> None:
+    legend, values = [], [value for each in others for _, value in each.points]
+    for each in branches:
+        axes.plot(each.middle.repeat(2), _extremes(each), color=INK, alpha=0.25, linewidth=0.8)
+        legend = axes.plot(
+            each.middle, each.smooth, color=INK, alpha=0.6, lw=1.4, label="abandoned"
+        )
+    if bins is not None:
+        axes.plot(bins.middle.repeat(2), _extremes(bins), color=TRAINING, alpha=0.3, linewidth=0.8)
+        label = f"training {bins.smooth[-1]:.4g}" if len(bins.smooth) else "training"
+        look: dict[str, Any] = {
+            "color": TRAINING,
+            "lw": 1.8,
+            "marker": "o" * (len(bins.smooth) == 1),
+        }
+        legend += axes.plot(bins.middle, bins.smooth, label=label, **look)
+    legend += (each.draw(axes) for each in others)
+    drawn = np.concatenate([values, *map(_extremes, filter(None, [bins, *branches]))])
+    ceiling = np.inf if bins is None else max([bins.ceiling(), *values])
+    if log_scale and (drawn > 0).any():
         axes.set_yscale("log", nonpositive="mask")
-    elif (is_above := bins.high > ceiling).any():
-        shown = np.append(extremes[extremes <= ceiling], [value for _, value in validation])
+    elif (drawn > ceiling).any():
+        shown = drawn[drawn <= ceiling]
         margin = 0.08 * (np.ptp(shown) or abs(shown[0]) or 1)
         axes.set_ylim(shown.min() - margin, shown.max() + margin)
-        label = f"off the scale, up to {np.nanmax(bins.high):.3g}"
-        _mark_top(axes, bins.middle[is_above], "^", TRAINING, label)
-    if bins.is_broken.any():
-        _mark_top(axes, bins.middle[bins.is_broken], "x", BROKEN, "NaN or infinite")
-    add_legend(axes, axes.lines[1:], columns=4)  # All but the raw loss.
+        if bins is not None and (is_above := bins.high > ceiling).any():
+            label = f"off the scale, up to {np.nanmax(bins.high):.3g}"
+            legend += _mark_top(axes, bins.middle[is_above], "^", TRAINING, label)
+    if bins is not None and bins.is_broken.any():
+        legend += _mark_top(axes, bins.middle[bins.is_broken], "x", BROKEN, "NaN or infinite")
+    add_legend(axes, legend, columns=4)
 
 
-def _draw_points(axes: "Axes", points: Points, name: str, color: str) -> None:
-    steps, values = zip(*points, strict=True)
-    marker = "o" if len(points) <= MOST_MARKERS else ""
-    label = f"{name} {values[-1]:.4g}"
-    axes.plot(steps, values, color=color, linewidth=1.5, marker=marker, markersize=4, label=label)
+def _extremes(bins: Envelope) -> Any:
+    return np.column_stack([bins.high, bins.low]).ravel()
 
 
-def _mark_top(axes: "Axes", steps: Any, marker: str, color: str, label: str) -> None:
+def _draw_image(axes: "Axes", heading: str, png: bytes) -> None:
+    from PIL import Image
+
+    axes.imshow(Image.open(io.BytesIO(png)).convert("RGBA"))
+    axes.set_axis_off()
+    axes.set_anchor("NW")
+    set_heading(axes, heading)
+
+
+def _mark_top(axes: "Axes", steps: Any, marker: str, color: str, label: str) -> list["Line2D"]:
     height = np.full(len(steps), 0.97)
     place = axes.get_xaxis_transform()
-    axes.plot(steps, height, marker, color=color, markersize=5, transform=place, label=label)
+    return axes.plot(steps, height, marker, color=color, markersize=5, transform=place, label=label)

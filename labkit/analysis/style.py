@@ -26,6 +26,14 @@ _LEGEND_ROW_INCHES = 0.19
 _width = ContextVar("width", default=PICTURE_WIDTH)
 
 
+def color_of(name: str, index: int, panel: str) -> str:
+    """Return the colour of the figure at this place in a panel: "losses", "metrics" or "rates"."""
+    if name == "val_loss":
+        return VALIDATION
+    colors = (TRAINING, *METRICS) if panel == "losses" else METRICS
+    return colors[index % len(colors)]
+
+
 def width_for(column: int) -> int:
     """Return the width to draw at, for a column of that many pixels."""
     return PICTURE_WIDTH if column >= _LEGIBLE_WHEN_SHRUNK_TO else max(column, _NARROWEST)

@@ -16,7 +16,7 @@ from labkit.runtime.notebook import in_notebook
 # These are set by the packages above, which this one cannot import.
 new_plot: Callable[[], View] = ProgressBar
 new_relay: Callable[[list[View]], View] | None = None  # In the first rank of a notebook's `launch`.
-show_runs: Callable[[Any], None] | None = None
+new_browser: Callable[[Any], Any]  # For `Runs`.
 
 _replacement: ContextVar[Callable[[], list[View]] | None] = ContextVar("views", default=None)
 

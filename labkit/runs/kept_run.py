@@ -25,9 +25,9 @@ class KeptRun(Run):
     """Its series are read when they are first asked for. Look it up again for later steps."""
 
     def __init__(self, folder: Path) -> None:
-        super().__init__()
+        super().__init__(name=folder.name)
         del self.table, self.media
-        self.folder, self.id, self.name, self.started = folder, folder.name, folder.name, 0.0
+        self.folder, self.id, self.started = folder, folder.name, 0.0
         self.results: dict[str, Any] = {}
         self._is_deleted, self._first_step = False, 1
         self._damage: files.DamagedRunError | None = None

@@ -70,6 +70,7 @@ class Run:
         self.id, self.started, self.origin = secrets.token_hex(6), time.time(), origin or {}
         self._found, self._given = settings or {}, given or {}
         self.name, self.note = name or f"{self._found.get('network', 'run')}-{self.id[:4]}", ""
+        self._is_named = name is not None
         self.parent: str | None = None
         self.changes: list[dict[str, Any]] = []  # To the settings, on resuming.
         self.table = StepTable()

@@ -116,9 +116,9 @@ class Runs:
         return f"Runs({count:,} run{'s' * (count != 1)})"
 
     def _ipython_display_(self) -> None:
-        if not in_notebook() or displays.show_runs is None:
+        if not in_notebook():
             raise NotImplementedError  # IPython then prints it.
-        displays.show_runs(self)
+        displays.new_browser(self).show()
 
     def _listed(self) -> list[KeptRun]:
         """Their series stay unread, so that what is remembered here stays small."""

@@ -6,15 +6,18 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from labkit.analysis.standings import Standings, Trial
 from labkit.runs.store import Runs
 from labkit.runs.tables import table_of
+from labkit.runtime.notebook import in_notebook
 from labkit.runtime.seeds import temporary_seed
-from labkit.sweeps.search import Row, Search, importances
+from labkit.sweeps.search import Search, importances
 from labkit.sweeps.trial import Job
 
 if TYPE_CHECKING:
     import optuna
     import pandas as pd
+    from matplotlib.figure import Figure
 
 _LEVEL = 0.05
 
@@ -27,6 +30,7 @@ class Sweep:
         self._folder_keeper = folder_keeper  # A temporary folder lasts as long as this.
         self._returned: tuple[int, Any] = -1, None
         self._board: Any = None
+        self._importances: tuple[Any, dict[str, float]] = None, {}  # With the order of the trials.
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -92,7 +96,12 @@ class Sweep:
     @property
     def importances(self) -> dict[str, float]:
         """Each setting's share in telling the best 30% of the trials from the rest."""
-        return importances(self._search.rows(), self._search.space)
+        ended = [
+            row for row in self._search.rows() if row.status in ("finished", "pruned", "failed")
+        ]
+        if (order := [row.number for row in ended]) != self._importances[0]:
+            self._importances = order, importances(ended, self._search.space)
+        return dict(self._importances[1])
 
     @property
     def is_clear(self) -> bool:
@@ -125,21 +134,40 @@ class Sweep:
             sentences.append(f"Trials still to run: {left}. The same call goes on with them.")
         return " ".join(sentences)
 
+    def figure(self) -> "Figure":
+        """Return the board as a matplotlib figure."""
+        return self._the_board().figure()
+
     def __repr__(self) -> str:
         return self.verdict
 
     def _ipython_display_(self) -> None:
-        if self._board is None:
+        if not in_notebook():
             raise NotImplementedError  # IPython then prints it.
-        self._board._ipython_display_()
+        self._the_board().show()
+
+    def _the_board(self) -> Any:
+        from labkit.widgets.sweep_board import SweepBoard
+
+        if self._board is None:
+            self._board = SweepBoard(self._standings, self.runs, self._stop)
+        return self._board
+
+    def _standings(self) -> Standings:
+        search = self._search
+        facts = search.planned, search.rows(), search.space.axes(), self.importances, self.verdict
+        return Standings(self._job.metric, *facts)
+
+    def _stop(self, number: int | None) -> None:
+        self._job.journal.request_to_stop(number).touch()
 
     def _run_ids(self) -> set[str]:
         return {each for row in self._search.rows() for each in row.runs}
 
-    def _finished(self) -> list[Row]:
+    def _finished(self) -> list[Trial]:
         return [row for row in self._search.rows() if row.status == "finished"]
 
-    def _best_row(self) -> Row:
+    def _best_row(self) -> Trial:
         if finished := self._finished():
             return finished[0]
         error = RuntimeError(f"sweep: {self.verdict}")
@@ -157,7 +185,7 @@ class Sweep:
             return float(stats.ttest_ind(pair[0], pair[1], equal_var=False).pvalue)
 
 
-def _value(row: Row) -> str:
+def _value(row: Trial) -> str:
     return f"{row.mean:.4g}" + ("" if math.isnan(row.spread) else f" ± {row.spread:.2g}")
 
 

@@ -1,6 +1,5 @@
 """The trials of a sweep: asking Optuna for the next, and telling it how each has ended."""
 
-import dataclasses
 import math
 import statistics
 import warnings
@@ -9,29 +8,12 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from labkit.analysis.standings import Trial
 from labkit.sweeps.journal import FORMAT, Journal, quietly
 from labkit.sweeps.space import Params, Space
 from labkit.sweeps.trial import Outcome
 
 _STATUSES = "finished", "running", "waiting", "pruned", "stopped", "failed"  # As they are ranked.
-
-
-@dataclasses.dataclass(frozen=True)
-class Row:
-    """One setting, and how it has done."""
-
-    number: int
-    params: Params
-    status: str
-    values: list[float]  # One for each seed that is finished.
-    mean: float  # Before any is, the latest that was reported.
-    runs: list[str]
-    error: str
-    traceback: str
-
-    @property
-    def spread(self) -> float:
-        return statistics.stdev(self.values) if len(self.values) > 1 else math.nan
 
 
 class Search:
@@ -91,19 +73,19 @@ class Search:
         for row in self._ended()[1:]:
             self.journal.weights_of(row.number).unlink(missing_ok=True)
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Trial]:
         """Return them with the best first."""
         sign = 1 if self.journal.mode == "min" else -1
         trials = self.study.get_trials(deepcopy=False)
         rows = [self._row(each) for each in trials if each.user_attrs.get("is_wanted")]
 
-        def rank(row: Row) -> tuple[Any, ...]:
+        def rank(row: Trial) -> tuple[Any, ...]:
             value = math.inf if math.isnan(row.mean) else sign * row.mean
             return _STATUSES.index(row.status), value, row.number
 
         return sorted(rows, key=rank)
 
-    def _ended(self) -> list[Row]:
+    def _ended(self) -> list[Trial]:
         return [row for row in self.rows() if row.status not in ("running", "waiting")]
 
     def _new_trial(self, tried: list[Params]) -> optuna.Trial:
@@ -119,7 +101,7 @@ class Search:
         trial.set_user_attr("is_wanted", True)
         return trial
 
-    def _row(self, trial: FrozenTrial) -> Row:
+    def _row(self, trial: FrozenTrial) -> Trial:
         attrs, reported = trial.user_attrs, trial.intermediate_values
         ending = attrs.get("ending", {}) if trial.state.is_finished() else {}
         status = ending.get("status", "running" if trial.number in self.running else "waiting")
@@ -127,17 +109,16 @@ class Search:
         latest = reported[max(reported)] if reported and status != "failed" else math.nan
         mean = statistics.fmean(values) if values and status != "failed" else latest
         problem = ending.get("error", ""), ending.get("traceback", "")
-        return Row(
+        return Trial(
             trial.number, trial.params, status, values, mean, attrs.get("runs", []), *problem
         )
 
 
-def importances(rows: list[Row], space: Space) -> dict[str, float]:
+def importances(ranked: list[Trial], space: Space) -> dict[str, float]:
     """Return each setting's share in telling the good trials from the rest, by PED-ANOVA.
 
     It goes by rank, so that pruned and failed trials count too: they are the bad ones.
     """
-    ranked = [row for row in rows if row.status in ("finished", "pruned", "failed")]
     varied = {n: each for n, each in space.distributions.items() if not each.single()}
     if len(ranked) < 4 or not varied:
         return {}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from optuna import distributions
 
+from labkit.analysis.standings import Axis
 from labkit.runs.values import plain
 from labkit.runtime import checks
 
@@ -47,6 +48,16 @@ class Space:
     def grid(self) -> Iterator[Params]:
         for labels in itertools.product(*self.choices.values()):
             yield dict(zip(self.choices, labels, strict=True))
+
+    def axes(self) -> list[Axis]:
+        """Return those of the settings that vary."""
+        return [
+            Axis(name, list(self.choices[name]))
+            if name in self.choices
+            else Axis(name, (), each.low, each.high, each.log)
+            for name, each in self.distributions.items()
+            if not each.single()
+        ]
 
     def settings_of(self, params: Params) -> dict[str, Any]:
         """Return the user's own objects."""

@@ -16,20 +16,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class TextButton(anywidget.AnyWidget):
-    """Copies `text`; or with a `filename`, saves what `content` returns."""
+class CopyButton(anywidget.AnyWidget):
+    """Copies `text`."""
 
     _esm = static_text("buttons.js")
 
     label = traitlets.Unicode().tag(sync=True)
     text = traitlets.Unicode().tag(sync=True)
-    filename = traitlets.Unicode().tag(sync=True)
-
-    def __init__(
-        self, label: str, filename: str = "", content: Callable[[], bytes] = bytes
-    ) -> None:
-        super().__init__(label=label, filename=filename)
-        self.on_msg(lambda *_: self.send({}, [content()]))
 
 
 class PrivateContent(anywidget.AnyWidget):

@@ -9,10 +9,11 @@ import anywidget
 import traitlets
 
 from labkit.analysis import style
-from labkit.analysis.curves import Envelope, envelope, evaluation_series
+from labkit.analysis.curves import Envelope, envelope, named_series
 from labkit.runs.controls import Controls
-from labkit.runs.history import StepTable
+from labkit.runs.run import Run
 from labkit.widgets.assets import float32_bytes, static_text
+from labkit.widgets.media_shelf import MediaShelf
 
 
 @dataclasses.dataclass
@@ -23,9 +24,13 @@ class Requests:
     has_arrived: bool = False  # Some front ends deliver nothing while a cell runs.
     zoom: tuple[int, int] | None = None
     log_scale: bool = False
+    hidden: tuple[str, ...] = ()  # Figures that were clicked away in a legend.
+    rewind: int | None = None
+    shelf: MediaShelf = dataclasses.field(default_factory=MediaShelf)
 
     def take_in(self, message: Any) -> None:
         self.has_arrived = True
+        self.shelf.take_in(message)
         match message:
             case {"pause": bool(pause)}:
                 self.controls.pause = pause
@@ -39,41 +44,60 @@ class Requests:
                 self.zoom = None
             case {"isLog": bool(log_scale)}:
                 self.log_scale = log_scale
+            case {"hidden": list(names)}:
+                self.hidden = tuple(map(str, names))
+            case {"rewind": int(step)}:
+                self.rewind = step
 
 
 class Chart(anywidget.AnyWidget):
     """Whole states are sent, never changes, so that a reloaded page has all it needs."""
 
-    _esm = static_text("panel.js", "mounting.js", "live_plot.js")
+    _esm = static_text("panel.js", "mounting.js", "media.js", "live_plot.js")
     _css = static_text("shared.css", "live_plot.css")
 
     options = traitlets.Dict().tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
+    # These are large, and seldom change.
+    abandoned = traitlets.List[Any]().tag(sync=True)
+    media = traitlets.List[Any]().tag(sync=True)
 
     def __init__(self, on_message: Callable[[Any], None]) -> None:
         colors = {
             "training": style.TRAINING,
-            "validation": style.VALIDATION,
             "rate": style.RATE,
             "broken": style.BROKEN,
-            "metrics": style.METRICS,
+            "abandoned": style.INK,
         }
+        self._abandoned: Any = None
         super().__init__(options={"colors": colors})
         self.on_msg(lambda widget, message, buffers: on_message(message))
 
-    def show(self, table: StepTable, progress: dict[str, Any], requests: Requests) -> None:
-        zoom = requests.zoom
-        validation, metrics = evaluation_series(table)
-        self.state = {
-            "progress": progress,
-            "steps": len(table),
-            "overview": _encoded(envelope(table)),
-            "log": requests.log_scale,
-            "zoom": zoom,
-            "detail": None if zoom is None else _encoded(envelope(table, *zoom)),
-            "validation": validation,
-            "metrics": list(metrics.items()),
+    def show(self, run: Run, progress: dict[str, Any], requests: Requests) -> None:
+        zoom, table = requests.zoom, run.table
+        named = {
+            panel: [
+                (name, points, style.color_of(name, index, panel))
+                for index, (name, points) in enumerate(series.items())
+            ]
+            for panel, series in vars(named_series(table)).items()
         }
+        with self.hold_sync():
+            if run.abandoned is not self._abandoned:
+                self._abandoned = run.abandoned
+                self.abandoned = [_encoded(envelope(each, step)) for step, each in run.abandoned]
+            self.media = requests.shelf.state(run.media)
+            self.state = {
+                "progress": progress,
+                "steps": len(table),
+                "hasLoss": table.has_loss,
+                "overview": _encoded(envelope(table)),
+                "log": requests.log_scale,
+                "hidden": list(requests.hidden),
+                "zoom": zoom,
+                "detail": None if zoom is None else _encoded(envelope(table, *zoom)),
+                **named,
+            }
 
 
 def _encoded(bins: Envelope) -> dict[str, Any]:

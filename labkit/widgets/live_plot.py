@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class LivePlot(Displayable, View):
-    """Plot loss, metrics and learning rate during training, with Pause, Stop and a rate multiplier.
+    """Plot loss, metrics and learning rate during training, with controls to steer and rewind.
 
     `Model.train` and `Model.fit` add one by themselves in a notebook. When the run ends the plot
     becomes a picture, which a saved notebook keeps; display this object to get the interactive
@@ -50,6 +50,9 @@ class LivePlot(Displayable, View):
 
     def open(self, run: Run, controls: Controls) -> None:
         """Show the plot."""
+        if self._chart is not None and self._chart.is_rewinding:
+            self._chart.go_on_with(run, controls)
+            return
         self._display_id = None  # What was displayed of the last run stays as it is.
         self._chart = RunChart(run, controls, self._log_scale, repr(self))
         if in_notebook():

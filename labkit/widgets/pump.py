@@ -13,6 +13,11 @@ _CONTROL_TARGET = "jupyter.widget.control"  # A reloaded page asks it for every 
 _served: set[str] = set()
 
 
+def serve_always(comm_id: str) -> None:
+    """Let a widget that is no part of a run be answered during any."""
+    _served.add(comm_id)
+
+
 class Pump:
     def __init__(self, kernel: Any, stream: Any, comm_id: str) -> None:
         self._kernel = kernel

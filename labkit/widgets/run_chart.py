@@ -35,11 +35,23 @@ class RunChart:
             return
         with self._output.never_ending_the_run():
             self._output.poll()
+            self._pass_on_a_rewind()
             is_due = self.run.status != "paused" and self._output.is_due_a_refresh()
             if is_due or self._asked() != self._answered:
                 self._publish()
 
+    @property
+    def is_rewinding(self) -> bool:
+        return self.requests.controls.rewind is not None
+
+    def go_on_with(self, branch: Run, controls: Controls) -> None:
+        self.run, self.requests.controls, self.requests.zoom = branch, controls, None
+
     def close(self) -> None:
+        if self.is_rewinding:  # The branch is shown in the same place.
+            with self._output.never_ending_the_run():
+                self._publish()
+            return
         self._output.close()
         if self._chart is not None:
             with self._output.never_ending_the_run():
@@ -50,7 +62,10 @@ class RunChart:
     def figure(self) -> "Figure":
         progress = self._progress()
         title = f"{progress['status']}  ·  {progress['text']}"
-        return training_figure(self.run.table, title, self.requests.log_scale, self.requests.zoom)
+        run, asked = self.run, self.requests
+        media = [each for _, each in asked.shelf.in_view(run.media)]
+        choices = asked.log_scale, asked.zoom, run.abandoned, asked.hidden, media
+        return training_figure(run.table, title, *choices)
 
     def png(self) -> bytes:
         return self._output.draw(self.figure) if len(self.run.table) else b""
@@ -64,7 +79,21 @@ class RunChart:
         """What the page expects an answer to at once."""
         requests, is_paused = self.requests, self.run.status == "paused"
         choices = requests.zoom, requests.log_scale, requests.controls.multiplier
-        return requests.has_arrived, choices, is_paused
+        return (
+            requests.has_arrived,
+            choices,
+            requests.hidden,
+            requests.shelf.chosen,
+            is_paused,
+            self.run.id,
+        )
+
+    def _pass_on_a_rewind(self) -> None:
+        step, self.requests.rewind = self.requests.rewind, None
+        controls, earliest = self.requests.controls, self.requests.controls.earliest_step
+        is_offered = earliest is not None and self.run.status == "paused"
+        if step is not None and is_offered and (earliest or 0) <= step <= len(self.run.table):
+            controls.rewind, controls.stop = step, True
 
     def _receive(self, message: Any) -> None:
         self.requests.take_in(message)
@@ -74,7 +103,7 @@ class RunChart:
     def _publish(self) -> None:
         if (chart := self.chart) is not None:
             self._answered = self._asked()
-            chart.show(self.run.table, self._progress(), self.requests)
+            chart.show(self.run, self._progress(), self.requests)
             self._output.note_refresh()
 
     def _progress(self) -> dict[str, Any]:
@@ -92,7 +121,8 @@ class RunChart:
         elif speed is not None and total:
             parts.append(f"{_duration_text(max(total - done, 0) / speed)} left")
         return {
-            "status": run.status.capitalize(),
+            "status": "Rewinding" if self.is_rewinding else run.status.capitalize(),
+            "earliest": self.requests.controls.earliest_step,
             "text": "  ·  ".join(filter(None, parts)),
             "fraction": min(done / total, 1) if total else None,
             "controls": self._controls(),
@@ -102,6 +132,8 @@ class RunChart:
 
     def _controls(self) -> str:
         """Offer controls only once a message from the page has really come through."""
+        if self.is_rewinding:
+            return "waiting"
         if not self.run.is_running:
             return "ended"
         if self.requests.has_arrived:

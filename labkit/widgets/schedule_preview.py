@@ -10,7 +10,7 @@ from labkit.analysis import rates
 from labkit.analysis.designs import FAMILIES, Design
 from labkit.analysis.rate_figures import schedule_figure
 from labkit.runtime import checks
-from labkit.widgets.board import Board, TextButton, log_axis_box, row, text_area
+from labkit.widgets.board import Board, CopyButton, log_axis_box, row, text_area
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,7 +108,7 @@ class SchedulePreview(Board):
         if self._designer is None:
             return [row(*views), self._picture, self._notes]
         self._redraw_on(self._designer.controls)
-        self._copy = TextButton("Copy the code")
+        self._copy = CopyButton(label="Copy the code")
         controls = row(*self._designer.controls, *views)
         return [controls, self._picture, self._notes, self._code, self._copy]
 

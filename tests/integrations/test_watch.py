@@ -239,7 +239,7 @@ def test_bad_use():
     with pytest.warns(UserWarning, match="Nothing was logged"), lk.watch(module, optimizer) as run:
         with pytest.raises(ValueError, match="give a 'loss'"):
             run.log()
-        with pytest.raises(TypeError, match="'acc' has the shape .* must be one number"):
+        with pytest.raises(TypeError, match=r"'acc' has the shape .* must be one number"):
             run.log(1.0, acc=torch.ones(2))
     with pytest.raises(RuntimeError, match="within `with"):
         run.log(1.0)

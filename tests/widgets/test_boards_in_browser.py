@@ -137,14 +137,16 @@ SchedulePreview({"<i>$short$</i>": [0.05] * 300}, nn.CosineDecayLR(0.0, 0.1, 100
 def test_the_comparison(lab):
     with lab.notebook(SET_UP, RUNS) as notebook:
         notebook.run_all()
-        board = notebook.output(1).locator(".lk-board")
-        expect(board.locator("th").last).to_contain_text("=<b>$Adam$</b>")
-        expect(board.locator("tr", has_text="max acc")).to_contain_text(re.compile(r"0\.[78]"))
+        board = notebook.output(1).locator(".lk-run-browser")
+        expect(board.locator("tbody tr").last).to_contain_text("=<b>$Adam$</b>")
+        expect(board.locator("tbody td:nth-child(7)").last).to_have_text(re.compile(r"^0\.[78]"))
+        expect(board).to_have_attribute("data-curves", "2")
         photograph(board, "comparison")
-        slide(board, "Smoothing", "0.5")
-        tick_log_axis(board)
-        choose(board, "By", "epoch")
-        choose(board, "Show", "acc")
+        board.get_by_label("Smoothing").fill("0.5")
+        board.get_by_role("button", name="Log axis").click()
+        board.get_by_label("By", exact=True).select_option("epoch")
+        board.get_by_label("Show", exact=True).select_option("acc")
+        expect(board).to_have_attribute("data-column", "acc")
         photograph(board, "comparison-acc")
         with notebook.page.expect_download() as download:
             board.get_by_role("button", name="Download CSV").click()

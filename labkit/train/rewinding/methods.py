@@ -90,23 +90,34 @@ class Rewinding:
     def _run_loop(self, loop: TrainingLoop) -> None:
         """Run it, and then each branch that the user asks for in the plot."""
         while True:
+            controls = loop.writer.controls
             try:
                 with self._driving(loop):
                     loop.run()
+                if controls.rewind is None:
+                    return
+                branch = self._branch_from(loop, controls.rewind)
+            except BaseException:
+                if controls.rewind is not None:  # The plot waits for a branch that will not come.
+                    controls.rewind = None
+                    for view in (each for each in loop.views if each._shows_progress):
+                        view.close(loop.writer.run)
+                raise
             finally:
                 self._explanation = Explanation(loop.stepper.explanation())
-            if (step := loop.writer.controls.rewind) is None:
-                return
-            try:
-                self.rewind(step)
-            except RewindError as error:
-                self.rewind(loop.writer.steps)
-                warnings.warn(f"{error} The run stays at its latest step.", stacklevel=3)
-            rewound = self._course.timeline.rewound
-            assert rewound is not None
-            views = [each for each in loop.views if not isinstance(each, Keeper)]
-            multiplier = rewound.leg.multiplier_after(rewound.snapshot.step - 1)
-            loop = Branch(fit_of_a_branch(rewound, views=views), self._parts(), multiplier, True)
+            loop = branch
+
+    def _branch_from(self, loop: TrainingLoop, step: int) -> Branch:
+        try:
+            self.rewind(step)
+        except RewindError as error:
+            self.rewind(loop.writer.steps)
+            warnings.warn(f"{error} The run stays at its latest step.", stacklevel=4)
+        rewound = self._course.timeline.rewound
+        assert rewound is not None
+        views = [each for each in loop.views if not isinstance(each, Keeper)]
+        multiplier = rewound.leg.multiplier_after(rewound.snapshot.step - 1)
+        return Branch(fit_of_a_branch(rewound, views=views), self._parts(), multiplier, True)
 
     @contextlib.contextmanager
     def _driving(self, loop: TrainingLoop) -> Iterator[None]:

@@ -1,4 +1,4 @@
-// The live plot's view. It follows panel.js and mounting.js; chart.py defines the state it is sent.
+// The live plot's view. It follows panel.js, mounting.js and media.js; chart.py defines its state.
 
 const MULTIPLIERS = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10];
 const MOST_DOTS = 40;
@@ -32,12 +32,18 @@ const MARKUP = `
       <button class="lk-log">Log axis</button>
     </span>
   </div>
+  <div class="lk-toolbar lk-rewinding" hidden>
+    <label>Go back to step <input type="number" aria-label="Step to rewind to"></label>
+    <button class="lk-rewind">Rewind</button>
+    <span class="lk-rewind-hint">Click the plot to choose a step.</span>
+  </div>
   <div class="lk-panels">
     ${panelMarkup("loss", "Loss")}
     ${panelMarkup("metrics", "Metrics")}
     ${panelMarkup("rate", "Learning rate")}
     <div class="lk-tooltip" role="tooltip" hidden></div>
-  </div>`;
+  </div>
+  <div class="lk-media"></div>`;
 
 function decodeBins({ steps, values, broken, ceiling }) {
   const bins = { broken, ceiling };
@@ -47,9 +53,16 @@ function decodeBins({ steps, values, broken, ceiling }) {
   return bins;
 }
 
-function pointSeries(name, points, color) {
+function pointSeries([key, points, color]) {
   const [x, y] = [points.map(([step]) => step), points.map(([, value]) => value)];
-  return { name, x, y, color, dots: points.length <= MOST_DOTS, alwaysFits: true };
+  const name = key === "val_loss" ? "validation" : key;
+  return { key, name, x, y, color, dots: points.length <= MOST_DOTS, alwaysFits: true };
+}
+
+function rawSeries(bins, color, alpha) {
+  const x = bins.middle.flatMap((step) => [step, step]);
+  const y = Array.from(bins.high).flatMap((high, i) => [high, bins.low[i]]);
+  return { x, y, color, alpha, width: 1 };
 }
 
 function labelled({ name, color, text }) {
@@ -60,15 +73,19 @@ function labelled({ name, color, text }) {
   return item;
 }
 
-function latestOf({ name, color, y }) {
-  return labelled({ name, color, text: y.length ? formatNumber(y.at(-1)) : "" });
+function legendEntry({ key, color }) {
+  const entry = make(key === undefined ? "span" : "button", {}, make("i"), "");
+  entry.firstChild.style.background = color;
+  if (key !== undefined) Object.assign(entry, { title: "Hide or show" }).dataset.figure = key;
+  return entry;
 }
 
 class LivePlotView extends View {
   constructor(model, root) {
     super(model, root, "lk-live-plot", MARKUP);
     this.colors = model.get("options").colors;
-    this.pointer = this.dragFrom = null;
+    this.pointer = this.dragFrom = this.picked = null;
+    this.follows = { "change:media change:abandoned": () => this.update() };
     this.panels = {};
     for (const name of ["loss", "metrics", "rate"]) {
       this.panels[name] = new Panel(this.find(`.lk-${name} canvas`));
@@ -82,11 +99,32 @@ class LivePlotView extends View {
     const send = (message) => this.model.send(message);
     this.find(".lk-pause").onclick = () => send({ pause: this.state.progress.status !== "Paused" });
     this.find(".lk-stop").onclick = () => send({ stop: true });
-    this.find("input").oninput = (event) => this.showMultiplier(MULTIPLIERS[event.target.value]);
+    this.find(".lk-controls input").oninput = (event) => this.showMultiplier(MULTIPLIERS[event.target.value]);
     // On release only: training must not pass through every rate under the thumb.
-    this.find("input").onchange = (event) => this.choose({ multiplier: MULTIPLIERS[event.target.value] });
+    this.find(".lk-controls input").onchange = (event) => this.choose({ multiplier: MULTIPLIERS[event.target.value] });
     this.find(".lk-reset").onclick = () => this.setZoom(null);
     this.find(".lk-log").onclick = () => this.choose({ isLog: !this.isLog });
+    this.find(".lk-rewind").onclick = () => send({ rewind: this.picked });
+    this.find(".lk-rewinding input").oninput = ({ target }) => this.pick(target.valueAsNumber, false);
+    this.find(".lk-panels").onclick = ({ target }) => {
+      const key = target.closest("[data-figure]")?.dataset.figure;
+      if (key === undefined) return;
+      this.choose({ hidden: this.hidden.includes(key) ? this.hidden.filter((each) => each !== key) : [...this.hidden, key] });
+    };
+  }
+
+  get canRewind() {
+    const { status, controls, earliest } = this.state.progress;
+    return status === "Paused" && controls === "ready" && earliest !== null;
+  }
+
+  pick(step, isShown = true) {
+    const [first, last] = [this.state.progress.earliest, this.state.steps];
+    this.picked = Number.isInteger(step) && step >= first && step <= last ? step : null;
+    const input = Object.assign(this.find(".lk-rewinding input"), { min: first, max: last });
+    if (isShown) input.value = this.picked ?? "";
+    this.find(".lk-rewind").disabled = this.picked === null;
+    this.redraw();
   }
 
   listenToPointer(panel) {
@@ -103,7 +141,12 @@ class LivePlotView extends View {
     canvas.onpointerup = (event) => {
       const from = this.dragFrom;
       this.dragFrom = null;
-      if (!from || Math.abs(event.clientX - from.x) < 6) return;
+      if (!from) return;
+      if (Math.abs(event.clientX - from.x) < 6) {
+        const step = Math.max(this.state.progress.earliest, Math.min(Math.round(from.step), this.state.steps));
+        if (this.canRewind) this.pick(step);
+        return;
+      }
       const ends = [from.step, panel.stepAt(event.clientX)];
       this.setZoom([Math.floor(Math.min(...ends)), Math.ceil(Math.max(...ends))]);
     };
@@ -119,8 +162,8 @@ class LivePlotView extends View {
   }
 
   showMultiplier(multiplier) {
-    this.find("input").value = nearest(MULTIPLIERS, multiplier);
-    this.find("input").setAttribute("aria-valuetext", `times ${multiplier}`);
+    this.find(".lk-controls input").value = nearest(MULTIPLIERS, multiplier);
+    this.find(".lk-controls input").setAttribute("aria-valuetext", `times ${multiplier}`);
     this.find(".lk-multiplier").textContent = `×${multiplier}`;
   }
 
@@ -129,7 +172,7 @@ class LivePlotView extends View {
     this.state = this.model.get("state");
     const { status, text, fraction, controls, multiplier, canScaleRate } = this.state.progress;
     const lastMultiplier = this.multiplier;
-    this.follow({ isLog: this.state.log, zoom: this.state.zoom, multiplier });
+    this.follow({ isLog: this.state.log, zoom: this.state.zoom, hidden: this.state.hidden, multiplier });
     Object.assign(this.root.dataset, { status, controls, steps: this.state.steps });
     if (status !== before?.status) {
       this.find(".lk-status").textContent = status;
@@ -138,10 +181,15 @@ class LivePlotView extends View {
     this.find(".lk-progress-text").textContent = text;
     this.find(".lk-bar").setAttribute("aria-valuenow", Math.round(100 * (fraction ?? 0)));
     this.find(".lk-bar div").style.width = `${100 * (fraction ?? 0)}%`;
-    for (const control of this.root.querySelectorAll(".lk-controls button, input")) {
+    for (const control of this.root.querySelectorAll(".lk-controls :is(button, input)")) {
       control.disabled = controls !== "ready";
     }
     this.find("label").hidden = !canScaleRate;
+    this.find(".lk-rewinding").hidden = !this.canRewind;
+    if (!this.canRewind) this.pick(null);
+    else if (this.picked === null) this.pick(null, false);
+    this.abandoned = this.model.get("abandoned").map(decodeBins).filter(({ last }) => last.length);
+    showMedia(this, this.find(".lk-media"), this.model.get("media"));
     if (this.multiplier !== lastMultiplier) this.showMultiplier(multiplier);
     this.redraw();
   }
@@ -152,39 +200,52 @@ class LivePlotView extends View {
     const hasDetail = zoom && String(zoom) === String(state.zoom);
     const overview = decodeBins(state.overview);
     const bins = hasDetail ? decodeBins(state.detail) : overview;
-    const steps = zoom ?? [0, Math.max(state.steps, 1)];
-    const raw = {
-      x: bins.middle.flatMap((step) => [step, step]),
-      y: Array.from(bins.high).flatMap((high, i) => [high, bins.low[i]]),
-      color: colors.training,
-      width: 1,
-      alpha: 0.3,
-      asColumns: bins.last[0] - bins.first[0] >= 3 && (!zoom || hasDetail),
-    };
+    const steps = zoom ?? [0, Math.max(state.steps, 1, ...this.abandoned.map(({ last }) => last.at(-1)))];
+    const raw = rawSeries(bins, colors.training, 0.3);
+    raw.asColumns = bins.last[0] - bins.first[0] >= 3 && (!zoom || hasDetail);
     const smooth = { name: "training", x: bins.middle, y: bins.smooth, color: colors.training, width: 2 };
-    const validation = state.validation.length
-      ? [pointSeries("validation", state.validation, colors.validation)]
-      : [];
-    const metrics = state.metrics.map(([name, points], i) =>
-      pointSeries(name, points, colors.metrics[i % colors.metrics.length]),
-    );
-    const rate = { name: "", x: bins.last, y: bins.rate, color: colors.rate };
+    const [losses, metrics, rates] = [state.losses, state.metrics, state.rates].map((each) => each.map(pointSeries));
+    const rate = { name: rates.length ? "lr" : "", x: bins.last, y: bins.rate, color: colors.rate };
     const crosses = { x: bins.broken, color: colors.broken };
+    const grey = { color: colors.abandoned, alpha: 0.6 };
+    const oldLosses = this.abandoned.flatMap((each) => [
+      rawSeries(each, grey.color, 0.25),
+      { ...grey, x: each.middle, y: each.smooth, brokenAt: each.broken[0] },
+    ]);
+    const oldRates = this.abandoned.map((each) => ({ ...grey, x: each.last, y: each.rate, width: 1 }));
 
     this.root.toggleAttribute("data-zoomed", Boolean(zoom));
     this.find(".lk-log").setAttribute("aria-pressed", this.isLog);
     this.find(".lk-metrics").hidden = metrics.length === 0;
-    const broken = crosses.x.length ? [labelled({ ...crosses, name: "NaN or infinite", text: "" })] : [];
-    const losses = [{ ...smooth, y: overview.smooth }, ...validation];
-    this.find(".lk-loss .lk-legend").replaceChildren(...losses.map(latestOf), ...broken);
-    this.find(".lk-metrics .lk-legend").replaceChildren(...metrics.map(latestOf));
-    this.find(".lk-rate .lk-legend").replaceChildren(latestOf({ ...rate, y: overview.rate }));
+    const marks = [
+      ...(this.abandoned.length ? [{ ...grey, name: "abandoned", y: [] }] : []),
+      ...(crosses.x.length ? [{ ...crosses, name: "NaN or infinite", y: [] }] : []),
+    ];
+    this.fillLegend("loss", [...(state.hasLoss ? [{ ...smooth, y: overview.smooth }] : []), ...losses, ...marks]);
+    this.fillLegend("metrics", metrics);
+    this.fillLegend("rate", [{ ...rate, y: overview.rate }, ...rates]);
 
-    const cursor = this.updateTooltip(bins, [...validation, ...metrics]);
-    const series = [raw, smooth, ...validation];
+    const shown = (series) => series.filter(({ key }) => !this.hidden.includes(key));
+    const picked = this.picked === null ? null : [this.picked, this.picked];
+    const cursor = this.updateTooltip(bins, shown([...losses, ...metrics, ...rates])) ?? picked;
+    const series = [...oldLosses, ...(state.hasLoss ? [raw, smooth] : []), ...shown(losses)];
     this.panels.loss.draw({ steps, cursor, series, crosses, log: this.isLog, ceiling: bins.ceiling });
-    this.panels.metrics.draw({ steps, cursor, series: metrics });
-    this.panels.rate.draw({ steps, cursor, series: [rate], fromZero: true });
+    this.panels.metrics.draw({ steps, cursor, series: shown(metrics) });
+    this.panels.rate.draw({ steps, cursor, series: [...oldRates, rate, ...shown(rates)], fromZero: true });
+  }
+
+  // A figure's entry is a button that hides it, so it must stay in place while its value changes.
+  fillLegend(panel, series) {
+    const legend = this.find(`.lk-${panel} .lk-legend`);
+    const names = JSON.stringify(series.map(({ name, color }) => [name, color]));
+    if (legend.dataset.names !== names) {
+      legend.dataset.names = names;
+      legend.replaceChildren(...series.map(legendEntry));
+    }
+    series.forEach(({ key, name, y }, i) => {
+      legend.children[i].lastChild.data = `${name} ${y.length ? formatNumber(y.at(-1)) : ""}`.trim();
+      if (key !== undefined) legend.children[i].setAttribute("aria-pressed", !this.hidden.includes(key));
+    });
   }
 
   // Show the values under the pointer, and return the steps that the panels should mark.
@@ -199,9 +260,12 @@ class LivePlotView extends View {
     const heading = document.createElement("b");
     heading.textContent = `step ${span(bins.first[i], bins.last[i], formatStep)}`;
     const { training, rate } = this.colors;
-    const rows = [
+    const losses = [
       { name: "loss", color: `${training}60`, text: span(bins.low[i], bins.high[i], formatNumber) },
       { name: "smoothed", color: training, text: formatNumber(bins.smooth[i]) },
+    ];
+    const rows = [
+      ...(this.state.hasLoss ? losses : []),
       { name: "learning rate", color: rate, text: formatNumber(bins.rate[i]) },
       ...evaluated.map(({ name, color, x, y }) => {
         const j = nearest(x, step);

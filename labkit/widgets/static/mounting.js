@@ -12,6 +12,13 @@ function nearest(positions, wanted) {
   return best;
 }
 
+// Return a new element. Children that are strings become text, and never markup.
+function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.filter((child) => child != null && child !== false));
+  return element;
+}
+
 function placeTooltip(tooltip, pointer) {
   const area = tooltip.parentElement.getBoundingClientRect();
   const [x, y] = [pointer.x - area.left, pointer.y - area.top];
@@ -28,7 +35,8 @@ function keepKey(event) {
   if (!(runsCell || isCommand || event.key === "Escape")) event.stopPropagation();
 }
 
-// A subclass defines `update`, for a new state from the kernel, and `draw`.
+// A subclass defines `update`, for a new state from the kernel, and `draw`. It may set `follows`, its
+// listeners to the model's other events, and `timer`; both end with the view.
 class View {
   constructor(model, root, name, markup) {
     this.model = model;
@@ -79,8 +87,8 @@ class View {
 
 function mount(Kind, model, el) {
   const view = new Kind(model, el.appendChild(document.createElement("div")));
-  const update = () => view.update();
-  model.on("change:state", update);
+  const listeners = Object.entries({ "change:state": () => view.update(), ...view.follows });
+  for (const [event, listener] of listeners) model.on(event, listener);
   view.root.addEventListener("lk-draw", () => view.draw()); // From snapshot.js.
   let width = 0;
   const sizes = new ResizeObserver(() => {
@@ -93,7 +101,8 @@ function mount(Kind, model, el) {
   themes.observe(document.body, { attributes: true });
   model.send({ hello: true });
   return () => {
-    model.off("change:state", update);
+    for (const [event, listener] of listeners) model.off(event, listener);
+    clearInterval(view.timer);
     clearTimeout(view.settling);
     sizes.disconnect();
     themes.disconnect();

@@ -67,8 +67,8 @@ class Panel {
   }
 
   // `plot` has `steps` (the range in view), `series`, and optionally `log`, `ceiling`, `fromZero`,
-  // `crosses` and `cursor`. A series has `x`, `y`, `color`, and optionally `width`, `alpha`, `dots`,
-  // `asColumns` and `alwaysFits`.
+  // `crosses`, `cursor` and `axis`, its name. A series has `x`, `y`, `color`, and optionally `width`,
+  // `alpha`, `dash`, `dots`, `asColumns`, `alwaysFits` and `brokenAt`.
   draw(plot) {
     const { clientWidth: width, clientHeight: height } = this.canvas;
     if (width <= MARGIN.left + MARGIN.right) return;
@@ -84,7 +84,7 @@ class Panel {
     const context = this.context;
     context.clearRect(0, 0, width, height);
     const style = getComputedStyle(this.canvas);
-    this.drawAxes(range, plot.log, style);
+    this.drawAxes(range, plot.log, style, plot.axis ?? "step");
     context.save();
     context.beginPath();
     context.rect(left, top, right - left + 5, bottom - top);
@@ -107,7 +107,7 @@ class Panel {
     return first + Math.min(1, Math.max(0, share)) * (last - first);
   }
 
-  drawAxes([low, high], log, style) {
+  drawAxes([low, high], log, style, axis) {
     const context = this.context;
     const { top, bottom, left, right } = this.box;
     context.font = `11px ${style.fontFamily}`;
@@ -123,9 +123,9 @@ class Panel {
       context.fillText(formatNumber(tick, 6), left - 6, y, left - 8);
     }
     [context.textAlign, context.textBaseline] = ["left", "top"];
-    context.fillText("step", 0, bottom + 5);
+    context.fillText(axis, 0, bottom + 5, left - 10);
     context.textAlign = "center";
-    for (const tick of linearTicks(...this.steps, Math.max(2, (right - left) / 65), 1)) {
+    for (const tick of linearTicks(...this.steps, Math.max(2, (right - left) / 65), axis === "step" ? 1 : 0.001)) {
       const x = Math.round(this.xOf(tick)) + 0.5;
       const label = formatStep(tick);
       context.moveTo(x, top);
@@ -138,20 +138,24 @@ class Panel {
     context.globalAlpha = 1;
   }
 
-  drawSeries({ x, y, color, width = 1.5, alpha = 1, dots = false, asColumns = false }, highest) {
+  drawSeries({ x, y, color, width = 1.5, alpha = 1, dash = [], dots, asColumns, brokenAt }, highest) {
     const context = this.context;
     const points = Array.from(x, (step, i) => [this.xOf(step), this.yOf(y[i])]);
     context.strokeStyle = context.fillStyle = color;
     [context.lineWidth, context.lineJoin, context.globalAlpha] = [width, "bevel", alpha];
+    context.setLineDash(dash.map((length) => length * width));
     if (asColumns) this.fillColumns(points);
     else this.strokeLine(points);
-    context.globalAlpha = 1;
+    context.setLineDash([]);
     for (const [px, py] of dots || points.length === 1 ? points : []) {
       context.beginPath();
       context.arc(px, py, 3, 0, 2 * Math.PI);
       context.fill();
     }
-    this.drawAlongTop(Array.from(x).filter((_, i) => y[i] > highest), "▲", color);
+    context.globalAlpha = 1;
+    // A curve that stays above the plot is marked where it leaves.
+    this.drawAlongTop(Array.from(x).filter((_, i) => y[i] > highest && !(y[i - 1] > highest)), "▲", color);
+    if (brokenAt != null) this.drawAlongTop([brokenAt], "✕", color);
   }
 
   strokeLine(points) {
