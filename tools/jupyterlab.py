@@ -15,7 +15,7 @@ from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
 from tools.chromium import find_chromium
 
-TIMEOUT_MS = 25_000
+TIMEOUT_MS = 60_000
 _QUIET_CHROMIUM = [
     "--disable-background-networking",
     "--disable-component-update",

@@ -71,13 +71,13 @@ def overview(
 
     headings = [f"{title} at step {sample.step:,}", f"{title} by step"]
     headings += [each.title() for each in HISTOGRAMS]
-    headings[2] += f" of {_label(store.paths[layer])}"
+    headings[2] += f" of {_label(store.paths[layer], 18)}"
     flow, heat, *histograms = (
         styled(figure.add_axes(tuple(np.divide(place, (width, height) * 2))), heading)
         for place, heading in zip(places, headings, strict=True)
     )
-    if is_narrow():  # The heading needs the room above the layers' names too.
-        set_heading(flow, "\n".join(wrapped(headings[0], 12)), x=(0.1 - labels) / places[0][2])
+    # The heading needs the room above the layers' names too.
+    set_heading(flow, "\n".join(wrapped(headings[0], 12)), x=(0.1 - labels) / places[0][2])
     if len(rows):
         at, is_log = store.samples.index(sample), scale == "log"
         _draw_flow(flow, values[at, rows], is_broken[at, rows], paths, findings, is_log)
@@ -93,7 +93,7 @@ def _places(labels: float, tall: float) -> tuple[float, list[tuple[float, float,
         histograms = [(0.24 + 2.64 * kind, 0.3, 2.24, 0.85) for kind in range(3)]
         return 2.35 + tall, [(labels, 2, 3.68 - labels, tall), (4, 2, 3.2, tall), *histograms]
     width = width_inches()
-    histograms = [(0.1, 0.3 + 1.2 * (2 - kind), width - 0.3, 0.6) for kind in range(3)]
+    histograms = [(0.24, 0.3 + 1.2 * (2 - kind), width - 0.48, 0.6) for kind in range(3)]
     flow, heat = (labels, 4.7 + tall, width - labels - 0.2, tall), (0.1, 4.1, width - 0.8, tall)
     return 5.15 + 2 * tall, [flow, heat, *histograms]
 
@@ -190,7 +190,7 @@ def _draw_histogram(axes: "Axes", shares: Array, ends: Array, kind: int) -> None
     axes.xaxis.set_major_formatter("{x:.3g}")
 
 
-def _label(path: str) -> str:
+def _label(path: str, longest: int = _LONGEST_LABEL) -> str:
     path = path or "the network"
-    longest = min(_LONGEST_LABEL, int(5 * width_inches()))
+    longest = min(longest, int(5 * width_inches()))
     return path if len(path) <= longest else "…" + path[1 - longest :]

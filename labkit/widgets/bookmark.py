@@ -48,7 +48,7 @@ class Bookmark(anywidget.AnyWidget):
             self.send_state("final")
 
     def _notice_cell(self, info: Any) -> None:
-        if self.final is not None and getattr(info, "cell_id", None) == self.origin["cell"]:
+        if getattr(info, "cell_id", None) == self.origin["cell"]:
             self._retire()
 
     def _retire(self) -> None:

@@ -9,14 +9,16 @@ import threading
 from typing import Any
 
 _CONTROL_TARGET = "jupyter.widget.control"  # A reloaded page asks it for every widget's state.
+# If a step makes that answer late, the page lists the comms of this target, and asks each in turn.
+_WIDGET_TARGET, _STATE_REQUEST = "jupyter.widget", {"method": "request_state"}
 # Any pump serves all of these: a message that it passed on would wait until the cell ends.
 _served: set[str] = set()
 
 
 class Pump:
-    def __init__(self, kernel: Any, stream: Any, comm_id: str) -> None:
+    def __init__(self, kernel: Any, stream: Any, replies: Any, comm_id: str) -> None:
         self._kernel = kernel
-        self._stream = stream
+        self._stream, self._replies = stream, replies
         self._comm_id = comm_id
         _served.add(comm_id)
 
@@ -47,12 +49,41 @@ class Pump:
         if kind == "comm_open" and content.get("target_name") == _CONTROL_TARGET:
             comms.comm_open(self._stream, identities, session.deserialize(parts, copy=False))
             return True
+        if kind == "comm_info_request" and content.get("target_name") == _WIDGET_TARGET:
+            self._list_widgets(identities, session.deserialize(parts, copy=False))
+            return True
         comm = comms.comms.get(content.get("comm_id")) if kind == "comm_msg" else None
+        if comm and comm.target_name == _WIDGET_TARGET and content.get("data") == _STATE_REQUEST:
+            self._send_state(comm, identities, session.deserialize(parts, copy=False))
+            return True
         if comm is None or not (comm.comm_id in _served or comm.target_name == _CONTROL_TARGET):
             return False
         # Not comm.handle_msg, whose post_execute event would flush the user's open figures.
         comm._msg_callback(session.deserialize(parts, copy=False))
         return True
+
+    def _list_widgets(self, identities: list[bytes], request: dict[str, Any]) -> None:
+        kernel = self._kernel
+        comms = {
+            name: {"target_name": _WIDGET_TARGET}
+            for name, comm in list(kernel.comm_manager.comms.items())
+            if comm.target_name == _WIDGET_TARGET
+        }
+        reply = {"status": "ok", "comms": comms}
+        kernel.session.send(self._replies, "comm_info_reply", reply, request, identities)
+        # A request counts as answered only with "idle". The cell is still running, though.
+        for state, parent in (("idle", request), ("busy", kernel.get_parent("shell"))):
+            kernel.session.send(kernel.iopub_socket, "status", {"execution_state": state}, parent)
+
+    def _send_state(self, comm: Any, identities: list[bytes], request: dict[str, Any]) -> None:
+        """The page takes only an answer that names its request as the parent."""
+        kernel = self._kernel
+        running = kernel._parent_ident["shell"], kernel.get_parent("shell")
+        kernel.set_parent(identities, request)
+        try:
+            comm._msg_callback(request)
+        finally:
+            kernel.set_parent(*running)
 
 
 def find_pump(comm_id: str) -> Pump | None:
@@ -66,13 +97,15 @@ def find_pump(comm_id: str) -> Pump | None:
         kernel = shell.kernel
         if thread := getattr(kernel, "shell_channel_thread", None):  # ipykernel 7
             stream = thread.manager._shell_channel_to_main.to_stream
+            replies = thread.manager.get_subshell_to_shell_channel_socket(None)
         else:
-            stream = kernel.shell_stream
+            stream = replies = kernel.shell_stream
         is_usable = (
             callable(stream._recv_callback)
             and not stream._recv_copy
+            and "shell" in kernel._parent_ident
             and callable(kernel.comm_manager.comms[comm_id]._msg_callback)
         )
     except (AttributeError, KeyError):
         return None
-    return Pump(kernel, stream, comm_id) if is_usable else None
+    return Pump(kernel, stream, replies, comm_id) if is_usable else None

@@ -58,7 +58,14 @@ def test_outside_a_notebook_it_prints_nothing_and_has_a_figure(model, capsys):
 
 @pytest.mark.parametrize(
     "message",
-    [None, {"multiplier": -1}, {"multiplier": float("nan")}, {"pause": "no"}, {"zoom": [5, 2]}],
+    [
+        None,
+        {"multiplier": -1},
+        {"multiplier": float("nan")},
+        {"pause": "no"},
+        {"zoom": [5, 2]},
+        {"isLog": 1},
+    ],
 )
 def test_a_malformed_request_changes_nothing(message):
     requests = chart.Requests(controls := Controls())
@@ -69,6 +76,19 @@ def test_a_malformed_request_changes_nothing(message):
 def test_a_run_that_starts_late_shows_its_last_epoch(model):
     model.train(5, DATA, plot := LivePlot(), initial_epoch=3)
     assert "epoch 5/5" in plot.figure().texts[0].get_text()
+
+
+def test_the_header_counts_steps_as_the_axis_does(model):
+    model.train(3, DATA)
+    model.train(2, DATA, plot := LivePlot())
+    assert "step 10/10" in plot.figure().texts[0].get_text()
+    assert plot.figure().axes[0].lines[1].get_xdata()[-1] == 10
+
+
+def test_the_picture_keeps_the_zoom(model, display):
+    model.train(10, DATA, plot := LivePlot())
+    plot._chart.requests.take_in({"zoom": [5, 9]})
+    assert plot.figure().axes[0].lines[1].get_xdata().tolist() == [5, 6, 7, 8, 9]
 
 
 def test_a_failing_inspector_view_ends_neither_the_run_nor_the_recording(

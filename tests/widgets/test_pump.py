@@ -16,6 +16,7 @@ NAMES = {
     "_shell_channel_to_main": "thread is None or thread.manager._shell_channel_to_main.to_stream",
     "_recv_callback": "callable(stream()._recv_callback)",
     "_recv_copy": "stream()._recv_copy is False",
+    "_parent_ident": "kernel._parent_ident['shell']",
     "_msg_callback": "callable(widget.comm._msg_callback)",
 }
 SET_UP = f"""
