@@ -50,6 +50,9 @@ benchmark: install
 	$(BIN)/python -m benchmarks.live_plot
 	$(BIN)/python -m benchmarks.inspector
 	$(BIN)/python -m benchmarks.long_run
+	$(BIN)/python -m benchmarks.kept_runs
+	$(BIN)/python -m benchmarks.rewinding
+	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.optimizers
 	$(BIN)/python -m benchmarks.custom_step
 	$(BIN)/python -m benchmarks.operators

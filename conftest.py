@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import tempfile
 
 import pytest
 import torch
@@ -21,7 +22,7 @@ hypothesis_settings.load_profile("seeded")
 
 # A shell's background job inherits an ignored SIGINT, and tests of interrupts need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-os.environ.pop("LABKIT_RUNS", None)  # No test may write among the developer's own runs.
+_RUNS_OF_TUTORIALS = tempfile.TemporaryDirectory(prefix="labkit-")
 
 
 def pytest_addoption(parser):
@@ -49,6 +50,9 @@ def pytest_collection():
 
 
 def pytest_runtest_setup(item):
+    os.environ.pop("LABKIT_RUNS", None)  # No test may write among the developer's own runs.
+    if item.path.suffix == ".ipynb":
+        os.environ["LABKIT_RUNS"] = f"{_RUNS_OF_TUTORIALS.name}/{item.path.stem}"
     if item.get_closest_marker("browser") and find_chromium() is None:
         pytest.skip("there is no Chromium on PATH")
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():

@@ -8,7 +8,9 @@ It prints each one's time, and the peak memory of its kernel with any children.
 import base64
 import contextlib
 import io
+import os
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -28,8 +30,8 @@ def store(path: Path) -> None:
     options = {"store_widget_state": False, "record_timing": False, "coalesce_streams": True}
     client = NotebookClient(notebook, resources={"metadata": {"path": path.parent}}, **options)
     began = time.perf_counter()
-    with peak_memory() as peak:
-        client.execute()
+    with peak_memory() as peak, tempfile.TemporaryDirectory() as runs:
+        client.execute(env=os.environ | {"LABKIT_RUNS": runs})
     seconds = time.perf_counter() - began
     for cell in notebook.cells:
         for data in (output["data"] for output in cell.get("outputs", []) if "data" in output):

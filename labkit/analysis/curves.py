@@ -36,7 +36,10 @@ class Envelope:
         """Return the highest loss that a linear axis should make room for."""
         if not np.isfinite(self.smooth).any():
             return math.inf
-        top = float(np.nanmax(self.smooth))
+        top, sizes = float(np.nanmax(self.smooth)), np.abs(self.smooth[np.isfinite(self.smooth)])
+        # A run that blows up must not flatten the steps before, among which the user looks for one.
+        if 0 < _OUTLIER_RATIO * (usual := float(max(sizes[0], np.median(sizes)))) < top:
+            return 3 * usual
         return top + 3 * (top - float(np.nanmin(self.low))) + abs(top) / 2
 
 

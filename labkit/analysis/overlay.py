@@ -75,8 +75,8 @@ def ceiling_of(curves: Sequence[Curve], column: str) -> float | None:
     firsts = [each.y[0] for each in curves if len(each.y)]
     if not firsts or not is_lower_better(column) or _is_a_setting(column):
         return None
-    # Validation's first value may have blown up already, so the usual one counts.
-    first = float(np.median(firsts)) if len(firsts) > 4 else max(firsts)
+    usual = np.median(np.abs(firsts))  # A run may have blown up before its first validation.
+    first = max((each for each in firsts if each <= 10 * usual), default=max(firsts))
     return float(first + 2 * abs(first))
 
 

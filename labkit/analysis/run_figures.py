@@ -104,7 +104,8 @@ def training_figure(
     axes = panels["Learning rate"]
     for each in branches:
         axes.plot(each.last, each.rate, color=INK, alpha=0.6, linewidth=1)
-    own = axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5, label="lr")
+    label = f"lr {table.last('lr'):.4g}"
+    own = axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5, label=label)
     if rates:
         add_legend(axes, [*own, *(each.draw(axes) for each in rates)], columns=1)
     if 0 < (highest := axes.dataLim.y1) < np.inf:

@@ -145,11 +145,11 @@ def _draw_parallel(axes: "Axes", standings: Standings) -> None:
     for number, axis in enumerate(all_axes := standings.axes):
         axes.axvline(number, color=style.INK, linewidth=0.8)
         for place, label in axis.ticks():
-            axes.annotate(label, (number, place or 0), (-4, 0), textcoords="offset points", **text)
+            axes.annotate(label, (number, place or 0), (-4, 5), textcoords="offset points", **text)
     names = [
         shortened(each.name, int(11 * style.width_inches() / len(all_axes)) + 2)
         for each in all_axes
     ]
     axes.set_xticks(range(len(names)), names, parse_math=False)
-    axes.set(yticks=[], ylim=(-0.06, 1.06), xlim=(-0.15, len(names) - 0.85))
+    axes.set(yticks=[], ylim=(-0.04, 1.12), xlim=(-0.15, len(names) - 0.85))
     axes.grid(False)

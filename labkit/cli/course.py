@@ -26,7 +26,9 @@ def originals() -> Iterator[tuple[str, Path]]:
     root = package / "course" if (package / "course" / INDEX).exists() else package.parent
     for path in sorted([*(root / "notebooks").rglob("*"), *(root / "docs").rglob("*")]):
         place = path.relative_to(root)
-        if path.is_file() and not any(part.startswith((".", "__")) for part in place.parts):
+        if path.is_file() and not any(
+            part.startswith((".", "__", "labkit-runs")) for part in place.parts
+        ):
             yield place.as_posix(), path
 
 

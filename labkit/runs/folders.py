@@ -31,8 +31,7 @@ def folder_to_keep_in() -> Path | None:
 
 def make_folder(folder: Path) -> None:
     """A folder that exists already may hold the user's own files, which git must go on seeing."""
-    try:
-        folder.mkdir(parents=True)
-    except FileExistsError:
-        return
-    (folder / ".gitignore").write_text("*\n")
+    is_ours = folder.name == _DEFAULT or not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    if is_ours and not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")

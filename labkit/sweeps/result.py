@@ -129,7 +129,7 @@ class Sweep:
             else:
                 sentences.append(f"It is not distinguishable from {other}: seeds vary as much.")
         if failed := sum(row.status == "failed" for row in rows):
-            sentences.append(f"{failed} of {len(rows)} trials failed: see the table's `error`.")
+            sentences.append(f"{failed} of {len(rows)} trials failed; the table has their errors.")
         if left := self._search.left:
             sentences.append(f"Trials still to run: {left}. The same call goes on with them.")
         return " ".join(sentences)

@@ -81,7 +81,7 @@ class Kept:
         run, opened = self._listed[id], self._opened
         if opened is None or (opened.id, repr(opened.results)) != (id, repr(run.results)):
             self._opened = opened = KeptRun(run.folder)
-        facts = {"id": run.id} | run.origin
+        facts = {"id": run.id} | run.origin | {"seed": None}  # That stands among the settings.
         if isinstance(versions := facts.get("versions"), dict):
             facts["versions"] = ", ".join(f"{name} {each}" for name, each in versions.items())
         facts["findings"] = "\n".join(map(str, run.findings)) or None

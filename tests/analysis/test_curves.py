@@ -67,3 +67,8 @@ def test_names_stay_text():
     figure.savefig(io.BytesIO(), format="png")
     shown = [text.get_text() for text in figure.axes[1].get_legend().get_texts()]
     assert shown == [f"{name} 0.5" for name in names]
+
+
+def test_a_blow_up_leaves_the_top_of_the_plot():
+    losses = [*np.linspace(2, 0.5, 400), *(4.0 ** np.arange(20))]
+    assert 2 < envelope(log_of(losses)).ceiling() < 10

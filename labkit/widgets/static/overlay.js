@@ -118,8 +118,9 @@ class Overlay {
     const place = panel.stepAt(pointer.x);
     if (this.dragFrom != null) return [panel.stepAt(this.dragFrom), place];
     const { left, top } = panel.canvas.getBoundingClientRect();
+    const reach = (panel.steps[1] - panel.steps[0]) / 50; // A run that has ended has no value here.
     const near = this.curves
-      .filter(({ x }) => x.length)
+      .filter(({ x }) => x[0] - reach <= place && place <= x.at(-1) + reach)
       .map((curve) => {
         const i = nearest(curve.x, place);
         const apart = Math.hypot(panel.xOf(curve.x[i]) + left - pointer.x, panel.yOf(curve.y[i]) + top - pointer.y);
@@ -129,9 +130,10 @@ class Overlay {
       .slice(0, MOST_IN_TOOLTIP);
     if (!near.length) return null;
     view.light(near[0].curve.key);
-    const rows = near.map(({ curve, y }, i) =>
-      make(i ? "span" : "b", {}, swatchOf(curve), `${formatNumber(y)}  `, make("span", { className: "lk-cut" }, curve.name)),
-    );
+    const rows = near.map(({ curve, x, y }, i) => {
+      const at = Math.abs(x - near[0].x) > reach ? ` at ${formatCell(x)}` : "";
+      return make(i ? "span" : "b", {}, swatchOf(curve), `${formatNumber(y)}${at}  `, make("span", { className: "lk-cut" }, curve.name));
+    });
     tooltip.replaceChildren(make("span", {}, `${this.plot.choices.by} ${formatCell(near[0].x)}`), ...rows);
     tooltip.hidden = false;
     placeTooltip(tooltip, pointer);

@@ -1,0 +1,140 @@
+"""A sweep of 24 MLP trials, beside Optuna with two threads over a torch loop.
+
+Each contender is a fresh process. Its time begins once it has its imports and the data, so labkit's
+includes starting the workers and sending them the data.
+"""
+
+import argparse
+import itertools
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import optuna
+import torch
+
+from benchmarks.report import interleaved, print_table, ratios, spread
+from benchmarks.training import tasks
+
+TRIALS, EPOCHS, BATCH, TRAINING_ROWS = 24, 10, 64, 16_000
+WIDTHS = [64, 128, 256]
+CONTENDERS = {
+    "labkit": "labkit",
+    "loader": "Optuna, over a plain torch loop with a DataLoader",
+    "tensors": "Optuna, over a loop that indexes resident tensors",
+}
+
+
+def pruner() -> optuna.pruners.BasePruner:
+    return optuna.pruners.MedianPruner(n_warmup_steps=2)
+
+
+def with_labkit(data, valid, seed):
+    import labkit as lk
+    from labkit import nn
+
+    def build(rate, width, decay):
+        hidden = nn.Dense(784, width, activation="relu"), nn.Dense(width, 128, activation="relu")
+        net = nn.SequentialCell(*hidden, nn.Dense(128, 10))
+        optimizer = nn.Adam(net.trainable_params(), rate, weight_decay=decay)
+        return lk.Model(net, nn.CrossEntropyLoss(), optimizer)
+
+    space = {"rate": (1e-4, 1e-1, "log"), "width": WIDTHS, "decay": (1e-6, 1e-2, "log")}
+    lk.set_seed(seed)
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"trials": TRIALS, "prune": pruner(), "batch_size": BATCH, "folder": folder}
+        study = lk.sweep(build, space, EPOCHS, data, valid, **options).study
+        return began, study.trials
+
+
+def with_optuna(data, valid, seed, has_loader):
+    x, y, valid_x, valid_y = (torch.as_tensor(each) for each in (*data, *valid))
+    y, valid_y = y.long(), valid_y.long()
+
+    def batches(x, y, shuffle):
+        if has_loader:
+            return torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, y), BATCH, shuffle)
+        order = torch.randperm(len(x)) if shuffle else torch.arange(len(x))
+        return ((x[rows], y[rows]) for rows in order.split(BATCH))
+
+    def objective(trial):
+        rate = trial.suggest_float("rate", 1e-4, 1e-1, log=True)
+        sizes = 784, trial.suggest_categorical("width", WIDTHS), 128
+        decay = trial.suggest_float("decay", 1e-6, 1e-2, log=True)
+        hidden = ((torch.nn.Linear(*each), torch.nn.ReLU()) for each in itertools.pairwise(sizes))
+        net = torch.nn.Sequential(*itertools.chain(*hidden), torch.nn.Linear(128, 10))
+        optimizer = torch.optim.Adam(net.parameters(), rate, weight_decay=decay)
+        for epoch in range(1, EPOCHS + 1):
+            for inputs, labels in batches(x, y, True):
+                optimizer.zero_grad()
+                torch.nn.functional.cross_entropy(net(inputs), labels).backward()
+                optimizer.step()
+            with torch.no_grad():
+                sums = (
+                    torch.nn.functional.cross_entropy(net(inputs), labels, reduction="sum").item()
+                    for inputs, labels in batches(valid_x, valid_y, False)
+                )
+                trial.report(loss := sum(sums) / len(valid_x), epoch)
+            if epoch < EPOCHS and trial.should_prune():
+                raise optuna.TrialPruned
+        return loss
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)  # The two trials then have a core each, which is quicker.
+    torch.optim.Adam([torch.zeros(1)])  # The first one imports much.
+    began = time.perf_counter()
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed), pruner=pruner())
+    study.optimize(objective, TRIALS, n_jobs=2)
+    return began, study.trials
+
+
+def contend(name: str, seed: int, file: str) -> None:
+    x, y = np.load(file).values()
+    given = (x[:TRAINING_ROWS], y[:TRAINING_ROWS]), (x[TRAINING_ROWS:], y[TRAINING_ROWS:]), seed
+    began, trials = (
+        with_labkit(*given) if name == "labkit" else with_optuna(*given, name == "loader")
+    )
+    best = min(each.value for each in trials if each.state.name == "COMPLETE")
+    epochs = sum(len(each.intermediate_values) for each in trials)
+    print(json.dumps({"seconds": time.perf_counter() - began, "best": best, "epochs": epochs}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--contend", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.contend:
+        contend(options.contend[0], int(options.contend[1]), options.contend[2])
+        return
+    found = defaultdict(lambda: defaultdict(list))
+    with tempfile.TemporaryDirectory() as folder:
+        tasks.save_data(tasks.TASKS["MLP"], file := Path(folder, "data.npz"))
+        for name in interleaved(list(CONTENDERS), options.rounds):
+            seed = len(found[name]["seconds"])
+            command = sys.executable, "-m", "benchmarks.sweep", "--contend", name, str(seed), file
+            for figure, value in json.loads(subprocess.check_output(command)).items():
+                found[name][figure].append(value)
+    rows = [
+        [
+            title,
+            spread(found[name]["seconds"], 0),
+            spread(ratios(found["labkit"]["seconds"], found[name]["seconds"])),
+            f"{statistics.median(found[name]['epochs']):.0f}",
+            spread(found[name]["best"], 3),
+        ]
+        for name, title in CONTENDERS.items()
+    ]
+    print_table(["", "Seconds", "labkit's time over it", "Epochs trained", "Best val_loss"], rows)
+
+
+if __name__ == "__main__":
+    main()
