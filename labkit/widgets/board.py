@@ -55,7 +55,7 @@ class Board(Displayable):
     """A subclass defines `figure`, and lays out its controls in `_build`."""
 
     def __init__(self) -> None:
-        layout = {"width": "100%", "max_width": f"{PICTURE_WIDTH}px"}
+        layout = {"width": "100%", "max_width": f"{PICTURE_WIDTH}px", "margin": "2px 0"}
         self._picture = ipywidgets.Image(format="png", layout=layout)
         self._notes = text_area()
         self._box: ipywidgets.VBox | None = None
@@ -69,7 +69,7 @@ class Board(Displayable):
             frame = _Frame()
             frame.on_msg(lambda widget, message, buffers: self._resize(message))
             layout = {"max_width": f"{PICTURE_WIDTH}px"}
-            self._box = ipywidgets.VBox([*self._build(), frame], layout=layout)
+            self._box = ipywidgets.VBox([frame, *self._build()], layout=layout)
             self._box.add_class("lk-board")
         self._redraw()
         return self._box

@@ -10,7 +10,7 @@ import pytest
 from labkit.privacy import audit
 from labkit.widgets import PrivacyReport
 from tests.privacy.subjects import MEMBERS, OTHERS, first_features
-from tests.widgets.looking import expect, photograph
+from tests.widgets.looking import expect, expect_to_keep_its_keys, photograph
 
 SET_UP = """
 import numpy as np, pandas as pd
@@ -87,6 +87,11 @@ def test_in_a_browser(lab):
         expect(picture).not_to_have_attribute("src", before)
         one.get_by_label("Score").select_option("lira")
         expect(one.get_by_role("status")).to_contain_text(f"At 2% false alarms, {lira} of 1,000")
+        expect_to_keep_its_keys(one.get_by_label("Score"))
+        with notebook.narrowed(330):
+            expect(picture).to_have_js_property("naturalWidth", 495)
+            expect(two.locator("img.widget-image")).to_have_js_property("naturalWidth", 495)
+            photograph(one, "privacy-narrow")
 
         expect(two).to_contain_text("<b>3</b> epochs")
         expect(two.locator("img[alt^=Row]")).to_have_count(0)
