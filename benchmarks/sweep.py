@@ -26,8 +26,9 @@ TRIALS, EPOCHS, BATCH, TRAINING_ROWS = 24, 10, 64, 16_000
 WIDTHS = [64, 128, 256]
 CONTENDERS = {
     "labkit": "labkit",
-    "loader": "Optuna, over a plain torch loop with a DataLoader",
-    "tensors": "Optuna, over a loop that indexes resident tensors",
+    "plain": "Optuna, over a plain torch loop with a DataLoader",
+    "one thread": "The same, with one thread a trial",
+    "tensors": "One thread a trial, and resident tensors in place of the DataLoader",
 }
 
 
@@ -54,12 +55,12 @@ def with_labkit(data, valid, seed):
         return began, study.trials
 
 
-def with_optuna(data, valid, seed, has_loader):
+def with_optuna(data, valid, seed, kind):
     x, y, valid_x, valid_y = (torch.as_tensor(each) for each in (*data, *valid))
     y, valid_y = y.long(), valid_y.long()
 
     def batches(x, y, shuffle):
-        if has_loader:
+        if kind != "tensors":
             return torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, y), BATCH, shuffle)
         order = torch.randperm(len(x)) if shuffle else torch.arange(len(x))
         return ((x[rows], y[rows]) for rows in order.split(BATCH))
@@ -88,7 +89,8 @@ def with_optuna(data, valid, seed, has_loader):
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     torch.manual_seed(seed)
-    torch.set_num_threads(1)  # The two trials then have a core each, which is quicker.
+    if kind != "plain":
+        torch.set_num_threads(1)
     torch.optim.Adam([torch.zeros(1)])  # The first one imports much.
     began = time.perf_counter()
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed), pruner=pruner())
@@ -99,9 +101,7 @@ def with_optuna(data, valid, seed, has_loader):
 def contend(name: str, seed: int, file: str) -> None:
     x, y = np.load(file).values()
     given = (x[:TRAINING_ROWS], y[:TRAINING_ROWS]), (x[TRAINING_ROWS:], y[TRAINING_ROWS:]), seed
-    began, trials = (
-        with_labkit(*given) if name == "labkit" else with_optuna(*given, name == "loader")
-    )
+    began, trials = with_labkit(*given) if name == "labkit" else with_optuna(*given, name)
     best = min(each.value for each in trials if each.state.name == "COMPLETE")
     epochs = sum(len(each.intermediate_values) for each in trials)
     print(json.dumps({"seconds": time.perf_counter() - began, "best": best, "epochs": epochs}))

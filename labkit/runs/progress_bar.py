@@ -20,18 +20,20 @@ class ProgressBar(View):
         from tqdm.contrib import DummyTqdmFile
 
         self._cleanup = contextlib.ExitStack()
-        bar = tqdm(total=run.total_steps, initial=run.steps_done, unit="step", dynamic_ncols=True)
+        steps = len(run.table)  # As the history counts them.
+        total = run.total_steps and steps - run.steps_done + run.total_steps
+        bar = tqdm(total=total, initial=steps, unit="step", dynamic_ncols=True)
         self._bar = self._cleanup.enter_context(bar)
         if sys.stdout.isatty():  # tqdm makes room only for what goes to its own stream.
             above_the_bar: Any = DummyTqdmFile(sys.stderr)
             self._cleanup.enter_context(contextlib.redirect_stdout(above_the_bar))
 
     def update(self, run: Run, events: list[Event]) -> None:
-        figures = {"loss": run.table.last("loss")}
+        figures = {"loss": run.table.last("loss")} if run.table.has_loss else {}
         figures |= {name: series.values[-1] for name, series in run.table.evaluations.items()}
         self._bar.set_description(epoch_text(run), refresh=False)
         self._bar.set_postfix(figures, refresh=False)
-        self._bar.update(run.steps_done - self._bar.n)
+        self._bar.update(len(run.table) - self._bar.n)
 
     def close(self, run: Run) -> None:
         self._cleanup.close()

@@ -1,6 +1,7 @@
 """The parts of a run's `TrainState`. Checkpoints store them under these names."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ import torch
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.state import Attribute, Copier, Generators, TrainState
+from labkit.kernels.random_draws import counts_of_calls
+from labkit.ops.random.seeded import Seeded
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.rates import RateTable
 from labkit.optim.torch_adapter import TorchUpdater
@@ -44,7 +47,7 @@ def state_of_a_run(
         passes_before=Attribute(course, "passes"),
         steps_undone=Attribute(course, "steps_undone"),
         batch_size=Attribute(course, "batch_size"),
-        generators=Generators(epochs.feed.generators),
+        generators=Draws(step.cell, epochs.feed.generators),
     )
 
 
@@ -78,6 +81,39 @@ class StepWeights:
         assign("resume", [(each, state[name], name) for name, each in named], is_strict=True)
         for optimizer in parts_of(self._step, Optimizer):
             optimizer._steps_counted = int(optimizer.global_step)
+
+
+class Draws(Generators):
+    """Beside the generators, how far all that has a `seed` of its own has drawn."""
+
+    def __init__(self, step: Cell, others: Sequence[torch.Generator]) -> None:
+        super().__init__(others)
+        self._step = step
+
+    def capture(self, copier: Copier) -> dict[str, Any]:
+        own = [
+            each._calls if isinstance(each, Seeded) else each.get_state() for each in self._held()
+        ]
+        return super().capture(copier) | {"functions": dict(counts_of_calls()), "operators": own}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        counts_of_calls().clear()
+        counts_of_calls().update(state.get("functions", {}))  # The first checkpoints lack these.
+        for each, saved in zip(self._held(), state.get("operators", ()), strict=False):
+            if isinstance(each, Seeded) and isinstance(saved, int):
+                each._calls = saved
+            elif isinstance(each, torch.Generator) and isinstance(saved, torch.Tensor):
+                each.set_state(saved)
+
+    def _held(self) -> list[Seeded | torch.Generator]:
+        members = (each for m in torch.nn.Module.modules(self._step) for each in vars(m).values())
+        return [each for each in members if _draws_by_itself(type(each))]
+
+
+@functools.cache
+def _draws_by_itself(kind: type) -> bool:
+    return issubclass(kind, Seeded | torch.Generator)
 
 
 class Trainable:

@@ -3,11 +3,13 @@
 import concurrent.futures
 import math
 import os
+import shutil
 import signal
 import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import optuna
@@ -320,3 +322,15 @@ def test_wrong_arguments_are_refused_before_anything_is_written(folder, space, o
     with pytest.raises((TypeError, ValueError), match=words):
         swept(space, **options)
     assert not list(folder.iterdir())
+
+
+def test_a_journal_of_format_1_goes_on(folder):
+    own = lk.sweep(lambda a: 0, {"a": [1, 2, 3]}, trials=1, workers=0).weights.parent
+    shutil.copy(Path(__file__).parents[1] / "data/sweep-format-1/journal.log", own)
+    table = lk.sweep(lambda a: 0, {"a": [1, 2, 3]}, workers=0).table
+    assert table[["a", "status", "error"]].values.tolist() == [
+        [3, "finished", ""],
+        [1, "finished", ""],
+        [2, "failed", "ZeroDivisionError: division by zero"],
+    ]
+    assert table.val_loss.tolist()[:2] == [0, 1]

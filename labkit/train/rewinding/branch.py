@@ -7,7 +7,7 @@ from typing import Any
 from labkit.runtime.seeds import latest_seeding
 from labkit.train.fit import Fit, Parts
 from labkit.train.loop import Resumption, TrainingLoop
-from labkit.train.rewinding.state import CHANGEABLE, DRAWS
+from labkit.train.rewinding.state import CHANGEABLE
 from labkit.train.rewinding.timeline import Rewound
 
 _PLACE = "step", "position", "data_seed", "history_offset", "passes_before", "batch_size"
@@ -53,8 +53,8 @@ class Branch(TrainingLoop):
         state, then, course = self._snapshots.state, self._rewound.snapshot.state, self._course
         # Drawing numbers in between is no change that the user means, but `set_seed` is.
         is_reseeded = latest_seeding() is not self._rewound.seeding
-        self._as_left = {name: then[name] for name in (*DRAWS, "modes")}
-        self._as_left |= state.capture(*CHANGEABLE, *(DRAWS if is_reseeded else ()))
+        self._as_left = {name: then[name] for name in ("generators", "modes")}
+        self._as_left |= state.capture(*CHANGEABLE, *["generators"] * is_reseeded)
         state.restore(then, *_PLACE)
         self.writer.run.steps_resumed = then["step"]
         course.note(self._context.settings.parts, self._context.settings.as_set, self.writer.steps)

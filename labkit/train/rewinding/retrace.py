@@ -157,7 +157,7 @@ class Retrace(TrainingLoop):
         if not self._epochs.feed.restarts:
             return False
         batch = self._find_the_place()
-        self.state.restore(start.state, "generators", "seeded_calls")
+        self.state.restore(start.state, "generators")
         return batch is None or digest_of_batch(batch) == start.batch_digest
 
     def _after_step(self) -> None:

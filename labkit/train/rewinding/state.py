@@ -13,8 +13,6 @@ from labkit.core.parameter import Parameter
 from labkit.core.state import Copier, TrainState
 from labkit.core.tensor import Tensor, to_torch
 from labkit.formats.checkpoints.contents import bytes_of
-from labkit.kernels.random_draws import counts_of_calls
-from labkit.ops.random.seeded import Seeded
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.train.callbacks.base import Callback, is_users
 from labkit.train.settings import fingerprints
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 # What a user may change between `rewind` and `resume`.
 CHANGEABLE = "parameters", "requires_grad", "holders", "attributes", "schedulers", "callbacks"
-DRAWS = "generators", "seeded_calls"
 
 _SCALARS = frozenset({bool, int, float, str, type(None), np.float32, np.float64, np.int64})
 _CONTAINERS = frozenset(
@@ -49,13 +46,12 @@ def state_to_rewind(context: "TrainContext", callbacks: list[Callback], manager:
         # Only a user's callback can step one, and looking for them takes a while.
         schedulers=SchedulerStates(optimizers if any(map(is_users, rewound)) else []),
         callbacks=CallbackStates(rewound),
-        seeded_calls=SeededCalls(step.cell),
     )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Held:
-    """What a container or a generator held. It is refilled in place, since others may have it."""
+    """What a container held. It is refilled in place, since others may have it."""
 
     holder: Any
     content: Any
@@ -134,28 +130,6 @@ class CallbackStates:
                 if type(members[name]) in _SCALARS and members[name] is not None:
                     del members[name]  # It was set later.
             members.update({name: _thawed(value) for name, value in values.items()})
-
-
-class SeededCalls:
-    """How far the functions, operators and layers that have a seed of their own have drawn."""
-
-    def __init__(self, step: torch.nn.Module) -> None:
-        self._step = step
-
-    def capture(self, copier: Copier) -> tuple[dict[Any, int], list[Held]]:
-        members = [each for m in torch.nn.Module.modules(self._step) for each in vars(m).values()]
-        own = [Held(each, each._calls) for each in members if Seeded in type(each).__mro__]
-        own += (Held(each, each.get_state()) for each in members if type(each) is torch.Generator)
-        return dict(counts_of_calls()), own
-
-    def restore(self, state: tuple[dict[Any, int], list[Held]]) -> None:
-        counts_of_calls().clear()
-        counts_of_calls().update(state[0])
-        for each in state[1]:
-            if isinstance(each.holder, Seeded):
-                each.holder._calls = each.content
-            else:
-                each.holder.set_state(each.content)
 
 
 def are_same(one: Any, other: Any) -> bool:

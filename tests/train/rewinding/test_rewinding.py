@@ -432,3 +432,18 @@ def test_calls_out_of_turn_say_what_to_do():
         model.rewind(7)
     with pytest.raises(TypeError, match="'step'"):
         model.rewind(2.5)
+
+
+def test_a_checkpoint_also_knows_how_far_seeded_operators_have_drawn(tmp_path):
+    class Seeded(Noisy):
+        def construct(self, x):
+            return self.dense(x + self.normal(x.shape) + ops.standard_normal(x.shape, seed=5))
+
+    def losses(epochs, **options):
+        lk.set_seed(0)
+        model = lk.Model(net := Seeded(), nn.MSELoss(), nn.SGD(net.trainable_params(), 0.01))
+        model.train(epochs, batches(), **options)
+        return model.history.loss.tolist()
+
+    losses(1, resume=tmp_path)
+    assert losses(2, resume=tmp_path) == losses(2)
