@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from labkit.launching.ranks import run_ranks
 from labkit.runtime import checks
 from labkit.runtime.serialization import unpacked
+from labkit.workers.pickling import classes_kept
 
 T = TypeVar("T")
 
@@ -31,4 +32,5 @@ def launch(function: Callable[..., T], nproc: int, args: Sequence[Any] = ()) -> 
     result, failure = run_ranks("launch", function, tuple(args), nproc)
     if failure is not None:
         raise failure.as_error()
-    return unpacked(result)
+    with classes_kept():
+        return unpacked(result)

@@ -1,6 +1,7 @@
 """`Run`: one training as plain data."""
 
 import copy
+import itertools
 import secrets
 import time
 from collections.abc import Callable, Mapping
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _SPEED_WINDOW_SECONDS = 10.0
 _MOST_ABANDONED = 5
+_OF_THIS_PROCESS = "_writer", "_keep", "_is_rewound"
 
 
 class Run:
@@ -55,6 +57,7 @@ class Run:
 
     _writer: "RunWriter | None" = None  # While its loop runs.
     _keep: Callable[["Run"], None] | None = None  # Afterwards, if it is kept.
+    _is_rewound = False  # Its model stands at an earlier step.
 
     def __init__(
         self,
@@ -89,13 +92,15 @@ class Run:
         self.steps_before, self.steps_resumed = len(self.table), 0
         self.findings: tuple[Finding, ...] = ()
         self.steering: list[events.Steered] = []
+        self._earlier_factors: dict[int, float] = {}  # Those that a branch's parent had.
         self._reserved: tuple[str, ...] = ()  # The names that its validation logs.
 
     @property
     def settings(self) -> dict[str, Any]:
         """What is trained and how, with the `settings` that the run was given."""
-        changes = {each.step: each.value for each in self.steering if each.control == "multiplier"}
-        told = ", ".join(f"×{factor:g} after step {step:,}" for step, factor in changes.items())
+        pairs = itertools.pairwise([(0, 1.0), *self._factors().items()])
+        changes = [(step, factor) for (_, before), (step, factor) in pairs if factor != before]
+        told = ", ".join(f"×{factor:g} after step {step:,}" for step, factor in changes)
         return self._found | ({"rate_changes": told} if told else {}) | self._given
 
     def log(self, loss: Any = None, **figures: Any) -> None:
@@ -111,6 +116,11 @@ class Run:
         """
         if self.status == "new":
             raise RuntimeError("run.log: this run has not begun.")
+        if self._is_rewound:
+            raise RuntimeError(
+                "run.log would add to this run's last step, but its model is rewound to an earlier "
+                "one. Log after resuming."
+            )
         self._add(*self._sorted(named_values(loss, figures)))
 
     def apply(self, event: events.Event) -> None:
@@ -177,7 +187,7 @@ class Run:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no loop, and is not kept."""
-        return {name: each for name, each in vars(self).items() if name not in ("_writer", "_keep")}
+        return {name: each for name, each in vars(self).items() if name not in _OF_THIS_PROCESS}
 
     def _until(self, step: int) -> "Run":
         """Return it as it was after `step`, to be the parent of a branch."""
@@ -190,6 +200,11 @@ class Run:
         if step < len(self.table):
             earlier.abandoned = [*self.abandoned, (step, self.table)][-_MOST_ABANDONED:]
         return earlier
+
+    def _factors(self) -> dict[int, float]:
+        """Return each factor that the user put on the rate, by the step that came before it."""
+        own = {each.step: each.value for each in self.steering if each.control == "multiplier"}
+        return self._earlier_factors | own
 
     def _counts(self) -> dict[tuple[str, str], int]:
         figures = {("figure", n): len(each.steps) for n, each in self.table.evaluations.items()}

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,9 @@ class Journal:
 
     folder: Path
     mode: str  # "min" or "max".
-    pruner: Any
+    pruner: Any = dataclasses.field(compare=False)
+    # It tells this call from earlier ones, whose file may have been removed since.
+    call: str = dataclasses.field(default_factory=secrets.token_hex)
 
     @property
     def file(self) -> Path:
@@ -39,7 +43,7 @@ class Journal:
             return optuna.create_study(direction=direction, **options), storage
 
     def trial(self, number: int) -> optuna.Trial:
-        study, storage = self.open()
+        study, storage = _opened(self)
         study_id = storage.get_study_id_from_name(_STUDY)
         return optuna.Trial(
             study, storage.get_trial_id_from_study_id_trial_number(study_id, number)
@@ -51,6 +55,12 @@ class Journal:
     def request_to_stop(self, number: int | None = None) -> Path:
         """While this file exists, the trial is to stop; without a number, all are."""
         return self.folder / f"stop-{'all' if number is None else number}"
+
+
+@functools.lru_cache(maxsize=1)
+def _opened(journal: Journal) -> tuple[optuna.Study, JournalStorage]:
+    """Opening reads the whole file, so a process does that once, and not for each trial."""
+    return journal.open()
 
 
 @contextlib.contextmanager

@@ -69,8 +69,9 @@ class Sweep:
             if self.weights.exists():
                 why = "ran in an earlier call. Build its network, and load the sweep's `weights`"
             raise RuntimeError(f"The sweep's best trial {why}.")
+        function, space = job.copies.new()
         with temporary_seed(job.seeds[0]):
-            model = job.built(self.best)
+            model = job.built(function, space.settings_of(row.params))
         if row.runs[0] in self.runs:
             model._course.take_over(self.runs[row.runs[0]])
         model.load(self.weights)
@@ -124,12 +125,19 @@ class Sweep:
                 sentences.append(
                     f"With one seed it is not distinguishable from {other}: pass seeds=3 to tell."
                 )
+            elif not best.spread:
+                sentences.append(
+                    f"It is not distinguishable from {other}, because the seeds made no "
+                    "difference. Does the function call set_seed?"
+                )
             elif self.is_clear:
                 sentences.append(f"It is clearly better than {other}.")
             else:
                 sentences.append(f"It is not distinguishable from {other}: seeds vary as much.")
         if failed := sum(row.status == "failed" for row in rows):
             sentences.append(f"{failed} of {len(rows)} trials failed; the table has their errors.")
+        if earlier := self._search.ended_before:
+            sentences.append(f"Trials taken from an earlier call: {earlier}.")
         if left := self._search.left:
             sentences.append(f"Trials still to run: {left}. The same call goes on with them.")
         return " ".join(sentences)
@@ -179,7 +187,7 @@ class Sweep:
         from scipy import stats
 
         pair = [row.values for row in self._finished()[:2]]
-        if len(pair) < 2 or len(pair[0]) < 2:
+        if len(pair) < 2 or len(set(pair[0])) < 2:
             return math.nan
         with warnings.catch_warnings(action="ignore"):  # That the seeds made no difference.
             return float(stats.ttest_ind(pair[0], pair[1], equal_var=False).pvalue)

@@ -30,6 +30,7 @@ class Search:
 
     def _open(self, seed: int) -> None:
         self.study, _ = self.journal.open()
+        self._rows: dict[int, Trial] = {}  # Of the trials that have ended.
         if self.study.user_attrs.setdefault("format", FORMAT) > FORMAT:
             raise ValueError(f"sweep: {self.journal.folder} is of a newer labkit. Upgrade labkit.")
         self.study.set_user_attr("format", FORMAT)
@@ -44,8 +45,8 @@ class Search:
         rows = self.rows()
         return max(self.planned - len(rows), 0) + sum(row.status == "waiting" for row in rows)
 
-    def next_trial(self) -> tuple[int, dict[str, Any]] | None:
-        """Return a trial that was broken off, or else a new one, with the user's own settings."""
+    def next_trial(self) -> tuple[int, Params] | None:
+        """Return a trial that was broken off, or else a new one."""
         rows = self.rows()
         if waiting := [(row.number, row.params) for row in rows if row.status == "waiting"]:
             number, params = min(waiting, key=lambda each: each[0])
@@ -55,7 +56,7 @@ class Search:
         else:
             return None
         self.running.add(number)
-        return number, self.space.settings_of(params)
+        return number, params
 
     def end(self, number: int, outcome: Outcome) -> None:
         self.running.discard(number)
@@ -102,6 +103,11 @@ class Search:
         return trial
 
     def _row(self, trial: FrozenTrial) -> Trial:
+        if trial.state.is_finished() and trial.number not in self._rows:
+            self._rows[trial.number] = self._new_row(trial)
+        return self._rows.get(trial.number) or self._new_row(trial)
+
+    def _new_row(self, trial: FrozenTrial) -> Trial:
         attrs, reported = trial.user_attrs, trial.intermediate_values
         ending = attrs.get("ending", {}) if trial.state.is_finished() else {}
         status = ending.get("status", "running" if trial.number in self.running else "waiting")

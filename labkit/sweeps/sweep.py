@@ -23,12 +23,14 @@ from labkit.sweeps.journal import Journal
 from labkit.sweeps.result import Sweep
 from labkit.sweeps.search import Search
 from labkit.sweeps.space import Space
-from labkit.sweeps.trial import FIT_SETTINGS, Job
+from labkit.sweeps.trial import FIT_SETTINGS, Job, arguments_of
+from labkit.train.data.feeds import takes_rows
 from labkit.train.model import Model
+from labkit.workers.pickling import Copies
 from labkit.workers.pool import check_workers
 
 _OWNER = "sweep"
-_MOST_TRIALS = 10_000
+_MOST_TRIALS = 2000
 
 
 def sweep(
@@ -97,15 +99,12 @@ def sweep(
     if folder is None and folders.chosen_folder() is False:
         folder = (temporary := tempfile.TemporaryDirectory(prefix="labkit-")).name
     runs = folders.usual_folder() if folder is None else checks.path(_OWNER, "folder", folder)
-    code = build, *(each for labelled in choices.choices.values() for each in labelled.values())
-    pruning = (
-        type(pruner).__name__,
-        [v for v in vars(pruner).values() if isinstance(v, int | float)],
-    )
-    facts = choices.distributions, epochs, batch_size, metric, mode, listed, pruning, name
-    own = runs.absolute() / "sweeps" / identity_of(code, (data, valid), facts)
-    job = Job(build, fit, metric, listed, name, runs.absolute(), Journal(own, mode, pruner))
-    _check_takes(job, space)
+    pruning = type(pruner), [v for v in vars(pruner).values() if isinstance(v, int | float)]
+    identity = identity_of(build, dict(space), fit, metric, mode, listed, pruning, name)
+    journal = Journal(own := runs.absolute() / "sweeps" / identity, mode, pruner)
+    copies = Copies((build, choices))
+    job = Job(copies, fit, metric, listed, name, runs.absolute(), journal)
+    _check_takes(build, fit, space)
     with _taken(runs, own):
         result = Sweep(job, Search(job.journal, choices, count, listed[0]), temporary)
         drive(result, workers, executor, progress)
@@ -176,9 +175,15 @@ def _pruner_of(prune: Any) -> Any:
     return optuna.pruners.MedianPruner(n_warmup_steps=2) if prune else optuna.pruners.NopPruner()
 
 
-def _check_takes(job: Job, space: dict[str, Any]) -> None:
+def _check_takes(build: Any, fit: dict[str, Any] | None, space: dict[str, Any]) -> None:
+    arguments = arguments_of(build, fit, space)
+    if fit and "batch_size" in space.keys() - arguments.keys() and not takes_rows(fit["data"]):
+        raise ValueError(
+            f"{_OWNER}: 'batch_size' is in 'space', but 'data' makes its own batches. Give arrays, "
+            "or a Dataset without its batch()."
+        )
     try:
-        inspect.signature(job.function).bind(**job.arguments(space))
+        inspect.signature(build).bind(**arguments)
     except TypeError as error:
         raise TypeError(
             f"{_OWNER}: 'build' cannot take the settings of 'space': {error}."

@@ -5,6 +5,7 @@ import inspect
 import math
 import traceback
 import warnings
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -25,11 +26,16 @@ from labkit.runs.view import View
 from labkit.runtime import checks
 from labkit.runtime.seeds import temporary_seed
 from labkit.sweeps.journal import Journal
+from labkit.sweeps.space import Params
 from labkit.train.checkpoints.serialization import save_checkpoint
+from labkit.train.data.feeds import loader_left_as_found, takes_rows
 from labkit.train.model import Model
+from labkit.workers.pickling import Copies
 from labkit.workers.pool import SetUpError
 
 FIT_SETTINGS = "batch_size", "epochs"  # In a space, these go to `fit`.
+
+_trained: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
 
 
 @dataclasses.dataclass
@@ -45,7 +51,7 @@ class Outcome:
 class Job:
     """What all trials share. With `fit`, the function builds a Model; without, it trains."""
 
-    function: Callable[..., Any]
+    copies: Copies  # Of the function and the space, so that no trial trains on from another.
     fit: dict[str, Any] | None
     metric: str
     seeds: list[int]
@@ -54,7 +60,7 @@ class Job:
     journal: Journal
     on_update: Callable[[], None] | None = None  # Where trials run in the sweep's own process.
 
-    def __call__(self, number: int, settings: dict[str, Any]) -> Outcome:
+    def __call__(self, number: int, params: Params) -> Outcome:
         if not self.journal.folder.is_dir():
             raise SetUpError(
                 f"sweep: a worker cannot see {self.journal.folder}. Give a 'folder' that all the "
@@ -65,9 +71,11 @@ class Job:
         done = trial.user_attrs.get("seeds", [])
         try:
             for seed in self.seeds[len(done) :]:
+                function, space = self.copies.new()
+                settings = space.settings_of(params)
                 reporter = Reporter(self, trial, settings, seed, is_first=not done)
                 with temporary_seed(seed), displays.hidden(reporter.new_views):
-                    trained = self._train(settings)
+                    trained = self._train(function, settings)
                 if reporter.ending:
                     return Outcome(reporter.ending)
                 if not math.isfinite(value := reporter.result(trained)):
@@ -76,6 +84,8 @@ class Job:
                     returned = trained
                 done = [*done, {"seed": seed, "value": value, "runs": reporter.ids}]
                 trial.set_user_attr("seeds", done)
+        except SetUpError:
+            raise
         except (Exception, SystemExit) as error:
             told = "".join(traceback.format_exception_only(error)).strip()
             return Outcome(
@@ -83,16 +93,9 @@ class Job:
             )
         return Outcome("finished", returned=returned)
 
-    def arguments(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """A builder gets the settings of `fit` only if it names them."""
-        if self.fit is None:
-            return settings
-        named = inspect.signature(self.function).parameters
-        is_open = any(each.kind is each.VAR_KEYWORD for each in named.values())
-        return {n: v for n, v in settings.items() if n not in FIT_SETTINGS or n in named or is_open}
-
-    def built(self, settings: dict[str, Any]) -> Model:
-        if isinstance(model := self.function(**self.arguments(settings)), Model) and not model.run:
+    def built(self, function: Any, settings: dict[str, Any]) -> Model:
+        model = function(**arguments_of(function, self.fit, settings))
+        if isinstance(model, Model) and not model.run:
             return model
         raise TypeError(
             f"sweep: 'build' must return a new, untrained Model, but returned "
@@ -100,12 +103,14 @@ class Job:
             "by itself, leave out 'data' and 'epochs'."
         )
 
-    def _train(self, settings: dict[str, Any]) -> Any:
+    def _train(self, function: Any, settings: dict[str, Any]) -> Any:
         if self.fit is None:
-            return self.function(**settings)
+            return _checked_new(function(**settings))
         fit = self.fit | {name: settings[name] for name in FIT_SETTINGS if name in settings}
-        model = self.built(settings)
-        model.fit(fit["epochs"], fit["data"], fit["valid"], batch_size=fit["batch_size"])
+        size = fit["batch_size"] if takes_rows(fit["data"]) else self.fit["batch_size"]
+        model = _checked_new(self.built(function, settings))
+        with loader_left_as_found(fit["data"]), loader_left_as_found(fit["valid"]):
+            model.fit(fit["epochs"], fit["data"], fit["valid"], batch_size=size)
         return model
 
     def _has_saved(self, trained: Any, number: int) -> bool:
@@ -114,6 +119,30 @@ class Job:
         elif isinstance(trained, torch.nn.Module):
             save_checkpoint(trained, self.journal.weights_of(number))
         return isinstance(trained, Model | torch.nn.Module)
+
+
+def arguments_of(function: Any, fit: Any, settings: dict[str, Any]) -> dict[str, Any]:
+    """A builder gets the settings of `fit` only if it names them."""
+    named = inspect.signature(function).parameters
+    is_open = fit is None or any(each.kind is each.VAR_KEYWORD for each in named.values())
+    return {
+        n: each for n, each in settings.items() if n not in FIT_SETTINGS or n in named or is_open
+    }
+
+
+def _checked_new(model: Any) -> Any:
+    """Some things are not copied for each trial, such as a layer in a module that is imported."""
+    network = model.network if isinstance(model, Model) else model
+    is_network = isinstance(network, torch.nn.Module)
+    found = torch.nn.Module.parameters(network) if is_network else ()
+    weights = {id(each): each for each in found if each.requires_grad}
+    if not weights.keys().isdisjoint(_trained):
+        raise SetUpError(
+            "sweep: the trials share weights, so each would train on from the one before. Make "
+            "every layer within the function, or take a copy.deepcopy of it there."
+        )
+    _trained.update(weights)
+    return model
 
 
 class Reporter(View):
@@ -163,13 +192,16 @@ class Reporter(View):
         if (number := scalar_in(returned)) is not None:
             return float(number)
         metric = self._job.metric
-        for table in (run.table for run in reversed(self._runs)):
+        undone = returned._course.steps_undone if isinstance(returned, Model) else 0
+        for run in reversed(self._runs):  # A model may have gone back to its best weights.
+            table = run.table.until(len(run.table) - undone)
             if metric == "loss" and table.has_loss and len(table):
                 return final_loss(table.column("loss"))
             if metric in table.evaluations:
                 return float(table.evaluations[metric].values[-1])
         names = [name for run in self._runs for name in ("loss", *run.table.evaluations)]
-        raise ValueError(
+        has_worked = any(each.value is not None for each in self._trial.study.trials)
+        raise (ValueError if has_worked else SetUpError)(
             f"sweep: the trial logged no {metric!r}, only {checks.describe(names)}. Name one of "
             "those as 'metric', or return the number from a loop of your own."
         )

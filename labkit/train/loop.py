@@ -138,6 +138,7 @@ class TrainingLoop:
     def _before_first_step(self) -> None:
         if self.writer.run.steps_resumed:
             self.writer.write(Described({"batch_size": self._course.batch_size}))
+            self.writer.poll()  # It takes up the factor that the run had on its rate.
 
     def _run_epochs(self) -> None:
         position = self._epochs.position
@@ -279,6 +280,7 @@ class TrainingLoop:
 
     def _note_end(self) -> None:
         self._context.settings.note_end()
+        self._snapshots.note_end()
         steps, epochs = self._params.cur_step_num, self._epochs
         self._course.count_passes(steps, epochs.steps_in_pass, epochs.feed.repeats)
 

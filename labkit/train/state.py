@@ -1,14 +1,15 @@
 """The parts of a run's `TrainState`. Checkpoints store them under these names."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
-from labkit.core.state import Attribute, Copier, Generators, TrainState
+from labkit.core.state import Attribute, Copier, Generators, TrainState, uncopied
+from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.random_draws import counts_of_calls
 from labkit.ops.random.seeded import Seeded
 from labkit.optim.optimizer import Optimizer
@@ -17,12 +18,15 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runs.events import Resumed
 from labkit.runs.writer import RunWriter
 from labkit.runtime import checks
+from labkit.runtime.settings import compute_device
 from labkit.runtime.torch_internals import pytree
 from labkit.train.callbacks.base import CallbackParams
 from labkit.train.checkpoints.parameters import assign, named_parameters
 from labkit.train.course import Course
 from labkit.train.data.epochs import Epochs
 from labkit.train.step.train_step import Step, parts_of
+
+_DRAWING = frozenset({Seeded, torch.Generator})
 
 
 def state_of_a_run(
@@ -88,7 +92,7 @@ class Draws(Generators):
 
     def __init__(self, step: Cell, others: Sequence[torch.Generator]) -> None:
         super().__init__(others)
-        self._step = step
+        self._step = step._module_that_runs
 
     def capture(self, copier: Copier) -> dict[str, Any]:
         own = [
@@ -108,12 +112,7 @@ class Draws(Generators):
 
     def _held(self) -> list[Seeded | torch.Generator]:
         members = (each for m in torch.nn.Module.modules(self._step) for each in vars(m).values())
-        return [each for each in members if _draws_by_itself(type(each))]
-
-
-@functools.cache
-def _draws_by_itself(kind: type) -> bool:
-    return issubclass(kind, Seeded | torch.Generator)
+        return [each for each in members if not _DRAWING.isdisjoint(type(each).__mro__)]
 
 
 class Trainable:
@@ -136,11 +135,11 @@ class StateDicts:
 
     def capture(self, copier: Copier) -> dict[str, Any]:
         states = {name: holder.state_dict() for name, holder in self._holders()}
-        return pytree.tree_map_only(torch.Tensor, lambda each: copier([each])[0], states)
+        return _with_copies(states, copier)
 
     def restore(self, state: dict[str, Any]) -> None:
         # A torch optimizer would take over the snapshot's own tensors, and go on to change them.
-        state = pytree.tree_map_only(torch.Tensor, torch.clone, state)
+        state = _with_copies(state, lambda tensors: [each.clone() for each in tensors], True)
         for name, holder in self._holders():
             try:
                 if name in state:
@@ -158,6 +157,18 @@ class StateDicts:
             if hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict"):
                 seen.append(kind := type(holder).__name__)
                 yield f"{kind} {seen.count(kind)}", holder
+
+
+def _with_copies(tree: Any, copier: Copier, is_for_use: bool = False) -> Any:
+    def copied(leaf: Any) -> Any:
+        if isinstance(leaf, Tensor):
+            (data,) = copier([leaf._stored.detach()])
+            return wrap(data.to(compute_device()) if is_for_use else data)
+        if isinstance(leaf, np.ndarray) and copier is not uncopied:
+            return leaf.copy()
+        return copier([leaf])[0] if isinstance(leaf, torch.Tensor) else leaf
+
+    return pytree.tree_map(copied, tree, is_leaf=lambda each: isinstance(each, Tensor))
 
 
 class History:

@@ -1,14 +1,15 @@
 """Which of a run's images and texts the page is sent: one for each name, at its slider's step."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from labkit.runs.media import Media
 
 
+@dataclasses.dataclass
 class MediaShelf:
-    def __init__(self) -> None:
-        self.chosen: dict[str, int] = {}  # A name that is not here follows the latest.
+    chosen: dict[str, int] = dataclasses.field(default_factory=dict)  # Others follow the latest.
 
     def take_in(self, message: Any) -> None:
         match message:

@@ -1,5 +1,6 @@
 """`Pool`: many calls of one function, in worker processes or on the user's executor."""
 
+import multiprocessing
 import os
 import platform
 import secrets
@@ -26,7 +27,7 @@ _is_own_worker = False
 
 
 class SetUpError(RuntimeError):
-    """A worker cannot take any job, so no job is to blame."""
+    """No job can work as the pool is set up, so the one that raises this is not to blame."""
 
 
 class Pool:
@@ -66,6 +67,7 @@ class Pool:
             each.shutdown(kill_workers=True)
 
     def submit(self, *args: Any) -> "Future[Any]":
+        """The arguments are plain values. Whatever else a job needs belongs in the function."""
         slot = min(set(range(self.size)) - set(self._slots.values()))
         future: Future[Any] = Future()
         if self._task is None:
@@ -78,7 +80,7 @@ class Pool:
                 executor = self._own[slot] = self._new_worker(slot)
             elif self._executor is None:
                 task = None  # It has the function, and the data with it.
-            future = executor.submit(_work, self._token, task, packed(args, pickling), home)
+            future = executor.submit(_work, self._token, task, args, home)
         self._slots[future] = slot
         return future
 
@@ -89,7 +91,8 @@ class Pool:
         if isinstance(future.exception(), BrokenProcessPool) and self._own[slot] is not None:
             self._own[slot].shutdown(kill_workers=True)
             self._own[slot] = None
-        return future.result() if self._task is None else unpacked(future.result())
+        with pickling.classes_kept():
+            return future.result() if self._task is None else unpacked(future.result())
 
     def _new_worker(self, slot: int) -> Executor:
         from loky import ProcessPoolExecutor
@@ -97,7 +100,11 @@ class Pool:
         gpu = (settings.device_id + slot) % self._gpus if self._gpus else None
         names = "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
         threads = dict.fromkeys(names, str(self._threads))
-        return ProcessPoolExecutor(1, initializer=_begin, initargs=(os.getpid(), gpu), env=threads)
+        method = (
+            multiprocessing.get_start_method(True) or multiprocessing.get_all_start_methods()[0]
+        )
+        context = os.getpid(), gpu, method
+        return ProcessPoolExecutor(1, initializer=_begin, initargs=context, env=threads)
 
 
 def check_workers(owner: str, workers: Any, executor: Any) -> None:
@@ -108,9 +115,10 @@ def check_workers(owner: str, workers: Any, executor: Any) -> None:
         raise TypeError(checks.complaint(owner, "executor", expected, executor))
 
 
-def _begin(parent: int, gpu: int | None) -> None:
+def _begin(parent: int, gpu: int | None, start_method: str) -> None:
     global _is_own_worker
     _is_own_worker = True
+    multiprocessing.set_start_method(start_method, force=True)  # A DataLoader cannot use loky's.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what an interrupt means.
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     if gpu is not None:
@@ -129,7 +137,9 @@ def _end_with(parent: int) -> None:
         os._exit(1)
 
 
-def _work(token: str, task: Task | None, args: bytes, home: tuple[str, int, int]) -> bytes:
+def _work(
+    token: str, task: Task | None, args: tuple[Any, ...], home: tuple[str, int, int]
+) -> bytes:
     machine, parent, threads = home
     with _turn:
         function = _functions.get(token)
@@ -146,4 +156,4 @@ def _work(token: str, task: Task | None, args: bytes, home: tuple[str, int, int]
                 ) from None
             if _is_own_worker:  # Another's outlives the pool, and would keep the data.
                 _functions[token] = function
-        return packed(function(*unpacked(args)), pickling)
+        return packed(function(*args), pickling)

@@ -248,7 +248,7 @@ def test_bad_input(tmp_path):
 def test_which_way_is_best_goes_by_the_name():
     names = ["val_bce", "MAPE", "top1_error", "lossless_acc", "dice"]
     table = Comparison(history(loss=[1.0, 1.0], **{name: [2.0, 1.0] for name in names})).table
-    assert [heading[:3] for heading in table.columns[2:]] == ["min", "min", "min", "max", "max"]
+    assert [heading[:3] for heading in table.columns[2::2]] == ["min", "min", "min", "max", "max"]
 
 
 def test_epochs_that_count_from_0_are_all_counted_and_in_view():

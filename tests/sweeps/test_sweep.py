@@ -1,6 +1,7 @@
 """Sweeps of one weight that goes from 0 to 1: after n steps its loss is (1 − 2·rate)^(2n)."""
 
 import concurrent.futures
+import importlib
 import math
 import os
 import shutil
@@ -19,7 +20,7 @@ import torch
 
 import labkit as lk
 from labkit import nn
-from labkit.dataset import NumpySlicesDataset
+from labkit.sweeps.identity import identity_of
 from labkit.sweeps.trial import Reporter
 
 ROWS = np.ones((4, 1), np.float32), np.ones((4, 1), np.float32)
@@ -156,7 +157,9 @@ def test_the_training_loss_can_be_the_metric():
 
 def test_workers_run_a_function_of_no_module_and_outlive_errors_and_deaths():
     children = set(psutil.Process().children())
-    result = swept({"rate": [0.1, "dies", "raises", 1e30, 0.2]}, workers=2)
+    rows = torch.utils.data.TensorDataset(*map(torch.tensor, ROWS))
+    loader = torch.utils.data.DataLoader(rows, 4, num_workers=1)
+    result = swept({"rate": [0.1, "dies", "raises", 1e30, 0.2]}, data=loader, workers=2)
     table = result.table.sort_index()
     assert table.status.tolist() == ["finished", "failed", "failed", "failed", "finished"]
     assert table.val_loss[[0, 4]].tolist() == [loss_after(3, 0.1), loss_after(3, 0.2)]
@@ -210,6 +213,7 @@ def test_after_an_interrupt_the_same_call_goes_on_and_repeats_no_seed(monkeypatc
     first = swept(space, trials=4, **options).table
     assert len(lk.Runs()) == 8 and first.rate.nunique() == 4 and set(first.seeds) == {2}
     more = swept(space, trials=5, **options).table
+    assert "from an earlier call: 5" in swept(space, trials=5, **options).verdict
     assert len(lk.Runs()) == 10 and more.drop(4).equals(first)
 
 
@@ -222,24 +226,133 @@ def test_one_trial_or_all_can_be_stopped(monkeypatch):
     assert swept(space).table.status.sort_index().tolist() == ["stopped"] + ["finished"] * 3
 
 
-def test_other_code_data_or_settings_make_a_new_sweep():
-    def count(*args, **options):
-        lk.sweep(*args, workers=0, **options)
-        return len(list((lk.Runs().folder / "sweeps").iterdir()))
+CELL = """
+import dataclasses, random
+import numpy as np, pandas as pd, torch
+import labkit as lk
+from labkit import nn
+from labkit.dataset import GeneratorDataset, NumpySlicesDataset, fashion_mnist, vision
 
-    def rows(factor=1, size=2):
-        return NumpySlicesDataset(ROWS).map(lambda x: x * factor, "column_0").batch(size)
+WIDTHS, CONFIG, SHAPES, DECAY, FLIP, SCALE = [8], {"w": 8}, [(4, 8)], np.float32(0), 0.1, 1
+criterion, act, tags = torch.nn.MSELoss(reduction="mean"), nn.ReLU(), {"a", "b", "c"}
+table = pd.DataFrame({"x": [1.0, 2.0], "name": ["a", "b"]})
 
-    def reading(x, scale=1):
-        return lambda a: float(x.sum()) * scale
+@dataclasses.dataclass
+class Options:
+    depth: int = 2
 
-    space = {"rate": [0.1]}
-    datas = ROWS, (ROWS[0].copy(), ROWS[1]), (ROWS[0] * 2, ROWS[1])
-    datas += rows(), rows(), rows(2), rows(size=4)
-    assert [count(builder(), space, 1, each, ROWS) for each in datas] == [1, 1, 2, 3, 3, 4, 5]
-    assert count(builder(), space, 2, ROWS, ROWS) == 6
-    loops = reading(np.ones(2)), reading(np.ones(2)), reading(np.zeros(2)), reading(np.ones(2), 2)
-    assert [count(each, {"a": [1]}) for each in loops] == [7, 7, 8, 9]
+class Net(nn.Cell):
+    def construct(self, x):
+        return x * 3
+
+class Rows(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+    def __getitem__(self, row):
+        return torch.ones(1) * (random.random() < FLIP)
+
+def build(rate):
+    layers = []
+    for width in WIDTHS:
+        layers.append((width, CONFIG["w"], SHAPES, DECAY, criterion, act, tags, table))
+    return Net, Options(), layers
+
+loader = torch.utils.data.DataLoader(Rows(), 3, True, drop_last=False, generator=torch.Generator())
+rows = NumpySlicesDataset((np.ones((4, 1)), np.zeros(4))).map(lambda x: x * SCALE, "column_0")
+images = fashion_mnist("test").map([vision.Rescale(0.5, 0), vision.HWC2CHW()]).batch(500)
+stream = GeneratorDataset(lambda: ((np.ones(7),) for _ in range(3)), ["x"]).shuffle(2).batch(2)
+"""
+EDITS = [
+    *(("[8]", "[9]"), ('"w": 8', '"w": 9'), ("(4, 8)", "(4, 9)"), ("float32(0)", "float32(1)")),
+    *((", 0.1, 1", ", 0.2, 1"), (", 0.1, 1", ", 0.1, 2"), ('"mean"', '"sum"'), ("ReLU", "Tanh")),
+    *(('"c"', '"d"'), ("2.0]", "3.0]"), ('["a", "b"]', '["a", "c"]'), ("int = 2", "int = 3")),
+    *(
+        ("x * 3", "x * 4"),
+        ("=False", "=True"),
+        ("np.zeros", "np.ones"),
+        ("Rescale(0.5", "Rescale(1"),
+    ),
+    ("batch(500", "batch(400"),
+    ("ones(7)", "ones(8)"),
+]
+IDENTITY = "identity_of(build, loader, rows, images, stream)"
+USE = """
+list(loader), list(rows), list(images), list(stream), stream.get_dataset_size()
+act.set_train()(lk.Tensor([1.0])), criterion.eval(), table.describe(), Net()(lk.Tensor(1.0))
+"""
+
+
+def test_any_edit_makes_a_new_sweep_but_neither_use_nor_a_restart_does():
+    def identity(cell):
+        exec(cell, names := {"__name__": "__main__", "identity_of": identity_of})
+        return eval(IDENTITY, names)
+
+    first = identity(CELL)
+    assert [edit for edit in EDITS if identity(CELL.replace(*edit)) == first] == []
+    assert identity(f"\n# A comment.\n{CELL}\n{USE}") == first
+    program = f"{CELL}\nfrom labkit.sweeps.identity import identity_of\nprint({IDENTITY})"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == first
+
+
+def test_an_edit_to_a_module_of_the_project_makes_a_new_sweep(folder, monkeypatch):
+    def inside():
+        import my_models
+
+        return my_models.net()
+
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    found = []
+    for width in (1, 22):
+        (folder / "my_models.py").write_text(f"def net():\n    return {width}")
+        monkeypatch.delitem(sys.modules, "my_models", raising=False)
+        names = {"__name__": "__main__", "my_models": importlib.import_module("my_models")}
+        found += identity_of(eval("lambda: my_models.net()", names)), identity_of(inside)
+    assert len(set(found)) == 4
+
+
+def test_no_trial_trains_on_from_another_and_the_users_objects_stay_as_they_are(monkeypatch):
+    cell = "class Net(nn.Cell):\n    def construct(self, x):\n        return x * FACTOR\n"
+    exec(cell, names := {"__name__": "__main__", "nn": nn, "FACTOR": 1})
+    backbone, kind = nn.Dense(1, 1, "zeros", has_bias=False), names["Net"]
+
+    def build(copy):
+        net = nn.SequentialCell(backbone, kind())
+        return lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 0.1))
+
+    rows = torch.utils.data.TensorDataset(*[torch.arange(4.0)[:, None] / 2] * 2)
+    loader = torch.utils.data.DataLoader(rows, 1, True, generator=torch.Generator())
+    result = lk.sweep(build, {"copy": [1, 2, 3]}, 1, loader, ROWS, workers=0)
+    assert result.table.val_loss.nunique() == 1 and result.model.network[0].weight.item() > 0
+    names["FACTOR"] = 2
+    assert (backbone.weight.item(), kind()(lk.Tensor(1.0)).item()) == (0, 2)
+
+    monkeypatch.setattr(lk, "shared", backbone, raising=False)
+    with pytest.raises(RuntimeError, match="the trials share weights"):
+        lk.sweep(
+            lambda a: lk.Model(lk.shared), {"a": [1, 2]}, 1, ROWS[:1], metric="loss", workers=0
+        )
+
+
+def test_a_model_that_went_back_to_its_best_weights_is_judged_by_those():
+    def train(rate):
+        model = builder()([0.25, 1.5, 1.5])
+        stopping = lk.train.EarlyStopping(patience=5, restore_best_weights=True)
+        model.fit(3, ROWS, ROWS, callbacks=stopping)
+        return model
+
+    assert lk.sweep(train, {"rate": [1]}, workers=0).table.val_loss.item() == 0.25
+
+
+def test_a_metric_that_no_trial_has_ends_the_sweep_at_once():
+    with pytest.raises(RuntimeError, match=r"no 'acc', only \['loss', 'val_loss', 'mae'\]"):
+        swept({"rate": [0.1, 0.2]}, metric="acc")
+    assert len(lk.Runs()) == 1
+
+
+def test_seeds_that_change_nothing_prove_nothing():
+    result = swept({"rate": [0.1, 0.2]}, seeds=2)
+    assert not result.is_clear and "the seeds made no difference" in result.verdict
 
 
 def test_a_sweep_in_which_all_failed_warns_and_starts_afresh(folder):
@@ -262,7 +375,11 @@ KILLED = """
 import os, pathlib, sys, time
 import labkit as lk
 
+lk.compat.install()
+import mindspore
+
 def train(a):
+    assert mindspore.Tensor(a) == a
     with open("calls", "a") as file:
         print(a, file=file)
     if a == 2 and not os.path.exists("go on"):
@@ -310,6 +427,7 @@ def test_after_a_kill_no_worker_is_left_and_the_same_script_goes_on(folder, how)
         ({"rate": range(200), "start": range(200)}, {}, "40,000 settings"),
         ({"rate": [0.1], "depth": [1]}, {}, "cannot take.*'depth'"),
         ({"rate": [0.1], "epochs": [1]}, {}, "both an argument"),
+        ({"rate": [0.1], "batch_size": [1]}, {"data": [ROWS]}, "makes its own batches"),
         ({"rate": [0.1]}, {"valid": None}, "needs 'valid'"),
         ({"rate": [0.1]}, {"data": None}, "'epochs' needs 'data'"),
         ({"rate": [0.1]}, {"data": iter([])}, "iterator"),

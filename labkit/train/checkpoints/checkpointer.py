@@ -45,6 +45,7 @@ class Checkpointer:
         state = context.state.capture(copier=uncopied) | self.before_validation
         state |= self._digests() | context.settings.to_save()
         state["steps_per_epoch"] = params.batch_num
+        state["multiplier"] = context.writer.controls.multiplier
         parameters = changing_parameters(params.train_network)
         saves_the_step = parameters.keys() <= public.keys()
         for name, parameter in parameters.items():

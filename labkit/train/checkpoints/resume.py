@@ -11,6 +11,7 @@ from labkit.train.checkpoints.digests import digest_of_labels
 from labkit.train.checkpoints.saved_run import AFRESH, SavedRun
 from labkit.train.checkpoints.settings import SavedSettings
 from labkit.train.context import TrainContext
+from labkit.train.settings.hyperparameters import is_rate
 from labkit.train.state import check_names
 
 # What `begin` callbacks may change again. The generators come last of all.
@@ -75,6 +76,10 @@ class Resumption:
         context.state.restore(saved.state, "parameters", *_LATE_PARTS)
         if changed := self._settings.apply():
             context.writer.write(changed)
+        if not (changed and any(is_rate(each["setting"]) for each in changed.changes)):
+            # A rate that the user has set since is meant as it stands.
+            context.writer.controls.multiplier = saved.state.get("multiplier", 1.0)
+            context.step.scale_rate(context.writer.controls.multiplier)
         context.course.latest = context.settings.parts.read()
         context.state.restore(saved.state, "generators")
         saved.state, self._before = {}, {}

@@ -77,10 +77,17 @@ def write_checkpoint(path: Path, contents: Contents, crc_check: bool = False) ->
 @contextlib.contextmanager
 def saving_suspended() -> Iterator[None]:
     """For steps that are taken again: a callback must not put old weights over its newer file."""
-    token = _is_suspended.set(True)
+    token, save = _is_suspended.set(True), torch.save
+
+    def save_unless_suspended(obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
+        if not (_is_suspended.get() and isinstance(f, str | os.PathLike)):
+            save(obj, f, *args, **kwargs)
+
+    torch.save = save_unless_suspended
     try:
         yield
     finally:
+        torch.save = save
         _is_suspended.reset(token)
 
 

@@ -265,9 +265,13 @@ def loader_left_as_found(data: Any) -> Iterator[None]:
         set_workers(data, workers)
 
 
+def takes_rows(data: Any) -> bool:
+    """Tell data that a batch size applies to."""
+    return are_arrays(data) or (isinstance(data, Dataset) and not data._is_batched)
+
+
 def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any) -> None:
-    are_rows = (are_arrays(d) or (isinstance(d, Dataset) and not d._is_batched) for d in datasets)
-    if batch_size is not None and not any(are_rows):
+    if batch_size is not None and not any(map(takes_rows, datasets)):
         raise ValueError(
             f"{owner}: 'batch_size' applies only to arrays, and to a Dataset of single rows. This "
             "data makes its own batches."

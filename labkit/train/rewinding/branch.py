@@ -36,12 +36,15 @@ class Branch(TrainingLoop):
                 "weights are rewound, so go on with train or fit."
             )
         self._as_left: dict[str, Any] = {}
-        self._rewound, self._snapshots.is_branch = rewound, True
+        self._rewound = rewound
         leg, step, controls = rewound.leg, rewound.snapshot.step, self.writer.controls
-        self._planned = leg.multipliers() if multiplier is None else {}
+        self._planned = leg.run._factors() if multiplier is None else {}
         self._last_planned = leg.multiplier_after(step)
         controls.multiplier = self._last_planned if multiplier is None else multiplier
         controls.pause = is_paused
+        earlier = leg.run._factors()
+        self.writer.run._earlier_factors = {at: each for at, each in earlier.items() if at < step}
+        self.writer.run._earlier_factors[step] = controls.multiplier
 
     def finish(self, last_batch: list[Any] | None) -> None:
         """Callbacks have begun, and may have started afresh."""

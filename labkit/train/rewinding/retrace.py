@@ -13,18 +13,18 @@ import numpy as np
 from labkit.runtime.seeds import latest_seeding
 from labkit.runtime.settings import compute_device
 from labkit.train.callbacks.attachments import followed_by
-from labkit.train.callbacks.base import Callback, hears_steps, is_users
+from labkit.train.callbacks.base import hears_steps, is_users
 from labkit.train.checkpoints.serialization import saving_suspended
 from labkit.train.fit import Parts
 from labkit.train.loop import TrainingLoop
-from labkit.train.rewinding.snapshots import digest_of_batch
-from labkit.train.rewinding.state import are_same
+from labkit.train.rewinding.held import are_same
+from labkit.train.rewinding.state import USERS_OBJECTS
 from labkit.train.rewinding.timeline import Leg, RewindError, Rewound, Snapshot
 
 Driver = Callable[[TrainingLoop], contextlib.AbstractContextManager[None]]
 
-_OTHER_ROWS = "the data gives other rows when it is read again, as a stream does"
-_MOST_NAMED = 12
+_AN_ITERATOR = "the data was an iterator, which cannot be read again"
+_MOST_NAMED, _STEPS_OF_A_CHECK = 12, 3
 
 
 class _ArrivedError(Exception):
@@ -37,27 +37,32 @@ class _InexactError(Exception):
 
 def rewind(model: Parts, step: int, driving: Driver) -> None:
     """Put the model as it was after the step; or raise, and leave it as it is."""
-    course = model.course
-    leg = course.timeline.leg_of(step)
+    course, timeline = model.course, model.course.timeline
+    leg = timeline.leg_of(step)
+    timeline.release_changed()
     retrace = Retrace(leg, step, model)
     present = retrace.state.capture()
     try:
         with driving(retrace):
             reached = retrace.reach()
+        retrace.state.restore(reached.state)
     except BaseException as error:
         retrace.state.restore(present)
         if isinstance(error, Exception):
             raise _refusal(leg, step, error) from (None if type(error) is _InexactError else error)
         raise
-    retrace.state.restore(reached.state)
+    finally:
+        timeline.note_left(retrace.state.capture(*USERS_OBJECTS))
     course.run, course.steps_undone, course.saved_as = leg.run._until(step), 0, ""
     course.changes = [each for each in course.changes if each[0] <= step]
     course.latest, course.passes = retrace.course_after(reached)
-    course.timeline.rewound = Rewound(leg, reached, latest_seeding())
-    if retrace.has_other_rows:
+    timeline.rewound = Rewound(leg, reached, latest_seeding())
+    for each in timeline.legs:
+        each.run._is_rewound = each is leg and step < len(leg.run.table)
+    if retrace.doubt is not None:
         warnings.warn(
-            f"The weights and the optimizer are exactly those after step {step:,}, but the place "
-            f"in the data is not: {_OTHER_ROWS}.",
+            f"The weights and the optimizer are exactly those after step {step:,}, but training on "
+            f"will not repeat the run: {_cause_of(retrace.doubt)}.",
             stacklevel=3,
         )
 
@@ -66,6 +71,9 @@ class Retrace(TrainingLoop):
     """A loop that writes to no run of the model's, and shows and saves nothing.
 
     It goes past the wanted step to the next snapshot, whose bits are the proof.
+
+    Attributes:
+        doubt: Why the run does not go on as it did, from a step whose weights are exact.
     """
 
     def __init__(self, leg: Leg, step: int, model: Parts) -> None:
@@ -75,10 +83,9 @@ class Retrace(TrainingLoop):
         self._rewound = [each for each in leg.fit.callbacks if each._is_rewound]
         fit = dataclasses.replace(leg.fit, callbacks=self._rewound, views=[], resume=None)
         super().__init__(fit, dataclasses.replace(model, course=course))
-        self._model, self.state = model, self._snapshots.state
-        self._multipliers = leg.multipliers()
-        self._reached = self._from
-        self.has_other_rows = False
+        self.state, self._multipliers = self._snapshots.state, leg.run._factors()
+        self._reached, self._end = self._from, leg.last if self._to is None else self._to.step
+        self.doubt: Exception | None = None
 
     def reach(self) -> Snapshot:
         with contextlib.ExitStack() as stack:
@@ -89,13 +96,17 @@ class Retrace(TrainingLoop):
             stack.callback(self.writer.close)
             stack.callback(self._step.scale_rate, 1.0)
             stack.callback(self._epochs.close)
-            if self._wanted == self._from.step:
-                self.has_other_rows = not self._go_to_the_snapshot()
-                return self._from
-            if spared := self._spared():
-                with contextlib.suppress(Exception):
-                    return self._replay(spared)
-            return self._replay({})
+            is_exact = self._wanted == self._from.step
+            try:
+                spared = self._prove()
+                if not is_exact:  # State that a snapshot misses shows when going on from it.
+                    is_exact = True
+                    self._replay(self._reached, self._wanted + _STEPS_OF_A_CHECK, spared)
+            except Exception as error:
+                if not is_exact:
+                    raise
+                self.doubt = error
+        return self._reached
 
     def course_after(self, reached: Snapshot) -> tuple[dict[str, Any], float]:
         """Return the hyperparameters, and the passes that the model has made by then."""
@@ -112,41 +123,50 @@ class Retrace(TrainingLoop):
         """
         if self._to is None:
             return {}
-        epoch = (
-            self._leg.run.table.column("epoch")[self._wanted - 1]
-            - self._from.state["history_offset"]
-        )
+        start = self._from
+        epoch = _epoch_of(start)
+        if self._wanted > start.step:
+            epoch = (
+                self._leg.run.table.column("epoch")[self._wanted - 1]
+                - start.state["history_offset"]
+            )
         spared = {}
         for number, callback in enumerate(self._rewound):
             before, after = (each.state["callbacks"][number] for each in (self._from, self._to))
-            quiet = () if hears_steps(callback) else (self._from, self._to)
+            is_quiet = self._wanted == start.step or not hears_steps(callback)
+            quiet = (start, self._to) if is_quiet else ()
             alike = [each for each in quiet if _epoch_of(each) == epoch]
             if is_users(callback) and (alike or are_same(before, after)):
                 spared[number] = alike[0].state["callbacks"][number] if alike else before
         return spared
 
-    def _replay(self, spared: dict[int, Any]) -> Snapshot:
-        heard: list[Callback] = [
-            c for number, c in enumerate(self._rewound) if number not in spared
-        ]
-        self._report_to(heard)
-        if not self._go_to_the_snapshot():
-            raise _InexactError(_OTHER_ROWS)
-        self._step.scale_rate(self._leg.multiplier_after(self._from.step))
-        try:
-            with self._guard.watching():
-                self._run_epochs()
-        except _ArrivedError:
-            self._compare_with_the_next_snapshot(is_strict=bool(spared))
-        else:
-            raise _InexactError(f"the replay stopped after step {self.writer.steps:,}")
-        for number, state in spared.items():
-            self._reached.state["callbacks"][number] = state
-        return self._reached
+    def _prove(self) -> dict[int, Any]:
+        """Take all steps up to the next snapshot. Return the callbacks that were not needed."""
+        if not self._epochs.feed.restarts:
+            raise _InexactError(_AN_ITERATOR)
+        if spared := self._spared():
+            with contextlib.suppress(Exception):
+                self._replay(self._from, self._end, spared)
+                self._compare_with_the_next_snapshot(is_strict=True)
+                for number, state in spared.items():
+                    self._reached.state["callbacks"][number] = state
+                return spared
+        self._replay(self._from, self._end, {})
+        self._compare_with_the_next_snapshot(is_strict=False)
+        return {}
 
-    def _go_to_the_snapshot(self) -> bool:
-        """Tell whether the place in the data was found too."""
-        start, params = self._from, self._params
+    def _replay(self, start: Snapshot, until: int, spared: dict[int, Any]) -> None:
+        self._until = min(until, self._end)
+        if self._until == start.step:
+            return
+        self._report_to([each for number, each in enumerate(self._rewound) if number not in spared])
+        self._go_to(start)
+        with contextlib.suppress(_ArrivedError), self._guard.watching():
+            self._run_epochs()
+            raise _InexactError(f"the replay stopped after step {self.writer.steps:,}")
+
+    def _go_to(self, start: Snapshot) -> None:
+        params = self._params
         self._epochs.close()
         self.writer.run.table = self._leg.run.table.until(start.step)
         self.writer.controls.stop = False
@@ -154,11 +174,9 @@ class Retrace(TrainingLoop):
         params.cur_epoch_num = self._epochs.position.epoch or self._schedule.epochs.start
         params.metrics = params.eval_results = {}
         self.writer.set_status("training", params.cur_epoch_num)
-        if not self._epochs.feed.restarts:
-            return False
-        batch = self._find_the_place()
+        self._find_the_place()
         self.state.restore(start.state, "generators")
-        return batch is None or digest_of_batch(batch) == start.batch_digest
+        self._step.scale_rate(self._leg.multiplier_after(start.step))
 
     def _after_step(self) -> None:
         step = self.writer.steps
@@ -167,7 +185,7 @@ class Retrace(TrainingLoop):
             raise _InexactError(f"step {step:,} now has the loss {now:.9g}, and had {then:.9g}")
         if step == self._wanted:
             self._reached = self._snapshots.now()
-        if step == (self._leg.last if self._to is None else self._to.step):
+        if step == self._until:
             raise _ArrivedError
         if step in self._multipliers:
             self._step.scale_rate(self._multipliers[step])
@@ -189,21 +207,26 @@ def _epoch_of(snapshot: Snapshot) -> int | None:
     return None if position["is_epoch_over"] else position["epoch"]
 
 
-def _refusal(leg: Leg, step: int, error: Exception) -> RewindError:
+def _cause_of(error: Exception) -> str:
     cause = str(error) if isinstance(error, _InexactError) else f"replaying raised {error!r}"
-    if isinstance(error, _InexactError) and cause != _OTHER_ROWS:
+    if isinstance(error, _InexactError) and cause != _AN_ITERATOR:
         cause += (
             ". The data may be a stream or may have changed, or the network or a callback may keep "
             "state where labkit cannot see it"
         )
         if compute_device().type != "cpu":
             cause += '. On a GPU, train with set_context(deterministic="ON")'
-    steps = [each.step for each in leg.snapshots]
+    return cause
+
+
+def _refusal(leg: Leg, step: int, error: Exception) -> RewindError:
+    steps = [each.step for each in leg.snapshots if each.step != step]
     near = sorted(sorted(steps, key=lambda each: abs(each - step))[:_MOST_NAMED])
     more = f", and {len(steps) - len(near)} more in the error's `steps`" * (len(steps) > len(near))
     refusal = RewindError(
-        f"Model.rewind: step {step:,} cannot be reached exactly, so nothing was changed: {cause}. "
-        f"These steps need no replay, and can be reached: {', '.join(map(str, near))}{more}."
+        f"Model.rewind: step {step:,} cannot be reached exactly, so nothing was changed: "
+        f"{_cause_of(error)}. The weights of these steps are kept, and can be reached: "
+        f"{', '.join(map(str, near))}{more}."
     )
     refusal.steps = tuple(steps)
     return refusal

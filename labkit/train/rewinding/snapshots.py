@@ -3,7 +3,6 @@
 import contextlib
 import math
 import time
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,19 +10,17 @@ import numpy as np
 import torch
 
 from labkit.core.state import on_host
-from labkit.formats.checkpoints.contents import bytes_of
-from labkit.kernels.tracing import tensors_in
 from labkit.runs import displays
 from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import settings
 from labkit.train.context import TrainContext
 from labkit.train.fit import Fit
 from labkit.train.guard import NonFiniteError
-from labkit.train.rewinding.state import arrays_in, state_to_rewind
+from labkit.train.rewinding.held import arrays_in
+from labkit.train.rewinding.state import USERS_OBJECTS, state_to_rewind
 from labkit.train.rewinding.timeline import Leg, Snapshot
 
 _SHARE_OF_TIME = 0.008
-_DIGESTED_VALUES = 4096
 _WINDOW = 20
 
 
@@ -35,7 +32,6 @@ class Snapshots:
     def __init__(self, context: TrainContext, fit: Fit, manager: Any) -> None:
         self._context, self._fit, self._timeline = context, fit, context.course.timeline
         self._manager = manager
-        self.is_branch = False
         self._leg: Leg | None = None
         self._due_at, self._size = math.inf, 0
         self._known: dict[int, int] = {}  # What the latest snapshot refers to.
@@ -54,7 +50,7 @@ class Snapshots:
         else:
             run = self._context.writer.run
             self._final_step = len(run.table) + (run.total_steps or math.inf) - run.steps_done
-            self._leg = Leg(self._fit, run, len(run.table), self.is_branch)
+            self._leg = Leg(self._fit, run, len(run.table))
             self._take()
         try:
             yield
@@ -62,6 +58,11 @@ class Snapshots:
             if self._leg is not None and error.step > self._leg.first:
                 self._offer(error, self._leg)
             raise
+
+    def note_end(self) -> None:
+        with contextlib.suppress(Exception):  # As for a snapshot, the training is worth more.
+            if self._leg is not None:
+                self._timeline.note_left(self.state.capture(*USERS_OBJECTS))
 
     def after_step(self) -> None:
         if (leg := self._leg) is not None:
@@ -89,10 +90,7 @@ class Snapshots:
         # A callback may replace an array that it holds, which then lives on in the snapshots.
         before, self._known = self._known, arrays_in(state, {})
         new = sum(size for key, size in self._known.items() if key not in before)
-        digest = digest_of_batch(self._context.original_args().train_dataset_element)
-        self._latest = Snapshot(
-            self._context.writer.steps, state, new if before else copied, digest
-        )
+        self._latest = Snapshot(self._context.writer.steps, state, new if before else copied)
         return self._latest  # It is held so that the known ids stay its own.
 
     def _take(self) -> None:
@@ -147,7 +145,8 @@ class Snapshots:
         error.last_healthy_step = step
         offer = f"The last healthy step was {step:,}: go back to it with model.rewind({step})"
         then = ", and on at a tenth of the rate with model.resume(multiplier=0.1)"
-        error.args = (f"{error} {offer}{then * self._context.epochs.feed.restarts}.",)
+        can_resume = self._context.epochs.feed.restarts and self._timeline.leg_of(step) is leg
+        error.args = (f"{error} {offer}{then * can_resume}.",)
 
 
 def healthy_steps(losses: Array) -> int:
@@ -161,15 +160,3 @@ def healthy_steps(losses: Array) -> int:
     is_healthy = losses <= usual + np.abs(usual) / 2 + (usual[0] - usual) / 10
     # A step's loss tells of the weights before it, so the last healthy one has done the harm.
     return len(losses) if is_healthy[-1] else int(np.append(0, np.flatnonzero(is_healthy))[-1])
-
-
-def digest_of_batch(columns: Any) -> int | None:
-    """Tell whether a pass that is read again gives the same rows."""
-    if columns is None:
-        return None
-    digest = 0
-    for each in tensors_in(columns):
-        if each.layout == torch.strided:
-            values = each.detach().reshape(-1)
-            digest = zlib.crc32(bytes_of(values[:: len(values) // _DIGESTED_VALUES | 1]), digest)
-    return digest

@@ -9,6 +9,7 @@ import numpy as np
 from labkit.runs.run import Run
 from labkit.runtime import checks
 from labkit.runtime.seeds import Seeding
+from labkit.train.rewinding.held import Held, has_changed, held_in
 
 if TYPE_CHECKING:
     from labkit.train.fit import Fit
@@ -28,7 +29,6 @@ class Snapshot:
     step: int  # As the history counts.
     state: dict[str, Any]
     size: int  # In bytes.
-    batch_digest: int | None
 
 
 @dataclasses.dataclass(eq=False)
@@ -38,7 +38,6 @@ class Leg:
     fit: "Fit"
     run: Run
     last: int
-    is_branch: bool
     snapshots: list[Snapshot] = dataclasses.field(default_factory=list)
 
     @property
@@ -58,13 +57,8 @@ class Leg:
         self.last = min(self.last, step)
         self.snapshots = [each for each in self.snapshots if each.step <= step]
 
-    def multipliers(self) -> dict[int, float]:
-        """Return each factor that the user put on the rate, by the step that came before it."""
-        steering = self.run.steering
-        return {each.step: each.value for each in steering if each.control == "multiplier"}
-
     def multiplier_after(self, step: int) -> float:
-        return [1.0, *(value for at, value in self.multipliers().items() if at <= step)][-1]
+        return [1.0, *(value for at, value in self.run._factors().items() if at <= step)][-1]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +75,7 @@ class Timeline:
         self.legs: list[Leg] = []
         self.rewound: Rewound | None = None
         self.is_wanted = True
+        self._as_left: list[Held] = []
         self.why_empty = "this model has not trained yet"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -89,12 +84,27 @@ class Timeline:
         return Timeline, (), {"is_wanted": self.is_wanted, "why_empty": why}
 
     def clear(self, why: str) -> None:
-        self.legs, self.why_empty = [], why
+        self.legs, self.why_empty, self._as_left = [], why, []
+
+    def note_left(self, users_objects: Any) -> None:
+        """A run or a rewind is over. What changes these objects from now on is another's work."""
+        self._as_left = list(held_in(users_objects))
+
+    def release_changed(self) -> None:
+        """A rewind must not undo that work, such as another model's entries in a shared dict."""
+        changed = {id(each.holder) for each in self._as_left if has_changed(each)}
+        states = [each.state for leg in self.legs for each in leg.snapshots]
+        states += [] if self.rewound is None else [self.rewound.snapshot.state]
+        for each in held_in(states) if changed else ():
+            each.is_released |= id(each.holder) in changed
+        self._as_left = []
 
     def go_on(self) -> None:
         """Training begins, so the steps that a rewind has left behind are given up."""
+        self.release_changed()
         rewound, self.rewound = self.rewound, None
         if rewound is not None:
+            rewound.leg.run._is_rewound = False
             del self.legs[self.legs.index(rewound.leg) + 1 :]
             rewound.leg.add(rewound.snapshot)
             rewound.leg.end_at(rewound.snapshot.step)
@@ -110,10 +120,8 @@ class Timeline:
         if not self.legs:
             raise RewindError(f"Model.rewind: {self.why_empty}.")
         checks.integer("Model.rewind", "step", step)
-        for leg in reversed(self.legs):
-            # A branch begins with the user's changes, so its first step is its parent's.
-            is_the_parents = step == leg.first and leg.is_branch and leg is not self.legs[0]
-            if leg.first <= step <= leg.last and not is_the_parents:
+        for leg in self.legs:  # The earliest, since the next begins with the user's changes.
+            if leg.first <= step <= leg.last:
                 return leg
         first, last = self.legs[0].first, self.legs[-1].last
         why = "It is no step that was taken whole."

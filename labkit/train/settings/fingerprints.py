@@ -56,6 +56,16 @@ def is_users(code: Any) -> bool:
     return package == "__main__" or package not in libraries
 
 
+@functools.cache
+def is_in_the_project(module_name: str) -> bool:
+    """Tell a notebook, a script and the modules beside them from installed packages."""
+    if module_name == "__main__" or module_name not in sys.modules:
+        return True
+    file = str(vars(sys.modules[module_name]).get("__file__") or "")
+    is_known = module_name.partition(".")[0] in ("labkit", "torch", *sys.stdlib_module_names)
+    return bool(file) and not is_known and not re.search(r"(site|dist)-packages", file)
+
+
 def _members_of(kind: type) -> list[tuple[str, Any]]:
     members = (item for each in kind.__mro__ if is_users(each) for item in vars(each).items())
     return [(name, each) for name, each in members if _function_in(each) or name[0] != "_"]
@@ -113,7 +123,7 @@ def _is_a_configuration(value: Any) -> bool:
 
 def _facts_of_function(function: types.FunctionType, seen: set[int]) -> Iterator[Any]:
     code = function.__code__
-    yield from _instructions_in(code, function.__doc__)
+    yield from instructions_in(code, function.__doc__)
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     reads = reads_of(code)
     named = [
@@ -139,11 +149,11 @@ def _setting_at(value: Any, path: list[str]) -> Any:
     return value
 
 
-def _instructions_in(code: types.CodeType, docstring: str | None) -> Iterator[Any]:
+def instructions_in(code: types.CodeType, docstring: str | None) -> Iterator[Any]:
     """Comments, layout and the place in a file or notebook make no difference."""
     yield code.co_code, code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _instructions_in(constant, None)
+            yield from instructions_in(constant, None)
         elif constant is not docstring:
             yield sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant

@@ -113,7 +113,82 @@ def plateau(model):
     return [train.ReduceLROnPlateau(patience=1, min_delta=10), train.EarlyStopping(patience=9)]
 
 
+class Remembering(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.state = torch.nn.LSTMCell(3, 1), (torch.zeros(4, 1), torch.zeros(4, 1))
+
+    def forward(self, x):
+        state = self.lstm(x, [each[: len(x)] for each in self.state])
+        if self.training and len(x) == 4:
+            self.state = tuple(each.detach() for each in state)
+        return state[0]
+
+
+def remembering():
+    net = Remembering()
+    return lk.Model(net, torch.nn.MSELoss(), torch.optim.Adam(net.parameters(), 0.1))
+
+
+class Augmented(torch.utils.data.Dataset):
+    def __len__(self):
+        return len(X)
+
+    def __getitem__(self, row):
+        return torch.tensor(X[row]) + torch.randn(3), Y[row]
+
+
+class Lookahead(lk.Callback):
+    """Keeps an average in place, in `kind` of array, and now and then moves the weight to it."""
+
+    def __init__(self, model, kind):
+        self.weight, self.rng = (
+            model.predict_network.trainable_params()[0],
+            np.random.default_rng(0),
+        )
+        self.average = {"weight": kind(self.weight.asnumpy().copy())}
+
+    def step_end(self, context):
+        average = self.average["weight"]
+        new = (np.asarray(average) + self.weight.asnumpy()) / 2
+        average[...] = torch.tensor(new) if isinstance(average, torch.Tensor) else new
+        if self.rng.random() < 0.3:
+            self.weight.set_data(new)
+
+
+class SavingLookahead(Lookahead):
+    def state_dict(self):
+        return {"average": self.average, "rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state):
+        self.average, self.rng.bit_generator.state = state["average"], state["rng"]
+
+
+def growing():
+    net = torch.nn.Sequential(torch.nn.Linear(3, 4).requires_grad_(False), torch.nn.Linear(4, 1))
+    return lk.Model(net, torch.nn.MSELoss(), torch.optim.Adam(net[1].parameters(), 0.01))
+
+
+def unfreezing(model):
+    def unfreeze(context):
+        if context.original_args().cur_epoch_num == 3 and len(model._optimizer.param_groups) == 1:
+            first = model.network[0].requires_grad_(True)
+            model._optimizer.add_param_group({"params": list(first.parameters())})
+
+    return [train.LambdaCallback(on_train_epoch_begin=unfreeze)]
+
+
 SET_UPS = {
+    "a recurrent state": (remembering, loader, None),
+    "augmentation and dropout": (
+        modules,
+        lambda: torch.utils.data.DataLoader(Augmented(), 4),
+        None,
+    ),
+    "an average in an array": (cells, batches, lambda model: [Lookahead(model, np.array)]),
+    "an average in a tensor": (modules, loader, lambda model: [Lookahead(model, torch.tensor)]),
+    "an average in a state_dict": (cells, batches, lambda m: [SavingLookahead(m, lk.Parameter)]),
+    "a group that is added": (growing, loader, unfreezing),
     "cells": (cells, batches, None),
     "modules": (modules, loader, None),
     "a loader's own generator": (modules, lambda: loader(generator=torch.Generator()), None),
@@ -149,6 +224,7 @@ def without_time(history):
     return history.drop(columns="seconds")
 
 
+@pytest.mark.filterwarnings("error:The weights and the optimizer")
 @pytest.mark.parametrize("name", SET_UPS)
 def test_any_step_comes_back_and_the_branch_ends_on_the_same_bits(name, density):
     build, data, callbacks = SET_UPS[name]
@@ -163,7 +239,7 @@ def test_any_step_comes_back_and_the_branch_ends_on_the_same_bits(name, density)
         assert model.history.loss.tolist() == history.loss[:step].tolist()
     for step in (2 * in_epoch, in_epoch + 2, 0):
         model.rewind(step)
-        model.predict(X), np.random.rand(), torch.rand(1)
+        model.predict(X[:4]), np.random.rand(), torch.rand(1)
         model.resume()
         assert bits(model) == end
         pd.testing.assert_frame_equal(without_time(model.history), without_time(history))
@@ -198,7 +274,7 @@ def test_changes_of_the_rate_are_repeated_unless_another_is_given(density):
     model.resume(multiplier=0.1, name="gentle", settings={"try": 2})
     assert model.history.lr.tolist() == pytest.approx(rates[:7] + [0.001] * 11)
     assert (model.run.name, model.run.settings["try"]) == ("gentle", 2)
-    assert model.run.settings["rate_changes"] == "×0.1 after step 7"
+    assert model.run.settings["rate_changes"] == "×5 after step 4, ×0.1 after step 7"
 
 
 @pytest.mark.parametrize("build", [cells, modules])
@@ -252,6 +328,7 @@ def test_a_rewind_repeats_no_print_no_file_and_no_entry(tmp_path, capsys, densit
         def epoch_end(self, context):
             self.count += 1
             lk.save_checkpoint(context.original_args().network, tmp_path / "best.ckpt")
+            torch.save(self.count, tmp_path / "best.pt")
 
     outside, counting = [], Counting()
     noting = train.LambdaCallback(on_train_step_end=lambda _: outside.append(1))
@@ -266,7 +343,7 @@ def test_a_rewind_repeats_no_print_no_file_and_no_entry(tmp_path, capsys, densit
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == files
     assert (counting.losses, best.count) == (model.history.loss.tolist(), 1)
     model.resume(multiplier=3)
-    del files[tmp_path / "best.ckpt"]
+    del files[tmp_path / "best.ckpt"], files[tmp_path / "best.pt"]
     assert {path: path.read_bytes() for path in files} == files
     assert len(list(tmp_path.iterdir())) > len(files) + 3
 
@@ -296,7 +373,7 @@ def drifting():
     ("build", "data", "cause"),
     [
         (cells, a_stream, "now has the loss"),
-        (cells, lambda: iter(list(batches())), "as a stream does"),
+        (cells, lambda: iter(list(batches())), "was an iterator"),
         (drifting, batches, "after step 6 the weights are not what they were"),
     ],
 )
@@ -313,11 +390,12 @@ def test_what_cannot_be_exact_is_refused_and_the_steps_in_reach_are_named(
 
 @pytest.mark.parametrize("data", [a_stream, lambda: iter(list(batches()))])
 def test_a_snapshot_of_a_stream_is_reached_with_a_word_about_the_data(data):
-    witness = Witness(model := cells())
-    model.train(1, data(), witness)
-    with pytest.warns(UserWarning, match="the place in the data is not"):
-        model.rewind(6)
-    assert bits(model) == witness.seen[6]
+    model, rows = cells(), data()
+    before = bits(model)
+    model.train(1, rows)
+    with pytest.warns(UserWarning, match="training on will not repeat the run"):
+        model.rewind(0)
+    assert bits(model) == before
 
 
 def test_an_interrupt_in_a_replay_leaves_the_model_as_it_was(monkeypatch):
@@ -415,9 +493,10 @@ def test_a_run_that_was_resumed_from_a_folder_can_be_rewound_and_saves_on(tmp_pa
     with pytest.raises(RewindError, match="6 to 18"):
         model.rewind(5)
     model.rewind(9)
-    model.resume(multiplier=0.5)
+    model.resume(multiplier=0.5, callbacks=Slider(_14={"stop": True}))
     (again := cells()).train(3, batches(), resume=tmp_path)
-    assert again.history.loss.tolist() == model.history.loss.tolist()
+    assert again.history.loss[:14].tolist() == model.history.loss.tolist()
+    assert again.history.lr.tolist() == pytest.approx([0.01] * 9 + [0.005] * 9)
 
 
 def test_calls_out_of_turn_say_what_to_do():
@@ -447,3 +526,66 @@ def test_a_checkpoint_also_knows_how_far_seeded_operators_have_drawn(tmp_path):
 
     losses(1, resume=tmp_path)
     assert losses(2, resume=tmp_path) == losses(2)
+
+
+def test_a_rewind_leaves_alone_what_others_have_changed_since():
+    class Noting(lk.Callback):
+        def __init__(self, name, teacher=None):
+            self.name, self.results, self.teacher = name, results, teacher
+
+        def step_end(self, context):
+            self.results.setdefault(self.name, []).append(1)
+
+    results, first, second = {}, cells(), cells()
+    first.train(1, DATA, Noting("first", second.network), batch_size=4)
+    second.train(1, DATA, Noting("second"), batch_size=4)
+    theirs = bits(second)[:-3]
+    first.rewind(2)
+    assert results.keys() == {"first", "second"} and bits(second)[:-3] == theirs
+    first.resume()
+    assert results == {"first": [1] * 6, "second": [1] * 6}
+
+
+def test_an_averaged_copy_of_the_network_is_rewound_too():
+    class Averaging(lk.Callback):
+        def __init__(self, network):
+            self.network, self.averaged = network, torch.optim.swa_utils.AveragedModel(network)
+
+        def step_end(self, context):
+            self.averaged.update_parameters(self.network)
+
+    (model := modules()).train(2, loader(), averaging := Averaging(model.network))
+    end = copy.deepcopy(averaging.averaged.state_dict())
+    model.rewind(5)
+    assert averaging.averaged.n_averaged == 5
+    model.resume()
+    torch.testing.assert_close(averaging.averaged.state_dict(), end, rtol=0, atol=0)
+
+
+def test_the_last_step_of_a_call_is_from_before_the_changes_that_followed():
+    witness = Witness(model := cells())
+    model.train(1, DATA, witness, batch_size=8)
+    model._optimizer.learning_rate.set_data(0.5)
+    model.train(1, DATA, batch_size=8)
+    model.rewind(3)
+    assert bits(model) == witness.seen[3]
+    model.rewind(2)
+    with pytest.raises(RuntimeError, match="Log after resuming"):
+        model.run.log(test_loss=1)
+
+
+def test_a_module_that_steps_its_own_optimizer_is_rewound_with_it():
+    class Whole(torch.nn.Linear):
+        def forward(self, x, y):
+            with torch.enable_grad():
+                self.optimizer.zero_grad()
+                (loss := (super().forward(x) - y).square().mean()).backward()
+            self.optimizer.step()
+            return loss.detach()
+
+    (net := Whole(3, 1)).optimizer = torch.optim.Adam(net.parameters(), 0.1)
+    (model := lk.Model(net)).train(2, loader())
+    end = net.weight.tolist()
+    model.rewind(5)
+    model.resume()
+    assert net.weight.tolist() == end
