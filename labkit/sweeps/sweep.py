@@ -177,7 +177,8 @@ def _pruner_of(prune: Any) -> Any:
 
 def _check_takes(build: Any, fit: dict[str, Any] | None, space: dict[str, Any]) -> None:
     arguments = arguments_of(build, fit, space)
-    if fit and "batch_size" in space.keys() - arguments.keys() and not takes_rows(fit["data"]):
+    is_for_fit = "batch_size" in space.keys() - inspect.signature(build).parameters.keys()
+    if fit and is_for_fit and not takes_rows(fit["data"]):
         raise ValueError(
             f"{_OWNER}: 'batch_size' is in 'space', but 'data' makes its own batches. Give arrays, "
             "or a Dataset without its batch()."

@@ -583,7 +583,8 @@ def test_a_module_that_steps_its_own_optimizer_is_rewound_with_it():
             self.optimizer.step()
             return loss.detach()
 
-    (net := Whole(3, 1)).optimizer = torch.optim.Adam(net.parameters(), 0.1)
+    net = Whole(3, 1)
+    net.optimizer = torch.optim.Adam(net.parameters(), 0.1)
     (model := lk.Model(net)).train(2, loader())
     end = net.weight.tolist()
     model.rewind(5)
