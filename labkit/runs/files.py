@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.formats.atomic import replacing
+from labkit.formats.atomic import PARTIAL_SUFFIX, replacing
 from labkit.runs.history import COLUMNS, StepTable
 from labkit.runs.media import Media
 
@@ -41,9 +41,15 @@ class DamagedRunError(ValueError):
         return "{} cannot be read: {}. The other runs are unharmed.".format(*self.args)
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    with replacing(path) as file:
-        file.write(json.dumps(content, default=str).encode())
+def write_json(path: Path, content: Mapping[str, Any], is_durable: bool = True) -> None:
+    """Waiting for the disk is spared where the file is soon written again."""
+    data = json.dumps(content, default=str).encode()
+    if is_durable:
+        with replacing(path) as file:
+            file.write(data)
+    else:
+        (partial := path.with_suffix(PARTIAL_SUFFIX)).write_bytes(data)
+        partial.replace(path)
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

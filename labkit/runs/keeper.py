@@ -154,5 +154,6 @@ class Keeper(View):
             "steering": list(map(dataclasses.asdict, run.steering)),
         }
         if repr(summary) != repr(self._summary):  # A paused run leaves the disk alone.
-            files.write_json(self._folder / files.SUMMARY, summary | {"updated": time.time()})
+            content = summary | {"updated": time.time()}
+            files.write_json(self._folder / files.SUMMARY, content, is_durable=not run.is_running)
             self._summary = summary

@@ -20,7 +20,7 @@ from labkit.train.rewinding.held import arrays_in
 from labkit.train.rewinding.state import USERS_OBJECTS, state_to_rewind
 from labkit.train.rewinding.timeline import Leg, Snapshot
 
-_SHARE_OF_TIME = 0.008
+_SHARE_OF_TIME = 0.006
 _WINDOW = 20
 
 
