@@ -27,8 +27,7 @@ WIDTHS = [64, 128, 256]
 CONTENDERS = {
     "labkit": "labkit",
     "plain": "Optuna, over a plain torch loop with a DataLoader",
-    "one thread": "The same, with one thread a trial",
-    "tensors": "One thread a trial, and resident tensors in place of the DataLoader",
+    "tensors": "Optuna, with one thread a trial and resident tensors",
 }
 
 
@@ -55,7 +54,7 @@ def with_labkit(data, valid, seed):
         return began, study.trials
 
 
-def with_optuna(data, valid, seed, kind):
+def torch_objective(data, valid, kind):
     x, y, valid_x, valid_y = (torch.as_tensor(each) for each in (*data, *valid))
     y, valid_y = y.long(), valid_y.long()
 
@@ -87,6 +86,11 @@ def with_optuna(data, valid, seed, kind):
                 raise optuna.TrialPruned
         return loss
 
+    return objective
+
+
+def with_optuna(data, valid, seed, kind):
+    objective = torch_objective(data, valid, kind)
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     torch.manual_seed(seed)
     if kind != "plain":
@@ -102,9 +106,15 @@ def contend(name: str, seed: int, file: str) -> None:
     x, y = np.load(file).values()
     given = (x[:TRAINING_ROWS], y[:TRAINING_ROWS]), (x[TRAINING_ROWS:], y[TRAINING_ROWS:]), seed
     began, trials = with_labkit(*given) if name == "labkit" else with_optuna(*given, name)
-    best = min(each.value for each in trials if each.state.name == "COMPLETE")
-    epochs = sum(len(each.intermediate_values) for each in trials)
-    print(json.dumps({"seconds": time.perf_counter() - began, "best": best, "epochs": epochs}))
+    found = {"seconds": time.perf_counter() - began}
+    best = min((each for each in trials if each.state.name == "COMPLETE"), key=lambda t: t.value)
+    found |= {"best": best.value, "epochs": sum(len(each.intermediate_values) for each in trials)}
+    # A best value is partly luck. Training its settings again, in one loop for all, tells how much.
+    objective, again = torch_objective(*given[:2], "tensors"), []
+    for fresh in range(3):
+        torch.manual_seed(100 * (seed + 1) + fresh)
+        again.append(objective(optuna.trial.FixedTrial(best.params)))
+    print(json.dumps(found | {"again": statistics.mean(again)}))
 
 
 def main() -> None:
@@ -130,10 +140,12 @@ def main() -> None:
             spread(ratios(found["labkit"]["seconds"], found[name]["seconds"])),
             f"{statistics.median(found[name]['epochs']):.0f}",
             spread(found[name]["best"], 3),
+            spread(found[name]["again"], 3),
         ]
         for name, title in CONTENDERS.items()
     ]
-    print_table(["", "Seconds", "labkit's time over it", "Epochs trained", "Best val_loss"], rows)
+    times = "Seconds", "labkit's time over it", "Epochs trained"
+    print_table(["", *times, "Best val_loss", "Its settings, with 3 new seeds"], rows)
 
 
 if __name__ == "__main__":

@@ -100,6 +100,7 @@ class Sweep:
         ended = [
             row for row in self._search.rows() if row.status in ("finished", "pruned", "failed")
         ]
+        ended.sort(key=self._search.badness)
         if (order := [row.number for row in ended]) != self._importances[0]:
             self._importances = order, importances(ended, self._search.space)
         return dict(self._importances[1])

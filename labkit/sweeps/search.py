@@ -3,7 +3,6 @@
 import math
 import statistics
 import warnings
-from typing import Any
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -76,15 +75,13 @@ class Search:
 
     def rows(self) -> list[Trial]:
         """Return them with the best first."""
-        sign = 1 if self.journal.mode == "min" else -1
         trials = self.study.get_trials(deepcopy=False)
         rows = [self._row(each) for each in trials if each.user_attrs.get("is_wanted")]
+        return sorted(rows, key=lambda row: (_STATUSES.index(row.status), self.badness(row)))
 
-        def rank(row: Trial) -> tuple[Any, ...]:
-            value = math.inf if math.isnan(row.mean) else sign * row.mean
-            return _STATUSES.index(row.status), value, row.number
-
-        return sorted(rows, key=rank)
+    def badness(self, row: Trial) -> tuple[float, int]:
+        sign = 1 if self.journal.mode == "min" else -1
+        return math.inf if math.isnan(row.mean) else sign * row.mean, row.number
 
     def _ended(self) -> list[Trial]:
         return [row for row in self.rows() if row.status not in ("running", "waiting")]
@@ -123,7 +120,7 @@ class Search:
 def importances(ranked: list[Trial], space: Space) -> dict[str, float]:
     """Return each setting's share in telling the good trials from the rest, by PED-ANOVA.
 
-    It goes by rank, so that pruned and failed trials count too: they are the bad ones.
+    It goes by rank, so that failed trials count too, and one that blew up counts only once.
     """
     varied = {n: each for n, each in space.distributions.items() if not each.single()}
     if len(ranked) < 4 or not varied:

@@ -119,7 +119,8 @@ other = subprocess.Popen([sys.executable, "-c", program], env=environment)
         browser.get_by_label("Show", exact=True).select_option("acc")
         expect(browser).to_have_attribute("data-column", "acc")
         browser.locator("canvas").hover()
-        expect(browser.get_by_role("tooltip")).to_contain_text("try")
+        expect(browser.get_by_role("tooltip")).to_contain_text("gentler")
+        expect(browser.get_by_role("tooltip")).not_to_contain_text("try")  # These had ended.
         photograph(browser, "runs-many")
 
         names.first.click()
