@@ -27,7 +27,7 @@ from labkit.train.settings.fingerprints import instructions_in, is_in_the_projec
 
 _PLAIN = frozenset({bool, int, float, complex, str, bytes, range, slice, types.NoneType})
 _CHANGED_BY_USE = frozenset(
-    {"training", "phase", "_iterator", "__slotnames__", "_abc_impl"}
+    {"training", "phase", "__slotnames__", "_abc_impl"}
     | {"ordinal", "_ordinal", "_counted", "_checksums"}  # Of a dataset's stages.
 )
 _OF_EVERY_CLASS = frozenset({"__dict__", "__weakref__", "__doc__", "__firstlineno__"})
@@ -97,6 +97,8 @@ def _parts_of(value: Any) -> Any:
         return [getattr(value, name, None) for name in ("__func__", "fget", "func")]
     if isinstance(value, Dataset):
         return [value._plan]
+    if isinstance(value, torch.utils.data.DataLoader):  # Its private attributes are its workers.
+        return type(value), {name: each for name, each in vars(value).items() if name[0] != "_"}
     if isinstance(value, torch.Generator):
         return [value.initial_seed()]
     if isinstance(value, np.random.Generator):
