@@ -135,8 +135,7 @@ class Core(Model):
     def training(self, batches_a_step: int = 1) -> Iterator[list[Outcome]]:
         """Yield a list that each batch's outcome joins. After an update, gradients are zeros."""
         step, outcomes = self.step, list[Outcome]()
-        if self._loop is not None:
-            raise RuntimeError("This model is training already; a callback cannot train it again.")
+        self._check_is_idle("train it again")
         assert self._objective is not None
         set_accumulation("Model.fit", step, batches_a_step)
         self._objective.outcomes = outcomes

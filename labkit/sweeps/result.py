@@ -72,8 +72,8 @@ class Sweep:
         function, space = job.copies.new()
         with temporary_seed(job.seeds[0]):
             model = job.built(function, space.settings_of(row.params))
-        if row.runs[0] in self.runs:
-            model._course.take_over(self.runs[row.runs[0]])
+        if row.runs[0] in (runs := self.runs):
+            model._course.take_over(runs[row.runs[0]])
         model.load(self.weights)
         return model
 
@@ -159,7 +159,7 @@ class Sweep:
         from labkit.widgets.sweep_board import SweepBoard
 
         if self._board is None:
-            self._board = SweepBoard(self._standings, self.runs, self._stop)
+            self._board = SweepBoard(self._standings, self._job.runs_folder, self._stop)
         return self._board
 
     def _standings(self) -> Standings:

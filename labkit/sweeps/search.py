@@ -70,8 +70,9 @@ class Search:
         else:  # The sampler learns from a pruned trial, and passes over a failed one.
             is_fault = outcome.status == "failed" and not outcome.has_diverged
             self.study.tell(number, state=TrialState.FAIL if is_fault else TrialState.PRUNED)
-        for row in self._ended()[1:]:
-            self.journal.weights_of(row.number).unlink(missing_ok=True)
+        beaten = {self.journal.weights_of(row.number) for row in self._ended()[1:]}
+        for path in beaten.intersection(self.journal.folder.iterdir()):
+            path.unlink(missing_ok=True)
 
     def rows(self) -> list[Trial]:
         """Return them with the best first."""

@@ -276,7 +276,7 @@ class TrainingLoop:
         last = self._epochs.find_the_place() if self._epochs.position.epoch else None
         self._params.train_dataset_element = None if last is None else last.columns
         self._params.net_outputs = Tensor(self.writer.run.table.last("loss"))
-        return None if last is None else last.columns
+        return self._params.train_dataset_element
 
     def _note_end(self) -> None:
         self._context.settings.note_end()

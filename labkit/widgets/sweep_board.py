@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anywidget
@@ -10,7 +11,6 @@ from IPython.display import display
 
 from labkit.analysis.standings import Standings, sweep_figure
 from labkit.runs.kept_run import KeptRun
-from labkit.runs.store import Runs
 from labkit.widgets.assets import static_text
 from labkit.widgets.displayable import Displayable
 from labkit.widgets.live_output import LiveOutput
@@ -34,9 +34,9 @@ class SweepBoard(Displayable):
     """`stop` is given a trial's number, or None for all."""
 
     def __init__(
-        self, standings: Callable[[], Standings], runs: Runs, stop: Callable[[int | None], None]
+        self, standings: Callable[[], Standings], folder: Path, stop: Callable[[int | None], None]
     ) -> None:
-        self._standings, self._folder, self._stop = standings, runs.folder, stop
+        self._standings, self._folder, self._stop = standings, folder, stop
         self._overlay, self._histories = Overlay(standings().metric), Histories()
         self._output = LiveOutput(repr(self), _REFRESH_SECONDS, 2 * _REFRESH_SECONDS)
         self._view: SweepView | None = None
