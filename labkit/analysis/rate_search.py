@@ -22,6 +22,7 @@ from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
 from labkit.train.data.batch import Batch
 from labkit.train.data.epochs import Epochs
+from labkit.train.data.loaders import loader_left_as_found
 from labkit.train.model import Model
 from labkit.train.step.train_step import Step
 from labkit.train.wrapper import ModelWrapper, core_of
@@ -106,7 +107,7 @@ def find_lr(
     feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)
     if isinstance(dataset, Iterator):
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")
-    with left_as_found(step.cell), feeds.loader_left_as_found(dataset), followed_by(None):
+    with left_as_found(step.cell), loader_left_as_found(dataset), followed_by(None):
         receiver = Receiver(step.cell.set_train())
         feed = feeds.as_feed(_OWNER, "dataset", dataset, receiver, batch_size, True)
         bar = progress_bar("Trying rates", steps, progress, delay=_PATIENT_SECONDS, leave=False)

@@ -42,6 +42,8 @@ class _Scope(threading.local):
         # What gives a program's own loop a plot, and is told each output that trains weights.
         self.follower: Any = None
         self.on_loss: Callable[[Any], None] | None = None
+        # Each is shown the loss function, the outputs and the label that a wrapper brings together.
+        self.score_taps: tuple[Callable[[Any, Any, Any], None], ...] = ()
         self.around_loss: Any = None  # A context that wants to see a wrapper's loss computed.
         # Asked by a training step for its loss and gradients; None if it has no replay to offer.
         self.replay: Callable[..., Any] | None = None

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from labkit.dataset.combinations import Combination
 from labkit.dataset.draws import ANY_DRAWS, Draws
 from labkit.dataset.filters import Columns
 from labkit.dataset.map_stage import Map
-from labkit.dataset.order_stages import Batch, Repeat
+from labkit.dataset.order_stages import Batch, Repeat, Shuffle
 from labkit.dataset.plan import Plan, Reordering, Stage
 from labkit.dataset.sources import ArraySource
 from labkit.dataset.transform import is_built_in
@@ -117,6 +117,25 @@ def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident
 def only_moves_rows(stage: Plan) -> bool:
     """Tell whether a stage is blind to its rows' values, and so can run on their numbers."""
     return isinstance(stage, Reordering | Repeat) or type(stage) is Batch
+
+
+def is_a_cut(stage: Plan) -> bool:
+    """Tell whether a stage picks rows by their position."""
+    return isinstance(stage, Reordering) and not isinstance(stage, Shuffle)
+
+
+def once_and_in_order(stages: Sequence[Plan]) -> list[Plan]:
+    """Leave out the shuffles and repeats that have no say in which rows the dataset holds."""
+    last_cut = max((i for i, s in enumerate(stages) if is_a_cut(s)), default=-1)
+    kept = list(stages[: last_cut + 1])
+    for index, stage in enumerate(stages[len(kept) :], len(kept)):
+        if isinstance(stage, Batch) and any(
+            isinstance(s, Shuffle | Repeat) for s in stages[:index]
+        ):
+            kept.append(dataclasses.replace(stage, drop_remainder=False))
+        elif not isinstance(stage, Shuffle | Repeat):
+            kept.append(stage)
+    return kept
 
 
 def rebuilt(plan: Plan, stages: Iterable[Plan]) -> Plan:

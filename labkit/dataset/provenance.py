@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from labkit.dataset import blocks, planner
+from labkit.dataset.batch_stages import CustomBatch
 from labkit.dataset.combinations import Concat, Zip
 from labkit.dataset.draws import ANY_DRAWS, COUNTING_DRAWS, Draws
 from labkit.dataset.filters import Columns, Filter
 from labkit.dataset.identity import identity_of
 from labkit.dataset.map_stage import Map
 from labkit.dataset.order_stages import Batch, Part, Repeat, Shuffle, Skip, Take
-from labkit.dataset.plan import Plan, Reordering
+from labkit.dataset.plan import Plan, Reordering, Stage
 from labkit.dataset.sample_stages import Drawn, UserDrawn
 from labkit.dataset.sources import ArraySource, IndexedSource, StreamSource
 from labkit.runtime.dtypes import Array
@@ -54,14 +55,37 @@ class Selection:
         return int(np.isin(other.rows, self.rows).sum()) if is_meant_apart else 0
 
 
-def source_rows(plan: Plan, draws: Draws, position: int) -> Array | None:
-    """Return the source's row numbers for one of a plan's rows or batches, if they can be told."""
-    source, *stages = plan.chain()
-    is_exact = all(planner.only_moves_rows(s) or isinstance(s, Map | Columns) for s in stages)
-    numbered = _numbered(plan, lambda _: 0) if is_exact and not source.branches else None
+def row_finder(plan: Plan, draws: Draws) -> Callable[[int], Array] | None:
+    """Return what gives the source's row numbers for a plan's row or batch, if they can be told.
+
+    Sources that are concatenated are numbered one after the other.
+    """
+    if not all(map(_keeps_track, plan.walk())):
+        return None
+    sources = _sources(plan)
+    numbered = _numbered(plan, sources.index)
     if numbered is None or not numbered.is_indexed:
         return None
-    return np.ravel(numbered.reader(draws)(np.array([position]))[0][0])
+    read = numbered.reader(draws)
+    is_joined = any(isinstance(each, Concat) for each in plan.walk())
+    if is_joined and any(isinstance(each, Zip) for each in plan.walk()):
+        return None
+    starts = np.cumsum([0, *(each.size() for each in sources[:-1])]) if is_joined else None
+
+    def find(position: int) -> Array:
+        numbers = np.ravel(read(np.array([position]))[0][0])
+        if starts is None:
+            return numbers
+        return starts[numbers >> _ROW_BITS] + (numbers & (1 << _ROW_BITS) - 1)
+
+    return find
+
+
+def _keeps_track(plan: Plan) -> bool:
+    if isinstance(plan, CustomBatch):
+        return plan.size_of is None and plan.batch_map is None
+    is_source = not isinstance(plan, Stage)
+    return is_source or planner.only_moves_rows(plan) or isinstance(plan, Map | Columns)
 
 
 def digest_of_rows(plan: Plan) -> int:

@@ -13,12 +13,12 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.map_stage import Map
-from labkit.dataset.order_stages import Batch, Chosen, Part, Repeat, Shuffle
-from labkit.dataset.plan import Plan, Reader, Reordering
+from labkit.dataset.order_stages import Batch, Chosen, Part, Shuffle
+from labkit.dataset.plan import Plan, Reader
 from labkit.dataset.sources import ArraySource, Source
 from labkit.dataset.transform import is_built_in
 from labkit.runtime.dtypes import Array
-from labkit.train.data import feeds
+from labkit.train.data import feeds, loaders
 from labkit.train.data.arguments import Receiver
 
 # Every model is shown the same draw of a random transform.
@@ -51,7 +51,7 @@ def as_rows(owner: str, name: str, data: Any, receiver: Receiver) -> Rows:
     elif isinstance(data, Dataset):
         rows = _of_dataset(feeds.in_order_for(receiver, data))
     else:
-        with feeds.loader_left_as_found(data):
+        with loaders.loader_left_as_found(data):
             reader = _BatchReader(f"{owner}: '{name}'", receiver)
             rows = _of_batches(reader, feeds.as_batches(owner, name, data))
     if not len(rows.numbers):
@@ -94,7 +94,7 @@ def _unbatched(batches: Iterable[Block], names: Sequence[str] = (), **facts: Any
 
 def _of_dataset(dataset: Dataset) -> Rows:
     source, *stages = dataset._plan.chain()
-    stages = _once_and_in_order(stages)
+    stages = planner.once_and_in_order(stages)
     plan = planner.rebuilt(source, stages)
     draws = dataclasses.replace(FIXED_DRAWS, order=dataset._draws(0).order)
     maps = [stage for stage in stages if isinstance(stage, Map)]
@@ -123,11 +123,6 @@ def _rows_held(source: Plan, stages: Sequence[Plan], draws: Draws) -> Array:
     return np.unique(np.concatenate(pieces, axis=None))
 
 
-def _is_a_cut(stage: Plan) -> bool:
-    """Tell whether a stage picks rows by their position."""
-    return isinstance(stage, Reordering) and not isinstance(stage, Shuffle)
-
-
 def _moves_whole_rows(stages: Sequence[Plan]) -> bool:
     """Tell whether each stage either only arranges rows, or could transform them one by one."""
     is_batched = False
@@ -143,27 +138,13 @@ def _moves_whole_rows(stages: Sequence[Plan]) -> bool:
     return True
 
 
-def _once_and_in_order(stages: Sequence[Plan]) -> list[Plan]:
-    """Leave out the shuffles and repeats that have no say in which rows the dataset holds."""
-    last_cut = max((i for i, s in enumerate(stages) if _is_a_cut(s)), default=-1)
-    kept = list(stages[: last_cut + 1])
-    for index, stage in enumerate(stages[len(kept) :], len(kept)):
-        if isinstance(stage, Batch) and any(
-            isinstance(s, Shuffle | Repeat) for s in stages[:index]
-        ):
-            kept.append(dataclasses.replace(stage, drop_remainder=False))
-        elif not isinstance(stage, Shuffle | Repeat):
-            kept.append(stage)
-    return kept
-
-
 def _cuts_a_shuffle(stages: Sequence[Plan]) -> bool:
     is_shuffled = changes = False
     for stage in stages:
         if isinstance(stage, Part):  # A split holds all that is below it fixed.
             is_shuffled = changes = False
         is_shuffled |= isinstance(stage, Shuffle)
-        changes |= is_shuffled and _is_a_cut(stage)
+        changes |= is_shuffled and planner.is_a_cut(stage)
     return changes
 
 
@@ -188,24 +169,12 @@ def _of_batches(read: _BatchReader, batches: Iterable[Any]) -> Rows:
         or batches.batch_sampler is None
     ):
         return _unbatched(list(map(read, batches)), read.names)
-    positions = _sampled_positions(batches)
+    positions = loaders.sampled_positions(batches)
     if not len(positions):
         return _in_memory(())
     source = _tensors_of(batches) or _Collated(read, batches, int(positions[0]))
     size = batches.batch_size or getattr(batches.batch_sampler, "batch_size", None)
     return Rows(Chosen(source, positions), positions, batch_size=size)
-
-
-def _sampled_positions(loader: torch_data.DataLoader[Any]) -> Array:
-    batches: Any = loader.batch_sampler
-    sampler = getattr(batches, "sampler", None)
-    if isinstance(sampler, torch_data.SubsetRandomSampler):
-        return np.asarray(sampler.indices, int)
-    if isinstance(sampler, torch_data.WeightedRandomSampler):
-        return np.flatnonzero(sampler.weights.numpy())
-    if isinstance(sampler, torch_data.RandomSampler):
-        return np.arange(len(loader.dataset))  # type: ignore[arg-type]
-    return np.unique(np.fromiter(itertools.chain.from_iterable(batches), int))
 
 
 def _tensors_of(loader: torch_data.DataLoader[Any]) -> Plan | None:

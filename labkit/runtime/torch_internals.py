@@ -140,6 +140,13 @@ def set_workers(loader: torch.utils.data.DataLoader[Any], workers: Any) -> None:
     loader._iterator = workers
 
 
+def set_index_sampler(loader: torch.utils.data.DataLoader[Any], batch_sampler: Any) -> None:
+    """Have the next pass draw from this one, also with persistent workers. Torch forbids that."""
+    vars(loader)["batch_sampler"] = batch_sampler
+    if loader._iterator is not None:
+        loader._iterator._index_sampler = batch_sampler
+
+
 # The dispatcher.
 
 DispatchMode = _python_dispatch.TorchDispatchMode

@@ -28,7 +28,8 @@ from labkit.runtime.seeds import temporary_seed
 from labkit.sweeps.journal import Journal
 from labkit.sweeps.space import Params
 from labkit.train.checkpoints.serialization import save_checkpoint
-from labkit.train.data.feeds import loader_left_as_found, takes_rows
+from labkit.train.data.feeds import takes_rows
+from labkit.train.data.loaders import loader_left_as_found
 from labkit.train.model import Model
 from labkit.workers.pickling import Copies
 from labkit.workers.pool import SetUpError

@@ -7,6 +7,7 @@ from labkit.train.callbacks.base import CallbackParams, RunContext
 from labkit.train.checkpoints.checkpointer import Checkpointer
 from labkit.train.checkpoints.settings import RunSettings
 from labkit.train.course import Course
+from labkit.train.data.batch import Batch
 from labkit.train.data.epochs import Epochs
 from labkit.train.guard import Guard
 from labkit.train.state import state_of_a_run
@@ -16,6 +17,8 @@ from labkit.train.step.train_step import Step
 
 class TrainContext(RunContext):
     """MindSpore's view of a run. Beside that, labkit's own callbacks find the loop's parts here."""
+
+    batch: Batch  # Of the step in hand.
 
     def __init__(
         self,

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
@@ -17,8 +18,7 @@ from labkit.runtime.settings import is_served
 from labkit.train.callbacks.base import Callback, Listeners, RunContext, as_callbacks, new_params
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
-from labkit.train.data.batch import rows_in
-from labkit.train.data.features import call_network
+from labkit.train.data.batch import Batch, rows_in
 from labkit.train.data.labels import task_of
 from labkit.train.distributed.pool import Ending, Part, pool_for
 from labkit.train.memory import freed_if_exhausted
@@ -114,6 +114,7 @@ class Evaluator:
         for position, batch in enumerate(pool.batches()):
             params.cur_step_num += 1
             params.valid_dataset_element = batch
+            params["_batch"] = Batch(batch, True, functools.partial(feed.source_rows, 0, position))
             listeners.notify("step_begin", context)
             params.net_outputs, own = self._evaluated(batch)
             for loss, params._reduction in own.losses:
@@ -216,15 +217,6 @@ class Validation:
         if result is not None and result.is_whole:
             params.metrics, params.eval_results = result.metrics, result.for_callbacks()
             writer.add_figures(result.for_history())
-
-
-def predict(network: Cell, level: Level | None, args: Sequence[Any], named: dict[str, Any]) -> Any:
-    feeds.check_is_one_batch(args)
-    inputs = Receiver(network).to_predict("Model.predict", args, named)
-    narrow = feeds.computes_in_single_precision(network)
-    with freed_if_exhausted(), applied(level):
-        network.set_train(False)
-        return call_network(network, [feeds.as_input(each, narrow) for each in inputs])
 
 
 def _name_bad_row(

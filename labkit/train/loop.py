@@ -184,7 +184,7 @@ class TrainingLoop:
         params, position, guard = self._params, self._epochs.position, self._guard
         params.cur_step_num += 1
         position.steps_in_epoch += 1
-        params.train_dataset_element = batch.columns
+        params.train_dataset_element, self._context.batch = batch.columns, batch
         self._each_step.notify("step_begin", self._context)
         guard.before_step((position.epoch, position.steps_in_epoch), self.writer.steps + 1, batch)
         result = self._take_first_step(batch) if self._is_first_step else self._step.take(batch)

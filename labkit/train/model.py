@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,19 +13,22 @@ from labkit.core.cell import Cell
 from labkit.runs.run import Run
 from labkit.runs.values import checked_name, plain_settings
 from labkit.runtime import checks, parallel
-from labkit.train import evaluation
+from labkit.train import evaluation, prediction
 from labkit.train.callbacks.attachments import with_attached
 from labkit.train.checkpoints.saved_model import load_model, save_model
 from labkit.train.course import Course
+from labkit.train.data import feeds
 from labkit.train.dry_runs import DryRuns
 from labkit.train.fit import Fit, Parts
 from labkit.train.loop import TrainingLoop
+from labkit.train.memory import freed_if_exhausted
 from labkit.train.metrics.by_name import get_metrics
 from labkit.train.rewinding.methods import Rewinding
 from labkit.train.schedule import read_schedule
 from labkit.train.settings import summary
 from labkit.train.step import builder
 from labkit.train.step.builder import BY_LEVEL
+from labkit.train.step.levels import applied
 from labkit.train.step.scale_managers import LossScaleManager
 from labkit.train.tracebacks import ShortTracebacks
 
@@ -285,14 +288,29 @@ class Model(DryRuns, Rewinding):
             self._loop.writer.add_figures(result.for_history())
         return result.metrics
 
-    def predict(self, *predict_data: Any, **named: Any) -> Any:
-        """Run the network, with training off, on one batch of tensors, arrays or DataFrames.
+    def predict(self, *predict_data: Any, batch_size: int | None = None, **named: Any) -> Any:
+        """Run the network, with training off, on tensors, arrays, DataFrames or a whole dataset.
 
-        Keywords are passed by name, and so is a dict whose keys name the network's arguments.
+        Keywords are passed by name, and so is a dict whose keys name the network's arguments. For
+        a Dataset or a DataLoader the outputs are in the order of its source, and labels are left
+        out. Large arrays are run in batches, if that gives the same result.
+
+        Args:
+            batch_size: How many rows of arrays, or of a Dataset of single rows, to run at once.
         """
         self._course.data.check_columns("predict_data", predict_data)
-        with ShortTracebacks(), self._training_mode_kept():
-            return evaluation.predict(self._network, self._level, predict_data, named)
+        with self._predicting():
+            return prediction.predict(self._network, predict_data, named, batch_size)
+
+    def predictions(self, data: Any, *, batch_size: int | None = None) -> "pd.DataFrame":
+        """Return a table of labelled data, whose index is each row's place in its source.
+
+        The columns are `label`, `predicted`, the `probability` of the predicted class, and the
+        `loss` that the row has alone. Where no single class is predicted there is no `probability`.
+        """
+        self._course.data.check_columns("data", feeds.inputs_in(data))
+        with self._predicting():
+            return prediction.predictions(self._network, self._loss_fn, data, batch_size)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the network's weights, with the settings of its latest run, as a checkpoint.
@@ -358,6 +376,13 @@ class Model(DryRuns, Rewinding):
             "optimizer": self._optimizer,
             "parallel_mode": self._parallel_mode,
         }
+
+    @contextlib.contextmanager
+    def _predicting(self) -> Iterator[None]:
+        with ShortTracebacks(), self._training_mode_kept(), freed_if_exhausted():
+            self._network.set_train(False)
+            with applied(self._level):
+                yield
 
     def _training_mode_kept(self) -> contextlib.AbstractContextManager[None]:
         """Evaluation leaves training off, unless it happens in the middle of training."""

@@ -54,6 +54,7 @@ SAMPLES = {
     "a kernel": lambda: torch.ops.aten.add.Tensor,
     "a graph": torch.fx.Graph,
     "a DataLoader": lambda: torch.utils.data.DataLoader([0]),
+    "a DataLoader's pass": lambda: iter(torch.utils.data.DataLoader([0])),
     "an optimizer": lambda: torch.optim.SGD([torch.zeros(1)]),
     "a scheduler": lambda: torch.optim.lr_scheduler.StepLR(SAMPLES["an optimizer"](), 1),
 }
@@ -66,6 +67,7 @@ IN_OBJECTS = {
     "a compiled module": "_orig_mod",
     "a kernel": "_schema _op_dk",
     "a DataLoader": "_iterator",
+    "a DataLoader's pass": "_index_sampler",
     "a scheduler": "_step_count _last_lr",
 }
 

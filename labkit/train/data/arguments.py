@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -84,6 +84,11 @@ class Receiver:
     def knows(self, names: Sequence[str]) -> bool:
         """Tell whether these name its parameters, and all that it needs."""
         return set(self._required) <= set(names) <= set(self.names)
+
+    def has_a_spare(self, columns: Sequence[str], named: Collection[str]) -> bool:
+        """Tell whether there is a column more than the network needs, which is then a label."""
+        needed = [name for name in self._required if name not in named]
+        return len(columns) > max(len(needed), 1) and not set(columns) <= set(self.names)
 
     def needs_keywords(self, names: Sequence[str]) -> bool:
         """Tell columns that name its parameters, but cannot be passed by position."""

@@ -1,7 +1,6 @@
 """Batches for a run, from a dataset, from arrays, or from any iterable such as a DataLoader."""
 
 import abc
-import contextlib
 import dataclasses
 import itertools
 import math
@@ -13,7 +12,6 @@ import torch
 
 from labkit.core.cell import Cell
 from labkit.core.conversion import sent_ahead, share_array
-from labkit.core.state import Generators, TrainState
 from labkit.core.tensor import Tensor, wrap
 from labkit.dataset import planner, provenance
 from labkit.dataset.alignment import aligned
@@ -30,8 +28,10 @@ from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import compute_device, is_served
 from labkit.runtime.torch_internals import pytree, set_workers, workers_of
 from labkit.train.data.arguments import LABEL_KEYS, Receiver
+from labkit.train.data.loaders import generators_of, with_rows
 
 DEFAULT_BATCH_SIZE = 32
+REMEMBERED_BATCHES = 512  # For so many of its latest, a DataLoader's feed knows the rows.
 _RESIDENT_SHARE_OF_FREE_MEMORY = 0.1
 
 
@@ -82,6 +82,8 @@ class DatasetFeed(Feed):
         self.repeats = math.prod(
             each.count or 1 for each in plan.chain() if isinstance(each, Repeat)
         )
+        self._found_for: tuple[int | None, int] | None = None
+        self._find: Callable[[int], Array] | None = None
         self._resident = None
         if self._device.type == "cuda":
             free_bytes, _ = torch.cuda.mem_get_info(self._device)
@@ -104,7 +106,11 @@ class DatasetFeed(Feed):
         return map(self.arrange, planner.device_rows(rest, self._draws(epoch), self._device))
 
     def source_rows(self, epoch: int, position: int) -> Array | None:
-        return provenance.source_rows(self._dataset._plan, self._draws(epoch), position)
+        key = self.seed, epoch
+        if key != self._found_for:  # Making one shuffles all the numbers.
+            self._find = provenance.row_finder(self._dataset._plan, self._draws(epoch))
+            self._found_for = key
+        return None if self._find is None else self._find(position)
 
     def _draws(self, epoch: int) -> Draws:
         assert self.seed is not None
@@ -117,6 +123,7 @@ class IterableFeed(Feed):
         self.data = self._batches = batches
         self._receiver = receiver
         self.generators = generators_of(batches)
+        self._rows: dict[tuple[int, int], Array] = {}  # Of the latest batches.
         self.restarts = not isinstance(batches, Iterator)
         try:
             self.steps = len(batches) if isinstance(batches, Sized) else None
@@ -136,8 +143,15 @@ class IterableFeed(Feed):
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         narrow = computes_in_single_precision(self._receiver.callee)
-        for batch in self._batches:
+        for position, (batch, rows) in enumerate(with_rows(self._batches)):
+            if rows is not None:
+                self._rows[epoch, position] = rows
+                if len(self._rows) > REMEMBERED_BATCHES:
+                    del self._rows[next(iter(self._rows))]
             yield [as_input(column, narrow) for column in self._receiver.columns("Model", batch)]
+
+    def source_rows(self, epoch: int, position: int) -> Array | None:
+        return self._rows.get((epoch, position))
 
 
 def as_feed(
@@ -164,21 +178,13 @@ def as_feed(
 
 def are_arrays(data: Any) -> bool:
     """Tell whole columns, such as (x, y), from a list of batches."""
-    is_list_of_arrays = isinstance(data, list) and all(map(_is_array, data))
+    is_list_of_arrays = isinstance(data, list) and all(map(is_array, data))
     return (isinstance(data, tuple) or is_list_of_arrays) and len(data) > 0
 
 
 def inputs_in(data: Any) -> Sequence[Any]:
     """Return the arrays of a tuple such as (x, y); for other kinds of data, nothing."""
     return data if are_arrays(data) else ()
-
-
-def check_is_one_batch(inputs: Sequence[Any]) -> None:
-    if any(isinstance(each, Dataset | torch.utils.data.DataLoader) for each in inputs):
-        raise TypeError(
-            "Model.predict takes one batch. For a whole dataset, write "
-            "np.concatenate([model.predict(x) for x, _ in dataset])."
-        )
 
 
 def as_columns(owner: str, name: str, data: Any) -> list[Array]:
@@ -241,30 +247,6 @@ def looks_batched(plan: Plan) -> bool:
     return not all(label.ndim == 1 and np.isclose(label.sum(), 1) for label in labels)
 
 
-def generators_of(loader: Any) -> list[torch.Generator]:
-    """A DataLoader may shuffle with a generator of its own."""
-    if not isinstance(loader, torch.utils.data.DataLoader):
-        return []
-    holders = loader, loader.sampler, getattr(loader.batch_sampler, "sampler", None)
-    found = (getattr(holder, "generator", None) for holder in holders)
-    return [each for each in found if isinstance(each, torch.Generator)]
-
-
-@contextlib.contextmanager
-def loader_left_as_found(data: Any) -> Iterator[None]:
-    """Read a DataLoader with new workers, and put back its own and its generators."""
-    if not isinstance(data, torch.utils.data.DataLoader):
-        yield
-        return
-    workers = workers_of(data)
-    set_workers(data, None)
-    try:
-        with TrainState(generators=Generators(generators_of(data))).kept():
-            yield
-    finally:
-        set_workers(data, workers)
-
-
 def takes_rows(data: Any) -> bool:
     """Tell data that a batch size applies to."""
     return are_arrays(data) or (isinstance(data, Dataset) and not data._is_batched)
@@ -286,8 +268,8 @@ def computes_in_single_precision(network: Cell) -> bool:
 def as_input(value: Any, narrow: bool) -> Any:
     """Put arrays and torch tensors on the device. With `narrow`, float64 becomes float32."""
     if isinstance(value, tuple | list | dict):
-        return pytree.tree_map(lambda leaf: as_input(leaf, narrow), value, is_leaf=_is_array)
-    if isinstance(value, Tensor) or not _is_array(value):
+        return pytree.tree_map(lambda leaf: as_input(leaf, narrow), value, is_leaf=is_array)
+    if isinstance(value, Tensor) or not is_array(value):
         return value
     # Arrays are copied, since a network may write to its input.
     data = (
@@ -299,14 +281,14 @@ def as_input(value: Any, narrow: bool) -> Any:
     return wrap(sent_ahead(data.to(dtype=dtype), compute_device()))
 
 
-def _is_array(value: Any) -> bool:
+def is_array(value: Any) -> bool:
     return hasattr(value, "__array__") and hasattr(value, "shape")
 
 
 def _holds_batches(data: Any) -> bool:
     if isinstance(data, list):
         return all(isinstance(batch, tuple | list | Mapping) for batch in data)
-    return isinstance(data, Iterable) and not (isinstance(data, str | Mapping) or _is_array(data))
+    return isinstance(data, Iterable) and not (isinstance(data, str | Mapping) or is_array(data))
 
 
 def _rows_of_arrays(owner: str, name: str, data: Any, network: Cell, shuffle: bool) -> Dataset:

@@ -101,6 +101,8 @@ class Stepper:
         """A replay would pass them by."""
         if scope.call_taps or scope.on_gradients or has_global_forward_hooks():
             self._why_not = "an inspector, a profiler or a hook was watching the layers"
+        elif scope.score_taps:
+            self._why_not = "an example recorder was reading the outputs"
         elif sys.gettrace() or torch.is_anomaly_enabled() or count_dispatch_modes():
             self._why_not = "a debugger or a tracer was active"
         elif torch.is_autocast_enabled(self._device.type):

@@ -75,6 +75,8 @@ def as_given(loss_fn: Any) -> Any:
 
 def _loss(loss_fn: Callable[..., Any], outputs: Any, label: Any) -> Any:
     """Under a level of mixed precision any loss is float32, whatever its class."""
+    for tap in scope.score_taps:
+        tap(loss_fn, outputs, label)
     with scope.around_loss or contextlib.nullcontext():
         if scope.precision is None or not scope.precision.exceptions:
             return loss_fn(outputs, label)

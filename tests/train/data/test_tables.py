@@ -71,8 +71,6 @@ def test_slips_get_their_cure():
     rows = lk.dataset.NumpySlicesDataset(X.assign(y=Y).astype("float32")).batch(8)
     with pytest.raises(TypeError, match=r"one tuple, \(x, y\)"):
         model.train(1, X, Y)
-    with pytest.raises(TypeError, match="takes one batch"):
-        model.predict(rows)
     with pytest.raises(TypeError, match="A batch has 3 columns"):
         model.train(1, rows)
     for one, other in ((model.predict(X), Y), (Y, model.predict(X))):

@@ -1,0 +1,118 @@
+"""What a run has made of each row, in 32 bytes a row."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from labkit.diagnostics.scores import Reading
+from labkit.runtime.dtypes import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FIELDS: dict[str, dict[str, type]] = {
+    "classes": {
+        **dict.fromkeys(("label", "predicted", "forgotten", "rival"), np.int32),
+        **dict.fromkeys(("margin", "rival_lead"), np.float32),
+    },
+    "quantity": dict.fromkeys(("label", "predicted"), np.float32),
+    "other": {},
+}
+
+
+class ExampleTable:
+    """Arrays that are indexed by a row's place in its source."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.reading, self.classes = reading, 0
+        fields = {"seen": np.int32, "loss": np.float32, **_FIELDS[reading.kind]}
+        self._columns: dict[str, Array] = {name: np.zeros(0, each) for name, each in fields.items()}
+
+    def add(
+        self, ids: Array, outputs: torch.Tensor, labels: torch.Tensor, losses: torch.Tensor | None
+    ) -> None:
+        """Take in rows in the order in which they were seen. By default losses are the usual."""
+        figures = self._figures(outputs, labels)
+        if losses is not None:
+            figures["loss"] = losses
+        is_counted = figures["loss"].isfinite()  # A step that overflowed has changed nothing.
+        if self.classes:
+            is_counted &= (figures["label"] >= 0) & (figures["label"] < self.classes)
+        at_hand = np.flatnonzero(is_counted.numpy(force=True))
+        values = {name: each.numpy(force=True) for name, each in figures.items()}
+        self._make_room(int(ids.max()) + 1)
+        while len(at_hand):  # A row that comes twice must be taken in twice.
+            rows, first = np.unique(ids[at_hand], return_index=True)
+            self._update(rows, {name: each[at_hand[first]] for name, each in values.items()})
+            at_hand = np.delete(at_hand, first)
+
+    def has_other_labels(self, ids: Array, labels: torch.Tensor) -> bool:
+        """Tell whether rows that were seen before had other labels then."""
+        if "label" not in self._columns:
+            return False
+        self._make_room(int(ids.max()) + 1)
+        known = self._columns["label"][ids]
+        given = self.reading.labels(labels).numpy(force=True).astype(known.dtype)
+        return bool(((known != given) & (self._columns["seen"][ids] > 0)).any())
+
+    def frame(self, with_history: bool) -> "pd.DataFrame":
+        import pandas as pd
+
+        own = self._columns
+        rows = np.flatnonzero(own["seen"])
+        table: dict[str, Array] = {
+            name: own[name][rows] for name in ("label", "predicted", "loss") if name in own
+        }
+        if self.reading.kind == "quantity":
+            table["residual"] = table["label"] - table["predicted"]
+        if self.reading.kind == "classes" and with_history:
+            margin = own["margin"][rows]
+            margin /= own["seen"][rows]
+            table["suspicion"] = torch.from_numpy(margin).neg_().sigmoid_().numpy()
+            table["likelier"], table["forgotten"] = own["rival"][rows], own["forgotten"][rows]
+        is_whole = len(rows) and rows[-1] == len(rows) - 1
+        index = pd.RangeIndex(len(rows), name="row") if is_whole else pd.Index(rows, name="row")
+        return pd.DataFrame(table, index, copy=False)
+
+    def _figures(self, outputs: torch.Tensor, given: torch.Tensor) -> dict[str, torch.Tensor]:
+        labels = self.reading.labels(given)
+        if self.reading.kind == "quantity":
+            predicted = outputs.reshape(-1).float()
+            return {"label": labels, "predicted": predicted, "loss": (predicted - labels).square()}
+        if self.reading.kind == "other":
+            return {}
+        scores = self.reading.log_probabilities(outputs)
+        self.classes = scores.shape[1]
+        places = labels.clamp(0, self.classes - 1)[:, None]
+        own = scores.gather(1, places)[:, 0]
+        best_other, rival = scores.scatter(1, places, -torch.inf).max(1)
+        return {
+            "label": labels,
+            "predicted": scores.argmax(1),
+            "loss": -own,
+            "margin": own - best_other,
+            "rival": rival,
+            "rival_lead": best_other.exp(),
+        }
+
+    def _update(self, rows: Array, now: dict[str, Array]) -> None:
+        own = self._columns
+        if self.classes:
+            was_right = (own["seen"][rows] > 0) & (own["predicted"][rows] == own["label"][rows])
+            own["forgotten"][rows] += was_right & (now["predicted"] != now["label"])
+            own["margin"][rows] += now["margin"]
+            # Boyer and Moore's vote, by probability: a sum for each class would not fit.
+            is_same, vote = own["rival"][rows] == now["rival"], now["rival_lead"]
+            lead = own["rival_lead"][rows] + np.where(is_same, vote, -vote)
+            own["rival"][rows] = np.where(lead <= 0, now["rival"], own["rival"][rows])
+            own["rival_lead"][rows] = np.abs(lead)
+        for name in own.keys() & {"label", "predicted", "loss"}:
+            own[name][rows] = now[name]
+        own["seen"][rows] += 1
+
+    def _make_room(self, size: int) -> None:
+        if size > (held := len(self._columns["seen"])):
+            more = max(size - held, held // 8)
+            for name, each in self._columns.items():
+                self._columns[name] = np.pad(each, (0, more))

@@ -1,0 +1,129 @@
+"""The example recorder, against what a plain hook sees of the same run."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+import labkit as lk
+from labkit import nn
+from labkit.analysis import ExampleRecorder
+from labkit.dataset import NumpySlicesDataset
+
+RANDOM = np.random.default_rng(0)
+Y = RANDOM.integers(3, size=90)
+# The first column is the row's number, so that the network itself can tell which rows it gets.
+X = np.c_[np.arange(90), np.eye(3)[Y] + RANDOM.normal(0, 0.7, (90, 3))].astype(np.float32)
+
+
+class Telling(torch.nn.Module):
+    def __init__(self, outputs=3):
+        super().__init__()
+        torch.manual_seed(0)
+        self.fc, self.drop = torch.nn.Linear(3, outputs), torch.nn.Dropout(0.3)
+        self.seen = {row: [] for row in range(90)}
+
+    def forward(self, x):
+        outputs = self.fc(self.drop(x[:, 1:]))
+        for row, each in zip(x[:, 0], outputs.detach(), strict=True) if self.training else ():
+            self.seen[int(row)].append(each)
+        return outputs
+
+
+def model_of(net, loss=None, **options):
+    optimizer = torch.optim.SGD(net.parameters(), 0.3)
+    return lk.Model(net, loss or nn.CrossEntropyLoss(), optimizer, **options)
+
+
+def loader(**options):
+    return DataLoader(TensorDataset(torch.tensor(X), torch.tensor(Y)), 16, shuffle=True, **options)
+
+
+DATA = {
+    "arrays": lambda: (X, Y),
+    "a dataset": lambda: NumpySlicesDataset((X, Y)).repeat(2).batch(7),
+    "a loader": loader,
+    "persistent workers": lambda: loader(num_workers=1, persistent_workers=True),
+    "a list of batches": lambda: [(X[i : i + 20], Y[i : i + 20]) for i in range(0, 90, 20)],
+}
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+@pytest.mark.parametrize("name", DATA)
+def test_each_row_has_the_figures_of_its_own_outputs(name, accumulate):
+    net, recorder, data = Telling(), ExampleRecorder(), DATA[name]()
+    model = model_of(net, accumulate_grad_batches=accumulate)
+    model.train(3, data, recorder)
+    model.train(3, data, recorder)
+    logits = torch.stack([torch.stack(net.seen[row]) for row in range(90)]).numpy()
+    own = logits[np.arange(90), :, Y]
+    others = np.where(np.eye(3, dtype=bool)[Y][:, None], -np.inf, logits).max(2)
+    is_right, frame = own > others, recorder.frame
+    np.testing.assert_array_equal(frame.index, np.arange(90))
+    np.testing.assert_array_equal(frame.label, Y)
+    np.testing.assert_array_equal(frame.predicted, logits[:, -1].argmax(1))
+    np.testing.assert_allclose(frame.loss, np.log(np.exp(logits[:, -1]).sum(1)) - own[:, -1], 1e-4)
+    np.testing.assert_allclose(frame.suspicion, 1 / (1 + np.exp((own - others).mean(1))), 1e-4)
+    np.testing.assert_array_equal(frame.forgotten, (is_right[:, :-1] & ~is_right[:, 1:]).sum(1))
+
+
+def test_a_wrong_label_is_suspect_and_the_right_one_likelier():
+    x, y = np.c_[X[:, 0], 3 * np.eye(3)[Y]], Y.copy()
+    y[[5, 50]] = (y[[5, 50]] + [1, 2]) % 3
+    model_of(Telling()).train(10, (x, y), recorder := ExampleRecorder())
+    worst = recorder.frame.nlargest(2, "suspicion").sort_index()
+    assert (list(worst.index), list(worst.likelier)) == ([5, 50], list(Y[[5, 50]]))
+
+
+def test_it_changes_no_bit_and_follows_the_validation():
+    plain, followed, recorder = Telling(), None, ExampleRecorder()
+    model_of(plain).fit(3, loader(), loader())
+    (model := model_of(followed := Telling())).fit(3, loader(), loader(), callbacks=recorder)
+    assert torch.equal(plain.fc.weight, followed.fc.weight)
+    expected = followed.eval()(torch.tensor(X)).argmax(1)
+    np.testing.assert_array_equal(recorder.validation.predicted, expected)
+    assert recorder.validation.loss.mean() == pytest.approx(model.history.val_loss.iloc[-1], 1e-5)
+
+
+def test_a_regression_has_residuals():
+    net, targets = Telling(1), X[:, 1] + 0.5
+    model_of(net, nn.L1Loss()).train(2, (X, targets), recorder := ExampleRecorder())
+    residuals = targets - np.array([net.seen[row][-1].item() for row in range(90)])
+    np.testing.assert_allclose(recorder.frame.residual, residuals, atol=1e-6)
+    np.testing.assert_allclose(recorder.frame.loss, np.abs(residuals), atol=1e-6)
+
+
+def test_other_data_begins_a_new_record():
+    model, recorder = model_of(Telling()), ExampleRecorder()
+    model.train(1, (X, Y), recorder)
+    model.train(1, (X[:10], Y[:10]), recorder)
+    assert len(recorder.frame) == 10
+
+
+def test_rows_that_cannot_be_told_apart_give_no_record():
+    data = NumpySlicesDataset((X, Y)).filter(lambda x, y: y > 0).batch(8)
+    with pytest.warns(UserWarning, match="cannot tell which rows"):
+        model_of(Telling()).train(2, data, recorder := ExampleRecorder())
+    with pytest.raises(RuntimeError, match="It stopped"):
+        recorder.frame  # noqa: B018
+    with pytest.raises(ValueError, match="Give the Model a 'loss_fn'"):
+        lk.Model(net := nn.Dense(4, 1), None, nn.SGD(net.trainable_params())).train(
+            1, (X,), recorder
+        )
+
+
+def test_a_million_rows_take_under_100_megabytes():
+    x = RANDOM.random((10**6, 2), np.float32)
+    data, net = (x, (x[:, 0] * 10).astype(np.int32)), nn.Dense(2, 10)
+    model = lk.Model(net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()))
+    model.train(1, (x[:8], data[1][:8]), warm := ExampleRecorder())
+    assert len(warm.frame) == 8
+    tracemalloc.start()
+    try:
+        model.train(1, data, recorder := ExampleRecorder(), batch_size=4096)
+        assert len(recorder.frame) == 10**6
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
