@@ -14,7 +14,7 @@ from benchmarks.report import interleaved, print_table, ratios, spread
 from labkit.analysis import GradientRecorder
 from labkit.runs import Run
 from labkit.runs.writer import RunWriter
-from labkit.widgets.chart import Chart
+from labkit.widgets.chart import Chart, Requests
 from labkit.widgets.inspector_view import InspectorView
 
 STEPS = 1_000_000
@@ -50,17 +50,19 @@ def picture(writer: RunWriter) -> None:
 
 def main() -> None:
     (plain, plain_bytes), (with_metric, metric_bytes) = long_run(0), long_run(1)
-    recorder, chart = full_recorder(), Chart(False, print)
-    view = InspectorView(recorder._store, print)
+    recorder, chart = full_recorder(), Chart(print)
+    view = InspectorView(recorder._store)
 
     def refresh(writer: RunWriter) -> None:
         writer.add_step(1, 0.5, 0.1)
-        chart.show(writer.run.table, {}, None)
+        chart.show(writer.run.table, {}, Requests(writer.controls))
 
     refreshes = {
         "The live plot": lambda: refresh(plain),
         "The live plot, with a metric at every step": lambda: refresh(with_metric),
-        "The inspector of ResNet-8": lambda: view.show([], np.random.randint(9), True),
+        "The inspector of ResNet-8": lambda: view.show(
+            recorder.verdict, np.random.randint(9), True
+        ),
         PEER: lambda: picture(plain),
     }
     times = defaultdict(list)

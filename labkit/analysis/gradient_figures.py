@@ -19,7 +19,7 @@ from labkit.analysis.style import (
 )
 from labkit.diagnostics.measures import BINS
 from labkit.diagnostics.samples import COLUMNS, HISTOGRAMS, Sample, SampleStore
-from labkit.runs.findings import Finding
+from labkit.runs.findings import Verdict
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
@@ -50,16 +50,19 @@ _LINE_INCHES = 0.165
 
 def overview(
     store: SampleStore,
-    findings: list[Finding],
+    verdict: Verdict,
     sample: Sample,
     layer: int,
     measure: str = "grad_norm",
+    has_text: bool = True,
 ) -> "Figure":
     table, (title, scale) = store.table(), MEASURES[measure]
     values = table[..., COLUMNS.index(measure)]
     is_broken = table[..., COLUMNS.index(_COUNTS[measure.split("_")[0]])] > 0
-    rows = np.flatnonzero((~np.isnan(values) | is_broken).any(0))
-    lines = _lines_of(findings)
+    faulty = {store.position_of(each.layer) for each in verdict.findings}
+    is_faulty = np.array([position in faulty for position in store.order])
+    rows = np.flatnonzero((~np.isnan(values) | is_broken).any(0) | is_faulty)
+    lines = _lines_of(verdict) if has_text else []
     paths = [store.paths[store.order[row]] for row in rows]
     labels = 0.24 + 0.07 * max((len(_label(path)) for path in paths), default=0)
     height, places = _places(labels, float(np.clip(0.2 * len(rows), 1.1, 4.2)))
@@ -80,7 +83,7 @@ def overview(
     set_heading(flow, "\n".join(wrapped(headings[0], 12)), x=(0.1 - labels) / places[0][2])
     if len(rows):
         at, is_log = store.samples.index(sample), scale == "log"
-        _draw_flow(flow, values[at, rows], is_broken[at, rows], paths, findings, is_log)
+        _draw_flow(flow, values[at, rows], is_broken[at, rows], paths, is_faulty[rows], is_log)
         _draw_heat(heat, values[:, rows].T, is_broken[:, rows].T, store.samples, scale)
     for kind, axes in enumerate(histograms):
         _draw_histogram(axes, sample.shares[layer, kind], sample.ranges[layer, kind], kind)
@@ -98,9 +101,9 @@ def _places(labels: float, tall: float) -> tuple[float, list[tuple[float, float,
     return 5.15 + 2 * tall, [flow, heat, *histograms]
 
 
-def _lines_of(findings: list[Finding]) -> list[tuple[str, str, str]]:
-    if not findings:
-        return [("No fault found.", METRICS[0], "bold")]
+def _lines_of(verdict: Verdict) -> list[tuple[str, str, str]]:
+    if not (findings := verdict.findings):
+        return [(line, METRICS[0], "bold") for line in wrapped(f"{verdict.headline}.", 10.5)]
     lines = []
     for finding in findings[:_MOST_FINDINGS]:
         heading = f"{finding.kind}, from step {finding.step:,}"
@@ -118,7 +121,7 @@ def _draw_flow(
     values: Array,
     is_broken: Array,
     paths: list[str],
-    findings: list[Finding],
+    is_faulty: Array,
     is_log: bool,
 ) -> None:
     depths = np.arange(len(values))
@@ -139,15 +142,14 @@ def _draw_flow(
         axes.plot(
             xs, depths[is_marked], marker=marker, ls="", color=BROKEN, ms=size + 2, transform=place
         )
-    faulty = {finding.layer for finding in findings}
     spacing = -(-len(paths) // _MOST_LABELS)
     labelled: list[int] = []
-    for row in sorted(range(len(paths)), key=lambda row: paths[row] not in faulty):
+    for row in sorted(range(len(paths)), key=lambda row: not is_faulty[row]):
         if all(abs(row - other) >= spacing for other in labelled):
             labelled.append(row)
     axes.set_yticks(labelled, [_label(paths[row]) for row in labelled])
     for row, label in zip(labelled, axes.get_yticklabels(), strict=True):
-        label.set(color=BROKEN if paths[row] in faulty else INK, size=8, parse_math=False)
+        label.set(color=BROKEN if is_faulty[row] else INK, size=8, parse_math=False)
     axes.set_ylim(len(values) - 0.5, -0.5)
 
 

@@ -11,13 +11,15 @@ from labkit.analysis.style import notebook_png
 from labkit.core.cell import Cell
 from labkit.diagnostics import measures
 from labkit.diagnostics.layers import LayerMap, check_filter, refuse_scripted
+from labkit.diagnostics.loop_recorder import LoopRecorder
 from labkit.diagnostics.recorder import Recorder
 from labkit.diagnostics.samples import HISTOGRAMS, Sample, SampleStore
 from labkit.optim.updater import Updater
-from labkit.runs.findings import Finding
+from labkit.runs.findings import Finding, Verdict
 from labkit.runs.writer import RunWriter
 from labkit.runtime import checks
-from labkit.train.callbacks.base import Callback, RunContext
+from labkit.train.callbacks.base import RunContext
+from labkit.train.callbacks.checks import Checks, setup_of
 from labkit.train.context import TrainContext
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class GradientRecorder(Callback):
+class GradientRecorder(Checks):
     """Measure each layer's gradients, weights and outputs on sampled steps, and name faults.
 
     Gradients are those that the optimizer is given, without any loss scale. In place of a step that
@@ -46,8 +48,7 @@ class GradientRecorder(Callback):
     [('dead_units', '0')]
     """
 
-    _hears_every_step = _follows_any_loop = True
-    _is_rewound = False
+    _follows_any_loop = True
 
     def __init__(
         self, every: int | None = None, layers: Any = None, max_samples: int = 500
@@ -57,9 +58,7 @@ class GradientRecorder(Callback):
         self._filter = check_filter(owner, layers)
         self._max_samples = checks.integer(owner, "max_samples", max_samples, 2)
         self._store = SampleStore([], [], max_samples)
-        self._recorder: Recorder | None = None  # During a run.
-        self._findings: list[Finding] = []
-        self._failed: list[str] = []
+        self._verdict = Verdict()
         self._seen_until = 0, 0.0  # A step and its time, which no other history has.
 
     @property
@@ -70,7 +69,12 @@ class GradientRecorder(Callback):
     @property
     def findings(self) -> list[Finding]:
         """The faults of the latest run. It is empty for a healthy one."""
-        return list(self._findings) if self._recorder is None else self._recorder.diagnosis.findings
+        return list(self.verdict.findings)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The findings, with what was checked, and what could not be and why."""
+        return self._verdict if self._monitor is None else self._monitor.diagnosis.verdict
 
     def histogram(
         self, layer: str, of: str = "gradients", step: int | None = None
@@ -97,14 +101,13 @@ class GradientRecorder(Callback):
         """
         sample = self._sample_at(step)
         position = self._telling_layer() if layer is None else self._position_of(layer)
-        return gradient_figures.overview(self._store, self.findings, sample, position)
+        return gradient_figures.overview(self._store, self.verdict, sample, position)
 
     def __str__(self) -> str:
-        if not self._store.samples:
-            return "No step has been sampled."
-        found = "\n".join(map(str, self.findings)) or "No fault found."
-        return found + "".join(
-            f"\nThe rule '{name}' failed, and was left out." for name in self._failed
+        verdict = self.verdict
+        is_blank = not (self._store.samples or verdict.findings)
+        return (
+            "\n".join(["No step has been sampled.", *verdict.notes]) if is_blank else str(verdict)
         )
 
     def __repr__(self) -> str:
@@ -115,32 +118,24 @@ class GradientRecorder(Callback):
 
     def on_train_begin(self, run_context: RunContext) -> None:
         """Start the findings afresh. Samples are kept if the same model trains on."""
-        owner = type(self).__name__
-        context = checks.instance(owner, "run_context", run_context, TrainContext, "a Model's")
-        self._start(context.original_args().network, context.step.optimizers, context.writer)
-
-    def on_train_step_begin(self, run_context: RunContext) -> None:
-        """Hook the network for this step."""
-        assert self._recorder is not None
-        self._recorder.begin_step(run_context.original_args().train_dataset_element)
-
-    def on_train_step_end(self, run_context: RunContext) -> None:
-        """Take the hooks off, and judge what they saw."""
-        assert self._recorder is not None
-        self._recorder.end_step()
-
-    def __exit__(self, *exception: object) -> None:
-        self._finish()
+        checks.instance(type(self).__name__, "run_context", run_context, TrainContext, "a Model's")
+        super().on_train_begin(run_context)
 
     def _finish(self) -> None:
         """Keep the results, and let go of the network."""
-        if (recorder := self._recorder) is not None:
-            recorder.close()
-            self._recorder, self._findings = None, recorder.diagnosis.findings
-            table = recorder.writer.run.table
+        if (monitor := self._monitor) is not None:
+            super()._finish()
+            self._verdict, table = monitor.diagnosis.verdict, monitor.writer.run.table
             self._seen_until = len(table), table.last("seconds")
 
-    def _start(self, network: Cell, optimizers: Sequence[Updater], writer: RunWriter) -> Recorder:
+    def _start(
+        self,
+        network: Cell,
+        optimizers: Sequence[Updater],
+        writer: RunWriter,
+        source: str = "loop",
+        steps_in_pass: int | None = None,
+    ) -> Recorder:
         owner = type(self).__name__
         if not optimizers:
             raise ValueError(f"{owner} reads gradients at the optimizer, and this step holds none.")
@@ -152,9 +147,14 @@ class GradientRecorder(Callback):
         if not trains_on or paths != self._store.paths:
             kinds = [layer.kind for layer in layers.layers]
             self._store = SampleStore(paths, kinds, self._max_samples)
-        self._recorder = Recorder(owner, layers, optimizers, writer, self._store, self._every)
-        self._failed = self._recorder.diagnosis.failed
-        return self._recorder
+        setup = setup_of(layers, optimizers, source, is_inspected=True)
+        kind = LoopRecorder if source == "loop" else Recorder
+        self._monitor = recorder = kind(
+            owner, layers, optimizers, writer, setup, steps_in_pass, self._store, self._every
+        )
+        if isinstance(recorder, LoopRecorder):
+            recorder.follow()
+        return recorder
 
     def _sample_at(self, step: int | None) -> Sample:
         if not self._store.samples:
@@ -175,5 +175,5 @@ class GradientRecorder(Callback):
         """The layer of the first finding, or else the first one with a gradient."""
         store = self._store
         norms = store.samples[0]["grad_norm"] if store.samples else np.zeros(len(store.paths))
-        found = [store.paths.index(f.layer) for f in self.findings if f.layer in store.paths]
+        found = [at for f in self.findings if (at := store.position_of(f.layer)) is not None]
         return [*found, *(each for each in store.order if norms[each] >= 0), store.order[0]][0]

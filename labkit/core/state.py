@@ -2,17 +2,21 @@
 
 import contextlib
 import copy
+import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
 import torch
 
 from labkit.core.scope import forget_passes, scope
 from labkit.runtime.seeds import generator_states, set_generator_states
-from labkit.runtime.torch_internals import foreach_mul, own_buffers, own_parameters
+from labkit.runtime.torch_internals import foreach_mul, own_buffers, own_parameters, version_of
 
 if TYPE_CHECKING:
     from labkit.core.parameter import Parameter
+
+_GENERATORS = torch.Generator, np.random.Generator, np.random.RandomState, random.Random
 
 Snapshot = dict[str, Any]
 Copier = Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]
@@ -144,20 +148,48 @@ class Modules:
         for each in self._optimizers:
             dicts.append((each.state, {w: copy.deepcopy(s) for w, s in each.state.items()}))
         gradients = [(weight, weight.grad) for group in groups for weight in group["params"]]
-        return dicts, slots, copier([held.detach() for _, _, held in slots]), gradients
+        values = copier([held.detach() for _, _, held in slots])
+        versions = [version_of(held) if not held.is_inference() else -1 for _, _, held in slots]
+        attributes = (each for module in self._modules for each in vars(module).values())
+        drawn = [(each, _state_of(each)) for each in attributes if isinstance(each, _GENERATORS)]
+        return dicts, slots, values, versions, gradients, drawn
 
     def restore(self, state: Any) -> None:
-        dicts, slots, values, gradients = state
+        dicts, slots, values, versions, gradients, drawn = state
         for each, entries in dicts:
             each.clear()
             each.update(entries)
-        for (table, name, tensor), before in zip(slots, values, strict=True):
+        for (table, name, tensor), before, version in zip(slots, values, versions, strict=True):
             table[name] = tensor
-            if not _is_expanded(tensor):
+            if not (_is_expanded(tensor) or _is_unchanged(tensor, before, version)):
                 tensor.detach().copy_(before)
+        for generator, place in drawn:
+            _set_state(generator, place)
         for weight, gradient in gradients:
             weight.grad = gradient
         forget_passes()
+
+
+def _is_unchanged(tensor: torch.Tensor, before: torch.Tensor, version: int) -> bool:
+    """Writing to a weight would spoil a pass that still waits for its backward one."""
+    if version < 0 or version_of(tensor) != version or tensor.layout is not torch.strided:
+        return False
+    values = tensor.detach()
+    before = before.to(values.device)
+    return bool(((values == before) | (values.isnan() & before.isnan())).all())
+
+
+def _state_of(generator: Any) -> Any:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+
+
+def _set_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    else:
+        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
 
 
 def _is_expanded(tensor: torch.Tensor) -> bool:

@@ -2,8 +2,8 @@
 
 from labkit.diagnostics.diagnosis import add_rule, remove_rule
 from labkit.diagnostics.evidence import Evidence, GradientHistory, LayerFacts, Observation
-from labkit.diagnostics.rules.base import Rule, rule
-from labkit.runs.findings import Finding
+from labkit.diagnostics.rules.base import Rule, Unchecked, rule
+from labkit.runs.findings import Finding, Verdict
 
 __all__ = [
     "Evidence",
@@ -12,6 +12,8 @@ __all__ = [
     "LayerFacts",
     "Observation",
     "Rule",
+    "Unchecked",
+    "Verdict",
     "add_rule",
     "remove_rule",
     "rule",

@@ -1,13 +1,12 @@
 """Running the rules, and keeping what they find."""
 
-import dataclasses
 import traceback
 import warnings
 
 from labkit.diagnostics.evidence import Evidence
 from labkit.diagnostics.rules import BUILT_IN
-from labkit.diagnostics.rules.base import Rule
-from labkit.runs.findings import Finding
+from labkit.diagnostics.rules.base import Rule, Unchecked
+from labkit.runs.findings import Finding, Verdict
 from labkit.runtime import checks
 
 _added: dict[str, Rule] = {}
@@ -29,11 +28,13 @@ def remove_rule(rule: Rule) -> None:
 
 
 class Diagnosis:
-    def __init__(self) -> None:
-        self.failed: list[str] = []  # The names of the rules that have raised.
-        self._found: dict[Rule, list[Finding]] = {
-            each: [] for each in (*BUILT_IN, *_added.values())
-        }
+    """Users' rules count on an inspector's samples, so without one they are left out."""
+
+    def __init__(self, with_added: bool = True) -> None:
+        self.notes: list[str] = []
+        rules = (*BUILT_IN, *(_added.values() if with_added else ()))
+        self._found: dict[Rule, list[Finding]] = {each: [] for each in rules}
+        self._unchecked = dict.fromkeys(rules, "no step has been taken")
 
     @property
     def findings(self) -> list[Finding]:
@@ -41,6 +42,13 @@ class Diagnosis:
         return [
             each for found in self._found.values() for each in found if each.kind not in explained
         ]
+
+    @property
+    def verdict(self) -> Verdict:
+        silent = [rule for rule, found in self._found.items() if not found]
+        checked = tuple(rule.name for rule in silent if rule not in self._unchecked)
+        unchecked = {rule.name: self._unchecked[rule] for rule in silent if rule in self._unchecked}
+        return Verdict(tuple(self.findings), checked, unchecked, tuple(self.notes))
 
     def review(self, evidence: Evidence, changed: str | None = None) -> None:
         """Run the rules; or those that need the one field that has changed."""
@@ -51,15 +59,16 @@ class Diagnosis:
             evidence.findings += self._found.get(rule, ())
 
     def _apply(self, rule: Rule, evidence: Evidence) -> None:
-        since = {(each.kind, each.layer): each.step for each in self._found[rule]}
+        first = {} if rule.refreshes else {(f.kind, f.layer): f for f in self._found[rule]}
+        self._unchecked.pop(rule, None)
         try:
-            self._found[rule] = [
-                dataclasses.replace(each, step=since.get((each.kind, each.layer), each.step))
-                for each in rule(evidence)
-            ]
+            found = rule._findings_in(evidence)
+            self._found[rule] = [first.pop((each.kind, each.layer), each) for each in found]
+        except Unchecked as reason:
+            self._found[rule], self._unchecked[rule] = [], str(reason)
         except Exception as error:
             del self._found[rule]
-            self.failed.append(rule.name)
+            self.notes.append(f"The rule '{rule.name}' failed, and was left out.")
             frames = traceback.extract_tb(error.__traceback__)
             own = [each for each in frames if each.name == rule.name] or frames
             message = f"The rule '{rule.name}' failed, and is left out: {error!r}"

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from labkit.diagnostics.batches import BatchHistory
+from labkit.diagnostics.facts import EqualUnits, Jump, Mixing, Mode, Pass, Reach, Setup, Update
 from labkit.diagnostics.samples import COLUMNS, Sample
 from labkit.runs.findings import Finding
 from labkit.runs.run import Run
@@ -16,6 +18,7 @@ from labkit.runtime.dtypes import Array
 
 SAMPLES_IN_A_ROW = 3
 _MOST_LOOKS = 200
+_ONE_CLASS_SHARE = 0.995
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Observation:
         dead: For a layer that feeds a ReLU, whether each of its units gave only zeros.
         saturated: For one that feeds a sigmoid or a tanh, the share of outputs at its ends.
         reached: The layers that the backward pass reached, if only with zeros.
+        activations: For a layer that feeds one, the name of that function, such as "sigmoid".
+        reach: How far back the gradient of a recurrent layer gets, if there is one.
     """
 
     sample: Sample
@@ -56,6 +61,8 @@ class Observation:
     dead: dict[int, Array] = dataclasses.field(default_factory=dict)
     saturated: dict[int, float] = dataclasses.field(default_factory=dict)
     reached: set[int] = dataclasses.field(default_factory=set)
+    activations: dict[int, str] = dataclasses.field(default_factory=dict)
+    reach: Reach | None = None
 
     @classmethod
     def of(cls, step: int, **columns: Sequence[float]) -> "Observation":
@@ -146,6 +153,15 @@ class Evidence:
         has_zero_layer: Whether any sample has shown a layer whose weights are all 0.
         is_final: Whether the run has ended.
         findings: What the rules before this one have found.
+        setup: Whether the network is torch's, where its batches come from, and the like.
+        passes: What the functions of the first traced step, and of the latest ones, have shown.
+        updates: The sizes of the first sampled updates, and of the latest ones.
+        batches: The labels and the digests of the batches.
+        jumps: By their steps, the batches at which the loss jumped.
+        equal_units: The layers whose units are all alike.
+        mixing: Whether one row's output depends on other rows, once that has been tried.
+        validation_modes: The dropout and BatchNorm that were on in a validation, or None if none
+            has been seen.
     """
 
     run: Run = dataclasses.field(default_factory=Run)
@@ -159,6 +175,31 @@ class Evidence:
     has_zero_layer: bool = False
     is_final: bool = False
     findings: list[Finding] = dataclasses.field(default_factory=list)
+    setup: Setup = dataclasses.field(default_factory=Setup)
+    passes: list[Pass] = dataclasses.field(default_factory=list)
+    updates: list[Update] = dataclasses.field(default_factory=list)
+    batches: BatchHistory = dataclasses.field(default_factory=BatchHistory)
+    jumps: dict[int, Jump] = dataclasses.field(default_factory=dict)
+    equal_units: list[EqualUnits] | None = None
+    mixing: Mixing | None = None
+    validation_modes: list[Mode] | None = None
+
+    def one_class_spell(self) -> tuple[int, Array, Array]:
+        """Return the first step, the predictions and the labels of the latest traced batches in
+        which next to all rows got the same class."""
+        step, predicted, labels = self.step, np.empty(0, int), np.empty(0, int)
+        for seen in reversed(self.passes):
+            if seen.fit is None or seen.fit.predicted is None or seen.fit.labels is None:
+                break
+            joined = np.append(predicted, seen.fit.predicted)
+            if np.unique(joined, return_counts=True)[1].max() < _ONE_CLASS_SHARE * len(joined):
+                break
+            step, predicted, labels = seen.step, joined, np.append(labels, seen.fit.labels)
+        return step, predicted, labels
+
+    def has_found(self, *kinds: str) -> bool:
+        """Tell whether an earlier rule has found one of these."""
+        return any(each.kind in kinds for each in self.findings)
 
     @property
     def has_lasted(self) -> bool:

@@ -10,9 +10,14 @@ import torch
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell, join_path
 from labkit.diagnostics.evidence import LayerFacts
+from labkit.diagnostics.facts import Place
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 from labkit.runtime.torch_internals import COMPILED_CHILD, is_compiled, own_modules, own_parameters
+
+
+class NoLayersError(ValueError):
+    pass
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,7 +48,8 @@ class Layer:
 
 
 def label_of(path: str, module: torch.nn.Module) -> str:
-    return f"{path or 'the network'} ({type(module).__name__})"
+    name = f"layer {path}" if path[:1].isdigit() else path or "the network"
+    return f"{name} ({type(module).__name__})"
 
 
 class LayerMap:
@@ -68,11 +74,12 @@ class LayerMap:
         if device.type == "cuda":
             self.generator = torch.cuda.default_generators[device.index]
         every = list(self._layers())
+        self.weights = {id(weight) for layer in every for weight in layer.weights.values()}
         self.layers = [layer for layer in every if _matches(chosen, layer)]
         if not self.layers:
             paths = [layer.path for layer in every]
             hint = checks.suggestion(chosen, paths) if isinstance(chosen, str) else ""
-            raise ValueError(
+            raise NoLayersError(
                 f"{owner}: 'layers' matches no layer: it is {checks.describe(chosen)}.{hint} "
                 f"The layers are {', '.join(map(repr, paths[:12]))}{', ...' * (len(paths) > 12)}."
             )
@@ -82,6 +89,13 @@ class LayerMap:
             for i, layer in enumerate(self.layers)
             for weight in layer.weights.values()
         }
+
+    def place_of(self, module: torch.nn.Module) -> Place:
+        return Place(path := self.modules[id(module)][0], label_of(path, module))
+
+    @property
+    def is_scripted(self) -> bool:
+        return any(isinstance(each, torch.jit.ScriptModule) for _, each in self.modules.values())
 
     def _layers(self) -> Iterator[Layer]:
         seen: set[int] = set()

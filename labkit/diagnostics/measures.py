@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from labkit.core.tensor import Tensor
+from labkit.core.tensor import Tensor, to_torch
 from labkit.runtime.dtypes import Array
 
 BINS = 40
@@ -24,6 +24,17 @@ def floats_in(nest: Any) -> Iterator[torch.Tensor]:
     elif isinstance(nest, tuple | list | dict):
         for item in nest.values() if isinstance(nest, dict) else nest:
             yield from floats_in(item)
+
+
+def tensors_of(nest: Any) -> Iterator[torch.Tensor]:
+    """Yield the dense tensors of a nest, of either kind, as torch's."""
+    if isinstance(nest, Tensor | torch.Tensor):
+        tensor = to_torch(nest)
+        if tensor.layout is torch.strided and not (tensor.is_nested or tensor.is_complex()):
+            yield tensor
+    elif isinstance(nest, tuple | list | dict):
+        for item in nest.values() if isinstance(nest, dict) else nest:
+            yield from tensors_of(item)
 
 
 def readable(tensor: torch.Tensor) -> torch.Tensor:

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,25 @@ import torch
 
 from labkit.diagnostics import measures
 from labkit.diagnostics.evidence import Observation
+from labkit.diagnostics.functions import FunctionCall
 from labkit.diagnostics.layers import Layer, LayerMap
+from labkit.diagnostics.recurrence import RecurrenceWatch
 from labkit.diagnostics.samples import HISTOGRAMS, Sample
 from labkit.diagnostics.taps import Args, Module
 from labkit.diagnostics.traces import Trace
+from labkit.kernels.tracing import is_possible_to_read
 from labkit.layers import activations
 from labkit.runtime.dtypes import Array
 from labkit.runtime.torch_internals import own_parameters
 
 _RECTIFIERS = (activations.ReLU, activations.ReLU6, torch.nn.ReLU, torch.nn.ReLU6)
-# The centre of each one's range, and the distance from it beyond which the slope is all but gone.
 _SATURATING = {
-    (activations.Sigmoid, activations.HSigmoid, torch.nn.Sigmoid, torch.nn.Hardsigmoid): (
-        0.5,
-        0.49,
-    ),
-    (activations.Tanh, torch.nn.Tanh): (0.0, 0.98),
+    (activations.Sigmoid, activations.HSigmoid, torch.nn.Sigmoid, torch.nn.Hardsigmoid): "sigmoid",
+    (activations.Tanh, torch.nn.Tanh): "tanh",
 }
+# The centre of each one's range, and the distance from it beyond which the slope is all but gone.
+_ENDS = {"sigmoid": (0.5, 0.49), "hardsigmoid": (0.5, 0.49), "tanh": (0.0, 0.98)}
+_ACTIVATIONS = (*_ENDS, "relu", "relu6", "leaky_relu", "gelu", "silu", "elu")
 _MOST_CALLS_MEASURED = 16  # A recurrent cell may be called hundreds of times in a step.
 
 
@@ -52,7 +54,6 @@ class Probe(Trace):
         self.dead: dict[int, Array] = {}  # For each unit, whether it gave only zeros.
         self.saturated: dict[int, float] = {}  # The share of its values.
         self.failure: Exception | None = None
-        self._layers = layers
         self._outputs: dict[int, _Outputs] = collections.defaultdict(_Outputs)
         self._feeding: int | None = None  # The latest weighted layer to begin.
         self._final_saturated: int | None = None
@@ -60,13 +61,10 @@ class Probe(Trace):
         self._gradients: dict[int, list[torch.Tensor]] = collections.defaultdict(list)
         self._before: dict[int, torch.Tensor] = {}
         self._saturating: dict[int, torch.Tensor] = {}  # Outputs, by the layer that fed them.
-        self.reached: set[int] = set()  # By the backward pass, if only with zeros.
-        self._handles += [
-            weight.register_hook(self._noting_arrival(position))
-            for position, layer in enumerate(layers.layers)
-            for weight in layer.weights.values()
-            if weight.requires_grad
-        ]
+        self.changes: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]] = []
+        self._activations: dict[int, str] = {}
+        self._recurrence = RecurrenceWatch()
+        self._latest_output = 0  # Where the memory of `_feeding`'s output begins.
 
     def entered(self, module: Module, args: Args, kwargs: dict[str, Any] | None) -> None:
         super().entered(module, args, kwargs)
@@ -84,12 +82,29 @@ class Probe(Trace):
             first = next(measures.floats_in(output), None)
             if position is not None and first is not None:
                 self._measure_output(position, first)
+                if position == self._feeding:
+                    self._latest_output = first.data_ptr() if is_possible_to_read(first) else 0
+                    self._recurrence.see_output(self._layers.place_of(module), first)
             if not self._open:  # A confident output is no fault.
                 for tensor in measures.floats_in(output):
                     for fed in [fed for fed, its in self._saturating.items() if its is tensor]:
                         self.saturated.pop(fed, None)
         except Exception as error:  # It must not end the user's forward pass.
             self.failure = error
+
+    def see_function(self, call: FunctionCall) -> None:
+        """Take note of what has no module of its own to be seen by."""
+        if not self._open:
+            return
+        module, feeding = self._open[-1], self._feeding
+        self._recurrence.see_function(call, self._layers.place_of(module))
+        if feeding is None or call.name not in _ACTIVATIONS:
+            return
+        self._activations.setdefault(feeding, call.name)
+        # Not one within a formula, such as GELU's.
+        is_direct = call.argument(0, "input").data_ptr() == self._latest_output
+        if call.name in _ENDS and (is_direct or module is self._layers.layers[feeding].module):
+            self._credit_saturated(call.result, *_ENDS[call.name])
 
     def see_update(
         self,
@@ -104,9 +119,13 @@ class Probe(Trace):
                 continue
             self._before[id(weight)] = measures.readable(weight).clone()
             values = weight.new_zeros(1) if gradient is None else gradient
-            self._gradients[position].append(measures.readable(values) / scale)
+            self._gradients[position].append(values := measures.readable(values) / scale)
+            self.changes.append(
+                (weight, self._before[id(weight)], None if gradient is None else values)
+            )
 
-    def finish(self) -> Observation:
+    def finish(self, reached: set[int]) -> Observation:
+        self.reached = reached
         if self._final_saturated is not None:  # No weights came after it.
             self.saturated.pop(self._final_saturated, None)
         for position, layer in enumerate(self._layers.layers):
@@ -116,14 +135,8 @@ class Probe(Trace):
                 self._record_gradients(position)
             if position in self._outputs:
                 self._record_outputs(position, self._outputs[position])
-        return Observation(self.sample, list(self.order), self.dead, self.saturated, self.reached)
-
-    def _noting_arrival(self, position: int) -> Callable[[torch.Tensor | None], None]:
-        def note(gradient: torch.Tensor | None) -> None:
-            if gradient is not None:
-                self.reached.add(position)
-
-        return torch.utils.hooks.unserializable_hook(note)
+        seen = self.dead, self.saturated, reached, self._activations, self._recurrence.reach()
+        return Observation(self.sample, list(self.order), *seen)
 
     def _measure_output(self, position: int, given: torch.Tensor) -> None:
         output = measures.readable(given)
@@ -140,12 +153,16 @@ class Probe(Trace):
         elif layer.weights and not layer.holds_weighted_parts:
             is_off = measures.peak_of_each_unit(output, axis) < 0
             seen.always_negative = _both(seen.always_negative, is_off)
-        for kinds, (centre, reach) in _SATURATING.items():
+        for kinds, name in _SATURATING.items():
             if isinstance(layer.module, kinds):
-                seen.off_shares.append(((output - centre).abs() > reach).float().mean().item())
-                if self._feeding is not None:
-                    self.saturated[self._feeding] = seen.off_shares[-1]
-                    self._final_saturated, self._saturating[self._feeding] = self._feeding, given
+                seen.off_shares.append(self._credit_saturated(given, *_ENDS[name]))
+
+    def _credit_saturated(self, given: torch.Tensor, centre: float, reach: float) -> float:
+        share = ((measures.readable(given) - centre).abs() > reach).float().mean().item()
+        if self._feeding is not None:
+            self.saturated[self._feeding] = share
+            self._final_saturated, self._saturating[self._feeding] = self._feeding, given
+        return share
 
     def _credit_dead(self, position: int | None, is_off: Array) -> None:
         if position is not None:

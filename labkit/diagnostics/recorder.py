@@ -1,58 +1,39 @@
-"""Gathering the evidence of one run, step by step, whichever loop trains."""
+"""The inspector's evidence: a monitor's, and samples of the layers, gradients and updates."""
 
-import functools
 import math
-import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec
+from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import to_torch
-from labkit.diagnostics.diagnosis import Diagnosis
-from labkit.diagnostics.evidence import SAMPLES_IN_A_ROW, Evidence, LayerFacts, Origin
+from labkit.diagnostics import mixing
+from labkit.diagnostics.batches import Rows
+from labkit.diagnostics.calls import Call, Calls
+from labkit.diagnostics.evidence import SAMPLES_IN_A_ROW, Origin
+from labkit.diagnostics.facts import Mixing, Setup
 from labkit.diagnostics.layers import LayerMap
-from labkit.diagnostics.leftovers import LeftoverWatch
+from labkit.diagnostics.monitor import Monitor, keep, never_ending_the_run
 from labkit.diagnostics.probe import Probe
 from labkit.diagnostics.samples import SampleStore
+from labkit.diagnostics.sampling import Sampling
 from labkit.diagnostics.sentinel import Sentinel, norms_of
 from labkit.diagnostics.taps import UpdateTap
-from labkit.diagnostics.traces import FirstCall
-from labkit.optim.torch_adapter import TorchUpdater
-from labkit.optim.updater import Updater, outermost
-from labkit.runs.events import Diagnosed
+from labkit.diagnostics.traces import origin_in_calls, origin_in_inputs
+from labkit.diagnostics.updates import Arrivals, UpdateMeter
+from labkit.optim.updater import Updater
 from labkit.runs.writer import RunWriter
 
-P = ParamSpec("P")
-
-_EARLY_SAMPLES, _DEFAULT_INTERVAL = (1, 2, 5, 10, 20, 50, 100), 200
-_FOLLOW_UPS, _FOLLOW_UP_GAP = 2, 5
-_MOST_EXTRA_SAMPLES = 10
 _OVERFLOWS_PAST_ANY_SCALE = 30  # The default dynamic scale falls to 1 in 24.
+_MOST_TRIALS_OF_MIXING = 4
+
+Given = tuple[list[torch.Tensor], list[torch.Tensor | None], float]
 
 
-def _never_ending_the_run(
-    method: Callable[Concatenate["Recorder", P], None],
-) -> Callable[Concatenate["Recorder", P], None]:
-    @functools.wraps(method)
-    def guarded(self: "Recorder", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        if self._update_tap is None:
-            return
-        try:
-            method(self, *args, **kwargs)
-        except Exception as error:
-            self._detach()
-            warnings.warn(f"{self._owner} failed and has stopped: {error!r}", stacklevel=2)
-
-    return guarded
-
-
-class Recorder:
-    """A loop that has steps calls `begin_step` and `end_step` around each, and at last `close`.
-
-    One that only logs its losses calls `follow_updates` once, and then `after_log`.
-    """
+class Recorder(Monitor):
+    """For a loop that has steps. `LoopRecorder` is for one that only logs its losses."""
 
     def __init__(
         self,
@@ -60,88 +41,90 @@ class Recorder:
         layers: LayerMap,
         optimizers: Sequence[Updater],
         writer: RunWriter,
+        setup: Setup,
+        steps_in_pass: int | None,
         store: SampleStore,
         every: int | None,
     ) -> None:
-        self._owner, self._layers, self.writer = owner, layers, writer
-        self._optimizers, self._store, self._every = outermost(optimizers), store, every
-        self._due = first = writer.steps + 1
-        self._evidence = Evidence(writer.run, self._facts(), first, first)
-        self.diagnosis, self._sentinel = Diagnosis(), Sentinel()
-        self._unsampled = set(map(id, self._optimizers))
-        self._follow_ups = self._overflows = 0
-        self._is_loop_free = False
-        self._leftovers: dict[int, LeftoverWatch] = {}  # By optimizer, in a loop of the user's.
+        super().__init__(owner, layers, optimizers, writer, setup, steps_in_pass)
+        self._store, self._sentinel, self._meter = store, Sentinel(), UpdateMeter()
+        self.sampling = Sampling(self._step, every, set(map(id, self._optimizers)))
+        self._overflows = self._trials = 0
+        self._was_training: bool | None = None
         # Of the latest sampled step: its call of the network, and the columns that were given.
-        self._usual_call: tuple[FirstCall, list[int]] | None = None
-        self._logged: tuple[int, FirstCall, Probe | None] | None = None
+        self._usual_call: tuple[Call, list[int]] | None = None
         # Of the step in hand.
-        self._first_call: FirstCall | None = None
+        self._calls: Calls | None = None
+        self._random: torch.Tensor | None = None
         self._probe: Probe | None = None
+        self._arrivals: Arrivals | None = None
         self._norms: dict[int, float] = {}  # By layer.
         self._updated: set[int] = set()  # The optimizers that have made it.
-        self._update_tap: UpdateTap | None = UpdateTap(
-            self._optimizers, self._before_update, self._after_update
-        )
+        self._is_cleared = False
+        self._update_tap = UpdateTap(self._optimizers, self._before_update, self._after_update)
 
-    @_never_ending_the_run
-    def begin_step(self, columns: Sequence[Any] = ()) -> None:
-        self._remove_call_taps()
-        self._step, self._norms, self._columns = self.writer.steps + 1, {}, columns
-        self._updated.clear()
-        self._first_call = FirstCall(self._layers, is_sampled=self._step >= self._due)
-        self._probe = Probe(self._layers, self._step) if self._step >= self._due else None
+    @never_ending_the_run
+    def begin_step(self, rows: Sequence[Rows] = ()) -> None:
+        self._rows = rows
+        self._open_step(self.sampling.wants_predictions(self.writer.steps + 1, self.evidence))
+        is_blind = self._layers.is_compiled and self._probe is None  # Hooks would slow the step.
         if self._usual_call is not None and self._probe is None:
-            earlier, places = self._usual_call
-            self._first_call.assume(earlier, [columns[place] for place in places])
+            # With no tap in its way, the step can be replayed.
+            self._random = self._layers.generator.get_state()
+        elif not is_blind:
+            self._calls = Calls(self._layers)
 
+    @never_ending_the_run
     def end_step(self) -> None:
         if self._updated and not (self._norms or self._probe):  # The sentinel was calm.
             self._overflows = 0
-            self._remove_call_taps()
-            return
-        self._check_loss()
-        self._judge_step()
+        else:
+            self._check_loss()
+        calls = [] if self._calls is None else self._calls.take()
+        self._end_calls()
+        if self._probe is not None:
+            places = calls[0].columns_in(self._rows[0].columns) if calls and self._rows else None
+            is_usual = places is not None and len(calls) == len(self._rows)
+            self._usual_call = (calls[0], places) if places and is_usual else None
+        if known := calls or self._usual_call:
+            self._see_mode(known[0].module.training)
+        self._take_in(self._rows)
+        self._judge_step(calls)
+        self._after_the_loss()
 
-    def follow_updates(self) -> None:
-        """A step then lasts until the optimizers have stepped, before or after its log."""
-        self._is_loop_free = True
-        torchs = (each for each in self._optimizers if isinstance(each, TorchUpdater))
-        self._leftovers = {id(each): LeftoverWatch(each.optimizer) for each in torchs}
-        self.begin_step()
+    def _open_step(self, is_traced: bool) -> None:
+        self._step, self._norms, self._is_cleared = self.writer.steps + 1, {}, False
+        self._updated.clear()
+        if self._symmetry is None:
+            self._start()
+        if self._step >= self.sampling.due:
+            self._probe = Probe(self._layers, self._step)
+            self._arrivals = self._arrivals or Arrivals(self._layers)
+            self._trace().listeners.append(self._probe.see_function)
+        elif is_traced and self._can_trace:
+            self._trace()
 
-    def after_log(self) -> None:
-        self._check_loss()
-        if self._updated:  # Not all the optimizers take part in each step.
-            self._judge_step()
-        elif (call := self._first_call) is not None and (call.module is not None or call.is_blind):
-            # Its update may still come. Or it was skipped, or its gradients are being accumulated.
-            self._logged = self._step, call, self._probe
-        self.begin_step()
+    def _after_the_loss(self) -> None:
+        if self._see_loss():
+            self.sampling.look_soon(self.writer.steps)
+        if self._step >= self._next_review:
+            self._review()
 
-    @_never_ending_the_run
-    def close(self) -> None:
-        self._evidence.is_final = True
-        self._evidence.step = max(self._evidence.step, self.writer.steps)
-        self._review()
-        self._detach()
+    def _see_mode(self, is_training: bool) -> None:
+        if self._was_training and not is_training:
+            self.sampling.look_soon(self._step)
+        self._was_training = is_training
 
-    @_never_ending_the_run
+    @never_ending_the_run
     def _before_update(self, held: Sequence[Any], given: Sequence[Any], scale: float) -> None:
         """Every step is checked here: after this update, a NaN would be in every weight."""
-        if self._first_call is None:
-            return
-        if self._logged is not None and self._first_call.module is None:
-            self._remove_call_taps()
-            self._step, self._first_call, self._probe = self._logged
-        self._logged = None
         if len(self._optimizers) == 1 and self._sentinel.is_calm(given) and not self._probe:
             return
         weights = [each._leaf if isinstance(each, Parameter) else each for each in held]
         gradients = [None if each is None else to_torch(each) for each in given]
         norms = norms_of(gradients)
         if not math.isfinite(sum(norms)):
-            self._find_origin("loss")
+            self._find_origin("loss", (weights, gradients, scale))
         positions = [self._layers.owner_of.get(id(weight)) for weight in weights]
         for position, norm in zip(positions, norms, strict=True):
             if position is not None:
@@ -150,102 +133,130 @@ class Recorder:
             position: depth for depth, position in enumerate(self._store.order)
         }
         self._sentinel.choose(gradients, norms, [depths.get(each, math.inf) for each in positions])
-        if self._probe is not None:
+        if self._probe is not None and self._arrivals is not None:
             self._probe.see_update(weights, gradients, scale)
+            self._is_cleared |= not any(norms) and self._arrivals.norm(map(id, weights)) > 0
 
-    @_never_ending_the_run
+    @never_ending_the_run
     def _after_update(self, optimizer: Updater) -> None:
         self._updated.add(id(optimizer))
-        if id(optimizer) in self._leftovers and self._leftovers[id(optimizer)].see_update():
-            self._evidence.is_never_cleared = True
-            self._review("is_never_cleared")
-        if self._is_loop_free and len(self._updated) == len(self._optimizers):
-            self._judge_step()
-            self.begin_step()
 
-    @_never_ending_the_run
     def _check_loss(self) -> None:
         """A step that was skipped never reached the optimizer."""
         loss, loss_scale, overflow = self.writer.latest
         self._overflows = (0 if self._updated else self._overflows) + bool(overflow)
-        if isinstance(loss, torch.Tensor) and not math.isfinite(loss):
+        if self.writer.has_loss and not math.isfinite(loss):
             self._find_origin("loss")
         elif self._overflows >= _OVERFLOWS_PAST_ANY_SCALE:
             self._find_origin("scale" if loss_scale > 1 else "loss")
 
-    @_never_ending_the_run
-    def _judge_step(self) -> None:
-        probe, call, evidence = self._probe, self._first_call, self._evidence
-        if probe is not None and call is not None and not self._is_loop_free:
-            places = call.columns_in(self._columns)
-            self._usual_call = (call, places) if places else None
-        self._remove_call_taps()
+    def _judge_step(self, calls: Sequence[Call]) -> None:
+        probe, self._probe, evidence = self._probe, None, self.evidence
+        if probe is not None:
+            probe.remove()
         if not self._updated:
             return
+        arrivals, self._arrivals = self._arrivals, None
+        if arrivals is not None:
+            arrivals.remove()
         updated, self._updated, evidence.step = self._updated, set(), self._step
         if self._norms and math.isfinite(sum(self._norms.values())):
             evidence.gradients.add(self._step, self._norms, float(self.writer.latest[0]))
             self._review("gradients")
-        if probe is None:
-            return
+        if probe is not None and arrivals is not None:
+            self._keep_sample(probe, arrivals, calls)
+            self.sampling.plan(self._step, updated, self.diagnosis.has_a_hint(evidence))
+
+    def _keep_sample(self, probe: Probe, arrivals: Arrivals, calls: Sequence[Call]) -> None:
         if probe.failure is not None:
             raise probe.failure
-        seen = probe.finish()
+        seen, evidence = probe.finish(arrivals.reached), self.evidence
         self._store.add(seen.sample)
         self._store.put_in_order(seen.order)
-        if not seen.sample.is_broken:
-            evidence.samples = [*evidence.samples, seen][-SAMPLES_IN_A_ROW:]
-            evidence.has_zero_layer |= bool((seen["weight_norm"] == 0).any())
-            self._review()
-        self._plan_next_sample(updated)
-
-    def _plan_next_sample(self, updated: set[int]) -> None:
-        step = self._step
-        # Optimizers may take turns, so sampling goes on for a while until each has been seen.
-        self._unsampled -= updated
-        if not self._unsampled or step >= self._due + _MOST_EXTRA_SAMPLES:
-            interval, before = self._every or _DEFAULT_INTERVAL, self._evidence.first_step - 1
-            early = () if self._every else (before + each for each in _EARLY_SAMPLES)
-            self._due = min([(step // interval + 1) * interval, *(e for e in early if e > step)])
-            self._unsampled = set(map(id, self._optimizers))
-        wants_more = not self._every and self.diagnosis.has_a_hint(self._evidence)
-        self._follow_ups = (self._follow_ups + 1) * (wants_more and self._follow_ups < _FOLLOW_UPS)
-        if self._follow_ups:
-            self._due = min(self._due, step + _FOLLOW_UP_GAP)
-
-    def _find_origin(self, otherwise: str) -> None:
-        if self._evidence.origin is not None or self._first_call is None:
+        if seen.sample.is_broken:
             return
-        origin = None
-        if self._probe is not None:
-            self._probe.remove()
-            origin = self._probe.origin()
-        self._evidence.origin = origin or self._first_call.replay() or Origin("", "", otherwise)
-        self._evidence.step, self._due = self._step, self._step + 1
+        evidence.samples = [*evidence.samples, seen][-SAMPLES_IN_A_ROW:]
+        evidence.has_zero_layer |= bool((seen["weight_norm"] == 0).any())
+        computed = arrivals.norm(id(each) for each, _, _ in probe.changes)
+        computed /= np.nan_to_num(float(self.writer.latest[1]), nan=1)
+        update = self._meter.measure(self._step, probe.changes, computed)
+        keep(evidence.updates, update._replace(is_cleared=self._is_cleared))
+        self._try_mixing(calls)
         self._review()
 
-    def _review(self, changed: str | None = None) -> None:
-        if changed is None:
-            self._evidence.run, self._evidence.layers = self.writer.run, self._facts()
-        self.diagnosis.review(self._evidence, changed)
-        if (findings := tuple(self.diagnosis.findings)) != self._evidence.run.findings:
-            self.writer.write(Diagnosed(findings))
+    def _try_mixing(self, calls: Sequence[Call]) -> None:
+        """Once; but behind a layer that starts at zero, nothing shows at first."""
+        known, setup = self.evidence.mixing, self.evidence.setup
+        if known is not None and known.why_untried != mixing.NOTHING_CHANGED:
+            return
+        call, self._trials = next((each for each in calls if each.is_fresh), None), self._trials + 1
+        if setup.optimizers > 1:
+            self.evidence.mixing = Mixing("a discriminator may be meant to compare rows")
+        elif call is not None and self._trials <= _MOST_TRIALS_OF_MIXING:
+            has_rows_first = setup.source in ("arrays", "dataset")
+            self.evidence.mixing = mixing.mixing_in(call, self._layers, has_rows_first)
 
-    def _facts(self) -> list[LayerFacts]:
-        held = {id(weight._leaf) for each in self._optimizers for weight in each.parameters}
-        return [layer.facts(held) for layer in self._layers.layers]
+    def _calls_of_the_step(self) -> tuple[list[Call], bool]:
+        """Also tell whether those are all."""
+        if self._calls is not None:
+            return list(self._calls.calls), self._calls.is_whole
+        if self._usual_call is None:
+            return [], False
+        usual, places = self._usual_call
+        return [
+            usual.with_columns([part.columns[at] for at in places], None if n else self._random)
+            for n, part in enumerate(self._rows)
+        ], True
 
-    def _remove_call_taps(self) -> None:
-        for tap in (self._first_call, self._probe):
-            if tap is not None:
-                tap.remove()
-        self._first_call = self._probe = None
+    def _find_origin(self, otherwise: str, given: Given | None = None) -> None:
+        """Trace a NaN, and sample its step, whether or not that is due or has an update."""
+        if self.evidence.origin is not None:
+            return
+        calls, are_all = self._calls_of_the_step()
+        self._end_calls()
+        self._end_trace(self._rows)
+        probe, self._probe = self._probe, None
+        origin = origin_in_inputs(calls, self._layers)
+        if probe is not None and probe.order:
+            probe.remove()
+            origin = origin or probe.origin()
+        else:
+            if probe is not None:
+                probe.remove()
+            probe = Probe(self._layers, self._step)
+        try:
+            if origin is None or not probe.order:
+                traced = origin_in_calls(calls, self._layers)
+                origin = origin or traced
+        finally:
+            probe.remove()
+        self._sample_the_origin(probe, given)
+        unknown = otherwise if otherwise == "scale" or (calls and are_all) else "untraced"
+        self.evidence.origin = origin or Origin("", "", unknown)
+        self.evidence.step, self.sampling.due = self._step, self._step + 1
+        self._review()
+
+    def _sample_the_origin(self, probe: Probe, given: Given | None) -> None:
+        if given is not None:
+            probe.see_update(*given)
+        seen = probe.finish(set())
+        seen["update_ratio"][:] = math.nan
+        self._store.add(seen.sample, is_pinned=True)
+        self._store.put_in_order(seen.order)
+
+    def _publish(self) -> None:
+        self._store.pinned |= {each.step for each in self.diagnosis.findings if each.layer}
+        super()._publish()
+
+    def _end_calls(self) -> None:
+        if self._calls is not None:
+            self._calls.close()
+        self._calls = None
 
     def _detach(self) -> None:
-        self._remove_call_taps()
-        if self._update_tap is not None:
-            self._update_tap.remove()
-        self._update_tap = self._logged = self._usual_call = None
-        self._columns = ()
-        while self._leftovers:
-            self._leftovers.popitem()[1].remove()
+        super()._detach()
+        self._end_calls()
+        for tap in (self._probe, self._arrivals, self._update_tap):
+            if tap is not None:
+                tap.remove()
+        self._probe = self._arrivals = self._usual_call = None

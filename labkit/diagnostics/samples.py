@@ -56,22 +56,35 @@ class SampleStore:
         self.order = list(range(len(paths)))  # In which the layers run.
         self.samples: list[Sample] = []
         self.added = 0
+        self.pinned: set[int] = set()  # The steps that findings name.
         self._capacity = capacity
         self._stride = 1
 
-    def add(self, sample: Sample) -> None:
-        if (self.added - 1) % self._stride:  # The last one was kept only for being the latest.
+    def add(self, sample: Sample, is_pinned: bool = False) -> None:
+        # The last one may have been kept only for being the latest.
+        if (self.added - 1) % self._stride and self.samples[-1].step not in self.pinned:
             self.samples.pop()
         if len(self.samples) >= self._capacity:
-            self.samples, self._stride = self.samples[::2], 2 * self._stride
+            self.samples, self._stride = self.thinned(2), 2 * self._stride
+        self.pinned |= {sample.step} if is_pinned else set()
         self.samples.append(sample)
         self.added += 1
+
+    def thinned(self, stride: int) -> list[Sample]:
+        kept = enumerate(self.samples)
+        return [each for at, each in kept if not at % stride or each.step in self.pinned]
 
     def put_in_order(self, ran: list[int]) -> None:
         """List the layers as they ran. One that did not follows the layer defined before it."""
         rank, latest = {position: place for place, position in enumerate(ran)}, -1
         keys = [(latest := rank.get(i, latest), i not in rank) for i in range(len(self.paths))]
         self.order = sorted(self.order, key=lambda position: (*keys[position], position))
+
+    def position_of(self, path: str) -> int | None:
+        """Return the layer that stands for a finding's: itself, or else the first within it."""
+        if path in self.paths:
+            return self.paths.index(path)
+        return next((at for at in self.order if self.paths[at].startswith(f"{path}.")), None)
 
     def nearest(self, step: float) -> Sample:
         return min(self.samples, key=lambda sample: abs(sample.step - step))

@@ -8,6 +8,7 @@ from torch.nn.modules import module as torch_modules
 from torch.optim import optimizer as torch_optimizers
 
 from labkit.core.scope import scope
+from labkit.diagnostics.layers import LayerMap
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
 
@@ -18,12 +19,18 @@ Args = tuple[Any, ...]
 class CallTap:
     """Tells a subclass of the calls that a training pass makes of some modules."""
 
+    _sees_evaluation = False
+
     def __init__(self, modules: dict[int, Any], has_torch_modules: bool) -> None:
         self._modules = modules  # By id.
-        self._handles = []
+        self._has_torch_modules = has_torch_modules
+        self._handles: list[torch.utils.hooks.RemovableHandle] = []
+        self._hook()
+
+    def _hook(self) -> None:
         scope.call_taps += (self._around_cell,)
-        if has_torch_modules:
-            self._handles = [
+        if self._has_torch_modules:
+            self._handles += [
                 torch_modules.register_module_forward_pre_hook(self._before_module),
                 torch_modules.register_module_forward_hook(self._after_module),
             ]
@@ -41,7 +48,7 @@ class CallTap:
         pass
 
     def _around_cell(self, cell: Module, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not (scope.recording and self._wants(cell)):
+        if not ((scope.recording or self._sees_evaluation) and self._wants(cell)):
             return run(*args, **kwargs)
         self.entered(cell, args, kwargs)
         output = run(*args, **kwargs)
@@ -60,9 +67,24 @@ class CallTap:
         """Evaluation and export are no part of training."""
         return (
             id(module) in self._modules
-            and torch.is_grad_enabled()
+            and (torch.is_grad_enabled() or self._sees_evaluation)
             and not (torch.compiler.is_compiling() or torch.jit.is_tracing())  # type: ignore[attr-defined]
         )
+
+
+class NestingTap(CallTap):
+    """Also knows which modules are running, the outermost first."""
+
+    def __init__(self, layers: LayerMap) -> None:
+        super().__init__(layers.modules, layers.has_torch_modules)
+        self._layers, self._open = layers, list[Module]()
+
+    def entered(self, module: Module, args: Args, kwargs: dict[str, Any] | None) -> None:
+        self._open.append(module)
+
+    def left(self, module: Module, output: Any) -> None:
+        if module in self._open:
+            del self._open[len(self._open) - 1 - self._open[::-1].index(module) :]
 
 
 class UpdateTap:

@@ -2,22 +2,20 @@
 
 import contextlib
 import math
-import warnings
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from labkit.core.cell import Cell
-from labkit.core.precision import lent_to
-from labkit.core.scope import in_precision, recording, scope
 from labkit.core.state import left_as_found
-from labkit.core.tensor import Tensor, to_torch
+from labkit.diagnostics.calls import Call, Calls, uncompiled
 from labkit.diagnostics.evidence import Origin
 from labkit.diagnostics.layers import LayerMap, label_of
 from labkit.diagnostics.measures import floats_in, readable
-from labkit.diagnostics.taps import Args, CallTap, Module
+from labkit.diagnostics.taps import Args, Module, NestingTap
+from labkit.runtime.seeds import generators_restored
 from labkit.runtime.torch_internals import own_modules, own_parameters
 
 
@@ -33,33 +31,77 @@ def first_bad_input(columns: Sequence[Any]) -> tuple[int, str] | None:
 
 
 def origin_in_pass(network: Cell, forward: Callable[[], None]) -> Origin | None:
-    """Run a training pass to see how it calls the network, trace that call, and change nothing."""
+    """Run a training pass to see how it calls the network, trace those calls, and change nothing."""
     layers = LayerMap("Model", network, None)
-    with left_as_found(network), _uncompiled(layers), contextlib.ExitStack() as stack:
-        stack.callback((call := FirstCall(layers, is_sampled=True)).remove)
+    with left_as_found(network), uncompiled(layers), contextlib.ExitStack() as stack:
+        stack.callback((tap := Calls(layers)).remove)
         forward()
-    return call.replay()
+    return origin_in_calls(tap.take(), layers)
 
 
-def _uncompiled(layers: LayerMap) -> contextlib.ExitStack:
-    """Until this is closed: compiled code calls no hook, and would be compiled anew for them."""
-    stack = contextlib.ExitStack()
-    if layers.is_compiled:
-        warnings.filterwarnings("ignore", r"Using `torch\.compile\(module\)` when there are global")
-        stack.enter_context(torch.compiler.set_stance("force_eager"))
-    return stack
+def origin_in_inputs(calls: Sequence[Call], layers: LayerMap) -> Origin | None:
+    """Look at what the network was given from outside."""
+    fresh = [call for call in calls if call.is_fresh]
+    for call in fresh:
+        named = [*((f"input {at}", e) for at, e in enumerate(call.args, 1)), *call.kwargs.items()]
+        for at, (name, value) in enumerate(named):
+            # Later inputs are often masks, which hold -inf by design.
+            tensors = [each if not at else each.clamp(min=0) for each in floats_in(value)]
+            if (found := first_bad_input(tensors)) is not None:
+                which = name if at < len(call.args) else f"the argument '{name}'"
+                same = [each for each in fresh if each.module is call.module]
+                detail = f"row {found[0]} of {which}" if len(named) > 1 else f"row {found[0]}"
+                if len(same) > 1:
+                    detail += f", in call {same.index(call) + 1} of the step's {len(same)}"
+                return Origin(*layers.place_of(call.module), "input", f" ({detail})")
+    return None
 
 
-class Trace(CallTap):
+def origin_in_calls(calls: Sequence[Call], layers: LayerMap) -> Origin | None:
+    """Run each call forward and backward again with every layer traced, and change nothing."""
+    in_backward = None
+    with left_as_found(*{call.module: None for call in calls}):
+        for call in calls:
+            forward, backward = _traced(call, layers)
+            if forward is not None:
+                return forward
+            in_backward = in_backward or backward
+    return in_backward
+
+
+def _traced(call: Call, layers: LayerMap) -> tuple[Origin | None, Origin | None]:
+    weights = [w for w in torch.nn.Module.parameters(call.module) if w.requires_grad]
+    trace = _BackwardTrace(layers)
+    try:
+        outputs = list(floats_in(call.again(layers, with_gradients=True)))
+    finally:
+        trace.remove()
+    live, origin = [output for output in outputs if output.requires_grad], trace.origin()
+    if not (live and weights):
+        return origin, None
+    with generators_restored():
+        seeds = [torch.rand_like(output) for output in live]
+    # Also where the origin is known by now: other ranks may wait in this backward pass.
+    gradients = torch.autograd.grad(live, weights, seeds, allow_unused=True)
+    pairs = zip(weights, gradients, strict=True)
+    broken = {id(w) for w, g in pairs if g is not None and not _total(g).isfinite()}
+    last = (
+        Origin(path, label_of(path, module), "backward")
+        for path, module in reversed(layers.modules.values())
+        if any(id(weight) in broken for weight in own_parameters(module).values())
+    )
+    return origin, trace.backward_origin() or next(last, None)
+
+
+class Trace(NestingTap):
     """Notes, in order, whether what enters and leaves each module is finite."""
 
     def __init__(self, layers: LayerMap) -> None:
-        super().__init__(layers.modules, layers.has_torch_modules)
-        self._open: list[Module] = []
+        super().__init__(layers)
         # The sum of a tensor, and whose doing it would be if that were not finite.
         self._events: list[tuple[torch.Tensor, Module, str]] = []
         self._latest: Callable[[], torch.Tensor | None] = lambda: None
-        self._uncompiled = _uncompiled(layers)
+        self._uncompiled = uncompiled(layers)
 
     def remove(self) -> None:
         super().remove()
@@ -69,11 +111,10 @@ class Trace(CallTap):
         # Only the first input: later ones are often masks, which hold -inf by design.
         for tensor in floats_in(args[:1]):
             self._note(tensor, *((self._open[-1], "code") if self._open else (module, "input")))
-        self._open.append(module)
+        super().entered(module, args, kwargs)
 
     def left(self, module: Module, output: Any) -> None:
-        if module in self._open:
-            del self._open[len(self._open) - 1 - self._open[::-1].index(module) :]
+        super().left(module, output)
         for tensor in floats_in(output):
             self._note(tensor, module, "output")
 
@@ -98,7 +139,7 @@ class Trace(CallTap):
             self._events.append((_total(tensor), module, place))
 
     def _origin(self, module: Module, place: str) -> Origin:
-        return Origin(path := self._modules[id(module)][0], label_of(path, module), place)
+        return Origin(*self._layers.place_of(module), place)
 
 
 class _BackwardTrace(Trace):
@@ -136,102 +177,6 @@ class _BackwardTrace(Trace):
     def _check(self, user: list[Module], gradient: torch.Tensor | None) -> None:
         if gradient is not None and not _total(gradient).isfinite():
             self._broken.append(user)
-
-
-def _is_copy(given: Any, column: Any) -> bool:
-    if not (isinstance(given, Tensor | torch.Tensor) and isinstance(column, Tensor)):
-        return False
-    data = to_torch(given)
-    return torch.equal(data, column._data.to(data.dtype))
-
-
-class FirstCall(CallTap):
-    """Keeps what is needed to make a step's call of the network again, and then steps aside."""
-
-    def __init__(self, layers: LayerMap, is_sampled: bool) -> None:
-        self.is_blind = layers.is_compiled and not is_sampled  # Its hooks would slow the step.
-        super().__init__(layers.modules, layers.has_torch_modules and not self.is_blind)
-        self.module: Module | None = None
-        self._layers = layers
-
-    def entered(self, module: Module, args: Args, kwargs: dict[str, Any] | None) -> None:
-        if self.module is not None:
-            return
-        self.remove()
-        self.module, self._args, self._kwargs = module, args, kwargs or {}
-        self._precision, self._random = scope.precision, self._layers.generator.get_state()
-        kind = self._layers.device_kind
-        self._autocast = torch.is_autocast_enabled(kind) and torch.get_autocast_dtype(kind)
-        if kwargs is None:
-            # By way of the base class, since TorchScript hides this method.
-            keep = Module.register_forward_hook(
-                module, self._keep, with_kwargs=True, always_call=True
-            )
-            self._handles.append(keep)
-
-    def columns_in(self, batch: Sequence[Any]) -> list[int] | None:
-        """Return which of a batch's columns the call was given, if it was given nothing else."""
-        if self.module is None or self._kwargs:
-            return None
-        columns = [
-            next((place for place, each in enumerate(batch) if _is_copy(arg, each)), -1)
-            for arg in self._args
-        ]
-        return None if -1 in columns else columns
-
-    def assume(self, earlier: "FirstCall", columns: Sequence[Any]) -> None:
-        """Expect a call like an earlier one. With no tap in its way, the step can be replayed."""
-        self.remove()
-        self.module, self._kwargs = earlier.module, {}
-        self._args = tuple(
-            column if isinstance(arg, Tensor) else to_torch(column).to(arg.dtype)
-            for arg, column in zip(earlier._args, columns, strict=True)
-        )
-        self._precision, self._autocast = earlier._precision, earlier._autocast
-        self._random = self._layers.generator.get_state()
-
-    def replay(self) -> Origin | None:
-        """Run forward and backward again with every layer traced, and change nothing."""
-        if self.module is None:
-            return None
-        weights = [w for w in torch.nn.Module.parameters(self.module) if w.requires_grad]
-        with left_as_found(self.module), contextlib.ExitStack() as stack:
-            stack.callback((trace := _BackwardTrace(self._layers)).remove)
-            self._layers.generator.set_state(self._random)
-            with self._as_it_was():
-                outputs = list(floats_in(self.module(*self._args, **self._kwargs)))
-            trace.remove()
-            live = [output for output in outputs if output.requires_grad]
-            if not (live and weights):
-                return trace.origin()
-            origin, seeds = trace.origin(), [torch.rand_like(output) for output in live]
-            # Also where the origin is known by now: other ranks may wait in this backward pass.
-            gradients = torch.autograd.grad(live, weights, seeds, allow_unused=True)
-            return origin or trace.backward_origin() or self._last_with_broken(weights, gradients)
-
-    def _keep(self, module: Module, args: Args, kwargs: dict[str, Any], output: Any) -> None:
-        self._kwargs = kwargs
-        self.remove()
-
-    @contextlib.contextmanager
-    def _as_it_was(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(recording(None))
-            stack.enter_context(torch.enable_grad())
-            stack.enter_context(in_precision(self._precision))
-            if self._autocast:
-                stack.enter_context(torch.autocast(self._layers.device_kind, self._autocast))
-            if isinstance(self.module, Cell) and self._precision is not None:
-                stack.enter_context(lent_to(self.module, self._precision))
-            yield
-
-    def _last_with_broken(self, weights: list[Any], gradients: Any) -> Origin | None:
-        pairs = zip(weights, gradients, strict=True)
-        broken = {id(w) for w, g in pairs if g is not None and not _total(g).isfinite()}
-        for path, module in reversed(self._layers.modules.values()):
-            if any(id(weight) in broken for weight in own_parameters(module).values()):
-                return Origin(path, label_of(path, module), "backward")
-        return None
 
 
 def _total(tensor: torch.Tensor) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """Writing a Run for a loop that labkit does not drive."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch.optim import optimizer as torch_optimizers
 
 from labkit.analysis.recorder import GradientRecorder
 from labkit.core.cell import Cell
-from labkit.diagnostics.recorder import Recorder
+from labkit.diagnostics.monitor import Monitor
 from labkit.integrations.input_shape import InputShape
 from labkit.integrations.step_rates import StepRates
 from labkit.optim.torch_adapter import TorchUpdater
@@ -20,6 +20,7 @@ from labkit.runs.run import Run
 from labkit.runs.values import Scalar
 from labkit.runs.view import View
 from labkit.runs.writer import RunWriter
+from labkit.train.callbacks.checks import Checks
 from labkit.train.settings.summary import settings_of
 
 
@@ -39,7 +40,7 @@ class Observer:
         self.writer = RunWriter(run, self._scale_rate)
         self.writer.set_status("training")
         self._epoch = 1
-        self._recorder: Recorder | None = None
+        self._monitor: Monitor | None = None
         self._cleanup = contextlib.ExitStack()
 
     def attach(self, views: list[View], gradients: GradientRecorder | None) -> None:
@@ -54,10 +55,9 @@ class Observer:
             for optimizer in self._optimizers:
                 if isinstance(optimizer, TorchUpdater):
                     _steer(optimizer, stack)
-            if gradients is not None:
-                self._recorder = gradients._start(self._network, self._optimizers, self.writer)
-                stack.callback(gradients._finish)
-                self._recorder.follow_updates()
+            checks = Checks() if gradients is None else gradients
+            self._monitor = checks._start(self._network, self._optimizers, self.writer)
+            stack.callback(checks._finish)
             self.writer.show([*views, gradients] if isinstance(gradients, View) else views)
         except BaseException as error:
             self.close(error)
@@ -72,8 +72,12 @@ class Observer:
         self.writer.add_step(self._epoch, loss, rate)
         if others:
             self.writer.add_scalars(further_rates(others))
-        if self._recorder is not None:
-            self._recorder.after_log()
+        if self._monitor is not None:
+            self._monitor.after_log()
+
+    def expect_figures(self, names: Collection[str], begins_a_step: bool) -> None:
+        if names and self._monitor is not None:
+            self._monitor.before_log(names, begins_a_step)
 
     def poll(self) -> None:
         """A pause waits here, and Stop raises."""

@@ -80,7 +80,8 @@ class WatchedRun(Run):
         numbers, media = self._sorted(values)
         if epoch is not None:
             observer.begin_epoch(checks.integer("run.log", "epoch", epoch, 0))
-        if self._begins_a_step(loss is not None, numbers):
+        observer.expect_figures(numbers, begins := self._begins_a_step(loss is not None, numbers))
+        if begins:
             observer.add_step(loss)
         self._add(numbers, media)
         return observer.poll()

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any, Literal
 
-from labkit.runs.findings import Finding
+from labkit.runs.findings import Finding, Verdict
 from labkit.runs.media import Media
 
 RUNNING = "training", "validating", "paused"
@@ -47,9 +47,13 @@ class Steered:
 
 @dataclasses.dataclass(frozen=True)
 class Diagnosed:
-    """These are all the findings now."""
+    """These are all the findings now, with what has been checked."""
 
-    findings: tuple[Finding, ...]
+    verdict: Verdict
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.verdict.findings
 
 
 @dataclasses.dataclass(frozen=True)

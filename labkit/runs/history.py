@@ -41,6 +41,13 @@ def further_rates(rates: Sequence[Any]) -> dict[str, Any]:
     return {f"lr_{number}": rate for number, rate in enumerate(rates, 2)}
 
 
+def is_of_validation(name: str) -> bool:
+    return (
+        re.search(r"(?<![a-z])(val|valid|validation|test|eval|dev)(?![a-z])", name.lower())
+        is not None
+    )
+
+
 def is_rate(name: str) -> bool:
     return re.fullmatch(r"lr(_\d+)?", name) is not None
 

@@ -151,6 +151,7 @@ class Keeper(View):
             "first_step": self._first_step,
             "results": results_of_table(table),
             "findings": list(map(dataclasses.asdict, run.findings)),
+            "checks": {name: vars(run.verdict)[name] for name in ("checked", "unchecked", "notes")},
             "steering": list(map(dataclasses.asdict, run.steering)),
         }
         if repr(summary) != repr(self._summary):  # A paused run leaves the disk alone.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labkit.runs import events, files
-from labkit.runs.findings import Finding
+from labkit.runs.findings import Finding, Verdict
 from labkit.runs.history import COLUMNS, StepTable
 from labkit.runs.media import Media
 from labkit.runs.run import Run
@@ -70,7 +70,9 @@ class KeptRun(Run):
             if summary["status"] in events.RUNNING:
                 summary["status"] = "lost"
         try:
-            self.findings = tuple(Finding(**each) for each in summary["findings"])
+            findings = tuple(Finding(**each) for each in summary["findings"])
+            checks = summary.get("checks", {})
+            self.verdict = Verdict(findings, **checks)
             self.steering = [events.Steered(**each) for each in summary["steering"]]
             if not all(isinstance(each, int | float) for each in summary["results"].values()):
                 raise TypeError

@@ -37,3 +37,5 @@ class ProgressBar(View):
 
     def close(self, run: Run) -> None:
         self._cleanup.close()
+        for finding in run.findings:
+            print(finding, file=sys.stderr)

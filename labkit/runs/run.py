@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from labkit.runs import events
-from labkit.runs.findings import Finding
+from labkit.runs.findings import Finding, Verdict
 from labkit.runs.history import COLUMNS, FORMAT, StepTable
 from labkit.runs.media import Media, content_of
 from labkit.runs.values import Scalar, scalar_in
@@ -42,7 +42,7 @@ class Run:
         epoch, last_epoch: The epoch in hand, and the last that was asked for. Either may be None.
         total_steps: How many steps were asked for, or None if that is not known.
         steps_before: How many rows of `history` are those of earlier runs.
-        findings: The faults that an inspector has found.
+        verdict: Its `findings`, with what was checked and what could not be.
         media: For each name, the list of the images or texts that were logged, each a `Media`.
         steering: Each use of the controls, as a `Steered` event.
 
@@ -90,7 +90,7 @@ class Run:
         self.epoch: int | None = None
         self.total_steps, self.last_epoch = total_steps, last_epoch
         self.steps_before, self.steps_resumed = len(self.table), 0
-        self.findings: tuple[Finding, ...] = ()
+        self.verdict = Verdict()
         self.steering: list[events.Steered] = []
         self._earlier_factors: dict[int, float] = {}  # Those that a branch's parent had.
         self._reserved: tuple[str, ...] = ()  # The names that its validation logs.
@@ -136,8 +136,8 @@ class Run:
                 self.status, self.epoch = status, epoch
             case events.Steered():
                 self.steering.append(event)
-            case events.Diagnosed(findings):
-                self.findings = findings
+            case events.Diagnosed(verdict):
+                self.verdict = verdict
             case events.Described(settings):
                 self._found = self._found | settings
             case events.Reconfigured(settings, changes):
@@ -156,6 +156,11 @@ class Run:
         if self.changes:
             frame.attrs["changes"] = copy.deepcopy(self.changes)
         return frame
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """The faults that have been found in it."""
+        return self.verdict.findings
 
     @property
     def is_running(self) -> bool:

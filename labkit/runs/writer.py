@@ -37,6 +37,7 @@ class RunWriter:
         self.is_interrupted = False
         # The latest step's loss, loss scale and overflow, as they were given.
         self.latest: tuple[Scalar, Scalar, Scalar] = math.nan, math.nan, False
+        self.has_loss = False
         self._run, self._scale_rate = run, scale_rate
         self._views: list[View] = []
         self._unread: list[tuple[Scalar | None, ...]] = []
@@ -83,6 +84,7 @@ class RunWriter:
     ) -> None:
         seconds = time.perf_counter() - self._clock_zero
         self.latest = math.nan if loss is None else loss, loss_scale, overflow
+        self.has_loss = loss is not None
         self._unread.append((epoch, loss, rate, seconds, loss_scale, overflow))
         if len(self._unread) >= _MOST_UNREAD:
             self._read_back()

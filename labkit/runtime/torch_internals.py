@@ -13,7 +13,8 @@ import torch
 import torch.distributed as dist
 from torch.nn import Module
 from torch.nn.modules import module as _modules
-from torch.utils import _python_dispatch, _pytree
+from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
+from torch.utils import _device, _python_dispatch, _pytree
 
 Hook = Callable[..., Any]
 
@@ -164,6 +165,25 @@ class EagerDispatchMode(DispatchMode):
 
 def current_dispatch_mode() -> Any:
     return _python_dispatch._get_current_dispatch_mode()
+
+
+function_modes: Callable[[], list[Any]] = _get_current_function_mode_stack
+
+
+def set_outermost_mode(mode: Any, is_on: bool) -> None:
+    """Enter or leave a function mode beneath the others, whose `with` blocks then stay in order."""
+    others = [each for each in function_modes() if each is not mode]
+    for _ in function_modes():
+        _pop_mode()
+    if is_on:  # The default device insists on being the first.
+        others.insert(bool(others) and isinstance(others[0], _device.DeviceContext), mode)
+    for each in others:
+        _push_mode(each)
+
+
+def is_in_backward() -> bool:
+    """Gradient checkpointing calls layers again from there."""
+    return torch._C._current_graph_task_id() != -1
 
 
 def below_autograd() -> contextlib.AbstractContextManager[Any]:

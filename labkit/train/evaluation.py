@@ -99,7 +99,7 @@ class Evaluator:
         pool = pool_for(feed, self.network, self.indexes, is_validation)
         params["_is_pooled"] = pool.is_shared
         losses: list[tuple[float, Reduction]] = []
-        parts = rows = 0
+        parts, rows, has_label = 0, 0, bool(Receiver(self.network).has_label)
 
         def take_in(found: Iterable[Part]) -> None:
             nonlocal parts
@@ -114,7 +114,9 @@ class Evaluator:
         for position, batch in enumerate(pool.batches()):
             params.cur_step_num += 1
             params.valid_dataset_element = batch
-            params["_batch"] = Batch(batch, True, functools.partial(feed.source_rows, 0, position))
+            params["_batch"] = Batch(
+                batch, has_label, functools.partial(feed.source_rows, 0, position)
+            )
             listeners.notify("step_begin", context)
             params.net_outputs, own = self._evaluated(batch)
             for loss, params._reduction in own.losses:
@@ -197,7 +199,7 @@ class Validation:
             None if data is None or evaluator is None else evaluator.feed_of(data, batch_size)
         )
 
-    def run(self, training: RunContext, writer: RunWriter) -> None:
+    def run(self, training: RunContext, writer: RunWriter, unlisted: Sequence[Callback]) -> None:
         evaluator, feed, params = self._evaluator, self._feed, training.original_args()
         if evaluator is None or feed is None:
             return
@@ -207,7 +209,7 @@ class Validation:
             return writer.controls.stop
 
         context = evaluator.new_context(params.list_callback, params.valid_dataset, feed)
-        listeners = Listeners(params.list_callback, "eval", plain_names=False)
+        listeners = Listeners([*params.list_callback, *unlisted], "eval", plain_names=False)
         writer.set_status("validating")
         with modes_kept(params.train_network):
             result = evaluator.run(feed, listeners, context, is_abandoned, is_validation=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from labkit.core.modes import modes_kept
@@ -16,6 +17,7 @@ from labkit.runtime import checks
 from labkit.runtime.interrupts import deferred_interrupt
 from labkit.train.callbacks.attachments import followed_by
 from labkit.train.callbacks.base import Callback, Listeners, is_users, new_params
+from labkit.train.callbacks.checks import Checks
 from labkit.train.checkpoints import resume
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.checkpoints.settings import RunSettings
@@ -88,12 +90,14 @@ class TrainingLoop:
         self._has_users_callbacks = any(map(is_users, callbacks))
         self._snapshots = Snapshots(context, fit, manager)
         self._is_first_step = True
-        self._report_to(callbacks)
+        self._checks = [] if any(isinstance(each, Checks) for each in callbacks) else [Checks()]
+        self._report_to(callbacks, self._checks)
 
-    def _report_to(self, callbacks: list[Callback]) -> None:
+    def _report_to(self, callbacks: list[Callback], unlisted: Sequence[Callback] = ()) -> None:
         listeners = functools.partial(Listeners, phase="train", wrap=self._course.observing)
         once = self._schedule.reports_once_per_epoch
-        self._params.list_callback = callbacks
+        self._params.list_callback, self._unlisted = callbacks, unlisted
+        callbacks = [*callbacks, *unlisted]
         self._everyone = listeners(callbacks)
         self._each_step = listeners([c for c in callbacks if c._hears_every_step or not once])
         self._each_sink = listeners([c for c in callbacks if once and not c._hears_every_step])
@@ -113,7 +117,7 @@ class TrainingLoop:
             stack.enter_context(self._stalls.checking(params.network, params.loss_fn is not None))
             stack.enter_context(followed_by(None))
             stack.callback(self._step.scale_rate, 1.0)
-            for callback in self._callbacks:
+            for callback in (*self._callbacks, *self._checks):
                 stack.enter_context(callback)
             stack.enter_context(self._guard.watching())
             stack.callback(self._epochs.close)
@@ -229,7 +233,7 @@ class TrainingLoop:
         self._stalls.check_overflows()
         context.checkpointer.before_validation = context.state.capture("log", "generators")
         if not self._ranks.is_stopping() and position.epoch in self._schedule.validated:
-            self._validation.run(context, self.writer)
+            self._validation.run(context, self.writer, self._unlisted)
             self.writer.poll()
         for callback in self._callbacks if self._ranks.is_stopping() else ():
             callback._before_stopping(context)

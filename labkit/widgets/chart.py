@@ -11,6 +11,7 @@ import traitlets
 from labkit.analysis import style
 from labkit.analysis.curves import Envelope, envelope, named_series
 from labkit.runs.controls import Controls
+from labkit.runs.findings import Verdict
 from labkit.runs.run import Run
 from labkit.widgets.assets import float32_bytes, static_text
 from labkit.widgets.media_shelf import MediaShelf
@@ -89,6 +90,7 @@ class Chart(anywidget.AnyWidget):
             self.media = requests.shelf.state(run.media)
             self.state = {
                 "progress": progress,
+                "checks": _checks(run.verdict),
                 "steps": len(table),
                 "hasLoss": table.has_loss,
                 "overview": _encoded(envelope(table)),
@@ -98,6 +100,16 @@ class Chart(anywidget.AnyWidget):
                 "detail": None if zoom is None else _encoded(envelope(table, *zoom)),
                 **named,
             }
+
+
+def _checks(verdict: Verdict) -> dict[str, Any]:
+    found = list(map(str, verdict.findings))
+    more = f"({len(found)} faults) " if len(found) > 1 else ""
+    return {
+        "line": more + found[0] if found else verdict.headline * bool(verdict.checked),
+        "details": [*found, *verdict.notes, *verdict.details],
+        "isFaulty": bool(found),
+    }
 
 
 def _encoded(bins: Envelope) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`GradientInspector`: the gradient recorder with a live view."""
 
+import functools
 from typing import TYPE_CHECKING
 
 from labkit.analysis.gradient_figures import overview
@@ -22,8 +23,8 @@ _REFRESH_SECONDS, _CROWDED_SECONDS = 1.0, 10.0
 class GradientInspector(Displayable, GradientRecorder, View):
     """`analysis.GradientRecorder`, shown live in a notebook: findings, gradient flow, histograms.
 
-    When the run ends the view becomes a picture, which a saved notebook keeps; display this object
-    to get the interactive view back. Outside a notebook it only records. `findings`, `frame`,
+    When the run ends the view becomes a picture and a text, which a saved notebook keeps; display
+    this object to get the interactive view back. Outside a notebook it only records. `findings`, `frame`,
     `histogram` and `figure` give what it saw.
 
     Args:
@@ -40,6 +41,7 @@ class GradientInspector(Displayable, GradientRecorder, View):
     >>> model.train(2, (np.ones((64, 1)), np.ones((64, 1))), callbacks=[inspector])
     >>> print(inspector)
     No fault found.
+    Checked: ...
     """
 
     _view: InspectorView | None = None
@@ -62,7 +64,7 @@ class GradientInspector(Displayable, GradientRecorder, View):
         with self._output.never_ending_the_run():
             self._output.poll()
             is_due = self._samples_shown != self._store.added and self._output.is_due_a_refresh()
-            if is_due or self._answered != (self._view.choices, len(self.findings)):
+            if is_due or self._answered != (self._view.choices, self._kinds()):
                 self._publish()
 
     def close(self, run: Run) -> None:
@@ -72,7 +74,11 @@ class GradientInspector(Displayable, GradientRecorder, View):
             self._output.close()
             with self._output.never_ending_the_run():
                 self._publish()
-                self._output.end_as(self._png(), "The inspector sampled no step.")
+                bare = functools.partial(self._figure_in_view, has_text=False)
+                png = self._output.draw(bare) if self._store.samples else b""
+                self._output.end_as(png, "The inspector sampled no step.")
+                if png or self.findings:
+                    self._output.add_verdict(run)
 
     def _widget(self) -> InspectorView | None:
         return (self._view or self._new_view()) if self._store.paths else None
@@ -80,24 +86,27 @@ class GradientInspector(Displayable, GradientRecorder, View):
     def _png(self) -> bytes:
         return self._output.draw(self._figure_in_view) if self._store.samples else b""
 
-    def _figure_in_view(self) -> "Figure":
+    def _caption(self) -> str:
+        return self.verdict._repr_html_()
+
+    def _kinds(self) -> list[str]:
+        return [each.kind for each in self.findings]
+
+    def _figure_in_view(self, has_text: bool = True) -> "Figure":
         assert self._view is not None
         sample, layer = self._view.in_view(self._telling_layer())
-        return overview(self._store, self.findings, sample, layer, self._view.choices.measure)
+        measure = self._view.choices.measure
+        return overview(self._store, self.verdict, sample, layer, measure, has_text)
 
     def _new_view(self) -> InspectorView:
-        self._view = InspectorView(self._store, self._answer)
+        self._view = InspectorView(self._store)
         self._publish()
         return self._view
-
-    def _answer(self) -> None:
-        if not self._is_running:  # Otherwise the message may have come on another thread.
-            self._publish()
 
     def _publish(self) -> None:
         assert self._view is not None
         self._samples_shown = self._store.added
-        self._answered = self._view.choices, len(self.findings)
+        self._answered = self._view.choices, self._kinds()
         if self._store.samples:
             self._output.note_refresh()
-        self._view.show(self.findings, self._telling_layer(), self._is_running)
+        self._view.show(self.verdict, self._telling_layer(), self._is_running)

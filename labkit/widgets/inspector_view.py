@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any
 
 import anywidget
@@ -12,7 +11,7 @@ import traitlets
 from labkit.analysis import style
 from labkit.analysis.gradient_figures import HISTOGRAM_COLORS, MEASURES
 from labkit.diagnostics.samples import FIGURES, Sample, SampleStore
-from labkit.runs.findings import Finding
+from labkit.runs.findings import Verdict
 from labkit.widgets.assets import float32_bytes, static_text
 
 _MOST_COLUMNS = 100
@@ -37,22 +36,32 @@ class InspectorView(anywidget.AnyWidget):
     measures = traitlets.Dict(MEASURES).tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, store: SampleStore, on_request: Callable[[], None]) -> None:
+    def __init__(self, store: SampleStore) -> None:
         colors = {"line": style.TRAINING, "broken": style.BROKEN, "histograms": HISTOGRAM_COLORS}
         super().__init__(colors=colors)
         self.choices = Choices()
-        self._store, self._on_request = store, on_request
+        self._store, self._shown = store, (Verdict(), 0, True)
         self.on_msg(lambda widget, message, buffers: self._take_in(message))
 
-    def show(self, findings: list[Finding], layer: int, is_running: bool) -> None:
+    def show(self, verdict: Verdict, layer: int, is_running: bool) -> None:
+        self._shown = verdict, layer, is_running
         store, samples, choices = self._store, self._samples(), self.choices
         table = store.table(samples)
         counts = table[..., len(FIGURES) :].sum(-1, keepdims=True)
         values = np.concatenate([table[..., : len(FIGURES)], counts], -1)
-        rows = {store.paths[position]: row for row, position in enumerate(store.order)}
+        rows: dict[int | None, int] = {position: row for row, position in enumerate(store.order)}
         self.state = {
-            "verdict": _verdict(len(findings), bool(samples), is_running),
-            "findings": [vars(each) | {"layer": rows.get(each.layer)} for each in findings],
+            "verdict": _headline(verdict, bool(samples), is_running),
+            "details": [*verdict.notes, *verdict.details] if samples or verdict.findings else [],
+            "findings": [
+                {
+                    "kind": e.kind,
+                    "step": e.step,
+                    "message": e.message,
+                    "layer": rows.get(store.position_of(e.layer)),
+                }
+                for e in verdict.findings
+            ],
             "layers": [[store.paths[at] or "the network", store.kinds[at]] for at in store.order],
             "steps": [sample.step for sample in samples],
             "columns": [*FIGURES, "non_finite"],
@@ -71,7 +80,7 @@ class InspectorView(anywidget.AnyWidget):
     def _samples(self) -> list[Sample]:
         samples = self._store.samples
         stride = math.ceil(len(samples) / _MOST_COLUMNS) or 1
-        return [*samples[:-1:stride], *samples[-1:]]
+        return list(dict.fromkeys([*self._store.thinned(stride), *samples[-1:]]))
 
     def _detail(self, sample: Sample, position: int) -> dict[str, Any]:
         row = self._store.order.index(position)
@@ -91,12 +100,11 @@ class InspectorView(anywidget.AnyWidget):
                 "step": int() | None as step,
             } if measure in MEASURES and 0 <= (row or 0) < len(self._store.order):
                 self.choices = Choices(measure, row, step)
-                self._on_request()
+                if not self._shown[2]:  # During a run, the message may have come on another thread.
+                    self.show(*self._shown)
 
 
-def _verdict(count: int, has_samples: bool, is_running: bool) -> str:
-    if count:
-        return f"{count} fault{'s' * (count > 1)} found"
-    if not has_samples:
+def _headline(verdict: Verdict, has_samples: bool, is_running: bool) -> str:
+    if not (has_samples or verdict.findings):
         return "Waiting for the first step" if is_running else "No step was sampled"
-    return "No fault found so far" if is_running else "No fault found"
+    return verdict.headline + " so far" * (is_running and not verdict.findings)

@@ -3,6 +3,7 @@
 import os
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import torch
 from IPython.display import display
 
 from labkit.analysis.style import PICTURE_WIDTH, as_png, drawn_at, width_for
+from labkit.runs.run import Run
 from labkit.runtime.settings import compute_device
 from labkit.widgets.bookmark import Bookmark, new_bookmark
 from labkit.widgets.displayable import picture_bundle, picture_metadata, widget_bundle
@@ -18,6 +20,8 @@ from labkit.widgets.pump import Pump, find_pump
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_told: weakref.WeakKeyDictionary[Run, str] = weakref.WeakKeyDictionary()
 
 
 class LiveOutput:
@@ -87,6 +91,12 @@ class LiveOutput:
         self._display.update(bundle, metadata=metadata, raw=True)
         if self._bookmark is not None:
             self._bookmark.final = {"data": bundle, "metadata": metadata}
+
+    def add_verdict(self, run: Run) -> None:
+        """Leave a run's findings as text, to be copied or read aloud; once, whoever asks."""
+        if self._display is not None and _told.get(run) != run.id:
+            _told[run] = run.id
+            display(run.verdict)
 
     def _take_in(self, message: Any) -> None:
         match message:

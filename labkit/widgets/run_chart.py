@@ -58,6 +58,8 @@ class RunChart:
                 self._publish()
                 text = f"{self.run.status.capitalize()} before the first step."
                 self._output.end_as(self.png(), text)
+                if self.run.findings:
+                    self._output.add_verdict(self.run)
 
     def figure(self) -> "Figure":
         progress = self._progress()

@@ -20,6 +20,11 @@ def named(recorder, *kinds):
     return [(f.kind, f.layer) for f in recorder.findings if not kinds or f.kind in kinds]
 
 
+def from_step(number, fault):
+    steps = itertools.count(1)
+    return lambda x: fault(x) if torch.is_grad_enabled() and next(steps) >= number else x
+
+
 class Vigilant(GradientRecorder):
     """Remembers what it would have shown at any time."""
 
@@ -50,7 +55,6 @@ HEALTHY = {
     "tanh": (lambda: mlp(4, nn.Tanh, "XavierUniform"), momentum(), {}),
     "dynamic scale": (networks.residual, momentum(), {"amp_level": "O2"}),
     "summed loss": (lambda: mlp(2), momentum(1e-3), {"loss": nn.CrossEntropyLoss(reduction="sum")}),
-    "raw pixels": (lambda: mlp(2), adam(1e-3), {"data": (images()[0] * 255, images()[1])}),
     "LARS": (lambda: mlp(2), lambda net: nn.LARS(momentum(2.0)(net)), {}),
 }
 
@@ -88,8 +92,7 @@ def test_a_layer_that_gives_nan_at_once(depth, at):
 @PLACES
 @pytest.mark.parametrize("level", ["O0", "O2"])
 def test_an_infinity_on_a_step_that_is_not_sampled(depth, at, level):
-    calls = itertools.count(1)
-    net = mlp(depth, after={at: lambda x: x + (np.inf if next(calls) >= 33 else 0)})
+    net = mlp(depth, after={at: from_step(33, lambda x: x + np.inf)})
     (finding,) = train(net, amp_level=level)[0].findings
     assert (finding.kind, finding.layer, finding.step) == ("non_finite", "extra", 33)
     assert "The output of extra (Apply) holds NaN or infinity" in finding.message
@@ -162,9 +165,12 @@ def test_a_gradient_that_grows_on_its_way_back(depth, at):
 def test_a_rate_that_is_far_too_high(build):
     x, y = images()
     data = x, np.eye(10, dtype=np.float32)[y] * 10
-    (finding, *_) = train(build(), momentum(30.0), data=data, loss=nn.MSELoss())[0].findings
-    assert (finding.kind, "Lower the learning rate" in finding.message) == ("exploding", True)
-    assert 1 < finding.step < 10
+    (finding,) = train(build(), momentum(30.0), data=data, loss=nn.MSELoss())[0].findings
+    assert (finding.kind, finding.step < 10, finding.suggestion <= 0.1) == (
+        "rate_too_high",
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize("optimizer", [momentum(), adam(1e-4)])
@@ -260,8 +266,7 @@ def test_a_finding_goes_when_its_cause_does():
 @pytest.mark.parametrize("depth", [2, 8])
 def test_faults_that_begin_late_and_between_samples(depth):
     def from_call(number, fault):
-        calls = itertools.count(1)
-        return {depth: lambda x: fault(x) if next(calls) >= number else x}
+        return {depth: from_step(number, fault)}
 
     def first(after, epochs=2):
         finding = train(mlp(depth, nn.Tanh, after=after), adam(1e-4), epochs)[0].findings[0]

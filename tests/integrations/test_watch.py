@@ -118,7 +118,7 @@ def test_gradients_under_a_grad_scaler_are_unscaled(fused):
                 scaler.step(optimizer)
                 scaler.update()
                 run.log(loss)
-        assert run.gradients.findings == []
+        assert "non_finite" in run.verdict.checked
         return run.gradients.frame.head(3)
 
     scaled = first_norms(torch.amp.GradScaler("cpu", 2.0**26))

@@ -6,6 +6,7 @@ import importlib
 import pkgutil
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,10 @@ IN_MODULES = {
         _fused_adamw_ _fused_sgd_ _amp_foreach_non_finite_check_and_unscale_ _ctc_loss
         _standard_gamma""",
     "torch._C": """_is_alias_of _storage_Use_Count _len_torch_dispatch_stack DispatchKey
-        _AutoDispatchBelowADInplaceOrView _dispatch_has_kernel_for_dispatch_key""",
+        _AutoDispatchBelowADInplaceOrView _dispatch_has_kernel_for_dispatch_key
+        _current_graph_task_id""",
+    "torch.overrides": "_get_current_function_mode_stack _pop_mode _push_mode",
+    "torch.utils._device": "DeviceContext",
     "torch._C._functorch": "is_batchedtensor",
     "torch._decomp": "get_decompositions",
     "torch.autograd.function": "_SingleLevelFunction",
@@ -54,7 +58,9 @@ SAMPLES = {
     "a kernel": lambda: torch.ops.aten.add.Tensor,
     "a graph": torch.fx.Graph,
     "a DataLoader": lambda: torch.utils.data.DataLoader([0]),
-    "a DataLoader's pass": lambda: iter(torch.utils.data.DataLoader([0])),
+    "a DataLoader's pass": lambda: types.SimpleNamespace(  # Its other names are common ones.
+        _index_sampler=iter(torch.utils.data.DataLoader([0]))._index_sampler
+    ),
     "an optimizer": lambda: torch.optim.SGD([torch.zeros(1)]),
     "a scheduler": lambda: torch.optim.lr_scheduler.StepLR(SAMPLES["an optimizer"](), 1),
 }

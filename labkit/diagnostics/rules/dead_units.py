@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.diagnostics.evidence import Evidence
-from labkit.diagnostics.rules.base import rule
+from labkit.diagnostics.rules.base import TOO_SHORT, Unchecked, rule
 from labkit.runs.findings import Finding
 
 _DEAD_SHARE = 0.9
@@ -17,11 +17,13 @@ def _looks_dead(evidence: Evidence) -> bool:
     return max(shares, default=0.0) >= _DEAD_SHARE
 
 
-@rule(needs=["samples"], hint=_looks_dead)
+@rule(needs=["samples"], hint=_looks_dead, explains=["rate_too_low", "no_signal", "one_class"])
 def dead_units(evidence: Evidence) -> Iterator[Finding]:
     samples, has_found = evidence.samples, False
     sizes = samples[-1].sizes
-    for position in samples[-1].order if evidence.has_lasted else ():
+    if not evidence.has_lasted:
+        raise Unchecked(TOO_SHORT)
+    for position in samples[-1].order:
         layer = evidence.layers[position]
         if has_found and sizes[position] < 1e-6 and not layer.has_parts:
             continue  # It is only fed the zeros of a dead layer.
@@ -30,17 +32,24 @@ def dead_units(evidence: Evidence) -> Iterator[Finding]:
         shapes = {None if mask is None else mask.shape for mask in masks}
         is_known = len(shapes) == 1 and None not in shapes
         dead = np.all(np.array(masks), axis=0) if is_known else np.zeros(1)
+        first, mean = samples[0].step, samples[0]["activation_mean"][position]
         if dead.mean() >= _DEAD_SHARE:
+            cure = (
+                "Start it with a bias of 0 and the default weights."
+                if first == evidence.first_step
+                else "They died during training, so lower the learning rate."
+            )
             message = (
-                f"{dead.sum()} of the {dead.size} units of {layer.label} are dead: their "
-                "activation is 0 for every input, and passes no gradient. Look for a large "
-                "negative bias, lower the learning rate, or use LeakyReLU."
+                f"{dead.sum()} of the {dead.size} units of {layer.label} are dead: its outputs "
+                f"average {mean:.2g}, so their activation is 0 for every input, and passes no "
+                f"gradient. {cure}"
             )
         elif saturated >= _DEAD_SHARE:
+            name = samples[0].activations.get(position, "activation")
             message = (
-                f"{saturated:.0%} of the outputs of {layer.label} saturate the activation "
-                "after it, which then passes almost no gradient. Scale the inputs or the "
-                "initial weights down, or normalise before the activation."
+                f"{saturated:.0%} of the outputs of {layer.label} saturate the {name} after it, "
+                f"which then passes almost no gradient: they are about {samples[0].sizes[position]:.2g} "
+                "in size. Start that layer with smaller weights."
             )
         else:
             continue

@@ -11,7 +11,7 @@ _HUGE = 1e3  # A gradient's norm, or the size of a fresh network's activations.
 _GROWTH_IN_TIME, _GROWTH_IN_DEPTH = 1e2, 1e4
 
 
-@rule(needs=["gradients"], stays=True)
+@rule(needs=["gradients"], stays=True, explains=["rate_too_low", "no_signal", "one_class"])
 def exploding(evidence: Evidence) -> Iterator[Finding]:
     found = _in_time(evidence)
     if found is None and evidence.samples and evidence.samples[-1].step >= evidence.step:

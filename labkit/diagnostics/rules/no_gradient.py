@@ -10,7 +10,7 @@ from labkit.runs.findings import Finding
 _SILENT_LOOKS, _SILENT_LOOKS_AT_FIRST = 50, 20  # At all gradients, on steps spread over the run.
 
 
-@rule(needs=["samples"])
+@rule(needs=["samples"], explains=["rate_too_low", "no_signal", "one_class"])
 def no_gradient(evidence: Evidence) -> Iterator[Finding]:
     latest, history = evidence.samples[-1], evidence.gradients
     patience = _SILENT_LOOKS_AT_FIRST

@@ -3,12 +3,25 @@
 from collections.abc import Iterator
 
 from labkit.diagnostics.evidence import Evidence
-from labkit.diagnostics.rules.base import rule
+from labkit.diagnostics.rules.base import (
+    NEEDS_THE_INSPECTOR,
+    NOT_LEARNING,
+    TOO_SHORT,
+    UNSTEADY,
+    Unchecked,
+    rule,
+)
 from labkit.runs.findings import Finding
 
+_UPDATES_THAT_TELL = 3
 
-@rule(needs=["is_never_cleared"], stays=True)
+
+@rule(stays=True, explains=[*UNSTEADY, *NOT_LEARNING])
 def not_zeroed(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.setup.source == "loop" and len(evidence.gradients) < _UPDATES_THAT_TELL:
+        raise Unchecked(TOO_SHORT if evidence.setup.is_inspected else NEEDS_THE_INSPECTOR)
+    if not evidence.is_never_cleared:
+        return
     message = (
         "The gradients are not cleared between updates, so each update adds in all earlier "
         "ones. Call optimizer.zero_grad() before loss.backward()."
@@ -16,8 +29,30 @@ def not_zeroed(evidence: Evidence) -> Iterator[Finding]:
     yield Finding("not_zeroed", "", evidence.first_step + 1, message)
 
 
-@rule(needs=["layers"])
+@rule(
+    needs=["updates"],
+    explains=["no_gradient", "dead_units", "always_clipped", "decay_too_high", *NOT_LEARNING],
+)
+def cleared_too_early(evidence: Evidence) -> Iterator[Finding]:
+    latest = evidence.updates[-2:]
+    if all(each.is_cleared for each in latest):
+        cure = (
+            "Call optimizer.zero_grad() first, then loss.backward(), and then optimizer.step()."
+            if evidence.setup.source == "loop"
+            else "Remove what sets them to 0 between the backward pass and the update."
+        )
+        message = (
+            f"The backward pass gave gradients with a norm of {latest[0].computed:.2g}, but they "
+            f"were gone when the optimizer stepped. {cure}"
+        )
+        yield Finding("cleared_too_early", "", latest[0].step, message)
+
+
+@rule(needs=["layers"], explains=NOT_LEARNING)
 def not_updated(evidence: Evidence) -> Iterator[Finding]:
+    # Holding only some is a way to freeze the rest, and a program's own step may update them.
+    if not evidence.setup.is_inspected:
+        raise Unchecked(NEEDS_THE_INSPECTOR)
     for layer in evidence.layers:
         if layer.left_out:
             message = (

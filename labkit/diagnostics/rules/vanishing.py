@@ -3,11 +3,15 @@
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
+
 from labkit.diagnostics.evidence import Evidence, Observation
-from labkit.diagnostics.rules.base import rule
+from labkit.diagnostics.rules.base import TOO_SHORT, Unchecked, rule
+from labkit.diagnostics.rules.progress import Progress
 from labkit.runs.findings import Finding
 
 _STARVED, _STARVED_ALONE = 1e-3, 1e-5  # Of the largest gradient: for several layers, and for one.
+_LONG_SEQUENCE = 50
 
 
 def starved_layers(evidence: Evidence, seen: Observation) -> list[int]:
@@ -24,18 +28,51 @@ def _looks_starved(evidence: Evidence) -> bool:
     return bool(starved_layers(evidence, evidence.samples[-1]))
 
 
-@rule(needs=["samples"], hint=_looks_starved)
+@rule(needs=["samples"], hint=_looks_starved, explains=["rate_too_low", "no_signal", "one_class"])
 def vanishing(evidence: Evidence) -> Iterator[Finding]:
+    if not evidence.has_lasted:
+        raise Unchecked(TOO_SHORT)
     starved = [starved_layers(evidence, each) for each in evidence.samples]
-    if not (evidence.has_lasted and all(starved)):
-        return
-    latest, layers = evidence.samples[-1], evidence.layers
-    norms, first, count = latest["grad_norm"], starved[-1][0], len(starved[-1])
-    largest = max(evidence.trained(latest), key=norms.__getitem__)
+    if all(starved):
+        yield _in_depth(evidence, evidence.samples[0], starved[0])
+    elif (found := _in_time(evidence)) is not None:
+        yield found
+
+
+def _in_depth(evidence: Evidence, seen: Observation, starved: list[int]) -> Finding:
+    layers, norms, first, count = evidence.layers, seen["grad_norm"], starved[0], len(starved)
+    largest = max(evidence.trained(seen), key=norms.__getitem__)
+    sigmoids = sum(name.endswith("sigmoid") for name in seen.activations.values())
+    shrunk = np.nanmin([np.inf, *seen["activation_std"][evidence.trained(seen)]])
+    if sigmoids > 1:
+        cure = f"Use ReLU in place of its {sigmoids} sigmoids, with He initialisation."
+    elif shrunk < 0.1 * seen["activation_std"][first]:
+        cure = "The outputs shrink from layer to layer too, so use He initialisation."
+    else:
+        cure = f"Look for what scales the gradient down after {layers[starved[-1]].label}."
     message = (
         f"The gradient of {layers[first].label} is {norms[first]:.1e}, against "
         f"{norms[largest]:.1e} in {layers[largest].label}, so the first "
-        f"{f'{count} layers barely learn' if count > 1 else 'layer barely learns'}. Use ReLU "
-        "in place of sigmoid, He or Xavier initialisation, normalisation or skip connections."
+        f"{f'{count} layers barely learn' if count > 1 else 'layer barely learns'}. {cure}"
     )
-    yield Finding("vanishing", layers[first].path, evidence.samples[0].step, message)
+    return Finding("vanishing", layers[first].path, seen.step, message)
+
+
+def _in_time(evidence: Evidence) -> Finding | None:
+    """It fades in most recurrent layers, and is a fault only where nothing is learnt."""
+    reaches = [each.reach for each in evidence.samples]
+    if not all(each and each.reached < each.steps / 2 for each in reaches):
+        return None
+    progress, reach = Progress(evidence), reaches[0]
+    assert reach is not None
+    if progress.recent < 0.75 * progress.level or progress.recent > 1.3 * progress.level:
+        return None
+    progress.wait(50)
+    if reach.steps < _LONG_SEQUENCE and evidence.batches.signal() is False:
+        return None
+    message = (
+        f"In {reach.place.label} the gradient gets to only {reach.reached} of the {reach.steps} "
+        f"time steps, and falls to {reach.faintest:.1e} of its size; {progress.describe()}. Pool "
+        "the outputs of all time steps, as with a max or a mean, in place of taking the last."
+    )
+    return Finding("vanishing", reach.place.path, evidence.samples[0].step, message)

@@ -55,7 +55,8 @@ class Stepper:
 
     def __call__(self, *batch: Any) -> Any:
         self._steps += 1
-        if not self._is_on or self._has_a_watcher():
+        # Every run's first step is watched, and is only a warm-up for the replay.
+        if not self._is_on or (self._steps > 1 and self._has_a_watcher()):
             return self._step(*batch)
         whole, passes = self._whole, self._passes
         if whole is not None and not whole.refusal and self._can_be_whole(batch):

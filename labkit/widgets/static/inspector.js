@@ -6,6 +6,7 @@ const HISTOGRAMS = ["Gradients", "Weights", "Activations"];
 const MARKUP = `
   <div class="lk-verdict" role="status"></div>
   <ul class="lk-findings"></ul>
+  <details class="lk-checks" hidden><summary></summary><div></div></details>
   <div class="lk-body">
     <div class="lk-choices">
       <select class="lk-measure" aria-label="Figure to show"></select>
@@ -107,6 +108,7 @@ class InspectorView extends View {
     }
     if (JSON.stringify(state.findings) !== JSON.stringify(before?.findings)) this.listFindings();
     this.find(".lk-verdict").textContent = state.verdict;
+    showLines(this.find(".lk-checks"), state.details.length ? "What was checked" : "", state.details);
     this.root.toggleAttribute("data-faulty", state.findings.length > 0);
     this.redraw();
   }
@@ -128,7 +130,8 @@ class InspectorView extends View {
     const colors = this.model.get("colors");
     const layer = this.layer ?? state.layer;
     const cellOf = (each, at) => ({ value: this.valueOf(measure, each, at), isBroken: this.isBroken(each, at) });
-    const applies = (each) => state.steps.some((_, at) => !Number.isNaN(this.valueOf(measure, each, at)));
+    const isFaulty = (each) => state.findings.some((finding) => finding.layer === each);
+    const applies = (each) => isFaulty(each) || state.steps.some((_, at) => !Number.isNaN(cellOf(each, at).value));
     const every = state.layers.map((_, each) => each);
     this.rows = every.some(applies) ? every.filter(applies) : every;
     const shown = this.rows.flatMap((each) => state.steps.map((_, at) => cellOf(each, at).value));
@@ -140,7 +143,7 @@ class InspectorView extends View {
     const rows = this.rows.map((each) => ({
       ...cellOf(each, column),
       name: state.layers[each][0],
-      isFaulty: state.findings.some((finding) => finding.layer === each),
+      isFaulty: isFaulty(each),
     }));
     drawFlow(this.find(".lk-flow"), { rows, scale, selected, colors });
     const cell = (row, at) => cellOf(this.rows[row], at);
@@ -148,7 +151,8 @@ class InspectorView extends View {
     drawHeat(this.find(".lk-heat"), heat);
 
     Object.assign(this.find("input"), { max: state.steps.length - 1, value: column });
-    this.find("output").textContent = formatStep(state.steps[column]) + (this.step === null ? " (latest)" : "");
+    const nearestTo = this.step === state.steps[column] ? "" : ` (the sample nearest to ${formatStep(this.step ?? 0)})`;
+    this.find("output").textContent = formatStep(state.steps[column]) + (this.step === null ? " (latest)" : nearestTo);
     this.find(".lk-scale :first-child").textContent = formatNumber(scale.from, 2);
     this.find(".lk-scale :last-child").textContent = formatNumber(scale.to, 2);
     this.find(".lk-scale i").style.background = `linear-gradient(90deg, ${HEAT.map((c) => `rgb(${c})`)})`;
@@ -176,6 +180,7 @@ class InspectorView extends View {
     this.find(".lk-histograms").dataset.shows = isHere ? wanted : "";
     this.root.querySelectorAll(".lk-histograms canvas").forEach((canvas, i) => {
       if (isHere) drawHistogram(canvas, detail.histograms[i], colors.histograms[i]);
+      else canvas.getContext("2d").reset(); // Or they would stand under another layer's name.
     });
   }
 

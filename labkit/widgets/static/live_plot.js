@@ -43,6 +43,7 @@ const MARKUP = `
     ${panelMarkup("rate", "Learning rate")}
     <div class="lk-tooltip" role="tooltip" hidden></div>
   </div>
+  <details class="lk-checks" hidden><summary></summary><div></div></details>
   <div class="lk-media"></div>`;
 
 function decodeBins({ steps, values, broken, ceiling }) {
@@ -189,6 +190,9 @@ class LivePlotView extends View {
     if (!this.canRewind) this.pick(null);
     else if (this.picked === null) this.pick(null, false);
     this.abandoned = this.model.get("abandoned").map(decodeBins).filter(({ last }) => last.length);
+    const { line, details, isFaulty } = this.state.checks;
+    showLines(this.find(".lk-checks"), line, details);
+    this.find(".lk-checks").toggleAttribute("data-faulty", isFaulty);
     showMedia(this, this.find(".lk-media"), this.model.get("media"));
     if (this.multiplier !== lastMultiplier) this.showMultiplier(multiplier);
     this.redraw();

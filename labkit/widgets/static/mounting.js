@@ -19,6 +19,14 @@ function make(tag, properties = {}, ...children) {
   return element;
 }
 
+// Fill a <details> with lines of text. While they stay the same, a selection in them survives.
+function showLines(details, summary, lines) {
+  details.hidden = !summary;
+  if (details.firstElementChild.textContent !== summary) details.firstElementChild.textContent = summary;
+  const body = details.lastElementChild;
+  if (body.textContent !== lines.join("")) body.replaceChildren(...lines.map((line) => make("p", {}, line)));
+}
+
 function placeTooltip(tooltip, pointer) {
   const area = tooltip.parentElement.getBoundingClientRect();
   const [x, y] = [pointer.x - area.left, pointer.y - area.top];

@@ -1,0 +1,303 @@
+"""The checks that every run gets: from its first step, its first batches and its history."""
+
+import functools
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import torch
+
+from labkit.diagnostics import surroundings
+from labkit.diagnostics.batches import (
+    REPEATS_THAT_TELL,
+    BatchHistory,
+    Rows,
+    digests_of,
+    validation_has_room,
+)
+from labkit.diagnostics.diagnosis import Diagnosis
+from labkit.diagnostics.evidence import Evidence
+from labkit.diagnostics.facts import Mode, Setup
+from labkit.diagnostics.functions import drop_stopped_taps
+from labkit.diagnostics.jumps import JumpWatch
+from labkit.diagnostics.layers import LayerMap
+from labkit.diagnostics.loss_calls import Scored, fit_of
+from labkit.diagnostics.scores import Reading
+from labkit.diagnostics.structure import SymmetryWatch, unregistered_weights
+from labkit.diagnostics.tracer import Tracer, ValidationTracer
+from labkit.optim.updater import Updater, outermost
+from labkit.runs.events import Diagnosed
+from labkit.runs.history import is_of_validation
+from labkit.runs.writer import RunWriter
+
+P = ParamSpec("P")
+M = TypeVar("M", bound="Monitor")
+
+_DIGESTS, _DIGESTS_IF_INSPECTED = 2048, 1_000_000
+_LABELLED_AT_FIRST, _LABELLED_INTERVAL, _LABELLED_UNTIL = 32, 25, 2000
+_FIRST_KEPT, _MOST_KEPT = 8, 64  # Passes and updates.
+
+
+def never_ending_the_run(
+    method: Callable[Concatenate[M, P], None],
+) -> Callable[Concatenate[M, P], None]:
+    @functools.wraps(method)
+    def guarded(self: M, /, *args: P.args, **kwargs: P.kwargs) -> None:
+        if not self.is_on:
+            return
+        try:
+            method(self, *args, **kwargs)
+        except Exception as error:
+            self._detach()
+            message = f"{self._owner} failed and has stopped: {error!r}"
+            self.diagnosis.notes.append(message)
+            self._publish()
+            warnings.warn(message, stacklevel=2)
+
+    return guarded
+
+
+class Monitor:
+    """A loop calls `begin_step` and `end_step` around each step, and at last `close`.
+
+    Args:
+        steps_in_pass: How many steps go through the data once, if that is known.
+    """
+
+    def __init__(
+        self,
+        owner: str,
+        layers: LayerMap,
+        optimizers: Sequence[Updater],
+        writer: RunWriter,
+        setup: Setup,
+        steps_in_pass: int | None = None,
+    ) -> None:
+        self.is_on, self._owner, self._layers, self.writer = True, owner, layers, writer
+        self._optimizers, self._steps_in_pass = outermost(optimizers), steps_in_pass
+        self._step = self._next_review = first = writer.steps + 1
+        batches = BatchHistory(_DIGESTS_IF_INSPECTED if setup.is_inspected else _DIGESTS)
+        self.evidence = Evidence(writer.run, [], first, first, setup=setup, batches=batches)
+        self.diagnosis = Diagnosis(with_added=setup.is_inspected)
+        self._jumps = JumpWatch(self.evidence.jumps)
+        self._symmetry: SymmetryWatch | None = None
+        self._strangers: dict[int, str] = {}
+        self._has_run: set[int] = set()
+        self._reading: Reading | None = None
+        self._tracer: Tracer | None = None
+        self._rows: Sequence[Rows] = ()  # Of the latest step.
+        self._steps_seen = self._next_validation_review = 0
+        self._validation: list[torch.Tensor] = []  # Digests.
+        self._validation_tracer: ValidationTracer | None = None
+        self._can_trace = not (layers.is_compiled or layers.is_scripted)
+
+    @never_ending_the_run
+    def begin_step(self, rows: Sequence[Rows] = ()) -> None:
+        self._step, self._rows = self.writer.steps + 1, rows
+        if self._symmetry is None:
+            self._start()
+            if self._can_trace:
+                self._trace()
+
+    @never_ending_the_run
+    def end_step(self) -> None:
+        self._take_in(self._rows)
+        self._see_loss()
+        if self._step >= self._next_review:
+            self._review()
+
+    def before_log(self, names: Collection[str], begins_a_step: bool) -> None:
+        """For a loop of the user's, which shows neither its steps nor its batches."""
+        if any(map(is_of_validation, names)):
+            self.end_validation()
+
+    @never_ending_the_run
+    def after_log(self) -> None:
+        self._step = self.writer.steps
+        if self._step >= self._next_review:
+            self._review()
+
+    @never_ending_the_run
+    def see_unused_batch(self, rows: Sequence[Rows]) -> None:
+        self._take_in(rows)
+
+    @never_ending_the_run
+    def begin_validation_step(self, rows: Rows) -> None:
+        self._note_validation_rows(rows)
+        if self.evidence.validation_modes is None and self._can_trace:
+            self._validation_tracer = ValidationTracer(self._layers)
+
+    @never_ending_the_run
+    def end_validation_step(self) -> None:
+        if (modes := self._end_validation_trace()) is not None:
+            self.evidence.validation_modes = modes
+
+    @never_ending_the_run
+    def end_validation(self) -> None:
+        if self._validation:
+            self.evidence.batches.add_validation(self._validation)
+        self._validation = []
+        if self.writer.steps >= self._next_validation_review:  # Some validate after every step.
+            self._next_validation_review = self.writer.steps + self._steps_done // 10
+            self._next_review = 0
+
+    @never_ending_the_run
+    def close(self) -> None:
+        self._end_trace(self._rows)
+        self.evidence.is_final = True
+        self._step = max(self.evidence.step, self.writer.steps)
+        self._review()
+        self._detach()
+
+    @property
+    def _steps_done(self) -> int:
+        return self.writer.steps - self.evidence.first_step + 1
+
+    @property
+    def _wants_labels(self) -> bool:
+        count = self._steps_seen
+        is_due = not count % _LABELLED_INTERVAL and count <= _LABELLED_UNTIL
+        return count < _LABELLED_AT_FIRST or is_due
+
+    def _note_validation_rows(self, rows: Rows) -> None:
+        is_wanted = not self.evidence.batches.is_validated and validation_has_room(self._validation)
+        if is_wanted and (inputs := rows.inputs):
+            self._validation.append(digests_of(inputs))
+
+    def _end_validation_trace(self) -> list[Mode] | None:
+        tracer, self._validation_tracer = self._validation_tracer, None
+        if tracer is None:
+            return None
+        tracer.remove()
+        return tracer.modes
+
+    def _start(self) -> None:
+        held = self._held()
+        self._symmetry = SymmetryWatch(self._layers, held)
+        self._strangers = unregistered_weights(self._layers, held)
+
+    def _trace(self) -> Tracer:
+        self._tracer = Tracer(self._layers, self._step, self._strangers)
+        return self._tracer
+
+    def _end_trace(self, rows: Sequence[Rows]) -> torch.Tensor | None:
+        """Keep what was traced, and return the labels that the loss was seen to get."""
+        tracer, self._tracer = self._tracer, None
+        if tracer is None or (seen := tracer.finish()) is None:
+            return None
+        self._has_run |= tracer.has_run
+        scored, label = tracer.scored, rows[-1].label if rows else None
+        if scored is None and label is not None and tracer.outputs is not None:
+            is_aligned = label.dim() and tracer.outputs.shape[:1] == label.shape[:1]
+            scored = Scored(tracer.outputs, label) if is_aligned else None
+        if (
+            scored is not None
+            and scored.labels.dim()
+            and scored.outputs.dim()
+            and scored.outputs.numel()
+        ):
+            reading, seen.fit = fit_of(scored)
+            self._reading = self._reading or reading
+        keep(self.evidence.passes, seen)
+        if seen.mismatch or seen.broadcast or seen.unregistered:
+            self._next_review = 0
+        return None if scored is None else scored.labels
+
+    def _take_in(self, rows: Sequence[Rows], everything: Sequence[torch.Tensor] = ()) -> None:
+        """Take what is still wanted of a step's batches. After the first few that is nothing."""
+        seen_label, batches = self._end_trace(rows), self.evidence.batches
+        wants_labels = self._wants_labels or seen_label is not None
+        may_repeat = not batches.has_varied and (
+            batches.repeats < REPEATS_THAT_TELL or wants_labels
+        )
+        if self._steps_seen == self._steps_in_pass and batches.has_all_digests and rows:
+            batches.note_second_pass(rows[0].inputs)
+        self._steps_seen += 1
+        if not ((wants_labels or may_repeat or batches.wants_digests) and rows and rows[-1].inputs):
+            return
+        if may_repeat:
+            self._see_repeat(rows, everything)
+        if batches.wants_digests:
+            for each in rows:
+                batches.add_inputs(each.inputs)
+            batches.has_all_digests = (
+                batches.wants_digests and self._steps_seen == self._steps_in_pass
+            )
+        if wants_labels:
+            self._see_labels(rows[-1], seen_label)
+
+    def _see_labels(self, rows: Rows, seen_label: torch.Tensor | None) -> None:
+        inputs, label, reading = rows.inputs, rows.label, self._reading
+        if label is None and (label := seen_label) is not None:
+            # A network that computes its own loss is given the labels too.
+            inputs = [each for each in inputs if not _is_copy(each, label)] or inputs
+        count = len(torch.atleast_1d(inputs[0]))
+        if (
+            label is None
+            or reading is None
+            or reading.kind == "other"
+            or label.shape[:1] != (count,)
+        ):
+            self.evidence.batches.add_rows(inputs, None, False)
+        elif label.numel() == count or (label.is_floating_point() and reading.kind == "classes"):
+            self.evidence.batches.add_rows(inputs, reading.labels(label), reading.kind == "classes")
+
+    def _see_repeat(self, rows: Sequence[Rows], everything: Sequence[torch.Tensor]) -> None:
+        batches, first = self.evidence.batches, torch.atleast_1d(rows[-1].inputs[0])
+        given = (each for part in rows for each in (*part.inputs, part.label) if each is not None)
+        batches.add_step(everything or list(given))
+        batches.rows = batches.rows or len(first)
+        if self._steps_in_pass is not None:
+            batches.whole = batches.rows * self._steps_in_pass
+        elif batches.repeats == REPEATS_THAT_TELL and self.evidence.setup.source == "loop":
+            batches.whole = surroundings.rows_around(first)
+
+    def _see_loss(self) -> bool:
+        """Tell whether it has jumped. Only an inspector waits for a GPU to tell."""
+        loss = self.writer.latest[0]
+        if isinstance(loss, torch.Tensor) and not (loss.is_cpu or self.evidence.setup.is_inspected):
+            return False
+        return self._jumps.see(self.writer.steps, float(loss), self._rows)
+
+    def _review(self, changed: str | None = None) -> None:
+        evidence = self.evidence
+        evidence.step = max(evidence.step, min(self._step, self.writer.steps + 1))
+        if changed is None:
+            held, done = self._held(), self._steps_done
+            evidence.run = self.writer.run
+            evidence.layers = [layer.facts(held) for layer in self._layers.layers]
+            if self._symmetry is not None:
+                lasted = done * (done >= REPEATS_THAT_TELL)
+                evidence.equal_units = self._symmetry.equal_units(lasted, self._has_run)
+            if self._steps_in_pass is None:
+                evidence.batches.note_if_complete()
+            # Ever more seldom, since each reads all of the history.
+            self._next_review = self._step + max(REPEATS_THAT_TELL - done, done // 2, 1)
+        self.diagnosis.review(evidence, changed)
+        self._publish()
+
+    def _publish(self) -> None:
+        if (verdict := self.diagnosis.verdict) != self.evidence.run.verdict:
+            self.writer.write(Diagnosed(verdict))
+
+    def _held(self) -> set[int]:
+        return {id(weight._leaf) for each in self._optimizers for weight in each.parameters}
+
+    def _detach(self) -> None:
+        if self._tracer is not None:
+            self._tracer.remove()
+        self._end_validation_trace()
+        drop_stopped_taps()
+        self.is_on, self._tracer, self._rows, self._symmetry = False, None, (), None
+        self._jumps = JumpWatch({})
+
+
+def _is_copy(given: torch.Tensor, label: torch.Tensor) -> bool:
+    return given.numel() == label.numel() and bool((given.flatten() == label.flatten()).all())
+
+
+def keep(kept: list[Any], latest: Any) -> None:
+    """Add to a list that holds the first few, and the latest."""
+    kept.append(latest)
+    if len(kept) > _MOST_KEPT:
+        del kept[_FIRST_KEPT]
