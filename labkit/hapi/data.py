@@ -43,7 +43,7 @@ class Batching:
         size, narrow = self.batch_size or 1, feeds.computes_in_single_precision(self.network)
         if isinstance(data, IterableDataset):
             return DataLoader(data, size, num_workers=self.num_workers, drop_last=self.drop_last)
-        columns = (data,) if feeds._is_array(data) else data
+        columns = (data,) if feeds.is_array(data) else data
         if feeds.are_arrays(columns):
             arrays = tuple(
                 _narrowed(c, narrow) for c in feeds.as_columns(self.owner, name, columns)
@@ -69,7 +69,7 @@ def steps_in(batches: Any, network: Cell) -> int | None:
 
 def is_indexable(data: Any) -> bool:
     """Tell a user's dataset of rows from arrays, a list of batches and labkit's own datasets."""
-    is_other = isinstance(data, list | tuple | Dataset) or feeds._is_array(data)
+    is_other = isinstance(data, list | tuple | Dataset) or feeds.is_array(data)
     return not is_other and can_be_indexed(data)
 
 
@@ -125,7 +125,7 @@ class _FlatRows:
 def _fields(value: Any) -> list[Any]:
     """A list of plain numbers is one field."""
     is_nest = isinstance(value, tuple) or (
-        isinstance(value, list) and any(feeds._is_array(each) and each.shape for each in value)
+        isinstance(value, list) and any(feeds.is_array(each) and each.shape for each in value)
     )
     return [field for each in value for field in _fields(each)] if is_nest else [value]
 
