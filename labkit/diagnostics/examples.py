@@ -86,12 +86,17 @@ class ExampleTable:
         self.classes = scores.shape[1]
         places = labels.clamp(0, self.classes - 1)[:, None]
         own = scores.gather(1, places)[:, 0]
-        best_other, rival = scores.scatter(1, places, -torch.inf).max(1)
+        others = scores.scatter(1, places, -torch.inf)
+        best_other, rival = others.max(1)
+        # In log-odds against all other classes. A plain difference of logits cannot tell a row
+        # that clearly belongs to one other class from a hard row that several classes share.
+        odds = own - others.logsumexp(1)
+        rival_odds = best_other - scores.scatter(1, rival[:, None], -torch.inf).logsumexp(1)
         return {
             "label": labels,
             "predicted": scores.argmax(1),
             "loss": -own,
-            "margin": own - best_other,
+            "margin": (odds - rival_odds) / 2,
             "rival": rival,
             "rival_lead": best_other.exp(),
         }

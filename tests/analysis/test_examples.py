@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
+from scipy.special import expit, logit, logsumexp
 from torch.utils.data import DataLoader, TensorDataset
 
 import labkit as lk
@@ -65,7 +66,8 @@ def test_each_row_has_the_figures_of_its_own_outputs(name, accumulate):
     np.testing.assert_array_equal(frame.label, Y)
     np.testing.assert_array_equal(frame.predicted, logits[:, -1].argmax(1))
     np.testing.assert_allclose(frame.loss, np.log(np.exp(logits[:, -1]).sum(1)) - own[:, -1], 1e-4)
-    np.testing.assert_allclose(frame.suspicion, 1 / (1 + np.exp((own - others).mean(1))), 1e-4)
+    odds, rival_odds = (logit(np.exp(each - logsumexp(logits, 2))) for each in (own, others))
+    np.testing.assert_allclose(frame.suspicion, expit((rival_odds - odds).mean(1) / 2), 1e-3)
     np.testing.assert_array_equal(frame.forgotten, (is_right[:, :-1] & ~is_right[:, 1:]).sum(1))
 
 
