@@ -21,6 +21,7 @@ from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.context import TrainContext
 from labkit.train.data.batch import Batch
 from labkit.train.data.labels import task_of
+from labkit.train.data.row_lookup import RowLookup
 from labkit.train.row_losses import row_losses, unreduced
 from labkit.train.step.loss_cells import WithLossCell, as_given
 
@@ -42,6 +43,7 @@ class _Follower:
         self.name, self.data = name, data
         self.table: ExampleTable | None = None
         self.rows_in_pass = 0
+        self.is_counted, self.label_axes = False, 1
         self._waiting: list[tuple[Batch, int, torch.Tensor, torch.Tensor]] = []
         self._values = 0
         self._loss_fn: Any = None
@@ -58,6 +60,7 @@ class _Follower:
         )
         self._loss_fn, self._values = loss_fn, self._values + scores.numel()
         self.rows_in_pass += len(scores)
+        self.label_axes = getattr(batch.columns[-1], "ndim", 1)
         if len(self._waiting) >= _BATCHES_AT_ONCE or self._values >= _VALUES_AT_ONCE:
             self.read()
 
@@ -74,7 +77,8 @@ class _Follower:
         if self.table is None:
             task = task_of(as_given(self._loss_fn))
             self.table = ExampleTable(Reading.of(scores, labels, task.classifies, task.threshold))
-        if all(each is not None for each in found):
+        self.is_counted = any(each is None for each in found)
+        if not self.is_counted:
             ids = np.concatenate(found)
         else:
             ids = np.concatenate(
@@ -90,7 +94,9 @@ class _Follower:
         """Rows without a place are counted, which holds only if each pass has the same order."""
         assert self.table is not None
         stages = self.data._plan.walk() if isinstance(self.data, Dataset) else ()
-        is_shuffled = any(isinstance(each, Shuffle | Drawn | UserDrawn) for each in stages)
+        is_shuffled = any(
+            isinstance(each, Shuffle | Drawn | UserDrawn) or each.shuffles_itself for each in stages
+        )
         if is_shuffled or self.table.has_other_labels(ids, labels):
             self.table = None
             raise _CannotFollowError(
@@ -189,6 +195,17 @@ class ExampleRecorder(Callback):
         self._listen(False)
         for follower in (self._training, self._validation):
             self._guarded(follower.read)
+
+    def _records(self) -> dict[str, tuple[ExampleTable, RowLookup]]:
+        """Return what is known of the "training" and "validation" rows, and the way to them."""
+        found = {}
+        for name, each in {"training": self._training, "validation": self._validation}.items():
+            self._guarded(each.read)
+            if each.table is not None:
+                found[name] = each.table, RowLookup(each.data, each.is_counted, each.label_axes)
+        if self._failure and not found:
+            raise RuntimeError(f"{_OWNER} has no rows, since it stopped: {self._failure}.")
+        return found
 
     def _listen(self, is_on: bool) -> None:
         others = tuple(each for each in scope.score_taps if each != self._note)

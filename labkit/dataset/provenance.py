@@ -15,6 +15,7 @@ from labkit.dataset.filters import Columns, Filter
 from labkit.dataset.identity import identity_of
 from labkit.dataset.map_stage import Map
 from labkit.dataset.order_stages import Batch, Part, Repeat, Shuffle, Skip, Take
+from labkit.dataset.pairs import mixes
 from labkit.dataset.plan import Plan, Reordering, Stage
 from labkit.dataset.sample_stages import Drawn, UserDrawn
 from labkit.dataset.sources import ArraySource, IndexedSource, StreamSource
@@ -60,7 +61,7 @@ def row_finder(plan: Plan, draws: Draws) -> Callable[[int], Array] | None:
 
     Sources that are concatenated are numbered one after the other.
     """
-    if not all(map(_keeps_track, plan.walk())):
+    if not all(map(keeps_track, plan.walk())):
         return None
     sources = _sources(plan)
     numbered = _numbered(plan, sources.index)
@@ -81,11 +82,34 @@ def row_finder(plan: Plan, draws: Draws) -> Callable[[int], Array] | None:
     return find
 
 
-def _keeps_track(plan: Plan) -> bool:
+def count_of_places(plan: Plan) -> int:
+    """Return how many numbers a plan's sources take up in a concat."""
+    return sum(each.size() for each in _sources(plan))
+
+
+def partners(first: Plan, other: Plan, places: Sequence[int]) -> list[int]:
+    """Return the places of the rows that a zip puts beside these rows of its first dataset."""
+    plans = [_numbered(each, lambda _: 0, is_shuffled=False) for each in (first, other)]
+    if other is first or plans[0] is None or plans[1] is None:
+        return list(places)
+    own, theirs = _held(plans[0]), _held(plans[1])
+    positions = (np.flatnonzero(own == place)[:1] for place in places)
+    # A row that only shuffling lets in is paired by shuffling alike.
+    return [
+        int(theirs[at[0] % len(theirs)]) if len(at) else place
+        for place, at in zip(places, positions, strict=True)
+    ]
+
+
+def keeps_track(plan: Plan) -> bool:
+    """Tell whether each row that comes out of a stage can be traced to one that went in."""
     if isinstance(plan, CustomBatch):
         return plan.size_of is None and plan.batch_map is None
-    is_source = not isinstance(plan, Stage)
-    return is_source or planner.only_moves_rows(plan) or isinstance(plan, Map | Columns)
+    if isinstance(plan, Zip) and not plan.shares_order:  # Each pass may pair the rows anew.
+        return not any(map(mixes, plan.walk()))
+    if not isinstance(plan, Stage):
+        return not plan.shuffles_itself
+    return planner.only_moves_rows(plan) or isinstance(plan, Map | Columns)
 
 
 def digest_of_rows(plan: Plan) -> int:

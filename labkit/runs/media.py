@@ -65,6 +65,14 @@ def content_of(name: str, value: Any) -> str | bytes:
     return file.getvalue()
 
 
+def pixels_of(array: Array) -> Array | None:
+    """Return one image as bytes, (H, W) or (H, W, C), or None if the array is no image."""
+    if array.dtype.kind not in "biuf" or array.ndim > 3 or (images := _as_batch(array)) is None:
+        return None
+    image = _as_bytes(images)[0]
+    return image[..., 0] if image.shape[-1] == 1 else image
+
+
 def _pixels(name: str, value: Any) -> Array:
     if isinstance(value, torch.Tensor):
         value = value.detach().to("cpu", torch.float32 if value.is_floating_point() else None)

@@ -141,7 +141,7 @@ def _streamed(
 ) -> Plan:
     if mode is Shuffle.INFILE:
         raise ValueError(f"{_OWNER}: Shuffle.INFILE needs uncompressed files. Use Shuffle.GLOBAL.")
-    plan: Plan = _StreamedFiles(names, files, mode is not Shuffle.FALSE)
+    plan: Plan = _StreamedFiles(names, files, mode is not Shuffle.FALSE and len(files) > 1)
     if shards is not None or shard_id is not None:
         plan = Shard(plan, *samplers.as_shard(_OWNER, shards, shard_id))
     if mode is not Shuffle.GLOBAL:

@@ -178,6 +178,8 @@ def as_callbacks(owner: str, given: Any) -> list[Callback]:
         raise TypeError(checks.complaint(owner, "callbacks", expected, given) + hint)
     listed = [e for e in as_list(given) if isinstance(e, Callback) or not isinstance(e, View)]
     for each in listed:
+        if hint := getattr(each, "_instead_of_a_callback", ""):
+            raise TypeError(f"{checks.complaint(owner, 'callbacks', expected, each)} {hint}")
         _check_names(type(checks.instance(owner, "callbacks", each, Callback, expected)))
     return listed
 

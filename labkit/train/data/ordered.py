@@ -1,6 +1,7 @@
 """Going through data once, in the order of its source, whatever shuffling it came with."""
 
 import contextlib
+import copy
 import dataclasses
 from collections.abc import Iterator
 from typing import Any
@@ -47,6 +48,9 @@ def _unshuffled(data: Dataset) -> Dataset:
     for at, stage in enumerate(kept):
         if at > last_cut and isinstance(stage, order_stages.Batch):
             kept[at] = dataclasses.replace(stage, drop_remainder=False)
+    if source.shuffles_itself and last_cut < 0:
+        source = copy.copy(source)
+        source.shuffles_itself = False
     ordered = data._then(planner.rebuilt(source, kept))
     ordered._own_seed = data._own_seed
     return ordered
