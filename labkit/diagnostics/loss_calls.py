@@ -138,9 +138,9 @@ def fit_of(scored: Scored) -> tuple[Reading, Fit | None]:
         classes = max(outputs.numel() // len(outputs), 2)
         kept = ((numbers >= 0) & (numbers < classes)).nonzero()[:, 0]
         kept = kept[:: math.ceil(len(kept) / most) or 1]
-        scores, numbers = reading.log_probabilities(outputs[kept]), numbers[kept]
         if not len(kept):
             return reading, None
+        scores, numbers = reading.log_probabilities(outputs[kept]), numbers[kept]
         loss = -scores.gather(1, numbers[:, None]).mean().item()
         return reading, Fit(
             loss, math.nan, *(e.numpy(force=True) for e in (scores.argmax(1), numbers))

@@ -66,15 +66,16 @@ class UpdateMeter:
                 torch.stack([before.norm(), change.norm(), (change * before).sum()]).cpu()
             )
         sizes, moved, along = torch.stack(figures).double().numpy().T
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratios, shrinking = (moved / sizes)[sizes > 0], -along / (moved * sizes)
         # Default weights give each unit's own a norm of about 0.6.
         smallest = [0.25 * math.sqrt(len(torch.atleast_1d(each))) for each, _, _ in matrices]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios, shrinking = (moved / sizes)[sizes > 0], -along / (moved * sizes)
+            boldness = moved / np.maximum(sizes, smallest)
         gradients = {id(w): g for w, _, g in changes if g is not None and g.numel()}
         return Update(
             step,
             _lower_median(ratios),
-            _lower_median(moved / np.maximum(sizes, smallest)),
+            _lower_median(boldness),
             ratios.max() if len(ratios) else math.nan,
             _lower_median(shrinking[np.isfinite(shrinking)]),
             sizes,

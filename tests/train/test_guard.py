@@ -78,8 +78,8 @@ def test_a_nan_in_one_row_changes_nothing_and_is_named(kind, lag, tmp_path):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: (x - 100).sqrt(), r"The output of 1 \(Apply\) holds NaN"),
-        (lambda x: (x * 0).sqrt(), r"The backward pass of 1 \(Apply\) gave NaN"),
+        (lambda x: (x - 100).sqrt(), r"The output of layer 1 \(Apply\) holds NaN"),
+        (lambda x: (x * 0).sqrt(), r"The backward pass of layer 1 \(Apply\) gave NaN"),
         (lambda x: x * 1e36, "outputs are finite, but the loss or its gradient is not"),
     ],
 )

@@ -55,7 +55,7 @@ def test_no_text_is_cut_off_or_covers_another(views, name, width):
 def test_the_inspectors_picture_shows_the_chosen_measure(views, measure):
     inspector = views["inspector"]
     store, frame = inspector._store, inspector.frame
-    figure = overview(store, [], store.samples[1], 0, measure)
+    figure = overview(store, lk.diagnostics.Verdict(), store.samples[1], 0, measure)
     expected = frame[frame.step == 4][measure].dropna()
     np.testing.assert_allclose(figure.axes[0].lines[0].get_xdata(), expected)
 
