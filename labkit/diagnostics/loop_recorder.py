@@ -36,6 +36,7 @@ class LoopRecorder(Recorder):
         self._leftovers = {id(each): LeftoverWatch(each.optimizer) for each in torchs}
         # A step whose update may still come. Or it was skipped, or its gradients are accumulating.
         self._logged: tuple[int, Probe | None] | None = None
+        self._logs_first = False
         self._spent: list[Call] = []  # The calls of the step that ended last.
         self._has_all_calls, self._usual_count = True, 0
         self._entrance: Any = None  # The module that is given the data.
@@ -51,6 +52,7 @@ class LoopRecorder(Recorder):
         self._open_step(self._wants_labels or self.sampling.wants_predictions(step, self.evidence))
         if self._layers.is_compiled and self._probe is None:  # Hooks would slow the step.
             self._end_calls()
+            self._spent = []
         elif self._calls is None:
             self._calls = Calls(self._layers, self._around_evaluation)
 
@@ -70,10 +72,12 @@ class LoopRecorder(Recorder):
 
     @never_ending_the_run
     def after_log(self) -> None:
-        if self._calls is None or self._calls.calls:  # Compiled code shows no call.
-            self._end_pass()
-            if not self._updated:
-                self._logged = self._step, self._probe
+        # Compiled code shows no call, so it is taken to keep the order of the last sampled step.
+        if self._calls is not None:
+            self._logs_first = bool(self._calls.calls) and not self._updated
+        self._end_pass()
+        if self._logs_first:
+            self._logged = self._step, self._probe
         self._check_loss()
         self._judge_step(self._spent)  # Not all the optimizers take part in each step.
         self._after_the_loss()

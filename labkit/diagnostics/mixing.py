@@ -52,7 +52,8 @@ def mixing_in(call: Call, layers: LayerMap, has_rows_first: bool) -> Mixing:
     if not inputs or len(inputs[0]) < _FEWEST_ROWS:
         return Mixing(f"a batch has fewer than {_FEWEST_ROWS} rows")
     rows = len(inputs[0])
-    if any(e.shape == (rows, rows) or (e.dim() == 2 and len(e) == 2) for e in inputs[1:]):
+    others = (each for each in inputs if each.shape != inputs[0].shape)
+    if any(each.shape == (rows, rows) or (each.dim() == 2 == len(each)) for each in others):
         return Mixing("the inputs look like a graph, whose rows are meant to meet")
     try:
         base = _outputs(call, layers)

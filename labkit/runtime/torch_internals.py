@@ -176,7 +176,7 @@ def set_outermost_mode(mode: Any, is_on: bool) -> None:
     for _ in function_modes():
         _pop_mode()
     if is_on:  # The default device insists on being the first.
-        others.insert(bool(others) and isinstance(others[0], _device.DeviceContext), mode)
+        others.insert(_device.CURRENT_DEVICE is not None, mode)
     for each in others:
         _push_mode(each)
 

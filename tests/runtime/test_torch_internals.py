@@ -33,7 +33,7 @@ IN_MODULES = {
         _AutoDispatchBelowADInplaceOrView _dispatch_has_kernel_for_dispatch_key
         _current_graph_task_id""",
     "torch.overrides": "_get_current_function_mode_stack _pop_mode _push_mode",
-    "torch.utils._device": "DeviceContext",
+    "torch.utils._device": "CURRENT_DEVICE",
     "torch._C._functorch": "is_batchedtensor",
     "torch._decomp": "get_decompositions",
     "torch.autograd.function": "_SingleLevelFunction",

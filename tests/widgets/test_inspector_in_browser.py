@@ -71,6 +71,26 @@ with lk.watch(module, optimizer) as run:
 print("after the block")
 """
 
+SOFTMAX = """
+net = nn.SequentialCell({"flat": nn.Flatten(), "fc": nn.Dense(784, 10), "<i>$top$</i>": nn.Softmax()})
+model_of(net).train(1000, train, Slow())
+"""
+LATE_NAN = """
+class Root(nn.Cell):
+    steps = 0
+    def construct(self, x):
+        self.steps += self.training
+        return (x - 99).sqrt() if self.steps >= 33 else x
+
+net = nn.SequentialCell({"flat": nn.Flatten(), "fc": nn.Dense(784, 10), "root": Root()})
+inspector = GradientInspector()
+model_of(net).train(1, train, inspector, progress=False, stop_on_nan=False)
+"""
+ANOTHER_RUN = """
+net = nn.SequentialCell(nn.Flatten(), nn.Dense(784, 10))
+model_of(net).train(1, train.take(9), inspector, progress=False)
+"""
+
 
 def wait_for_samples(view, count):
     expect(view).to_be_visible()
@@ -147,7 +167,9 @@ def test_every_control_answers_during_a_run_and_a_pause(lab):
         again.get_by_label("Layer", exact=True).select_option(label="fc7 (Dense)")
         expect_histograms_of(again, 13, r"\d+")
         saved = notebook.save().cells[1].outputs
-        assert [set(each.data) for each in saved] == [{"image/png", "text/plain"}] * 2
+        kinds = [{"image/png", "text/plain"}] * 2 + [{"text/html", "text/plain"}]
+        assert [set(each.data) for each in saved] == kinds
+        expect(output.locator(".lk-findings-text")).to_contain_text("of <b>$first$</b> (Dense) is")
 
 
 def test_a_network_of_resnet_50s_shape_in_the_dark_theme(lab):
@@ -179,7 +201,9 @@ def test_a_loop_of_ones_own_can_be_paused_steered_and_stopped(lab):
         output = notebook.output(1)
         plot, view = output.locator(".lk-live-plot"), output.locator(".lk-inspector")
         wait_for_samples(view, 7)
-        expect(view.locator(".lk-verdict")).to_have_text("No fault found so far")
+        expect(view.locator(".lk-verdict")).to_have_text(
+            re.compile(r"No fault found in \d+ of 27 checks so far")
+        )
         plot.get_by_role("button", name="Pause").click()
         expect(plot).to_have_attribute("data-status", "Paused")
         expect(plot).to_contain_text(re.compile(r"epoch \d+  ·  step [\d,]+  ·"))
@@ -191,3 +215,36 @@ def test_a_loop_of_ones_own_can_be_paused_steered_and_stopped(lab):
         expect(output).to_contain_text("after the block")
         expect(notebook.output(2)).to_contain_text("[0.1, 0.01] []")
         expect_picture(output, 2)
+
+
+def test_the_quick_checks_are_a_line_under_the_plot_and_stay_as_text(lab):
+    with lab.notebook(SET_UP, SOFTMAX) as notebook:
+        notebook.run_all()
+        output = notebook.output(1)
+        line = output.locator(".lk-live-plot .lk-checks")
+        expect(line.locator("summary")).to_contain_text("output_mismatch, from step 1")
+        assert line.bounding_box()["height"] < 25
+        photograph(output, "quick-checks")
+        line.locator("summary").click()
+        expect(line.locator("p")).to_be_visible()
+        expect(line.locator("p")).to_contain_text("in <i>$top$</i> (Softmax). Remove that softmax.")
+        output.get_by_role("button", name="Stop").click()
+        expect(output.locator(".lk-findings-text")).to_contain_text("<i>$top$</i> (Softmax)")
+        photograph(output, "quick-checks-afterwards")
+
+
+def test_a_nan_leads_to_its_own_step_and_row_also_in_an_earlier_view(lab):
+    with lab.notebook(SET_UP, LATE_NAN, "inspector", ANOTHER_RUN) as notebook:
+        notebook.run_all()
+        expect(notebook.output(3).locator(".lk-findings-text")).to_contain_text("No fault found in")
+        view = notebook.output(2).locator(".lk-inspector")
+        view.get_by_role("button", name="non_finite, from step 33").click()
+        expect(view.locator("output")).to_have_text("33")
+        expect_histograms_of(view, 2, 33)
+        photograph(view, "inspector-nan")
+        view.locator(".lk-flow").click(position=place(view, ".lk-flow", 0.5, 0.1))
+        expect_histograms_of(view, 1, 33)
+        view.locator(".lk-flow").click(position=place(view, ".lk-flow", 0.5, 0.9))
+        expect(view.get_by_label("Layer", exact=True).locator(":checked")).to_have_text(
+            "root (Root)"
+        )

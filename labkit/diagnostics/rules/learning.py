@@ -196,6 +196,10 @@ def _of_a_batch(evidence: Evidence, progress: Progress) -> Finding | None:
     )
     more = f", and jumped at {again} more step{'s' * (again > 1)}" if again else ""
     rows, cause = _rows_behind(jump)
+    has_lasted = len(after := losses[at + 1 : at + 4]) == 3 and np.median(after) > 2 * usual
+    if has_lasted and not (jump and len(jump.odd_rows)):
+        rows = rows[:0]
+        cause = "It stayed high for the next batches too, so an update did the harm. Lower the learning rate."
     message = f"At step {step:,} the loss jumped to {losses[at]:.3g}, from about {usual:.3g}{more}. {cause}"
     return Finding("loss_spike", "", step, message, tuple(rows))
 

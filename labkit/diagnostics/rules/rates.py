@@ -19,7 +19,6 @@ from labkit.runs.findings import Finding
 
 # Shares of its size by which an update changes a weight matrix.
 _FAINTEST, _FAINT, _LARGE, _HUGE = 5e-5, 5e-4, 0.05, 0.3
-_USUAL_AT_FIRST = {True: 0.003, False: 0.03}  # By whether updates follow the gradient's size.
 _BLOWN_UP = 3  # Times the loss of a network that has learnt nothing.
 _DEAD_RATE = 2e-3  # Of the highest.
 _SYMPTOMS = [each for each in NOT_LEARNING if each != "rate_too_high"]
@@ -61,7 +60,11 @@ def rate_too_high(evidence: Evidence) -> Iterator[Finding]:
         )
     else:
         is_restless = len(updates) > 3 and min(e.boldness for e in updates[-3:]) >= _LARGE
-        is_wrecked = largest.boldness >= _HUGE and progress.is_stuck
+        is_hurt = any(
+            e.kind in UNSTEADY and e.step > evidence.first_step for e in evidence.findings
+        )
+        is_wrecked = largest.boldness >= (_LARGE if is_hurt else _HUGE) and progress.is_stuck
+        is_wrecked |= is_hurt and largest.boldness >= _LARGE and progress.recent > 0.7 * level
         if not (is_wrecked or (is_restless and progress.recent >= 0.6 * progress.level)):
             return
         if not (is_harmed and progress.steps >= FEWEST_STEPS):
@@ -70,10 +73,11 @@ def rate_too_high(evidence: Evidence) -> Iterator[Finding]:
             return
         effect = progress.describe()
     rate = _rate_at(progress, evidence, largest)
-    usual = _rate_at(progress, evidence, updates[0]) * _usual_ratio(evidence) / updates[0].ratio
     if not rate > 0:
         return
-    better = rounded(min(max(usual, rate / max(300, 30 * updates[0].ratio)), rate / 10))
+    ratio, ceiling = _usual_start(evidence)
+    usual = _rate_at(progress, evidence, updates[0]) * ratio / updates[0].ratio
+    better = rounded(min(max(usual, rate / max(300, 30 * updates[0].ratio)), rate / 10, ceiling))
     message = (
         f"At the learning rate {rate:.2g}, one update changed the weights by {_share(largest.ratio)} "
         f"their size, and {effect}. Lower the learning rate to about {better:g}."
@@ -88,7 +92,8 @@ def rate_too_low(evidence: Evidence) -> Iterator[Finding]:
     fastest = max(known, key=lambda each: each.fastest, default=None)
     if fastest is None or fastest.fastest > min(_FAINT, 0.2 / progress.steps + _FAINTEST):
         return
-    if progress.recent < 0.9 * progress.start or progress.recent < 0.8 * progress.guessing:
+    early = np.nanmedian(progress.losses[: progress.steps // 4])
+    if progress.recent < 0.85 * early or progress.recent < 0.8 * progress.guessing:
         return
     if progress.rates[-1] > progress.rates[-progress.steps // 4]:
         raise Unchecked("the rate is still warming up")
@@ -98,12 +103,10 @@ def rate_too_low(evidence: Evidence) -> Iterator[Finding]:
         return
     if fastest.fastest > _FAINTEST or progress.steps < (20 if evidence.setup.is_trial else 100):
         progress.wait()
-    rate, usual = np.nanmax(progress.rates), _usual_ratio(evidence)
+    rate, (ratio, ceiling) = np.nanmax(progress.rates), _usual_start(evidence)
     if not rate > 0:
         return
-    follows_gradient = usual == _USUAL_AT_FIRST[True]
-    ceiling = 0.05 if follows_gradient else 0.003
-    better = rounded(max(10 * rate, min(ceiling, rate * usual / max(fastest.fastest, 1e-30))))
+    better = rounded(max(10 * rate, min(ceiling, rate * ratio / max(fastest.fastest, 1e-30))))
     message = (
         f"At the learning rate {rate:.2g}, no update has changed a layer's weights by more than "
         f"{fastest.fastest:.1e} of their size, and {progress.describe()}. Raise the learning rate "
@@ -186,9 +189,11 @@ def decay_too_high(evidence: Evidence) -> Iterator[Finding]:
     is_sized = first.sizes > 0
     left = float(np.median(latest.sizes[is_sized] / first.sizes[is_sized])) if is_sized.any() else 1
     pull = max(np.nan_to_num(each.shrinking) for each in evidence.updates[:5])
-    if pull < 0.5 or left > 0.7 or progress.recent < 0.6 * progress.level:
+    has_killed = left < 0.5 and evidence.has_found("dead_units")
+    if pull < 0.5 or left > 0.7 or (progress.recent < 0.6 * progress.level and not has_killed):
         return
-    if not (left < 0.5 and progress.is_stuck and progress.recent < 1.3 * progress.level):
+    is_plain = left < 0.5 and progress.is_stuck and progress.recent < 1.3 * progress.level
+    if not (is_plain or has_killed):
         progress.wait()
         earlier = np.nanmedian(progress.losses[progress.steps // 2 : -progress.steps // 4])
         if progress.recent < 0.9 * earlier and not progress.is_stuck:
@@ -227,9 +232,13 @@ def _rate_at(progress: Progress, evidence: Evidence, update: Update) -> float:
     return float(progress.rates[min(update.step - evidence.first_step, progress.steps - 1)])
 
 
-def _usual_ratio(evidence: Evidence) -> float:
-    name = str(evidence.run.settings.get("optimizer"))
-    return _USUAL_AT_FIRST[name.endswith(("SGD", "Momentum"))]
+def _usual_start(evidence: Evidence) -> tuple[float, float]:
+    """Return how much a healthy first update changes the weights, and the highest usual rate."""
+    settings = evidence.run.settings
+    name = str(settings.get("optimizer")).lower()
+    if name.endswith(("sgd", "momentum")):
+        return 0.003, 0.03 if settings.get("momentum") else 0.1
+    return 0.03, 0.003 if "adam" in name or "rms" in name else 1.0
 
 
 def _share(ratio: float) -> str:

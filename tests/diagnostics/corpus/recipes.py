@@ -186,7 +186,7 @@ class Recipe:
         train = self._watched if self.is_watched else self._by_a_model
         return Outcome(*train(network, *arrays), network, *arrays[2:])
 
-    def _loader(self, x, y):
+    def loader(self, x, y):
         return DataLoader(
             TensorDataset(torch.tensor(x), torch.tensor(y)), self.batch, self.shuffles
         )
@@ -206,7 +206,7 @@ class Recipe:
             optimizer = OPTIMIZERS[self.optimizer](network.trainable_params(), rate, self.decay)
             data = NumpySlicesDataset((x, y), shuffle=self.shuffles).batch(self.batch)
         else:
-            (optimizer, scheduler), data = self._torch_optimizer(network), self._loader(x, y)
+            (optimizer, scheduler), data = self._torch_optimizer(network), self.loader(x, y)
             callbacks.append(lk.train.LambdaCallback(on_train_step_end=lambda _: scheduler.step()))
         if not self.modes[0]:
             callbacks.append(
@@ -220,7 +220,7 @@ class Recipe:
         return recorder.verdict, model.history
 
     def _watched(self, network, x, y, *valid):
-        (optimizer, scheduler), loader = self._torch_optimizer(network), self._loader(x, y)
+        (optimizer, scheduler), loader = self._torch_optimizer(network), self.loader(x, y)
 
         def step():
             if self.clip is not None:
