@@ -21,9 +21,11 @@ from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.context import TrainContext
 from labkit.train.data.batch import Batch
 from labkit.train.data.labels import task_of
+from labkit.train.data.loaders import has_numbered_rows
 from labkit.train.data.row_lookup import RowLookup
 from labkit.train.row_losses import row_losses, unreduced
 from labkit.train.step.loss_cells import WithLossCell, as_given
+from labkit.train.step.outputs import loss_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +45,7 @@ class _Follower:
         self.name, self.data = name, data
         self.table: ExampleTable | None = None
         self.rows_in_pass = 0
-        self.is_counted, self.label_axes = False, 1
+        self.is_counted, self.knows_the_loss, self.label_axes = False, False, 1
         self._waiting: list[tuple[Batch, int, torch.Tensor, torch.Tensor]] = []
         self._values = 0
         self._loss_fn: Any = None
@@ -63,6 +65,21 @@ class _Follower:
         self.label_axes = getattr(batch.columns[-1], "ndim", 1)
         if len(self._waiting) >= _BATCHES_AT_ONCE or self._values >= _VALUES_AT_ONCE:
             self.read()
+
+    def recognise_the_loss(self, loss: Any) -> None:
+        """Call this after the first batch, with what its loss was."""
+        self.knows_the_loss = True
+        if not self.rows_in_pass:
+            raise _CannotFollowError("the loss is not given one output and one label")
+        if self._waiting and task_of(as_given(self._loss_fn)).classifies is None:
+            scores, labels = map(torch.cat, list(zip(*self._waiting, strict=True))[2:])
+            if (reading := Reading.behind(float(loss_of(loss)), scores, labels)) is not None:
+                self.table = ExampleTable(reading)
+
+    def begin_pass(self) -> None:
+        if self.is_counted or self.table is None:  # So that each is compared with the one before.
+            self.read()
+        self.rows_in_pass = 0
 
     def read(self) -> None:
         if not self._waiting:
@@ -97,11 +114,13 @@ class _Follower:
         is_shuffled = any(
             isinstance(each, Shuffle | Drawn | UserDrawn) or each.shuffles_itself for each in stages
         )
+        is_shuffled |= has_numbered_rows(self.data)  # Then its collate_fn sorts each batch.
         if is_shuffled or self.table.has_other_labels(ids, labels):
             self.table = None
             raise _CannotFollowError(
-                f"'{self.name}' is shuffled, and cannot tell which rows a batch holds. Use arrays, "
-                "a DataLoader, or a Dataset that does not filter, bucket or map its batches"
+                f"'{self.name}' is shuffled or sorted on its way, and cannot tell which rows a "
+                "batch holds. Use arrays, a DataLoader whose collate_fn does not sort, or a "
+                "Dataset that does not bucket or map its batches"
             )
 
 
@@ -157,7 +176,7 @@ class ExampleRecorder(Callback):
         """Begin a new record, unless this run goes on with the last."""
         context = checks.instance(_OWNER, "run_context", run_context, TrainContext, "a Model's")
         params, parts = context.original_args(), context.step.cell.cells_and_names()
-        if not any(type(each).construct is WithLossCell.construct for _, each in parts):
+        if not any(isinstance(each, WithLossCell) for _, each in parts):
             raise ValueError(
                 f"{_OWNER} reads the outputs and the labels that the loss is given. Give the Model "
                 "a 'loss_fn', or join the network to its loss with nn.WithLossCell."
@@ -176,8 +195,8 @@ class ExampleRecorder(Callback):
         """Keep them."""
         assert isinstance(run_context, TrainContext)
         if run_context.epochs.position.steps_in_pass == 1:
-            self._training.rows_in_pass = 0
-        self._keep(self._training, run_context.batch.parts or [run_context.batch])
+            self._guarded(self._training.begin_pass)
+        self._keep(self._training, run_context.batch.parts or [run_context.batch], run_context)
 
     def on_eval_begin(self, run_context: RunContext) -> None:
         """Forget the last validation."""
@@ -189,7 +208,7 @@ class ExampleRecorder(Callback):
 
     def on_eval_step_end(self, run_context: RunContext) -> None:
         """Keep them."""
-        self._keep(self._validation, [run_context.original_args()["_batch"]])
+        self._keep(self._validation, [run_context.original_args()["_batch"]], run_context)
 
     def __exit__(self, *exception: object) -> None:
         self._listen(False)
@@ -215,12 +234,14 @@ class ExampleRecorder(Callback):
     def _note(self, *given: Any) -> None:
         self._seen.append(given)
 
-    def _keep(self, follower: _Follower, batches: Sequence[Batch]) -> None:
+    def _keep(self, follower: _Follower, batches: Sequence[Batch], context: RunContext) -> None:
         seen = self._seen
         self._listen(False)
         # A step may call the network again, and the first call is the one that trains.
         for batch, given in zip(batches, seen, strict=False):
             self._guarded(follower.add, batch, *given)
+        if not follower.knows_the_loss:
+            self._guarded(follower.recognise_the_loss, context.original_args().net_outputs)
 
     def _guarded(self, action: Any, *arguments: Any) -> None:
         try:

@@ -129,6 +129,26 @@ class AssignedWeights:
             parameter.set_data(values, slice_shape=True)
 
 
+class Holdings:
+    """What some objects' own random generators and plain lists hold."""
+
+    def __init__(self, holders: Iterable[Any]) -> None:
+        self._holders = list(holders)
+
+    def capture(self, copier: Copier) -> Any:
+        held = [
+            each for holder in self._holders for each in getattr(holder, "__dict__", {}).values()
+        ]
+        drawn = [(each, _state_of(each)) for each in held if isinstance(each, _GENERATORS)]
+        return drawn, [(each, list(each)) for each in held if type(each) is list]
+
+    def restore(self, state: Any) -> None:
+        for generator, place in state[0]:
+            _set_state(generator, place)
+        for each, items in state[1]:
+            each[:] = items
+
+
 class Modules:
     """All that modules hold: attributes, tensors and torch's optimizers. No file can take it."""
 
@@ -136,7 +156,7 @@ class Modules:
         modules = {module: None for root in roots for module in torch.nn.Module.modules(root)}
         held = (vars(module).get("optimizer") for module in modules)
         self._optimizers = [each for each in held if isinstance(each, torch.optim.Optimizer)]
-        self._modules = list(modules)
+        self._modules, self._holdings = list(modules), Holdings(modules)
 
     def capture(self, copier: Copier) -> Any:
         tables: list[Any] = [
@@ -150,12 +170,10 @@ class Modules:
         gradients = [(weight, weight.grad) for group in groups for weight in group["params"]]
         values = copier([held.detach() for _, _, held in slots])
         versions = [version_of(held) if not held.is_inference() else -1 for _, _, held in slots]
-        attributes = (each for module in self._modules for each in vars(module).values())
-        drawn = [(each, _state_of(each)) for each in attributes if isinstance(each, _GENERATORS)]
-        return dicts, slots, values, versions, gradients, drawn
+        return dicts, slots, values, versions, gradients, self._holdings.capture(copier)
 
     def restore(self, state: Any) -> None:
-        dicts, slots, values, versions, gradients, drawn = state
+        dicts, slots, values, versions, gradients, holdings = state
         for each, entries in dicts:
             each.clear()
             each.update(entries)
@@ -163,8 +181,7 @@ class Modules:
             table[name] = tensor
             if not (_is_expanded(tensor) or _is_unchanged(tensor, before, version)):
                 tensor.detach().copy_(before)
-        for generator, place in drawn:
-            _set_state(generator, place)
+        self._holdings.restore(holdings)
         for weight, gradient in gradients:
             weight.grad = gradient
         forget_passes()

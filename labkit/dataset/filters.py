@@ -1,5 +1,6 @@
 """Stages that keep some columns, or the rows that pass a test."""
 
+import array
 import contextlib
 import dataclasses
 import functools
@@ -17,6 +18,10 @@ from labkit.dataset.transform import name_of
 from labkit.dataset.workers import ordered_map
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+
+_PASSES_NOTED, _MOST_NOTED = 8, 2**22
+# Not in the stage, which is a value that is compared, copied and pickled.
+_kept: dict[tuple[Any, ...], "array.array[int]"] = {}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,14 +66,31 @@ class Filter(Counted):
         numbered = blocks.with_positions(self.child.blocks(draws, small_block(self.child)))
         keep = functools.partial(self._keep, draws)
         kept = ordered_map(keep, numbered, self.asked_workers, draws.augment)
-        return blocks.regroup((block for block in kept if blocks.row_count(block)), rows)
+        return blocks.regroup(self._noted(kept, draws), rows)
 
-    def _keep(self, draws: Draws, numbered: tuple[Block, Array]) -> Block:
+    def kept_in(self, draws: Draws) -> "array.array[int] | None":
+        """Return the child's positions that a recent pass has let through so far."""
+        return _kept.get((self.ordinal, self.depth, draws.order))
+
+    def _noted(self, kept: Iterator[tuple[Block, Array]], draws: Draws) -> Iterator[Block]:
+        key = self.ordinal, self.depth, draws.order
+        _kept.pop(key, None)
+        noted = _kept[key] = array.array("q")
+        while len(_kept) > _PASSES_NOTED:
+            del _kept[next(iter(_kept))]
+        for block, positions in kept:
+            if len(noted) < _MOST_NOTED:  # A stream may never end.
+                noted.extend(positions.tolist())
+            if len(positions):
+                yield block
+
+    def _keep(self, draws: Draws, numbered: tuple[Block, Array]) -> tuple[Block, Array]:
         block, positions = numbered
         rows = zip(*map(blocks.rows_of, picked(self.child, block, self.inputs)), strict=True)
         with choosing(self, draws, self.ordinal, positions[0]):
             verdicts = [self._verdict(self.predicate(*row)) for row in rows]
-        return blocks.select(block, np.flatnonzero(verdicts))
+        places = np.flatnonzero(verdicts)
+        return blocks.select(block, places), positions[places]
 
     def _verdict(self, answer: Any) -> bool:
         if answer is None or isinstance(answer, str) or np.size(answer) != 1:

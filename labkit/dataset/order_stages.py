@@ -13,6 +13,7 @@ from labkit.dataset.blocks import Block, Column
 from labkit.dataset.draws import COUNTING_DRAWS, Draws, Key, generator
 from labkit.dataset.plan import Plan, Reader, Reordering, Stage
 from labkit.runtime.dtypes import Array
+from labkit.runtime.seeds import generators_restored
 
 Item = TypeVar("Item")
 
@@ -21,7 +22,8 @@ def count_rows(plan: Plan, draws: Draws = COUNTING_DRAWS) -> int:
     """Read a plan to count its rows. Of an endless stage, count what one repetition gives."""
     if plan.is_endless and isinstance(plan, Stage):
         plan = dataclasses.replace(plan, child=Take(plan.child, max(1, plan.child.size())))
-    return sum(map(blocks.row_count, plan.blocks(draws, small_block(plan))))
+    with generators_restored():  # Or a run would depend on who has counted first.
+        return sum(map(blocks.row_count, plan.blocks(draws, small_block(plan))))
 
 
 def small_block(plan: Plan) -> int:

@@ -56,7 +56,33 @@ class Selection:
         return int(np.isin(other.rows, self.rows).sum()) if is_meant_apart else 0
 
 
-def row_finder(plan: Plan, draws: Draws) -> Callable[[int], Array] | None:
+class _UnnotedError(Exception):
+    pass
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Filtered(Reordering):
+    """The rows that a filter has let through, without asking its predicate again."""
+
+    filter: Filter
+
+    def describe(self) -> str:
+        return self.filter.describe()
+
+    def size(self) -> int:
+        return self.filter.size()
+
+    def child_positions(self, draws: Draws) -> Callable[[Array], Array]:
+        def look_up(positions: Array) -> Array:
+            kept = self.filter.kept_in(draws)
+            if kept is None or positions.max(initial=0) >= len(kept):
+                raise _UnnotedError
+            return np.array([kept[each] for each in positions.ravel()]).reshape(positions.shape)
+
+        return look_up
+
+
+def row_finder(plan: Plan, draws: Draws) -> Callable[[int], Array | None] | None:
     """Return what gives the source's row numbers for a plan's row or batch, if they can be told.
 
     Sources that are concatenated are numbered one after the other.
@@ -64,7 +90,7 @@ def row_finder(plan: Plan, draws: Draws) -> Callable[[int], Array] | None:
     if not all(map(keeps_track, plan.walk())):
         return None
     sources = _sources(plan)
-    numbered = _numbered(plan, sources.index)
+    numbered = _numbered(plan, sources.index, follows_filters=True)
     if numbered is None or not numbered.is_indexed:
         return None
     read = numbered.reader(draws)
@@ -73,8 +99,11 @@ def row_finder(plan: Plan, draws: Draws) -> Callable[[int], Array] | None:
         return None
     starts = np.cumsum([0, *(each.size() for each in sources[:-1])]) if is_joined else None
 
-    def find(position: int) -> Array:
-        numbers = np.ravel(read(np.array([position]))[0][0])
+    def find(position: int) -> Array | None:
+        try:
+            numbers = np.ravel(read(np.array([position]))[0][0])
+        except _UnnotedError:
+            return None
         if starts is None:
             return numbers
         return starts[numbers >> _ROW_BITS] + (numbers & (1 << _ROW_BITS) - 1)
@@ -109,7 +138,7 @@ def keeps_track(plan: Plan) -> bool:
         return not any(map(mixes, plan.walk()))
     if not isinstance(plan, Stage):
         return not plan.shuffles_itself
-    return planner.only_moves_rows(plan) or isinstance(plan, Map | Columns)
+    return planner.only_moves_rows(plan) or isinstance(plan, Map | Columns | Filter)
 
 
 def digest_of_rows(plan: Plan) -> int:
@@ -161,20 +190,29 @@ def _content(source: Plan, is_sampled: bool = False) -> int:
     return digest_of([np.array(source.size()), *itertools.chain.from_iterable(columns)])
 
 
-def _numbered(plan: Plan, key_of: Callable[[Plan], int], is_shuffled: bool = True) -> Plan | None:
-    """Return the same plan over row numbers. A filter is taken to keep every row."""
+def _numbered(
+    plan: Plan,
+    key_of: Callable[[Plan], int],
+    is_shuffled: bool = True,
+    follows_filters: bool = False,
+) -> Plan | None:
+    """Return the same plan over row numbers. By default a filter is taken to keep every row."""
     source, *stages = plan.chain()
     numbers: Plan
     if any(isinstance(each, UserDrawn) for each in stages):
         return None
     if isinstance(source, Concat):
-        branches = [_numbered(each, key_of, is_shuffled) for each in source.branches]
+        branches = [
+            _numbered(each, key_of, is_shuffled, follows_filters) for each in source.branches
+        ]
         if None in branches:
             return None
         numbers = source.over(tuple(filter(None, branches)))
         vars(numbers).update(columns=("number",), workers=1, is_indexed=True, is_endless=False)
     elif source.branches:  # A zip's rows go by those of its first dataset.
-        if (first_branch := _numbered(source.branches[0], key_of, is_shuffled)) is None:
+        if (
+            first_branch := _numbered(source.branches[0], key_of, is_shuffled, follows_filters)
+        ) is None:
             return None
         numbers = first_branch
     else:
@@ -183,6 +221,8 @@ def _numbered(plan: Plan, key_of: Callable[[Plan], int], is_shuffled: bool = Tru
     for stage in stages:
         if isinstance(stage, Batch) and stage.batch_size > 0:
             numbers = Batch(numbers, stage.batch_size, False, depth=stage.depth)
+        elif isinstance(stage, Filter) and follows_filters:
+            numbers = _Filtered(numbers, stage, depth=stage.depth)
         elif isinstance(stage, Repeat):
             numbers = Repeat(numbers, stage.count or 1, depth=stage.depth)
         elif isinstance(stage, Reordering) and (

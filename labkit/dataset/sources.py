@@ -13,6 +13,7 @@ from labkit.dataset.draws import Draws, seeded_user_code
 from labkit.dataset.plan import Plan, Reader
 from labkit.runtime.dtypes import Array
 from labkit.runtime.pitfalls import refuse
+from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import is_served
 
 MOST_REPLAYED_BYTES = 1 << 30
@@ -134,7 +135,8 @@ class StreamSource(Source):
         if hasattr(self._source, "__len__"):
             return len(self._source)  # type: ignore[arg-type]
         if self._counted is None:
-            self._counted = sum(1 for _ in self._rows())
+            with generators_restored():  # Or a run would depend on who has counted first.
+                self._counted = sum(1 for _ in self._rows())
         return self._counted
 
     def stream(self, draws: Draws, rows: int) -> Iterator[Block]:

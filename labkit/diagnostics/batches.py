@@ -47,6 +47,7 @@ class Overlap(NamedTuple):
     validated: int
     trained: int  # How many distinct training rows they were compared with.
     by_chance: float  # The share that coarse inputs could have in common without any leak.
+    is_in_doubt: bool  # They may be training rows that were measured beside the validation.
 
 
 class BatchHistory:
@@ -63,10 +64,10 @@ class BatchHistory:
         self.repeats = self.rows = 0
         self.whole: int | None = None
         self.has_varied = self.has_all_digests = self.is_validated = False
-        self.also_measures_training = False  # A loop logs a figure of its training rows too.
         self.is_augmented = False  # A second pass has brought other rows than the first.
         self.are_rows_whole = True  # Otherwise the network is given them a piece at a time.
         self._labels: list[torch.Tensor] = []
+        self._read: list[Array] = []
         self._first: torch.Tensor | None = None
         self._room = most_digests
         self._digests: list[torch.Tensor] = []
@@ -78,7 +79,8 @@ class BatchHistory:
 
     @property
     def labels(self) -> list[Array]:
-        return [each.numpy(force=True) for each in self._labels]
+        self._read += [each.numpy(force=True) for each in self._labels[len(self._read) :]]
+        return self._read
 
     @property
     def kept_rows(self) -> int:
@@ -139,7 +141,7 @@ class BatchHistory:
             )
 
     def overlap(self, may_hold_training_rows: bool) -> Overlap | None:
-        """With `may_hold_training_rows`, batches of those alone are taken to be meant."""
+        """A loop of the user's may also run its training rows without gradients."""
         if not (self._validation and self._digests):
             return None
         if self._overlap[0] != len(self._digests):
@@ -157,6 +159,14 @@ class BatchHistory:
             )
             self._signal = len(self._excerpts), found
         return self._signal[1]
+
+    def has_a_long_tail(self) -> bool:
+        """Tell targets such as prices, whose largest ones are far above the usual."""
+        kept = [y.double().numpy(force=True) for _, y in self._excerpts if y is not None]
+        if not kept or self._are_classes:
+            return False
+        sizes = np.abs((targets := np.concatenate(kept)) - np.median(targets))
+        return bool(np.percentile(sizes, 97) > 3 * np.percentile(sizes, 75))
 
     def are_continuous(self) -> bool:
         table = self._table()[0]
@@ -179,14 +189,11 @@ class BatchHistory:
         validated = [each.numpy(force=True) for each in self._validation]
         digests = np.concatenate(validated)
         is_shared = np.isin(digests, trained)
-        is_whole_set = len(np.unique(digests[is_shared])) >= 0.95 * len(trained)
-        parts = np.split(is_shared, np.cumsum([len(each) for each in validated])[:-1])
-        is_meant = np.concatenate([np.full(len(each), each.mean() > 0.5) for each in parts])
-        is_in_doubt = may_hold_training_rows and (is_whole_set or self.also_measures_training)
-        if is_in_doubt and not is_meant.all():
-            digests, is_shared = digests[~is_meant], is_shared[~is_meant]
+        is_in_doubt = may_hold_training_rows and _is_another_set(
+            is_shared, list(map(len, validated))
+        )
         by_chance = 0.0
-        if not _are_telling(self._table()[0]):
+        if is_shared.any() and not _are_telling(self._table()[0]):
             pairs = sum(math.comb(len(each), 2) for each in batches[:256])
             counts = (np.unique(each, return_counts=True)[1] for each in batches[:256])
             equal = sum(int((each * (each - 1)).sum()) // 2 for each in counts)
@@ -194,7 +201,9 @@ class BatchHistory:
             passes = max(sum(map(len, batches[:256])) / len(trained), 1)
             by_chance = 2 * (equal + 3 * passes) * len(trained) / max(pairs, 1)
         distinct = len(np.unique(digests[is_shared]))
-        return Overlap(np.flatnonzero(is_shared), distinct, len(digests), len(trained), by_chance)
+        return Overlap(
+            np.flatnonzero(is_shared), distinct, len(digests), len(trained), by_chance, is_in_doubt
+        )
 
 
 def digests_of(inputs: Tensors) -> torch.Tensor:
@@ -223,6 +232,18 @@ def _with_the_same_rows(inputs: Tensors) -> Tensors:
     return [
         each for each in tables if len(each) == len(tables[0]) and each.device == tables[0].device
     ]
+
+
+def _is_another_set(is_shared: Array, sizes: list[int]) -> bool:
+    """Tell shared rows that fill some batches at one end, and leave all the others alone."""
+    parts = np.split(is_shared, np.cumsum(sizes)[:-1])
+    touched = [at for at, each in enumerate(parts) if each.any()]
+    if not touched:
+        return False
+    span = np.concatenate(parts[touched[0] : touched[-1] + 1])
+    # Slices that overlap end in the middle of a batch.
+    is_a_slice = not span.all() and np.trim_zeros(span).all() and span.sum() > 2
+    return not is_a_slice and span.mean() * (len(is_shared) - len(span)) >= 5
 
 
 def _are_telling(table: Array) -> bool:

@@ -14,11 +14,11 @@ from labkit.core.precision import Precision, lent_to
 from labkit.core.scope import in_precision, recording, scope
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.diagnostics.layers import LayerMap
-from labkit.diagnostics.measures import tensors_of
+from labkit.diagnostics.measures import floats_in, readable, tensors_of
 from labkit.diagnostics.taps import Args, CallTap, Module
 from labkit.runtime.torch_internals import is_in_backward, pytree
 
-_MOST_CALLS = 256
+_MOST_CALLS, _MOST_BYTES = 256, 2**28
 
 
 @dataclasses.dataclass(slots=True, eq=False)
@@ -31,15 +31,18 @@ class Call:
     autocast: torch.dtype | None = None
     random: torch.Tensor | None = None  # Without it, a repetition draws on from where things are.
     output: Any = None
+    is_fresh: bool = True  # It was given data, and not what another call computed.
 
     @property
     def inputs(self) -> list[torch.Tensor]:
         return list(tensors_of((self.args, self.kwargs)))
 
-    @property
-    def is_fresh(self) -> bool:
-        """Whether it was given data, and not what another call computed."""
-        return all(each.grad_fn is None for each in self.inputs)
+    def let_go(self) -> int:
+        """Keep no graph, and of the output only whether it has a NaN. Return the bytes still held."""
+        self.output = [readable(each).max() for each in floats_in(self.output)]
+        if not self.is_fresh:
+            self.args, self.kwargs = _mapped(torch.Tensor.detach, (self.args, self.kwargs))
+        return sum(each.nbytes for each in self.inputs)
 
     def again(
         self,
@@ -48,16 +51,7 @@ class Call:
         change: Callable[[torch.Tensor], torch.Tensor] = torch.Tensor.clone,
     ) -> Any:
         """Make the call again. The caller restores the network and the generators afterwards."""
-
-        def changed(value: Any) -> Any:
-            if isinstance(value, Tensor):
-                return wrap(change(value._data.detach()))
-            return change(value.detach()) if isinstance(value, torch.Tensor) else value
-
-        given = self.args, self.kwargs
-        args, kwargs = pytree.tree_map(
-            changed, given, is_leaf=lambda each: isinstance(each, Tensor)
-        )
+        args, kwargs = _mapped(lambda each: change(each.detach()), (self.args, self.kwargs))
         if self.random is not None:
             layers.generator.set_state(self.random)
         with contextlib.ExitStack() as stack:
@@ -105,11 +99,11 @@ class Calls(CallTap):
         self.calls: list[Call] = []
         self.is_whole = True  # Otherwise there were too many to keep.
         self._current: Call | None = None
-        self._trains = False
+        self._trains, self._bytes = False, 0
         super().__init__(layers.modules, layers.has_torch_modules)
 
     def take(self) -> list[Call]:
-        calls, self.calls, self.is_whole = self.calls, [], True
+        calls, self.calls, self.is_whole, self._bytes = self.calls, [], True, 0
         return calls
 
     def _hook(self) -> None:
@@ -145,14 +139,14 @@ class Calls(CallTap):
         if not trains:
             assert self._around_evaluation is not None
             self._around_evaluation(call)
-        elif len(self.calls) < _MOST_CALLS:
-            kind, call.random = self._layers.device_kind, self._layers.generator.get_state()
-            call.autocast = (
-                torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
-            )
-            self.calls.append(call)
-        else:
-            self.is_whole = False
+            return True
+        kind, call.random = self._layers.device_kind, self._layers.generator.get_state()
+        call.autocast = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
+        if self.calls:  # A validation with gradients makes many, which no backward pass frees.
+            self._bytes += self.calls[-1].let_go()
+            if len(self.calls) >= _MOST_CALLS or self._bytes > _MOST_BYTES:
+                self.calls, self._bytes, self.is_whole = self.calls[-1:], 0, False
+        self.calls.append(call)
         return True
 
     def _end(self, module: Module, args: Args, kwargs: dict[str, Any], output: Any) -> None:
@@ -160,6 +154,7 @@ class Calls(CallTap):
         if call is None:
             return
         call.kwargs, call.output = kwargs, output
+        call.is_fresh = all(each.grad_fn is None for each in call.inputs)
         self.remove()
         self._hook()
         if not self._trains:
@@ -178,6 +173,15 @@ def uncompiled(layers: LayerMap) -> contextlib.ExitStack:
         warnings.filterwarnings("ignore", r"Using `torch\.compile\(module\)` when there are global")
         stack.enter_context(torch.compiler.set_stance("force_eager"))
     return stack
+
+
+def _mapped(change: Callable[[torch.Tensor], torch.Tensor], nest: Any) -> Any:
+    def changed(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return wrap(change(value._data))
+        return change(value) if isinstance(value, torch.Tensor) else value
+
+    return pytree.tree_map(changed, nest, is_leaf=lambda each: isinstance(each, Tensor))
 
 
 def _is_copy(given: Any, column: Any) -> bool:

@@ -78,8 +78,8 @@ class ExampleTable:
     def _figures(self, outputs: torch.Tensor, given: torch.Tensor) -> dict[str, torch.Tensor]:
         labels = self.reading.labels(given)
         if self.reading.kind == "quantity":
-            predicted = outputs.reshape(-1).float()
-            return {"label": labels, "predicted": predicted, "loss": (predicted - labels).square()}
+            losses = self.reading.usual_losses(outputs, given)
+            return {"label": labels, "predicted": outputs.reshape(-1).float(), "loss": losses}
         if self.reading.kind == "other":
             return {}
         scores = self.reading.log_probabilities(outputs)
@@ -104,6 +104,9 @@ class ExampleTable:
     def _update(self, rows: Array, now: dict[str, Array]) -> None:
         own = self._columns
         if self.classes:
+            corrected = rows[own["label"][rows] != now["label"]]
+            for name in ("seen", "forgotten", "margin", "rival_lead"):
+                own[name][corrected] = 0
             was_right = (own["seen"][rows] > 0) & (own["predicted"][rows] == own["label"][rows])
             own["forgotten"][rows] += was_right & (now["predicted"] != now["label"])
             own["margin"][rows] += now["margin"]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from labkit.runtime.dtypes import Array
 
+MADE_IN_A_CALL = "(new)"  # In place of the attribute that holds unregistered weights.
+
 
 class Place(NamedTuple):
     """A module: its attribute path, and its name in a message."""
@@ -134,6 +136,6 @@ class Jump(NamedTuple):
     rows: int
     ids: Array | None  # Their places in the source.
     odd_rows: Array  # By their places in the batch.
-    what: str  # Is odd in those: "inputs" or "targets".
+    what: str  # Is odd in those: "inputs" or "targets". Without odd rows, what was looked at.
     size: float
     usual: float

@@ -1,5 +1,6 @@
 """Looking at the batch of a step whose loss has jumped, while that batch is still at hand."""
 
+import collections
 import math
 from collections.abc import Sequence
 
@@ -11,23 +12,28 @@ from labkit.diagnostics.facts import Jump
 from labkit.runtime.dtypes import Array
 
 _JUMP, _ODD, _MOST_JUMPS = 3, 8, 16
+_FIRST_STEPS, _SMALL_BYTES = 3, 2**22
 
 
 class JumpWatch:
     def __init__(self, jumps: dict[int, Jump]) -> None:
         self._jumps, self._losses = jumps, dict[int, float]()
         self._level = self._first = math.nan
-        self._earlier: Sequence[Rows] = ()
+        self._earlier: collections.deque[Sequence[Rows]] = collections.deque(maxlen=1)
+        self._count = 0
 
     def see(self, step: int, loss: float, batches: Sequence[Rows]) -> bool:
         """Tell whether the loss has jumped."""
         if not math.isfinite(loss):
             return False
-        if math.isnan(self._first):
+        self._count += 1
+        if self._count <= _FIRST_STEPS and not self._first <= loss:  # The very first may be one.
             self._level = self._first = loss
+            sizes = [each.nbytes for part in batches for each in part.inputs]
+            self._earlier = collections.deque(maxlen=8 if sum(sizes) < _SMALL_BYTES else 2)
         has_jumped = loss > max(_JUMP * self._level, self._first / 2) > 0
         if not has_jumped:
-            self._earlier = batches
+            self._earlier.append(batches)
         elif batches and (len(self._losses) < _MOST_JUMPS or loss > min(self._losses.values())):
             if len(self._losses) == _MOST_JUMPS:
                 least = min(self._losses, key=self._losses.__getitem__)
@@ -41,13 +47,17 @@ class JumpWatch:
         found = [each.find_ids() for each in batches if each.find_ids is not None]
         known = [each for each in found if each is not None]
         ids = np.concatenate(known) if known and sum(map(len, known)) == rows else None
+        earlier, examined = [part for step in self._earlier for part in step], []
         for what in ("inputs", "targets"):
-            sizes, before = (_sizes(each, what) for each in (batches, self._earlier))
-            if len(sizes) == rows and len(before):
-                usual = float(np.percentile(before, 75))
-                if usual and (is_odd := sizes > max(_ODD * usual, 2 * before.max())).any():
-                    return Jump(rows, ids, np.flatnonzero(is_odd), what, sizes.max(), usual)
-        return Jump(rows, ids, np.empty(0, int), "", math.nan, math.nan)
+            sizes, before = _sizes(batches, what), _sizes(earlier, what)
+            if len(sizes) != rows or not len(before):
+                continue
+            examined.append(what)
+            usual, high = np.percentile(before, [75, 95])
+            # The longer the tail of the usual rows, the further out an odd one must lie.
+            if usual and (is_odd := sizes > max(_ODD * usual, high * (high / usual) ** 4)).any():
+                return Jump(rows, ids, np.flatnonzero(is_odd), what, sizes.max(), usual)
+        return Jump(rows, ids, np.empty(0, int), " or ".join(examined), math.nan, math.nan)
 
 
 def _sizes(batches: Sequence[Rows], what: str) -> Array:

@@ -1,7 +1,6 @@
 """The inspector's evidence for a loop of the user's, which shows only its calls and its logs."""
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -65,8 +64,6 @@ class LoopRecorder(Recorder):
             self._take_for_validation(self._calls.take())
         elif self._mode_key is not None and not self.evidence.validation_modes:
             self.evidence.validation_modes = self._modes[self._mode_key]
-        is_of_training = any(re.search("train", name, re.IGNORECASE) for name in names)
-        self.evidence.batches.also_measures_training |= is_of_training
         self._mode_key = None
         self.end_validation()
 

@@ -11,6 +11,7 @@ from labkit.diagnostics.measures import readable
 from labkit.diagnostics.scores import Reading
 
 RANGES = {"softmax": (0, 1), "sigmoid": (0, 1), "relu": (0, math.inf), "tanh": (-1, 1)}
+ONE_OUTPUT, HALVED = "one output", "relu and sigmoid"  # In place of an activation.
 DISTANCES = ("mse_loss", "l1_loss", "huber_loss", "smooth_l1_loss", "sub", "rsub", "subtract")
 _OF_CLASSES = ("cross_entropy", "nll_loss")
 _OF_FLAGS = ("binary_cross_entropy_with_logits", "binary_cross_entropy")
@@ -52,13 +53,20 @@ class LossCalls:
         _, activation, source = self._activations.get(id(given), (None, "", place))
         if activation in _REFUSED.get(name, ()):
             self._note_mismatch(name, activation, source, given)
+        is_normalised = name in ("cross_entropy", "log_softmax") and given.requires_grad
+        if is_normalised and given.dim() == 2 and given.shape[1] == 1 and not result.any():
+            self._note_mismatch(name, ONE_OUTPUT, place, given)
+        if name == "kl_div" and given.requires_grad and given.detach().max() > 1e-3:
+            self._note_mismatch(name, activation, source, given)
         if name in (*_OF_CLASSES, *_OF_FLAGS) and given.requires_grad:
             self._see_classes(call, given, activation, source)
         elif name in (*DISTANCES, "broadcast_tensors") or (
             name in _PRODUCTS and not is_in_the_network
         ):
             self._see_pair(call, given, is_in_the_network)
-        if name in RANGES and result.requires_grad:
+        if name == "sigmoid" and activation == "relu":  # It gives nothing below a half.
+            self._activations[id(result)] = result, HALVED, source
+        elif name in RANGES and result.requires_grad:
             self._activations[id(result)] = result, name, place
         elif name in _PASSING_ON and activation:
             self._activations[id(result)] = result, activation, source
@@ -76,6 +84,11 @@ class LossCalls:
             if math.prod(result) > outputs.numel():
                 self._seen.broadcast = self._seen.broadcast or Broadcast(one, other, result)
 
+    def begin_call(self) -> None:
+        """Only the latest call's loss is read, and its tensors kept."""
+        self.scored = None
+        self._activations.clear()
+
     def clear(self) -> None:
         self._activations.clear()
 
@@ -88,6 +101,8 @@ class LossCalls:
         if name == "nll_loss" and is_reduced and given.detach().max() > 1e-3:
             self._note_mismatch(name, activation, source, given)
         if name == "binary_cross_entropy" and activation == "softmax" and (given == 1).all():
+            self._note_mismatch(name, activation, source, given)
+        if name in _OF_FLAGS and activation == HALVED:
             self._note_mismatch(name, activation, source, given)
         if self.scored is not None:
             return
@@ -114,7 +129,7 @@ class LossCalls:
             return
         self._seen.losses.append(call.name)
         _, activation, source = self._activations.get(id(outputs), (None, "", Place()))
-        if activation:
+        if activation in RANGES:
             low, high = RANGES[activation]
             slack = 0.1 * targets.abs().max()
             if ((targets < low - slack) | (targets > high + slack)).float().mean() >= 0.1:

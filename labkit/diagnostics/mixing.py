@@ -1,6 +1,8 @@
 """Trying whether one row's output depends on the other rows of its batch."""
 
 import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from labkit.diagnostics.facts import Mixing
 from labkit.diagnostics.functions import FunctionCall, FunctionTap
 from labkit.diagnostics.layers import LayerMap
 from labkit.diagnostics.measures import floats_in
+from labkit.diagnostics.tape import Outputs, Tape
 from labkit.diagnostics.taps import Module, NestingTap
 from labkit.runtime.job import job
 
@@ -20,7 +23,8 @@ NOTHING_CHANGED = "the outputs did not depend on the inputs"
 _FEWEST_ROWS, _LARGEST_COPIED = 4, 2**20
 _NOISE = 1e-3  # Of the change that rows make to their own outputs.
 
-Outputs = list[tuple[Module, torch.Tensor]]
+Change = Callable[[torch.Tensor], torch.Tensor]
+Runner = Callable[[Change], Outputs]
 
 
 class _UntriedError(Exception):
@@ -44,35 +48,54 @@ class _OutputTap(NestingTap):
         self.is_normalised_by_batch |= call.name == "batch_norm" and call.is_in_training
 
 
-def mixing_in(call: Call, layers: LayerMap, has_rows_first: bool) -> Mixing:
-    """Run the call with training off: as it was, and with each half of its rows replaced."""
+def mixing_in(call: Call, tape: Tape, layers: LayerMap, has_rows_first: bool) -> Mixing:
+    """Run the call as it was, and with each half of its rows replaced.
+
+    The tape runs first, since users' code may keep count of its calls. Only if rows mix there is
+    the network itself run, with training off: it may mix them on purpose while it trains.
+    """
     inputs = [each for each in call.inputs if each.dim()]
     if job.size > 1 or torch.distributed.is_initialized():
         return Mixing("other ranks would have to run the network too")
     if not inputs or len(inputs[0]) < _FEWEST_ROWS:
         return Mixing(f"a batch has fewer than {_FEWEST_ROWS} rows")
-    rows = len(inputs[0])
+    sizes = inputs[0].shape[: 1 if has_rows_first else 2]
     others = (each for each in inputs if each.shape != inputs[0].shape)
-    if any(each.shape == (rows, rows) or (each.dim() == 2 == len(each)) for each in others):
+    if any(each.shape == (sizes[0],) * 2 or (each.dim() == 2 == len(each)) for each in others):
         return Mixing("the inputs look like a graph, whose rows are meant to meet")
+
+    def from_the_tape(change: Change) -> Outputs:
+        with torch.autocast(layers.device_kind, call.autocast, enabled=call.autocast is not None):
+            return tape.run(inputs, change)
+
     try:
-        base = _outputs(call, layers)
-        found = _along(call, layers, base, 0, rows)
-        if found.place is not None and not has_rows_first and inputs[0].dim() > 1:
-            size, shape = inputs[0].shape[1], _judged(base, rows).shape
-            # Time may come first.
-            if size > 1 and (size in shape or shape[0] == size * rows):
-                found = found if _along(call, layers, base, 1, size).place else Mixing()
-        if found.place is not None and not torch.equal(_outputs(call, layers)[-1][1], base[-1][1]):
-            return Mixing("the network draws random numbers of its own")
+        if _tried(from_the_tape, layers, sizes).place is None:
+            return Mixing()
+        return _tried(functools.partial(_outputs, call, layers), layers, sizes)
     except _UntriedError as reason:
         return Mixing(str(reason))
     except Exception as error:
-        return Mixing(f"the network refused a batch with other rows ({type(error).__name__})")
-    return found
+        return Mixing(f"the network could not be run on other rows ({type(error).__name__})")
 
 
-def _along(call: Call, layers: LayerMap, base: Outputs, axis: int, rows: int) -> Mixing:
+def _tried(run: Runner, layers: LayerMap, sizes: Sequence[int]) -> Mixing:
+    """Time may come first, so rows mix only if they do along each axis that could hold them."""
+    base = run(torch.Tensor.clone)
+    shape = _judged(base, sizes[0]).shape
+    is_flattened = shape[0] == math.prod(sizes)
+    axes = [a for a, n in enumerate(sizes) if n >= _FEWEST_ROWS and (n in shape or is_flattened)]
+    if not axes:
+        raise _UntriedError("the outputs do not have the inputs' rows")
+    found = [_along(run, layers, base, axes[0], sizes[axes[0]])]
+    found += [_along(run, layers, base, axis, sizes[axis]) for axis in axes[1:] if found[0].place]
+    if not all(each.place for each in found):
+        return Mixing()
+    if not torch.equal(run(torch.Tensor.clone)[-1][1], base[-1][1]):
+        raise _UntriedError("the network draws random numbers of its own")
+    return found[0]
+
+
+def _along(run: Runner, layers: LayerMap, base: Outputs, axis: int, rows: int) -> Mixing:
     order = torch.from_numpy(np.random.default_rng(0).permutation(rows))
     halves = order[: rows // 2], order[rows // 2 :]
 
@@ -83,13 +106,13 @@ def _along(call: Call, layers: LayerMap, base: Outputs, axis: int, rows: int) ->
         places[half] = (half + 1) % rows
         return tensor.index_select(axis, places.to(tensor.device))
 
-    runs = [_outputs(call, layers, functools.partial(replaced, half=half)) for half in halves]
-    if any([each.shape for _, each in run] != [each.shape for _, each in base] for run in runs):
+    runs = [run(functools.partial(replaced, half=half)) for half in halves]
+    if any([each.shape for _, each in one] != [each.shape for _, each in base] for one in runs):
         raise _UntriedError("the shapes in the network depend on the rows")
 
     def change_at(at: int) -> float:
         """No output may follow both halves; nor the other half, where its rows come first."""
-        one, other = ((run[at][1] - base[at][1]).abs() for run in runs)
+        one, other = ((each[at][1] - base[at][1]).abs() for each in runs)
         mixed = torch.minimum(one, other).max()
         if at == judged and not axis and one.shape[:1] == (rows,):
             mixed = max(mixed, one[halves[1]].max(), other[halves[0]].max())
@@ -116,7 +139,7 @@ def _judged(outputs: Outputs, rows: int) -> torch.Tensor:
     raise _UntriedError("no layer gives an output for each row")
 
 
-def _outputs(call: Call, layers: LayerMap, change: Any = torch.Tensor.clone) -> Outputs:
+def _outputs(call: Call, layers: LayerMap, change: Change) -> Outputs:
     state = TrainState(modules=Modules([call.module]), generators=Generators())
     before, summaries = state.capture(copier=_small_ones), dict(scope.summaries)
     tap = _OutputTap(layers)

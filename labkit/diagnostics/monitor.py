@@ -86,7 +86,7 @@ class Monitor:
         self._reading: Reading | None = None
         self._tracer: Tracer | None = None
         self._rows: Sequence[Rows] = ()  # Of the latest step.
-        self._steps_seen = self._next_validation_review = 0
+        self._steps_seen = self._earliest_review = 0
         self._validation: list[torch.Tensor] = []  # Digests.
         self._validation_tracer: ValidationTracer | None = None
         self._can_trace = not (layers.is_compiled or layers.is_scripted)
@@ -137,9 +137,7 @@ class Monitor:
         if self._validation:
             self.evidence.batches.add_validation(self._validation)
         self._validation = []
-        if self.writer.steps >= self._next_validation_review:  # Some validate after every step.
-            self._next_validation_review = self.writer.steps + self._steps_done // 10
-            self._next_review = 0
+        self._review_soon()
 
     @never_ending_the_run
     def close(self) -> None:
@@ -158,6 +156,10 @@ class Monitor:
         count = self._steps_seen
         is_due = not count % _LABELLED_INTERVAL and count <= _LABELLED_UNTIL
         return count < _LABELLED_AT_FIRST or is_due
+
+    def _review_soon(self) -> None:
+        """But not each time: some loops validate after every step."""
+        self._next_review = min(self._next_review, self._earliest_review)
 
     def _note_validation_rows(self, rows: Rows) -> None:
         is_wanted = not self.evidence.batches.is_validated and validation_has_room(self._validation)
@@ -257,7 +259,9 @@ class Monitor:
         loss = self.writer.latest[0]
         if isinstance(loss, torch.Tensor) and not (loss.is_cpu or self.evidence.setup.is_inspected):
             return False
-        return self._jumps.see(self.writer.steps, float(loss), self._rows)
+        if has_jumped := self._jumps.see(self.writer.steps, float(loss), self._rows):
+            self._review_soon()
+        return has_jumped
 
     def _review(self, changed: str | None = None) -> None:
         evidence = self.evidence
@@ -272,7 +276,8 @@ class Monitor:
             if self._steps_in_pass is None:
                 evidence.batches.note_if_complete()
             # Ever more seldom, since each reads all of the history.
-            self._next_review = self._step + max(REPEATS_THAT_TELL - done, done // 2, 1)
+            self._next_review = self._step + max(REPEATS_THAT_TELL - done, done, 1)
+            self._earliest_review = self._step + max(done // 5, REPEATS_THAT_TELL)
         self.diagnosis.review(evidence, changed)
         self._publish()
 

@@ -20,6 +20,7 @@ from labkit.diagnostics.probe import Probe
 from labkit.diagnostics.samples import SampleStore
 from labkit.diagnostics.sampling import Sampling
 from labkit.diagnostics.sentinel import Sentinel, norms_of
+from labkit.diagnostics.tape import Tape
 from labkit.diagnostics.taps import UpdateTap
 from labkit.diagnostics.traces import origin_in_calls, origin_in_inputs
 from labkit.diagnostics.updates import Arrivals, UpdateMeter
@@ -57,6 +58,7 @@ class Recorder(Monitor):
         self._calls: Calls | None = None
         self._random: torch.Tensor | None = None
         self._probe: Probe | None = None
+        self._tape: Tape | None = None
         self._arrivals: Arrivals | None = None
         self._norms: dict[int, float] = {}  # By layer.
         self._updated: set[int] = set()  # The optimizers that have made it.
@@ -100,7 +102,12 @@ class Recorder(Monitor):
         if self._step >= self.sampling.due:
             self._probe = Probe(self._layers, self._step)
             self._arrivals = self._arrivals or Arrivals(self._layers)
-            self._trace().listeners.append(self._probe.see_function)
+            (tracer := self._trace()).listeners.append(self._probe.see_function)
+            known = self.evidence.mixing
+            # Behind a layer that starts at zero, nothing shows at first.
+            is_open = known is None or known.why_untried == mixing.NOTHING_CHANGED
+            if is_open and self._trials < _MOST_TRIALS_OF_MIXING:
+                tracer.tape = Tape()
         elif is_traced and self._can_trace:
             self._trace()
 
@@ -184,17 +191,21 @@ class Recorder(Monitor):
         self._try_mixing(calls)
         self._review()
 
+    def _end_trace(self, rows: Sequence[Rows]) -> torch.Tensor | None:
+        if self._tracer is not None and self._tracer.has_run:
+            self._tape = self._tracer.tape
+        return super()._end_trace(rows)
+
     def _try_mixing(self, calls: Sequence[Call]) -> None:
-        """Once; but behind a layer that starts at zero, nothing shows at first."""
-        known, setup = self.evidence.mixing, self.evidence.setup
-        if known is not None and known.why_untried != mixing.NOTHING_CHANGED:
+        tape, self._tape, setup = self._tape, None, self.evidence.setup
+        if tape is None:
             return
-        call, self._trials = next((each for each in calls if each.is_fresh), None), self._trials + 1
+        self._trials += 1
         if setup.optimizers > 1:
             self.evidence.mixing = Mixing("a discriminator may be meant to compare rows")
-        elif call is not None and self._trials <= _MOST_TRIALS_OF_MIXING:
+        elif calls and calls[0].module is tape.module and calls[0].is_fresh:
             has_rows_first = setup.source in ("arrays", "dataset")
-            self.evidence.mixing = mixing.mixing_in(call, self._layers, has_rows_first)
+            self.evidence.mixing = mixing.mixing_in(calls[0], tape, self._layers, has_rows_first)
 
     def _calls_of_the_step(self) -> tuple[list[Call], bool]:
         """Also tell whether those are all."""
@@ -259,4 +270,4 @@ class Recorder(Monitor):
         for tap in (self._probe, self._arrivals, self._update_tap):
             if tap is not None:
                 tap.remove()
-        self._probe = self._arrivals = self._usual_call = None
+        self._probe = self._arrivals = self._usual_call = self._tape = None

@@ -19,9 +19,8 @@ class RecurrenceWatch:
     def __init__(self) -> None:
         self._fused: tuple[FunctionCall, Place] | None = None
         self._arrived: dict[int, torch.Tensor] = {}  # At the kernel's outputs.
-        self._outputs: dict[Place, list[torch.Tensor]] = collections.defaultdict(list)
-        self._unrolled: Place | None = None
-        self._norms: dict[int, torch.Tensor] = {}
+        self._calls = collections.Counter[Place]()
+        self._norms: dict[Place, dict[int, torch.Tensor]] = collections.defaultdict(dict)
 
     def see_function(self, call: FunctionCall, place: Place) -> None:
         if self._fused is not None or call.name not in RECURRENCES or len(call.args) != 9:
@@ -34,20 +33,17 @@ class RecurrenceWatch:
                     each.register_hook(_storing(self._arrived, at, lambda gradient: gradient))
 
     def see_output(self, place: Place, output: torch.Tensor) -> None:
-        if not output.requires_grad or self._unrolled not in (None, place):
-            return
-        (outputs := self._outputs[place]).append(output)
-        if len(outputs) >= _FEWEST_STEPS:
-            first, self._unrolled = (len(outputs) - 1) * (self._unrolled is not None), place
-            for at in range(first, len(outputs)):
-                outputs[at].register_hook(_storing(self._norms, at, lambda g: readable(g).norm()))
+        self._calls[place] += 1
+        if output.requires_grad and self._calls[place] > 1:  # Most layers run once, and need none.
+            output.register_hook(_storing(self._norms[place], self._calls[place], _norm_of))
 
     def reach(self) -> Reach | None:
         if self._fused is not None and self._arrived:
             (call, place), norms = self._fused, self._of_the_kernel(self._fused[0])
             kind = call.name
-        elif self._unrolled is not None and len(self._norms) >= _FEWEST_STEPS:
-            place, norms, kind = self._unrolled, torch.stack(list(self._norms.values())), "cell"
+        elif unrolled := [e for e, norms in self._norms.items() if len(norms) >= _FEWEST_STEPS]:
+            place, kind = unrolled[0], "cell"
+            norms = torch.stack(list(self._norms[place].values()))
         else:
             return None
         if not 0 < (largest := norms.max()) < torch.inf:
@@ -66,6 +62,10 @@ class RecurrenceWatch:
             seeds = [readable(each) for each in self._arrived.values()]
             (gradient,) = torch.autograd.grad([outputs[at] for at in self._arrived], given, seeds)
         return torch.linalg.vector_norm(gradient.double(), dim=(int(not is_batch_first), 2))
+
+
+def _norm_of(gradient: torch.Tensor) -> torch.Tensor:
+    return torch.linalg.vector_norm(readable(gradient))
 
 
 def _storing(store: dict[int, torch.Tensor], key: int, measure: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a network's outputs say about each row, beside that row's label."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ class Reading:
 
     kind: Literal["classes", "quantity", "other"]
     are_probabilities: bool = False
+    power: int = 2  # Of a quantity's error.
 
     @classmethod
     def of(
@@ -43,6 +45,27 @@ class Reading:
         if not (is_numbered or is_shared_out):
             return cls("other")
         return cls("classes", are_shares and _sum_to_one(outputs))
+
+    @classmethod
+    def behind(cls, loss: float, outputs: torch.Tensor, labels: torch.Tensor) -> "Reading | None":
+        """For one output a row, tell which of the usual losses a hand-written one has computed."""
+        if not outputs.numel() == labels.numel() == len(outputs):
+            return None
+        readings = [cls("quantity"), cls("quantity", power=1)]
+        if ((labels == 0) | (labels == 1)).all():
+            readings += [cls("classes"), cls("classes", are_probabilities=True)]
+        for reading in readings:
+            mean = reading.usual_losses(outputs, labels).mean().item()
+            if any(
+                math.isclose(loss, mean * each, rel_tol=1e-3) for each in (1, 0.5, len(outputs))
+            ):
+                return reading
+        return None
+
+    def usual_losses(self, outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        if self.kind == "quantity":
+            return (outputs.reshape(-1).float() - self.labels(labels)).abs() ** self.power
+        return -self.log_probabilities(outputs).gather(1, self.labels(labels)[:, None])[:, 0]
 
     def log_probabilities(self, outputs: torch.Tensor) -> torch.Tensor:
         """Return them as (rows, classes). A single output stands for the second of two classes."""

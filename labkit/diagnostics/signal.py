@@ -30,15 +30,13 @@ def has_signal(table: Array, labels: Array, are_classes: bool, are_tokens: bool)
     np.fill_diagonal(distances, np.inf)
     nearest = distances.argpartition(_NEIGHBOURS, 1)[:, :_NEIGHBOURS]
 
-    def figures(order: Array) -> Array:
-        moved = targets[order]
-        links = np.square(inputs.T @ moved)
-        return np.array([np.sqrt(links.max()), links.sum(), (moved[nearest].sum(1) * moved).sum()])
-
-    random = np.random.default_rng(0)
-    by_chance = np.array([figures(random.permutation(len(table))) for _ in range(_PERMUTATIONS)])
-    found = figures(np.arange(len(table)))
-    return bool((found > by_chance.mean(0) + _CLEAR * by_chance.std(0)).any())
+    random, rows = np.random.default_rng(0), len(table)
+    orders = [np.arange(rows), *(random.permutation(rows) for _ in range(_PERMUTATIONS))]
+    moved = targets[np.stack(orders, 1)]  # By row, order and class.
+    links = np.square(inputs.T @ moved.reshape(rows, -1)).reshape(-1, *moved.shape[1:])
+    likeness = (moved[nearest].sum(1) * moved).sum((0, 2))
+    found, *by_chance = np.stack([np.sqrt(links.max((0, 2))), links.sum((0, 2)), likeness], 1)
+    return bool((found > np.mean(by_chance, 0) + _CLEAR * np.std(by_chance, 0)).any())
 
 
 def _standardised(table: Array) -> Array:

@@ -12,7 +12,7 @@ from labkit.layers import basic, convolution, recurrent
 
 _TORCHS_OWN = frozenset(vars(torch.nn.Module()))
 _MOST_ITEMS = 1000  # A longer list holds data.
-_FEWEST_UNITS = 4
+_FEWEST_UNITS = 2
 _WITH_UNITS = (
     *(basic.Dense, convolution.Conv1d, convolution.Conv2d, convolution.Conv3d),
     *(recurrent.LSTM, recurrent.GRU, recurrent.RNN, torch.nn.RNNBase),

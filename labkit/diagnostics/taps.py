@@ -11,6 +11,7 @@ from labkit.core.scope import scope
 from labkit.diagnostics.layers import LayerMap
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
+from labkit.runtime.torch_internals import is_in_a_transform
 
 Module = torch.nn.Module
 Args = tuple[Any, ...]
@@ -69,6 +70,7 @@ class CallTap:
             id(module) in self._modules
             and (torch.is_grad_enabled() or self._sees_evaluation)
             and not (torch.compiler.is_compiling() or torch.jit.is_tracing())  # type: ignore[attr-defined]
+            and not is_in_a_transform()
         )
 
 

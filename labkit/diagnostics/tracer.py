@@ -4,13 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn.modules import module as torch_modules
 
-from labkit.diagnostics.facts import Entry, Mode, Pass, Place
+from labkit.diagnostics.facts import MADE_IN_A_CALL, Entry, Mode, Pass, Place
 from labkit.diagnostics.functions import DROPOUTS, NORMS, FunctionCall, FunctionTap
 from labkit.diagnostics.layers import LayerMap
 from labkit.diagnostics.loss_calls import LossCalls, Scored
 from labkit.diagnostics.measures import tensors_of
 from labkit.diagnostics.scores import scores_in
+from labkit.diagnostics.tape import Tape
 from labkit.diagnostics.taps import Args, Module, NestingTap
 from labkit.kernels.tracing import is_possible_to_read, tensors_in
 
@@ -28,6 +30,7 @@ class Tracer(NestingTap):
     def __init__(self, layers: LayerMap, step: int, strangers: dict[int, str]) -> None:
         super().__init__(layers)
         self.listeners: list[Callable[[FunctionCall], None]] = []
+        self.tape: Tape | None = None  # If it is set, it gets the first call of the network.
         self.outputs: torch.Tensor | None = None  # Of the latest call of the network.
         self._seen = Pass(step)
         self._strangers = dict(strangers)  # For each unregistered weight's id, its attribute.
@@ -36,6 +39,10 @@ class Tracer(NestingTap):
         self.has_run: set[int] = set()  # The modules' ids.
         self._has_entered = self._has_looked_up = False
         self._inputs: list[torch.Tensor] = []
+        self._handles.append(
+            torch_modules.register_module_parameter_registration_hook(self._see_new)
+        )
+        self._new: list[torch.Tensor] = []  # Kept, so that no other tensor gets their ids.
 
     @property
     def scored(self) -> Scored | None:
@@ -59,18 +66,23 @@ class Tracer(NestingTap):
                 self.has_run and self._seen.is_training
             )
             self._inputs = self._inputs or list(tensors_of((args, kwargs)))
-            self._losses.scored = None
+            self._losses.begin_call()
             self._functions.start(module, args)
         self.has_run.add(id(module))
         super().entered(module, args, kwargs)
 
     def left(self, module: Module, output: Any) -> None:
         super().left(module, output)
+        if self.tape is not None and self.tape.module is None:
+            self.tape.see_output(module, output)
+            self.tape.module = None if self._open else module
         if not self._open:
             self.outputs = scores_in(output)
 
     def _see(self, call: FunctionCall) -> None:
         name, result = call.name, call.result
+        if self._open and self.tape is not None and self.tape.module is None:
+            self.tape.see(call)
         first = result[0] if isinstance(result, tuple | list) and result else result
         if not (isinstance(first, torch.Tensor) and is_possible_to_read(first)):
             return
@@ -78,7 +90,7 @@ class Tracer(NestingTap):
         if name == "broadcast_tensors" and len(call.args) == 2:
             self._losses.see_broadcast(*call.args)
         self._losses.see(call, place, bool(self._open))
-        if self._strangers and first.requires_grad:
+        if self._strangers and first.requires_grad and first.grad_fn is not None:
             for each in tensors_in((call.args, call.kwargs)):
                 if attribute := self._strangers.pop(id(each), ""):
                     found = self._seen.unregistered
@@ -94,6 +106,11 @@ class Tracer(NestingTap):
             self._see_mode(call, place)
         for listener in self.listeners:
             listener(call)
+
+    def _see_new(self, module: Module, name: str, weight: torch.Tensor | None) -> None:
+        if self._open and weight is not None and id(weight) not in self._layers.weights:
+            self._strangers[id(weight)] = MADE_IN_A_CALL
+            self._new.append(weight)
 
     def _see_entry(self, call: FunctionCall, result: torch.Tensor, place: Place) -> None:
         self._has_entered = True

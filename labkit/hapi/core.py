@@ -10,6 +10,7 @@ import torch
 
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
+from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap
 from labkit.hapi.metrics import MetricSet
 from labkit.hapi.precision import read_amp_configs
@@ -160,6 +161,8 @@ def _run(network: Cell, loss: Any, columns: Columns, batch: Sequence[Any]) -> Ou
     inputs, labels = columns.split(batch)
     outputs = as_list(call_network(network, inputs))
     columns.note(inputs)
+    for tap in scope.score_taps if loss is not None and len(labels) == 1 else ():
+        tap(loss, outputs[0], labels[0])
     try:
         losses = [] if loss is None else as_list(loss(*outputs, *labels))
     except TypeError as error:

@@ -100,6 +100,9 @@ class FirstBatches(feeds.Feed):
         for name in ("repeats", "restarts", "advice", "generators", "seed", "data"):
             setattr(self, name, getattr(feed, name))
 
+    def source_rows(self, epoch: int, position: int) -> Any:
+        return self._feed.source_rows(epoch, position)
+
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         for batch in itertools.islice(self._feed.batches(epoch), self.left):
             self.left -= 1

@@ -181,6 +181,11 @@ def set_outermost_mode(mode: Any, is_on: bool) -> None:
         _push_mode(each)
 
 
+def is_in_a_transform() -> bool:
+    """Within `vmap` or `torch.func.grad`, values cannot be read, and weights are stand-ins."""
+    return torch._C._functorch.peek_interpreter_stack() is not None
+
+
 def is_in_backward() -> bool:
     """Gradient checkpointing calls layers again from there."""
     return torch._C._current_graph_task_id() != -1

@@ -39,6 +39,7 @@ _STEPS, _FEWEST_STEPS, _SECONDS_TO_TRAIN, _SECONDS_TO_READ = 30, 2, 1.5, 1.0
 _BATCHES_OF_A_STREAM = 1000
 _STEPS_ON_ONE_BATCH, _SECONDS_ON_ONE_BATCH = 300, 2.0
 _FIRST_RATE, _GROWTH, _LAST_RATE = 1e-4, 1.05, 2e-2
+_WEIGHTS_FOR_A_ROW = 10
 _LEARNT, _UNMOVED = 0.2, 0.9  # Shares of the first loss.
 
 
@@ -56,10 +57,11 @@ def check(model: Parts, data: Any, valid: Any, batch_size: int | None) -> Verdic
     with followed_by(None), loader_left_as_found(data), loader_left_as_found(valid):
         with left_as_found(step.cell, *([model.evaluator.network] if model.evaluator else [])):
             verdict, batch, guessing = _trial(model, step, data, valid, batch_size)
+        weights = sum(each.size for each in step.optimizers[0].parameters)
         if verdict.findings or not isinstance(step.cell, TrainOneStepCell):
             return verdict
         with left_as_found(step.cell):
-            return _with_one_batch(verdict, _losses_on(step.cell, batch), batch, guessing)
+            return _with_one_batch(verdict, _losses_on(step.cell, batch), batch, guessing, weights)
 
 
 def _trial(
@@ -127,17 +129,19 @@ def _losses_on(step: TrainOneStepCell, batch: Batch) -> list[float]:
 
 
 def _with_one_batch(
-    verdict: Verdict, losses: list[float], batch: Batch, guessing: float
+    verdict: Verdict, losses: list[float], batch: Batch, guessing: float, weights: int
 ) -> Verdict:
     first, least = losses[0], min(losses)
     rows = Batch(batch.columns).rows
-    figures = f"On one batch of {rows} rows, {len(losses)} steps took the loss from {first:.3g} to {least:.3g}"
+    figures = f"On one batch of {rows} rows, {len(losses)} steps took the loss"
+    figures += f" from {first:.3g} to {least:.3g}"
     if 0 <= least <= _LEARNT * first:
         note = f"{figures}, so the network can learn."
         return dataclasses.replace(
             verdict, checked=(*verdict.checked, "cannot_fit"), notes=(*verdict.notes, note)
         )
     is_unmoved = first > 0 and least >= _UNMOVED * (first if math.isnan(guessing) else guessing)
+    is_unmoved &= weights >= _WEIGHTS_FOR_A_ROW * rows  # A small model cannot learn noise by heart.
     # Far above guessing, it may only be slow: targets in natural units are a long way off.
     if is_unmoved and len(losses) == _STEPS_ON_ONE_BATCH and not least > 1.3 * guessing:
         message = (

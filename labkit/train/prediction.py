@@ -65,14 +65,15 @@ def predict(
 def predictions(network: Cell, loss_fn: Any, data: Any, batch_size: int | None) -> "pd.DataFrame":
     import pandas as pd
 
-    owner, parts, reading = "Model.predictions", [], None
+    owner, parts, reading, earlier = "Model.predictions", [], None, None
     if loss_fn is None:
         raise ValueError(f"{owner} needs a Model with a 'loss_fn'. For outputs alone, use predict.")
     with_loss, task = WithLossCell(network, loss_fn), task_of(as_given(loss_fn))
     for columns, ids in numbered_batches(owner, data, Receiver(with_loss), batch_size):
         if len(columns) < 2 or not isinstance(label := columns[-1], Tensor):
             raise ValueError(f"{owner}: 'data' needs its labels as a last column, as in (x, y).")
-        scores = scores_in(outputs := call_network(network, columns[:-1]))
+        outputs = _with_its_row(call_network(network, columns[:-1]), len(ids), earlier)
+        scores, earlier = scores_in(outputs), outputs
         if scores is None or scores.shape[:1] != (len(ids),):
             raise ValueError(_no_rows(owner, outputs, len(ids)))
         losses = row_losses(with_loss._loss_fn, outputs, label, len(ids))
@@ -85,7 +86,12 @@ def predictions(network: Cell, loss_fn: Any, data: Any, batch_size: int | None) 
     table = {name: _column([each[name] for each in parts]) for name in parts[0]}
     if "probability" not in table and table["predicted"].dtype != object:
         scores, labels = torch.from_numpy(table["predicted"]), torch.from_numpy(table["label"])
-        reading = Reading.of(scores, labels, task.classifies, task.threshold)
+        behind = (
+            None
+            if task.classifies is not None
+            else Reading.behind(table["loss"].mean(), scores, labels)
+        )
+        reading = behind or Reading.of(scores, labels, task.classifies, task.threshold)
         if reading.kind == "classes":
             table |= _read(reading, scores, labels) | {"loss": table.pop("loss")}
     names = [name for name in ("label", "predicted", "probability", "loss") if name in table]
@@ -177,8 +183,9 @@ def _are_rows_apart(run: Callable[[Sequence[Any]], Any], inputs: Sequence[Any]) 
 
 
 def _joined(batches: Iterable[tuple[Any, int]]) -> Any:
-    parts = []
-    for output, rows in batches:
+    parts: list[Any] = []
+    for given, rows in batches:
+        output = _with_its_row(given, rows, parts[-1] if parts else None)
         leaves = _leaves(output)
         if not all(isinstance(each, Tensor) and each.shape[:1] == (rows,) for each in leaves):
             raise ValueError(_no_rows(_OWNER, output, rows))
@@ -196,6 +203,13 @@ def _joined(batches: Iterable[tuple[Any, int]]) -> Any:
         return wrap(torch.cat([each._data for each in pieces]))
 
     return pytree.tree_map(join, *parts, is_leaf=feeds.is_array)
+
+
+def _with_its_row(output: Any, rows: int, earlier: Any) -> Any:
+    """A network that ends in `squeeze()` drops the axis of a last batch of one row."""
+    if rows == 1 and isinstance(output, Tensor) and isinstance(earlier, Tensor):
+        return output[None] if output.ndim < earlier.ndim else output
+    return output
 
 
 def _no_rows(owner: str, output: Any, rows: int) -> str:

@@ -105,7 +105,7 @@ def test_other_data_begins_a_new_record():
 
 
 def test_rows_that_cannot_be_told_apart_give_no_record():
-    data = NumpySlicesDataset((X, Y)).filter(lambda x, y: y > 0).batch(8)
+    data = NumpySlicesDataset((X, Y)).batch(8, per_batch_map=lambda x, y, _: (x[::-1], y[::-1]))
     with pytest.warns(UserWarning, match="cannot tell which rows"):
         model_of(Telling()).train(2, data, recorder := ExampleRecorder())
     with pytest.raises(RuntimeError, match="It stopped"):
@@ -129,3 +129,58 @@ def test_a_million_rows_take_under_100_megabytes():
         assert tracemalloc.get_traced_memory()[1] < 100e6
     finally:
         tracemalloc.stop()
+
+
+def test_filtered_rows_keep_their_places():
+    data = NumpySlicesDataset((X, Y)).filter(lambda x, y: y > 0).shuffle(16).batch(8)
+    model_of(net := Telling()).train(2, data, recorder := ExampleRecorder())
+    np.testing.assert_array_equal(recorder.frame.index, kept := np.flatnonzero(Y))
+    np.testing.assert_array_equal(
+        recorder.frame.predicted, [net.seen[e][-1].argmax() for e in kept]
+    )
+
+
+def sorted_batch(rows):
+    return torch.utils.data.default_collate(sorted(rows, key=lambda row: row[1]))
+
+
+class Shuffling:
+    def __iter__(self):
+        return ((X[rows], Y[rows]) for rows in np.split(RANDOM.permutation(90), 9))
+
+
+@pytest.mark.parametrize("data", [lambda: loader(collate_fn=sorted_batch), Shuffling])
+def test_rows_that_change_their_places_unseen_are_refused(data):
+    with pytest.warns(UserWarning, match="cannot tell which rows"):
+        model_of(Telling()).train(2, data(), ExampleRecorder())
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_hand_written_distance_is_recognised_also_on_two_classes(power):
+    def distance(outputs, y):
+        return ((outputs[:, 0] - y).abs() ** power).mean()
+
+    net, flags = Telling(1), np.float32(Y > 0)
+    (model := model_of(net, distance)).train(2, (X, flags), recorder := ExampleRecorder())
+    outputs = np.array([net.seen[row][-1].item() for row in range(90)])
+    np.testing.assert_allclose(recorder.frame.loss, np.abs(outputs - flags) ** power, atol=1e-6)
+    assert "probability" not in model.predictions((X, flags))
+
+
+def test_a_corrected_label_starts_afresh():
+    x, y = np.c_[X[:, 0], 3 * np.eye(3)[Y]], Y.copy()
+    y[5] = (y[5] + 1) % 3
+    (model := model_of(Telling())).train(10, (x, y), recorder := ExampleRecorder())
+    y[5] = Y[5]
+    model.train(3, (x, y), recorder)
+    assert (recorder.frame.suspicion[5] < 0.5, recorder.frame.likelier[5] != Y[5]) == (True, True)
+
+
+def test_a_hapi_model_is_followed_too():
+    model = lk.hapi.Model(net := Telling())
+    model.prepare(torch.optim.SGD(net.parameters(), 0.3), torch.nn.CrossEntropyLoss())
+    model.fit((X, Y), (X, Y), batch_size=16, verbose=0, callbacks=[recorder := ExampleRecorder()])
+    np.testing.assert_array_equal(
+        recorder.frame.predicted, [e[-1].argmax() for e in net.seen.values()]
+    )
+    np.testing.assert_array_equal(recorder.validation.label, Y)

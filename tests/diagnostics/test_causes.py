@@ -20,5 +20,5 @@ def test_the_cause_is_named_and_its_remedy_works(fault):
 
 
 def test_every_kind_has_planted_bugs():
-    of_the_layers = {"exploding", "non_finite", "no_gradient", "not_updated"}  # In test_findings.
+    of_the_layers = {"exploding", "non_finite", "no_gradient"}  # In test_findings.
     assert {each.name for each in BUILT_IN} - {each.kind for each in FAULTS} == of_the_layers

@@ -1,5 +1,7 @@
 """The checks that every run gets, what a verdict says, and that looking changes nothing."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -143,3 +145,26 @@ def test_the_users_own_modes_may_begin_and_end_within_a_step():
             optimizer.step()
             run.log(loss=loss)
     assert ([each.kind for each in run.findings], function_modes()) == (["output_mismatch"], modes)
+
+
+def test_a_healthy_network_is_never_called_but_by_its_loop():
+    net, x, y = Perceptron(64, 8, 10), *map(torch.tensor, digits()[:2])
+    optimizer, calls = torch.optim.SGD(net.parameters(), 0.1), []
+    net.head.register_forward_hook(lambda *_: calls.append(1))
+    with lk.watch(net, optimizer) as run:
+        for inputs, labels in zip(x.split(32), y.split(32), strict=True):
+            optimizer.zero_grad()
+            (loss := F.cross_entropy(net(inputs), labels)).backward()
+            optimizer.step()
+            run.log(loss=loss)
+    assert (len(calls), "batch_mixing" in run.verdict.checked) == (44, True)
+
+
+def test_calls_that_no_backward_pass_follows_are_let_go():
+    net = Perceptron(64, 8, 10)
+    with lk.watch(net, optimizer := torch.optim.SGD(net.parameters(), 0.1)) as run:
+        (loss := net(torch.ones(4, 64)).sum()).backward()
+        optimizer.step()
+        run.log(loss=loss)
+        outputs = [weakref.ref(net(torch.ones(4, 64))) for _ in range(9)]
+        assert [each() for each in outputs[:-1]] == [None] * 8

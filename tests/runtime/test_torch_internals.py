@@ -34,7 +34,7 @@ IN_MODULES = {
         _current_graph_task_id""",
     "torch.overrides": "_get_current_function_mode_stack _pop_mode _push_mode",
     "torch.utils._device": "CURRENT_DEVICE",
-    "torch._C._functorch": "is_batchedtensor",
+    "torch._C._functorch": "is_batchedtensor peek_interpreter_stack",
     "torch._decomp": "get_decompositions",
     "torch.autograd.function": "_SingleLevelFunction",
     "torch.distributed.distributed_c10d": "_get_default_store",

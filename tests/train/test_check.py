@@ -59,7 +59,7 @@ def test_a_network_that_ignores_its_inputs_cannot_fit_a_batch():
     net = Blind(64, 10)
     model = lk.Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params()))
     x, y = (each[:400] for each in recipes.digits()[:2])
-    assert [each.kind for each in model.check((x, y), batch_size=200).findings] == ["cannot_fit"]
+    assert [each.kind for each in model.check((x, y), batch_size=64).findings] == ["cannot_fit"]
 
 
 def test_a_nan_in_the_data_is_found_and_undone():
@@ -76,3 +76,33 @@ def test_slips_get_their_cure():
         lk.Model(net, nn.MSELoss()).check(data)
     with pytest.raises(ValueError, match="would use up"):
         lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params())).check(iter([data]))
+
+
+def test_data_that_shuffles_itself_comes_in_the_same_order_afterwards():
+    x, y = recipes.digits()[:2]
+
+    class Drawing(torch.utils.data.Dataset):
+        def __init__(self):
+            self.random = np.random.default_rng(0)
+
+        def __len__(self):
+            return 128
+
+        def __getitem__(self, _):
+            return x[row := self.random.integers(len(x))], y[row]
+
+    def shuffled():
+        return ((x[row], y[row]) for row in np.random.permutation(128))
+
+    for new_data in (
+        lambda: torch.utils.data.DataLoader(Drawing(), 32),
+        lambda: lk.dataset.GeneratorDataset(shuffled, ["x", "y"]).batch(32),
+    ):
+        losses = []
+        for is_checked in (False, True):
+            model, data = parts_of(recipes.DIGITS)[0], new_data()
+            if is_checked:
+                model.check(data)
+            model.train(1, data)
+            losses.append(model.history.loss.tolist())
+        assert losses[0] == losses[1]

@@ -5,7 +5,13 @@ import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset, WeightedRandomSampler
+from torch.utils.data import (
+    DataLoader,
+    SubsetRandomSampler,
+    TensorDataset,
+    WeightedRandomSampler,
+    default_collate,
+)
 
 import labkit as lk
 from labkit import nn
@@ -38,6 +44,12 @@ WHOLE = {
     ),
     "a loader": lambda: loader(shuffle=True, drop_last=True),
     "a weighted loader": lambda: loader(sampler=WeightedRandomSampler(np.ones(70), 20)),
+    "a weighted dataset": lambda: NumpySlicesDataset(
+        (X, Y), sampler=lk.dataset.WeightedRandomSampler([1.0] * 70)
+    ),
+    "a loader that sorts": lambda: loader(
+        collate_fn=lambda items: default_collate(sorted(items, key=lambda item: item[1]))
+    ),
     "a loader of dicts": lambda: DataLoader(
         [{"label": y, "input": x} for x, y in zip(X, Y, strict=True)], 16, shuffle=True
     ),
@@ -66,6 +78,7 @@ def test_rows_come_in_the_order_of_their_source(name):
     [
         lambda: rows().split([0.3, 0.7])[0],
         lambda: rows().take(21).batch(8),
+        lambda: rows().filter(lambda x, _: x[0] >= np.sort(X[:, 0])[-21]).batch(8),
         lambda: loader(sampler=SubsetRandomSampler(range(68, 26, -2))),
     ],
 )
@@ -156,3 +169,9 @@ def test_slips_get_their_cure():
         lk.Model(nn.Dense(4, 3)).predictions((X, Y))
     with pytest.raises(ValueError, match="those rows on its first axis"):
         lk.Model(Noting(lambda x: x.sum())).predict(X, batch_size=8)
+
+
+def test_a_squeezed_last_row_keeps_its_place():
+    model, x = lk.Model(Noting(lambda x: x[:, :1].squeeze()), nn.MSELoss()), X[:9]
+    np.testing.assert_array_equal(model.predict(x, batch_size=4).asnumpy(), x[:, 0])
+    np.testing.assert_array_equal(model.predictions((x, x[:, 1]), batch_size=4).predicted, x[:, 0])

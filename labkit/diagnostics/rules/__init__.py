@@ -15,6 +15,7 @@ from labkit.diagnostics.rules import (
     non_finite,
     optimizer,
     rates,
+    spikes,
     vanishing,
 )
 
@@ -37,7 +38,7 @@ BUILT_IN = (
     exploding.exploding,
     dead_units.dead_units,
     rates.decay_too_high,
-    learning.loss_spike,
+    spikes.loss_spike,
     rates.rate_too_high,
     non_finite.non_finite,
     optimizer.not_updated,

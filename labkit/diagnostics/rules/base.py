@@ -78,7 +78,8 @@ def rule(
 
 
 def _why_empty(evidence: Evidence, field: str) -> str:
-    if field in ("samples", "gradients", "updates", "mixing") and not evidence.setup.is_inspected:
+    is_unseen = field in ("samples", "gradients", "updates", "mixing")
+    if (is_unseen or evidence.setup.source == "loop") and not evidence.setup.is_inspected:
         return NEEDS_THE_INSPECTOR
     return {
         "passes": "no call of the network could be traced",

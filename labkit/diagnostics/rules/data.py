@@ -4,10 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labkit.diagnostics.batches import REPEATS_THAT_TELL
+from labkit.diagnostics.batches import REPEATS_THAT_TELL, BatchHistory
 from labkit.diagnostics.evidence import Evidence
 from labkit.diagnostics.facts import Entry
-from labkit.diagnostics.rules.base import NOT_LEARNING, UNSTEADY, Unchecked, rule
+from labkit.diagnostics.rules.base import (
+    NEEDS_THE_INSPECTOR,
+    NOT_LEARNING,
+    UNSTEADY,
+    Unchecked,
+    rule,
+)
 from labkit.runs.findings import Finding
 from labkit.runtime.dtypes import Array
 
@@ -16,7 +22,7 @@ _GROUP = 8  # Smaller batches are joined to as many rows.
 _MOST_ROWS_NAMED = 1000
 _STANDARDISE = "Standardise the inputs: subtract the mean, and divide by the standard deviation."
 _HOW_TO_SHUFFLE = {
-    "dataset": "Shuffle all the rows before they are batched, with shuffle=True or dataset.shuffle().",
+    "dataset": "Shuffle all the rows before they are batched, as shuffle=True does.",
     "loader": "Give the DataLoader shuffle=True.",
     "batches": "Shuffle the rows before you cut them into batches.",
     "loop": "Shuffle the rows in each epoch, as a DataLoader does with shuffle=True.",
@@ -85,7 +91,7 @@ def _fault_in(entry: Entry) -> tuple[str, str, str] | None:
     refreshes=True,
 )
 def repeated_batch(evidence: Evidence) -> Iterator[Finding]:
-    batches = evidence.batches
+    batches = _batches_of(evidence)
     if batches.has_varied or batches.whole == batches.rows:
         return
     if batches.repeats < REPEATS_THAT_TELL:
@@ -108,7 +114,7 @@ def repeated_batch(evidence: Evidence) -> Iterator[Finding]:
 
 @rule(explains=["overfitting", *UNSTEADY, *NOT_LEARNING], refreshes=True)
 def unshuffled(evidence: Evidence) -> Iterator[Finding]:
-    batches = [each[each >= 0] for each in evidence.batches.labels]
+    batches = [each[each >= 0] for each in _batches_of(evidence).labels]
     if evidence.setup.optimizers > 1 or not batches:
         raise Unchecked("no class was seen for each row")
     joined = -(-_GROUP // max(len(batches[0]), 1))
@@ -118,46 +124,47 @@ def unshuffled(evidence: Evidence) -> Iterator[Finding]:
     if len(groups) < 3 or len(everything) - counts.max(initial=0) < _GROUP:
         raise Unchecked("too few rows of a second class have been seen")
     # How often two rows have the same class: within a batch, and across batches.
-    alike, pairs = (sum(map(count, groups)) for count in (_equal_pairs, _pairs))
-    within, across = (
-        alike / pairs,
-        (_equal_pairs(everything) - alike) / (_pairs(everything) - pairs),
-    )
+    sizes = np.array([len(each) for each in groups])
+    places = np.repeat(np.arange(len(groups)), sizes)
+    shared = np.unique(places * (everything.max() + 1) + everything, return_counts=True)[1]
+    alike, pairs = _pairs(shared), _pairs(sizes)
+    within, across = alike / pairs, (_pairs(counts) - alike) / (_pairs(sizes.sum()) - pairs)
     excess = (within - across) / (1 - across)
-    are_in_order = np.mean([(np.diff(each) >= 0).all() for each in groups]) >= 0.9
-    if excess >= (0.1 if are_in_order else 0.6):
-        classes = np.mean([len(np.unique(each)) for each in groups])
+    falls = np.unique(places[1:][(np.diff(everything) < 0) & (np.diff(places) == 0)])
+    # For a metric loss, batches are made of so many rows from each of a few classes.
+    is_composed = len(shared) >= 2 * len(groups) and np.mean(shared == np.median(shared)) > 0.9
+    if excess >= (0.1 if len(falls) <= 0.1 * len(groups) else 0.6 if is_composed else 0.25):
+        classes = len(shared) / len(groups)
         message = (
             f"The batches come sorted by class: {len(groups[0])} rows in a row hold {classes:.2g} "
-            f"of the {len(counts)} classes on average, so each batch undoes what the last ones "
+            f"on average of the {len(counts)} classes seen, so each batch undoes what the last ones "
             f"taught. {_HOW_TO_SHUFFLE.get(evidence.setup.source, _HOW_TO_SHUFFLE['batches'])}"
         )
         yield Finding("unshuffled", "", evidence.first_step, message)
 
 
-def _pairs(labels: Array) -> int:
-    return len(labels) * (len(labels) - 1) // 2
-
-
-def _equal_pairs(labels: Array) -> int:
-    counts = np.unique(labels, return_counts=True)[1]
-    return int((counts * (counts - 1)).sum()) // 2
+def _pairs(sizes: Array) -> int:
+    """Count the pairs within groups of these sizes."""
+    return int(np.sum(sizes * (sizes - 1))) // 2
 
 
 @rule(refreshes=True)
 def validation_leak(evidence: Evidence) -> Iterator[Finding]:
-    batches, setup = evidence.batches, evidence.setup
+    batches, setup = _batches_of(evidence), evidence.setup
     if (overlap := batches.overlap(setup.source == "loop")) is None:
         raise Unchecked("no validation was seen")
-    if batches.also_measures_training and not (batches.has_all_digests or evidence.is_final):
-        raise Unchecked("the loop has yet to show all its training rows")
+    if overlap.is_in_doubt:
+        raise Unchecked("the loop seems to measure training rows beside its validation")
+    if setup.source == "loop" and not batches.has_varied:
+        raise Unchecked("all rows are in every step, as in a graph")
     if not batches.are_rows_whole:
         raise Unchecked("the network is given each row in pieces")
     # A few equal rows are in many a data set, and in a batch that has time first.
     share = len(overlap.rows) / overlap.validated
     expected = 0.01 * overlap.validated * (1 if batches.has_all_digests else 0.1)
     if overlap.distinct >= max(3, expected) and share > overlap.by_chance:
-        count = f"{len(overlap.rows):,} of the {overlap.validated:,} validation rows are training rows too"
+        count = f"{len(overlap.rows):,} of the {overlap.validated:,} validation rows"
+        count += " are training rows too"
         if not batches.has_all_digests and share < 1:
             count += f", among just the first {overlap.trained:,} that were trained on"
         message = (
@@ -177,3 +184,9 @@ def validation_leak(evidence: Evidence) -> Iterator[Finding]:
         raise Unchecked("the training rows change from pass to pass")
     elif not batches.has_all_digests:
         raise Unchecked(f"only the first {overlap.trained:,} training rows were compared")
+
+
+def _batches_of(evidence: Evidence) -> BatchHistory:
+    if evidence.setup.source == "loop" and not evidence.setup.is_inspected:
+        raise Unchecked(NEEDS_THE_INSPECTOR)
+    return evidence.batches

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from labkit.diagnostics.evidence import Evidence
 from labkit.diagnostics.facts import Mismatch
-from labkit.diagnostics.loss_calls import DISTANCES, RANGES
+from labkit.diagnostics.loss_calls import DISTANCES, HALVED, ONE_OUTPUT, RANGES
 from labkit.diagnostics.rules.base import NOT_LEARNING, UNSTEADY, Unchecked, rule
 from labkit.runs.findings import Finding
 
@@ -13,7 +13,7 @@ _NAMES = {"relu": "ReLU", "log_softmax": "softmax", "log_sigmoid": "sigmoid"}
 _APPLIES = {"cross_entropy": "softmax", "binary_cross_entropy_with_logits": "sigmoid"}
 
 
-@rule(needs=["passes"], stays=True, explains=[*UNSTEADY, *NOT_LEARNING])
+@rule(needs=["passes"], stays=True, explains=["no_gradient", *UNSTEADY, *NOT_LEARNING])
 def output_mismatch(evidence: Evidence) -> Iterator[Finding]:
     for seen in evidence.passes:
         if seen.mismatch is not None:
@@ -34,16 +34,27 @@ def _message(found: Mismatch) -> str:
             f"The targets go from {span}, but the outputs come from {source}, which gives {reach}. "
             f"Remove that {name}."
         )
+    if found.activation == HALVED:
+        return (
+            f"The probabilities go from {span}: after the ReLU in {found.place.label}, a sigmoid "
+            "gives nothing below 0.5. Remove that ReLU."
+        )
     if found.loss == "binary_cross_entropy":
         return f"Every output is 1, since {source} is taken over one value. Use a sigmoid instead."
-    if found.loss == "nll_loss":
+    if found.activation == ONE_OUTPUT:
+        return (
+            "The loss takes a softmax over one output, which is always 1, so the loss is always 0. "
+            "Use binary cross-entropy with logits."
+        )
+    if found.loss in ("nll_loss", "kl_div"):
         given = f"values from {span}" + f", from {source}" * bool(found.activation)
         cure = (
-            f"Replace that {name} by log_softmax."
-            if found.activation
-            else "Use cross-entropy as the loss."
+            "Use cross-entropy as the loss."
+            if found.loss == "nll_loss"
+            else "Apply log_softmax first."
         )
-        return f"The NLL loss needs log-probabilities, none of which is above 0, but gets {given}. {cure}"
+        cure = f"Replace that {name} by log_softmax." if found.activation else cure
+        return f"{found.loss} needs log-probabilities, which are never above 0, but gets {given}. {cure}"
     own = _APPLIES.get(found.loss) or _NAMES.get(found.loss, found.loss)
     return (
         f"The loss applies its own {own} to raw scores, but gets values from {span} that come from "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from labkit.diagnostics.evidence import Evidence
-from labkit.diagnostics.facts import Mode
+from labkit.diagnostics.facts import MADE_IN_A_CALL, Mode
 from labkit.diagnostics.rules.base import (
     NEEDS_THE_INSPECTOR,
     NOT_LEARNING,
@@ -14,7 +14,7 @@ from labkit.diagnostics.rules.base import (
 from labkit.runs.findings import Finding
 
 
-@rule(needs=["passes"], stays=True, explains=NOT_LEARNING)
+@rule(needs=["passes"], stays=True, explains=["no_gradient", *NOT_LEARNING])
 def unregistered(evidence: Evidence) -> Iterator[Finding]:
     container = (
         "torch.nn.ModuleList, ModuleDict or ParameterList"
@@ -28,6 +28,11 @@ def unregistered(evidence: Evidence) -> Iterator[Finding]:
                 f"'{attribute}'. They are not among its parameters, so they never train, and are "
                 f"not saved. Hold them in a {container}, and build the optimizer again."
             )
+            if attribute == MADE_IN_A_CALL:
+                message = (
+                    f"The network makes {count:,} new weights while it runs, so no optimizer holds "
+                    "them, and they never train. Make those layers once, in __init__."
+                )
             yield Finding(
                 "unregistered", attribute.rpartition(".")[0], evidence.first_step, message
             )

@@ -13,7 +13,7 @@ from labkit.diagnostics.rules.base import (
 )
 from labkit.runs.findings import Finding
 
-_UPDATES_THAT_TELL = 3
+_UPDATES_THAT_TELL, _STEPS_WITHOUT_AN_UPDATE = 3, 32
 
 
 @rule(stays=True, explains=[*UNSTEADY, *NOT_LEARNING])
@@ -35,10 +35,18 @@ def not_zeroed(evidence: Evidence) -> Iterator[Finding]:
 )
 def cleared_too_early(evidence: Evidence) -> Iterator[Finding]:
     latest = evidence.updates[-2:]
-    if all(each.is_cleared for each in latest):
+    is_loop, has_flowed = evidence.setup.source == "loop", evidence.gradients.last_flow
+    is_reached = any(each.reached for each in evidence.samples)
+    if is_loop and not (has_flowed or is_reached or any(each.is_cleared for each in latest)):
+        message = (
+            "The optimizer has had no gradient at any of its steps. Call optimizer.zero_grad() "
+            "first, then loss.backward(), and then optimizer.step()."
+        )
+        yield Finding("cleared_too_early", "", evidence.first_step, message)
+    elif all(each.is_cleared for each in latest):
         cure = (
             "Call optimizer.zero_grad() first, then loss.backward(), and then optimizer.step()."
-            if evidence.setup.source == "loop"
+            if is_loop
             else "Remove what sets them to 0 between the backward pass and the update."
         )
         message = (
@@ -53,6 +61,20 @@ def not_updated(evidence: Evidence) -> Iterator[Finding]:
     # Holding only some is a way to freeze the rest, and a program's own step may update them.
     if not evidence.setup.is_inspected:
         raise Unchecked(NEEDS_THE_INSPECTOR)
+    steps = len(evidence.run.table) - evidence.first_step + 1
+    has_waited = steps >= (
+        _STEPS_WITHOUT_AN_UPDATE if evidence.is_final else 20 * _STEPS_WITHOUT_AN_UPDATE
+    )
+    if (
+        evidence.setup.source == "loop"
+        and has_waited
+        and not (evidence.gradients or evidence.origin)
+    ):
+        message = (
+            f"The optimizer has made no update in {steps:,} steps. Call optimizer.step() after "
+            "loss.backward(), on the optimizer that is watched."
+        )
+        yield Finding("not_updated", "", evidence.first_step, message)
     for layer in evidence.layers:
         if layer.left_out:
             message = (

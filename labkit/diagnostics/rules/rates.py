@@ -16,11 +16,12 @@ from labkit.diagnostics.rules.base import (
 )
 from labkit.diagnostics.rules.progress import FEWEST_STEPS, Progress, rounded
 from labkit.runs.findings import Finding
+from labkit.runtime.dtypes import Array
 
 # Shares of its size by which an update changes a weight matrix.
 _FAINTEST, _FAINT, _LARGE, _HUGE = 5e-5, 5e-4, 0.05, 0.3
 _BLOWN_UP = 3  # Times the loss of a network that has learnt nothing.
-_DEAD_RATE = 2e-3  # Of the highest.
+_DEAD_RATE = 0.011  # Of the highest.
 _SYMPTOMS = [each for each in NOT_LEARNING if each != "rate_too_high"]
 
 
@@ -122,7 +123,8 @@ def rate_collapsed(evidence: Evidence) -> Iterator[Finding]:
     if np.isnan(rates).any() or any(each.control == "multiplier" for each in evidence.run.steering):
         raise Unchecked("the rate is not known, or was set by hand")
     if not rates.any() and progress.steps >= 50:
-        message = f"The learning rate has been 0 for all {progress.steps:,} steps. Start the schedule anew."
+        message = f"The learning rate has been 0 for all {progress.steps:,} steps."
+        message += " Start the schedule anew."
         yield Finding("rate_collapsed", "", evidence.first_step, message)
         return
     if not rates.any() or rates[-1] > _DEAD_RATE * rates.max():
@@ -132,11 +134,12 @@ def rate_collapsed(evidence: Evidence) -> Iterator[Finding]:
     alive = int(np.flatnonzero(rates > _DEAD_RATE * rates.max())[-1]) + 1
     if progress.steps < max(3 * alive, alive + FEWEST_STEPS):
         return
-    # A schedule that waits for a plateau is meant to die there.
-    before, after = (
-        np.nanmean(each) for each in np.array_split(losses[: 4 * max(alive // 4, 1)], 4)[2:]
-    )
-    if progress.recent < 0.02 * progress.level or (alive >= 400 and after > 0.97 * before):
+    # A schedule may wait for the loss to level out before it lowers the rate, or for long.
+    onset = int(np.flatnonzero(rates > 0.9 * rates.max())[-1]) + 1
+    if progress.recent < 0.1 * progress.level or any(
+        count >= least and _has_levelled_out(losses[:count], progress.level)
+        for count, least in ((onset, 40), (alive, 200))
+    ):
         return
     cure = (
         "If the scheduler counts epochs, step it once an epoch, and not once a batch."
@@ -155,14 +158,15 @@ def always_clipped(evidence: Evidence) -> Iterator[Finding]:
     """Clipping shows in gradients whose norm, or whose largest element, is the same each time."""
     if len(latest := evidence.updates[-3:]) < 3:
         raise Unchecked(TOO_SHORT)
-    if not all(0 < each.given < 0.02 * each.computed for each in latest):
+    if not all(0 < each.given < 0.1 * each.computed for each in latest):
         return
     norms, peaks = ([getattr(each, name) for each in latest] for name in ("given", "peak"))
     is_by_norm = np.ptp(norms) < 0.01 * max(norms)
     if not (is_by_norm or np.ptp(peaks) < 0.001 * max(peaks)):
         return
     limit = max(norms if is_by_norm else peaks)
-    if limit >= (0.01 if is_by_norm else 1e-4):  # A usual limit, which may well suit a huge loss.
+    if limit >= (0.009 if is_by_norm else 1e-4) or latest[-1].given > 0.02 * latest[-1].computed:
+        # A usual limit, which may well suit a huge loss.
         progress = Progress(evidence)
         if progress.recent < 0.9 * progress.start or not latest[-1].fastest < _FAINT:
             return
@@ -218,6 +222,11 @@ def decay_too_high(evidence: Evidence) -> Iterator[Finding]:
     yield Finding("decay_too_high", "", first.step, message, suggestion=better)
 
 
+def _has_levelled_out(losses: Array, untrained: float) -> bool:
+    before, after = map(np.nanmean, np.array_split(losses, 4)[2:])
+    return bool(0.85 * before < after and (after < 0.8 * untrained or len(losses) >= 400))
+
+
 def _has_another_cause(evidence: Evidence) -> bool:
     """Gradients may be huge before any update; and a spike may have its own rows, or its own rate."""
     for each in evidence.findings:
@@ -242,4 +251,6 @@ def _usual_start(evidence: Evidence) -> tuple[float, float]:
 
 
 def _share(ratio: float) -> str:
+    if ratio > 1e6:
+        return "over a million times"
     return f"{ratio:.0%} of" if ratio < 1 else f"{ratio:.2g} times"

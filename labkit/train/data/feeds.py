@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
@@ -28,7 +29,7 @@ from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import compute_device, is_served
 from labkit.runtime.torch_internals import pytree, set_workers, workers_of
 from labkit.train.data.arguments import LABEL_KEYS, Receiver
-from labkit.train.data.loaders import generators_of, with_rows
+from labkit.train.data.loaders import collates_in_order, generators_of, with_rows
 
 DEFAULT_BATCH_SIZE = 32
 REMEMBERED_BATCHES = 512  # For so many of its latest, a DataLoader's feed knows the rows.
@@ -83,7 +84,7 @@ class DatasetFeed(Feed):
             each.count or 1 for each in plan.chain() if isinstance(each, Repeat)
         )
         self._found_for: tuple[int | None, int] | None = None
-        self._find: Callable[[int], Array] | None = None
+        self._find: Callable[[int], Array | None] | None = None
         self._resident = None
         if self._device.type == "cuda":
             free_bytes, _ = torch.cuda.mem_get_info(self._device)
@@ -151,7 +152,12 @@ class IterableFeed(Feed):
             yield [as_input(column, narrow) for column in self._receiver.columns("Model", batch)]
 
     def source_rows(self, epoch: int, position: int) -> Array | None:
-        return self._rows.get((epoch, position))
+        rows = self._rows.get((epoch, position))
+        return rows if rows is None or len(rows) == 1 or self._keeps_order else None
+
+    @functools.cached_property
+    def _keeps_order(self) -> bool:
+        return collates_in_order(self._batches)
 
 
 def as_feed(

@@ -10,9 +10,12 @@ import numpy as np
 import torch
 from torch.utils import data
 
-from labkit.core.state import Generators, TrainState
+from labkit.core.state import Generators, Holdings, TrainState
 from labkit.runtime.dtypes import Array
-from labkit.runtime.torch_internals import set_index_sampler, set_workers, workers_of
+from labkit.runtime.seeds import generators_restored
+from labkit.runtime.torch_internals import pytree, set_index_sampler, set_workers, workers_of
+
+_ROWS_TRIED = 16
 
 
 class _NotedSampler:
@@ -63,6 +66,27 @@ def with_rows(batches: Iterable[Any]) -> Iterator[tuple[Any, Array | None]]:
         yield batch, np.array(drawn) if is_plain else None
 
 
+def collates_in_order(loader: Any) -> bool:
+    """Tell whether a batch has its rows as they were drawn. For packed sequences many sort them."""
+    if loader.collate_fn is data.default_collate:
+        return True
+    with loader_left_as_found(loader):
+        count = len(loader.dataset)
+        items = [loader.dataset[at] for at in range(0, count, max(count // _ROWS_TRIED, 1))]
+        batches = []
+        for order in (items, items[::-1]):
+            with generators_restored():
+                leaves = pytree.tree_leaves(loader.collate_fn(list(order)))
+            batches.append([e for e in leaves if torch.is_tensor(e) and e.shape == (len(items),)])
+    pairs = zip(*batches, strict=False)
+    return all(torch.equal(one, other.flip(0)) for one, other in pairs if _is_of_rows(one))
+
+
+def _is_of_rows(column: torch.Tensor) -> bool:
+    """Offsets into joined rows start at 0 and rise, in whichever order the rows are."""
+    return bool(column[0] != 0 or (column.double().diff() <= 0).any())
+
+
 def sampled_positions(loader: data.DataLoader[Any]) -> Array:
     batches: Any = loader.batch_sampler
     sampler = getattr(batches, "sampler", None)
@@ -83,7 +107,7 @@ def once_in_order(loader: data.DataLoader[Any]) -> data.DataLoader[Any]:
         size = size or len(next(iter(loader.batch_sampler or ()), [0]))
     return data.DataLoader(
         loader.dataset,
-        size,
+        size if collates_in_order(loader) else 1,
         sampler=np.unique(positions).tolist(),
         num_workers=loader.num_workers,
         collate_fn=loader.collate_fn,
@@ -110,7 +134,9 @@ def loader_left_as_found(loader: Any) -> Iterator[None]:
     workers = workers_of(loader)
     set_workers(loader, None)
     try:
-        with TrainState(generators=Generators(generators_of(loader))).kept():
+        datasets = loader.dataset, getattr(loader.dataset, "dataset", None)  # Within a Subset.
+        generators = Generators(generators_of(loader))
+        with TrainState(generators=generators, holdings=Holdings(datasets)).kept():
             yield
     finally:
         set_workers(loader, workers)

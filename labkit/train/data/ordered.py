@@ -10,11 +10,14 @@ import numpy as np
 
 from labkit.dataset import order_stages, planner
 from labkit.dataset.dataset import Dataset
+from labkit.dataset.filters import Filter
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import generators_restored
 from labkit.train.data import feeds, loaders
 from labkit.train.data.arguments import Receiver
 from labkit.train.data.batch import rows_in
+
+_DRAWING_AT_RANDOM, _APART = ("RandomSampler", "WeightedRandomSampler"), 2**30
 
 
 def numbered_batches(
@@ -43,11 +46,15 @@ def numbered_batches(
 
 def _unshuffled(data: Dataset) -> Dataset:
     source, *stages = data._plan.chain()
+    # As for a DataLoader, all the rows that such a sampler could draw.
+    stages = [each for each in stages if getattr(each, "name", "") not in _DRAWING_AT_RANDOM]
     kept = planner.once_and_in_order(stages)
     last_cut = max((at for at, each in enumerate(kept) if planner.is_a_cut(each)), default=-1)
     for at, stage in enumerate(kept):
         if at > last_cut and isinstance(stage, order_stages.Batch):
             kept[at] = dataclasses.replace(stage, drop_remainder=False)
+        elif isinstance(stage, Filter):  # What it notes of this pass is not a training's.
+            kept[at] = dataclasses.replace(stage, ordinal=stage.ordinal + _APART)
     if source.shuffles_itself and last_cut < 0:
         source = copy.copy(source)
         source.shuffles_itself = False

@@ -193,6 +193,17 @@ class Forgetful(nn.Cell):
         return self.head(outputs.max(1) if self.pools else outputs[:, -1])
 
 
+class Forgotten(Perceptron):
+    def forward(self, x):
+        return self.head(F.relu(torch.nn.Linear(64, 32)(x)))
+
+
+def in_a_small_buffer(x, y, *valid):
+    x, y, *_ = sorted_by_class(x, y)
+    order = np.argsort(np.arange(len(y)) + 200 * np.random.default_rng(0).random(len(y)))
+    return x[order], y[order], *valid
+
+
 def squared_error(outputs, targets):
     return ((outputs - targets) ** 2).mean()
 
@@ -457,7 +468,7 @@ FAULTS = [
         ATTENTION,
         "Lower the learning rate",
         suggested("rate"),
-        rate=1.0,
+        rate=10.0,
     ),
     fault("rate_too_low", "Adam", PIXELS, "Raise the learning rate", suggested("rate"), rate=1e-6),
     fault(
@@ -690,4 +701,45 @@ FAULTS = [
         network=lambda: cells(196, *[32] * 7, 10, activation=nn.Sigmoid),
     ),
     fault("not_zeroed", "a loop", DIGITS, "zero_grad", order="backward step"),
+    fault("not_updated", "no step", CURVE, r"Call optimizer.step\(\)", order="zero backward"),
+    fault(
+        "cleared_too_early",
+        "stepping first",
+        TUMOURS.but(is_watched=True),
+        r"zero_grad\(\) first",
+        order="zero step backward",
+    ),
+    fault(
+        "unregistered",
+        "made in forward",
+        DIGITS.but(network=lambda: Perceptron(64, 32, 10)),
+        "once, in __init__",
+        network=lambda: Forgotten(64, 32, 10),
+    ),
+    fault(
+        "unshuffled",
+        "a small buffer",
+        NORMED,
+        "Shuffle the rows",
+        change=in_a_small_buffer,
+        shuffles=False,
+    ),
+    fault(
+        "rate_collapsed",
+        "two milestones",
+        DIGITS,
+        "once an epoch",
+        lambda _: {"schedule": None},
+        schedule=lambda step: 0.1 ** ((step >= 4) + (step >= 6)),
+    ),
+    fault(
+        "output_mismatch",
+        "ReLU before a sigmoid",
+        TUMOURS.but(
+            network=lambda: Perceptron(30, 16, 1, last=torch.sigmoid), loss=F.binary_cross_entropy
+        ),
+        "Remove that ReLU",
+        gain=0,
+        network=lambda: Perceptron(30, 16, 1, last=lambda x: x.relu().sigmoid()),
+    ),
 ]

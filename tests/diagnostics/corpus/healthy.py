@@ -339,6 +339,58 @@ def line_from_zero():
     return trained_on(network, nn.MSELoss(), data, 30, nn.SGD(network.trainable_params(), 0.2))
 
 
+def on_a_plateau_schedule():
+    x, network = torch.randn(640, 4), layers.Linear(4, 1)
+    y, optimizer = x[:, :1] + 0.5 * torch.randn(640, 1), torch.optim.SGD(network.parameters(), 0.05)
+    scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=2)
+
+    def loss_of(step):
+        if step % 20 == 19:
+            scheduler.step(F.mse_loss(network(x).detach(), y))
+        inputs, targets = drawn(x, y)
+        return F.mse_loss(network(inputs), targets)
+
+    return watched(network, 900, loss_of, optimizer=optimizer)
+
+
+def nodes_held_out_by_a_mask():
+    x, y = (each[:400] for each in tensors(digits)[:2])
+    network = Graph(torch.cdist(x, x).topk(4, largest=False).indices)
+
+    def validate(run, step):
+        with torch.no_grad():
+            run.log(val_loss=F.cross_entropy(network(x)[300:], y[300:]))
+
+    return watched(
+        network, 40, lambda _: F.cross_entropy(network(x)[:300], y[:300]), after=validate
+    )
+
+
+def a_curve_beside_a_finer_grid():
+    grid, network = torch.linspace(-3, 3, 641)[:, None], Perceptron(1, 32, 1, act=torch.tanh)
+    x = grid[::16].clone()
+    return watched(network, 200, lambda _: F.mse_loss(network(x), x.sin()), 0.02)
+
+
+def bags_with_offsets():
+    (x, y, *_), network = tensors(sentences), layers.EmbeddingBag(181, 4)
+
+    def loss_of(_):
+        tokens, labels = drawn(x, y)
+        return F.cross_entropy(network(tokens.flatten(), torch.arange(32) * 16), labels)
+
+    return watched(network, 100, loss_of, 0.05)
+
+
+def as_prices(x, y, vx, vy):
+    return (
+        x,
+        np.exp(1.5 * y + np.random.randn(*y.shape).astype(np.float32) / 2),
+        vx,
+        np.exp(1.5 * vy),
+    )
+
+
 RECIPES = recipes.HEALTHY_BASES | {
     "a frozen backbone": NORMED.but(
         network=lambda: Frozen(convolutional()[:-1], 256, 10), rate=0.02
@@ -361,6 +413,7 @@ RECIPES = recipes.HEALTHY_BASES | {
     "dollars, clipped": CURVE_OF_CELLS.but(
         change=in_dollars, clip=1.0, loss=nn.L1Loss(), network=lambda: cells(8, 32, 1)
     ),
+    "prices with a long tail": CURVE_OF_CELLS.but(change=as_prices, epochs=6),
     "a network that scales its inputs": DIGITS.but(
         network=lambda: Rescaling(64, 48, 10), change=inputs_times(255)
     ),
@@ -396,6 +449,12 @@ RECIPES = recipes.HEALTHY_BASES | {
 LOOPS = [
     *(converged, converged_on_noise, whole_data, exclusive_or, adversarial, contrastive, ranking),
     *(triplets, variational, next_word, sparse_embedding, graph, self_taught, line_from_zero),
+    *(
+        on_a_plateau_schedule,
+        nodes_held_out_by_a_mask,
+        a_curve_beside_a_finer_grid,
+        bags_with_offsets,
+    ),
     *(measuring_its_training_rows_too, accumulated_with_a_log_for_each_batch),
 ]
 
