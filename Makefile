@@ -49,6 +49,8 @@ benchmark: install
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.live_plot
 	$(BIN)/python -m benchmarks.inspector
+	$(BIN)/python -m benchmarks.checks
+	$(BIN)/python -m benchmarks.diagnoses
 	$(BIN)/python -m benchmarks.examples
 	$(BIN)/python -m benchmarks.labels
 	$(BIN)/python -m benchmarks.long_run

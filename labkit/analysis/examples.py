@@ -13,6 +13,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.order_stages import Shuffle
 from labkit.dataset.sample_stages import Drawn, UserDrawn
+from labkit.dataset.sources import StreamSource
 from labkit.diagnostics.examples import ExampleTable
 from labkit.diagnostics.scores import Reading, scores_in
 from labkit.runtime import checks
@@ -47,6 +48,8 @@ class _Follower:
         self.rows_in_pass = 0
         self.is_counted, self.knows_the_loss, self.label_axes = False, False, 1
         self._waiting: list[tuple[Batch, int, torch.Tensor, torch.Tensor]] = []
+        self._stages = data._plan.walk() if isinstance(data, Dataset) else []
+        self._is_a_stream = any(isinstance(each, StreamSource) for each in self._stages)
         self._values = 0
         self._loss_fn: Any = None
 
@@ -77,7 +80,9 @@ class _Follower:
                 self.table = ExampleTable(reading)
 
     def begin_pass(self) -> None:
-        if self.is_counted or self.table is None:  # So that each is compared with the one before.
+        if (
+            self.is_counted or self._is_a_stream or self.table is None
+        ):  # So that each is compared with the one before.
             self.read()
         self.rows_in_pass = 0
 
@@ -95,12 +100,9 @@ class _Follower:
             task = task_of(as_given(self._loss_fn))
             self.table = ExampleTable(Reading.of(scores, labels, task.classifies, task.threshold))
         self.is_counted = any(each is None for each in found)
-        if not self.is_counted:
-            ids = np.concatenate(found)
-        else:
-            ids = np.concatenate(
-                [s + np.arange(b.rows) for b, s in zip(batches, starts, strict=True)]
-            )
+        counted = (start + np.arange(b.rows) for b, start in zip(batches, starts, strict=True))
+        ids = np.concatenate(list(counted) if self.is_counted else found)
+        if self.is_counted or self._is_a_stream:
             self._check_order(ids, labels)
         losses = None
         if self.table.reading.kind == "other" or unreduced(self._loss_fn):
@@ -108,14 +110,14 @@ class _Follower:
         self.table.add(ids, scores, labels, losses)
 
     def _check_order(self, ids: Array, labels: torch.Tensor) -> None:
-        """Rows without a place are counted, which holds only if each pass has the same order."""
+        """A stream's rows are counted, which holds only if each pass has the same order."""
         assert self.table is not None
-        stages = self.data._plan.walk() if isinstance(self.data, Dataset) else ()
+        stages = self._stages
         is_shuffled = any(
             isinstance(each, Shuffle | Drawn | UserDrawn) or each.shuffles_itself for each in stages
         )
         is_shuffled |= has_numbered_rows(self.data)  # Then its collate_fn sorts each batch.
-        if is_shuffled or self.table.has_other_labels(ids, labels):
+        if (is_shuffled and self.is_counted) or self.table.has_other_labels(ids, labels):
             self.table = None
             raise _CannotFollowError(
                 f"'{self.name}' is shuffled or sorted on its way, and cannot tell which rows a "

@@ -31,16 +31,22 @@ class Call:
     autocast: torch.dtype | None = None
     random: torch.Tensor | None = None  # Without it, a repetition draws on from where things are.
     output: Any = None
-    is_fresh: bool = True  # It was given data, and not what another call computed.
+    was_fresh: bool = True
 
     @property
     def inputs(self) -> list[torch.Tensor]:
         return list(tensors_of((self.args, self.kwargs)))
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether it was given data, and not what another call computed."""
+        return self.was_fresh and all(each.grad_fn is None for each in self.inputs)
+
     def let_go(self) -> int:
-        """Keep no graph, and of the output only whether it has a NaN. Return the bytes still held."""
+        """Keep no graph, and of the output only any NaN. Return the bytes that are still held."""
         self.output = [readable(each).max() for each in floats_in(self.output)]
-        if not self.is_fresh:
+        self.was_fresh = self.is_fresh
+        if not self.was_fresh:
             self.args, self.kwargs = _mapped(torch.Tensor.detach, (self.args, self.kwargs))
         return sum(each.nbytes for each in self.inputs)
 
@@ -154,7 +160,6 @@ class Calls(CallTap):
         if call is None:
             return
         call.kwargs, call.output = kwargs, output
-        call.is_fresh = all(each.grad_fn is None for each in call.inputs)
         self.remove()
         self._hook()
         if not self._trains:

@@ -50,13 +50,15 @@ class Diagnosis:
         unchecked = {rule.name: self._unchecked[rule] for rule in silent if rule in self._unchecked}
         return Verdict(tuple(self.findings), checked, unchecked, tuple(self.notes))
 
-    def review(self, evidence: Evidence, changed: str | None = None) -> None:
-        """Run the rules; or those that need the one field that has changed."""
-        evidence.findings = []
+    def review(self, evidence: Evidence, changed: str | None = None) -> bool:
+        """Run the rules, or those that need the field that has changed. Tell if there is news."""
+        evidence.findings, is_new = [], changed is None
         for rule, before in list(self._found.items()):
-            if not (rule.stays and before) and (changed is None or changed in rule.needs):
+            if (changed is None or changed in rule.needs) and not (rule.stays and before):
                 self._apply(rule, evidence)
+                is_new |= self._found.get(rule) != before
             evidence.findings += self._found.get(rule, ())
+        return is_new
 
     def _apply(self, rule: Rule, evidence: Evidence) -> None:
         first = {} if rule.refreshes else {(f.kind, f.layer): f for f in self._found[rule]}

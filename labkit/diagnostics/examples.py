@@ -11,6 +11,7 @@ from labkit.runtime.dtypes import Array
 if TYPE_CHECKING:
     import pandas as pd
 
+_CORRECTED_SHARE = 0.1
 _FIELDS: dict[str, dict[str, type]] = {
     "classes": {
         **dict.fromkeys(("label", "predicted", "forgotten", "rival"), np.int32),
@@ -48,13 +49,14 @@ class ExampleTable:
             at_hand = np.delete(at_hand, first)
 
     def has_other_labels(self, ids: Array, labels: torch.Tensor) -> bool:
-        """Tell whether rows that were seen before had other labels then."""
+        """Tell whether more rows have other labels than before than a user would have corrected."""
         if "label" not in self._columns:
             return False
         self._make_room(int(ids.max()) + 1)
         known = self._columns["label"][ids]
         given = self.reading.labels(labels).numpy(force=True).astype(known.dtype)
-        return bool(((known != given) & (self._columns["seen"][ids] > 0)).any())
+        was_seen = self._columns["seen"][ids] > 0
+        return bool(((known != given) & was_seen).sum() > _CORRECTED_SHARE * was_seen.sum())
 
     def frame(self, with_history: bool) -> "pd.DataFrame":
         import pandas as pd

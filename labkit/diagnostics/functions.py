@@ -18,6 +18,7 @@ _WITH_A_FAST_PATH = (
     torch.nn.TransformerEncoder,
     torch.nn.TransformerEncoderLayer,
 )
+_FACTS = frozenset({bool, int, float, torch.Size, torch.dtype, torch.device, torch.layout})
 NORMS = ("batch_norm", "layer_norm", "group_norm", "instance_norm", "rms_norm")
 DROPOUTS = (
     *("dropout", "dropout1d", "dropout2d", "dropout3d", "feature_dropout", "native_dropout"),
@@ -61,8 +62,8 @@ class FunctionTap(TorchFunctionMode):
         self._stepped_aside_for: torch.nn.Module | None = None
         self._is_on = False
 
-    def start(self, module: torch.nn.Module, args: Any) -> None:
-        """Call this when `module` is about to run."""
+    def start(self, module: torch.nn.Module | None = None, args: Any = ()) -> None:
+        """`module` is one that is about to run, so that no new hook would see it begin."""
         if not self._is_on:
             self._is_on, self._thread = True, threading.get_ident()
             set_outermost_mode(self, True)
@@ -80,7 +81,9 @@ class FunctionTap(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if torch.compiler.is_compiling() or not self._is_on or self.failure is not None:
+        if torch.compiler.is_compiling() or type(result) in _FACTS:
+            return result
+        if not self._is_on or self.failure is not None:
             return result
         seen = args, kwargs or {}, result
         if not all(issubclass(each, torch.Tensor) for each in types):
@@ -91,7 +94,7 @@ class FunctionTap(TorchFunctionMode):
             self.failure = error
         return result
 
-    def _before(self, module: torch.nn.Module, args: Any) -> None:
+    def _before(self, module: torch.nn.Module | None, args: Any) -> None:
         """Under any mode, frozen attention would leave its fast path, and round otherwise."""
         if not isinstance(module, _WITH_A_FAST_PATH) or self._thread != threading.get_ident():
             return

@@ -83,6 +83,7 @@ class Monitor:
         self._symmetry: SymmetryWatch | None = None
         self._strangers: dict[int, str] = {}
         self._has_run: set[int] = set()
+        self._has_a_loss_within = False
         self._reading: Reading | None = None
         self._tracer: Tracer | None = None
         self._rows: Sequence[Rows] = ()  # Of the latest step.
@@ -188,6 +189,7 @@ class Monitor:
         if tracer is None or (seen := tracer.finish()) is None:
             return None
         self._has_run |= tracer.has_run
+        self._has_a_loss_within |= tracer.has_a_loss_within
         scored, label = tracer.scored, rows[-1].label if rows else None
         if scored is None and label is not None and tracer.outputs is not None:
             is_aligned = label.dim() and tracer.outputs.shape[:1] == label.shape[:1]
@@ -278,8 +280,8 @@ class Monitor:
             # Ever more seldom, since each reads all of the history.
             self._next_review = self._step + max(REPEATS_THAT_TELL - done, done, 1)
             self._earliest_review = self._step + max(done // 5, REPEATS_THAT_TELL)
-        self.diagnosis.review(evidence, changed)
-        self._publish()
+        if self.diagnosis.review(evidence, changed):
+            self._publish()
 
     def _publish(self) -> None:
         if (verdict := self.diagnosis.verdict) != self.evidence.run.verdict:

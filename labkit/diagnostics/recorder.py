@@ -109,7 +109,7 @@ class Recorder(Monitor):
             if is_open and self._trials < _MOST_TRIALS_OF_MIXING:
                 tracer.tape = Tape()
         elif is_traced and self._can_trace:
-            self._trace()
+            self._trace().sees_only_the_loss = not self._has_a_loss_within
 
     def _after_the_loss(self) -> None:
         if self._see_loss():
@@ -125,6 +125,8 @@ class Recorder(Monitor):
     @never_ending_the_run
     def _before_update(self, held: Sequence[Any], given: Sequence[Any], scale: float) -> None:
         """Every step is checked here: after this update, a NaN would be in every weight."""
+        if self._tracer is not None:
+            self._tracer.pause()
         if len(self._optimizers) == 1 and self._sentinel.is_calm(given) and not self._probe:
             return
         weights = [each._leaf if isinstance(each, Parameter) else each for each in held]

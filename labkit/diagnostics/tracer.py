@@ -30,6 +30,8 @@ class Tracer(NestingTap):
     def __init__(self, layers: LayerMap, step: int, strangers: dict[int, str]) -> None:
         super().__init__(layers)
         self.listeners: list[Callable[[FunctionCall], None]] = []
+        self.sees_only_the_loss = False  # That is quicker, where the loss is outside the network.
+        self.has_a_loss_within = False
         self.tape: Tape | None = None  # If it is set, it gets the first call of the network.
         self.outputs: torch.Tensor | None = None  # Of the latest call of the network.
         self._seen = Pass(step)
@@ -53,6 +55,10 @@ class Tracer(NestingTap):
         self._functions.stop()
         self._losses.clear()
 
+    def pause(self) -> None:
+        """An update calls many functions, and none of them tells anything."""
+        self._functions.stop()
+
     def finish(self) -> Pass | None:
         """Return None if the network has not run."""
         self.remove()
@@ -67,7 +73,8 @@ class Tracer(NestingTap):
             )
             self._inputs = self._inputs or list(tensors_of((args, kwargs)))
             self._losses.begin_call()
-            self._functions.start(module, args)
+            if not self.sees_only_the_loss:
+                self._functions.start(module, args)
         self.has_run.add(id(module))
         super().entered(module, args, kwargs)
 
@@ -77,7 +84,8 @@ class Tracer(NestingTap):
             self.tape.see_output(module, output)
             self.tape.module = None if self._open else module
         if not self._open:
-            self.outputs = scores_in(output)
+            self.outputs, self.has_a_loss_within = scores_in(output), self.scored is not None
+            self._functions.start()
 
     def _see(self, call: FunctionCall) -> None:
         name, result = call.name, call.result

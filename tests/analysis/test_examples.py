@@ -149,7 +149,14 @@ class Shuffling:
         return ((X[rows], Y[rows]) for rows in np.split(RANDOM.permutation(90), 9))
 
 
-@pytest.mark.parametrize("data", [lambda: loader(collate_fn=sorted_batch), Shuffling])
+@pytest.mark.parametrize(
+    "data",
+    [
+        lambda: loader(collate_fn=sorted_batch),
+        Shuffling,
+        lambda: lk.dataset.GeneratorDataset(Shuffling(), ["x", "y"]),
+    ],
+)
 def test_rows_that_change_their_places_unseen_are_refused(data):
     with pytest.warns(UserWarning, match="cannot tell which rows"):
         model_of(Telling()).train(2, data(), ExampleRecorder())

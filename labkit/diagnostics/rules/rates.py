@@ -48,7 +48,8 @@ def rate_too_high(evidence: Evidence) -> Iterator[Finding]:
         first_high = int(is_high.argmax()) if is_high.any() else progress.steps
         if not (is_harmed or evidence.is_final or progress.steps >= first_high + 50):
             raise Unchecked("the loss may yet recover")
-        if progress.recent < 0.5 * min(progress.first, progress.level) and not is_broken:
+        is_lasting = is_broken or evidence.has_found("dead_units")
+        if progress.recent < 0.5 * min(progress.first, progress.level) and not is_lasting:
             return
         peak = np.nan_to_num(losses, nan=0, posinf=0).max()
         effect = (
