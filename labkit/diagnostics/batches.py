@@ -64,6 +64,7 @@ class BatchHistory:
         self.repeats = self.rows = 0
         self.whole: int | None = None
         self.has_varied = self.has_all_digests = self.is_validated = False
+        self.are_tokens = self._are_classes = False
         self.is_augmented = False  # A second pass has brought other rows than the first.
         self.are_rows_whole = True  # Otherwise the network is given them a piece at a time.
         self._labels: list[torch.Tensor] = []
@@ -120,7 +121,7 @@ class BatchHistory:
             excerpt = torch.cat([each[:, ::stride][rows].float() for each in tables], 1)
             self._excerpts.append((excerpt, None if labels is None else labels[rows]))
             self._excerpt_rows += len(excerpt)
-            self._are_classes, self._are_tokens = are_classes, not inputs[0].is_floating_point()
+            self._are_classes, self.are_tokens = are_classes, not inputs[0].is_floating_point()
 
     def add_validation(self, digests: Sequence[torch.Tensor]) -> None:
         """Take the digests of the first validation's batches."""
@@ -153,7 +154,7 @@ class BatchHistory:
         if self._signal[0] != len(self._excerpts):
             table, labels = self._table(needs_labels=True)
             found = (
-                has_signal(table, labels, self._are_classes, self._are_tokens)
+                has_signal(table, labels, self._are_classes, self.are_tokens)
                 if len(table)
                 else None
             )

@@ -54,6 +54,7 @@ class Observation:
         reached: The layers that the backward pass reached, if only with zeros.
         activations: For a layer that feeds one, the name of that function, such as "sigmoid".
         reach: How far back the gradient of a recurrent layer gets, if there is one.
+        spare: The layers that only serve one of a module's several outputs, which is not used.
     """
 
     sample: Sample
@@ -63,6 +64,7 @@ class Observation:
     reached: set[int] = dataclasses.field(default_factory=set)
     activations: dict[int, str] = dataclasses.field(default_factory=dict)
     reach: Reach | None = None
+    spare: set[int] = dataclasses.field(default_factory=set)
 
     @classmethod
     def of(cls, step: int, **columns: Sequence[float]) -> "Observation":

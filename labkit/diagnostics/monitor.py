@@ -87,7 +87,7 @@ class Monitor:
         self._reading: Reading | None = None
         self._tracer: Tracer | None = None
         self._rows: Sequence[Rows] = ()  # Of the latest step.
-        self._steps_seen = self._earliest_review = 0
+        self._steps_seen = self._idle_until = self._earliest_review = 0
         self._validation: list[torch.Tensor] = []  # Digests.
         self._validation_tracer: ValidationTracer | None = None
         self._can_trace = not (layers.is_compiled or layers.is_scripted)
@@ -209,6 +209,9 @@ class Monitor:
 
     def _take_in(self, rows: Sequence[Rows], everything: Sequence[torch.Tensor] = ()) -> None:
         """Take what is still wanted of a step's batches. After the first few that is nothing."""
+        if self._steps_seen < self._idle_until and self._tracer is None:
+            self._steps_seen += 1
+            return
         seen_label, batches = self._end_trace(rows), self.evidence.batches
         wants_labels = self._wants_labels or seen_label is not None
         may_repeat = not batches.has_varied and (
@@ -217,7 +220,12 @@ class Monitor:
         if self._steps_seen == self._steps_in_pass and batches.has_all_digests and rows:
             batches.note_second_pass(rows[0].inputs)
         self._steps_seen += 1
-        if not ((wants_labels or may_repeat or batches.wants_digests) and rows and rows[-1].inputs):
+        if not (wants_labels or may_repeat or batches.wants_digests):
+            self._idle_until = self._steps_seen + -self._steps_seen % _LABELLED_INTERVAL
+            if self._steps_seen <= (self._steps_in_pass or 0):
+                self._idle_until = min(self._idle_until, self._steps_in_pass or 0)
+            return
+        if not (rows and rows[-1].inputs):
             return
         if may_repeat:
             self._see_repeat(rows, everything)

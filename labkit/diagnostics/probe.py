@@ -15,6 +15,7 @@ from labkit.diagnostics.functions import FunctionCall
 from labkit.diagnostics.layers import Layer, LayerMap
 from labkit.diagnostics.recurrence import RecurrenceWatch
 from labkit.diagnostics.samples import HISTOGRAMS, Sample
+from labkit.diagnostics.spare_outputs import SpareOutputs
 from labkit.diagnostics.taps import Args, Module
 from labkit.diagnostics.traces import Trace
 from labkit.kernels.tracing import is_possible_to_read
@@ -63,7 +64,7 @@ class Probe(Trace):
         self._saturating: dict[int, torch.Tensor] = {}  # Outputs, by the layer that fed them.
         self.changes: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]] = []
         self._activations: dict[int, str] = {}
-        self._recurrence = RecurrenceWatch()
+        self._recurrence, self._spare = RecurrenceWatch(), SpareOutputs(layers)
         self._latest_output = 0  # Where the memory of `_feeding`'s output begins.
 
     def entered(self, module: Module, args: Args, kwargs: dict[str, Any] | None) -> None:
@@ -71,6 +72,7 @@ class Probe(Trace):
         position = self._layers.position.get(id(module))
         if position is not None:
             self.order.setdefault(position)
+            self._spare.see_input(position, args)
         if any(weight is not None for weight in own_parameters(module).values()):
             self._feeding, self._final_saturated = position, None
             self._unit_axis = _unit_axis_of(module)
@@ -78,6 +80,7 @@ class Probe(Trace):
     def left(self, module: Module, output: Any) -> None:
         try:
             super().left(module, output)
+            self._spare.see_output(output)
             position = self._layers.position.get(id(module))
             first = next(measures.floats_in(output), None)
             if position is not None and first is not None:
@@ -136,7 +139,9 @@ class Probe(Trace):
             if position in self._outputs:
                 self._record_outputs(position, self._outputs[position])
         seen = self.dead, self.saturated, reached, self._activations, self._recurrence.reach()
-        return Observation(self.sample, list(self.order), *seen)
+        unreached = self._gradients.keys() - reached
+        spare = self._spare.layers(unreached, reached)
+        return Observation(self.sample, list(self.order), *seen, spare)
 
     def _measure_output(self, position: int, given: torch.Tensor) -> None:
         output = measures.readable(given)

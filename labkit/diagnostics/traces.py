@@ -31,7 +31,7 @@ def first_bad_input(columns: Sequence[Any]) -> tuple[int, str] | None:
 
 
 def origin_in_pass(network: Cell, forward: Callable[[], None]) -> Origin | None:
-    """Run a training pass to see how it calls the network, trace those calls, and change nothing."""
+    """Run a training pass to see how it calls the network, trace that, and change nothing."""
     layers = LayerMap("Model", network, None)
     with left_as_found(network), uncompiled(layers), contextlib.ExitStack() as stack:
         stack.callback((tap := Calls(layers)).remove)

@@ -24,8 +24,8 @@ class GradientInspector(Displayable, GradientRecorder, View):
     """`analysis.GradientRecorder`, shown live in a notebook: findings, gradient flow, histograms.
 
     When the run ends the view becomes a picture and a text, which a saved notebook keeps; display
-    this object to get the interactive view back. Outside a notebook it only records. `findings`, `frame`,
-    `histogram` and `figure` give what it saw.
+    this object to get the interactive view back. Outside a notebook it only records. `findings`,
+    `frame`, `histogram` and `figure` give what it saw.
 
     Args:
         every: Sample the first step, and every so many. By default a few early ones, then every

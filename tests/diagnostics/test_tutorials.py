@@ -9,35 +9,49 @@ from nbclient import NotebookClient
 
 TUTORIALS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))[1:]
 PLANTED = {
+    "01": {"overfitting"},
     "02": {"output_mismatch", "unshuffled", "rate_too_high", "vanishing"},
+    "03": {"rate_collapsed"},
+    "05": {"overfitting"},
+    "06": {"no_gradient"},
+    "07": {"vanishing"},
+    "09": {"rate_too_high"},
+    "13": {"rate_too_high"},
 }
 BEFORE = """
-import labkit.analysis, labkit.train.loop as _loop
-from labkit.runs.writer import RunWriter as _Writer
+def inspect_every_run(path):
+    from labkit import analysis
+    from labkit.runs.writer import RunWriter
+    from labkit.train import loop
 
-class _Inspecting(type):
-    def __instancecheck__(cls, given):
-        return isinstance(given, labkit.analysis.GradientRecorder)
-    def __call__(cls):
-        return labkit.analysis.GradientRecorder()
+    class Inspecting(type):
+        def __instancecheck__(cls, given):
+            return isinstance(given, analysis.GradientRecorder)
 
-_loop.Checks, _close, _found = _Inspecting("Checks", (), {}), _Writer.close, {}
+        def __call__(cls):
+            return analysis.GradientRecorder()
 
-def _noting(writer, *given):
-    _found.update({each.kind: str(each) for each in writer.run.findings})
-    _close(writer, *given)
+    def noting(writer, error=None, close=RunWriter.close):
+        with open(path, "a") as file:
+            print(*writer.run.findings, sep="\\n", file=file)
+        close(writer, error)
 
-_Writer.close = _noting
+    loop.Checks, RunWriter.close = Inspecting("Checks", (), {}), noting
 """
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
 def test_a_tutorial_raises_no_false_alarm(path, tmp_path):
-    notebook, code = nbformat.read(path, 4), nbformat.v4.new_code_cell
-    notebook.cells = [code(BEFORE), *notebook.cells, code("print(*_found.values(), sep='\\n')")]
+    notebook, found = nbformat.read(path, 4), tmp_path / "findings"
+    notebook.cells.insert(
+        0, nbformat.v4.new_code_cell(f"{BEFORE}inspect_every_run({str(found)!r})")
+    )
+    found.touch()
     client = NotebookClient(notebook, resources={"metadata": {"path": path.parent}})
-    client.execute(env=os.environ | {"LABKIT_RUNS": str(tmp_path)})
-    found = notebook.cells[-1].outputs[0].text.strip().splitlines()
-    planted = PLANTED.get(path.stem[:2], ())
-    assert [each for each in found if each.partition(",")[0] not in planted] == []
+    client.execute(env=os.environ | {"LABKIT_RUNS": str(tmp_path / "runs")})
+    expected = "", *PLANTED.get(path.stem[:2], ())
+    lines = found.read_text().splitlines()
+    assert not (others := [e for e in lines if e.partition(",")[0] not in expected]), "\n".join(
+        others
+    )

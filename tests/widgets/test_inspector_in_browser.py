@@ -72,7 +72,8 @@ print("after the block")
 """
 
 SOFTMAX = """
-net = nn.SequentialCell({"flat": nn.Flatten(), "fc": nn.Dense(784, 10), "<i>$top$</i>": nn.Softmax()})
+parts = {"flat": nn.Flatten(), "fc": nn.Dense(784, 10), "<i>$top$</i>": nn.Softmax()}
+net = nn.SequentialCell(parts)
 model_of(net).train(1000, train, Slow())
 """
 LATE_NAN = """

@@ -18,6 +18,7 @@ from labkit.runs.findings import Finding
 from labkit.runtime.dtypes import Array
 
 _HUGE, _HUGE_COLUMN, _TINY, _TINY_COLUMN, _ROUNDING = 50, 100, 1e-2, 1e-3, 1e-6
+_LEAK, _LEAK_OF_TOKENS = 0.01, 0.03  # Short texts are often equal once rare words are left out.
 _GROUP = 8  # Smaller batches are joined to as many rows.
 _MOST_ROWS_NAMED = 1000
 _STANDARDISE = "Standardise the inputs: subtract the mean, and divide by the standard deviation."
@@ -135,10 +136,11 @@ def unshuffled(evidence: Evidence) -> Iterator[Finding]:
     is_composed = len(shared) >= 2 * len(groups) and np.mean(shared == np.median(shared)) > 0.9
     if excess >= (0.1 if len(falls) <= 0.1 * len(groups) else 0.6 if is_composed else 0.25):
         classes = len(shared) / len(groups)
+        cure = _HOW_TO_SHUFFLE.get(evidence.setup.source, _HOW_TO_SHUFFLE["batches"])
         message = (
-            f"The batches come sorted by class: {len(groups[0])} rows in a row hold {classes:.2g} "
-            f"on average of the {len(counts)} classes seen, so each batch undoes what the last ones "
-            f"taught. {_HOW_TO_SHUFFLE.get(evidence.setup.source, _HOW_TO_SHUFFLE['batches'])}"
+            f"The batches come sorted by class: {len(groups[0])} rows that follow each other hold "
+            f"only {classes:.2g} of the {len(counts)} classes seen, on average. So each batch "
+            f"undoes what the last ones taught. {cure}"
         )
         yield Finding("unshuffled", "", evidence.first_step, message)
 
@@ -161,7 +163,8 @@ def validation_leak(evidence: Evidence) -> Iterator[Finding]:
         raise Unchecked("the network is given each row in pieces")
     # A few equal rows are in many a data set, and in a batch that has time first.
     share = len(overlap.rows) / overlap.validated
-    expected = 0.01 * overlap.validated * (1 if batches.has_all_digests else 0.1)
+    least = _LEAK_OF_TOKENS if batches.are_tokens else _LEAK
+    expected = least * overlap.validated * (1 if batches.has_all_digests else 0.1)
     if overlap.distinct >= max(3, expected) and share > overlap.by_chance:
         count = f"{len(overlap.rows):,} of the {overlap.validated:,} validation rows"
         count += " are training rows too"

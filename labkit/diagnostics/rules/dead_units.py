@@ -6,9 +6,10 @@ import numpy as np
 
 from labkit.diagnostics.evidence import Evidence
 from labkit.diagnostics.rules.base import TOO_SHORT, Unchecked, rule
+from labkit.diagnostics.rules.vanishing import starved_layers
 from labkit.runs.findings import Finding
 
-_DEAD_SHARE = 0.9
+_DEAD_SHARE, _FADED = 0.9, 0.01
 
 
 def _looks_dead(evidence: Evidence) -> bool:
@@ -17,7 +18,11 @@ def _looks_dead(evidence: Evidence) -> bool:
     return max(shares, default=0.0) >= _DEAD_SHARE
 
 
-@rule(needs=["samples"], hint=_looks_dead, explains=["rate_too_low", "no_signal", "one_class"])
+@rule(
+    needs=["samples"],
+    hint=_looks_dead,
+    explains=["vanishing", "rate_too_low", "no_signal", "one_class"],
+)
 def dead_units(evidence: Evidence) -> Iterator[Finding]:
     samples, has_found = evidence.samples, False
     sizes = samples[-1].sizes
@@ -27,6 +32,8 @@ def dead_units(evidence: Evidence) -> Iterator[Finding]:
         layer = evidence.layers[position]
         if has_found and sizes[position] < 1e-6 and not layer.has_parts:
             continue  # It is only fed the zeros of a dead layer.
+        if sizes[position] < _FADED and starved_layers(evidence, samples[-1]):
+            continue  # Its inputs have vanished, and its bias alone decides.
         masks = [each.dead.get(position) for each in samples]
         saturated = min(each.saturated.get(position, 0.0) for each in samples)
         shapes = {None if mask is None else mask.shape for mask in masks}
@@ -48,8 +55,8 @@ def dead_units(evidence: Evidence) -> Iterator[Finding]:
             name = samples[0].activations.get(position, "activation")
             message = (
                 f"{saturated:.0%} of the outputs of {layer.label} saturate the {name} after it, "
-                f"which then passes almost no gradient: they are about {samples[0].sizes[position]:.2g} "
-                "in size. Start that layer with smaller weights."
+                f"which then passes almost no gradient: they are about "
+                f"{samples[0].sizes[position]:.2g} in size. Start that layer with smaller weights."
             )
         else:
             continue

@@ -54,7 +54,8 @@ def _message(found: Mismatch) -> str:
             else "Apply log_softmax first."
         )
         cure = f"Replace that {name} by log_softmax." if found.activation else cure
-        return f"{found.loss} needs log-probabilities, which are never above 0, but gets {given}. {cure}"
+        needs = f"{found.loss} needs log-probabilities, which are never above 0"
+        return f"{needs}, but gets {given}. {cure}"
     own = _APPLIES.get(found.loss) or _NAMES.get(found.loss, found.loss)
     return (
         f"The loss applies its own {own} to raw scores, but gets values from {span} that come from "

@@ -76,7 +76,8 @@ def batch_mixing(evidence: Evidence) -> Iterator[Finding]:
         )
         message = (
             "With training off, replacing some rows of a batch changes the outputs of the others, "
-            f"by up to {found.change:.0%} as much as their own. It begins in {found.place.label}. {cure}"
+            f"by up to {found.change:.0%} as much as their own. It begins in "
+            f"{found.place.label}. {cure}"
         )
         yield Finding("batch_mixing", found.place.path, evidence.first_step, message)
 
@@ -106,7 +107,10 @@ def wrong_mode(evidence: Evidence) -> Iterator[Finding]:
             if on_in_validation[0].is_singled_out
             else f"Call network.{'eval()' if is_torch else 'set_train(False)'} before you validate."
         )
-        message = f"{_named(on_in_validation)} in training mode during validation, which makes its figures noisy. {cure}"
+        message = (
+            f"{_named(on_in_validation)} in training mode during validation, which makes its "
+            f"figures noisy. {cure}"
+        )
         yield Finding("wrong_mode", on_in_validation[0].place.path, evidence.step, message)
 
 

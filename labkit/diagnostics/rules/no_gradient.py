@@ -28,7 +28,7 @@ def no_gradient(evidence: Evidence) -> Iterator[Finding]:
         if (
             history.norms.get(position) == 0
             and layer.is_trainable
-            and position not in explained
+            and position not in (*explained, *latest.spare)
             and last_look - look >= (_SILENT_LOOKS if look else patience)
         ):
             cause = (

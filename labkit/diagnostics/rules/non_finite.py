@@ -12,7 +12,8 @@ _AFTERWARDS = ("no_signal", "one_class", "rate_too_low")
 _OF_EXPLOSIONS = ("input_scale", "not_zeroed", "output_mismatch", "loss_spike")
 _PLACES = {
     "row": "{label} holds NaN or infinity {detail}. Remove or fill such values in the data.",
-    "input": "The input of {label} holds NaN or infinity{detail}. Check the data, and its normalisation.",
+    "input": "The input of {label} holds NaN or infinity{detail}. Check the data, and its "
+    "normalisation.",
     "weights": "The weights of {label} hold NaN or infinity. Check how they were set or loaded.",
     "update": "The update before this step gave {label} weights that are NaN or infinite. Look at "
     "what its output goes through, for a square root, a norm or a division at 0.",

@@ -61,7 +61,8 @@ class Progress:
         guessing = (
             "" if math.isnan(self.guessing) else f", where guessing gives {self.guessing:.3g}"
         )
-        return f"the loss has gone from {self.start:.3g} to {self.recent:.3g} in {self.steps:,} steps{guessing}"
+        course = f"from {self.start:.3g} to {self.recent:.3g} in {self.steps:,} steps"
+        return f"the loss has gone {course}{guessing}"
 
 
 def loss_of_guessing(evidence: Evidence) -> float:

@@ -81,8 +81,9 @@ def rate_too_high(evidence: Evidence) -> Iterator[Finding]:
     usual = _rate_at(progress, evidence, updates[0]) * ratio / updates[0].ratio
     better = rounded(min(max(usual, rate / max(300, 30 * updates[0].ratio)), rate / 10, ceiling))
     message = (
-        f"At the learning rate {rate:.2g}, one update changed the weights by {_share(largest.ratio)} "
-        f"their size, and {effect}. Lower the learning rate to about {better:g}."
+        f"At the learning rate {rate:.2g}, one update changed the weights by "
+        f"{_share(largest.ratio)} their size, and {effect}. Lower the learning rate to about "
+        f"{better:g}."
     )
     yield Finding("rate_too_high", "", largest.step, message, suggestion=better)
 
@@ -149,7 +150,8 @@ def rate_collapsed(evidence: Evidence) -> Iterator[Finding]:
     )
     message = (
         f"The learning rate fell from {rates.max():.2g} to {rates[alive]:.2g} within {alive:,} "
-        f"steps, and is {rates[-1]:.2g} after {progress.steps:,}, so the run has stopped learning. {cure}"
+        f"steps, and is {rates[-1]:.2g} after {progress.steps:,}, so the later steps teach "
+        f"little. {cure}"
     )
     yield Finding("rate_collapsed", "", evidence.first_step + alive, message)
 
@@ -229,7 +231,7 @@ def _has_levelled_out(losses: Array, untrained: float) -> bool:
 
 
 def _has_another_cause(evidence: Evidence) -> bool:
-    """Gradients may be huge before any update; and a spike may have its own rows, or its own rate."""
+    """Gradients may be huge before any update, and a spike may have its own rows or rate."""
     for each in evidence.findings:
         jump = evidence.jumps.get(each.step)
         is_explained = each.suggestion or (jump is not None and len(jump.odd_rows))

@@ -113,6 +113,9 @@ RUNS = {
     "BertPretrainer": lambda: fitted(
         models.BertPretrainer(TINY), None, pretraining_rows(1024), epochs=5
     ),
+    "BertPretrainer, on words alone": lambda: fitted(
+        models.BertPretrainer(TINY), None, pretraining_rows(512)[:-1]
+    ),
     "BertTagger": lambda: bert_tagger(False),
     "BertTagger with a CRF": lambda: bert_tagger(True),
     "YOLOv3": detector,
