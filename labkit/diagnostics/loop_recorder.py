@@ -48,7 +48,9 @@ class LoopRecorder(Recorder):
     @never_ending_the_run
     def begin_step(self, rows: Sequence[Rows] = ()) -> None:
         step = self.writer.steps + 1
-        self._open_step(self._wants_labels or self.sampling.wants_predictions(step, self.evidence))
+        self._open_step(
+            self._intake.wants_labels or self.sampling.wants_predictions(step, self.evidence)
+        )
         if self._layers.is_compiled and self._probe is None:  # Hooks would slow the step.
             self._end_calls()
             self._spent = []

@@ -7,7 +7,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
 
-from labkit.diagnostics import surroundings
 from labkit.diagnostics.batches import (
     REPEATS_THAT_TELL,
     BatchHistory,
@@ -19,10 +18,10 @@ from labkit.diagnostics.diagnosis import Diagnosis
 from labkit.diagnostics.evidence import Evidence
 from labkit.diagnostics.facts import Mode, Setup
 from labkit.diagnostics.functions import drop_stopped_taps
+from labkit.diagnostics.intake import Intake
 from labkit.diagnostics.jumps import JumpWatch
 from labkit.diagnostics.layers import LayerMap
 from labkit.diagnostics.loss_calls import Scored, fit_of
-from labkit.diagnostics.scores import Reading
 from labkit.diagnostics.structure import SymmetryWatch, unregistered_weights
 from labkit.diagnostics.tracer import Tracer, ValidationTracer
 from labkit.optim.updater import Updater, outermost
@@ -34,7 +33,6 @@ P = ParamSpec("P")
 M = TypeVar("M", bound="Monitor")
 
 _DIGESTS, _DIGESTS_IF_INSPECTED = 2048, 1_000_000
-_LABELLED_AT_FIRST, _LABELLED_INTERVAL, _LABELLED_UNTIL = 32, 25, 2000
 _FIRST_KEPT, _MOST_KEPT = 8, 64  # Passes and updates.
 
 
@@ -84,10 +82,10 @@ class Monitor:
         self._strangers: dict[int, str] = {}
         self._has_run: set[int] = set()
         self._has_a_loss_within = False
-        self._reading: Reading | None = None
+        self._intake = Intake(batches, steps_in_pass, setup.source == "loop")
         self._tracer: Tracer | None = None
         self._rows: Sequence[Rows] = ()  # Of the latest step.
-        self._steps_seen = self._idle_until = self._earliest_review = 0
+        self._earliest_review = 0
         self._validation: list[torch.Tensor] = []  # Digests.
         self._validation_tracer: ValidationTracer | None = None
         self._can_trace = not (layers.is_compiled or layers.is_scripted)
@@ -152,12 +150,6 @@ class Monitor:
     def _steps_done(self) -> int:
         return self.writer.steps - self.evidence.first_step + 1
 
-    @property
-    def _wants_labels(self) -> bool:
-        count = self._steps_seen
-        is_due = not count % _LABELLED_INTERVAL and count <= _LABELLED_UNTIL
-        return count < _LABELLED_AT_FIRST or is_due
-
     def _review_soon(self) -> None:
         """But not each time: some loops validate after every step."""
         self._next_review = min(self._next_review, self._earliest_review)
@@ -201,68 +193,14 @@ class Monitor:
             and scored.outputs.numel()
         ):
             reading, seen.fit = fit_of(scored)
-            self._reading = self._reading or reading
+            self._intake.reading = self._intake.reading or reading
         keep(self.evidence.passes, seen)
         if seen.mismatch or seen.broadcast or seen.unregistered:
             self._next_review = 0
         return None if scored is None else scored.labels
 
     def _take_in(self, rows: Sequence[Rows], everything: Sequence[torch.Tensor] = ()) -> None:
-        """Take what is still wanted of a step's batches. After the first few that is nothing."""
-        if self._steps_seen < self._idle_until and self._tracer is None:
-            self._steps_seen += 1
-            return
-        seen_label, batches = self._end_trace(rows), self.evidence.batches
-        wants_labels = self._wants_labels or seen_label is not None
-        may_repeat = not batches.has_varied and (
-            batches.repeats < REPEATS_THAT_TELL or wants_labels
-        )
-        if self._steps_seen == self._steps_in_pass and batches.has_all_digests and rows:
-            batches.note_second_pass(rows[0].inputs)
-        self._steps_seen += 1
-        if not (wants_labels or may_repeat or batches.wants_digests):
-            self._idle_until = self._steps_seen + -self._steps_seen % _LABELLED_INTERVAL
-            if self._steps_seen <= (self._steps_in_pass or 0):
-                self._idle_until = min(self._idle_until, self._steps_in_pass or 0)
-            return
-        if not (rows and rows[-1].inputs):
-            return
-        if may_repeat:
-            self._see_repeat(rows, everything)
-        if batches.wants_digests:
-            for each in rows:
-                batches.add_inputs(each.inputs)
-            batches.has_all_digests = (
-                batches.wants_digests and self._steps_seen == self._steps_in_pass
-            )
-        if wants_labels:
-            self._see_labels(rows[-1], seen_label)
-
-    def _see_labels(self, rows: Rows, seen_label: torch.Tensor | None) -> None:
-        inputs, label, reading = rows.inputs, rows.label, self._reading
-        if label is None and (label := seen_label) is not None:
-            # A network that computes its own loss is given the labels too.
-            inputs = [each for each in inputs if not _is_copy(each, label)] or inputs
-        count = len(torch.atleast_1d(inputs[0]))
-        if (
-            label is None
-            or reading is None
-            or reading.kind == "other"
-            or label.shape[:1] != (count,)
-        ):
-            self.evidence.batches.add_rows(inputs, None, False)
-        elif label.numel() == count or (label.is_floating_point() and reading.kind == "classes"):
-            self.evidence.batches.add_rows(inputs, reading.labels(label), reading.kind == "classes")
-
-    def _see_repeat(self, rows: Sequence[Rows], everything: Sequence[torch.Tensor]) -> None:
-        batches, first = self.evidence.batches, torch.atleast_1d(rows[-1].inputs[0])
-        given = (each for part in rows for each in (*part.inputs, part.label) if each is not None)
-        batches.add_step(everything or list(given))
-        batches.rows = batches.rows or len(first)
-        if self._steps_in_pass is not None:
-            batches.whole = batches.rows * self._steps_in_pass
-        elif batches.repeats == REPEATS_THAT_TELL and self.evidence.setup.source == "loop":
-            batches.whole = surroundings.rows_around(first)
+        self._intake.take(rows, None if self._tracer is None else self._end_trace(rows), everything)
 
     def _see_loss(self) -> bool:
         """Tell whether it has jumped. Only an inspector waits for a GPU to tell."""
@@ -305,10 +243,6 @@ class Monitor:
         drop_stopped_taps()
         self.is_on, self._tracer, self._rows, self._symmetry = False, None, (), None
         self._jumps = JumpWatch({})
-
-
-def _is_copy(given: torch.Tensor, label: torch.Tensor) -> bool:
-    return given.numel() == label.numel() and bool((given.flatten() == label.flatten()).all())
 
 
 def keep(kept: list[Any], latest: Any) -> None:

@@ -1,12 +1,18 @@
 """What `Model` does with sample inputs, ahead of training or prediction."""
 
+from collections.abc import Callable
 from typing import Any
 
 from labkit.core.cell import Cell
+from labkit.runs.findings import Verdict
+from labkit.train.check import check
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
 from labkit.train.distributed.shards import infer_layout
+from labkit.train.fit import Parts
+from labkit.train.memory import freed_if_exhausted
 from labkit.train.schedule import read_schedule
+from labkit.train.tracebacks import ShortTracebacks
 
 
 class DryRuns:
@@ -15,6 +21,21 @@ class DryRuns:
     _network: Cell
     _train_network: Cell
     _eval_network: Cell | None
+    _parts: Callable[[], Parts]
+    _check_is_idle: Callable[[str], None]
+
+    def check(
+        self, train_dataset: Any, valid_dataset: Any = None, *, batch_size: int | None = None
+    ) -> Verdict:
+        """Look for faults before training, in a few seconds, and change nothing.
+
+        It takes some steps under the inspector's rules, reads on through the data, and then tries
+        whether the network can learn one batch by heart. The result prints what it found, or else
+        what it checked.
+        """
+        self._check_is_idle("check it")
+        with ShortTracebacks(), freed_if_exhausted():
+            return check(self._parts(), train_dataset, valid_dataset, batch_size)
 
     def build(
         self,

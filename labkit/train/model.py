@@ -10,13 +10,11 @@ import torch
 
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
-from labkit.runs.findings import Verdict
 from labkit.runs.run import Run
 from labkit.runs.values import checked_name, plain_settings
 from labkit.runtime import checks, parallel
 from labkit.train import evaluation, prediction
 from labkit.train.callbacks.attachments import with_attached
-from labkit.train.check import check
 from labkit.train.checkpoints.saved_model import load_model, save_model
 from labkit.train.course import Course
 from labkit.train.data import feeds
@@ -261,19 +259,6 @@ class Model(DryRuns, Rewinding):
         loop = TrainingLoop(fit, self._parts())
         with ShortTracebacks():
             self._run_loop(loop)
-
-    def check(
-        self, train_dataset: Any, valid_dataset: Any = None, *, batch_size: int | None = None
-    ) -> Verdict:
-        """Look for faults before training, in a few seconds, and change nothing.
-
-        It takes some steps under the inspector's rules, reads on through the data, and then tries
-        whether the network can learn one batch by heart. The result prints what it found, or else
-        what it checked.
-        """
-        self._check_is_idle("check it")
-        with ShortTracebacks(), freed_if_exhausted():
-            return check(self._parts(), train_dataset, valid_dataset, batch_size)
 
     def eval(
         self,

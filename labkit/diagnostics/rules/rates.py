@@ -1,4 +1,4 @@
-"""Updates that are too large or too small: by the rate, its schedule, clipping or decay."""
+"""Updates that are too large or too small because of the learning rate or its schedule."""
 
 from collections.abc import Iterator
 
@@ -19,8 +19,9 @@ from labkit.runs.findings import Finding
 from labkit.runtime.dtypes import Array
 
 # Shares of its size by which an update changes a weight matrix.
-_FAINTEST, _FAINT, _LARGE, _HUGE = 5e-5, 5e-4, 0.05, 0.3
+_FAINTEST, FAINT, _LARGE, _HUGE = 5e-5, 5e-4, 0.05, 0.3
 _BLOWN_UP = 3  # Times the loss of a network that has learnt nothing.
+_STEPS_TO_RECOVER = 50
 _DEAD_RATE = 0.011  # Of the highest.
 _SYMPTOMS = [each for each in NOT_LEARNING if each != "rate_too_high"]
 
@@ -31,49 +32,12 @@ def rate_too_high(evidence: Evidence) -> Iterator[Finding]:
     updates = [each for each in evidence.updates if each.ratio > 0]
     if not updates or _has_another_cause(evidence):
         return
-    largest, level = (
-        max(updates, key=lambda each: each.boldness),
-        max(progress.first, progress.level),
-    )
-    losses = progress.losses
-    is_high = np.append(np.nan_to_num(losses, nan=0) > _BLOWN_UP * level, [False] * 4)
-    is_broken = evidence.origin is not None and evidence.origin.place not in ("input", "scale")
-    has_blown_up = (sliding_window_view(is_high, 5).sum(1) >= 3).any()
-    has_blown_up |= largest.boldness >= _HUGE and (
-        is_high.any() or (is_broken and largest.boldness > 10)
-    )
-    has_blown_up |= is_broken and is_high.any()
-    is_harmed = evidence.has_found("exploding", "dead_units") or is_broken
-    if has_blown_up and largest.boldness >= _LARGE:
-        first_high = int(is_high.argmax()) if is_high.any() else progress.steps
-        if not (is_harmed or evidence.is_final or progress.steps >= first_high + 50):
-            raise Unchecked("the loss may yet recover")
-        is_lasting = is_broken or evidence.has_found("dead_units")
-        if progress.recent < 0.5 * min(progress.first, progress.level) and not is_lasting:
-            return
-        peak = np.nan_to_num(losses, nan=0, posinf=0).max()
-        effect = (
-            f"the loss rose from {progress.first:.3g} to {peak:.3g}"
-            if is_high.any()
-            else "the weights overflowed"
-        )
-        effect += (
-            ", and then to NaN or infinity" if is_broken else f", and is now {progress.recent:.3g}"
-        )
-    else:
-        is_restless = len(updates) > 3 and min(e.boldness for e in updates[-3:]) >= _LARGE
-        is_hurt = any(
-            e.kind in UNSTEADY and e.step > evidence.first_step for e in evidence.findings
-        )
-        is_wrecked = largest.boldness >= (_LARGE if is_hurt else _HUGE) and progress.is_stuck
-        is_wrecked |= is_hurt and largest.boldness >= _LARGE and progress.recent > 0.7 * level
-        if not (is_wrecked or (is_restless and progress.recent >= 0.6 * progress.level)):
-            return
-        if not (is_harmed and progress.steps >= FEWEST_STEPS):
-            progress.wait()
-        if evidence.batches.signal() is False and not is_harmed and largest.boldness < 2:
-            return
-        effect = progress.describe()
+    largest = max(updates, key=lambda each: each.boldness)
+    if largest.boldness < _LARGE:
+        return
+    effect = _blow_up(evidence, progress, largest.boldness)
+    if not (effect := _standstill(evidence, progress, updates) if effect is None else effect):
+        return
     rate = _rate_at(progress, evidence, largest)
     if not rate > 0:
         return
@@ -88,12 +52,54 @@ def rate_too_high(evidence: Evidence) -> Iterator[Finding]:
     yield Finding("rate_too_high", "", largest.step, message, suggestion=better)
 
 
+def _blow_up(evidence: Evidence, progress: Progress, boldness: float) -> str | None:
+    """Describe it, or return "" if the run has recovered, and None if there was none."""
+    losses = np.nan_to_num(progress.losses, nan=0)
+    is_high = np.append(losses > _BLOWN_UP * max(progress.first, progress.level), [False] * 4)
+    is_broken = _has_overflowed(evidence)
+    # One high loss may be its batch's fault, unless more speaks for the update.
+    has_stayed_high = (sliding_window_view(is_high, 5).sum(1) >= 3).any()
+    is_telling = is_broken or boldness >= _HUGE
+    if not (has_stayed_high or (is_high.any() and is_telling) or (is_broken and boldness > 10)):
+        return None
+    if not is_high.any():
+        return "the loss or its gradient became NaN or infinite"
+    peak = losses[progress.losses < np.inf].max()
+    rise = f"the loss rose from {progress.first:.3g} to {peak:.3g}"
+    if is_broken:
+        return f"{rise}, and then to NaN or infinity"
+    if not evidence.has_found("dead_units"):
+        is_settled = evidence.is_final or progress.steps >= is_high.argmax() + _STEPS_TO_RECOVER
+        if not (is_settled or evidence.has_found("exploding")):
+            raise Unchecked("the loss may yet recover")
+        if progress.recent < 0.5 * min(progress.first, progress.level):
+            return ""
+    return f"{rise}, and is now {progress.recent:.3g}"
+
+
+def _standstill(evidence: Evidence, progress: Progress, updates: list[Update]) -> str:
+    """Describe a loss that large updates have left high, or return ""."""
+    boldness = max(each.boldness for each in updates)
+    is_hurt = any(e.kind in UNSTEADY and e.step > evidence.first_step for e in evidence.findings)
+    is_high = progress.recent > 0.7 * max(progress.first, progress.level)
+    is_wrecked = (progress.is_stuck and (is_hurt or boldness >= _HUGE)) or (is_hurt and is_high)
+    is_restless = len(updates) > 3 and min(each.boldness for each in updates[-3:]) >= _LARGE
+    if not (is_wrecked or (is_restless and progress.recent >= 0.6 * progress.level)):
+        return ""
+    is_harmed = _has_overflowed(evidence) or evidence.has_found("exploding", "dead_units")
+    if not (is_harmed and progress.steps >= FEWEST_STEPS):
+        progress.wait()
+    # With nothing to learn, the loss stays high at any rate.
+    is_hopeless = not is_harmed and boldness < 2 and evidence.batches.signal() is False
+    return "" if is_hopeless else progress.describe()
+
+
 @rule(needs=["updates"], explains=["no_signal", "one_class"], refreshes=True)
 def rate_too_low(evidence: Evidence) -> Iterator[Finding]:
     progress = Progress(evidence)
     known = [each for each in evidence.updates if each.fastest >= 0]
     fastest = max(known, key=lambda each: each.fastest, default=None)
-    if fastest is None or fastest.fastest > min(_FAINT, 0.2 / progress.steps + _FAINTEST):
+    if fastest is None or fastest.fastest > min(FAINT, 0.2 / progress.steps + _FAINTEST):
         return
     early = np.nanmedian(progress.losses[: progress.steps // 4])
     if progress.recent < 0.85 * early or progress.recent < 0.8 * progress.guessing:
@@ -156,78 +162,13 @@ def rate_collapsed(evidence: Evidence) -> Iterator[Finding]:
     yield Finding("rate_collapsed", "", evidence.first_step + alive, message)
 
 
-@rule(needs=["updates"], explains=["decay_too_high", *_SYMPTOMS])
-def always_clipped(evidence: Evidence) -> Iterator[Finding]:
-    """Clipping shows in gradients whose norm, or whose largest element, is the same each time."""
-    if len(latest := evidence.updates[-3:]) < 3:
-        raise Unchecked(TOO_SHORT)
-    if not all(0 < each.given < 0.1 * each.computed for each in latest):
-        return
-    norms, peaks = ([getattr(each, name) for each in latest] for name in ("given", "peak"))
-    is_by_norm = np.ptp(norms) < 0.01 * max(norms)
-    if not (is_by_norm or np.ptp(peaks) < 0.001 * max(peaks)):
-        return
-    limit = max(norms if is_by_norm else peaks)
-    if limit >= (0.009 if is_by_norm else 1e-4) or latest[-1].given > 0.02 * latest[-1].computed:
-        # A usual limit, which may well suit a huge loss.
-        progress = Progress(evidence)
-        if progress.recent < 0.9 * progress.start or not latest[-1].fastest < _FAINT:
-            return
-    first = latest[0]
-    better = rounded(first.computed)
-    cure = (
-        f"Raise the limit of the norm to about {better:g}."
-        if is_by_norm
-        else f"Clip the norm at about {better:g} instead."
-    )
-    message = (
-        f"Each sampled step was clipped to {'a norm' if is_by_norm else 'values'} of {limit:.2g}, "
-        f"which leaves {first.given / first.computed:.1e} of a gradient whose norm was "
-        f"{first.computed:.2g}. {cure}"
-    )
-    yield Finding("always_clipped", "", first.step, message, suggestion=better)
-
-
-@rule(needs=["updates"], explains=["dead_units", "no_gradient", *NOT_LEARNING], refreshes=True)
-def decay_too_high(evidence: Evidence) -> Iterator[Finding]:
-    progress, first, latest = Progress(evidence, 10), evidence.updates[0], evidence.updates[-1]
-    if first.sizes is None or latest.sizes is None or first.sizes.shape != latest.sizes.shape:
-        raise Unchecked("no update has been sampled")
-    is_sized = first.sizes > 0
-    left = float(np.median(latest.sizes[is_sized] / first.sizes[is_sized])) if is_sized.any() else 1
-    pull = max(np.nan_to_num(each.shrinking) for each in evidence.updates[:5])
-    has_killed = left < 0.5 and evidence.has_found("dead_units")
-    if pull < 0.5 or left > 0.7 or (progress.recent < 0.6 * progress.level and not has_killed):
-        return
-    is_plain = left < 0.5 and progress.is_stuck and progress.recent < 1.3 * progress.level
-    if not (is_plain or has_killed):
-        progress.wait()
-        earlier = np.nanmedian(progress.losses[progress.steps // 2 : -progress.steps // 4])
-        if progress.recent < 0.9 * earlier and not progress.is_stuck:
-            return
-    decay = evidence.run.settings.get("weight_decay")
-    if isinstance(decay, int | float) and decay > 0:
-        better = rounded(
-            min(decay / 100, 0.01 if "AdamW" in str(evidence.run.settings["optimizer"]) else 1e-4)
-        )
-        cure = f"Lower the weight decay from {decay:g} to about {better:g}."
-    elif decay == "by group":
-        better, cure = None, "Lower the groups' weight decay a hundredfold."
-    else:
-        better, cure = None, "If the loss has a penalty on the weights, lower that a hundredfold."
-        if left > 0.3:
-            return
-    message = (
-        f"The updates pull the weights towards 0 more than the data moves them: their cosine with "
-        f"that direction reached {pull:.2f}. By step {latest.step:,} the weights had shrunk to "
-        f"{left:.0%} of their size, and {progress.describe()}. {cure}"
-    )
-    yield Finding("decay_too_high", "", first.step, message, suggestion=better)
-
-
 def _has_levelled_out(losses: Array, untrained: float) -> bool:
     before, after = map(np.nanmean, np.array_split(losses, 4)[2:])
     return bool(0.85 * before < after and (after < 0.8 * untrained or len(losses) >= 400))
+
+
+def _has_overflowed(evidence: Evidence) -> bool:
+    return evidence.origin is not None and evidence.origin.place not in ("input", "scale")
 
 
 def _has_another_cause(evidence: Evidence) -> bool:
