@@ -8,11 +8,12 @@ import torch
 from labkit.core.parameter import Parameter
 from labkit.diagnostics.facts import EqualUnits
 from labkit.diagnostics.layers import Layer, LayerMap
+from labkit.diagnostics.measures import norm, readable
 from labkit.layers import basic, convolution, recurrent
 
 _TORCHS_OWN = frozenset(vars(torch.nn.Module()))
 _MOST_ITEMS = 1000  # A longer list holds data.
-_FEWEST_UNITS = 2
+_FEWEST_UNITS, _CHANGES_THAT_TELL = 2, 3
 _WITH_UNITS = (
     *(basic.Dense, convolution.Conv1d, convolution.Conv2d, convolution.Conv3d),
     *(recurrent.LSTM, recurrent.GRU, recurrent.RNN, torch.nn.RNNBase),
@@ -70,17 +71,28 @@ class SymmetryWatch:
             if isinstance(layer.module, _WITH_UNITS) and layer is not last
             if _value_of(weight)
         ]
+        self._trained = [
+            w for layer in layers.layers for w in layer.weights.values() if id(w) in held
+        ]
+        self._totals = {self._total()} if self._equal else set()
         self._values = {id(weight): _value_of(weight) for *_, weight in self._equal}
 
     def equal_units(self, steps: int, has_run: set[int]) -> list[EqualUnits]:
         """Return those that are a fault after so many updates. `has_run` has the modules' ids."""
         self._equal = [each for each in self._equal if _are_equal(each[2], 1e-3)]
+        # A step may be skipped, accumulate, or have a rate of 0. So other weights must have moved.
+        if self._equal and len(self._totals) <= _CHANGES_THAT_TELL:
+            self._totals.add(self._total())
+        steps *= len(self._totals) > _CHANGES_THAT_TELL
         lasting = [
             self._fact(layer, name, weight, steps)._replace(value=self._values[id(weight)])
             for layer, name, weight in (self._equal if steps else ())
             if id(layer.module) in has_run
         ]
         return lasting or self._constant
+
+    def _total(self) -> float:
+        return norm([readable(each) for each in self._trained])
 
     def _fact(self, layer: Layer, name: str, weight: torch.Tensor, steps: int) -> EqualUnits:
         place = self._layers.place_of(layer.module)

@@ -168,3 +168,15 @@ def test_calls_that_no_backward_pass_follows_are_let_go():
         run.log(loss=loss)
         outputs = [weakref.ref(net(torch.ones(4, 64))) for _ in range(9)]
         assert [each() for each in outputs[:-1]] == [None] * 8
+
+
+def test_a_zero_layer_that_waits_for_its_first_update_is_no_fault():
+    net = cells(64, 32, 10)
+    net[3].weight.set_data(0)
+    scale = lk.amp.DynamicLossScaleManager(2**40, 2, 1000)
+    optimizer = nn.Adam(net.trainable_params())
+    model = lk.Model(
+        net, nn.CrossEntropyLoss(), optimizer, amp_level="O2", loss_scale_manager=scale
+    )
+    model.train(2, digits()[:2])
+    assert (model.history.overflow[:20].all(), model.run.findings) == (True, ())

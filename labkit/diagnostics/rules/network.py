@@ -44,9 +44,7 @@ def unregistered(evidence: Evidence) -> Iterator[Finding]:
 def symmetric_init(evidence: Evidence) -> Iterator[Finding]:
     if evidence.equal_units is None:
         raise Unchecked(NEEDS_THE_INSPECTOR)
-    # Where nothing is updated, a layer that is meant to start at zero stays so too.
-    is_frozen = evidence.has_found("cleared_too_early", "rate_collapsed")
-    if found := [each for each in evidence.equal_units if not (is_frozen and each.steps)]:
+    if found := evidence.equal_units:
         first, more = found[0], len({each.place for each in found}) - 1
         alike = "the same weights" if first.value is None else f"all their weights {first.value:g}"
         lasting = f", and are still alike after {first.steps:,} steps" if first.steps else ""
