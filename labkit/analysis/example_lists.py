@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from labkit.analysis.row_looks import Look, look_of, number_text
-from labkit.diagnostics.examples import ExampleTable
+from labkit.diagnostics.rows.examples import ExampleTable
 from labkit.runtime.dtypes import Array
 from labkit.train.data.row_lookup import RowLookup
 

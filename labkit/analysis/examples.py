@@ -14,8 +14,8 @@ from labkit.dataset.dataset import Dataset
 from labkit.dataset.order_stages import Shuffle
 from labkit.dataset.sample_stages import Drawn, UserDrawn
 from labkit.dataset.sources import StreamSource
-from labkit.diagnostics.examples import ExampleTable
-from labkit.diagnostics.scores import Reading, scores_in
+from labkit.diagnostics.rows.examples import ExampleTable
+from labkit.diagnostics.rows.scores import Reading, scores_in
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks.base import Callback, RunContext

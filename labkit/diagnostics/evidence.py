@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labkit.diagnostics.batches import BatchHistory
 from labkit.diagnostics.facts import EqualUnits, Jump, Mixing, Mode, Pass, Reach, Setup, Update
+from labkit.diagnostics.rows.batches import BatchHistory
 from labkit.diagnostics.samples import COLUMNS, Sample
 from labkit.runs.findings import Finding
 from labkit.runs.run import Run

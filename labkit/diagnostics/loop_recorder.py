@@ -5,15 +5,15 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from labkit.diagnostics import surroundings
-from labkit.diagnostics.batches import Rows
-from labkit.diagnostics.calls import Call, Calls
 from labkit.diagnostics.facts import Mode
 from labkit.diagnostics.leftovers import LeftoverWatch
 from labkit.diagnostics.measures import floats_in, readable
 from labkit.diagnostics.monitor import never_ending_the_run
+from labkit.diagnostics.passes.calls import Call, Calls
+from labkit.diagnostics.passes.tracer import ValidationTracer
 from labkit.diagnostics.probe import Probe
 from labkit.diagnostics.recorder import Recorder
-from labkit.diagnostics.tracer import ValidationTracer
+from labkit.diagnostics.rows.batches import Rows
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
 from labkit.runs.history import is_of_validation

@@ -7,23 +7,23 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import torch
 
-from labkit.diagnostics.batches import (
+from labkit.diagnostics.diagnosis import Diagnosis
+from labkit.diagnostics.evidence import Evidence
+from labkit.diagnostics.facts import Mode, Setup
+from labkit.diagnostics.layers import LayerMap
+from labkit.diagnostics.passes.functions import drop_stopped_taps
+from labkit.diagnostics.passes.loss_calls import Scored, fit_of
+from labkit.diagnostics.passes.tracer import Tracer, ValidationTracer
+from labkit.diagnostics.rows.batches import (
     REPEATS_THAT_TELL,
     BatchHistory,
     Rows,
     digests_of,
     validation_has_room,
 )
-from labkit.diagnostics.diagnosis import Diagnosis
-from labkit.diagnostics.evidence import Evidence
-from labkit.diagnostics.facts import Mode, Setup
-from labkit.diagnostics.functions import drop_stopped_taps
-from labkit.diagnostics.intake import Intake
-from labkit.diagnostics.jumps import JumpWatch
-from labkit.diagnostics.layers import LayerMap
-from labkit.diagnostics.loss_calls import Scored, fit_of
+from labkit.diagnostics.rows.intake import Intake
+from labkit.diagnostics.rows.jumps import JumpWatch
 from labkit.diagnostics.structure import SymmetryWatch, unregistered_weights
-from labkit.diagnostics.tracer import Tracer, ValidationTracer
 from labkit.optim.updater import Updater, outermost
 from labkit.runs.events import Diagnosed
 from labkit.runs.history import is_of_validation

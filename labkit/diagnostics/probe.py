@@ -11,13 +11,13 @@ import torch
 
 from labkit.diagnostics import measures
 from labkit.diagnostics.evidence import Observation
-from labkit.diagnostics.functions import FunctionCall
 from labkit.diagnostics.layers import Layer, LayerMap
-from labkit.diagnostics.recurrence import RecurrenceWatch
+from labkit.diagnostics.passes.functions import FunctionCall
+from labkit.diagnostics.passes.origins import Trace
+from labkit.diagnostics.passes.recurrence import RecurrenceWatch
+from labkit.diagnostics.passes.spare_outputs import SpareOutputs
 from labkit.diagnostics.samples import HISTOGRAMS, Sample
-from labkit.diagnostics.spare_outputs import SpareOutputs
 from labkit.diagnostics.taps import Args, Module
-from labkit.diagnostics.traces import Trace
 from labkit.kernels.tracing import is_possible_to_read
 from labkit.layers import activations
 from labkit.runtime.dtypes import Array

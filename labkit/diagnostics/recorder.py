@@ -9,20 +9,20 @@ import torch
 
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import to_torch
-from labkit.diagnostics import mixing
-from labkit.diagnostics.batches import Rows
-from labkit.diagnostics.calls import Call, Calls
 from labkit.diagnostics.evidence import SAMPLES_IN_A_ROW, Origin
 from labkit.diagnostics.facts import Mixing, Setup
 from labkit.diagnostics.layers import LayerMap
 from labkit.diagnostics.monitor import Monitor, keep, never_ending_the_run
+from labkit.diagnostics.passes import mixing
+from labkit.diagnostics.passes.calls import Call, Calls
+from labkit.diagnostics.passes.origins import origin_in_calls, origin_in_inputs
+from labkit.diagnostics.passes.tape import Tape
 from labkit.diagnostics.probe import Probe
+from labkit.diagnostics.rows.batches import Rows
 from labkit.diagnostics.samples import SampleStore
 from labkit.diagnostics.sampling import Sampling
 from labkit.diagnostics.sentinel import Sentinel, norms_of
-from labkit.diagnostics.tape import Tape
 from labkit.diagnostics.taps import UpdateTap
-from labkit.diagnostics.traces import origin_in_calls, origin_in_inputs
 from labkit.diagnostics.updates import Arrivals, UpdateMeter
 from labkit.optim.updater import Updater
 from labkit.runs.writer import RunWriter

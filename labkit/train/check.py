@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from labkit.core.cell import Cell
 from labkit.core.state import left_as_found
-from labkit.diagnostics.batches import Rows
 from labkit.diagnostics.layers import LayerMap, refuse_scripted
 from labkit.diagnostics.recorder import Recorder
+from labkit.diagnostics.rows.batches import Rows
 from labkit.diagnostics.rules.progress import loss_of_guessing
 from labkit.diagnostics.samples import SampleStore
 from labkit.optim.adam import Adam

@@ -10,7 +10,7 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor
-from labkit.diagnostics.traces import first_bad_input
+from labkit.diagnostics.passes.origins import first_bad_input
 from labkit.runs.history import VALIDATION_LOSS
 from labkit.runs.writer import RunWriter
 from labkit.runtime.pitfalls import refuse

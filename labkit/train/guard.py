@@ -15,8 +15,8 @@ from labkit.core.scope import scope
 from labkit.core.state import Snapshot, TrainState, Weights, on_device
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.diagnostics.evidence import Evidence, Origin
+from labkit.diagnostics.passes.origins import first_bad_input, origin_in_pass
 from labkit.diagnostics.rules.non_finite import non_finite
-from labkit.diagnostics.traces import first_bad_input, origin_in_pass
 from labkit.kernels.scaling import any_not_finite, elements_of
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater

@@ -11,7 +11,7 @@ from labkit.core.calls import Keywords
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.dataset.dataset import Dataset
-from labkit.diagnostics.scores import Reading, scores_in
+from labkit.diagnostics.rows.scores import Reading, scores_in
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import generators_restored

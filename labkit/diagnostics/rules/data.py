@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labkit.diagnostics.batches import REPEATS_THAT_TELL, BatchHistory
 from labkit.diagnostics.evidence import Evidence
 from labkit.diagnostics.facts import Entry
+from labkit.diagnostics.rows.batches import REPEATS_THAT_TELL, BatchHistory
 from labkit.diagnostics.rules.base import (
     NEEDS_THE_INSPECTOR,
     NOT_LEARNING,

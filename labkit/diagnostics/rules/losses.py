@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from labkit.diagnostics.evidence import Evidence
 from labkit.diagnostics.facts import Mismatch
-from labkit.diagnostics.loss_calls import DISTANCES, HALVED, ONE_OUTPUT, RANGES
+from labkit.diagnostics.passes.loss_calls import DISTANCES, HALVED, ONE_OUTPUT, RANGES
 from labkit.diagnostics.rules.base import NOT_LEARNING, UNSTEADY, Unchecked, rule
 from labkit.runs.findings import Finding
 

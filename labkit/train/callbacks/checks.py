@@ -8,10 +8,10 @@ import torch
 
 from labkit.core.cell import Cell
 from labkit.dataset.dataset import Dataset
-from labkit.diagnostics.batches import Rows
 from labkit.diagnostics.facts import Setup
 from labkit.diagnostics.layers import LayerMap, NoLayersError
 from labkit.diagnostics.monitor import Monitor
+from labkit.diagnostics.rows.batches import Rows
 from labkit.optim.updater import Updater, outermost
 from labkit.runs.writer import RunWriter
 from labkit.train.callbacks.base import Callback, RunContext

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from labkit.diagnostics.functions import DROPOUTS, FunctionCall
 from labkit.diagnostics.measures import floats_in
+from labkit.diagnostics.passes.functions import DROPOUTS, FunctionCall
 from labkit.diagnostics.taps import Module
 from labkit.runtime.seeds import generators_restored
 from labkit.runtime.torch_internals import pytree

@@ -10,12 +10,12 @@ import torch
 
 from labkit.core.scope import scope
 from labkit.core.state import Generators, Modules, TrainState
-from labkit.diagnostics.calls import Call
 from labkit.diagnostics.facts import Mixing
-from labkit.diagnostics.functions import FunctionCall, FunctionTap
 from labkit.diagnostics.layers import LayerMap
 from labkit.diagnostics.measures import floats_in
-from labkit.diagnostics.tape import Outputs, Tape
+from labkit.diagnostics.passes.calls import Call
+from labkit.diagnostics.passes.functions import FunctionCall, FunctionTap
+from labkit.diagnostics.passes.tape import Outputs, Tape
 from labkit.diagnostics.taps import Module, NestingTap
 from labkit.runtime.job import job
 

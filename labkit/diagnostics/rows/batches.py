@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from labkit.diagnostics.measures import tensors_of
-from labkit.diagnostics.signal import has_signal
+from labkit.diagnostics.rows.signal import has_signal
 from labkit.runtime.dtypes import Array
 
 Tensors = Sequence[torch.Tensor]

@@ -10,10 +10,10 @@ import torch
 
 from labkit.core.cell import Cell
 from labkit.core.state import left_as_found
-from labkit.diagnostics.calls import Call, Calls, uncompiled
 from labkit.diagnostics.evidence import Origin
 from labkit.diagnostics.layers import LayerMap, label_of
 from labkit.diagnostics.measures import floats_in, readable
+from labkit.diagnostics.passes.calls import Call, Calls, uncompiled
 from labkit.diagnostics.taps import Args, Module, NestingTap
 from labkit.runtime.seeds import generators_restored
 from labkit.runtime.torch_internals import own_modules, own_parameters

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from labkit.diagnostics.scores import Reading
+from labkit.diagnostics.rows.scores import Reading
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:

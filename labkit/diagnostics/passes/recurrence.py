@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from labkit.diagnostics.facts import Place, Reach
-from labkit.diagnostics.functions import FunctionCall
 from labkit.diagnostics.measures import readable
-from labkit.diagnostics.tracer import RECURRENCES
+from labkit.diagnostics.passes.functions import FunctionCall
+from labkit.diagnostics.passes.tracer import RECURRENCES
 
 _FEWEST_STEPS, _FAINT = 20, 1e-3
 

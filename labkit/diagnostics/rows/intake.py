@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 
 from labkit.diagnostics import surroundings
-from labkit.diagnostics.batches import REPEATS_THAT_TELL, BatchHistory, Rows
-from labkit.diagnostics.scores import Reading
+from labkit.diagnostics.rows.batches import REPEATS_THAT_TELL, BatchHistory, Rows
+from labkit.diagnostics.rows.scores import Reading
 
 _LABELLED_AT_FIRST, _LABELLED_INTERVAL, _LABELLED_UNTIL = 32, 25, 2000
 

@@ -7,12 +7,12 @@ import torch
 from torch.nn.modules import module as torch_modules
 
 from labkit.diagnostics.facts import MADE_IN_A_CALL, Entry, Mode, Pass, Place
-from labkit.diagnostics.functions import DROPOUTS, NORMS, FunctionCall, FunctionTap
 from labkit.diagnostics.layers import LayerMap
-from labkit.diagnostics.loss_calls import LossCalls, Scored
 from labkit.diagnostics.measures import tensors_of
-from labkit.diagnostics.scores import scores_in
-from labkit.diagnostics.tape import Tape
+from labkit.diagnostics.passes.functions import DROPOUTS, NORMS, FunctionCall, FunctionTap
+from labkit.diagnostics.passes.loss_calls import LossCalls, Scored
+from labkit.diagnostics.passes.tape import Tape
+from labkit.diagnostics.rows.scores import scores_in
 from labkit.diagnostics.taps import Args, Module, NestingTap
 from labkit.kernels.tracing import is_possible_to_read, tensors_in
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from labkit.diagnostics.batches import Rows
 from labkit.diagnostics.facts import Jump
+from labkit.diagnostics.rows.batches import Rows
 from labkit.runtime.dtypes import Array
 
 _JUMP, _ODD, _MOST_JUMPS = 3, 8, 16

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 
 from labkit.diagnostics.facts import Broadcast, Fit, Mismatch, Pass, Place
-from labkit.diagnostics.functions import DROPOUTS, FunctionCall
 from labkit.diagnostics.measures import readable
-from labkit.diagnostics.scores import Reading
+from labkit.diagnostics.passes.functions import DROPOUTS, FunctionCall
+from labkit.diagnostics.rows.scores import Reading
 
 RANGES = {"softmax": (0, 1), "sigmoid": (0, 1), "relu": (0, math.inf), "tanh": (-1, 1)}
 ONE_OUTPUT, HALVED = "one output", "relu and sigmoid"  # In place of an activation.

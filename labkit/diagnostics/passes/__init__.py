@@ -1,0 +1,1 @@
+"""Following a pass through a network, module by module and function by function."""
