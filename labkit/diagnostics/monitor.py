@@ -215,7 +215,9 @@ class Monitor:
             evidence.layers = [layer.facts(held) for layer in self._layers.layers]
             if self._symmetry is not None:
                 lasted = done * (done >= REPEATS_THAT_TELL)
-                evidence.equal_units = self._symmetry.equal_units(lasted, self._has_run)
+                evidence.equal_units = self._symmetry.equal_units(
+                    lasted, self._has_run, self._has_updated()
+                )
             if self._steps_in_pass is None:
                 evidence.batches.note_if_complete()
             # Ever more seldom, since each reads all of the history.
@@ -223,6 +225,16 @@ class Monitor:
             self._earliest_review = self._step + max(done // 5, REPEATS_THAT_TELL)
         if self.diagnosis.review(evidence, changed):
             self._publish()
+
+    def _has_updated(self) -> bool:
+        """Tell whether an inspector has seen gradients get to several updates with a rate."""
+        evidence = self.evidence
+        if len(evidence.gradients) < REPEATS_THAT_TELL or not (
+            evidence.samples and evidence.updates
+        ):
+            return False
+        has_arrived = evidence.samples[-1].reached and not evidence.updates[-1].is_cleared
+        return bool(has_arrived) and evidence.run.table.column("lr")[-5:].min(initial=1) > 0
 
     def _publish(self) -> None:
         if (verdict := self.diagnosis.verdict) != self.evidence.run.verdict:

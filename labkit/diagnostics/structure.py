@@ -77,13 +77,16 @@ class SymmetryWatch:
         self._totals = {self._total()} if self._equal else set()
         self._values = {id(weight): _value_of(weight) for *_, weight in self._equal}
 
-    def equal_units(self, steps: int, has_run: set[int]) -> list[EqualUnits]:
-        """Return those that are a fault after so many updates. `has_run` has the modules' ids."""
+    def equal_units(self, steps: int, has_run: set[int], has_updated: bool) -> list[EqualUnits]:
+        """Return those that are a fault after so many steps.
+
+        `has_run` has the modules' ids, and `has_updated` tells that real updates have been seen.
+        """
         self._equal = [each for each in self._equal if _are_equal(each[2], 1e-3)]
-        # A step may be skipped, accumulate, or have a rate of 0. So other weights must have moved.
+        # A step may be skipped, accumulate, or have a rate of 0; but then no other weight moves.
         if self._equal and len(self._totals) <= _CHANGES_THAT_TELL:
             self._totals.add(self._total())
-        steps *= len(self._totals) > _CHANGES_THAT_TELL
+        steps *= has_updated or len(self._totals) > _CHANGES_THAT_TELL
         lasting = [
             self._fact(layer, name, weight, steps)._replace(value=self._values[id(weight)])
             for layer, name, weight in (self._equal if steps else ())

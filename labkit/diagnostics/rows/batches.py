@@ -162,10 +162,13 @@ class BatchHistory:
         return self._signal[1]
 
     def has_a_long_tail(self) -> bool:
-        """Tell targets such as prices, whose largest ones are far above the usual."""
+        """Tell rare classes, and targets such as prices whose largest are far above the usual."""
         kept = [y.double().numpy(force=True) for _, y in self._excerpts if y is not None]
-        if not kept or self._are_classes:
+        if not kept:
             return False
+        if self._are_classes:
+            counts = np.unique(np.concatenate(kept), return_counts=True)[1]
+            return bool(counts.max() > 4 * counts.min())
         sizes = np.abs((targets := np.concatenate(kept)) - np.median(targets))
         return bool(np.percentile(sizes, 97) > 3 * np.percentile(sizes, 75))
 
