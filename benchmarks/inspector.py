@@ -69,7 +69,7 @@ class SwitchedInspector(GradientInspector):
             super().on_train_step_end(run_context)
             if (self.steps + 1) % STEPS_IN_A_SPAN == 0:
                 # The next sample would fall into a span that is off.
-                self._recorder._due += STEPS_IN_A_SPAN
+                self._monitor.sampling.due += STEPS_IN_A_SPAN
         self.steps += 1
         if self.steps % STEPS_IN_A_SPAN == 0:
             self.span_ends.append(time.perf_counter())

@@ -21,7 +21,7 @@ from labkit.diagnostics.taps import Args, Module
 from labkit.kernels.tracing import is_possible_to_read
 from labkit.layers import activations
 from labkit.runtime.dtypes import Array
-from labkit.runtime.torch_internals import own_parameters
+from labkit.runtime.torch_internals import own_parameters, without_function_modes
 
 _RECTIFIERS = (activations.ReLU, activations.ReLU6, torch.nn.ReLU, torch.nn.ReLU6)
 _SATURATING = {
@@ -79,19 +79,9 @@ class Probe(Trace):
 
     def left(self, module: Module, output: Any) -> None:
         try:
-            super().left(module, output)
-            self._spare.see_output(output)
-            position = self._layers.position.get(id(module))
-            first = next(measures.floats_in(output), None)
-            if position is not None and first is not None:
-                self._measure_output(position, first)
-                if position == self._feeding:
-                    self._latest_output = first.data_ptr() if is_possible_to_read(first) else 0
-                    self._recurrence.see_output(self._layers.place_of(module), first)
-            if not self._open:  # A confident output is no fault.
-                for tensor in measures.floats_in(output):
-                    for fed in [fed for fed, its in self._saturating.items() if its is tensor]:
-                        self.saturated.pop(fed, None)
+            with without_function_modes():
+                super().left(module, output)
+                self._see_output(module, output)
         except Exception as error:  # It must not end the user's forward pass.
             self.failure = error
 
@@ -142,6 +132,20 @@ class Probe(Trace):
         unreached = self._gradients.keys() - reached
         spare = self._spare.layers(unreached, reached)
         return Observation(self.sample, list(self.order), *seen, spare)
+
+    def _see_output(self, module: Module, output: Any) -> None:
+        self._spare.see_output(output)
+        position = self._layers.position.get(id(module))
+        first = next(measures.floats_in(output), None)
+        if position is not None and first is not None:
+            self._measure_output(position, first)
+            if position == self._feeding:
+                self._latest_output = first.data_ptr() if is_possible_to_read(first) else 0
+                self._recurrence.see_output(self._layers.place_of(module), first)
+        if not self._open:  # A confident output is no fault.
+            for tensor in measures.floats_in(output):
+                for fed in [fed for fed, its in self._saturating.items() if its is tensor]:
+                    self.saturated.pop(fed, None)
 
     def _measure_output(self, position: int, given: torch.Tensor) -> None:
         output = measures.readable(given)

@@ -181,6 +181,11 @@ def set_outermost_mode(mode: Any, is_on: bool) -> None:
         _push_mode(each)
 
 
+def without_function_modes() -> contextlib.AbstractContextManager[Any]:
+    """A mode that sees the inspector's own measuring makes a sampled step a tenth slower."""
+    return torch._C.DisableTorchFunction()
+
+
 def is_in_a_transform() -> bool:
     """Within `vmap` or `torch.func.grad`, values cannot be read, and weights are stand-ins."""
     return torch._C._functorch.peek_interpreter_stack() is not None
