@@ -49,23 +49,25 @@ class SwitchedInspector(GradientInspector):
 
     def __init__(self) -> None:
         super().__init__()
-        self.steps, self.span_ends = 0, []
+        self.steps, self.span_ends, self.is_on = 0, [], True
 
     def on_train_step_begin(self, run_context) -> None:
         if not self.steps:
-            self.taps = scope.update_taps
+            # The guard against NaN has a tap too, and is on in every span.
+            self.taps, own = scope.update_taps, self._monitor._update_tap._around_update
+            self.other_taps = tuple(each for each in self.taps if each != own)
             self.span_ends.append(time.perf_counter())
-        is_on = self.steps // STEPS_IN_A_SPAN % 2 == 0
-        scope.update_taps = self.taps if is_on else ()
-        if is_on:
+        self.is_on = self.steps // STEPS_IN_A_SPAN % 2 == 0
+        scope.update_taps = self.taps if self.is_on else self.other_taps
+        if self.is_on:
             super().on_train_step_begin(run_context)
 
     def update(self, run, events) -> None:
-        if scope.update_taps:
+        if self.is_on:
             super().update(run, events)
 
     def on_train_step_end(self, run_context) -> None:
-        if scope.update_taps:
+        if self.is_on:
             super().on_train_step_end(run_context)
             if (self.steps + 1) % STEPS_IN_A_SPAN == 0:
                 # The next sample would fall into a span that is off.
