@@ -152,8 +152,7 @@ class LoopRecorder(Recorder):
             self._calls.calls = pending
 
     def _keep_sample(self, *arguments: Any) -> None:
-        if self._calls is not None:  # The network may be run again, which is no validation.
-            self._end_calls()
+        self._end_calls()  # The network may be run again, which is no validation.
         super()._keep_sample(*arguments)
 
     def _check_unlogged(self, calls: list[Call]) -> None:

@@ -230,12 +230,11 @@ class Recorder(Monitor):
         self._end_trace(self._rows)
         probe, self._probe = self._probe, None
         origin = origin_in_inputs(calls, self._layers)
-        if probe is not None and probe.order:
+        if probe is not None:
             probe.remove()
+        if probe is not None and probe.order:
             origin = origin or probe.origin()
         else:
-            if probe is not None:
-                probe.remove()
             probe = Probe(self._layers, self._step)
         try:
             if origin is None or not probe.order:

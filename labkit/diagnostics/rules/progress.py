@@ -1,5 +1,6 @@
 """How far a run's loss has come, which most rules of the data and the settings ask."""
 
+import functools
 import math
 
 import numpy as np
@@ -31,7 +32,10 @@ class Progress:
         self.first = float(finite[0])
         self.start = float(np.median(finite[: max(1, min(5, len(finite) // 10))]))
         self.recent = float(np.median(finite[-max(1, min(100, len(finite) // 4)) :]))
-        self.guessing = loss_of_guessing(evidence)
+
+    @functools.cached_property
+    def guessing(self) -> float:
+        return loss_of_guessing(self._evidence)
 
     @property
     def level(self) -> float:
