@@ -29,6 +29,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-browser", action="store_true", help="fail browser tests that would be skipped"
     )
+    parser.addoption("--on-gpu", action="store_true", help="run unmarked tests on the GPU too")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -86,7 +87,7 @@ def fresh_context(request):
     """Start each test from the default settings and one seed, on the CPU unless it wants a GPU."""
     for name, value in dataclasses.asdict(Settings()).items():
         setattr(settings, name, value)
-    if not request.node.get_closest_marker("gpu"):
+    if not (request.node.get_closest_marker("gpu") or request.config.getoption("--on-gpu")):
         settings.device_target = "CPU"
     parallel.reset_auto_parallel_context()
     with pytest.MonkeyPatch.context() as patch:
