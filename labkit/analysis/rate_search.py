@@ -102,6 +102,11 @@ def find_lr(
     checks.boolean(_OWNER, "progress", progress)
     if not step.optimizers:
         raise ValueError(f"{_OWNER}: this Model has no optimizer.")
+    if step.private is not None:
+        raise ValueError(
+            f"{_OWNER}: the search would show losses that no ε covers, and without noise it finds "
+            "the wrong rate. Compare rates with a sweep, best on public data."
+        )
     if getattr(vars(step.cell).get("_accumulate"), "has_sums", False):
         raise ValueError(f"{_OWNER}: accumulated gradients wait for an update. Make that first.")
     feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)

@@ -17,6 +17,7 @@ class Pad:
 
     shape: tuple[int | None, ...] | None = None
     value: Any = None  # A number or a string.
+    is_in_front: bool = False  # As some tokenizers pad.
 
     def apply(self, name: str, column: Column, open_length: int | None = None) -> Column:
         """Pad or cut the rows. `open_length` is what a None within the shape stands for."""
@@ -38,7 +39,10 @@ class Pad:
         padded = np.full((len(rows), *shape), fill)
         for number, row in enumerate(rows):
             corner = tuple(map(slice, map(min, row.shape, shape)))
-            padded[number, ...][corner] = row[corner]
+            target = padded[number, ...]
+            if self.is_in_front:
+                target, row = np.flip(target), np.flip(row)
+            target[corner] = row[corner]
         return padded
 
     def _fill(self, name: str, dtype: np.dtype[Any]) -> Any:

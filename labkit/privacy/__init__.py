@@ -1,6 +1,7 @@
 """Membership inference: how much a model reveals about which rows it was trained on."""
 
 from labkit.privacy.auditor import audit
+from labkit.privacy.dp_sgd.differential_privacy import DifferentialPrivacy
 from labkit.privacy.inference import MembershipInference
 from labkit.privacy.references import References
 from labkit.privacy.report import AuditReport, EpsilonBound
@@ -8,6 +9,7 @@ from labkit.privacy.trainer import unfinished_references
 
 __all__ = [
     "AuditReport",
+    "DifferentialPrivacy",
     "EpsilonBound",
     "MembershipInference",
     "References",

@@ -2,21 +2,24 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from torch.utils import data as torch_data
 
 from labkit.dataset import blocks, planner
+from labkit.dataset.batch_stages import Buckets, CustomBatch
 from labkit.dataset.blocks import Block
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.draws import Draws, seeded_user_code
+from labkit.dataset.draws import Draws
 from labkit.dataset.map_stage import Map
-from labkit.dataset.order_stages import Batch, Chosen, Part, Shuffle
-from labkit.dataset.plan import Plan, Reader
-from labkit.dataset.sources import ArraySource, Source
+from labkit.dataset.order_stages import Batch, Chosen, Part, Shuffle, as_batch
+from labkit.dataset.padding import Padding
+from labkit.dataset.plan import Plan
+from labkit.dataset.sources import ArraySource
 from labkit.dataset.transform import is_built_in
+from labkit.privacy.loader_rows import BatchReader, Collated, tensors_of
 from labkit.runtime.dtypes import Array
 from labkit.train.data import feeds, loaders
 from labkit.train.data.arguments import Receiver
@@ -37,22 +40,34 @@ class Rows:
     feature_names: Sequence[str] = ()
     holds_one_draw: bool = False  # Random transforms ran once, and their results are stored.
     changes_each_pass: bool = False  # Another pass would hold other rows.
+    has_copies: bool = False  # A sampler gives some rows several times in a pass.
+    padding: Padding = dataclasses.field(default_factory=dict)  # As the user's batches have it.
 
     @property
     def transformed(self) -> Plan:
         return planner.rebuilt(self.stored, self.maps)
 
+    def stacked(self, block: Block) -> list[Array]:
+        """Return transformed rows as one batch."""
+        return [
+            as_batch(
+                name, self.padding[name].apply(name, column) if name in self.padding else column
+            )
+            for name, column in zip((self.maps or [self.stored])[-1].columns, block, strict=True)
+        ]
+
 
 def as_rows(owner: str, name: str, data: Any, receiver: Receiver) -> Rows:
     if feeds.are_arrays(data):
-        rows = _in_memory(tuple(feeds.as_columns(owner, name, data)))
+        rows = _in_memory(_columns_of(owner, name, data))
         names = [str(column) for column in getattr(data[0], "columns", ())]
         rows = dataclasses.replace(rows, feature_names=names)
     elif isinstance(data, Dataset):
-        rows = _of_dataset(feeds.in_order_for(receiver, data))
+        data = feeds.in_order_for(receiver, data)
+        rows = rows_in_place(data) or _copied_rows(data)
     else:
         with loaders.loader_left_as_found(data):
-            reader = _BatchReader(f"{owner}: '{name}'", receiver)
+            reader = BatchReader(f"{owner}: '{name}'", receiver)
             rows = _of_batches(reader, feeds.as_batches(owner, name, data))
     if not len(rows.numbers):
         raise ValueError(f"{owner}: '{name}' is empty.")
@@ -80,6 +95,17 @@ def is_random(plan: Plan) -> bool:
     return first != second
 
 
+def _columns_of(owner: str, name: str, data: Sequence[Any]) -> Block:
+    """A column may be a list of arrays that differ in length."""
+    listed = {at: each for at, each in enumerate(data) if isinstance(each, list | tuple)}
+    ragged = {at: each for at, each in listed.items() if len(set(map(np.shape, each))) > 1}
+    stand_ins = [np.empty(len(c)) if at in ragged else c for at, c in enumerate(data)]
+    return tuple(
+        [blocks.as_array(row, f"{owner}: '{name}'") for row in ragged[at]] if at in ragged else each
+        for at, each in enumerate(feeds.as_columns(owner, name, stand_ins))
+    )
+
+
 def _in_memory(columns: Block, names: Sequence[str] = (), **facts: Any) -> Rows:
     names = names or [f"column_{index}" for index in range(len(columns))]
     count = blocks.row_count(columns) if columns else 0
@@ -92,26 +118,53 @@ def _unbatched(batches: Iterable[Block], names: Sequence[str] = (), **facts: Any
     return _in_memory(blocks.join(listed), names, batch_size=size, **facts)
 
 
-def _of_dataset(dataset: Dataset) -> Rows:
+def rows_in_place(dataset: Dataset) -> Rows | None:
+    """Return the rows without reading them, if any one can be read by itself."""
+    source, *stages = dataset._plan.chain()
+    padding, stages = _padding_apart(planner.once_and_in_order(stages))
+    is_batched = dataset._is_batched or feeds.looks_batched(planner.rebuilt(source, stages))
+    batching = [stage.batch_size for stage in stages if isinstance(stage, Batch)]
+    if not (source.is_indexed and len(batching) == is_batched and _moves_whole_rows(stages)):
+        return None
+    maps = [stage for stage in stages if isinstance(stage, Map)]
+    arranging = [stage for stage in stages if stage not in maps]
+    held, later = (_rows_held(source, arranging, dataset._draws(epoch)) for epoch in (0, 1))
+    positions = np.unique(held)
+    return Rows(
+        Chosen(source, positions),
+        positions,
+        maps,
+        next(iter(batching), None),
+        changes_each_pass=not np.array_equal(positions, np.unique(later)),
+        has_copies=len(held) > len(positions),
+        padding=padding,
+    )
+
+
+def _copied_rows(dataset: Dataset) -> Rows:
     source, *stages = dataset._plan.chain()
     stages = planner.once_and_in_order(stages)
+    padding, plain = _padding_apart(stages)
+    facts = {"changes_each_pass": _cuts_a_shuffle(stages), "padding": padding}
+    if padding:  # A row must not depend on the batch that it was read in.
+        facts["batch_size"], stages = plain[-1].batch_size, plain[:-1]  # type: ignore[attr-defined]
     plan = planner.rebuilt(source, stages)
-    draws = dataclasses.replace(FIXED_DRAWS, order=dataset._draws(0).order)
-    maps = [stage for stage in stages if isinstance(stage, Map)]
-    is_batched = dataset._is_batched or feeds.looks_batched(plan)
-    comes_batched = is_batched and not any(isinstance(stage, Batch) for stage in stages)
-    if source.is_indexed and not comes_batched and _moves_whole_rows(stages):
-        arranging = [stage for stage in stages if stage not in maps]
-        positions, later = (_rows_held(source, arranging, dataset._draws(e)) for e in (0, 1))
-        changes = not np.array_equal(positions, later)
-        size = dataset.get_batch_size() if is_batched else None
-        return Rows(Chosen(source, positions), positions, maps, size, changes_each_pass=changes)
-    facts = {"holds_one_draw": is_random(plan), "changes_each_pass": _cuts_a_shuffle(stages)}
-    one_pass = planner.run(plan, draws)
-    if not is_batched:
+    facts["holds_one_draw"] = is_random(plan)
+    one_pass = planner.run(plan, dataclasses.replace(FIXED_DRAWS, order=dataset._draws(0).order))
+    if padding or not (dataset._is_batched or feeds.looks_batched(plan)):
         return _in_memory(blocks.join(list(one_pass)), plan.columns, **facts)
     batches = (zip(*map(blocks.rows_of, block), strict=True) for block in one_pass)
     return _unbatched(itertools.chain.from_iterable(batches), plan.columns, **facts)
+
+
+def _padding_apart(stages: list[Plan]) -> tuple[Padding, list[Plan]]:
+    """Turn a last stage that pads and batches into one that only batches."""
+    last = stages[-1] if stages else None
+    if isinstance(last, CustomBatch) and last.padding and not (last.size_of or last.batch_map):
+        return last.padding, [*stages[:-1], Batch(last.child, last.batch_size, False)]
+    if isinstance(last, Buckets) and last.padding and not last.pads_to_boundary:
+        return last.padding, [*stages[:-1], Batch(last.child, min(last.sizes), False)]
+    return {}, stages
 
 
 def _rows_held(source: Plan, stages: Sequence[Plan], draws: Draws) -> Array:
@@ -120,7 +173,7 @@ def _rows_held(source: Plan, stages: Sequence[Plan], draws: Draws) -> Array:
     pieces = [np.empty(0, int)]
     for (column,) in planner.run(planner.rebuilt(numbers, stages), draws):
         pieces += column if isinstance(column, list) else [column]
-    return np.unique(np.concatenate(pieces, axis=None))
+    return np.concatenate(pieces, axis=None)
 
 
 def _moves_whole_rows(stages: Sequence[Plan]) -> bool:
@@ -148,21 +201,7 @@ def _cuts_a_shuffle(stages: Sequence[Plan]) -> bool:
     return changes
 
 
-class _BatchReader:
-    """Turns a loader's batches into blocks. Those that are dicts give the columns their names."""
-
-    def __init__(self, origin: str, receiver: Receiver) -> None:
-        self._origin, self._receiver = origin, receiver
-        self.names: list[str] = []
-
-    def __call__(self, batch: Any) -> Block:
-        if isinstance(batch, Mapping):
-            inputs, label = self._receiver.arranged(self._origin, batch)
-            self.names, batch = [*inputs, *["label"] * len(label)], [*inputs.values(), *label]
-        return _as_block(self._origin, self._receiver.columns(self._origin, batch))
-
-
-def _of_batches(read: _BatchReader, batches: Iterable[Any]) -> Rows:
+def _of_batches(read: BatchReader, batches: Iterable[Any]) -> Rows:
     if (
         not isinstance(batches, torch_data.DataLoader)
         or isinstance(batches.dataset, torch_data.IterableDataset)
@@ -172,56 +211,7 @@ def _of_batches(read: _BatchReader, batches: Iterable[Any]) -> Rows:
     positions = loaders.sampled_positions(batches)
     if not len(positions):
         return _in_memory(())
-    source = _tensors_of(batches) or _Collated(read, batches, int(positions[0]))
+    source = tensors_of(batches) or Collated(read, batches, positions)
     size = batches.batch_size or getattr(batches.batch_sampler, "batch_size", None)
-    return Rows(Chosen(source, positions), positions, batch_size=size)
-
-
-def _tensors_of(loader: torch_data.DataLoader[Any]) -> Plan | None:
-    """Read a TensorDataset as arrays, which is many times faster than row by row."""
-
-    def plan_of(dataset: Any) -> Plan | None:
-        if type(dataset) is torch_data.TensorDataset:
-            return _in_memory(_as_block("TensorDataset", dataset.tensors)).stored
-        whole = plan_of(dataset.dataset) if type(dataset) is torch_data.Subset else None
-        return None if whole is None else Chosen(whole, np.asarray(dataset.indices, int))
-
-    return plan_of(loader.dataset) if loader.collate_fn is torch_data.default_collate else None
-
-
-def _as_block(origin: str, batch: Any) -> Block:
-    # Copied unless they are torch's: a generator may fill the same buffer again.
-    block = tuple(
-        blocks.as_array(column.copy() if isinstance(column, np.ndarray) else column, origin)
-        for column in batch
-    )
-    if not all(column.ndim for column in block):
-        raise ValueError(f"{origin} must give batches, but gives single rows. Set its batch size.")
-    return block
-
-
-class _Collated(Source):
-    """The rows of a DataLoader's dataset, as its `collate_fn` joins them."""
-
-    is_indexed = runs_user_code = True
-
-    def __init__(
-        self, read: _BatchReader, loader: torch_data.DataLoader[Any], any_row: int
-    ) -> None:
-        self._as_block, self._loader = read, loader
-        columns = range(len(self._read([any_row])))
-        super().__init__("DataLoader", read.names or [f"column_{index}" for index in columns])
-
-    def size(self) -> int:
-        return len(self._loader.dataset)  # type: ignore[arg-type]
-
-    def reader(self, draws: Draws) -> Reader:
-        def read(positions: Array) -> Block:
-            with seeded_user_code(draws, 0, positions[0]):
-                return self._read(positions.tolist())
-
-        return read
-
-    def _read(self, positions: list[int]) -> Block:
-        items = [self._loader.dataset[position] for position in positions]
-        return self._as_block(self._loader.collate_fn(items))
+    padding = source.padding if isinstance(source, Collated) else {}
+    return Rows(Chosen(source, positions), positions, batch_size=size, padding=padding)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 VALIDATION_LOSS = "val_loss"
+EPSILON = "epsilon"  # What a private run has spent.
 FORMAT = 1  # Of the DataFrame's columns and `attrs`, which users store.
 
 _COLUMN_TYPES = {

@@ -56,6 +56,7 @@ def check(model: Parts, data: Any, valid: Any, batch_size: int | None) -> Verdic
     feeds.check_batch_size_is_used(_OWNER, batch_size, data, valid)
     with followed_by(None), loader_left_as_found(data), loader_left_as_found(valid):
         with left_as_found(step.cell, *([model.evaluator.network] if model.evaluator else [])):
+            vars(step.cell).pop("_private", None)  # The trial is undone, so it needs no noise.
             verdict, batch, guessing = _trial(model, step, data, valid, batch_size)
         weights = sum(each.size for each in step.optimizers[0].parameters)
         if verdict.findings or not isinstance(step.cell, TrainOneStepCell):

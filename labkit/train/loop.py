@@ -18,6 +18,7 @@ from labkit.runtime.interrupts import deferred_interrupt
 from labkit.train.callbacks.attachments import followed_by
 from labkit.train.callbacks.base import Callback, Listeners, is_users, new_params
 from labkit.train.callbacks.checks import Checks
+from labkit.train.callbacks.spending import Spending
 from labkit.train.checkpoints import resume
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.checkpoints.settings import RunSettings
@@ -90,8 +91,11 @@ class TrainingLoop:
         self._has_users_callbacks = any(map(is_users, callbacks))
         self._snapshots = Snapshots(context, fit, manager)
         self._is_first_step = True
-        self._checks = [] if any(isinstance(each, Checks) for each in callbacks) else [Checks()]
-        self._report_to(callbacks, self._checks)
+        has_checks = any(isinstance(each, Checks) for each in callbacks)
+        self._own: list[Callback] = [] if has_checks else [Checks()]
+        if step.private is not None:
+            self._own.append(Spending(step.private.privacy, writer))
+        self._report_to(callbacks, self._own)
 
     def _report_to(self, callbacks: list[Callback], unlisted: Sequence[Callback] = ()) -> None:
         listeners = functools.partial(Listeners, phase="train", wrap=self._course.observing)
@@ -117,7 +121,7 @@ class TrainingLoop:
             stack.enter_context(self._stalls.checking(params.network, params.loss_fn is not None))
             stack.enter_context(followed_by(None))
             stack.callback(self._step.scale_rate, 1.0)
-            for callback in (*self._callbacks, *self._checks):
+            for callback in (*self._callbacks, *self._own):
                 stack.enter_context(callback)
             stack.enter_context(self._guard.watching())
             stack.callback(self._epochs.close)
@@ -211,7 +215,7 @@ class TrainingLoop:
     def _take_first_step(self, batch: Batch) -> StepResult:
         self._is_first_step = False
         if not self.writer.run.steps_resumed:  # A resumed run may begin with a short batch.
-            self._course.batch_size = rows_in(batch.columns)
+            self._course.batch_size = self._epochs.feed.usual_rows or rows_in(batch.columns)
             self.writer.write(Described({"batch_size": self._course.batch_size}))
         try:
             return self._step.take(batch)
@@ -258,7 +262,9 @@ class TrainingLoop:
         return resumption
 
     def _become_the_run(self) -> None:
-        course, params = self._course, self._params
+        course, params, steps = self._course, self._params, self.writer.run.total_steps
+        if self._step.private is not None:
+            self._step.private.begin_run(self._epochs.feed, (steps or 0) - params.cur_step_num)
         course.run, course.saved_as = self.writer.run, self._context.checkpointer.stamp.run
         course.is_on_disk = self._folder is not None
         course.timeline.go_on()
@@ -283,6 +289,8 @@ class TrainingLoop:
         return self._params.train_dataset_element
 
     def _note_end(self) -> None:
+        if self._step.private is not None:
+            self._step.private.end_run()
         self._context.settings.note_end()
         self._snapshots.note_end()
         steps, epochs = self._params.cur_step_num, self._epochs
@@ -300,4 +308,12 @@ def _epochs_of(fit: Fit, step: Step) -> Epochs:
             "Model: 'train_dataset' is an iterator, which can be read for one epoch only. "
             "Pass a DataLoader or a list, or wrap it in a GeneratorDataset."
         )
-    return Epochs(evened(feed), bool(receiver.has_label), step.batches, fit.schedule.sink_size)
+    if step.private is None:
+        feed, group = evened(feed), step.batches
+    elif fit.stop_on_nan:
+        feed, group = step.private.feed(feed, step.batches), 1
+    else:
+        raise ValueError(
+            "Model: private training needs 'stop_on_nan', since no clipping bounds a NaN."
+        )
+    return Epochs(feed, bool(receiver.has_label), group, fit.schedule.sink_size)

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _ARGUMENTS = (
     *("network", "loss_fn", "optimizer", "metrics", "amp_level", "accumulate_grad_batches"),
-    *("clip_grad_norm", "gradient_transforms"),
+    *("clip_grad_norm", "gradient_transforms", "privacy"),
 )
 
 
@@ -64,6 +64,7 @@ class Model(DryRuns, Rewinding):
         clip_grad_norm: Before each update, scale the gradients down so that the norm of all of
             them together is at most this, as `torch.nn.utils.clip_grad_norm_` does.
         gradient_transforms: A list of `GradientTransform`s, to apply in turn after any clipping.
+        privacy: A `privacy.DifferentialPrivacy`, to train with a guarantee for each row.
 
     >>> import numpy as np
     >>> from labkit import nn, set_seed
@@ -99,6 +100,7 @@ class Model(DryRuns, Rewinding):
         accumulate_grad_batches: int = 1,
         clip_grad_norm: float | None = None,
         gradient_transforms: Sequence[Cell] = (),
+        privacy: Any = None,
         boost_config_dict: Any = None,  # Read only by the boost levels, which are refused.
         **unknown: Any,
     ) -> None:
@@ -120,6 +122,7 @@ class Model(DryRuns, Rewinding):
             self._level = self._train_network._level
         builder.set_accumulation("Model", self._train_network, accumulate_grad_batches)
         builder.set_transforms("Model", self._train_network, clip_grad_norm, gradient_transforms)
+        builder.set_privacy("Model", self._train_network, privacy)
         self._metric_fns: dict[str, Any] = {}
         self._eval_network: Cell | None = None
         self._eval_indexes: Sequence[int] | None = None
@@ -157,6 +160,12 @@ class Model(DryRuns, Rewinding):
     def network(self) -> torch.nn.Module:
         """The network, as it was given."""
         return self._given_network
+
+    @functools.cached_property
+    def privacy(self) -> Any:
+        """The `DifferentialPrivacy` that it trains with, which tells what is spent; or None."""
+        private = vars(self._train_network).get("_private")
+        return None if private is None else private.privacy
 
     @property
     def train_network(self) -> Cell:

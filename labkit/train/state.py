@@ -39,7 +39,9 @@ def state_of_a_run(
 ) -> TrainState:
     """Return all that a run needs to go on exactly."""
     optimizers = [each.optimizer for each in step.optimizers if isinstance(each, TorchUpdater)]
+    private = {} if step.private is None else {"privacy": step.private.privacy}
     return TrainState(
+        **private,
         parameters=StepWeights(step.cell),
         requires_grad=Trainable(step.cell),
         holders=StateDicts([*optimizers, manager], params.list_callback),

@@ -84,4 +84,6 @@ class Checkpointer:
 
     def _digests(self) -> dict[str, int | None]:
         batch = self._context.original_args().train_dataset_element
+        if self._context.epochs.feed.is_secret:  # A digest would confirm a guess at the rows.
+            return {"data_digest": None, "labels_digest": None}
         return {"data_digest": self.data_digest, "labels_digest": digest_of_labels(batch)}

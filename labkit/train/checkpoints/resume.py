@@ -65,6 +65,7 @@ class Resumption:
         saved, context = self._saved, self._context
         is_comparable = (
             last_batch is not None
+            and not context.epochs.feed.is_secret
             and saved.has_the_same_ranks
             and context.original_args().batch_num == saved.state["steps_per_epoch"]
         )
@@ -99,6 +100,12 @@ class Resumption:
 
     def _check_is_the_same_experiment(self, is_live: bool) -> None:
         saved, context, state = self._saved, self._context, self._saved.state
+        if ("privacy" in state) != (context.step.private is not None):
+            then, now = ("with", "without") if "privacy" in state else ("without", "with")
+            raise ValueError(
+                f"resume: {saved.path} was trained {then} 'privacy', and this Model is {now}, so "
+                f"no ε would hold for the whole run. {AFRESH}"
+            )
         digest, steps = state.get("data_digest"), context.original_args().batch_num
         if saved.has_the_same_ranks and digest not in (None, context.checkpointer.data_digest):
             raise self._other_data()

@@ -44,6 +44,8 @@ class Feed(abc.ABC):
     repeats = 1  # How often an epoch goes through the rows.
     is_endless = False
     restarts = True
+    is_secret = False  # Which rows a batch holds, and how many, must not be kept.
+    usual_rows: int | None = None  # In a batch, if the first does not tell.
     advice = ""  # Added to an error in the first step.
     data: Any = None  # What the batches are made of: a Dataset, a DataLoader or another iterable.
 

@@ -38,6 +38,8 @@ class Stepper:
         is_left_to_us = settings.capture == "auto" and not self._is_compiled
         if settings.capture == "off":
             self._why_not = "capture is off"
+        elif parts.private is not None:
+            self._why_not = "the batches of private training differ in size"
         elif is_left_to_us and self._device.type != "cuda":
             self._why_not = "a replay gains next to nothing on a CPU"
         elif is_left_to_us and is_short:

@@ -24,6 +24,7 @@ from labkit.train.rewinding.timeline import Leg, RewindError, Rewound, Snapshot
 Driver = Callable[[TrainingLoop], contextlib.AbstractContextManager[None]]
 
 _AN_ITERATOR = "the data was an iterator, which cannot be read again"
+_PRIVATE = "private training does not keep its noise, so it cannot take a step again"
 _MOST_NAMED, _STEPS_OF_A_CHECK = 12, 3
 
 
@@ -97,6 +98,10 @@ class Retrace(TrainingLoop):
             stack.callback(self._step.scale_rate, 1.0)
             stack.callback(self._epochs.close)
             is_exact = self._wanted == self._from.step
+            if self._step.private is not None:  # Steps that are taken again would cost again.
+                if is_exact:
+                    return self._from
+                raise _InexactError(_PRIVATE)
             try:
                 spared = self._prove()
                 if not is_exact:  # State that a snapshot misses shows when going on from it.
@@ -209,7 +214,7 @@ def _epoch_of(snapshot: Snapshot) -> int | None:
 
 def _cause_of(error: Exception) -> str:
     cause = str(error) if isinstance(error, _InexactError) else f"replaying raised {error!r}"
-    if isinstance(error, _InexactError) and cause != _AN_ITERATOR:
+    if isinstance(error, _InexactError) and cause not in (_AN_ITERATOR, _PRIVATE):
         cause += (
             ". The data may be a stream or may have changed, or the network or a callback may keep "
             "state where labkit cannot see it"

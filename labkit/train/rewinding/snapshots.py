@@ -140,7 +140,7 @@ class Snapshots:
         leg.end_at(error.step - 1)
         losses = self._context.writer.run.table.column("loss")[leg.first : leg.last]
         step = leg.first + healthy_steps(losses)
-        if not self._context.epochs.feed.restarts:
+        if not self._context.epochs.feed.restarts or self._context.epochs.feed.is_secret:
             step = leg.around(step)[0].step
         error.last_healthy_step = step
         offer = f"The last healthy step was {step:,}: go back to it with model.rewind({step})"

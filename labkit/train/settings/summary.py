@@ -32,6 +32,8 @@ def of_a_step(network: Cell, loss_fn: Any, step: Cell, amp_level: str) -> dict[s
         "clip_grad_norm": None if clip is None else clip.max_norm,
         "gradient_transforms": ", ".join(_kind(each) for each in added if each is not clip),
     }
+    if (private := vars(step).get("_private")) is not None:
+        more |= private.privacy._settings()
     settings = settings_of(network, loss_fn, parts_of(step, Updater))
     return settings | {name: value for name, value in more.items() if value}
 
@@ -56,6 +58,7 @@ def description(settings: dict[str, Any], metrics: list[str], run: Run) -> str:
         "batches a step": settings.get("accumulate_grad_batches"),
         "gradient norm": "clip_grad_norm" in settings and f"at most {settings['clip_grad_norm']:g}",
         "gradient transforms": settings.get("gradient_transforms"),
+        "privacy": ", ".join(f"{n[3:]} {settings[n]:g}" for n in settings if n.startswith("dp_")),
         "metrics": ", ".join(metrics),
         "trained": f"{len(log):,} steps, to epoch {log.last('epoch')}" if log else "not yet",
     }

@@ -12,11 +12,12 @@ from labkit.core.cell import Cell
 from labkit.core.precision import Precision
 from labkit.optim.torch_adapter import as_updater
 from labkit.optim.updater import loss_scale_of
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks, dtypes, parallel
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import compute_device, get_context
 from labkit.train.step import levels
 from labkit.train.step.loss_cells import WithEvalCell, WithLossCell
+from labkit.train.step.privacy import Privacy
 from labkit.train.step.scale_managers import DynamicLossScaleManager, LossScaleManager
 from labkit.train.step.scaled_step import TrainOneStepWithLossScaleCell
 from labkit.train.step.train_step import TrainOneStepCell
@@ -142,6 +143,25 @@ def set_transforms(owner: str, step: Cell, max_norm: float | None, transforms: A
         step._set_transforms(named)
 
 
+def set_privacy(owner: str, step: Cell, privacy: Any) -> None:
+    if privacy is None:
+        return
+    checks.instance(owner, "privacy", privacy, Privacy, "a privacy.DifferentialPrivacy")
+    step = _built_in(owner, "privacy", step)
+    if step._is_scaled:
+        raise ValueError(
+            f"{owner}: private training cannot use a loss scale, because one row could then decide "
+            "whether a step is skipped. Pass loss_scale_manager=None, with "
+            "cast_model_type=labkit.bfloat16, which needs none."
+        )
+    if parallel.is_shared(owner):
+        raise ValueError(
+            f"{owner}: private training runs in one process. For a batch that does not fit, use "
+            "'accumulate_grad_batches'."
+        )
+    vars(step)["_private"] = privacy._training(step)
+
+
 def _built_in(owner: str, name: str, step: Cell) -> TrainOneStepCell:
     if not isinstance(step, TrainOneStepCell) or step._is_hand_written:
         raise ValueError(
@@ -187,7 +207,7 @@ def refuse_unknown(owner: str, arguments: dict[str, Any]) -> None:
         "level",
     )
     if owner == "Model":
-        known += ("accumulate_grad_batches", "clip_grad_norm", "gradient_transforms")
+        known += ("accumulate_grad_batches", "clip_grad_norm", "gradient_transforms", "privacy")
     for name in arguments:
         hint = checks.suggestion(name, (each for each in known if each != name))
         raise ValueError(f"{owner} has no argument {name!r}.{hint}")

@@ -28,6 +28,7 @@ from labkit.train.step.accumulation import Accumulate
 from labkit.train.step.levels import Level, applied
 from labkit.train.step.loss_cells import as_given
 from labkit.train.step.outputs import loss_alone, loss_in, loss_of, named_numbers
+from labkit.train.step.privacy import PrivateTraining
 from labkit.train.step.reductions import Reduction, Reductions
 from labkit.train.step.transforms import (
     GradientTransform,
@@ -61,6 +62,7 @@ class Step:
         self._further = outermost(self.optimizers)[1:]
         self.scaled = [each for each in parts_of(cell, TrainOneStepCell) if each._is_scaled]
         self.batches = cell.accumulate_grad_batches if isinstance(cell, TrainOneStepCell) else 1
+        self.private: PrivateTraining | None = vars(cell).get("_private")
 
     def take(self, batch: Batch) -> StepResult:
         output = self.call(*batch.inputs)
@@ -116,6 +118,7 @@ class TrainOneStepCell(Cell):
     accumulate_grad_batches = 1  # How many batches `Model` gives it at once.
     _weighs_batches = True  # If the loss is a mean. Paddle sums them regardless.
     _is_scaled = False
+    _private: PrivateTraining | None = None
     _latest: list[Any]  # If so, the scale that the latest step used, and whether it overflowed.
     # `train/distributed` supplies it.
     _reduce_among_ranks: ClassVar[Callable[["TrainOneStepCell"], Reduce]]
@@ -173,6 +176,9 @@ class TrainOneStepCell(Cell):
         return self._returned(gradients)
 
     def _differentiate(self, columns: Sequence[Any], scale: Scale) -> StepGradients:
+        if self._private is not None and not scope.is_rehearsal:
+            output, values = self._private.gradients(columns)
+            return StepGradients(self.optimizer.parameters, values, output, columns)
         replayed = None if scope.replay is None else scope.replay(self, columns, scale)
         output, values, reduction = replayed or self._passes(columns, scale)
         weights = self.optimizer.parameters

@@ -1,0 +1,1 @@
+"""Private training: Poisson sampling, a clipped gradient for each row, and Gaussian noise."""

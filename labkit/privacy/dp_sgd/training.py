@@ -1,0 +1,124 @@
+"""The private side of one training step."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from labkit.core.gradients import Gradients
+from labkit.core.scope import scope
+from labkit.core.tensor import wrap
+from labkit.privacy.dp_sgd.clipping import clipped_sum
+from labkit.privacy.dp_sgd.objective import Objective, Weights
+from labkit.privacy.dp_sgd.sampling import PoissonFeed
+from labkit.privacy.dp_sgd.trial import OWNER, Plan, plan_for
+from labkit.train.data.batch import rows_in
+from labkit.train.data.feeds import Feed
+from labkit.train.step.privacy import PrivateTraining
+from labkit.train.step.train_step import TrainOneStepCell
+
+if TYPE_CHECKING:
+    from labkit.privacy.dp_sgd.differential_privacy import DifferentialPrivacy
+
+_SAMPLE, _NOISE = range(2)
+
+
+class DpSgd(PrivateTraining):
+    """DP-SGD (Abadi et al. 2016). Nothing comes between the clipping and the noise."""
+
+    privacy: "DifferentialPrivacy"
+
+    def __init__(self, privacy: "DifferentialPrivacy", step: TrainOneStepCell) -> None:
+        self.privacy, self._step = privacy, step
+        self.end_run()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a model does not take its data along."""
+        return vars(self) | {"_feed": None, "_planned": None}
+
+    def feed(self, plain: Feed, group: int) -> Feed:
+        return PoissonFeed(plain, group, self._before_sampling)
+
+    def begin_run(self, feed: Feed, steps: int) -> None:
+        assert isinstance(feed, PoissonFeed) and feed.steps is not None
+        self.privacy._allow(feed.rate, steps, feed.steps)
+        self._feed, self._planned = feed, None
+
+    def end_run(self) -> None:
+        self._feed: PoissonFeed | None = None
+        self._planned: tuple[Any, Objective, Plan] | None = None
+        self._loss: torch.Tensor | None = None
+
+    def gradients(self, columns: Sequence[Any]) -> tuple[Any, Gradients]:
+        feed, privacy, weights = self._feed, self.privacy, self._weights()
+        if feed is None or list(map(id, columns)) != list(map(id, feed.latest)):
+            raise RuntimeError(
+                f"{OWNER} takes only the batches that it has drawn itself, and each only once. "
+                "Train with the Model's train or fit, and let no callback replace a batch."
+            )
+        feed.latest = []
+        objective, plan = self._plan(feed)
+        noise, clip = privacy._noise_and_clip()
+        sums, norms = {}, torch.empty(0)
+        if rows_in(columns):
+            tapped = {number: weights[number] for number in sorted(plan.tapped)}
+            sums, losses, norms = clipped_sum(
+                objective, columns, weights, tapped, clip, feed.most_at_once
+            )
+            self._loss = losses.nansum() if plan.is_summed else losses.nanmean()
+        # By the expected number of rows: the real one is a secret.
+        factor = self._step.sens / (1 if plan.is_summed else feed.usual_rows)
+        random = privacy._random(_NOISE)
+        draws = _gaussian(random, list(weights.values()))
+        values: Gradients = [None] * len(self._step.optimizer.parameters)
+        for (number, weight), each in zip(weights.items(), draws, strict=True):
+            each = each.mul_(noise * clip * factor)
+            values[number] = (each.add_(sums[number], alpha=factor) if number in sums else each).to(
+                weight.dtype
+            )
+        privacy._spend(feed, norms, random)
+        if scope.on_gradients is not None:
+            scope.on_gradients([each for each in values if each is not None])
+        # An empty batch has no loss, so it repeats the latest.
+        return wrap(plan.loss if self._loss is None else self._loss), values
+
+    def _before_sampling(self, feed: PoissonFeed) -> np.random.Generator:
+        # Tried now, no inspector takes the trial for a step. A callback may yet mend a refusal.
+        if self._planned is None:
+            with contextlib.suppress(Exception):
+                self._plan(feed)
+        return self.privacy._random(_SAMPLE)
+
+    def _plan(self, feed: PoissonFeed) -> tuple[Objective, Plan]:
+        """A callback may unfreeze a layer, or switch one to training mode."""
+        modules = torch.nn.Module.modules(self._step.network)
+        weights = self._weights()
+        setup = list(weights), [each.training for each in modules]
+        if self._planned is None or self._planned[0] != setup:
+            objective = Objective(self._step)
+            self._planned = setup, objective, plan_for(objective, feed.specimen(), weights)
+        return self._planned[1:]
+
+    def _weights(self) -> Weights:
+        leaves = (each._leaf for each in self._step.optimizer.parameters)
+        return {number: leaf for number, leaf in enumerate(leaves) if leaf.requires_grad}
+
+
+def _gaussian(random: np.random.Generator, weights: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """Draw for each weight. Torch's generator for the CPU has only 32 bits of seed to guess."""
+    if not weights:
+        return []
+    sizes, device = [each.numel() for each in weights], weights[0].device
+    if device.type == "cpu":
+        is_wide = any(each.dtype is torch.float64 for each in weights)
+        flat = torch.from_numpy(
+            random.standard_normal(sum(sizes), np.float64 if is_wide else np.float32)
+        )
+    else:
+        generator = torch.Generator(device).manual_seed(
+            int(random.integers(2**64, dtype=np.uint64))
+        )
+        flat = torch.randn(sum(sizes), generator=generator, device=device)
+    return [part.view(each.shape) for part, each in zip(flat.split(sizes), weights, strict=True)]
