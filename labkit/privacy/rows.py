@@ -49,11 +49,12 @@ class Rows:
 
     def stacked(self, block: Block) -> list[Array]:
         """Return transformed rows as one batch."""
+        names = self.maps[-1].columns if self.maps else self.stored.columns
         return [
             as_batch(
                 name, self.padding[name].apply(name, column) if name in self.padding else column
             )
-            for name, column in zip((self.maps or [self.stored])[-1].columns, block, strict=True)
+            for name, column in zip(names, block, strict=True)
         ]
 
 

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from labkit.core.tensor import unwrap_all
 from labkit.diagnostics.measures import floats_in
-from labkit.runtime.torch_internals import function_modes, set_outermost_mode
+from labkit.runtime.torch_internals import function_modes, is_in_a_transform, set_outermost_mode
 
 _WITH_A_FAST_PATH = (
     torch.nn.MultiheadAttention,
@@ -83,7 +83,7 @@ class FunctionTap(TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         if torch.compiler.is_compiling() or type(result) in _FACTS:
             return result
-        if not self._is_on or self.failure is not None:
+        if not self._is_on or self.failure is not None or is_in_a_transform():
             return result
         seen = args, kwargs or {}, result
         if not all(issubclass(each, torch.Tensor) for each in types):

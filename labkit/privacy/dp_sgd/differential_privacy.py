@@ -47,6 +47,8 @@ class DifferentialPrivacy(Privacy):
     3.0
     """
 
+    _parts_of_a_batch = 1
+
     def __init__(
         self,
         epsilon: float | None = None,

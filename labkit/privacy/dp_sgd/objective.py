@@ -32,7 +32,7 @@ class Objective(torch.nn.Module):
         super().__init__()
         self.network, self._level, self._run = step.network, step._level, step._run_network
         is_apart = type(step.network).construct is WithLossCell.construct
-        self.loss_fn = vars(step.network)["_loss_fn"] if is_apart else None
+        self.loss_fn: Any = vars(step.network)["_loss_fn"] if is_apart else None
         self._at_once = None
         if is_apart and getattr(as_given(self.loss_fn), "reduction", None) != "none":
             self._at_once = unreduced(self.loss_fn)

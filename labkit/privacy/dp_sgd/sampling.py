@@ -28,19 +28,20 @@ class PoissonFeed(Feed):
 
     Args:
         group: How many of the plain feed's batches make a step.
+        parts: In how many parts one of those batches is to be computed, to save memory.
         draw: Returns the randomness of the next step.
     """
 
     is_secret = can_jump = True
 
-    def __init__(self, plain: Feed, group: int, draw: Draw) -> None:
+    def __init__(self, plain: Feed, group: int, parts: int, draw: Draw) -> None:
         self._source = source = _source_of(plain)
         assert plain.steps is not None
         self.data, self.seed, self.repeats = plain.data, plain.seed, plain.repeats
         self.steps, self._draw = math.ceil(plain.steps / group), draw
-        self.usual_rows = min(source.batch_size * group, len(source.numbers))
+        self.usual_rows: int = min(source.batch_size * group, len(source.numbers))
         self.rate = self.usual_rows / len(source.numbers)
-        self.most_at_once = source.batch_size if group > 1 else None
+        self.most_at_once = math.ceil(source.batch_size / parts) if group * parts > 1 else None
         self.latest: list[Any] = []  # The columns that no step has taken yet.
         self._latest_rows: tuple[tuple[int, int], Array] = (-1, -1), np.empty(0, int)
         self._specimen: Specimen | None = None

@@ -31,7 +31,7 @@ _SUMS = frozenset({torch.add, Tensor.add, Tensor.__add__, Tensor.__radd__})
 _CONVOLUTIONS = frozenset({torch.conv1d, torch.conv2d, torch.conv3d})
 # Each with whether its weights go by the second axis, and not by the last ones.
 _NORMS = {F.layer_norm: False, F.rms_norm: False}
-_NORMS |= dict.fromkeys((F.group_norm, F.instance_norm, F.batch_norm), True)
+_NORMS |= dict.fromkeys((F.group_norm, torch.group_norm, F.instance_norm, F.batch_norm), True)
 
 
 @dataclasses.dataclass(slots=True)
@@ -80,6 +80,8 @@ class Taps(TorchFunctionMode):
             return self._convolution(func, *args, **kwargs)
         if func is F.embedding:
             return self._embedding(*args, **kwargs)
+        if func is torch.group_norm and len(args) == 5:  # As labkit's own layer calls it.
+            kwargs, args = dict(zip(("weight", "bias", "eps"), args[2:], strict=True)), args[:2]
         if func in _NORMS and kwargs.get("weight") is not None:
             return self._norm(func, args, kwargs)
         if func is torch.addmm and not kwargs and args[0].dim() == 1:

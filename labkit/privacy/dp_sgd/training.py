@@ -29,17 +29,19 @@ class DpSgd(PrivateTraining):
     """DP-SGD (Abadi et al. 2016). Nothing comes between the clipping and the noise."""
 
     privacy: "DifferentialPrivacy"
+    _feed: PoissonFeed | None = None
+    _planned: tuple[Any, Objective, Plan] | None = None
+    _loss: torch.Tensor | None = None
 
     def __init__(self, privacy: "DifferentialPrivacy", step: TrainOneStepCell) -> None:
         self.privacy, self._step = privacy, step
-        self.end_run()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of a model does not take its data along."""
         return vars(self) | {"_feed": None, "_planned": None}
 
     def feed(self, plain: Feed, group: int) -> Feed:
-        return PoissonFeed(plain, group, self._before_sampling)
+        return PoissonFeed(plain, group, self.privacy._parts_of_a_batch, self._before_sampling)
 
     def begin_run(self, feed: Feed, steps: int) -> None:
         assert isinstance(feed, PoissonFeed) and feed.steps is not None
@@ -47,9 +49,7 @@ class DpSgd(PrivateTraining):
         self._feed, self._planned = feed, None
 
     def end_run(self) -> None:
-        self._feed: PoissonFeed | None = None
-        self._planned: tuple[Any, Objective, Plan] | None = None
-        self._loss: torch.Tensor | None = None
+        self._feed = self._planned = self._loss = None
 
     def gradients(self, columns: Sequence[Any]) -> tuple[Any, Gradients]:
         feed, privacy, weights = self._feed, self.privacy, self._weights()
@@ -61,7 +61,8 @@ class DpSgd(PrivateTraining):
         feed.latest = []
         objective, plan = self._plan(feed)
         noise, clip = privacy._noise_and_clip()
-        sums, norms = {}, torch.empty(0)
+        sums: dict[int, torch.Tensor] = {}
+        norms = torch.empty(0)
         if rows_in(columns):
             tapped = {number: weights[number] for number in sorted(plan.tapped)}
             sums, losses, norms = clipped_sum(

@@ -85,8 +85,8 @@ def _check_layers(objective: Objective) -> None:
     if is_weighted and loss.reduction == "mean":
         raise ValueError(
             f"{OWNER} needs a loss that does not couple the rows, but a mean with class weights "
-            "divides by the weights of all of them. Give the loss reduction='sum'; with SGD, divide "
-            "the learning rate by the batch size."
+            "divides by the weights of all of them. Give the loss reduction='sum'; with SGD, "
+            "divide the learning rate by the batch size."
         )
 
 
@@ -174,6 +174,8 @@ def _reduction(objective: Objective, specimen: Specimen) -> tuple[bool, torch.Te
             raise _mixing("is not what it has alone")
     mean, total = losses.nanmean(), losses.nansum()
     is_summed = bool((whole - total).abs() < (whole - mean).abs())
+    if total == mean:  # As for a loss of 0, which tells nothing.
+        is_summed = getattr(as_given(objective.loss_fn), "reduction", None) in ("sum", "none")
     has_tokens = any(
         t.dim() > 1 and t.shape[1] > 1 and not t.is_floating_point() for t in tensors_of(batch)
     )

@@ -75,7 +75,10 @@ class Checks(Callback):
 
 
 def rows_of(batch: Batch) -> list[Rows]:
-    return [Rows(each.columns, each.has_label, each.find_ids) for each in batch.parts or (batch,)]
+    return [
+        Rows(each.columns, each.has_label, None if each.is_secret else each.find_ids)
+        for each in batch.parts or (batch,)
+    ]
 
 
 def source_of(data: object) -> str:

@@ -18,6 +18,7 @@ class Batch:
     parts: Sequence["Batch"] = ()
     weight: float = 1.0  # What its loss counts for, as when ranks have unequal numbers of rows.
     updates: bool = True  # Otherwise its gradients wait for those of a later batch.
+    is_secret: bool = False  # No finding may name its rows.
 
     @classmethod
     def of(cls, inputs: Sequence[Any]) -> "Batch":

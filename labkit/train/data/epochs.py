@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Generator, Iterator
+from typing import Any
 
 from labkit.runtime.seeds import generator_states, set_generator_states
 from labkit.train.data.batch import Batch
@@ -81,13 +82,17 @@ class Epochs:
                 "The training data gave no batches in this epoch. It must start again on each pass."
             )
 
+    def _batch(self, columns: list[Any], number: int, place: int) -> Batch:
+        find = functools.partial(self.feed.source_rows, number, place)
+        if not self.feed.is_secret:
+            return Batch(columns, self._has_label, find)
+        rows = find()  # A secret draw cannot be made again later.
+        return Batch(columns, self._has_label, lambda: rows, is_secret=True)
+
     def _batches(self, number: int, first_step: int) -> Generator[Batch, None, None]:
         feed, first = self.feed, first_step * self._count
         given = feed.batches_from(number, first) if first else feed.batches(number)
-        batches = (
-            Batch(columns, self._has_label, functools.partial(feed.source_rows, number, place))
-            for place, columns in enumerate(given, first)
-        )
+        batches = (self._batch(columns, number, at) for at, columns in enumerate(given, first))
         if self._count == 1:
             yield from batches
         while parts := list(itertools.islice(batches, self._count)):

@@ -146,7 +146,9 @@ def set_transforms(owner: str, step: Cell, max_norm: float | None, transforms: A
 def set_privacy(owner: str, step: Cell, privacy: Any) -> None:
     if privacy is None:
         return
-    checks.instance(owner, "privacy", privacy, Privacy, "a privacy.DifferentialPrivacy")
+    if not isinstance(privacy, Privacy):
+        expected = "a privacy.DifferentialPrivacy"
+        raise TypeError(checks.complaint(owner, "privacy", expected, privacy))
     step = _built_in(owner, "privacy", step)
     if step._is_scaled:
         raise ValueError(
