@@ -15,7 +15,7 @@ from benchmarks.privacy_tasks import ROWS, TASKS, Task, fashion
 from benchmarks.report import print_table, spread
 from labkit.dataset import NumpySlicesDataset
 from labkit.privacy import MembershipInference, audit
-from labkit.privacy.roc import Roc
+from labkit.privacy.scoring.roc import Roc
 from labkit.runtime.seeds import generators_restored
 
 REFERENCES = 8

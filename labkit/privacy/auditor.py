@@ -12,16 +12,23 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset.dataset import Dataset
-from labkit.privacy import attacks, caveats
-from labkit.privacy.combined import combined
-from labkit.privacy.outputs import Outputs, Scorer
-from labkit.privacy.pool import Pool
-from labkit.privacy.recipes import MODEL_DIGEST, Built, HandTrained, Recipe, digest_of_model
-from labkit.privacy.references import References
-from labkit.privacy.report import AuditReport
-from labkit.privacy.rows import as_rows
+from labkit.privacy import caveats
+from labkit.privacy.data.pool import Pool
+from labkit.privacy.data.rows import as_rows
+from labkit.privacy.references.recipes import (
+    MODEL_DIGEST,
+    Built,
+    HandTrained,
+    Recipe,
+    digest_of_model,
+)
+from labkit.privacy.references.table import References
+from labkit.privacy.references.trainer import Trainer
+from labkit.privacy.report.report import AuditReport
+from labkit.privacy.scoring import attacks
+from labkit.privacy.scoring.combined import combined
+from labkit.privacy.scoring.outputs import Outputs, Scorer
 from labkit.privacy.subjects import check_model, left_as_it_is, receiver_of
-from labkit.privacy.trainer import Trainer
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.data import feeds

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from labkit.privacy.references import References
+from labkit.privacy.references.table import References
 from labkit.runtime.dtypes import Array
 
 _BY_CHANCE = 0.001

@@ -13,7 +13,7 @@ from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
 from labkit.core.conversion import share_array
 from labkit.core.state import left_as_found
-from labkit.privacy.pool import Pool
+from labkit.privacy.data.pool import Pool
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.data.arguments import Receiver

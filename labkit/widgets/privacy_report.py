@@ -29,7 +29,7 @@ class PrivacyReport(Board):
 
     def __init__(self, *reports: Any) -> None:
         # Imported here, so that the live plot need not wait for scikit-learn.
-        from labkit.privacy import verdict_text
+        from labkit.privacy.report import verdict_text
 
         super().__init__()
         self._reports = _by_name(reports)
@@ -54,12 +54,12 @@ class PrivacyReport(Board):
 
     def figure(self) -> "Figure":
         """Return the plots as the controls have them now, as a matplotlib figure."""
-        from labkit.privacy.figures import report_figure
+        from labkit.privacy.report.figures import report_figure
 
         return report_figure(self._reports, self._false_alarms.value, self._score.value)
 
     def _build(self) -> list[Any]:
-        from labkit.privacy import pages
+        from labkit.privacy.report import pages
 
         self._redraw_on([self._false_alarms, self._score])
         verdicts = text_area()
@@ -72,12 +72,12 @@ class PrivacyReport(Board):
 
     def _caption(self) -> str:
         """Without the most exposed rows, whose inputs are private."""
-        from labkit.privacy import pages
+        from labkit.privacy.report import pages
 
         return super()._caption() + pages.verdicts(self._reports)
 
     def _refresh(self) -> list[str]:
-        from labkit.privacy import pages
+        from labkit.privacy.report import pages
 
         self._exposure.value = pages.exposures(
             self._reports, self._false_alarms.value, self._score.value

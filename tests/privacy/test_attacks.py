@@ -3,8 +3,8 @@ import pytest
 from scipy import special, stats
 from sklearn.metrics import roc_auc_score
 
-from labkit.privacy import attacks
-from labkit.privacy.combined import combined
+from labkit.privacy.scoring import attacks
+from labkit.privacy.scoring.combined import combined
 
 ROWS = 900
 

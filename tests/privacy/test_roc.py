@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from labkit.privacy.attacks import _cross_validated
-from labkit.privacy.roc import Roc
+from labkit.privacy.scoring.attacks import _cross_validated
+from labkit.privacy.scoring.roc import Roc
 
 TIED_SCORES = st.lists(st.integers(0, 12), min_size=1, max_size=60)
 

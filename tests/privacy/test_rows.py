@@ -16,7 +16,8 @@ from labkit.dataset import (
     transforms,
     vision,
 )
-from labkit.privacy import audit, union
+from labkit.privacy import audit
+from labkit.privacy.data import union
 from tests.privacy.subjects import CLASSES, first_features, loss_of_first_features, rows
 
 MEMBERS, OTHERS = rows(50), rows(45, seed=1)

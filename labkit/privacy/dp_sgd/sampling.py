@@ -11,7 +11,7 @@ from labkit.core.conversion import sent_ahead, share_array
 from labkit.core.tensor import wrap
 from labkit.dataset import planner
 from labkit.dataset.draws import Draws
-from labkit.privacy import rows as numbered
+from labkit.privacy.data import rows as numbered
 from labkit.privacy.dp_sgd.objective import rows_at
 from labkit.privacy.dp_sgd.trial import OWNER, TRIED_ROWS, Specimen
 from labkit.runtime.dtypes import Array

@@ -10,12 +10,12 @@ import jinja2
 import numpy as np
 
 from labkit.analysis.style import as_png
-from labkit.privacy import verdict_text
-from labkit.privacy.roc import Estimate
+from labkit.privacy.report import verdict_text
+from labkit.privacy.scoring.roc import Estimate
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
-    from labkit.privacy.report import AuditReport
+    from labkit.privacy.report.report import AuditReport
 
 _SMALLEST_PICTURE = 8
 _LARGEST_THUMBNAIL = 128
@@ -60,7 +60,7 @@ def _parts() -> Any:
 @functools.cache
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("labkit.privacy"),
+        loader=jinja2.PackageLoader("labkit.privacy.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

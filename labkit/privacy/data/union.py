@@ -14,7 +14,7 @@ from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws
 from labkit.dataset.plan import Plan, Reader
 from labkit.dataset.sources import ArraySource, Source
-from labkit.privacy.rows import FIXED_DRAWS, Rows, is_random
+from labkit.privacy.data.rows import FIXED_DRAWS, Rows, is_random
 from labkit.runtime.dtypes import Array
 
 _MOST_KEPT_BYTES = 1 << 28  # Of transformed rows. More are transformed again for each model.

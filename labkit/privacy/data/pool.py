@@ -8,9 +8,9 @@ import numpy as np
 from labkit.dataset import planner
 from labkit.dataset.blocks import Column
 from labkit.dataset.plan import Plan
-from labkit.privacy.digests import digests_of, digests_of_source
-from labkit.privacy.rows import FIXED_DRAWS, Rows
-from labkit.privacy.union import differ_in_scale, form_of, rows_at_once, sample_of, views_of
+from labkit.privacy.data.digests import digests_of, digests_of_source
+from labkit.privacy.data.rows import FIXED_DRAWS, Rows
+from labkit.privacy.data.union import differ_in_scale, form_of, rows_at_once, sample_of, views_of
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.runtime.pitfalls import refuse

@@ -10,7 +10,7 @@ import torch
 from labkit.core.calls import first_tensor
 from labkit.core.conversion import share_array
 from labkit.core.tensor import to_torch
-from labkit.privacy.pool import Pool
+from labkit.privacy.data.pool import Pool
 from labkit.privacy.subjects import predictor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array

@@ -9,10 +9,10 @@ import torch
 from sklearn import metrics as sklearn_metrics
 
 from labkit.dataset.dataset import Dataset
-from labkit.privacy.outputs import Scorer, as_logits
-from labkit.privacy.pool import Pool
-from labkit.privacy.rows import as_rows
-from labkit.privacy.searches import as_search
+from labkit.privacy.armour.searches import as_search
+from labkit.privacy.data.pool import Pool
+from labkit.privacy.data.rows import as_rows
+from labkit.privacy.scoring.outputs import Scorer, as_logits
 from labkit.privacy.subjects import left_as_it_is, receiver_of
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array

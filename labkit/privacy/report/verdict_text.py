@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from labkit.privacy.roc import CONFIDENCE, Estimate, Roc
+from labkit.privacy.scoring.roc import CONFIDENCE, Estimate, Roc
 
 RATES = {"tpr_at_1pct": 0.01, "tpr_at_0_1pct": 0.001}
 NOT_MEASURABLE = "not measurable"

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from labkit.privacy import attacks
-from labkit.privacy.attacks import TEMPERATURE
+from labkit.privacy.scoring import attacks
+from labkit.privacy.scoring.attacks import TEMPERATURE
 from labkit.runtime.dtypes import Array
 
 ReadInputs = Callable[[Array], list[Array]]

@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from labkit.analysis.bars import progress_bar
 from labkit.dataset.order_stages import Chosen
-from labkit.privacy.outputs import Scorer
-from labkit.privacy.recipes import Recipe
-from labkit.privacy.references import References
+from labkit.privacy.references.recipes import Recipe
+from labkit.privacy.references.table import References
+from labkit.privacy.scoring.outputs import Scorer
 from labkit.runs import displays
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import temporary_seed

@@ -19,10 +19,10 @@ from labkit.dataset.plan import Plan
 from labkit.dataset.transforms import TypeCast
 from labkit.optim.rates import RateTable
 from labkit.optim.updater import Updater
-from labkit.privacy.imitation import Imitation
-from labkit.privacy.outputs import Scorer
+from labkit.privacy.references.imitation import Imitation
+from labkit.privacy.references.traits import differences, traits_of
+from labkit.privacy.scoring.outputs import Scorer
 from labkit.privacy.subjects import KINDS_OF_MODEL, check_model, network_of
-from labkit.privacy.traits import differences, traits_of
 from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
 from labkit.train.callbacks.base import Callback, RunContext

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from labkit.formats.atomic import replacing
-from labkit.privacy import figures, pages, verdict_text
-from labkit.privacy.attacks import positions_by_value
-from labkit.privacy.outputs import Outputs
-from labkit.privacy.pool import Pool
-from labkit.privacy.references import References
-from labkit.privacy.roc import CONFIDENCE, Estimate, Roc
+from labkit.privacy.data.pool import Pool
+from labkit.privacy.references.table import References
+from labkit.privacy.report import figures, pages, verdict_text
+from labkit.privacy.scoring.attacks import positions_by_value
+from labkit.privacy.scoring.outputs import Outputs
+from labkit.privacy.scoring.roc import CONFIDENCE, Estimate, Roc
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 

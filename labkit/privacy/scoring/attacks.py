@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from labkit.privacy.outputs import Outputs
+from labkit.privacy.scoring.outputs import Outputs
 from labkit.runtime.dtypes import Array
 
 TEMPERATURE = 2.0  # Of calibrated RMIA. It keeps sure predictions apart.

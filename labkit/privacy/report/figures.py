@@ -18,15 +18,15 @@ from labkit.analysis.style import (
     width_inches,
     wrapped,
 )
-from labkit.privacy import verdict_text
-from labkit.privacy.roc import Roc
+from labkit.privacy.report import verdict_text
+from labkit.privacy.scoring.roc import Roc
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from labkit.privacy.report import AuditReport
+    from labkit.privacy.report.report import AuditReport
 
 _SCORE_COLORS = {
     "combined": BROKEN,

@@ -9,8 +9,8 @@ import numpy as np
 from labkit.dataset.blocks import Column
 from labkit.dataset.draws import seeded_user_code
 from labkit.dataset.plan import Plan
-from labkit.privacy.rows import FIXED_DRAWS, PROBED_ROWS, is_random
-from labkit.privacy.union import rows_at_once
+from labkit.privacy.data.rows import FIXED_DRAWS, PROBED_ROWS, is_random
+from labkit.privacy.data.union import rows_at_once
 from labkit.runtime.dtypes import Array
 
 

@@ -19,7 +19,7 @@ from labkit.dataset.padding import Padding
 from labkit.dataset.plan import Plan
 from labkit.dataset.sources import ArraySource
 from labkit.dataset.transform import is_built_in
-from labkit.privacy.loader_rows import BatchReader, Collated, tensors_of
+from labkit.privacy.data.loader_rows import BatchReader, Collated, tensors_of
 from labkit.runtime.dtypes import Array
 from labkit.train.data import feeds, loaders
 from labkit.train.data.arguments import Receiver

@@ -1,0 +1,1 @@
+"""MindArmour's API, over labkit's audit and private training."""

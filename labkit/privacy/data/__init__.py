@@ -1,0 +1,1 @@
+"""Members and non-members as numbered rows."""

@@ -1,0 +1,1 @@
+"""Reference models: how they are trained, and what they say about each row."""

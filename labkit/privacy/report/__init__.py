@@ -1,0 +1,1 @@
+"""What an audit found: as tables, words, plots and a page."""
