@@ -10,7 +10,7 @@ from labkit.runtime import checks
 
 
 def install(profile: str | None = None) -> None:
-    """Serve `mindspore` and MindArmour's `MembershipInference`, here and in child processes.
+    """Serve `mindspore` and MindArmour's privacy tools, here and in child processes.
 
     It also puts back names such as `np.float` and `collections.Iterable`, which old programs use.
 

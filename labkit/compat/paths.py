@@ -116,7 +116,8 @@ _TABLE = {
     mindspore.dataset.transforms.vision.py_transforms""": _PILLOW_VISION,
     """mindspore.compression{common} mindspore.compression.quant{qat, quant_utils, quantizer}
     mindspore.train.quant{quant}""": _COMPRESSION,
-    """mindarmour{privacy, diff_privacy} mindarmour.privacy.evaluation{membership_inference}
+    """mindarmour{privacy, diff_privacy} mindarmour.privacy.diff_privacy mindarmour.utils{logger}
+    mindarmour.privacy.evaluation{membership_inference}
     mindarmour.diff_privacy.evaluation{membership_inference}""": Area(("compat.served.armour",)),
 }
 

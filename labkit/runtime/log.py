@@ -28,8 +28,14 @@ class _ToStandardError(logging.Handler):
 
 @functools.cache
 def _logger() -> logging.Logger:
-    logger, handler = logging.getLogger("labkit"), _ToStandardError()
-    logger.setLevel(_LEVELS[checks.one_of("log", "GLOG_v", os.environ.get("GLOG_v", "2"), _LEVELS)])  # noqa: SIM112
+    level = checks.one_of("log", "GLOG_v", os.environ.get("GLOG_v", "2"), _LEVELS)  # noqa: SIM112
+    return logger_named("labkit", _LEVELS[level])
+
+
+@functools.cache
+def logger_named(name: str, level: int) -> logging.Logger:
+    logger, handler = logging.getLogger(name), _ToStandardError()
+    logger.setLevel(level)
     layout = "[%(levelname)s] %(asctime)s [%(filename)s:%(lineno)d] %(message)s"
     handler.setFormatter(logging.Formatter(layout))
     logger.addHandler(handler)

@@ -130,8 +130,14 @@ class DifferentialPrivacy(Privacy):
     def _for_a_reference(self, seed: int) -> Self:
         """Return the same mechanism with no budget, for a model that is thrown away."""
         twin = copy.copy(self)
-        twin._budget, twin._epochs, twin._seed, twin._ledger = None, None, seed, Ledger()
+        twin._begin_anew()
+        twin._seed = seed
+        if self._noise is not None:
+            twin._budget = twin._epochs = None
         return twin
+
+    def _begin_anew(self) -> None:
+        self._ledger = Ledger()
 
     def _allow(self, rate: float, steps: int, steps_in_epoch: int) -> None:
         """Settle the noise, and refuse a run that would overspend."""
