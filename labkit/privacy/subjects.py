@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.base import BaseEstimator
 
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
@@ -20,7 +21,7 @@ from labkit.train.data.arguments import Receiver
 from labkit.train.model import Model
 from labkit.train.step.loss_cells import WithLossCell
 
-KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn classifier or a function"
+KINDS_OF_MODEL = "a Model, a Cell, a torch module, a scikit-learn model or a function"
 
 
 def network_of(model: Any) -> torch.nn.Module | None:
@@ -30,8 +31,13 @@ def network_of(model: Any) -> torch.nn.Module | None:
     return network if isinstance(network, torch.nn.Module) else None
 
 
+def is_estimator(model: Any) -> bool:
+    is_regressor = isinstance(model, BaseEstimator) and hasattr(model, "predict")
+    return hasattr(model, "predict_proba") or is_regressor
+
+
 def check_model(owner: str, name: str, model: Any) -> None:
-    can_predict = isinstance(model, Model) or hasattr(model, "predict_proba") or callable(model)
+    can_predict = isinstance(model, Model) or is_estimator(model) or callable(model)
     if not can_predict or isinstance(model, type):
         raise TypeError(checks.complaint(owner, name, KINDS_OF_MODEL, model))
 
@@ -51,26 +57,26 @@ def left_as_it_is(model: Any) -> Iterator[None]:
 def receiver_of(model: Any) -> Receiver:
     """Return what knows the names of a model's inputs. An estimator's have none."""
     network = model.predict_network if isinstance(model, Model) else model
-    return Receiver(None if hasattr(model, "predict_proba") else network, has_label=True)
+    return Receiver(None if is_estimator(model) else network, has_label=True)
 
 
 def predictor(model: Any, pool: Pool) -> Callable[..., Any]:
     """Return the function from a batch of arrays to the model's output, with training off."""
-    predict, names = _predictor(model, pool), pool.input_names
+    if is_estimator(model) and not isinstance(model, torch.nn.Module):
+        return functools.partial(_run_estimator, model, pool)
+    predict, names = predictor_of_arrays(model), pool.input_names
     if not receiver_of(model).needs_keywords(names):
         return predict
     return lambda *arrays: predict(**dict(zip(names, arrays, strict=True)))
 
 
-def _predictor(model: Any, pool: Pool) -> Callable[..., Any]:
+def predictor_of_arrays(model: Any) -> Callable[..., Any]:
     if isinstance(network := network_of(model), WithLossCell):
         model = network.backbone_network
     if isinstance(model, Model | Cell):
         return (model if isinstance(model, Model) else Model(model)).predict
     if isinstance(model, torch.nn.Module):
         return functools.partial(_run_module, model.eval())
-    if hasattr(model, "predict_proba"):
-        return functools.partial(_run_estimator, model, pool)
     return model
 
 
@@ -86,12 +92,28 @@ def _run_module(module: torch.nn.Module, *arrays: Array, **named: Array) -> Any:
         return module(*map(moved, arrays), **{name: moved(each) for name, each in named.items()})
 
 
-def _run_estimator(estimator: Any, pool: Pool, inputs: Any) -> Array:
-    """Give a column to the classes that the estimator has never met, too."""
+def as_its_inputs(estimator: Any, pool: Pool, inputs: Array) -> Any:
     if hasattr(estimator, "feature_names_in_") and pool.feature_names:
-        inputs = pd.DataFrame(inputs, columns=list(pool.feature_names))
-    probabilities = np.asarray(estimator.predict_proba(inputs))
+        return pd.DataFrame(inputs, columns=list(pool.feature_names))
+    return inputs
+
+
+def _run_estimator(estimator: Any, pool: Pool, inputs: Array) -> Array:
+    inputs = as_its_inputs(estimator, pool, inputs)
+    if not hasattr(estimator, "predict_proba"):
+        return _without_probabilities(estimator, inputs)
+    probabilities = estimator.predict_proba(inputs)
+    if isinstance(probabilities, list):  # A table for each of several labels.
+        pairs = zip(probabilities, estimator.classes_, strict=True)
+        return np.stack([table @ (np.asarray(classes) == 1) for table, classes in pairs], axis=1)
+    probabilities = np.asarray(probabilities)
     known = np.asarray(getattr(estimator, "classes_", range(probabilities.shape[1]))).astype(int)
-    table = np.zeros((len(probabilities), max(pool.labels.max(), known.max()) + 1))
+    # The classes that the estimator has never met get a column too.
+    table = np.zeros((len(probabilities), max(pool.largest_class, known.max()) + 1))
     table[:, known] = probabilities
     return table
+
+
+def _without_probabilities(estimator: Any, inputs: Any) -> Array:
+    """Return a regression's predictions, or the margins of a classifier such as an SVM."""
+    return np.asarray(getattr(estimator, "decision_function", estimator.predict)(inputs))

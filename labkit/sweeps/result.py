@@ -13,6 +13,7 @@ from labkit.runtime.notebook import in_notebook
 from labkit.runtime.seeds import temporary_seed
 from labkit.sweeps.search import Search, importances
 from labkit.sweeps.trial import Job
+from labkit.train.start import Start
 
 if TYPE_CHECKING:
     import optuna
@@ -73,7 +74,7 @@ class Sweep:
         with temporary_seed(job.seeds[0]):
             model = job.built(function, space.settings_of(row.params))
         if row.runs[0] in (runs := self.runs):
-            model._course.take_over(runs[row.runs[0]])
+            model._course.take_over(runs[row.runs[0]], Start(model.train_network))
         model.load(self.weights)
         return model
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,6 +16,9 @@ from labkit.train.rewinding.timeline import Timeline
 from labkit.train.settings.hyperparameters import Hyperparameters, Values, changed
 from labkit.train.settings.left_out import LeftOut
 from labkit.train.step.train_step import Step
+
+if TYPE_CHECKING:
+    from labkit.train.start import Start
 
 _EARLY_STEPS, _STEPS_BETWEEN_LOOKS = 10, 100
 
@@ -38,14 +41,18 @@ class Course:
         self.latest: Values = {}
         self.changes: list[tuple[int, Values]] = []  # Each with the steps that came before it.
         self.timeline = Timeline()
-        self._has_written: dict[str, torch.Tensor] = {}  # By the name of the callback's class.
+        self.start: Start | None = None
+        self.rows: list[range] = []  # In a pass of each run, as far as its batches tell.
+        # By the name of the callback's class, and the event.
+        self._has_written: dict[tuple[str, str], torch.Tensor] = {}
 
     @property
     def steps(self) -> int:
         return 0 if self.run is None else len(self.run.table)
 
-    def take_over(self, run: Run) -> None:
-        """The model has the weights that a run in another process ended with."""
+    def take_over(self, run: Run, start: "Start") -> None:
+        """The model is to get the weights that a run in another process ended with."""
+        self.start = start
         self.run, self.settings, self.passes = run, run.settings, run.table.last("epoch")
         self.batch_size = run.settings.get("batch_size")
         self.timeline.clear("the runs of a sweep keep no snapshots")
@@ -56,6 +63,9 @@ class Course:
         epochs = len(np.unique(self.run.table.column("epoch")[self.steps - steps :]))
         steps_in_epoch = steps_in_pass or steps / max(epochs, 1) or 1
         self.passes += (steps - self.steps_undone) * repeats / steps_in_epoch
+        if steps_in_pass and (size := self.batch_size):
+            rows = steps_in_pass * size // repeats
+            self.rows.append(range(rows - size, rows + size))
 
     def note(self, hyperparameters: Hyperparameters, now: Values, steps_done: int) -> None:
         moved = changed(self.latest, now).items()
@@ -63,9 +73,9 @@ class Course:
             self.changes.append((steps_done, changes))
         self.first, self.latest = self.first or now, now
 
-    def writers_of_weights(self) -> list[str]:
-        """Return the names of the user's callbacks that were seen to change the network."""
-        return [name for name, flag in self._has_written.items() if flag]
+    def writers_of_weights(self) -> list[tuple[str, str]]:
+        """Return the user's callbacks that were seen to change the network, each with the event."""
+        return [key for key, flag in self._has_written.items() if flag]
 
     def observing(self, callback: Callback, event: str, method: Callable[..., Any]) -> Any:
         """Return a callback's method so that, now and then, the weights are compared around it."""
@@ -82,10 +92,10 @@ class Course:
             with_modes = event == "step_begin"  # As when BatchNorm is kept frozen.
             before = _marks(params.network, with_modes)
             method(context)
-            after, name = _marks(params.network, with_modes), type(callback).__name__
+            after, key = _marks(params.network, with_modes), (type(callback).__name__, event)
             if before.shape == after.shape:  # The flag stays on the device, so no step waits.
                 has_written = ((before - after).abs() > 0).any()
-                self._has_written[name] = has_written | self._has_written.get(name, False)
+                self._has_written[key] = has_written | self._has_written.get(key, False)
 
         return observed
 

@@ -36,6 +36,7 @@ from labkit.train.memory import freed_if_exhausted
 from labkit.train.replay.stepper import Stepper
 from labkit.train.rewinding.snapshots import Snapshots
 from labkit.train.stalls import Stalls
+from labkit.train.start import Start
 from labkit.train.step.train_step import Step, StepResult
 
 
@@ -254,6 +255,8 @@ class TrainingLoop:
             course.steps_skipped = max(skipped * (self._epochs.steps or 0) - len(run.table), 0)
         course.note(context.settings.parts, context.settings.as_set, len(run.table))
         course.settings = course.settings or run.settings
+        if not (course.steps or context.checkpointer.is_shared):
+            course.start = Start(self._step.cell, self._callbacks)
         self._epochs.position.pass_number = skipped + course.epochs_before
         resumption = None
         if self._folder is not None:
@@ -295,6 +298,9 @@ class TrainingLoop:
         self._snapshots.note_end()
         steps, epochs = self._params.cur_step_num, self._epochs
         self._course.count_passes(steps, epochs.steps_in_pass, epochs.feed.repeats)
+        if (start := self._course.start) is not None:
+            start.runs += 1
+            start.keep_callbacks([name for name, _ in self._course.writers_of_weights()])
 
 
 def _epochs_of(fit: Fit, step: Step) -> Epochs:

@@ -36,6 +36,10 @@ class PrivateContent(anywidget.AnyWidget):
         super().__init__(subject=subject)
         self.on_msg(lambda *_: self.send({"html": content()}))
 
+    def outdate(self) -> None:
+        """The views that are open ask again. Nothing private goes to those that are closed."""
+        self.send({})
+
 
 class _Frame(anywidget.AnyWidget):
     """Unseen. It keeps keys from the notebook's shortcuts, and reports the board's width."""

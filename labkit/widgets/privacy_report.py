@@ -29,7 +29,7 @@ class PrivacyReport(Board):
 
     def __init__(self, *reports: Any) -> None:
         # Imported here, so that the live plot need not wait for scikit-learn.
-        from labkit.privacy.report import verdict_text
+        from labkit.privacy.report import pages, verdict_text
 
         super().__init__()
         self._reports = _by_name(reports)
@@ -44,19 +44,27 @@ class PrivacyReport(Board):
             layout={"width": "380px"},
         )
         headlines = {each.headline for each in self._reports.values()}
+        scores = {name: name for each in self._reports.values() for name in each._rocs}
+        is_mixed = len(headlines) > 1
         self._score = ipywidgets.Dropdown(
-            options=min((list(each._rocs) for each in self._reports.values()), key=len),
-            value=headlines.pop() if len(headlines) == 1 else "loss",
+            options=[*[("as in each verdict", "")] * is_mixed, *scores.items()],
+            value="" if is_mixed else headlines.pop(),
             description="Score",
             layout={"width": "240px"},
         )
         self._exposure = text_area()
+        self._galleries = PrivateContent(
+            "the most exposed members", lambda: pages.galleries(self._reports, *self._chosen())
+        )
 
     def figure(self) -> "Figure":
         """Return the plots as the controls have them now, as a matplotlib figure."""
         from labkit.privacy.report.figures import report_figure
 
-        return report_figure(self._reports, self._false_alarms.value, self._score.value)
+        return report_figure(self._reports, *self._chosen())
+
+    def _chosen(self) -> tuple[float, str | None]:
+        return self._false_alarms.value, self._score.value or None
 
     def _build(self) -> list[Any]:
         from labkit.privacy.report import pages
@@ -64,24 +72,20 @@ class PrivacyReport(Board):
         self._redraw_on([self._false_alarms, self._score])
         verdicts = text_area()
         verdicts.value = pages.verdicts(self._reports)
-        galleries = PrivateContent(
-            "the most exposed members", lambda: pages.galleries(self._reports)
-        )
         controls = row(self._false_alarms, self._score)
-        return [verdicts, controls, self._exposure, self._picture, self._notes, galleries]
+        return [verdicts, controls, self._exposure, self._picture, self._notes, self._galleries]
 
     def _caption(self) -> str:
         """Without the most exposed rows, whose inputs are private."""
         from labkit.privacy.report import pages
 
-        return super()._caption() + pages.verdicts(self._reports)
+        return self._exposure.value + super()._caption() + pages.verdicts(self._reports)
 
     def _refresh(self) -> list[str]:
         from labkit.privacy.report import pages
 
-        self._exposure.value = pages.exposures(
-            self._reports, self._false_alarms.value, self._score.value
-        )
+        self._exposure.value = pages.exposures(self._reports, *self._chosen())
+        self._galleries.outdate()
         return []
 
 

@@ -45,9 +45,8 @@ class Pool:
         from loky import cpu_count
 
         check_workers(owner, workers, executor)
-        self._gpus = torch.cuda.device_count() if compute_device().type == "cuda" else 0
-        cores = cpu_count(only_physical_cores=True)
-        self.size = max(1, min((self._gpus or cores) if workers is None else workers, jobs))
+        self._gpus, cores = _gpu_count(), cpu_count(only_physical_cores=True)
+        self.size = max(1, min(usual_size() if workers is None else workers, jobs))
         self._threads, self._executor = max(1, cores // self.size), executor
         self._token, self._function = secrets.token_hex(8), function
         self._task = None if workers == 0 or not jobs else Task(owner, function, ())
@@ -105,6 +104,16 @@ class Pool:
         )
         context = os.getpid(), gpu, method
         return ProcessPoolExecutor(1, initializer=_begin, initargs=context, env=threads)
+
+
+def usual_size() -> int:
+    from loky import cpu_count
+
+    return _gpu_count() or int(cpu_count(only_physical_cores=True))
+
+
+def _gpu_count() -> int:
+    return torch.cuda.device_count() if compute_device().type == "cuda" else 0
 
 
 def check_workers(owner: str, workers: Any, executor: Any) -> None:

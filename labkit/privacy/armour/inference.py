@@ -12,7 +12,8 @@ from labkit.dataset.dataset import Dataset
 from labkit.privacy.armour.searches import as_search
 from labkit.privacy.data.pool import Pool
 from labkit.privacy.data.rows import as_rows
-from labkit.privacy.scoring.outputs import Scorer, as_logits
+from labkit.privacy.scoring.outputs import Scorer
+from labkit.privacy.scoring.tasks import Classes, as_logits
 from labkit.privacy.subjects import left_as_it_is, receiver_of
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -73,12 +74,14 @@ class MembershipInference:
     def _features(self, members: Dataset, others: Dataset) -> tuple[Pool, Array]:
         sets = {"dataset_train": members, "dataset_test": others}
         receiver = receiver_of(self._model)
-        pool = Pool(_OWNER, {n: as_rows(_OWNER, n, data, receiver) for n, data in sets.items()})
+        rows = {name: as_rows(_OWNER, name, data, receiver) for name, data in sets.items()}
+        pool = Pool(_OWNER, rows, lambda _: Classes())
         with left_as_it_is(self._model):
-            parts = Scorer(pool, pool.batch_size).raw(
-                self._predict, "the model", np.arange(len(pool))
+            scorer = Scorer(pool, pool.batch_size)
+            spans, values, _ = zip(
+                *scorer.raw(self._predict, "the model", np.arange(len(pool))), strict=True
             )
-            logits = as_logits(torch.cat([values for _, values in parts]), are_probabilities=False)
+        logits = as_logits(torch.cat(values)[np.argsort(np.concatenate(spans))], False)
         for doubt in pool.doubts:
             warnings.warn(doubt, stacklevel=3)
         labels = torch.from_numpy(pool.labels)

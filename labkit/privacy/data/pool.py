@@ -1,45 +1,51 @@
 """Members and non-members as one numbered pool, of which every model sees the same rows."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from labkit.dataset import planner
+from labkit.dataset import blocks, planner
 from labkit.dataset.blocks import Column
 from labkit.dataset.plan import Plan
 from labkit.privacy.data.digests import digests_of, digests_of_source
+from labkit.privacy.data.roster import Roster
 from labkit.privacy.data.rows import FIXED_DRAWS, Rows
 from labkit.privacy.data.union import differ_in_scale, form_of, rows_at_once, sample_of, views_of
+from labkit.privacy.scoring.tasks import Classes, LabelError, Task
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.runtime.pitfalls import refuse
 
-_MOST_NAMED_ROWS = 5
+Batch = tuple[Array, list[Array], Array]  # Positions, inputs and labels.
 
 
-class Pool:
-    """The members, and then the non-members.
+class Pool(Roster):
+    """`labels` holds a number for each row: its class, or another that the task groups it by.
 
-    `differences` says how the sets differ beyond membership, and `doubts` what else is amiss.
+    Args:
+        task_of: It may read the pool's `batches` and `some_labels`.
     """
 
-    def __init__(self, owner: str, sets: dict[str, Rows]) -> None:
-        self.owner, self.names = owner, tuple(sets)
+    def __init__(
+        self, owner: str, sets: dict[str, Rows], task_of: Callable[["Pool"], Task]
+    ) -> None:
+        super().__init__(owner, {name: rows.numbers for name, rows in sets.items()})
         members, others = self._sets = tuple(sets.values())
-        self.numbers = np.concatenate([members.numbers, others.numbers])
-        self.member_count = len(members.numbers)
-        self.is_member = np.arange(len(self)) < self.member_count
         self.batch_size, self.feature_names = members.batch_size, members.feature_names
-        self.input_names = members.transformed.columns[:-1]
+        self.input_names, self.padding = members.transformed.columns[:-1], members.padding
         self.transforms = [stage.describe() for stage in members.maps]
-        self.doubts: list[str] = []
         self._check_forms(members, others)
         self._views = views_of(members, others)
         self._read = planner.merge_maps(self._views.for_scoring).reader(FIXED_DRAWS)
-        self.labels, self._scored_digests = self._labels_and_digests()
+        self._shapes = np.zeros(len(self), int)  # Rows of one shape have one number.
+        self._scored_digests = np.zeros(len(self), np.uint64)
+        self.largest_class = 0
+        self.task = task_of(self)
+        self.labels, self.sizes = self._read_all()
+        if isinstance(self.task, Classes):
+            self.largest_class = int(self.labels.max())
         self.digests = self._steady_digests()
-        self.differences = list(self._differences())
+        self.differences += self._differences()
         if members.changes_each_pass:
             refuse(
                 f"'{self.names[0]}' takes other rows from a shuffle or a sampler on each pass, so "
@@ -47,55 +53,60 @@ class Pool:
                 "split(), or with shuffle=False before take(). Of a shard, give the whole dataset."
             )
 
-    def __len__(self) -> int:
-        return len(self.numbers)
+    @property
+    def is_ragged(self) -> bool:
+        return bool(self._shapes.any())
 
-    def inputs(self, positions: Array) -> list[Array]:
-        return [self._stacked(column) for column in self._read(positions)[:-1]]
+    def inputs(self, positions: Array) -> list[Column]:
+        return list(self._read(positions)[:-1])
 
-    def describe(self, positions: Array) -> str:
-        """Name rows as the user knows them."""
-        parts = []
-        for name, is_member in zip(self.names, (True, False), strict=True):
-            numbers = self.numbers[positions[self.is_member[positions] == is_member]].tolist()
-            listed = ", ".join(map(str, numbers[:_MOST_NAMED_ROWS]))
-            more = len(numbers) - _MOST_NAMED_ROWS
-            rest = f" and {more:,} more" if more > 0 else ""
-            if numbers:
-                parts.append(f"row{'s' * (len(numbers) > 1)} {listed}{rest} of '{name}'")
-        return ", and ".join(parts)
+    def some_labels(self) -> list[Array]:
+        """Return those of some members, as they were given."""
+        labels = list(blocks.rows_of(self._read(sample_of(0, self.member_count))[-1]))
+        self._check_are_numbers(labels[0])
+        return labels
+
+    def batches(self, positions: Array, size: int) -> Iterator[Batch]:
+        """Yield the rows in batches. A short one is filled up, unless rows differ in shape."""
+        if self.padding:  # As in training; and the padding must not depend on membership.
+            parts = [positions[np.argsort(self._scored_digests[positions], kind="stable")]]
+        else:
+            positions = positions[np.argsort(self._shapes[positions], kind="stable")]
+            parts = np.split(positions, np.flatnonzero(np.diff(self._shapes[positions])) + 1)
+        is_filled = self.padding or not self.is_ragged
+        for span in (part[at : at + size] for part in parts for at in range(0, len(part), size)):
+            block = self._read(np.resize(span, size) if is_filled else span)
+            labels = block[-1]
+            if (
+                isinstance(labels, list)
+                and not self.is_ragged
+                and len(set(map(np.shape, labels))) > 1
+            ):
+                # The two sets write their labels in different ways.
+                block = *block[:-1], np.concatenate([self.task.canonical(y[None]) for y in labels])
+            *inputs, label = self._sets[0].stacked(block)
+            yield span, inputs, label
+
+    def why_not_for_training(self, batch_size: int) -> str:
+        first, second = (form_of(rows.transformed)[-1][1] for rows in self._sets)
+        if len(first) != len(second) or (first != second and not self.is_ragged):
+            return f"the two sets' labels need one form, but have the shapes {first} and {second}"
+        if self.is_ragged and not self.padding and batch_size > 1:
+            return "the rows differ in shape, and 'members' is not given in padded batches"
+        return ""
 
     def for_training(self) -> Plan:
-        first, second = (form_of(rows.transformed)[-1][1] for rows in self._sets)
-        if first != second:
-            raise ValueError(
-                f"{self.owner}: references train on both sets, so their labels need one form, but "
-                f"have the shapes {first} and {second}."
-            )
         return self._views.for_training
 
     def in_both_sets(self) -> Array:
-        """Return the positions of rows whose inputs and label occur in the other set too."""
-        is_shared = np.zeros(len(self), bool)
-        for digests in (self.digests, self._scored_digests):
-            shared = np.intersect1d(digests[self.is_member], digests[~self.is_member])
-            is_shared |= np.isin(digests, shared)
-        return np.flatnonzero(is_shared)
-
-    @functools.cached_property
-    def distinct(self) -> tuple[Array, Array]:
-        """The first copy of each row within its set, and for each row, which that is."""
-        first_copy = np.empty(len(self), int)
-        for side in (np.flatnonzero(self.is_member), np.flatnonzero(~self.is_member)):
-            _, firsts, which = np.unique(self.digests[side], True, True)
-            first_copy[side] = side[firsts][which]
-        positions = np.flatnonzero(first_copy == np.arange(len(self)))
-        return positions, np.searchsorted(positions, first_copy)
+        return np.union1d(super().in_both_sets(), self._in_both_sets(self._scored_digests))
 
     def _check_forms(self, members: Rows, others: Rows) -> None:
         forms = [form_of(rows.transformed)[:-1] for rows in (members, others)]
-        first, second = ([(dtype.kind == "f", shape) for dtype, shape in form] for form in forms)
-        if first != second:
+        first, second = ([(dtype.kind == "f", len(shape)) for dtype, shape in f] for f in forms)
+        shapes = [_shapes_in(rows) for rows in (members, others)]
+        are_fixed = len(shapes[0]) == len(shapes[1]) == 1 and not members.padding
+        if first != second or (are_fixed and shapes[0] != shapes[1]):
             texts = [", ".join(f"{dtype} {shape}" for dtype, shape in form) for form in forms]
             raise ValueError(
                 f"{self.owner}: an input of '{self.names[0]}' is {texts[0]}, but one of "
@@ -108,15 +119,25 @@ class Pool:
                 f"{checks.describe(names[0])} and {checks.describe(names[1])}."
             )
 
-    def _labels_and_digests(self) -> tuple[Array, Array]:
-        labels, digests = np.empty(len(self), np.int64), np.empty(len(self), np.uint64)
-        size = rows_at_once(self._views.for_scoring)
+    def _read_all(self) -> tuple[Array, Array]:
+        """Note each row's shape and digest. Return its label's number, and its input's size."""
+        keys, sizes, size = [], np.empty(len(self), int), rows_at_once(self._views.for_scoring)
+        shapes: dict[object, int] = {}
         for first, stop in self._sides():  # Each set may have its own form of label.
             for positions in np.array_split(np.arange(first, stop), -(-(stop - first) // size)):
-                *inputs, label = self._read(positions)
-                labels[positions] = self._class_numbers(self._stacked(label), positions)
-                digests[positions] = digests_of((*inputs, labels[positions]))
-        return labels, digests
+                *inputs, given = self._read(positions)
+                is_even = not any(isinstance(each, list) for each in (*inputs, given))
+                for at in [slice(None)] if is_even else map(_only, range(len(positions))):
+                    *own, label = (np.asarray(column[at]) for column in (*inputs, given))
+                    label, rows = self._canonical(label, positions[at]), positions[at]
+                    shape = tuple(each.shape[1:] for each in (*own, label))
+                    self._shapes[rows] = shapes.setdefault(shape, len(shapes))
+                    self._scored_digests[rows], sizes[rows] = (
+                        digests_of((*own, label)),
+                        own[0][0].size,
+                    )
+                    keys.append(self.task.keys(label))
+        return np.concatenate(keys), sizes
 
     def _steady_digests(self) -> Array:
         """Return digests that random transforms do not change."""
@@ -147,31 +168,31 @@ class Pool:
     def _sides(self) -> list[tuple[int, int]]:
         return [(0, self.member_count), (self.member_count, len(self))]
 
-    def _class_numbers(self, labels: Array, positions: Array) -> Array:
+    def _check_are_numbers(self, labels: Array) -> None:
         if labels.dtype.kind not in "biuf":
-            raise TypeError(f"{self.owner}: labels must be class numbers, but are {labels.dtype}.")
-        values = labels.reshape(len(labels), -1).astype(np.float64)
-        if values.shape[1] > 1:
-            numbers = values.argmax(axis=1)
-            is_good = np.isclose(values.sum(axis=1), 1, atol=0.01) & (values >= 0).all(axis=1)
-        else:
-            numbers = values[:, 0]
-            is_good = (numbers >= 0) & (numbers < 2**31) & (numbers == np.round(numbers))
-        if not is_good.all():
-            shown = np.array2string(labels[~is_good][0], threshold=12)
-            raise ValueError(
-                f"{self.owner}: a label must be a class number from 0, or a one-hot row, but it is "
-                f"{shown} in {self.describe(positions[~is_good][:1])}. Only classifiers with one "
-                "label a row can be audited."
+            raise TypeError(
+                f"{self.owner}: labels must be class numbers or quantities, but are {labels.dtype}."
             )
-        return numbers.astype(np.int64)
 
-    def _stacked(self, column: Column) -> Array:
-        if not isinstance(column, list):
-            return column
-        if len(shapes := {row.shape for row in column}) > 1:
+    def _canonical(self, labels: Array, positions: Array) -> Array:
+        self._check_are_numbers(labels)
+        try:
+            return self.task.canonical(labels)
+        except LabelError as error:
+            shown = np.array2string(labels[~error.is_good][0], threshold=12)
             raise ValueError(
-                f"{self.owner}: all rows need one shape, but some have {shapes.pop()} and some "
-                f"{shapes.pop()}. Resize or pad them to a fixed size."
-            )
-        return np.stack(column)
+                f"{self.owner}: a label must be {error}, but it is {shown} in "
+                f"{self.describe(positions[~error.is_good][:1])}. The task was taken to be "
+                f"'{self.task.name}'; 'task' names another."
+            ) from None
+
+
+def _only(index: int) -> slice:
+    return slice(index, index + 1)
+
+
+def _shapes_in(rows: Rows) -> set[tuple[tuple[int, ...], ...]]:
+    inputs = rows.transformed.reader(FIXED_DRAWS)(sample_of(0, len(rows.numbers)))[:-1]
+    return {
+        tuple(each.shape for each in row) for row in zip(*map(blocks.rows_of, inputs), strict=True)
+    }

@@ -1,6 +1,7 @@
 """Giving a reference the rates and the changes of settings that the target's training had.
 
-The target's callbacks are not run again: they may write its files, or step its own scheduler.
+This repeats what its callbacks did without running them: they may write its files, or step its own
+scheduler.
 """
 
 import numpy as np
@@ -23,13 +24,6 @@ class Imitation(Callback):
     def __init__(self, target: Model) -> None:
         course = target._course
         assert course.run is not None
-        if writers := course.writers_of_weights():
-            raise ValueError(
-                f"audit: the callback {writers[0]} changed the network while the target trained, "
-                "and references from 'build' would lack that, and so understate the leak. Pass "
-                "'train' instead: a function that builds a model, trains it with such a callback, "
-                "and returns it."
-            )
         self.rates: Array = course.run.table.column("lr")[: course.steps - course.steps_undone]
         self.changes: list[tuple[float, Values]] = []  # Each with the share of the run before it.
         for step, values in course.changes:
@@ -40,6 +34,7 @@ class Imitation(Callback):
         """Make the reference's rate a constant, which each step then multiplies."""
         self._steps, self._pending = steps, list(self.changes)
         self._base: float | None = None
+        self._replaced: Updater | None = None
         optimizers = parts_of(model.train_network, Updater)
         own = next((each for each in optimizers if isinstance(each, Optimizer)), None)
         if own is not None and own.is_group_lr and own.dynamic_lr:
@@ -53,7 +48,8 @@ class Imitation(Callback):
                 group["lr"] = group.get("initial_lr", group["lr"])
             self._base = float(np.float32(optimizers[0].optimizer.param_groups[0]["lr"]))
         if self._base == 0:
-            optimizers[0]._use_rate(1.0)
+            self._replaced = optimizers[0]
+            self._replaced._use_rate(1.0)
             self._base = 1.0
         self._curve = _stretched(self.rates, steps)
 
@@ -64,6 +60,11 @@ class Imitation(Callback):
             run_context.step.scale_rate(float(self._curve[step]) / self._base)
         while self._pending and self._pending[0][0] * self._steps <= step + 0.5:
             run_context.settings.parts.write(self._pending.pop(0)[1])
+
+    def __exit__(self, *exception: object) -> None:
+        """A model that is trained on must not be left with the stand-in rate."""
+        if self._replaced is not None:
+            self._replaced._use_rate(float(self._curve[-1]))
 
 
 def _stretched(values: Array, count: int) -> Array:

@@ -1,53 +1,64 @@
-"""The two ways to train a reference: from the user's `build`, or with the user's `train`."""
+"""Ways to train a reference: from the user's `build`, with the user's `train`, or by cloning."""
 
 import abc
 import hashlib
 import math
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import stats
+from sklearn.base import BaseEstimator, clone
 
-from labkit.core.conversion import share_array
-from labkit.dataset.arguments import Names
 from labkit.dataset.dataset import Dataset
-from labkit.dataset.order_stages import Shuffle
 from labkit.dataset.plan import Plan
-from labkit.dataset.transforms import TypeCast
 from labkit.optim.rates import RateTable
 from labkit.optim.updater import Updater
+from labkit.privacy.data.pool import Pool
+from labkit.privacy.data.rows import FIXED_DRAWS
+from labkit.privacy.dp_sgd.differential_privacy import DifferentialPrivacy
 from labkit.privacy.references.imitation import Imitation
+from labkit.privacy.references.rows import ReferenceRows, batched, shuffled
 from labkit.privacy.references.traits import differences, traits_of
 from labkit.privacy.scoring.outputs import Scorer
-from labkit.privacy.subjects import KINDS_OF_MODEL, check_model, network_of
+from labkit.privacy.scoring.tasks import Classes
+from labkit.privacy.subjects import KINDS_OF_MODEL, as_its_inputs, check_model, network_of
 from labkit.runtime import checks
 from labkit.runtime.seeds import generators_restored
 from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.model import Model
 from labkit.train.settings.fingerprints import digest, digest_of_code
+from labkit.train.step import builder
 from labkit.train.step.loss_cells import WithLossCell
 from labkit.train.step.train_step import parts_of
 from labkit.train.wrapper import ModelWrapper, core_of
 
-OnProgress = Callable[[float], object]  # Told which share of one reference's training is done.
+AfterEpoch = Callable[[Any, int, int], object]  # Given the model, the epoch, and how many in all.
 
 _TRAINED_LOSS_SHARE = 0.7  # Of the loss of guessing by the classes' shares.
 _BUILDS_THAT_RULE_OUT_LUCK = 5
 _PROBED_MEMBERS = 256
 _MOST_NAMED = 4
+MODELS_OWN = "copies of"  # In the recipe of references that need no `build` or `train`.
 MODEL_DIGEST = "digest of the layers, their code and the settings"
+
+
+class UnknownRecipeError(Exception):
+    """Its text completes "the audit cannot train others like it, because"."""
 
 
 class Recipe(abc.ABC):
     """Trains references, and sees to it that each is a new model."""
 
     argument: str
+    seconds = 0.0  # That one reference is expected to take, if known.
 
-    def __init__(self, target: Any, batch_size: int) -> None:
-        self._target, self._batch_size = target, batch_size
+    def __init__(self, target: Any, batch_size: int, pool: Pool) -> None:
+        self._target, self._batch_size, self._pool = target, batch_size, pool
+        if why := pool.why_not_for_training(1 if self.argument == "train" else batch_size):
+            raise UnknownRecipeError(why)
         self._earlier: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -62,7 +73,7 @@ class Recipe(abc.ABC):
         """Return what is known of the training, to tell whether saved references had the same."""
 
     @abc.abstractmethod
-    def trained(self, rows: Plan, on_progress: OnProgress) -> Any:
+    def trained(self, rows: Plan, after_epoch: AfterEpoch) -> Any:
         """Return a new model that has trained on these rows."""
 
     def _check_is_new(self, model: Any, remember: bool = True) -> None:
@@ -88,22 +99,18 @@ class Built(Recipe):
     def __init__(
         self, target: Any, build: Callable[[], Any], epochs: int, batch_size: int, scorer: Scorer
     ) -> None:
-        super().__init__(target, batch_size)
+        super().__init__(target, batch_size, scorer.pool)
         self._build, self._epochs, self._scorer = build, epochs, scorer
-        has_trained = isinstance(target, Model) and target._course.steps
-        self._imitation = Imitation(target) if has_trained else None
+        self._imitation = None
+        if isinstance(target, Model) and (run := target._course.run) is not None and len(run.table):
+            self._imitation = Imitation(target)
+            self.seconds = run.table.last("seconds") * len(self._pool) / self._pool.member_count / 2
 
     def describe(self) -> dict[str, Any]:
         with generators_restored():
             first_weights = _sizes_of_weights(self._fresh())
         model = self._fresh()
-        again = (self._fresh() for _ in range(_BUILDS_THAT_RULE_OUT_LUCK - 1))
-        if self._fits_already(model) and all(map(self._fits_already, again)):
-            raise ValueError(
-                "audit: 'build' returned a model that is already trained: it fits the members "
-                "before any training. To fine-tune from such weights on purpose, pass 'train'."
-            )
-        self._check_is_like_the_target(model)
+        self._check(model)
         course = self._imitation and (self._imitation.rates.tolist(), self._imitation.changes)
         is_seeded = first_weights == _sizes_of_weights(model)
         return {
@@ -115,6 +122,22 @@ class Built(Recipe):
             "digest of the first weights": digest(first_weights) if is_seeded else None,
             "digest of the rates and the callbacks' changes": digest(course),
         }
+
+    def _check(self, model: Model) -> None:
+        if self._imitation is not None and (writers := self._target._course.writers_of_weights()):
+            raise ValueError(
+                f"audit: the callback {writers[0][0]} changed the network while the target "
+                "trained, and references from 'build' would lack that, and so understate the "
+                "leak. Leave 'build' out; or pass 'train' instead: a function that builds a model, "
+                "trains it with such a callback, and returns it."
+            )
+        again = (self._fresh() for _ in range(_BUILDS_THAT_RULE_OUT_LUCK - 1))
+        if self._fits_already(model) and all(map(self._fits_already, again)):
+            raise ValueError(
+                "audit: 'build' returned a model that is already trained: it fits the members "
+                "before any training. To fine-tune from such weights on purpose, pass 'train'."
+            )
+        self._check_is_like_the_target(model)
 
     def _check_is_like_the_target(self, model: Model) -> None:
         target, network = self._target, network_of(self._target)
@@ -137,20 +160,25 @@ class Built(Recipe):
                 "'build' match. To use other references on purpose, pass 'train' instead."
             )
 
-    def trained(self, rows: Plan, on_progress: OnProgress) -> Model:
+    def trained(self, rows: Plan, after_epoch: AfterEpoch) -> Model:
         model = self._fresh()
         self._check_is_new(model)
-        data = _shuffled(rows, model)
+        if model.privacy is not None:  # With the target's noise, and without spending its budget.
+            like = getattr(self._target, "privacy", None) or model.privacy
+            make_private(model, like._for_a_reference(np.random.randint(2**31)))
+        self.train(model, rows, [_Reporting(model, after_epoch)])
+        return model
+
+    def train(self, model: Model, rows: Plan, callbacks: list[Callback]) -> None:
+        """Train a fresh model as the target was trained."""
         # BatchNorm cannot train on a batch of one row.
         leaves_one = self._batch_size > 1 and rows.size() % self._batch_size == 1 < rows.size()
-        batches = data.batch(self._batch_size, drop_remainder=leaves_one)
-        callbacks: list[Callback] = [_Reporting(on_progress)]
+        batches = batched(shuffled(rows, model), self._batch_size, self._pool.padding, leaves_one)
         if self._imitation is not None:
             group = getattr(model.train_network, "accumulate_grad_batches", 1)
             self._imitation.prepare(model, self._epochs * math.ceil(len(batches) / group))
-            callbacks.append(self._imitation)
+            callbacks = [self._imitation, *callbacks]
         model.train(self._epochs, batches, callbacks)
-        return model
 
     def _fresh(self) -> Model:
         if isinstance(model := self._build(), ModelWrapper):
@@ -170,9 +198,11 @@ class Built(Recipe):
         return model
 
     def _fits_already(self, model: Model) -> bool:
-        pool = self._scorer.pool
+        pool = self._pool
+        if not isinstance(pool.task, Classes):
+            return False
         sample = np.random.default_rng(0).permutation(pool.member_count)[:_PROBED_MEMBERS]
-        loss = self._scorer.outputs(model, "the model from 'build'", sample).loss.mean()
+        loss = self._scorer.outputs(model, "the model from 'build'", sample)["loss"].mean()
         guessing = stats.entropy(np.unique(pool.labels[sample], return_counts=True)[1])
         return bool(loss < _TRAINED_LOSS_SHARE * guessing)
 
@@ -180,8 +210,10 @@ class Built(Recipe):
 class HandTrained(Recipe):
     argument = "train"
 
-    def __init__(self, target: Any, train: Callable[[Dataset], Any], batch_size: int) -> None:
-        super().__init__(target, batch_size)
+    def __init__(
+        self, target: Any, train: Callable[[Dataset], Any], batch_size: int, pool: Pool
+    ) -> None:
+        super().__init__(target, batch_size, pool)
         self._train = train
 
     def describe(self) -> dict[str, Any]:
@@ -191,9 +223,10 @@ class HandTrained(Recipe):
             "digest of the code": digest_of_code(self._train),
         }
 
-    def trained(self, rows: Plan, on_progress: OnProgress) -> Any:
+    def trained(self, rows: Plan, after_epoch: AfterEpoch) -> Any:
+        data = ReferenceRows(shuffled(rows, self._target), self._batch_size, self._pool.padding)
         try:
-            model = self._train(ReferenceRows(_shuffled(rows, self._target), self._batch_size))
+            model = self._train(data)
         except (AttributeError, TypeError, RuntimeError) as error:
             error.add_note(
                 "Raised in the audit's 'train', which is given a labkit Dataset. For a torch "
@@ -208,60 +241,51 @@ class HandTrained(Recipe):
         return model
 
 
-class ReferenceRows(Dataset):
-    """Shuffled batches, ready to train on. The methods below still act on single rows."""
+class Cloned(Recipe):
+    """A scikit-learn model's settings are its recipe."""
 
-    def __init__(self, rows: Dataset, batch_size: int) -> None:
-        super().__init__(rows.batch(batch_size)._plan)
-        self._rows, self._batch_size = rows, batch_size
+    argument = "model"
 
-    def map(
-        self,
-        operations: Callable[..., Any] | Sequence[Callable[..., Any]],
-        input_columns: Names = None,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Dataset:
-        mapped = self._rows.map(operations, input_columns, *args, **kwargs)
-        return ReferenceRows(mapped, self._batch_size)
+    def __init__(self, target: Any, pool: Pool) -> None:
+        super().__init__(target, 0, pool)
 
-    def shuffle(self, buffer_size: int) -> Dataset:
-        return ReferenceRows(self._rows.shuffle(buffer_size), self._batch_size)
+    @staticmethod
+    def why_not(target: Any) -> str:
+        if not isinstance(target, BaseEstimator):
+            return "it is not one of scikit-learn's estimators, which can be cloned"
+        settings = target.get_params()
+        if any(type(each).__name__ == "FrozenEstimator" for each in (target, *settings.values())):
+            return "a part of it was fitted beforehand"
+        for name, value in settings.items():
+            is_prefit = isinstance(value, str) and value == "prefit"
+            if is_prefit or (name.endswith(("prefit", "warm_start")) and value is True):
+                return f"its '{name}' shows that it may have been fitted in several calls"
+        return ""
 
-    def repeat(self, count: int | None = None) -> Dataset:
-        return ReferenceRows(self._rows.repeat(count), self._batch_size)
+    def describe(self) -> dict[str, Any]:
+        return {MODELS_OWN: " ".join(self._target.__repr__(N_CHAR_MAX=10_000).split())}
 
-    def split(self, *args: Any, **kwargs: Any) -> tuple[Dataset, ...]:
-        return tuple(ReferenceRows(p, self._batch_size) for p in self._rows.split(*args, **kwargs))
-
-    def torch_batches(self) -> Iterator[list[torch.Tensor]]:
-        """Yield one pass as torch tensors on the CPU, with whole labels as int64."""
-        for *inputs, labels in self.create_tuple_iterator(output_numpy=True):
-            labels = labels.astype(np.int64) if labels.dtype.kind in "iu" else labels
-            yield [share_array(column) for column in (*inputs, labels)]
-
-    def batch(self, *args: Any, **kwargs: Any) -> Dataset:
-        return self._rows.batch(*args, **kwargs)
+    def trained(self, rows: Plan, after_epoch: AfterEpoch) -> Any:
+        model = clone(self._target)
+        seeds = [name for name in model.get_params() if name.endswith("random_state")]
+        model.set_params(**{name: np.random.randint(2**31) for name in seeds})
+        order = np.random.permutation(rows.size())  # Otherwise the members would come first.
+        inputs, labels = rows.reader(FIXED_DRAWS)(order)
+        return model.fit(as_its_inputs(model, self._pool, np.asarray(inputs)), labels)
 
 
 class _Reporting(Callback):
-    def __init__(self, on_progress: OnProgress) -> None:
-        self._on_progress = on_progress
+    def __init__(self, model: Model, after_epoch: AfterEpoch) -> None:
+        self._model, self._after_epoch = model, after_epoch
 
-    def epoch_end(self, run_context: RunContext) -> None:
+    def on_train_epoch_end(self, run_context: RunContext) -> None:
         params = run_context.original_args()
-        self._on_progress(params.cur_epoch_num / params.epoch_num)
+        self._after_epoch(self._model, params.cur_epoch_num, params.epoch_num)
 
 
-def _shuffled(rows: Plan, model: Any) -> Dataset:
-    """Return rows for a model like this one: NumPy's default type is seldom a network's."""
-    data, network = Dataset(Shuffle(rows)), network_of(model)
-    if network is None or any(each.dtype is torch.float64 for each in network.parameters()):
-        return data
-    for name, dtype in zip(data.get_col_names(), data.output_types(), strict=True):
-        if dtype == np.float64:
-            data = data.map(TypeCast(np.float32), name)
-    return data
+def make_private(model: Model, privacy: DifferentialPrivacy) -> None:
+    builder.set_privacy("audit", model.train_network, privacy)
+    vars(model).pop("privacy", None)
 
 
 def digest_of_model(model: Model) -> str:

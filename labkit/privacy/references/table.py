@@ -14,9 +14,15 @@ from labkit.formats.atomic import replacing
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
-FORMAT = 1
+FORMAT = 2
 _KIND = "labkit reference scores"
-_ARRAYS = {"digests": "<u8", "log_odds": "<f4", "is_correct": "?", "trained_on": "?"}
+_ARRAYS = {
+    "digests": "<u8",
+    "log_odds": "<f4",
+    "averaged": "<f4",
+    "is_correct": "?",
+    "trained_on": "?",
+}
 _SIGNS_OF_DAMAGE = (
     *(zipfile.BadZipFile, EOFError, OSError, RuntimeError),  # All from zipfile.
     *(KeyError, TypeError, ValueError, MemoryError),
@@ -32,20 +38,24 @@ class References:
 
     Attributes:
         digests: 64 bits for each row, by which it is known again.
-        log_odds: Of the true class, as an array of (references, rows).
-        is_correct: Whether the reference predicts the row's class, in the same shape.
+        log_odds: Of the label, as an array of (references, rows). A regression has its errors here.
+        averaged: The same, averaged over each reference's last epochs where those were seen.
+        is_correct: Whether the reference predicts the row's label, in the same shape.
         trained_on: Whether it trained on the row. References 0 and 1 trained on complementary
             halves, as did 2 and 3, and so on.
         planned: How many were asked for. `len` tells how many are finished.
         recipe: How they were trained, as far as that is known.
+        task: What they predict, as `audit` names it.
     """
 
     digests: Array
     log_odds: Array
+    averaged: Array
     is_correct: Array
     trained_on: Array
     planned: int
     recipe: dict[str, Any]
+    task: str
 
     def __len__(self) -> int:
         return len(self.log_odds)
@@ -56,6 +66,7 @@ class References:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an `.npz` file, atomically. It holds no inputs, only a digest of each row."""
         header = {"kind": _KIND, "format": FORMAT, "planned": self.planned, "recipe": self.recipe}
+        header["task"] = self.task
         # In the order of their digests, so that the file does not show which are the members.
         ordered = self._of_rows(np.argsort(self.digests, kind="stable"))
         arrays = {name: getattr(ordered, name).astype(dtype) for name, dtype in _ARRAYS.items()}
@@ -72,21 +83,21 @@ class References:
                 f"{file} is in format {header['format']}, but this labkit reads up to {FORMAT}. "
                 "Upgrade labkit."
             )
-        return cls(**arrays, planned=header["planned"], recipe=header["recipe"])
+        return cls(
+            **arrays, planned=header["planned"], recipe=header["recipe"], task=header["task"]
+        )
 
     @classmethod
-    def _none_yet(cls, digests: Array, planned: int) -> "References":
-        shape = (0, len(digests))
-        flags = np.empty(shape, bool)
-        return cls(digests, np.empty(shape, np.float32), flags, flags, planned, {})
+    def _none_yet(cls, digests: Array, planned: int, task: str) -> "References":
+        tables = {name: np.empty((0, len(digests)), dtype) for name, dtype in _ARRAYS.items()}
+        return cls(**tables | {"digests": digests}, planned=planned, recipe={}, task=task)
 
-    def _with(self, log_odds: Array, is_correct: Array, trained_on: Array) -> "References":
-        return dataclasses.replace(
-            self,
-            log_odds=np.vstack([self.log_odds, log_odds], dtype=np.float32),
-            is_correct=np.vstack([self.is_correct, is_correct]),
-            trained_on=np.vstack([self.trained_on, trained_on]),
-        )
+    def _with(self, **rows: Array) -> "References":
+        tables: dict[str, Any] = {
+            name: np.vstack([getattr(self, name), row], dtype=_ARRAYS[name])
+            for name, row in rows.items()
+        }
+        return dataclasses.replace(self, **tables)
 
     def _first(self, count: int) -> "References":
         tables = {name: getattr(self, name)[:count] for name in _ARRAYS if name != "digests"}
@@ -117,7 +128,10 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
                     raise ValueError("it is of another kind")
                 if header["format"] > FORMAT:
                     return header, {}
-                arrays = {name: _array(archive, name) for name in _ARRAYS}
+                stored = {name: name for name in _ARRAYS}
+                if header["format"] == 1:
+                    header["task"], stored["averaged"] = "classes", "log_odds"
+                arrays = {name: _array(archive, member) for name, member in stored.items()}
             _check(header, arrays)
         except _SIGNS_OF_DAMAGE as error:
             raise ValueError(f"{path} is damaged, or holds no reference scores: {error}") from error
@@ -139,7 +153,8 @@ def _check(header: dict[str, Any], arrays: dict[str, Array]) -> None:
         all(arrays[name].dtype == dtype for name, dtype in _ARRAYS.items())
         and digests.ndim == 1
         and all(table.shape == (len(trained_on), len(digests)) for table in tables)
-        and np.isfinite(arrays["log_odds"]).all()
+        and all(np.isfinite(table).all() for table in tables)
+        and isinstance(header["task"], str)
         and (trained_on[:-1:2] != trained_on[1::2]).all()
         and isinstance(header["recipe"], dict)
         and checks.is_int(header["planned"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import time
 from collections.abc import Iterator
 from concurrent import futures
 from pathlib import Path
@@ -12,13 +13,18 @@ from tqdm import tqdm
 
 from labkit.analysis.bars import progress_bar
 from labkit.dataset.order_stages import Chosen
+from labkit.privacy.references.copies import Copied
 from labkit.privacy.references.recipes import Recipe
 from labkit.privacy.references.table import References
 from labkit.privacy.scoring.outputs import Scorer
 from labkit.runs import displays
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import temporary_seed
-from labkit.workers.pool import Pool
+from labkit.workers.pool import Pool, usual_size
+
+_MOST_LOOKS, _EPOCHS_A_LOOK = 8, 4
+_SECONDS_WORTH_WORKERS = 30  # They take several seconds to start.
+_SECONDS_BETWEEN_DRAWS = 0.5
 
 _unfinished: References | None = None
 
@@ -26,7 +32,7 @@ _unfinished: References | None = None
 def unfinished_references() -> References:
     """Return the references that the latest audit had finished when it was interrupted, or failed.
 
-    Pass them as `references`, with the same `build` or `train`, to train only the rest.
+    Pass them as `references`, with the other arguments as they were, to train only the rest.
     """
     if _unfinished is None:
         raise RuntimeError("No audit has been interrupted after finishing a reference.")
@@ -41,18 +47,33 @@ class _Job:
     planned: int
     bar: "tqdm[Any] | None"  # Only this process can move it within a reference.
 
-    def __call__(self, number: int, half: Array) -> tuple[Array, Array]:
-        """Return each row's log odds under the reference, and whether its class is predicted."""
-        pool, bar = self.scorer.pool, self.bar
-        rows = Chosen(pool.for_training(), np.flatnonzero(half))
+    def __call__(self, number: int, half: Array) -> dict[str, Array]:
+        """Return the reference's row of each table."""
+        rows = Chosen(self.scorer.pool.for_training(), np.flatnonzero(half))
+        who, signals = f"reference {number + 1} of {self.planned}", []
+
+        def after_epoch(model: Any, epoch: int, epochs: int) -> None:
+            if epoch in _looked_at(epochs):
+                signals.append(self.scorer.outputs(model, who)["signal"])
+            if self.bar is not None:
+                self.bar.update(number + epoch / epochs - self.bar.n)
+
         # A reference depends on the seed and its number alone, not on earlier interruptions.
         seed = int(np.random.SeedSequence((self.seed, number)).generate_state(1)[0])
         with displays.hidden(), temporary_seed(seed):
-            model = self.recipe.trained(
-                rows, lambda share: bar is None or bar.update(number + share - bar.n)
-            )
-            outputs = self.scorer.outputs(model, f"reference {number + 1} of {self.planned}")
-        return outputs.log_odds, outputs.predicted == pool.labels
+            outputs = self.scorer.outputs(self.recipe.trained(rows, after_epoch), who)
+        return {
+            "log_odds": outputs["signal"],
+            "averaged": np.mean([*signals, outputs["signal"]], axis=0),
+            "is_correct": outputs["is_correct"],
+            "trained_on": half,
+        }
+
+
+def _looked_at(epochs: int) -> set[int]:
+    """Several late epochs of one reference average out some of the luck that more would."""
+    looks = min(_MOST_LOOKS, epochs // _EPOCHS_A_LOOK)
+    return {round(epochs * (1 - back / looks / 2)) for back in range(1, looks)}
 
 
 class Trainer:
@@ -70,29 +91,42 @@ class Trainer:
         if (planned := self._done.planned) > len(self._done):
             self._save()  # A file that cannot be written should fail before the training.
             title = f"Training {planned} references"
-            with progress_bar(title, planned, progress, initial=len(self._done)) as bar:
-                job = _Job(
-                    self._recipe, self._scorer, self._seed, planned, None if workers != 0 else bar
-                )
-                with Pool("audit", job, workers, executor, planned - len(self._done)) as pool:
-                    self._train_the_rest(pool, bar)
+            bar = progress_bar(title, planned, progress, initial=len(self._done))
+            with bar, self._pool(workers, executor, bar) as pool:
+                self._train_the_rest(pool, bar)
         return self._done
+
+    def _pool(self, workers: int | None, executor: Any, bar: "tqdm[Any]") -> Pool:
+        """The user's own functions run in this process, unless the user asks otherwise."""
+        missing = self._done.planned - len(self._done)
+        job = _Job(self._recipe, self._scorer, self._seed, self._done.planned, None)
+        if workers or executor is not None:
+            return Pool("audit", job, workers, executor, missing)
+        is_long = self._recipe.seconds * missing > _SECONDS_WORTH_WORKERS
+        if workers is None and isinstance(self._recipe, Copied) and is_long and usual_size() > 1:
+            with contextlib.suppress(TypeError):  # The data cannot be sent.
+                return Pool("audit", job, None, None, missing)
+        return Pool("audit", dataclasses.replace(job, bar=bar), 0, None, missing)
 
     def _train_the_rest(self, pool: Pool, bar: "tqdm[Any]") -> None:
         """They are added in the order of their numbers, so that each pair stays together."""
         digests, halves = self._scorer.pool.digests, list(self._done.trained_on)
-        running: dict[futures.Future[Any], int] = {}
-        ahead: dict[int, tuple[Array, Array]] = {}
+        running: dict[futures.Future[Any], tuple[int, float]] = {}  # Its number and its start.
+        ahead: dict[int, dict[str, Array]] = {}
+        usual = self._recipe.seconds * pool.size or np.inf  # Until one has finished.
         while len(self._done) < self._done.planned:
             while len(running) < pool.size and (number := len(halves)) < self._done.planned:
                 halves.append(~halves[-1] if number % 2 else _half(digests, self._seed, number))
-                running[pool.submit(number, halves[-1])] = number
-            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
-                ahead[running.pop(future)] = pool.result_of(future)
+                running[pool.submit(number, halves[-1])] = number, time.monotonic()
+            waited = futures.wait(running, _SECONDS_BETWEEN_DRAWS, futures.FIRST_COMPLETED)
+            for future in waited.done:
+                number, began = running.pop(future)
+                ahead[number], usual = pool.result_of(future), time.monotonic() - began
             while (number := len(self._done)) in ahead:
-                self._done = self._done._with(*ahead.pop(number), halves[number])
+                self._done = self._done._with(**ahead.pop(number))
                 self._save()
-            bar.update(len(self._done) + len(ahead) - bar.n)
+            shares = (min((time.monotonic() - at) / usual, 0.9) for _, at in running.values())
+            bar.update(max(len(self._done) + len(ahead) + sum(shares) - bar.n, 0))
 
     def _note_recipe(self) -> None:
         """References that were trained in another way are never mixed in."""

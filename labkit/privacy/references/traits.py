@@ -36,11 +36,12 @@ def traits_of(model: Model | torch.nn.Module) -> Values:
     if isinstance(model, Model):
         summary = model._course.settings or model._settings()
         traits |= {name: summary.get(name) for name in _SUMMED_UP}
+        traits |= {name: each for name, each in summary.items() if name.startswith("dp_")}
     return traits
 
 
 def differences(target: Values, reference: Values) -> list[str]:
     """An attribute that only one has was added afterwards, and does not count. A layer does."""
-    layers = (name for name in target | reference if name.endswith(".class"))
-    lone = [name for name in layers if (name in target) != (name in reference)]
+    parts = (n for n in target | reference if n.endswith(".class") or n.startswith("dp_"))
+    lone = [name for name in parts if (name in target) != (name in reference)]
     return [*lone, *changed(target, reference)]

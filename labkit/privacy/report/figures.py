@@ -30,6 +30,10 @@ if TYPE_CHECKING:
 
 _SCORE_COLORS = {
     "combined": BROKEN,
+    "by_token": BROKEN,
+    "base": RATE,
+    "zlib": METRICS[0],
+    "min_k": METRICS[4],
     "rmia_calibrated": RATE,
     "rmia": METRICS[0],
     "lira": METRICS[3],
@@ -63,7 +67,7 @@ def report_figure(
     lowest = 1 / max(len(report._rocs["loss"].others) for report in reports.values())
     tallest = 1.2 * false_alarms
     for index, (name, report) in enumerate(reports.items()):
-        shown, prefix = score or report.headline, f"{_shortened(name, 24)}: " if name else ""
+        shown, prefix = shown_score(report, score), f"{_shortened(name, 24)}: " if name else ""
         heading = f"{prefix}members found" if name else "Members found"
         _draw_rocs(
             _headed(panels[f"roc{index}"], heading), report._rocs, shown, false_alarms, lowest
@@ -73,6 +77,7 @@ def report_figure(
         _draw_classes(
             panels[f"classes{index}"],
             classes,
+            report._groups.noun,
             false_alarms,
             width_inches() / len(layout[-1]) if count > 1 else width_inches(),
         )
@@ -80,6 +85,10 @@ def report_figure(
     for index in range(count):
         panels[f"classes{index}"].set_ylim(0, 1.1 * tallest)
     return figure
+
+
+def shown_score(report: "AuditReport", chosen: str | None) -> str:
+    return chosen if chosen is not None and chosen in report._rocs else report.headline
 
 
 def _headed(axes: "Axes", heading: str) -> "Axes":
@@ -144,13 +153,13 @@ def _draw_scores(axes: "Axes", roc: Roc, name: str, false_alarms: float) -> None
 
 
 def _draw_classes(
-    axes: "Axes", classes: "pd.DataFrame", false_alarms: float, inches: float
+    axes: "Axes", classes: "pd.DataFrame", noun: str, false_alarms: float, inches: float
 ) -> None:
-    which = "by class"
+    which = f"by {noun}"
     if len(classes) > _MOST_CLASSES:
         which = f"in the worst {_MOST_CLASSES} of {len(classes):,} classes"
         classes = classes.sort_values("exposed", ascending=False)[:_MOST_CLASSES]
-    _headed(axes, f"Flagged {which}")
+    _headed(axes, f"Flagged {which}, at {verdict_text.rate(false_alarms)} false alarms")
     places = np.arange(len(classes))
     axes.bar(places - 0.2, classes["exposed"].fillna(0), 0.4, color=TRAINING)
     axes.bar(places + 0.2, classes["false_alarms"].fillna(0), 0.4, color=VALIDATION)

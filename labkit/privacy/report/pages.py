@@ -3,7 +3,7 @@
 import base64
 import functools
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -11,6 +11,7 @@ import numpy as np
 
 from labkit.analysis.style import as_png
 from labkit.privacy.report import verdict_text
+from labkit.privacy.report.figures import shown_score
 from labkit.privacy.scoring.roc import Estimate
 from labkit.runtime.dtypes import Array
 
@@ -20,15 +21,16 @@ if TYPE_CHECKING:
 _SMALLEST_PICTURE = 8
 _LARGEST_THUMBNAIL = 128
 _MOST_VALUES = 8
+_MOST_CHARACTERS = 300
 
 
 def page(report: "AuditReport", show_inputs: bool) -> str:
-    if show_inputs and report._most_exposed_inputs is None:
+    if show_inputs and report._inputs is None:
         raise ValueError("save: a report that was pickled or copied has no inputs to show.")
     return _template("page.html").render(
         report=report,
         figure=_data_url(as_png(report.figure())),
-        rows=_exposed_rows(report, show_inputs),
+        gallery=_gallery(report, 0.01, report.headline, show_inputs),
     )
 
 
@@ -41,16 +43,17 @@ def verdicts(reports: Mapping[str, "AuditReport"]) -> str:
 
 
 def exposures(reports: Mapping[str, "AuditReport"], false_alarms: float, score: str | None) -> str:
-    sentences = {
-        name: verdict_text.exposure(report._rocs[score or report.headline], false_alarms)
-        for name, report in reports.items()
-    }
+    sentences = {}
+    for name, report in reports.items():
+        shown = shown_score(report, score)
+        lacking = f"This report has no score '{score}'. " if score not in (None, shown) else ""
+        sentences[name] = lacking + verdict_text.exposure(report._rocs[shown], false_alarms, shown)
     return str(_parts().exposures(sentences))
 
 
-def galleries(reports: Mapping[str, "AuditReport"]) -> str:
-    rows = {name: _exposed_rows(report, True) for name, report in reports.items()}
-    return str(_parts().galleries(rows))
+def galleries(reports: Mapping[str, "AuditReport"], false_alarms: float, score: str | None) -> str:
+    each = {n: _gallery(r, false_alarms, shown_score(r, score), True) for n, r in reports.items()}
+    return str(_parts().galleries(each))
 
 
 def _parts() -> Any:
@@ -76,23 +79,39 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _exposed_rows(report: "AuditReport", show_inputs: bool) -> list[dict[str, Any]]:
-    inputs = report._most_exposed_inputs if show_inputs else None
+def _gallery(
+    report: "AuditReport", false_alarms: float, score: str, show_inputs: bool
+) -> dict[str, Any]:
+    """Some members score highest by chance alone, so none is listed unless more are flagged."""
+    roc, at = report._rocs[score], f"at {verdict_text.rate(false_alarms)} false alarms"
+    is_leak = verdict_text.finding(report)[0] == "leak"
+    if not (is_leak and roc.tpr(false_alarms).low > false_alarms):
+        why = f"{at}, the score '{score}' is not shown to do better than guessing"
+        return {"note": f"None is listed: {why if is_leak else 'no leak was shown'}.", "rows": []}
+    count = roc.exposed(false_alarms)
+    places = report._most_exposed[score][:count].tolist()
+    kept = report._inputs if show_inputs else None
+    inputs = None if kept is None else [kept[place] for place in places]
     pictures = None if inputs is None else _as_pictures(inputs)
-    return [
+    rows = [
         {
-            "row": record["row"],
-            "label": report._class_names[record["label"]],
-            "risk": record["risk"],
+            "row": report._members["row"].iloc[place],
+            "label": report._groups.names[report._groups.numbers[place]],
+            "score": report._scores[score][place],
             "picture": None if pictures is None else _thumbnail(pictures[index]),
             "input": None if inputs is None else _values_text(inputs[index], report),
         }
-        for index, record in enumerate(report._most_exposed.to_dict("records"))
+        for index, place in enumerate(places)
     ]
+    note = f"The first {len(rows)} of the {count:,} members that the score '{score}' flags {at}."
+    return {"note": note, "rows": rows, "noun": report._groups.noun}
 
 
-def _as_pictures(inputs: Array) -> Array | None:
+def _as_pictures(rows: Sequence[Any]) -> Array | None:
     """Return inputs that have the shape of images as (rows, H, W, 3) in 0 to 1."""
+    if len(set(map(np.shape, rows))) > 1:
+        return None
+    inputs = np.stack(rows)
     if inputs.ndim == 3:
         inputs = inputs[..., None]
     if inputs.ndim != 4 or inputs.dtype.kind not in "biuf":
@@ -115,7 +134,9 @@ def _thumbnail(picture: Array) -> str:
     return _data_url(file.getvalue())
 
 
-def _values_text(values: Array, report: "AuditReport") -> str:
+def _values_text(values: Array | str, report: "AuditReport") -> str:
+    if isinstance(values, str):
+        return values if len(values) <= _MOST_CHARACTERS else f"{values[:_MOST_CHARACTERS]}…"
     flat = np.ravel(values)
     texts = [f"{v:.4g}" if isinstance(v, float) else str(v) for v in flat[:_MOST_VALUES].tolist()]
     if report._feature_names:

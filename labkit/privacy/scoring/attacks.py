@@ -13,27 +13,29 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from labkit.privacy.scoring.outputs import Outputs
 from labkit.runtime.dtypes import Array
 
 TEMPERATURE = 2.0  # Of calibrated RMIA. It keeps sure predictions apart.
 MOST_FITTED_ROWS = 100_000
 _FOLDS = 5
+_SMALLEST_ERROR = 1e-8
 _SMALLEST_CLASS = 20  # Smaller ones are calibrated together.
 
 
 def without_references(
-    outputs: Outputs, labels: Array, is_member: Array, seed: int
+    log_odds: Array, others: dict[str, Array], groups: Array, is_member: Array, seed: int
 ) -> dict[str, Array]:
     """The thresholds are given on scales that rank alike, and don't saturate."""
-    scores = {
-        "loss": outputs.log_odds,
-        "confidence": outputs.top_log_odds,
-        "entropy": -np.log(np.maximum(outputs.entropy, np.finfo(float).tiny)),
-    }
-    within_class = calibrated(outputs.log_odds[None], labels, to_standard=True)[0]
-    features = [*scores.values(), within_class, expit(outputs.log_odds / TEMPERATURE)]
+    scores = {"loss": log_odds, **others}
+    within_group = calibrated(log_odds[None], groups, to_standard=True)[0]
+    features = [*scores.values(), within_group, expit(log_odds / TEMPERATURE)]
     return scores | {"classifier": _cross_validated(np.stack(features, axis=1), is_member, seed)}
+
+
+def log_odds_of_errors(errors: Array) -> Array:
+    """Take exp(−e²/2) for the probability of an error e, which is in units of a usual one."""
+    halved = np.square(errors, dtype=float) / 2
+    return -halved - np.log(np.maximum(-np.expm1(-halved), _SMALLEST_ERROR**2))
 
 
 def lira(target: Array, log_odds: Array, trained_on: Array) -> Array:

@@ -12,33 +12,48 @@ import numpy as np
 import torch
 from scipy.special import expit
 
+from labkit.dataset.blocks import Column
+from labkit.dataset.padding import Pad
 from labkit.privacy.scoring import attacks
 from labkit.privacy.scoring.attacks import TEMPERATURE
 from labkit.runtime.dtypes import Array
 
-ReadInputs = Callable[[Array], list[Array]]
+ReadInputs = Callable[[Array], list[Column]]
 
 _GROUP_ROWS = 1024  # A row's neighbours come from so many of its class. The cost is cubic in this.
 _MOST_FEATURES = 1024
 _NOISE = 0.5  # A row's own variance, as a share of that which it has in common with its neighbours.
+_NEGLIGIBLE_SQUARE = 1e-3
 _ROWS_READ_AT_ONCE = 128
 _ROWS_SCORED_AT_ONCE = 1 << 16
 
 
 def combined(
-    calibrated: Array, trained_on: Array, labels: Array, read: ReadInputs, seed: int
+    signals: Array,
+    trained_on: Array,
+    groups: Array,
+    read: ReadInputs,
+    seed: int,
+    are_errors: bool = False,
 ) -> Array:
-    """`calibrated` holds the target's log-odds, and then those of the references, in pairs."""
+    """`signals` holds the target's, and then those of the references, in pairs.
+
+    The references may follow once more, averaged over their last epochs. The signals are
+    calibrated log-odds, or a regression's errors in units of a usual one.
+    """
     random = np.random.default_rng(seed)
-    corrected = np.empty_like(calibrated)
-    for rows in _groups(labels, random):
-        values = calibrated[:, rows]
+    corrected = np.empty_like(signals)
+    for rows in _groups(groups, random):
+        values = signals[:, rows]
         corrected[:, rows] = values - _shared_with_neighbours(values, _sketch(read, rows))
-    count, references = len(labels), np.arange(len(trained_on))
+    count, references = len(groups), np.arange(len(trained_on))
+    views = range(1, len(signals), len(references))[::-1]
+    features_of = _evidence_of_errors if are_errors else _evidence
 
     def evidence(model: int, others: Array, rows: Array) -> Array:
-        models = np.ix_(np.append(model, others + 1), rows)
-        return _evidence(calibrated[models], corrected[models], trained_on[np.ix_(others, rows)])
+        each = (np.ix_(np.append(model, others + first), rows) for first in views)
+        known = trained_on[np.ix_(others, rows)]
+        return np.hstack([features_of(signals[at], corrected[at], known) for at in each])
 
     spans = np.array_split(np.arange(count), -(-count // _ROWS_SCORED_AT_ONCE))
     of_target = np.concatenate([evidence(0, references, rows) for rows in spans])
@@ -66,6 +81,22 @@ def _evidence(calibrated: Array, corrected: Array, trained_on: Array) -> Array:
     return np.stack(features, axis=1)
 
 
+def _evidence_of_errors(errors: Array, corrected: Array, trained_on: Array) -> Array:
+    """Training on a row pulls its error towards 0, the more the larger it is."""
+    inside, outside = attacks.means_in_and_out(corrected[1:], trained_on)
+    usual = (inside + outside) / 2
+    lift, squares = corrected[0] - usual, np.square(errors, dtype=float) + _NEGLIGIBLE_SQUARE
+    features = [
+        lift * (inside - outside),
+        lift * -usual,
+        lift * -np.sign(usual),
+        np.abs(usual) - np.abs(corrected[0]),
+        np.log(squares[1:].mean(axis=0) / squares[0]),
+        np.log(squares[0]),
+    ]
+    return np.stack(features, axis=1)
+
+
 def _groups(labels: Array, random: np.random.Generator) -> Iterator[Array]:
     """Cut large classes at random: a row's position would give its membership away."""
     for rows in attacks.class_groups(labels):
@@ -77,7 +108,7 @@ def _sketch(read: ReadInputs, rows: Array) -> torch.Tensor:
     """Return the rows' inputs as short vectors, with about the same distances between them."""
     parts = []
     for some in np.array_split(rows, -(-len(rows) // _ROWS_READ_AT_ONCE)):
-        numeric = [x.reshape(len(some), -1) for x in read(some) if x.dtype.kind in "biuf"]
+        numeric = [_as_table(x) for x in read(some) if x[0].dtype.kind in "biuf"]
         flat = np.concatenate([np.zeros((len(some), 1)), *numeric], axis=1, dtype=np.float32)
         values = torch.from_numpy(flat).nan_to_num_(0, 0, 0)
         if (width := values.shape[1]) > _MOST_FEATURES:  # Fold it up, with random signs.
@@ -87,7 +118,14 @@ def _sketch(read: ReadInputs, rows: Array) -> torch.Tensor:
             )
             values = values.reshape(len(some), -1, _MOST_FEATURES).sum(dim=1)
         parts.append(values)
-    return torch.cat(parts)
+    widest = max(each.shape[1] for each in parts)
+    return torch.cat([torch.nn.functional.pad(p, (0, widest - p.shape[1])) for p in parts])
+
+
+def _as_table(column: Column) -> Array:
+    if isinstance(column, list):
+        column = Pad().apply("input", [row.ravel() for row in column])
+    return np.reshape(column, (len(column), -1))
 
 
 def _shared_with_neighbours(log_odds: Array, inputs: torch.Tensor) -> Array:

@@ -1,6 +1,5 @@
 """What a model says about each row of a pool, reduced to a few numbers a row."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,31 +10,16 @@ from labkit.core.calls import first_tensor
 from labkit.core.conversion import share_array
 from labkit.core.tensor import to_torch
 from labkit.privacy.data.pool import Pool
+from labkit.privacy.scoring.tasks import Classes, Regression, Tokens
 from labkit.privacy.subjects import predictor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 
-_ROWS_AT_ONCE = 256
+Outputs = dict[str, Array]  # The task's readings. `is_correct` is always among them.
+Part = tuple[Array, torch.Tensor, torch.Tensor]  # Positions, outputs and labels.
+
+_ROWS_AT_ONCE, _SEQUENCES_AT_ONCE = 256, 32
 _VALUES_AT_ONCE = 1 << 17
-_SMALLEST_PROBABILITY = 1e-45  # What float32 rounds to 0.
-
-
-@dataclasses.dataclass(frozen=True)
-class Outputs:
-    log_odds: Array  # Of the true class.
-    top_log_odds: Array  # Of the predicted class.
-    entropy: Array
-    predicted: Array
-    classes: int
-
-    def at(self, positions: Array) -> "Outputs":
-        columns = self.log_odds, self.top_log_odds, self.entropy, self.predicted
-        log_odds, top, entropy, predicted = (column[positions] for column in columns)
-        return Outputs(log_odds, top, entropy, predicted, self.classes)
-
-    @property
-    def loss(self) -> Array:
-        return np.logaddexp(0, -self.log_odds)
 
 
 class Scorer:
@@ -43,100 +27,91 @@ class Scorer:
 
     def __init__(self, pool: Pool, batch_size: int | None) -> None:
         self.pool = pool
-        self._batch_size = min(batch_size or _ROWS_AT_ONCE, max(len(pool), _ROWS_AT_ONCE))
+        usual = _SEQUENCES_AT_ONCE if isinstance(pool.task, Tokens) else _ROWS_AT_ONCE
+        self._batch_size = min(batch_size or usual, max(len(pool), usual))
+        self.classes = 0  # Of the latest model.
 
     def outputs(self, model: Any, who: str, positions: Array | None = None) -> Outputs:
         """Outputs are taken for logits, unless those of all rows can be probabilities."""
-        positions = np.arange(len(self.pool)) if positions is None else positions
+        pool = self.pool
+        positions = np.arange(len(pool)) if positions is None else positions
         # Allocated ahead: small results between large batches would fragment the heap.
-        readings = {reading: np.empty((4, len(positions))) for reading in (True, False)}
-        done = 0
-        for span, values in self.raw(model, who, positions):
-            if not _can_be_probabilities(values):
-                readings.pop(True, None)
-            labels = torch.from_numpy(self.pool.labels[span])
-            for are_probabilities, table in readings.items():
-                logits = as_logits(values, are_probabilities)
-                table[:, done : done + len(span)] = _reduced(logits, labels)
-            done += len(span)
-        log_odds, top, entropy, predicted = readings[True in readings]
-        return Outputs(log_odds, top, entropy, predicted.astype(int), max(2, values.shape[1]))
+        tables: dict[bool, Outputs] = {True: {}, False: {}}
+        for span, values, labels in self.raw(model, who, positions):
+            if not pool.task.can_be_probabilities(values):
+                tables.pop(True, None)
+            for are_probabilities, table in tables.items():
+                for name, each in pool.task.readings(values, labels, are_probabilities).items():
+                    if name not in table:
+                        table[name] = np.zeros(len(pool), each.numpy().dtype)
+                    table[name][span] = each.numpy()
+        found = {"is_correct": np.zeros(len(pool), bool)} | tables[True in tables]
+        return found if len(positions) == len(pool) else {n: c[positions] for n, c in found.items()}
 
-    def raw(self, model: Any, who: str, positions: Array) -> Iterator[tuple[Array, torch.Tensor]]:
-        """Yield positions with the checked outputs there, as (rows, classes) in float64."""
+    def raw(self, model: Any, who: str, positions: Array) -> Iterator[Part]:
+        """Yield checked outputs on the CPU. Small batches are joined, which saves time."""
         predict = predictor(model, self.pool)
-        waiting: list[torch.Tensor] = []
-        done = 0
-        for start in range(0, len(positions), self._batch_size):
-            batch = positions[start : start + self._batch_size]
-            output = predict(*self.pool.inputs(np.resize(batch, self._batch_size)))
-            waiting.append(self._as_table(output, who)[: len(batch)])
-            stop = start + len(batch)
-            if stop == len(positions) or (stop - done) * waiting[0].shape[1] >= _VALUES_AT_ONCE:
-                values = torch.cat(waiting).to("cpu").double()
-                self._check(values, who, positions[done:stop])
-                yield positions[done:stop], values
-                waiting, done = [], stop
+        waiting: list[Part] = []
+        for span, inputs, labels in self.pool.batches(positions, self._batch_size):
+            part = self._arranged(span, predict(*inputs), labels, who)
+            is_alike = waiting and waiting[0][1].shape[1:] == part[1].shape[1:]
+            if waiting and not (is_alike and len(waiting) * part[1].numel() < _VALUES_AT_ONCE):
+                yield self._checked(waiting, who)
+                waiting = []
+            waiting.append(part)
+        yield self._checked(waiting, who)
 
-    def _as_table(self, output: Any, who: str) -> torch.Tensor:
-        if isinstance(output, Mapping) and "logits" in output:
-            output = output["logits"]
-        tensor = share_array(output) if isinstance(output, np.ndarray) else first_tensor((output,))
-        shape = () if tensor is None else tuple(tensor.shape)
-        if tensor is None or shape[:1] != (self._batch_size,) or sum(n > 1 for n in shape[1:]) > 1:
+    def _arranged(self, span: Array, output: Any, labels: Array, who: str) -> Part:
+        pool, found = self.pool, tensor_in(output)
+        values = None if found is None else pool.task.arranged(found, torch.empty(labels.shape))
+        if values is None:
+            wanted = "an output for each label of"
+            if isinstance(pool.task, Classes | Tokens):
+                wanted = "a row of logits or probabilities for each label of"
             raise ValueError(
-                f"{self.pool.owner}: {who} must give a row of logits or probabilities for each "
-                f"input, but gave {checks.describe(output)} for {self._batch_size} inputs."
+                f"{pool.owner}: {who} must give {wanted} a batch, but gave "
+                f"{checks.describe(output)} for labels of shape {labels.shape}. The task was taken "
+                f"to be '{pool.task.name}'; 'task' names another."
             )
-        if not to_torch(tensor).is_floating_point():
+        if not (values.is_floating_point() or isinstance(pool.task, Regression)):
             raise ValueError(
-                f"{self.pool.owner}: {who} must give logits or probabilities, but gave "
-                f"{tensor.dtype} values, as for predicted classes."
+                f"{pool.owner}: {who} must give logits or probabilities, but gave "
+                f"{values.dtype} values, as for predicted classes."
             )
-        return to_torch(tensor).detach().reshape(self._batch_size, -1).clone()
+        known = pool.labels[span] if isinstance(pool.task, Classes) else pool.task.canonical(labels)
+        return span, values[: len(span)].clone(), torch.tensor(known[: len(span)])
 
-    def _check(self, values: torch.Tensor, who: str, positions: Array) -> None:
-        pool, classes = self.pool, max(2, values.shape[1])
-        if (strays := np.flatnonzero(pool.labels >= classes)).size and values.shape[1] == 1:
-            raise ValueError(
-                f"{pool.owner}: {who} gives one number a row, which can only stand for two "
-                f"classes, but labels go up to {pool.labels.max()}. Regression cannot be audited."
-            )
-        if strays.size:
-            raise ValueError(
-                f"{pool.owner}: {who} has {classes} classes, so labels must be from 0 to "
-                f"{classes - 1}, but they are out of range, up to {pool.labels.max()}, in "
-                f"{pool.describe(strays)}."
-            )
-        if (broken := positions[~values.isfinite().all(dim=1).numpy()]).size:
+    def _checked(self, parts: list[Part], who: str) -> Part:
+        pool, (spans, outputs, each_labels) = self.pool, zip(*parts, strict=True)
+        positions, labels = np.concatenate(spans), torch.cat(each_labels)
+        values = torch.cat(outputs).to("cpu")
+        values = values.float() if isinstance(pool.task, Tokens) else values.double()
+        if isinstance(pool.task, Classes | Tokens):
+            self.classes = max(2, values.shape[-1])
+            self._check_classes(positions, labels, who)
+        if (broken := positions[~values.isfinite().flatten(1).all(dim=1).numpy()]).size:
             raise ValueError(
                 f"{pool.owner}: {who} gave non-finite outputs (NaN or infinity) for "
                 f"{pool.describe(broken)}. Check those inputs, and whether training diverged."
             )
+        return positions, values, labels
+
+    def _check_classes(self, positions: Array, labels: torch.Tensor, who: str) -> None:
+        pool, largest = self.pool, self.pool.labels
+        if isinstance(pool.task, Tokens):
+            largest = np.zeros(len(pool), int)
+            largest[positions] = labels.where(labels != pool.task.ignored, 0).amax(dim=1).numpy()
+        if (strays := np.flatnonzero(largest >= self.classes)).size:
+            raise ValueError(
+                f"{pool.owner}: {who} has {self.classes} classes, so labels must be from 0 to "
+                f"{self.classes - 1}, but they are out of range, up to {largest.max()}, in "
+                f"{pool.describe(strays)}."
+            )
 
 
-def as_logits(values: torch.Tensor, are_probabilities: bool) -> torch.Tensor:
-    """A single column stands for the second of two classes."""
-    if values.shape[1] == 1:
-        values = torch.cat([1 - values if are_probabilities else 0 * values, values], dim=1)
-    return values.clamp(min=_SMALLEST_PROBABILITY).log() if are_probabilities else values
-
-
-def _can_be_probabilities(values: torch.Tensor) -> bool:
-    if not (values.min() >= 0 and values.max() <= 1):
-        return False
-    return values.shape[1] == 1 or bool(((values.sum(dim=1) - 1).abs() < 0.01).all())
-
-
-def _reduced(logits: torch.Tensor, labels: torch.Tensor) -> tuple[Array, ...]:
-    predicted = logits.argmax(dim=1)
-    log_probabilities = logits.log_softmax(dim=1)
-    entropy = -(log_probabilities.exp() * log_probabilities).sum(dim=1)
-    columns = _log_odds(logits, labels), _log_odds(logits, predicted), entropy, predicted
-    return tuple(column.numpy() for column in columns)
-
-
-def _log_odds(logits: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
-    """Return log(p / (1 - p)) without forming 1 - p, which rounds to 0 for a sure model."""
-    others = logits.scatter(1, classes[:, None], -torch.inf)
-    return logits.gather(1, classes[:, None])[:, 0] - others.logsumexp(dim=1)
+def tensor_in(output: Any) -> torch.Tensor | None:
+    """Return the `logits` of what a model gave, or else its first array."""
+    if isinstance(output, Mapping) and "logits" in output:
+        output = output["logits"]
+    found = share_array(output) if isinstance(output, np.ndarray) else first_tensor((output,))
+    return None if found is None else to_torch(found).detach()

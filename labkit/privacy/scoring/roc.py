@@ -49,8 +49,8 @@ class Roc:
         if not (len(self.members) and len(self.others)):
             return NOT_MEASURABLE
         wins, losses = (
-            _share_below(self.members, self.others),
-            _share_below(self.others, self.members),
+            share_below(self.members, self.others),
+            share_below(self.others, self.members),
         )
         auc, trials = float(wins.mean()), float(min(len(wins), len(losses)))
         if trials > 1:
@@ -74,11 +74,11 @@ class Roc:
         weights = np.tile(above.pmf(counts), 2)
         hits = self._members_above(self._highest_other(np.concatenate([counts, counts + 1])))
 
-        def share_below(rate: float, tail: float) -> float:
+        def mass_below(rate: float, tail: float) -> float:
             below = special.betainc(hits + 0.5, total - hits + 0.5, rate)
             return float(np.average(below, weights=weights)) - tail
 
-        low, high = (optimize.brentq(share_below, 0, 1, args=(tail,), xtol=1e-9) for tail in _TAILS)
+        low, high = (optimize.brentq(mass_below, 0, 1, args=(tail,), xtol=1e-9) for tail in _TAILS)
         value = self.exposed(false_alarms) / total
         return Estimate(value, min(low, value), max(high, value))
 
@@ -92,8 +92,8 @@ class Roc:
         """Return the share of non-members that score lower."""
         return np.searchsorted(self.others, scores, "left") / len(self.others)
 
-    def epsilon(self) -> float:
-        """Return a lower bound on the ε of pure differential privacy, from one training run.
+    def epsilon(self, delta: float = 0.0) -> float:
+        """Return a lower bound on the ε of differential privacy, from one training run.
 
         Under ε-DP, a guess that a row is a member multiplies the odds of that by e^ε at most, and
         the right guesses are no more than binomial (Steinke, Nasr and Jagielski 2023). The rows
@@ -111,7 +111,10 @@ class Roc:
             for hits, count in zip(right[right > 0], guesses[right > 0], strict=True):
                 chance = (1 - CONFIDENCE) / (2 * len(guesses))
                 precision = special.betaincinv(hits, count - hits + 1, chance)
-                bound = max(bound, special.logit(precision) - math.log(len(wanted) / len(unwanted)))
+                prior = math.log(len(wanted) / len(unwanted))
+                if delta and special.logit(precision) - prior > bound:
+                    precision = _precision_with_slack(hits, count, chance, 2 * total * delta)
+                bound = max(bound, special.logit(precision) - prior)
         return float(bound)
 
     def _allowed(self, false_alarms: float) -> int:
@@ -126,6 +129,20 @@ class Roc:
         return np.asarray(len(self.members) - np.searchsorted(self.members, thresholds, "right"))
 
 
-def _share_below(scores: Array, among: Array) -> Array:
+def _precision_with_slack(hits: int, guesses: int, chance: float, slack: float) -> float:
+    """Return the chance of a right guess at which so many hits are just plausible, given δ.
+
+    This is their Corollary 5.4, whose `slack` is 2δ for each row.
+    """
+    fewer = np.arange(1, hits + 1)
+
+    def excess(precision: float) -> float:
+        tails = stats.binom.sf(hits - 1 - np.arange(hits + 1), guesses, precision)
+        return float(tails[0] + slack * np.max((tails[1:] - tails[0]) / fewer) - chance)
+
+    return 0.0 if excess(0.0) >= 0 else float(optimize.brentq(excess, 0, 1))
+
+
+def share_below(scores: Array, among: Array) -> Array:
     lower, not_higher = (np.searchsorted(among, scores, side) for side in ("left", "right"))
     return (lower + not_higher) / (2 * len(among))

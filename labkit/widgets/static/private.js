@@ -23,7 +23,8 @@ function render({ model, el }) {
   };
 
   const show = ({ html }) => {
-    if (isOpen) content.innerHTML = html;
+    if (isOpen && html === undefined) model.send({});
+    else if (isOpen) content.innerHTML = html;
   };
   model.on("msg:custom", show);
   return () => model.off("msg:custom", show);
