@@ -1,4 +1,4 @@
-"""What a run has made of each row, in 32 bytes a row."""
+"""What a run has made of each row, in 36 bytes a row."""
 
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,8 @@ class ExampleTable:
 
     def __init__(self, reading: Reading) -> None:
         self.reading, self.classes = reading, 0
-        fields = {"seen": np.int32, "loss": np.float32, **_FIELDS[reading.kind]}
+        fields: dict[str, type] = {"seen": np.int32, "loss": np.float32, "loss_sum": np.float32}
+        fields |= _FIELDS[reading.kind]
         self._columns: dict[str, Array] = {name: np.zeros(0, each) for name, each in fields.items()}
 
     def add(
@@ -73,6 +74,10 @@ class ExampleTable:
             margin /= own["seen"][rows]
             table["suspicion"] = torch.from_numpy(margin).neg_().sigmoid_().numpy()
             table["likelier"], table["forgotten"] = own["rival"][rows], own["forgotten"][rows]
+        if with_history:  # A row that was hard for long, and is easy now, was learned by heart.
+            fall = own["loss_sum"][rows]
+            fall /= own["seen"][rows]
+            table["risk"] = np.subtract(fall, table["loss"], fall).clip(0, None, fall)
         is_whole = len(rows) and rows[-1] == len(rows) - 1
         index = pd.RangeIndex(len(rows), name="row") if is_whole else pd.Index(rows, name="row")
         return pd.DataFrame(table, index, copy=False)
@@ -107,7 +112,7 @@ class ExampleTable:
         own = self._columns
         if self.classes:
             corrected = rows[own["label"][rows] != now["label"]]
-            for name in ("seen", "forgotten", "margin", "rival_lead"):
+            for name in ("seen", "loss_sum", "forgotten", "margin", "rival_lead"):
                 own[name][corrected] = 0
             was_right = (own["seen"][rows] > 0) & (own["predicted"][rows] == own["label"][rows])
             own["forgotten"][rows] += was_right & (now["predicted"] != now["label"])
@@ -119,6 +124,7 @@ class ExampleTable:
             own["rival_lead"][rows] = np.abs(lead)
         for name in own.keys() & {"label", "predicted", "loss"}:
             own[name][rows] = now[name]
+        own["loss_sum"][rows] += now["loss"]
         own["seen"][rows] += 1
 
     def _make_room(self, size: int) -> None:

@@ -127,8 +127,8 @@ class DifferentialPrivacy(Privacy):
         chosen = {"dp_noise": self._noise} if self._budget is None else {"dp_epsilon": self._budget}
         return chosen | {"dp_delta": self._delta, "dp_clip": self._clip}
 
-    def _for_a_reference(self, seed: int) -> Self:
-        """Return the same mechanism with no budget, for a model that is thrown away."""
+    def _for_a_reference(self, seed: int | None) -> Self:
+        """Return the same mechanism, with no budget and a count of its own."""
         twin = copy.copy(self)
         twin._begin_anew()
         twin._seed = seed

@@ -59,7 +59,9 @@ class Imitation(Callback):
         if self._base is not None:
             run_context.step.scale_rate(float(self._curve[step]) / self._base)
         while self._pending and self._pending[0][0] * self._steps <= step + 0.5:
-            run_context.settings.parts.write(self._pending.pop(0)[1])
+            parts = run_context.settings.parts
+            parts.write(self._pending.pop(0)[1])
+            run_context.course.note(parts, parts.read(), step)  # It may be imitated in its turn.
 
     def __exit__(self, *exception: object) -> None:
         """A model that is trained on must not be left with the stand-in rate."""

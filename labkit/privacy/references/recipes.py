@@ -108,8 +108,8 @@ class Built(Recipe):
 
     def describe(self) -> dict[str, Any]:
         with generators_restored():
-            first_weights = _sizes_of_weights(self._fresh())
-        model = self._fresh()
+            first_weights = _sizes_of_weights(self.fresh())
+        model = self.fresh()
         self._check(model)
         course = self._imitation and (self._imitation.rates.tolist(), self._imitation.changes)
         is_seeded = first_weights == _sizes_of_weights(model)
@@ -131,7 +131,7 @@ class Built(Recipe):
                 "leak. Leave 'build' out; or pass 'train' instead: a function that builds a model, "
                 "trains it with such a callback, and returns it."
             )
-        again = (self._fresh() for _ in range(_BUILDS_THAT_RULE_OUT_LUCK - 1))
+        again = (self.fresh() for _ in range(_BUILDS_THAT_RULE_OUT_LUCK - 1))
         if self._fits_already(model) and all(map(self._fits_already, again)):
             raise ValueError(
                 "audit: 'build' returned a model that is already trained: it fits the members "
@@ -161,7 +161,7 @@ class Built(Recipe):
             )
 
     def trained(self, rows: Plan, after_epoch: AfterEpoch) -> Model:
-        model = self._fresh()
+        model = self.fresh()
         self._check_is_new(model)
         if model.privacy is not None:  # With the target's noise, and without spending its budget.
             like = getattr(self._target, "privacy", None) or model.privacy
@@ -180,7 +180,7 @@ class Built(Recipe):
             callbacks = [self._imitation, *callbacks]
         model.train(self._epochs, batches, callbacks)
 
-    def _fresh(self) -> Model:
+    def fresh(self) -> Model:
         if isinstance(model := self._build(), ModelWrapper):
             model._train_like(self._target)
             model = core_of(model)

@@ -67,7 +67,7 @@ def report_figure(
     lowest = 1 / max(len(report._rocs["loss"].others) for report in reports.values())
     tallest = 1.2 * false_alarms
     for index, (name, report) in enumerate(reports.items()):
-        shown, prefix = shown_score(report, score), f"{_shortened(name, 24)}: " if name else ""
+        shown, prefix = shown_score(report, score), f"{shortened(name, 24)}: " if name else ""
         heading = f"{prefix}members found" if name else "Members found"
         _draw_rocs(
             _headed(panels[f"roc{index}"], heading), report._rocs, shown, false_alarms, lowest
@@ -163,7 +163,7 @@ def _draw_classes(
     places = np.arange(len(classes))
     axes.bar(places - 0.2, classes["exposed"].fillna(0), 0.4, color=TRAINING)
     axes.bar(places + 0.2, classes["false_alarms"].fillna(0), 0.4, color=VALIDATION)
-    names = [_shortened(name, _LONGEST_NAME) for name in classes["name"]]
+    names = [shortened(name, _LONGEST_NAME) for name in classes["name"]]
     is_crowded = max(map(len, names)) * len(names) > 16 * inches - 19
     axes.set_xticks(places, names, parse_math=False, **(_SLANTED if is_crowded else {}))
     axes.xaxis.grid(False)
@@ -174,6 +174,6 @@ def _draw_classes(
         axes.text(0.5, 0.5, message, color=INK, ha="center", transform=axes.transAxes)
 
 
-def _shortened(text: str, length: int) -> str:
+def shortened(text: str, length: int) -> str:
     text = " ".join(text.split())
     return text if len(text) <= length else f"{text[: length - 1]}…"

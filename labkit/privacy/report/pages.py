@@ -16,6 +16,7 @@ from labkit.privacy.scoring.roc import Estimate
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
+    from labkit.privacy.report.comparison import AuditComparison
     from labkit.privacy.report.report import AuditReport
 
 _SMALLEST_PICTURE = 8
@@ -36,6 +37,10 @@ def page(report: "AuditReport", show_inputs: bool) -> str:
 
 def overview(report: "AuditReport") -> str:
     return str(_parts().overview(report))
+
+
+def comparison(compared: "AuditComparison") -> str:
+    return str(_parts().comparison(compared, _data_url(as_png(compared.figure()))))
 
 
 def verdicts(reports: Mapping[str, "AuditReport"]) -> str:

@@ -183,7 +183,7 @@ class AuditReport:
                 "name": self._groups.names[label],
                 "members": len(roc.members),
                 "non_members": len(roc.others),
-                **_columns("auc", roc.auc()),
+                **columns_of("auc", roc.auc()),
                 **{
                     name: (side > threshold).mean()
                     if len(side) and overall.can_measure(false_alarms)
@@ -201,11 +201,11 @@ def _summary_row(roc: Roc) -> dict[str, float]:
     }
     row = {name: estimate.value for name, estimate in estimates.items()}
     for name, estimate in estimates.items():
-        row |= _columns(name, estimate)
+        row |= columns_of(name, estimate)
     return row
 
 
-def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+def columns_of(name: str, estimate: Estimate) -> dict[str, float]:
     return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 

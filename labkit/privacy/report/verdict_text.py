@@ -35,12 +35,14 @@ def finding(report: "AuditReport") -> tuple[Outcome, str]:
     # The other scores are only asked whether the headline has missed something, and share one
     # chance of error.
     others = [name for name, other in rocs.items() if other.auc(_strictly(report)).low > 0.5]
-    if rocs[headline].tpr(0.01).low > 0.01 or report.epsilon.value > 0:
+    if rocs[headline].tpr(0.01).low > 0.01:
         sign = "an attacker can single out some of its training rows"
     elif rocs[headline].auc().low > 0.5:
         sign = "it treats its training rows differently from others"
+    elif others:
+        sign = f"'{headline}' does not show it, but '{others[-1]}' does"
     else:
-        sign = f"'{headline}' does not show it, but '{others[-1]}' does" if others else ""
+        sign = "its most extreme scores tell the two sets apart" if report.epsilon.value else ""
     if _is_reversed(report) or (sign and report._sets_differ):
         return (
             "inconclusive",
@@ -138,13 +140,15 @@ def summary_table(summary: pd.DataFrame) -> pd.DataFrame:
     """Return the summary as text, with each interval beside its figure."""
     headings = {"auc": "AUC"} | {name: f"Found at {rate(each)}" for name, each in RATES.items()}
     columns = {
-        heading: [
-            with_interval(Estimate(*row), ".3f" if name == "auc" else ".1%")
-            for row in summary[[name, f"{name}_low", f"{name}_high"]].to_numpy()
-        ]
+        heading: with_intervals(summary, name, ".3f" if name == "auc" else ".1%")
         for name, heading in headings.items()
     }
     return pd.DataFrame(columns, summary.index).rename_axis(None)
+
+
+def with_intervals(table: pd.DataFrame, name: str, form: str) -> list[str]:
+    rows = table[[name, f"{name}_low", f"{name}_high"]].to_numpy()
+    return [with_interval(Estimate(*row), form) for row in rows]
 
 
 def with_interval(estimate: Estimate, form: str) -> str:

@@ -76,7 +76,8 @@ class Scorer:
         if not (values.is_floating_point() or isinstance(pool.task, Regression)):
             raise ValueError(
                 f"{pool.owner}: {who} must give logits or probabilities, but gave "
-                f"{values.dtype} values, as for predicted classes."
+                f"{values.dtype} values, as for predicted classes. If they are quantities, pass "
+                "task='regression'."
             )
         known = pool.labels[span] if isinstance(pool.task, Classes) else pool.task.canonical(labels)
         return span, values[: len(span)].clone(), torch.tensor(known[: len(span)])

@@ -33,6 +33,9 @@ def task_of(model: Any, name: str | None, batch_size: int | None, pool: Pool) ->
     output = predictor(model, pool)(*inputs)
     found = tensor_in(output)
     outputs = 0 if found is None else found.numel() // len(labels)
+    gives_classes = found is not None and not found.is_floating_point() and outputs == 1
+    if name is None and gives_classes and told.classifies is not False:
+        return tasks.Classes()  # Scoring refuses them, and says why.
     name = name or _name_of(told, sample, math.prod(labels.shape[1:]), outputs)
     if name != "tokens":
         return tasks.TASKS[name]()
