@@ -96,7 +96,7 @@ def findings(model: Any, base: Any, texts: Texts, request: Request, progress: bo
         own, *theirs = (
             _read(each, who, texts, request.batch_size, bar.update) for who, each in models.items()
         )
-    if theirs and all(map(np.array_equal, own, theirs[0])) and isinstance(model, Model):
+    if theirs and all(map(np.array_equal, own, theirs[0])):
         raise ValueError(f"{_OWNER}: 'base' gives the same outputs as the model. Load it anew.")
     distinct, _ = texts.distinct
     loss = np.array([-each.mean() for each in own])

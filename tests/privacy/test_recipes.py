@@ -140,5 +140,5 @@ def test_a_callback_that_changed_the_weights_needs_train():
             run_context.original_args().network[1].weight.astorch().data.clamp_(-0.01, 0.01)
 
     (target := sgd()).train(1, MEMBERS, Clip())
-    with pytest.raises(ValueError, match=r"callback Clip changed the network.*Pass 'train'"):
+    with pytest.raises(ValueError, match=r"callback Clip changed the network.*pass 'train'"):
         audit(target, MEMBERS, OTHERS, build=sgd)

@@ -104,10 +104,24 @@ def test_format_1_opens_and_finds_its_rows():
     )
 
 
+def test_format_2_opens_and_finds_its_rows():
+    """The sample's references predict x and 2x, for a label of 0.5."""
+    sets = [(x, y + 0.5) for x, y in sample_rows()]
+    path = SAMPLE.with_name("format-2.npz")
+    references = audit(lambda x: x[:, 0], *sets, references=path).references
+    for table in (references.log_odds, references.averaged):
+        np.testing.assert_array_equal(table, np.outer([1, 2], np.arange(8)) - 0.5)
+    assert (references.task, references.planned) == ("regression", 2)
+    with pytest.raises(
+        ValueError, match="for the task 'regression', but this model's is 'classes'"
+    ):
+        audit(lambda x: x, *sample_rows(), references=path)
+
+
 def test_a_newer_format_is_refused(tmp_path):
-    header = json.dumps({"kind": "labkit reference scores", "format": 2})
+    header = json.dumps({"kind": "labkit reference scores", "format": 3})
     np.savez(tmp_path / "r.npz", header=header)
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade labkit"):
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade labkit"):
         References.load(tmp_path / "r.npz")
 
 

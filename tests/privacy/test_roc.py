@@ -83,3 +83,23 @@ def test_the_interval_of_a_cross_validated_score_covers_too():
         _, low, high = Roc(scores, is_member, is_cross_validated=True).auc()
         covered.append(low <= 0.5 <= high)
     assert 0.9 <= np.mean(covered) < 1
+
+
+def test_the_exact_test_of_flagged_members_holds_its_level():
+    random, is_member = np.random.default_rng(0), np.arange(400) < 200
+    draws = [random.standard_normal(400) for _ in range(400)]
+    by_chance, shifted = (
+        np.mean([Roc(each + shift * is_member, is_member).beats_guessing(0.01) for each in draws])
+        for shift in (0, 1.5)
+    )
+    assert by_chance < 0.04 and shifted > 0.85
+
+
+@pytest.mark.parametrize("delta", [1e-6, 1e-5, 1e-4])
+def test_the_bound_with_a_delta_is_where_steinkes_inequality_becomes_tight(delta):
+    """All 2 × 256 rows are told apart, so the best try guesses 256, of twelve tries in all."""
+    roc = Roc(-np.arange(512.0), np.arange(512) < 256)
+    tail = stats.binom(256, special.expit(roc.epsilon(delta))).sf
+    slope = max((tail(255 - i) - tail(255)) / i for i in range(1, 257))
+    assert tail(255) + 2 * 512 * delta * slope == pytest.approx(0.05 / 12)
+    assert 0 < roc.epsilon(delta) < roc.epsilon()

@@ -276,7 +276,7 @@ X, Y = OTHERS
         ((X.astype(np.uint8), Y), ValueError, "uint8 .* Prepare both sets alike"),
         ((X, np.where(np.arange(45) == 4, 3, Y)), ValueError, "0 to 2.* row 4 of 'non_members'"),
         ((X, np.where(np.arange(45) == 4, -1, Y)), ValueError, "-1 in row 4 of 'non_members'"),
-        ((X, Y + 0.5), ValueError, "Only classifiers"),
+        ((X, Y + 0.5), ValueError, "a class number from 0"),
         ((X, np.ones((45, 3))), ValueError, "one-hot"),
         ((np.where(np.arange(45)[:, None] == 9, np.nan, X), Y), ValueError, "non-finite.* row 9"),
     ],

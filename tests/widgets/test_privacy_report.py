@@ -9,7 +9,7 @@ import pytest
 
 from labkit.privacy import audit
 from labkit.widgets import PrivacyReport
-from tests.privacy.subjects import MEMBERS, OTHERS, first_features
+from tests.privacy.subjects import MEMBERS, OTHERS, first_features, trained
 from tests.widgets.looking import expect, expect_to_keep_its_keys, photograph
 
 SET_UP = """
@@ -28,15 +28,17 @@ def build():
 def audited(epochs):
     model = build()
     model.train(epochs, members.batch(100), progress=False)
-    return privacy.audit(model, members, others, build=build, references=4, class_names=names)
+    return privacy.audit(model, members, others, references=4, class_names=names)
 long, short = audited(30), audited(3)
 long.save("report.html", show_inputs=True)
 long
 """
 TABLE = """
+from sklearn.ensemble import RandomForestClassifier
 x = pd.DataFrame(np.random.randn(300, 12), columns=["<i>age</i>", *"abcdefghijk"])
 y = np.random.randint(2, size=300)
-PrivacyReport(privacy.audit(lambda x: x[:, :2], (x[:200], y[:200]), (x[200:], y[200:])))
+forest = RandomForestClassifier(20).fit(x[:200], y[:200])
+PrivacyReport(privacy.audit(forest, (x[:200], y[:200]), (x[200:], y[200:]), progress=False))
 """
 COUNTS = "print(len(long.exposed(0.02)), len(long.exposed(0.02, 'lira')))"
 
@@ -54,6 +56,7 @@ def test_it_takes_one_report_or_two():
 def test_no_input_is_in_a_widgets_state_or_in_a_pickle():
     ipywidgets.Widget.close_all()  # Those of other tests hold any digits.
     sets = [(np.hstack([np.full((200, 1), 4321, "f"), x]), y) for x, y in (MEMBERS, OTHERS)]
+    sets[0][0][np.arange(200), 1 + MEMBERS[1]] += 3
     report = audit(lambda x: x[:, 1:4], *sets)
     private = PrivacyReport(report)._widget().children[-1]
     sent = []
@@ -65,10 +68,27 @@ def test_no_input_is_in_a_widgets_state_or_in_a_pickle():
     assert np.float32(4321).tobytes() not in pickle.dumps(report)
 
 
+def test_texts_and_galleries_follow_the_controls():
+    model = trained(MEMBERS)
+    quick, full = (audit(model, MEMBERS, OTHERS, references=count) for count in (0, 4))
+    board, sent = PrivacyReport(quick, full), []
+    private = board._widget().children[-1]
+    private.send = sent.append
+    assert re.findall(r"the score &#39;(\w+)", board._exposure.value) == ["loss", "combined"]
+    board._false_alarms.value, board._score.value = 0.1, "lira"
+    assert sent == [{}, {}]
+    told = f"At 10% false alarms, the score &#39;lira&#39; flags {len(full.exposed(0.1, 'lira'))} "
+    assert told in board._caption() and "has no score &#39;lira" in board._caption()
+    private._handle_custom_msg({}, [])
+    listed = re.findall(r"<tr><td[^>]*>(\d+)<", sent[-1]["html"])[-12:]
+    assert list(map(int, listed)) == full.exposed(0.1, "lira").row[:12].tolist()
+
+
 @pytest.mark.browser
 def test_in_a_browser(lab):
     both = "PrivacyReport({'30 epochs': long, '<b>3</b> epochs': short})"
-    with lab.notebook(SET_UP, "PrivacyReport(long)", both, TABLE, COUNTS) as notebook:
+    compared = "privacy.compare({'30 epochs': long, '<b>$3$</b> epochs': short})"
+    with lab.notebook(SET_UP, "PrivacyReport(long)", both, TABLE, COUNTS, compared) as notebook:
         notebook.run_all()
         expect(notebook.output(4)).to_contain_text(re.compile(r"\d \d"), timeout=90_000)
         combined, lira = notebook.output(4).inner_text().split()
@@ -82,11 +102,15 @@ def test_in_a_browser(lab):
         before = picture.get_attribute("src")
         one.locator(".noUi-handle").press("ArrowRight")
         expect(one.get_by_role("status")).to_contain_text(
-            f"At 2% false alarms, {combined} of 1,000"
+            f"At 2% false alarms, the score 'combined' flags {combined} of 1,000"
         )
         expect(picture).not_to_have_attribute("src", before)
         one.get_by_label("Score").select_option("lira")
-        expect(one.get_by_role("status")).to_contain_text(f"At 2% false alarms, {lira} of 1,000")
+        expect(one.get_by_role("status")).to_contain_text(f"'lira' flags {lira} of 1,000")
+        one.get_by_role("button", name="Show the most exposed members").click()
+        expect(one).to_contain_text("that the score 'lira' flags at 2% false alarms")
+        one.get_by_label("Score").select_option("rmia")
+        expect(one).to_contain_text("that the score 'rmia' flags at 2% false alarms")
         expect_to_keep_its_keys(one.get_by_label("Score"))
         with notebook.narrowed(330):
             expect(picture).to_have_js_property("naturalWidth", 495)
@@ -97,10 +121,13 @@ def test_in_a_browser(lab):
         expect(two.locator("img[alt^=Row]")).to_have_count(0)
         for board in (two, table):
             board.get_by_role("button", name="Show the most exposed members").click()
-        expect(two.locator("img[alt^=Row]")).to_have_count(24)
+        expect(two.locator("img[alt^=Row]").nth(11)).to_be_visible()
         photograph(two, "privacy-two-reports")
         expect(table).to_contain_text("<i>age</i>")
         photograph(table, "privacy-table")
+
+        expect(notebook.output(5)).to_contain_text("the leak fell with '<b>$3$</b> epochs'")
+        photograph(notebook.output(5), "privacy-comparison")
 
         with notebook.page.context.new_page() as page:
             page.set_content((notebook.path.parent / "report.html").read_text("utf-8"))

@@ -90,7 +90,7 @@ def _gallery(
     """Some members score highest by chance alone, so none is listed unless more are flagged."""
     roc, at = report._rocs[score], f"at {verdict_text.rate(false_alarms)} false alarms"
     is_leak = verdict_text.finding(report)[0] == "leak"
-    if not (is_leak and roc.tpr(false_alarms).low > false_alarms):
+    if not (is_leak and roc.beats_guessing(false_alarms)):
         why = f"{at}, the score '{score}' is not shown to do better than guessing"
         return {"note": f"None is listed: {why if is_leak else 'no leak was shown'}.", "rows": []}
     count = roc.exposed(false_alarms)

@@ -82,6 +82,14 @@ class Roc:
         value = self.exposed(false_alarms) / total
         return Estimate(value, min(low, value), max(high, value))
 
+    def beats_guessing(self, false_alarms: float) -> bool:
+        """An exact test. With few non-members it is much sharper than the interval of `tpr`."""
+        total, rank = len(self.members) + len(self.others), self._allowed(false_alarms) + 1
+        if not 1 < rank <= len(self.others):
+            return False
+        by_chance = stats.nhypergeom(total, len(self.members), rank)
+        return bool(1 - by_chance.pmf(np.arange(self.exposed(false_alarms))).sum() < _TAILS[0])
+
     def curve(self, points: int = 400) -> tuple[Array, Array]:
         """Return false-alarm rates, evenly spread on a log axis, and the share exposed at each."""
         allowed = np.unique(np.geomspace(1, len(self.others), points).round().astype(int))

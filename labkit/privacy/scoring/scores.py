@@ -11,6 +11,7 @@ from labkit.privacy.scoring.outputs import Outputs
 from labkit.privacy.scoring.tasks import Regression
 from labkit.runtime.dtypes import Array
 
+_CERTAIN = 95  # Log-odds. Those of the smallest float32 are 103, less the log of the classes.
 _THRESHOLDS = "confidence", "entropy", "min_k"
 
 
@@ -28,20 +29,31 @@ def scores_of(
     if references is None:
         return scores
     theirs = references._of_rows(distinct)
-    their_odds = as_log_odds(theirs.log_odds)
+    own, averaged = theirs.log_odds, theirs.averaged
+    views = [] if np.array_equal(averaged, own) else [averaged]
+    signals = np.vstack([target, own, *views], dtype=np.float32)
+    if not are_errors:
+        _bring_in_certainties(signals)
+    target, own = signals[0], signals[1 : len(own) + 1]
+    odds, their_odds = as_log_odds(target), as_log_odds(own)
     calibrated = attacks.calibrated(np.vstack([odds, their_odds], dtype=np.float32), numbers)
     scores |= {
-        "lira": attacks.lira(target, theirs.log_odds, theirs.trained_on),
+        "lira": attacks.lira(target, own, theirs.trained_on),
         "rmia": attacks.rmia(odds, their_odds),
         "rmia_calibrated": attacks.rmia(calibrated[0], calibrated[1:], attacks.TEMPERATURE),
     }
-    averaged = [] if np.array_equal(theirs.averaged, theirs.log_odds) else [theirs.averaged]
-    signals = np.vstack([target, theirs.log_odds, *averaged], dtype=np.float32)
     signals = signals / np.float32(unit) if are_errors else attacks.calibrated(signals, numbers)
     scores["combined"] = combined(
         signals, theirs.trained_on, numbers, lambda at: pool.inputs(distinct[at]), seed, are_errors
     )
     return scores
+
+
+def _bring_in_certainties(log_odds: Array) -> None:
+    """A forest's probabilities of exactly 0 and 1 would lie so far out as to drown all others."""
+    is_certain = np.abs(log_odds) > _CERTAIN
+    reach = np.abs(log_odds).max(where=~is_certain, initial=0) + 1
+    log_odds.clip(-reach, reach, log_odds)
 
 
 def _usual_size(errors: Array) -> float:

@@ -53,6 +53,8 @@ def _name_of(told: known_losses.Task, sample: list[Array], width: int, outputs: 
     if outputs != width:
         is_one_hot = outputs > 0 and outputs < 2 * width
         return "classes" if is_single or is_one_hot or not outputs else "tokens"
+    if is_single and told.classifies is False:
+        return "regression"
     if is_single:
         return (
             "classes" if is_binary or (told.classifies and told.threshold is None) else "regression"
@@ -61,7 +63,7 @@ def _name_of(told: known_losses.Task, sample: list[Array], width: int, outputs: 
     is_one_hot = is_table and bool(tasks.are_shared_out(np.stack(sample)).all())
     if is_one_hot and (is_binary or told.classifies is not False):
         return "classes"
-    is_multiple = told.threshold is not None or (is_binary and told.classifies is not False)
+    is_multiple = told.classifies is not False and (is_binary or told.threshold is not None)
     return "labels" if is_multiple else "regression"
 
 
