@@ -67,7 +67,10 @@ benchmark: install
 	$(BIN)/python -m benchmarks.streaming
 	$(BIN)/python -m benchmarks.records
 	$(BIN)/python -m benchmarks.privacy
+	$(BIN)/python -m benchmarks.privacy_other_models
 	$(BIN)/python -m benchmarks.privacy_memory
+	$(BIN)/python -m benchmarks.private_training
+	$(BIN)/python -m benchmarks.canaries
 
 # Run the tutorials again, and store their outputs.
 notebooks: install

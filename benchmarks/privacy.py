@@ -13,12 +13,11 @@ import pandas as pd
 import labkit as lk
 from benchmarks.privacy_tasks import ROWS, TASKS, Task, fashion
 from benchmarks.report import print_table, spread
+from labkit.analysis import ExampleRecorder
 from labkit.dataset import NumpySlicesDataset
 from labkit.privacy import MembershipInference, audit
 from labkit.privacy.scoring.roc import Roc
-from labkit.runtime.seeds import generators_restored
 
-REFERENCES = 8
 FIGURES = ["auc", "tpr_at_1pct", "tpr_at_0_1pct"]
 
 
@@ -30,23 +29,25 @@ def halves(rows, seed: int):
 def timed_audit(task: Task, model, members, others, seed: int):
     """Return the report, and the audit's time over that of as many trainings of the target.
 
-    Those take turns with the references. The time that they take is not counted as the audit's.
+    The trainings are timed before and after it, and it all runs in this process.
     """
-    trainings = []
 
-    def build() -> lk.Model:
-        with generators_restored():
-            began = time.perf_counter()
-            task.trained(members)
-            trainings.append(time.perf_counter() - began)
-        return task.build()
+    def training() -> float:
+        began = time.perf_counter()
+        task.trained(members)
+        return time.perf_counter() - began
 
-    began = time.perf_counter()
-    report = audit(
-        model, members, others, build=build, references=REFERENCES, seed=seed, progress=False
-    )
-    seconds = time.perf_counter() - began - sum(trainings)
-    return report, seconds / (REFERENCES * np.mean(trainings))
+    before, began = training(), time.perf_counter()
+    report = audit(model, members, others, seed=seed, workers=0, progress=False)
+    seconds = time.perf_counter() - began
+    return report, seconds / (len(report.references) * (before + training()) / 2)
+
+
+def shares_exposed(report, recorded: pd.DataFrame) -> list[float]:
+    """Return the share of exposed rows among the top 1% by `risk`, and by the final loss."""
+    members, count = report.records[report.records.member], len(recorded) // 100
+    tops = recorded.nlargest(count, "risk").index, members.nlargest(count, "loss").row
+    return [np.isin(top, report.exposed().row).mean() for top in tops]
 
 
 def mindarmour_figures(model, members, others, seed: int) -> list[float]:
@@ -63,11 +64,11 @@ def mindarmour_figures(model, members, others, seed: int) -> list[float]:
 
 
 def measure(name: str, task: Task, seeds: list[int]) -> None:
-    rows, summaries, strangers, costs, accuracies = task.data(), [], [], [], []
+    rows, summaries, strangers, costs, accuracies, risks = task.data(), [], [], [], [], []
     for seed in seeds:
         members, others = halves(rows, seed)
         lk.set_seed(seed)
-        model = task.trained(members)
+        model = task.trained(members, recorder := ExampleRecorder())
         report, cost = timed_audit(task, model, members, others, seed)
         if name == "mlp":
             stranger = task.trained(halves(fashion(ROWS), seed)[0])
@@ -76,6 +77,9 @@ def measure(name: str, task: Task, seeds: list[int]) -> None:
             strangers.append(null.summary)
         summaries.append(report.summary[FIGURES])
         summaries[-1].loc["MindArmour's lr"] = mindarmour_figures(model, members, others, seed)
+        fewer = audit(model, members, others, references=4, seed=seed, progress=False)
+        summaries[-1].loc["combined, 4 references"] = fewer.summary.loc["combined", FIGURES]
+        risks.append(shares_exposed(report, recorder.frame))
         costs.append(cost)
         accuracies.append(report.accuracy.loc["target"])
     means = pd.concat(summaries).groupby(level=0, sort=False).mean()
@@ -85,7 +89,9 @@ def measure(name: str, task: Task, seeds: list[int]) -> None:
         ["Score", "AUC", "% at 1%", "% at 0.1%"],
         [[s, f"{a:.3f}", f"{100 * b:.1f}", f"{100 * c:.1f}"] for s, a, b, c in means.itertuples()],
     )
-    print(f"The audit's time over {REFERENCES} trainings of the target: {spread(costs)}")
+    print(f"The audit's time over 8 trainings of the target: {spread(costs)}")
+    by_risk, by_loss = np.mean(risks, axis=0)
+    print(f"Exposed among the top 1% by risk: {by_risk:.0%}; by the final loss: {by_loss:.0%}")
     if strangers:
         aucs = pd.concat(strangers)["auc"]
         print(f"AUC of a model that saw none of the rows, all scores: {spread(list(aucs), 3)}")

@@ -25,7 +25,10 @@ def main() -> None:
     model = build()
     model.train(1, members, batch_size=1024, progress=False)
     before = reset_peak()
-    for name, options in {"alone": {}, "with 8 references": {"build": build}}.items():
+    for name, options in {
+        "a quick look": {"references": 0},
+        "8 references": {"workers": 0},
+    }.items():
         began = time.perf_counter()
         audit(model, members, others, progress=False, **options)._repr_html_()
         seconds, peak = time.perf_counter() - began, megabytes("VmHWM") - before

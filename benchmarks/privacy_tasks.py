@@ -23,14 +23,15 @@ class Task:
     network: Callable[[], nn.Cell]
     rate: float = 1e-3
     epochs: int = 40
+    loss: Callable[[], nn.Cell] = nn.CrossEntropyLoss
 
     def build(self) -> lk.Model:
         net = self.network()
-        return lk.Model(net, nn.CrossEntropyLoss(), nn.Adam(net.trainable_params(), self.rate))
+        return lk.Model(net, self.loss(), nn.Adam(net.trainable_params(), self.rate))
 
-    def trained(self, rows) -> lk.Model:
+    def trained(self, rows, callbacks=None) -> lk.Model:
         model = self.build()
-        model.train(self.epochs, rows, batch_size=BATCH_SIZE, progress=False)
+        model.train(self.epochs, rows, callbacks, batch_size=BATCH_SIZE, progress=False)
         return model
 
 

@@ -101,7 +101,7 @@ def findings(model: Any, base: Any, texts: Texts, request: Request, progress: bo
     distinct, _ = texts.distinct
     loss = np.array([-each.mean() for each in own])
     sizes = np.array([len(zlib.compress(each.encode(errors="replace"))) for each in texts.texts])
-    scores = token_attacks.scores_of(own, theirs[0] if theirs else None, sizes)
+    ids, *readings = ([each[at] for at in distinct] for each in (texts.ids, own, *theirs))
     return Findings(
         subject=subject,
         roster=texts,
@@ -109,7 +109,7 @@ def findings(model: Any, base: Any, texts: Texts, request: Request, progress: bo
         task=Tokens(),
         columns={"tokens": texts.lengths, "loss": loss},
         quality=loss,
-        scores={name: each[distinct] for name, each in scores.items()},
+        scores=token_attacks.scores_of(ids, sizes[distinct], *readings),
         headline="by_token" if theirs else "loss",
         inputs=lambda positions: [texts.texts[at] for at in positions],
     )

@@ -11,6 +11,7 @@ import torch
 import labkit as lk
 from benchmarks import language_models
 from labkit.privacy import audit, compare
+from labkit.privacy.scoring import token_attacks
 
 pytestmark = pytest.mark.filterwarnings("error")
 WORDS = 40
@@ -78,6 +79,14 @@ def test_the_scores_follow_their_formulas(base):
         assert (scores.loss, scores.min_k, scores.zlib) == pytest.approx(expected, abs=1e-5)
         assert scores.base == pytest.approx((own - before).mean(), abs=1e-5)
     assert report.records.tokens[0] == len(MEMBERS[0].split())
+
+
+def test_the_score_by_token_counts_drops_beyond_those_of_the_same_token_elsewhere():
+    ids, before = [np.array([0, 1, 2]), np.array([0, 1])], [np.full(2, -5.0), np.full(1, -5.0)]
+    after = [np.array([-8.0, -1.0]), np.array([-5.0])]
+    # The drops are -3, 0 and 0. What is usual for each is (0 - 3) / 4, -3 / 3 and (-3 - 3) / 4.
+    scores = token_attacks.scores_of(ids, np.ones(2), after, before)["by_token"]
+    np.testing.assert_allclose(scores, [(-3 + 0.75 + 1) / 2, 1.5])
 
 
 def test_a_fine_tuned_model_knows_its_base_and_leaks_more_than_its_loss_shows(base):

@@ -8,8 +8,12 @@ import numpy as np
 from labkit.privacy.scoring.tasks import LEAST_LIKELY_SHARE
 from labkit.runtime.dtypes import Array
 
+_PRIOR_TOKENS = 3  # A rare token's usual loss is drawn to that of all, as by so many more.
 
-def scores_of(own: Sequence[Array], base: Sequence[Array] | None, sizes: Array) -> dict[str, Array]:
+
+def scores_of(
+    ids: Sequence[Array], sizes: Array, own: Sequence[Array], base: Sequence[Array] | None = None
+) -> dict[str, Array]:
     """`sizes` are those of the compressed texts (Carlini et al. 2021)."""
     scores = {
         "loss": np.array([each.mean() for each in own]),
@@ -18,10 +22,10 @@ def scores_of(own: Sequence[Array], base: Sequence[Array] | None, sizes: Array) 
     }
     if base is None:
         return scores
-    pairs = list(zip(own, base, strict=True))
+    gains = [after - before for after, before in zip(own, base, strict=True)]
     return scores | {
-        "base": np.array([(after - before).mean() for after, before in pairs]),
-        "by_token": np.array([_by_token(*pair) for pair in pairs]),
+        "base": np.array([each.mean() for each in gains]),
+        "by_token": _by_token(np.concatenate([each[1:] for each in ids]), gains),
     }
 
 
@@ -29,6 +33,14 @@ def _min_k(values: Array) -> float:
     return float(np.sort(values)[: math.ceil(LEAST_LIKELY_SHARE * len(values))].mean())
 
 
-def _by_token(after: Array, before: Array) -> float:
-    gains = after - before
-    return float(gains.sum() / (np.abs(gains).sum() + 1e-9))
+def _by_token(tokens: Array, gains: Sequence[Array]) -> Array:
+    """Fine-tuning makes many tokens of any text likelier, but few of a member's less likely.
+
+    So only the drops count, each beyond what the same token drops in its other places.
+    """
+    drops = np.concatenate(gains).clip(max=0)
+    _, kinds, counts = np.unique(tokens, return_inverse=True, return_counts=True)
+    elsewhere = np.bincount(kinds, drops)[kinds] - drops + _PRIOR_TOKENS * drops.mean()
+    unusual = drops - elsewhere / (counts[kinds] - 1 + _PRIOR_TOKENS)
+    lengths = np.array([len(each) for each in gains])
+    return np.asarray(np.add.reduceat(unusual, np.cumsum(lengths) - lengths) / lengths)
