@@ -23,7 +23,7 @@ from labkit.dataset import fashion_mnist
 from labkit.privacy import DifferentialPrivacy
 
 BATCH_SIZE, DELTA, RATE, MOMENTUM = 250, 1e-5, 0.05, 0.9
-TIMED_ROWS, EPOCHS = 10_000, 5
+FEW_ROWS, EPOCHS = 2500, 5
 MODES = ("hooks", "ghost", "ew", "functorch")
 
 
@@ -93,7 +93,6 @@ def with_opacus(net, data, device, mode="hooks", noise=None, epsilon=None, uses_
 CONTENDERS = {
     "labkit": with_labkit,
     **{f"Opacus, {mode}": functools.partial(with_opacus, mode=mode) for mode in MODES},
-    "Opacus, hooks, its own loader": functools.partial(with_opacus, uses_its_loader=True),
 }
 
 
@@ -131,7 +130,7 @@ def accuracy(device: str) -> None:
 def memory_of(name: str, who: str, device: str) -> float:
     """Return the megabytes that an epoch adds at its peak, once all code is loaded."""
     quiet(device)
-    data = fashion("train", TIMED_ROWS)
+    data = fashion("train", FEW_ROWS)
     train, told = CONTENDERS[who](
         nn.Linear(1, 2), (data[0][:500, 0, 0, :1], data[1][:500] % 2), device, noise=1.0
     )
@@ -145,26 +144,40 @@ def memory_of(name: str, who: str, device: str) -> float:
     )
 
 
+def timed(trains: dict, rounds: int, device: str) -> dict[str, list[float]]:
+    """Return the seconds of each epoch but the first."""
+    seconds = {who: [] for who in trains}
+    for who in interleaved(list(trains), rounds + 1):
+        began = time.perf_counter()
+        trains[who](1)
+        torch.ones((), device=device).item()  # Waits for a GPU.
+        seconds[who].append(time.perf_counter() - began)
+    return {who: each[1:] for who, each in seconds.items()}
+
+
 def cost(device: str) -> None:
     """An epoch is a call of its own, so labkit's time includes its checks and its accountant."""
-    data, table = fashion("train", 60_000), []
+    data, few, times, memories = fashion("train", 60_000), fashion("train", FEW_ROWS), [], []
     for name, network in NETWORKS.items():
-        trains = {
-            who: make(network(), data, device, noise=1.0)[0] for who, make in CONTENDERS.items()
+        modes = {m: with_opacus(network(), few, device, m, noise=1.0)[0] for m in MODES}
+        trial = timed(modes, 3, device)
+        mode = min(trial, key=lambda each: np.median(trial[each]))
+        setups = {
+            f"Opacus, {mode}": functools.partial(with_opacus, mode=mode),
+            "The same with its loader": functools.partial(
+                with_opacus, mode=mode, uses_its_loader=True
+            ),
+            "labkit": with_labkit,
         }
-        seconds = {who: [] for who in trains}
-        for who in interleaved(list(trains), 4):
-            began = time.perf_counter()
-            trains[who](1)
-            torch.ones((), device=device).item()  # Waits for a GPU.
-            seconds[who].append(time.perf_counter() - began)
-        seconds = {who: each[1:] for who, each in seconds.items()}
-        best = min(list(seconds.values())[1:], key=np.median)
+        trains = {who: make(network(), data, device, noise=1.0)[0] for who, make in setups.items()}
+        seconds = timed(trains, 7, device)
         for who, each in seconds.items():
+            times.append([name, who, spread(each), spread(ratios(seconds["labkit"], each))])
+        for who in CONTENDERS:
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                memory = pool.apply(memory_of, (name, who, device))
-            table.append([name, who, spread(each), spread(ratios(each, best)), f"{memory:.0f}"])
-    print_table(["Model", "", "Seconds an epoch", "Ratio to Opacus's best", "Added MiB"], table)
+                memories.append([name, who, f"{pool.apply(memory_of, (name, who, device)):.0f}"])
+    print_table(["Model", "", "Seconds an epoch", "labkit's time over it"], times)
+    print_table(["Model", "", "Added MiB"], memories)
 
 
 def quiet(device: str) -> None:

@@ -92,7 +92,8 @@ def findings(model: Any, base: Any, texts: Texts, request: Request, progress: bo
     else:
         check_model(_OWNER, "base", base)
     models = {"the model": model} | ({} if base is None else {"'base'": base})
-    with progress_bar("Scoring texts", len(models) * int(texts.lengths.sum()), progress) as bar:
+    bar = progress_bar("Scoring texts", len(models) * int(texts.lengths.sum()), progress)
+    with bar, left_as_it_is(base):
         own, *theirs = (
             _read(each, who, texts, request.batch_size, bar.update) for who, each in models.items()
         )
@@ -151,17 +152,16 @@ def _read(
     ]
     windows.sort(key=lambda each: -len(each[2]))
     found = [np.empty(len(ids) - 1) for ids in texts.ids]
-    with left_as_it_is(model):
-        predict = predictor_of_arrays(model)
-        _check_is_causal(predict, who, windows[0][2])
-        for batch in _batches(windows, batch_size):
-            ids = np.zeros((len(batch), len(batch[0][2])), np.int64)
-            for padded, (_, _, own) in zip(ids, batch, strict=True):
-                padded[: len(own)] = own  # No token can see the padding that follows it.
-            values = _log_probabilities(_logits(predict, who, ids), ids)
-            for each, (row, first, own) in zip(values, batch, strict=True):
-                found[row][first : first + len(own) - 1] = each[: len(own) - 1]
-                on_tokens(len(own) - (first > 0))
+    predict = predictor_of_arrays(model)
+    _check_is_causal(predict, who, windows[0][2])
+    for batch in _batches(windows, batch_size):
+        ids = np.zeros((len(batch), len(batch[0][2])), np.int64)
+        for padded, (_, _, own) in zip(ids, batch, strict=True):
+            padded[: len(own)] = own  # No token can see the padding that follows it.
+        values = _log_probabilities(_logits(predict, who, ids), ids)
+        for each, (row, first, own) in zip(values, batch, strict=True):
+            found[row][first : first + len(own) - 1] = each[: len(own) - 1]
+            on_tokens(len(own) - (first > 0))
     if (broken := np.flatnonzero([not np.isfinite(each).all() for each in found])).size:
         raise ValueError(f"{_OWNER}: {who} gave non-finite outputs for {texts.describe(broken)}.")
     return found

@@ -125,6 +125,14 @@ def test_references_follow_a_rewound_run_and_a_resumed_one(references, tmp_path)
         np.testing.assert_allclose(references[-1][0].history.lr, target.history.lr, rtol=1e-6)
 
 
+def test_references_stop_where_a_rewound_model_stands(references):
+    model = build()
+    model.train(6, MEMBERS, with_a_callback()[1], batch_size=50)
+    model.rewind(8)
+    audit(model, MEMBERS, OTHERS, references=2)
+    np.testing.assert_allclose(references[-1][0].history.lr, 0.03 * 0.8 ** np.arange(8), rtol=1e-5)
+
+
 class Clip(lk.Callback):
     def step_end(self, run_context):
         run_context.original_args().network[1].weight.astorch().data.clamp_(-0.01, 0.01)

@@ -130,13 +130,13 @@ def rows_in_place(dataset: Dataset) -> Rows | None:
     maps = [stage for stage in stages if isinstance(stage, Map)]
     arranging = [stage for stage in stages if stage not in maps]
     held, later = (_rows_held(source, arranging, dataset._draws(epoch)) for epoch in (0, 1))
-    positions = np.unique(held)
+    positions, later = (np.flatnonzero(np.bincount(each)) for each in (held, later))
     return Rows(
         Chosen(source, positions),
         positions,
         maps,
         next(iter(batching), None),
-        changes_each_pass=not np.array_equal(positions, np.unique(later)),
+        changes_each_pass=not np.array_equal(positions, later),
         has_copies=len(held) > len(positions),
         padding=padding,
     )

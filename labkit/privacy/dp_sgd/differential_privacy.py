@@ -160,12 +160,6 @@ class DifferentialPrivacy(Privacy):
                 "from the start; to train on without a limit, give 'noise' in place of 'epsilon'."
             )
 
-    def _random(self, purpose: int) -> np.random.Generator:
-        """With a seed, the draws go by the steps paid for, so a rewind never repeats its noise."""
-        return np.random.default_rng(
-            None if self._seed is None else (purpose, self.steps, self._seed)
-        )
-
     def _noise_and_clip(self) -> tuple[float, float]:
         assert self._noise is not None
         return self._noise, self._clip

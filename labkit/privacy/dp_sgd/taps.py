@@ -207,7 +207,8 @@ class Taps(TorchFunctionMode):
         return values.reshape(self._rows, -1, values.shape[-1])
 
     def _of_bias(self, x: Tensor, gradient: Tensor) -> Term:
-        return Built(self._by_row(gradient).sum(1))
+        by_row = self._by_row(gradient)
+        return Built(by_row[:, 0] if by_row.shape[1] == 1 else by_row.sum(1))
 
 
 def _for_each_axis(value: Any, kernel: Sequence[int]) -> list[int]:

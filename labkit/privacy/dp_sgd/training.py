@@ -1,6 +1,7 @@
 """The private side of one training step."""
 
 import contextlib
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -35,10 +36,11 @@ class DpSgd(PrivateTraining):
 
     def __init__(self, privacy: "DifferentialPrivacy", step: TrainOneStepCell) -> None:
         self.privacy, self._step = privacy, step
+        self._unseeded: dict[int, np.random.Generator] = {}  # They would reveal earlier draws.
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy of a model does not take its data along."""
-        return vars(self) | {"_feed": None, "_planned": None}
+        """A copy of a model does not take its data or its generators along."""
+        return vars(self) | {"_feed": None, "_planned": None, "_unseeded": {}}
 
     def feed(self, plain: Feed, group: int) -> Feed:
         return PoissonFeed(plain, group, self.privacy._parts_of_a_batch, self._before_sampling)
@@ -50,6 +52,7 @@ class DpSgd(PrivateTraining):
 
     def end_run(self) -> None:
         self._feed = self._planned = self._loss = None
+        self._unseeded.clear()
 
     def gradients(self, columns: Sequence[Any]) -> tuple[Any, Gradients]:
         feed, privacy, weights = self._feed, self.privacy, self._weights()
@@ -71,7 +74,7 @@ class DpSgd(PrivateTraining):
             self._loss = losses.nansum() if plan.is_summed else losses.nanmean()
         # By the expected number of rows: the real one is a secret.
         factor = self._step.sens / (1 if plan.is_summed else feed.usual_rows)
-        random = privacy._random(_NOISE)
+        random = self._random(_NOISE)
         draws = _gaussian(random, list(weights.values()))
         values: Gradients = [None] * len(self._step.optimizer.parameters)
         for (number, weight), each in zip(weights.items(), draws, strict=True):
@@ -90,7 +93,15 @@ class DpSgd(PrivateTraining):
         if self._planned is None:
             with contextlib.suppress(Exception):
                 self._plan(feed)
-        return self.privacy._random(_SAMPLE)
+        return self._random(_SAMPLE)
+
+    def _random(self, purpose: int) -> np.random.Generator:
+        """With a seed, the draws go by the steps paid for, so a rewind never repeats its noise."""
+        if (seed := self.privacy._seed) is not None:
+            return np.random.default_rng((purpose, self.privacy.steps, seed))
+        if purpose not in self._unseeded:
+            self._unseeded[purpose] = np.random.default_rng()
+        return self._unseeded[purpose]
 
     def _plan(self, feed: PoissonFeed) -> tuple[Objective, Plan]:
         """A callback may unfreeze a layer, or switch one to training mode."""
@@ -112,14 +123,24 @@ def _gaussian(random: np.random.Generator, weights: Sequence[torch.Tensor]) -> l
     if not weights:
         return []
     sizes, device = [each.numel() for each in weights], weights[0].device
-    if device.type == "cpu":
-        is_wide = any(each.dtype is torch.float64 for each in weights)
-        flat = torch.from_numpy(
-            random.standard_normal(sum(sizes), np.float64 if is_wide else np.float32)
-        )
+    if device.type == "cpu" and any(each.dtype is torch.float64 for each in weights):
+        flat = torch.from_numpy(random.standard_normal(sum(sizes)))
+    elif device.type == "cpu":
+        flat = _box_muller(random, sum(sizes))
     else:
         generator = torch.Generator(device).manual_seed(
             int(random.integers(2**64, dtype=np.uint64))
         )
         flat = torch.randn(sum(sizes), generator=generator, device=device)
     return [part.view(each.shape) for part, each in zip(flat.split(sizes), weights, strict=True)]
+
+
+def _box_muller(random: np.random.Generator, count: int) -> torch.Tensor:
+    """This takes a third of NumPy's time. Its tails reach 6.6 deviations, and torch's 5.8."""
+    bits = np.asarray(random.bit_generator.random_raw((count + 1) // 2)).view(np.int32)
+    radii, angles = draws = torch.from_numpy(bits).view(2, -1).float()
+    radii.abs_().add_(0.5).mul_(2.0**-31).log_().mul_(-2).sqrt_()
+    cosines = angles.mul_(math.pi * 2.0**-31).cos()
+    angles.sin_().mul_(radii)
+    radii.mul_(cosines)
+    return draws.view(-1)[:count]

@@ -106,6 +106,8 @@ def test_the_noise_is_gaussian_with_the_spread_of_noise_times_clip(reduction, ta
     model.train(1, (np.zeros((40, 400)), np.zeros((40, 50))), batch_size=40)
     drawn = (weights_of(model) - before) / 0.5 * (40 if reduction == "mean" else 1)
     assert stats.kstest(drawn, stats.norm(0, 0.6).cdf).pvalue > 0.001
+    halves = drawn.reshape(2, -1)  # They are drawn in pairs.
+    assert np.abs(np.corrcoef([*halves, *halves**2]) - np.eye(4)).max() < 0.05
 
 
 NUMBERED = np.arange(50, dtype=np.float32)[:, None], np.arange(50) % 3
