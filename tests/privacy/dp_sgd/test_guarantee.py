@@ -70,7 +70,7 @@ def test_epsilon_is_that_of_opacus_and_stands_in_the_history():
     model.train(3, MEMBERS, batch_size=50)
     assert model.privacy.epsilon == pytest.approx(by_opacus(1.3, 0.25, 12, 1e-4))
     spent = model.history.set_index("step").epsilon.dropna()
-    assert spent[6] == pytest.approx(by_opacus(1.3, 0.25, 6, 1e-4), rel=1e-5)
+    assert spent[8] == pytest.approx(by_opacus(1.3, 0.25, 8, 1e-4), rel=1e-5)
     assert spent.index[-1] == 12
     assert model.run.settings["dp_noise"] == 1.3
 
