@@ -9,6 +9,7 @@ import base64
 import contextlib
 import io
 import os
+import re
 import sys
 import tempfile
 import threading
@@ -23,6 +24,7 @@ from PIL import Image
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 _WIDGET = "application/vnd.jupyter.widget-view+json"  # It would reopen as "model not found".
+_INLINE = re.compile(r"(?<=data:image/png;base64,)[A-Za-z0-9+/=]+")
 
 
 def store(path: Path) -> None:
@@ -38,6 +40,8 @@ def store(path: Path) -> None:
             data.pop(_WIDGET, None)
             if "image/png" in data:
                 data["image/png"] = with_palette(data["image/png"])
+            if "text/html" in data:
+                data["text/html"] = _INLINE.sub(lambda png: with_palette(png[0]), data["text/html"])
     nbformat.write(notebook, path)
     size = path.stat().st_size // 1000
     print(f"{path.name:<36} {seconds:3.0f} s {peak[0] / 1e6:5.0f} MB in memory {size:4} kB saved")

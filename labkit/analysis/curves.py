@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from labkit.runs.history import VALIDATION_LOSS, StepTable, is_rate
+from labkit.runs.history import EPSILON, VALIDATION_LOSS, StepTable, is_rate
 from labkit.runtime.dtypes import Array
 
 Points = list[tuple[int, float]]
@@ -90,6 +90,7 @@ class Panels:
     losses: dict[str, Points]
     metrics: dict[str, Points]
     rates: dict[str, Points]
+    spent: dict[str, Points]  # ε, whose scale would flatten the metrics.
 
 
 def named_series(table: StepTable) -> Panels:
@@ -97,13 +98,14 @@ def named_series(table: StepTable) -> Panels:
     thinned = {name: _thinned(each.steps, each.values) for name, each in table.evaluations.items()}
     points = {name: each for name, each in thinned.items() if each}
     rates = {name: points.pop(name) for name in list(points) if is_rate(name)}
+    spent = {EPSILON: points.pop(EPSILON)} if EPSILON in points else {}
     names = [
         n for n in points if n == VALIDATION_LOSS or (not table.has_loss and "loss" in n.lower())
     ]
     if not table.has_loss and not names:
         names = list(points)[:1]
     losses = {name: points.pop(name) for name in names}
-    return Panels(losses, points, rates)
+    return Panels(losses, points, rates, spent)
 
 
 def extremes_at(values: Array) -> Array:

@@ -129,9 +129,9 @@ class _Follower:
 class ExampleRecorder(Callback):
     """Follow each row through a run, by the outputs that training and validation compute anyway.
 
-    It finds the rows that are hard, forgotten or wrongly labelled. `widgets.ExampleBrowser` shows
-    them. If the same model trains on with the same data, the record goes on; otherwise it begins
-    anew.
+    It finds the rows that are hard, forgotten or wrongly labelled, and those whose privacy is most
+    at `risk`. `widgets.ExampleBrowser` shows them. If the same model trains on with the same data,
+    the record goes on; otherwise it begins anew.
 
     >>> from labkit import Model, nn, set_seed
     >>> set_seed(0)

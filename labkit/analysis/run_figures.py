@@ -63,7 +63,7 @@ def training_figure(
     """Draw the loss above, with the metrics and the learning rate below it, and then any images."""
     first, last = zoom or (0, max([len(table), *(len(each) for _, each in abandoned)]))
     bins = envelope(table, *zoom) if zoom else envelope(table)
-    losses, metrics, rates = (
+    losses, metrics, rates, spent = (
         [
             _Line(name, kept, color_of(name, index, panel))
             for index, (name, points) in enumerate(series.items())
@@ -76,12 +76,10 @@ def training_figure(
     # Each row has its panels, the inches above them, and their height.
     entries, of_rates = table.has_loss + len(losses) + marks, len(rates) + bool(rates)
     rows = [(["Loss"], legend_inches(entries, 4), 1.6 if is_narrow() else 2)]
-    if metrics and is_narrow():
-        rows += [(["Metrics"], legend_inches(len(metrics), 1), 1)]
-        rows += [(["Learning rate"], legend_inches(of_rates, 1), 1)]
-    else:
-        headings = ["Metrics"] * bool(metrics) + ["Learning rate"]
-        rows += [(headings, legend_inches(max(len(metrics), of_rates), 1), 1)]
+    others = {name: each for name, each in (("Metrics", metrics), ("ε", spent)) if each}
+    below = {**{name: len(each) for name, each in others.items()}, "Learning rate": of_rates}
+    for headings in [[name] for name in below] if is_narrow() else [list(below)]:
+        rows += [(headings, legend_inches(max(below[name] for name in headings), 1), 1)]
     images = {
         f"{shortened(each.name, 16)}, step {each.step:,}": png
         for each in media
@@ -99,8 +97,8 @@ def training_figure(
 
     branches = [envelope(each, max(step, first), last) for step, each in abandoned]
     _draw_loss(panels["Loss"], bins if table.has_loss else None, losses, branches, log_scale)
-    if metrics:
-        add_legend(panels["Metrics"], [each.draw(panels["Metrics"]) for each in metrics], columns=1)
+    for heading, curves in others.items():
+        add_legend(panels[heading], [each.draw(panels[heading]) for each in curves], columns=1)
     axes = panels["Learning rate"]
     for each in branches:
         axes.plot(each.last, each.rate, color=INK, alpha=0.6, linewidth=1)
@@ -108,6 +106,8 @@ def training_figure(
     own = axes.plot(bins.last, bins.rate, color=RATE, linewidth=1.5, label=label)
     if rates:
         add_legend(axes, [*own, *(each.draw(axes) for each in rates)], columns=1)
+    if spent:
+        panels["ε"].set_ylim(bottom=0)
     if 0 < (highest := axes.dataLim.y1) < np.inf:
         axes.set_ylim(0, 1.1 * highest)
     for heading in rows[-1][0]:

@@ -27,10 +27,10 @@ _width = ContextVar("width", default=PICTURE_WIDTH)
 
 
 def color_of(name: str, index: int, panel: str) -> str:
-    """Return the colour of the figure at this place in a panel: "losses", "metrics" or "rates"."""
+    """Return the colour of the figure at this place in a panel, one of `curves.Panels`."""
     if name == "val_loss":
         return VALIDATION
-    colors = (TRAINING, *METRICS) if panel == "losses" else METRICS
+    colors = {"losses": (TRAINING, *METRICS), "spent": METRICS[::-1]}.get(panel, METRICS)
     return colors[index % len(colors)]
 
 

@@ -69,6 +69,15 @@ def test_names_stay_text():
     assert shown == [f"{name} 0.5" for name in names]
 
 
+def test_epsilon_does_not_share_the_scale_of_the_metrics():
+    log = log_of([1, 2])
+    log.add_figures(1, {"acc": 0.7, "epsilon": 5.0})
+    log.add_figures(2, {"acc": 0.8, "epsilon": 8.0})
+    _, metrics, spent, _ = training_figure(log).axes
+    assert metrics.get_ylim()[1] < 1 and spent.get_ylim()[0] == 0
+    assert list(spent.lines[0].get_ydata()) == [5, 8]
+
+
 def test_a_blow_up_leaves_the_top_of_the_plot():
     losses = [*np.linspace(2, 0.5, 400), *(4.0 ** np.arange(20))]
     assert 2 < envelope(log_of(losses)).ceiling() < 10

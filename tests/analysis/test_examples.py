@@ -69,6 +69,8 @@ def test_each_row_has_the_figures_of_its_own_outputs(name, accumulate):
     odds, rival_odds = (logit(np.exp(each - logsumexp(logits, 2))) for each in (own, others))
     np.testing.assert_allclose(frame.suspicion, expit((rival_odds - odds).mean(1) / 2), 1e-3)
     np.testing.assert_array_equal(frame.forgotten, (is_right[:, :-1] & ~is_right[:, 1:]).sum(1))
+    losses = logsumexp(logits, 2) - own
+    np.testing.assert_allclose(frame.risk, (losses.mean(1) - losses[:, -1]).clip(0), atol=1e-5)
 
 
 def test_a_wrong_label_is_suspect_and_the_right_one_likelier():

@@ -185,6 +185,23 @@ lk.Model(net, wild_loss, nn.Adam(net.trainable_params()), metrics).fit(3, train,
         photograph(notebook.output(1), "wild-picture")
 
 
+def test_a_private_run_shows_its_epsilon_in_a_panel_of_its_own(lab):
+    private = """
+privacy = lk.privacy.DifferentialPrivacy(noise=1.0)
+model = lk.Model(net, loss, nn.SGD(net.trainable_params(), 0.1), {"acc"}, privacy=privacy)
+model.fit(30, train, valid, callbacks=[Slow()])
+"""
+    with lab.notebook(SET_UP, private) as notebook:
+        notebook.run_all()
+        plot = live_plot(notebook)
+        expect(plot.locator(".lk-spent")).to_contain_text(re.compile(r"epsilon \d"), timeout=60_000)
+        expect(plot.locator(".lk-metrics")).not_to_contain_text("epsilon")
+        photograph(plot, "private")
+        plot.get_by_role("button", name="Stop").click()
+        expect_picture(notebook.output(1))
+        photograph(notebook.output(1), "private-picture")
+
+
 def test_a_failing_step_leaves_its_picture_and_cancels_the_queue(lab):
     failing = """
 class Fail(Slow):

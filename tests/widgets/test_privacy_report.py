@@ -117,6 +117,7 @@ def test_in_a_browser(lab):
             expect(two.locator("img.widget-image")).to_have_js_property("naturalWidth", 495)
             photograph(one, "privacy-narrow")
 
+        expect(two.locator("img.widget-image")).to_have_js_property("naturalWidth", 1200)
         expect(two).to_contain_text("<b>3</b> epochs")
         expect(two.locator("img[alt^=Row]")).to_have_count(0)
         for board in (two, table):

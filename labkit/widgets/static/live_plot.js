@@ -40,6 +40,7 @@ const MARKUP = `
   <div class="lk-panels">
     ${panelMarkup("loss", "Loss")}
     ${panelMarkup("metrics", "Metrics")}
+    ${panelMarkup("spent", "ε")}
     ${panelMarkup("rate", "Learning rate")}
     <div class="lk-tooltip" role="tooltip" hidden></div>
   </div>
@@ -88,7 +89,7 @@ class LivePlotView extends View {
     this.pointer = this.dragFrom = this.picked = null;
     this.follows = { "change:media change:abandoned": () => this.update() };
     this.panels = {};
-    for (const name of ["loss", "metrics", "rate"]) {
+    for (const name of ["loss", "metrics", "spent", "rate"]) {
       this.panels[name] = new Panel(this.find(`.lk-${name} canvas`));
       this.listenToPointer(this.panels[name]);
     }
@@ -208,7 +209,7 @@ class LivePlotView extends View {
     const raw = rawSeries(bins, colors.training, 0.3);
     raw.asColumns = bins.last[0] - bins.first[0] >= 3 && (!zoom || hasDetail);
     const smooth = { name: "training", x: bins.middle, y: bins.smooth, color: colors.training, width: 2 };
-    const [losses, metrics, rates] = [state.losses, state.metrics, state.rates].map((each) => each.map(pointSeries));
+    const [losses, metrics, spent, rates] = ["losses", "metrics", "spent", "rates"].map((name) => state[name].map(pointSeries));
     const rate = { name: rates.length ? "lr" : "", x: bins.last, y: bins.rate, color: colors.rate };
     const crosses = { x: bins.broken, color: colors.broken };
     const grey = { color: colors.abandoned, alpha: 0.6 };
@@ -221,20 +222,23 @@ class LivePlotView extends View {
     this.root.toggleAttribute("data-zoomed", Boolean(zoom));
     this.find(".lk-log").setAttribute("aria-pressed", this.isLog);
     this.find(".lk-metrics").hidden = metrics.length === 0;
+    this.find(".lk-spent").hidden = spent.length === 0;
     const marks = [
       ...(this.abandoned.length ? [{ ...grey, name: "abandoned", y: [] }] : []),
       ...(crosses.x.length ? [{ ...crosses, name: "NaN or infinite", y: [] }] : []),
     ];
     this.fillLegend("loss", [...(state.hasLoss ? [{ ...smooth, y: overview.smooth }] : []), ...losses, ...marks]);
     this.fillLegend("metrics", metrics);
+    this.fillLegend("spent", spent);
     this.fillLegend("rate", [{ ...rate, y: overview.rate }, ...rates]);
 
     const shown = (series) => series.filter(({ key }) => !this.hidden.includes(key));
     const picked = this.picked === null ? null : [this.picked, this.picked];
-    const cursor = this.updateTooltip(bins, shown([...losses, ...metrics, ...rates])) ?? picked;
+    const cursor = this.updateTooltip(bins, shown([...losses, ...metrics, ...spent, ...rates])) ?? picked;
     const series = [...oldLosses, ...(state.hasLoss ? [raw, smooth] : []), ...shown(losses)];
     this.panels.loss.draw({ steps, cursor, series, crosses, log: this.isLog, ceiling: bins.ceiling });
     this.panels.metrics.draw({ steps, cursor, series: shown(metrics) });
+    this.panels.spent.draw({ steps, cursor, series: shown(spent), fromZero: true });
     this.panels.rate.draw({ steps, cursor, series: [...oldRates, rate, ...shown(rates)], fromZero: true });
   }
 
