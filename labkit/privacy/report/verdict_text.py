@@ -49,7 +49,9 @@ def finding(report: "AuditReport") -> tuple[Outcome, str]:
             "This audit is inconclusive: the sets differ in more than membership.",
         )
     if sign:
-        return "leak", f"This model leaks: {sign}."
+        claim = report._subject.epsilon
+        is_allowed = claim is not None and report.epsilon.value <= claim
+        return "leak", f"This model leaks{', within its guarantee' * is_allowed}: {sign}."
     if report.is_quick:
         return "none", "This quick look cannot tell whether the model leaks."
     return "none", "This audit found no leak, which is no guarantee of privacy."
@@ -111,7 +113,7 @@ def _guarantee(report: "AuditReport") -> str:
     told = f"It was trained privately, with ε = {claim:.3g} at δ = {report._subject.delta:g}"
     if report.epsilon.value > claim:
         return f"{told}, but the audit shows that ε is at least {report.epsilon.value:.3g}."
-    return f"{told}, and the audit's result is within that guarantee."
+    return f"{told}, and the audit finds nothing that breaks that guarantee."
 
 
 def _next_step(report: "AuditReport", outcome: Outcome) -> str:
