@@ -3,11 +3,13 @@
 import base64
 import io
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
+import labkit as lk
 from labkit.analysis.style import TRAINING
 from tests.widgets.looking import expect, expect_picture, expect_to_keep_its_keys, photograph
 
@@ -208,3 +210,17 @@ def test_a_run_comes_back_although_its_steps_are_longer_than_the_page_waits(lab)
         notebook.reload()
         plot.get_by_role("button", name="Stop").click()
         expect_picture(notebook.output(1))
+
+
+def test_late_answers_do_not_move_a_slider_that_went_to_and_fro(lab):
+    source = (Path(lk.widgets.__file__).parent / "static/mounting.js").read_text("utf-8")
+    trial = """
+    const view = new View({ send() {} }, document.createElement("div"), "trial", "");
+    const answered = (step) => (view.follow({ step }), view.step);
+    for (const step of [1, 2, 1]) view.choose({ step });
+    const shown = [1, 2, 1].map(answered);
+    await new Promise((resolve) => setTimeout(resolve, SETTLING_MS));
+    return [...shown, answered(2)];
+    """
+    with lab.notebook("") as notebook:
+        assert notebook.page.evaluate(f"async () => {{ {source} {trial} }}") == [1, 1, 1, 2]

@@ -51,6 +51,7 @@ class View {
     this.root = root;
     this.frame = this.settling = null;
     this.unanswered = {};
+    this.justChosen = new Set();
     // MathJax would typeset a name between dollar signs.
     root.classList.add("lk-view", name, "tex2jax_ignore", "mathjax_ignore");
     root.innerHTML = markup;
@@ -65,6 +66,7 @@ class View {
   choose(choices) {
     Object.assign(this, choices);
     Object.assign(this.unanswered, choices);
+    for (const choice of Object.entries(choices)) this.justChosen.add(JSON.stringify(choice));
     this.tell(choices);
     this.redraw();
   }
@@ -73,7 +75,9 @@ class View {
   follow(choices) {
     for (const [name, value] of Object.entries(choices)) {
       if (JSON.stringify(value) === JSON.stringify(this.unanswered[name])) delete this.unanswered[name];
-      if (!(name in this.unanswered)) this[name] = value;
+      // After a slider has gone to and fro, an early answer can pass for the last one.
+      const isEcho = this.justChosen.has(JSON.stringify([name, value]));
+      if (!(name in this.unanswered || isEcho)) this[name] = value;
     }
   }
 
@@ -81,7 +85,10 @@ class View {
   tell(message) {
     this.model.send(message);
     clearTimeout(this.settling);
-    this.settling = setTimeout(() => this.model.send({ settled: true }), SETTLING_MS);
+    this.settling = setTimeout(() => {
+      this.justChosen.clear();
+      this.model.send({ settled: true });
+    }, SETTLING_MS);
   }
 
   redraw() {
