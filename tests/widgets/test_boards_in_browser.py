@@ -159,7 +159,7 @@ def test_reopened_without_its_kernel_each_view_shows_as_it_was_left(lab):
 model, inspector = model_of(nn.Adam), lk.widgets.GradientInspector()
 model.train(1, train, inspector, progress=False)
 """
-    audit = "lk.widgets.PrivacyReport(lk.privacy.audit(model, train, valid))"
+    audit = "lk.widgets.PrivacyReport(lk.privacy.audit(model, train, valid, references=0))"
     cells = SET_UP + inspected, RUNS, "SchedulePreview()", "inspector", audit
     with lab.notebook(*cells) as notebook:
         notebook.run_all()

@@ -18,6 +18,8 @@ from labkit.runtime.pitfalls import refuse
 
 Batch = tuple[Array, list[Array], Array]  # Positions, inputs and labels.
 
+ROWS_AT_ONCE = 256
+
 
 class Pool(Roster):
     """`labels` holds a number for each row: its class, or another that the task groups it by.
@@ -68,6 +70,7 @@ class Pool(Roster):
 
     def batches(self, positions: Array, size: int) -> Iterator[Batch]:
         """Yield the rows in batches. A short one is filled up, unless rows differ in shape."""
+        size = min(size, max(len(self), ROWS_AT_ONCE))
         if self.padding:  # As in training; and the padding must not depend on membership.
             parts = [positions[np.argsort(self._scored_digests[positions], kind="stable")]]
         else:

@@ -9,7 +9,7 @@ import torch
 from labkit.core.calls import first_tensor
 from labkit.core.conversion import share_array
 from labkit.core.tensor import to_torch
-from labkit.privacy.data.pool import Pool
+from labkit.privacy.data.pool import ROWS_AT_ONCE, Pool
 from labkit.privacy.scoring.tasks import Classes, Regression, Tokens
 from labkit.privacy.subjects import predictor
 from labkit.runtime import checks
@@ -18,7 +18,7 @@ from labkit.runtime.dtypes import Array
 Outputs = dict[str, Array]  # The task's readings. `is_correct` is always among them.
 Part = tuple[Array, torch.Tensor, torch.Tensor]  # Positions, outputs and labels.
 
-_ROWS_AT_ONCE, _SEQUENCES_AT_ONCE = 256, 32
+_SEQUENCES_AT_ONCE = 32
 _VALUES_AT_ONCE = 1 << 17
 
 
@@ -27,8 +27,8 @@ class Scorer:
 
     def __init__(self, pool: Pool, batch_size: int | None) -> None:
         self.pool = pool
-        usual = _SEQUENCES_AT_ONCE if isinstance(pool.task, Tokens) else _ROWS_AT_ONCE
-        self._batch_size = min(batch_size or usual, max(len(pool), usual))
+        usual = _SEQUENCES_AT_ONCE if isinstance(pool.task, Tokens) else ROWS_AT_ONCE
+        self._batch_size = batch_size or usual
         self.classes = 0  # Of the latest model.
 
     def outputs(self, model: Any, who: str, positions: Array | None = None) -> Outputs:
