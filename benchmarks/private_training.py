@@ -60,6 +60,13 @@ def with_labkit(net, data, device, **privacy):
     return train, lambda: privacy.epsilon
 
 
+def without_privacy(net, data, device, **_privacy):
+    """For the memory that is any run's: its history, its checks and its snapshots."""
+    optimizer = torch.optim.SGD(net.to(device).parameters(), RATE, MOMENTUM)
+    model = lk.Model(net, nn.CrossEntropyLoss(), optimizer)
+    return lambda n: model.train(n, data, batch_size=BATCH_SIZE, progress=False), lambda: None
+
+
 def with_opacus(net, data, device, mode="hooks", noise=None, epsilon=None, uses_its_loader=False):
     """Its loader joins the rows one by one. Without it, batches are cut from tensors."""
     x, y = map(torch.from_numpy, data)
@@ -92,6 +99,7 @@ def with_opacus(net, data, device, mode="hooks", noise=None, epsilon=None, uses_
 
 CONTENDERS = {
     "labkit": with_labkit,
+    "labkit, not private": without_privacy,
     **{f"Opacus, {mode}": functools.partial(with_opacus, mode=mode) for mode in MODES},
 }
 

@@ -16,6 +16,8 @@ from scipy import optimize
 FORMAT = 1  # Of the entry that only the checkpoints of private runs have.
 # Beyond these the tighter accountant takes many seconds.
 _LARGEST_TIGHT_EPSILON, _MOST_TIGHT_KINDS = 100, 8
+# By which its bound may be too high. At a fixed slack, its time and memory would grow with ε.
+_LEAST_SLACK, _SHARE_OF_SLACK = 0.01, 0.002
 _LEAST_NOISE, _MOST_NOISE = 0.05, 1e4
 
 
@@ -76,8 +78,9 @@ def _epsilon_of(history: tuple[tuple[float, float, int], ...], delta: float) -> 
         loose.history = tight.history = list(history)
         bound = float(loose.get_epsilon(delta))
         if bound <= _LARGEST_TIGHT_EPSILON and len(history) <= _MOST_TIGHT_KINDS:
+            slack = max(_LEAST_SLACK, _SHARE_OF_SLACK * bound)
             with contextlib.suppress(RuntimeError, ValueError):  # Its numerics have limits.
-                bound = min(bound, float(tight.get_epsilon(delta)))
+                bound = min(bound, float(tight.get_epsilon(delta, eps_error=slack)))
     return max(bound, 0.0)
 
 

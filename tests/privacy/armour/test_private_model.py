@@ -69,7 +69,7 @@ def test_the_clip_finds_the_quantile_and_the_search_is_paid_for(policy):
     norms = np.linalg.norm(errors, axis=1) * np.sqrt((x**2).sum(1) + 1)
     assert (norms <= model.privacy._clip_now).mean() == pytest.approx(0.3, abs=0.1)
     together = (6**-2 + (2 * 0.02 * 100) ** -2) ** -0.5
-    assert model.privacy.epsilon == pytest.approx(by_opacus("prv", [(together, 0.5, 80)]))
+    assert model.privacy.epsilon == pytest.approx(by_opacus("prv", [(together, 0.5, 80)]), 0.003)
 
 
 def test_an_optimizer_can_bring_the_noise_and_parts_change_nothing():

@@ -20,7 +20,7 @@ from labkit import Model, nn
 from labkit.analysis import ExampleRecorder, GradientRecorder, find_lr
 from labkit.dataset import GeneratorDataset, NumpySlicesDataset
 from labkit.privacy import DifferentialPrivacy
-from labkit.privacy.dp_sgd.ledger import accountants
+from labkit.privacy.dp_sgd.ledger import Kind, accountants, epsilon_of
 from labkit.train import Callback
 from tests.privacy.subjects import MEMBERS
 
@@ -62,6 +62,11 @@ class StopAt(Callback):
     def step_end(self, context):
         if context.original_args().cur_step_num == self.step:
             raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(("noise", "rate", "steps"), [(1, 0.1, 240), (0.6, 0.05, 400)])
+def test_a_large_epsilon_is_barely_above_that_of_opacus(noise, rate, steps):
+    assert 1 <= epsilon_of({Kind(noise, rate): steps}, 1e-5) / by_opacus(noise, rate, steps) < 1.003
 
 
 def test_epsilon_is_that_of_opacus_and_stands_in_the_history():
@@ -222,7 +227,7 @@ def test_rewinding_refunds_nothing_and_draws_anew(seed):
     model.rewind(0)
     assert model.privacy.steps == 2
     model.resume()
-    assert model.privacy.epsilon == pytest.approx(by_opacus(1.0, 1.0, 4))
+    assert model.privacy.epsilon == pytest.approx(by_opacus(1.0, 1.0, 4), rel=0.003)
     assert (weights_of(model) != first).all()
 
 
