@@ -1,6 +1,8 @@
 """The sum of the rows' gradients, each scaled down to a largest norm."""
 
 import collections
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -16,6 +18,8 @@ from labkit.privacy.dp_sgd.objective import (
 from labkit.privacy.dp_sgd.row_gradients import Built, RowGradients, Term
 from labkit.privacy.dp_sgd.taps import Taps, Use
 from labkit.train.data.batch import rows_in
+
+Found = Sequence[torch.Tensor | None]
 
 _MOST_BUILT_VALUES = 1 << 25
 
@@ -58,16 +62,45 @@ def clipped_sum(
     return Clipped(sums, torch.cat(losses), torch.cat(norms))
 
 
-def tapped_pass(objective: Objective, columns: Columns, weights: Weights) -> Tapped | None:
-    """None if the rows' losses cannot be had from one pass."""
+def tapped_pass(
+    objective: Objective, columns: Columns, weights: Weights, is_trial: bool = False
+) -> Tapped | None:
+    """None if one pass cannot give the rows' losses, or tell whose gradient is whose.
+
+    A network that sorts its rows may have found those of the trial in order. So where it could
+    move rows, a second backward pass gives each loss a factor, by which its row is known again.
+    """
     taps = Taps(weights, rows_in(columns))
     with recorded(lambda: objective.row_losses(columns, taps)) as losses:
         if losses is None:
             return None
-        found = gradients_of(losses, [*weights.values(), *(use.edge for use in taps.uses)])
+        edges, is_checked = [use.edge for use in taps.uses], taps.may_move_rows and not is_trial
+        if is_checked:
+            factors = _distinct_factors(losses)
+            marked = gradients_of(losses, edges, factors)
+        found = gradients_of(losses, [*weights.values(), *edges])
     missed = {number for number, each in zip(weights, found, strict=False) if each is not None}
-    pairs = zip(taps.uses, found[len(weights) :], strict=True)
+    of_uses = found[len(weights) :]
+    if is_checked and not _are_in_order(of_uses, marked, factors, objective._level is None):
+        return None
+    pairs = zip(taps.uses, of_uses, strict=True)
     return Tapped(losses.detach(), [(use, each) for use, each in pairs if each is not None], missed)
+
+
+def _distinct_factors(losses: torch.Tensor) -> torch.Tensor:
+    """They lie between 1 and 16. The golden ratio keeps those of neighbours far apart."""
+    places = torch.arange(len(losses), device=losses.device) * (math.sqrt(5) - 1) / 2
+    return (16 ** (places % 1)).to(losses.dtype)
+
+
+def _are_in_order(plain: Found, marked: Found, factors: torch.Tensor, is_precise: bool) -> bool:
+    gaps, sizes = torch.zeros(2, len(factors), device=factors.device)
+    for one, other in zip(plain, marked, strict=True):
+        if one is not None and other is not None:
+            one, other = (each.reshape(len(factors), -1).float() for each in (one, other))
+            gaps += (other / factors[:, None] - one).square().sum(1)
+            sizes += one.square().sum(1)
+    return not (gaps > (1e-3 if is_precise else 3e-2) ** 2 * sizes).any()
 
 
 def _of_some(

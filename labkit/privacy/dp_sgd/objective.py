@@ -133,10 +133,15 @@ def recorded(function: Callable[[], Any]) -> Iterator[Any]:
         yield results[0]
 
 
-def gradients_of(losses: torch.Tensor, sources: Sequence[Any]) -> Sequence[torch.Tensor | None]:
+def gradients_of(
+    losses: torch.Tensor, sources: Sequence[Any], factors: torch.Tensor | None = None
+) -> Sequence[torch.Tensor | None]:
+    """With `factors` for the losses, the graph is kept for another call."""
     if not (losses.requires_grad and sources):
         return [None] * len(sources)
-    return torch.autograd.grad(losses, sources, torch.ones_like(losses), allow_unused=True)
+    keeps = factors is not None
+    seeds = torch.ones_like(losses) if factors is None else factors
+    return torch.autograd.grad(losses, sources, seeds, retain_graph=keeps, allow_unused=True)
 
 
 def tensors_of(nest: Any) -> list[torch.Tensor]:

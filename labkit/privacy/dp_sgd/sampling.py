@@ -1,7 +1,9 @@
 """Poisson sampling: each row joins each batch by a coin of its own."""
 
+import copy
 import math
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +11,17 @@ from torch.utils import data as torch_data
 
 from labkit.core.conversion import sent_ahead, share_array
 from labkit.core.tensor import wrap
-from labkit.dataset import planner
+from labkit.dataset import blocks, planner
 from labkit.dataset.draws import Draws
 from labkit.privacy.data import rows as numbered
-from labkit.privacy.dp_sgd.objective import rows_at
-from labkit.privacy.dp_sgd.trial import OWNER, TRIED_ROWS, Specimen
+from labkit.privacy.dp_sgd.collation import Drawn, padding_of
+from labkit.privacy.dp_sgd.objective import Columns, rows_at
+from labkit.privacy.dp_sgd.trial import OWNER, TRIED_ROWS
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import compute_device
 from labkit.train.data import feeds, loaders
 from labkit.train.data.feeds import DatasetFeed, Feed, IterableFeed
-
-Draw = Callable[["PoissonFeed"], np.random.Generator]
 
 
 class PoissonFeed(Feed):
@@ -29,22 +30,31 @@ class PoissonFeed(Feed):
     Args:
         group: How many of the plain feed's batches make a step.
         parts: In how many parts one of those batches is to be computed, to save memory.
-        draw: Returns the randomness of the next step.
+        random: Returns the randomness of the next step.
+        on_drawn: Is called once a batch is ready, and before any callback has seen it.
     """
 
     is_secret = can_jump = True
 
-    def __init__(self, plain: Feed, group: int, parts: int, draw: Draw) -> None:
+    def __init__(
+        self,
+        plain: Feed,
+        group: int,
+        parts: int,
+        random: Callable[[], np.random.Generator],
+        on_drawn: Callable[["PoissonFeed"], None],
+    ) -> None:
         self._source = source = _source_of(plain)
         assert plain.steps is not None
         self.data, self.seed, self.repeats = plain.data, plain.seed, plain.repeats
-        self.steps, self._draw = math.ceil(plain.steps / group), draw
+        self.steps = math.ceil(plain.steps / group)
+        self._random, self._on_drawn = random, on_drawn
         self.usual_rows: int = min(source.batch_size * group, len(source.numbers))
         self.rate = self.usual_rows / len(source.numbers)
         self.most_at_once = math.ceil(source.batch_size / parts) if group * parts > 1 else None
-        self.latest: list[Any] = []  # The columns that no step has taken yet.
+        self.latest: Drawn | None = None  # Until a step has taken it.
         self._latest_rows: tuple[tuple[int, int], Array] = (-1, -1), np.empty(0, int)
-        self._specimen: Specimen | None = None
+        self._specimen: Drawn | None = None
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         return self.batches_from(epoch, 0)
@@ -53,27 +63,28 @@ class PoissonFeed(Feed):
         assert self.steps is not None
         source, count = self._source, len(self._source.numbers)
         for step in range(first, self.steps):
-            random = self._draw(self)
+            random = self._random()
             # The same as a coin for each row, in a time that does not grow with the data.
             chosen = np.sort(random.choice(count, random.binomial(count, self.rate), replace=False))
             self._latest_rows = (epoch, step), source.numbers[chosen]
             key = self.seed or 0, epoch, step
             if len(chosen):
-                columns = source.read(chosen, key)
+                self.latest = source.read(chosen, Draws(key, key))
             else:
-                columns = list(rows_at(self.specimen().together, slice(0)))
-            self.latest = list(columns)
-            yield columns
+                no_rows = list(rows_at(self.specimen().columns, slice(0)))
+                self.latest = self.specimen()._replace(columns=no_rows, padding=np.zeros(0, int))
+            self._on_drawn(self)
+            yield list(self.latest.columns)
 
     def source_rows(self, epoch: int, position: int) -> Array | None:
         place, rows = self._latest_rows
         return rows if place == (epoch, position) and self._source.keeps_order else None
 
-    def specimen(self) -> Specimen:
+    def specimen(self) -> Drawn:
         if self._specimen is None:
             places = np.linspace(0, len(self._source.numbers) - 1, TRIED_ROWS).astype(int)
             with generators_restored():
-                self._specimen = self._source.specimen(places)
+                self._specimen = self._source.read(places, numbered.FIXED_DRAWS)
         return self._specimen
 
 
@@ -92,13 +103,18 @@ class _DatasetRows:
         self.numbers, self.batch_size, self._rows = rows.numbers, rows.batch_size, rows
         self._plan, self._arrange = planner.merge_maps(rows.transformed), feed.arrange
 
-    def read(self, positions: Array, key: tuple[int, ...]) -> list[Any]:
-        return self._collated(self._plan.reader(Draws(key, key))(positions))
+    def read(self, positions: Array, draws: Draws) -> Drawn:
+        block, padding = self._plan.reader(draws)(positions), np.zeros(len(positions), int)
+        for name, column in zip(self._plan.columns, block, strict=True):
+            pad = self._rows.padding.get(name)
+            if pad is not None and None in (pad.shape or [None]):
+                sizes = np.array([each.size for each in blocks.rows_of(column)])
+                padding += sizes.max() - sizes
 
-    def specimen(self, positions: Array) -> Specimen:
-        block = self._plan.reader(numbered.FIXED_DRAWS)(positions)
-        alone = [[column[at : at + 1] for column in block] for at in range(len(positions))]
-        return Specimen(self._collated(block), list(map(self._collated, alone)))
+        def joined(rows: Sequence[int]) -> Columns:
+            return self._collated(blocks.select(block, np.array(rows)))
+
+        return Drawn(self._collated(block), padding, joined)
 
     def _collated(self, block: Any) -> list[Any]:
         arrays, device = self._rows.stacked(block), compute_device()
@@ -123,18 +139,29 @@ class _LoaderRows:
         self.batch_size, self._receiver = loader.batch_sampler.batch_size, feed._receiver
         self.keeps_order = loaders.collates_in_order(loader)
         self._narrow = feeds.computes_in_single_precision(self._receiver.callee)
+        if loader.num_workers:
+            warnings.warn(
+                f"{OWNER} reads the rows in this process, and starts none of the loader's workers.",
+                stacklevel=1,
+            )
 
-    def read(self, positions: Array, key: tuple[int, ...]) -> list[Any]:
+    def read(self, positions: Array, draws: Draws) -> Drawn:
         dataset, numbers = self._loader.dataset, self.numbers[positions].tolist()
         is_default = self._loader.collate_fn is torch_data.default_collate
-        if is_default and type(dataset) is torch_data.TensorDataset:
-            return self._columns(dataset[numbers])
-        return self._columns(self._loader.collate_fn([dataset[each] for each in numbers]))
+        items: list[Any] = []
 
-    def specimen(self, positions: Array) -> Specimen:
-        items = [self._loader.dataset[each] for each in self.numbers[positions].tolist()]
-        alone = [self._columns(self._loader.collate_fn([each])) for each in items]
-        return Specimen(self._columns(self._loader.collate_fn(items)), alone)
+        def joined(rows: Sequence[int]) -> list[Any]:
+            # Copies, since a `collate_fn` may take its items apart.
+            return self._columns(self._loader.collate_fn([copy.copy(items[n]) for n in rows]))
+
+        padding = np.zeros(len(numbers), int)
+        if is_default and type(dataset) is torch_data.TensorDataset:
+            return Drawn(self._columns(dataset[numbers]), padding, joined)
+        items += [dataset[each] for each in numbers]
+        columns = joined(rows := range(len(items)))
+        if not is_default:
+            padding = padding_of(columns, [joined([each]) for each in rows])
+        return Drawn(columns, padding, joined)
 
     def _columns(self, batch: Any) -> list[Any]:
         columns = self._receiver.columns("Model", batch)

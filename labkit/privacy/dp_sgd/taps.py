@@ -32,6 +32,15 @@ _CONVOLUTIONS = frozenset({torch.conv1d, torch.conv2d, torch.conv3d})
 # Each with whether its weights go by the second axis, and not by the last ones.
 _NORMS = {F.layer_norm: False, F.rms_norm: False}
 _NORMS |= dict.fromkeys((F.group_norm, torch.group_norm, F.instance_norm, F.batch_norm), True)
+# These can move rows to places that depend on the data.
+_PICKS = frozenset(
+    getattr(owner, name)
+    for owner in (torch, Tensor)
+    for name in """__getitem__ __setitem__ __iter__ index_select gather take take_along_dim scatter
+    scatter_ scatter_add scatter_add_ index_add index_add_ index_copy index_copy_ index_put
+    index_put_ masked_select masked_scatter masked_scatter_ select unbind roll sort""".split()  # noqa: SIM905
+    if hasattr(owner, name)
+)
 
 
 @dataclasses.dataclass(slots=True)
@@ -58,12 +67,15 @@ class Taps(TorchFunctionMode):
     def __init__(self, weights: Mapping[int, Tensor], rows: int) -> None:
         super().__init__()
         self.uses: list[Use] = []
+        self.may_move_rows = False
         self._rows = rows
         # By id. The tensor is kept, so that no other gets that id.
         self._known = {id(weight): (number, weight) for number, weight in weights.items()}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if func in _PICKS and self.uses and not _keeps_the_first_axis(func, args):
+            self.may_move_rows = True
         has_weights = not self._known.keys().isdisjoint(map(id, (*args, *kwargs.values())))
         if has_weights and torch.is_grad_enabled() and all(issubclass(t, Tensor) for t in types):
             noted = self._noted(func, args, kwargs)
@@ -209,6 +221,14 @@ class Taps(TorchFunctionMode):
     def _of_bias(self, x: Tensor, gradient: Tensor) -> Term:
         by_row = self._by_row(gradient)
         return Built(by_row[:, 0] if by_row.shape[1] == 1 else by_row.sum(1))
+
+
+def _keeps_the_first_axis(func: Any, args: Sequence[Any]) -> bool:
+    if func is not Tensor.__getitem__:
+        return False
+    parts = args[1] if isinstance(args[1], tuple) and args[1] else (args[1],)
+    is_plain = all(isinstance(each, slice | int | None) or each is ... for each in parts)
+    return not args[0].requires_grad or (is_plain and not isinstance(parts[0], int))
 
 
 def _for_each_axis(value: Any, kernel: Sequence[int]) -> list[int]:

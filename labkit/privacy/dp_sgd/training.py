@@ -1,6 +1,7 @@
 """The private side of one training step."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from labkit.core.gradients import Gradients
 from labkit.core.scope import scope
 from labkit.core.tensor import wrap
 from labkit.privacy.dp_sgd.clipping import clipped_sum
+from labkit.privacy.dp_sgd.collation import check_padding_is_ignored
 from labkit.privacy.dp_sgd.objective import Objective, Weights
 from labkit.privacy.dp_sgd.sampling import PoissonFeed
 from labkit.privacy.dp_sgd.trial import OWNER, Plan, plan_for
@@ -33,6 +35,7 @@ class DpSgd(PrivateTraining):
     _feed: PoissonFeed | None = None
     _planned: tuple[Any, Objective, Plan] | None = None
     _loss: torch.Tensor | None = None
+    _tried_padding = 0
 
     def __init__(self, privacy: "DifferentialPrivacy", step: TrainOneStepCell) -> None:
         self.privacy, self._step = privacy, step
@@ -43,7 +46,8 @@ class DpSgd(PrivateTraining):
         return vars(self) | {"_feed": None, "_planned": None, "_unseeded": {}}
 
     def feed(self, plain: Feed, group: int) -> Feed:
-        return PoissonFeed(plain, group, self.privacy._parts_of_a_batch, self._before_sampling)
+        parts, random = self.privacy._parts_of_a_batch, functools.partial(self._random, _SAMPLE)
+        return PoissonFeed(plain, group, parts, random, self._try_early)
 
     def begin_run(self, feed: Feed, steps: int) -> None:
         assert isinstance(feed, PoissonFeed) and feed.steps is not None
@@ -56,13 +60,14 @@ class DpSgd(PrivateTraining):
 
     def gradients(self, columns: Sequence[Any]) -> tuple[Any, Gradients]:
         feed, privacy, weights = self._feed, self.privacy, self._weights()
-        if feed is None or list(map(id, columns)) != list(map(id, feed.latest)):
+        drawn = None if feed is None else feed.latest
+        if feed is None or drawn is None or list(map(id, columns)) != list(map(id, drawn.columns)):
             raise RuntimeError(
                 f"{OWNER} takes only the batches that it has drawn itself, and each only once. "
                 "Train with the Model's train or fit, and let no callback replace a batch."
             )
-        feed.latest = []
         objective, plan = self._plan(feed)
+        feed.latest = None
         noise, clip = privacy._noise_and_clip()
         sums: dict[int, torch.Tensor] = {}
         norms = torch.empty(0)
@@ -88,12 +93,11 @@ class DpSgd(PrivateTraining):
         # An empty batch has no loss, so it repeats the latest.
         return wrap(plan.loss if self._loss is None else self._loss), values
 
-    def _before_sampling(self, feed: PoissonFeed) -> np.random.Generator:
+    def _try_early(self, feed: PoissonFeed) -> None:
         # Tried now, no inspector takes the trial for a step. A callback may yet mend a refusal.
-        if self._planned is None:
+        if self._planned is None or self._has_more_padding(feed):
             with contextlib.suppress(Exception):
                 self._plan(feed)
-        return self._random(_SAMPLE)
 
     def _random(self, purpose: int) -> np.random.Generator:
         """With a seed, the draws go by the steps paid for, so a rewind never repeats its noise."""
@@ -110,8 +114,18 @@ class DpSgd(PrivateTraining):
         setup = list(weights), [each.training for each in modules]
         if self._planned is None or self._planned[0] != setup:
             objective = Objective(self._step)
-            self._planned = setup, objective, plan_for(objective, feed.specimen(), weights)
-        return self._planned[1:]
+            self._planned = setup, objective, plan_for(objective, feed.specimen().columns, weights)
+            self._tried_padding = 0
+        _, objective, plan = self._planned
+        if weights and feed.latest is not None and self._has_more_padding(feed):
+            check_padding_is_ignored(objective, feed.latest, weights)
+            self._tried_padding = feed.latest.padding.max()
+        return objective, plan
+
+    def _has_more_padding(self, feed: PoissonFeed) -> bool:
+        """A little padding may change too little to show, so each doubling is tried."""
+        most = 0 if feed.latest is None else feed.latest.padding.max(initial=0)
+        return bool(most > 2 * self._tried_padding)
 
     def _weights(self) -> Weights:
         leaves = (each._leaf for each in self._step.optimizer.parameters)

@@ -6,9 +6,12 @@ gradient depends on it, and if it leaves no trace in the network by another way.
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
+from torch.overrides import TorchFunctionMode
 
 from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
@@ -35,35 +38,32 @@ _FIRST = 0, 1, 2, 3, 4
 _VARIANTS = (0, 5, 2, 6, 7), (8, 1, 9, 3, 4)
 
 
-class Specimen(NamedTuple):
-    """Some rows of the data: as one batch, and each as a batch of its own."""
-
-    together: Columns
-    alone: Sequence[Columns]
-
-
 class Plan(NamedTuple):
     tapped: frozenset[int]  # The weights whose uses show each row's gradient.
     is_summed: bool  # Otherwise the loss is a mean over the rows.
     loss: torch.Tensor  # Of a row, on average.
 
 
-def plan_for(objective: Objective, specimen: Specimen, weights: Weights) -> Plan:
+def plan_for(objective: Objective, batch: Columns, weights: Weights) -> Plan:
     """Find out how to get the rows' gradients, or raise. This changes nothing."""
     _check_layers(objective)
-    batch, rows = specimen.together, len(specimen.alone)
+    check_rows_come_first(batch, TRIED_ROWS)
+    with unwatched(), left_as_found(objective.network):
+        _check_keeps_nothing(objective, batch)
+        with modes_kept(objective.network), torch.no_grad():
+            objective.network.set_train(False)  # So that dropout does not blur the comparisons.
+            reduction = _reduction(objective, batch)
+        _fill_zeros(weights)
+        return Plan(_tapped_weights(objective, batch, weights), *reduction)
+
+
+def check_rows_come_first(batch: Columns, rows: int) -> None:
     if any(each.shape[:1] != (rows,) for each in tensors_of(batch)):
         shapes = ", ".join(str(tuple(each.shape)) for each in tensors_of(batch))
         raise ValueError(
             f"{OWNER} needs the rows on the first axis of each column, but a batch of {rows} has "
             f"the shapes {shapes}. Put the rows first, and rearrange them within the network."
         )
-    with _unwatched(), left_as_found(objective.network):
-        _check_keeps_nothing(objective, batch)
-        tapped = _tapped_weights(objective, batch, weights)
-        with modes_kept(objective.network), torch.no_grad():
-            objective.network.set_train(False)  # So that dropout does not blur the comparisons.
-            return Plan(tapped, *_reduction(objective, specimen))
 
 
 def _check_layers(objective: Objective) -> None:
@@ -90,11 +90,23 @@ def _check_layers(objective: Objective) -> None:
         )
 
 
+class _Lookups(TorchFunctionMode):
+    """`max_norm` acts only once a vector has grown, so comparing weights would miss it."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (F.embedding, F.embedding_bag) and kwargs["max_norm"] is not None:
+            raise ValueError(
+                f"{OWNER} cannot use an embedding with 'max_norm': it rescales just the vectors "
+                "that were looked up, with no noise. Leave that out, and normalise its output."
+            )
+        return func(*args, **kwargs or {})
+
+
 def _check_keeps_nothing(objective: Objective, batch: Columns) -> None:
     """Weights and buffers must be the same after passes over different rows."""
     network, marks = objective.network, []
     for rows in (_FIRST, _VARIANTS[0]):
-        with left_as_found(network), recorded(lambda rows=rows: objective(*_some(batch, rows))):  # type: ignore[misc]
+        with left_as_found(network), _Lookups(), recorded(partial(objective, *_some(batch, rows))):
             held = Cell.parameters_and_names(network)
             marks.append({name: each._leaf.detach().abs().sum().item() for name, each in held})
     for name, mark in marks[0].items():
@@ -106,6 +118,13 @@ def _check_keeps_nothing(objective: Objective, batch: Columns) -> None:
             )
 
 
+def _fill_zeros(weights: Weights) -> None:
+    """A gate or an adapter that starts at 0 would hide what its branch does later."""
+    for weight in weights.values():
+        if not weight.any():
+            weight.detach().uniform_(0, weight.numel() ** -0.5 / 2 if weight.numel() else 0)
+
+
 def _tapped_weights(objective: Objective, batch: Columns, weights: Weights) -> frozenset[int]:
     """Keep the weights for which a row's part of each use is the same among other rows."""
     generators = generator_states()
@@ -113,7 +132,7 @@ def _tapped_weights(objective: Objective, batch: Columns, weights: Weights) -> f
     def run(rows: Sequence[int]) -> Tapped | None:
         set_generator_states(generators)
         with left_as_found(objective.network):
-            return tapped_pass(objective, _some(batch, rows), weights)
+            return tapped_pass(objective, _some(batch, rows), weights, is_trial=True)
 
     try:
         first, fewer, *variants = passes = [run(r) for r in (_FIRST, _FIRST[:3], *_VARIANTS)]
@@ -157,9 +176,9 @@ def _parts_by_weight(tapped: Tapped, rows: list[int]) -> dict[int, list[torch.Te
     return parts
 
 
-def _reduction(objective: Objective, specimen: Specimen) -> tuple[bool, torch.Tensor]:
+def _reduction(objective: Objective, batch: Columns) -> tuple[bool, torch.Tensor]:
     """Tell a sum of the rows' losses from their mean, and refuse what is neither."""
-    batch, generators = specimen.together, generator_states()
+    generators = generator_states()
     whole = objective(*batch).sum()
     is_random = not _are_close(whole, objective(*batch).sum())
     set_generator_states(generators)
@@ -167,18 +186,16 @@ def _reduction(objective: Objective, specimen: Specimen) -> tuple[bool, torch.Te
     if losses is None:
         losses = torch.stack([objective(*row).sum() for row in single_rows(batch)])
     elif not is_random:
-        alone = torch.stack([objective(*row).sum() for row in specimen.alone])
+        alone = torch.stack([objective(*row).sum() for row in single_rows(batch)])
         counts = ~alone.isnan()  # A row whose labels are all ignored has no mean.
-        # Sorted, because a `collate_fn` may reorder its rows.
-        if counts.all() and not _are_close(losses.sort().values, alone.sort().values, 2e-2):
+        if counts.all() and not _are_close(losses, alone, 2e-2):
             raise _mixing("is not what it has alone")
     mean, total = losses.nanmean(), losses.nansum()
     is_summed = bool((whole - total).abs() < (whole - mean).abs())
     if total == mean:  # As for a loss of 0, which tells nothing.
         is_summed = getattr(as_given(objective.loss_fn), "reduction", None) in ("sum", "none")
-    has_tokens = any(
-        t.dim() > 1 and t.shape[1] > 1 and not t.is_floating_point() for t in tensors_of(batch)
-    )
+    labels = tensors_of(batch if objective.loss_fn is None else batch[-1:])
+    has_tokens = any(t.dim() > 1 and t.shape[1] > 1 and not t.is_floating_point() for t in labels)
     known = losses[~losses.isnan()]
     # A mean over tokens weighs the rows by their lengths. Each row then counts with its own mean.
     is_by_token = has_tokens and len(known) and known.min() <= whole <= known.max()
@@ -197,8 +214,8 @@ def _reduction(objective: Objective, specimen: Specimen) -> tuple[bool, torch.Te
 def _mixing(how: str) -> ValueError:
     return ValueError(
         f"{OWNER} needs rows that do not affect each other, but a row's loss {how}. Look for "
-        "statistics or a softmax over the first axis, attention that is not batch_first, padding "
-        "without a mask, a collate_fn that blends rows, or a loss that couples the rows."
+        "statistics or a softmax over the first axis, attention that is not batch_first, or a "
+        "loss that couples the rows."
     )
 
 
@@ -216,7 +233,7 @@ def _are_close(one: torch.Tensor, other: torch.Tensor, tolerance: float = 1e-4) 
 
 
 @contextlib.contextmanager
-def _unwatched() -> Iterator[None]:
+def unwatched() -> Iterator[None]:
     before: Any = scope.score_taps, scope.call_taps
     scope.score_taps = scope.call_taps = ()
     try:

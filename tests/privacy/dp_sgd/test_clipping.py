@@ -1,6 +1,5 @@
 """A private step's update, against a loop that takes each row's gradient with plain autograd."""
 
-import copy
 
 import numpy as np
 import pytest
@@ -8,26 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import nn as tn
 from torch.utils.checkpoint import checkpoint
-from torch.utils.data import DataLoader
 
 import labkit as lk
 from labkit import Model, Tensor, nn
 from labkit.privacy import DifferentialPrivacy
 from labkit.privacy.dp_sgd import clipping
 from labkit.privacy.dp_sgd.objective import Objective
-
-ROWS = 12
-
-
-class Net(tn.Module):
-    def __init__(self, run, **parts):
-        super().__init__()
-        self.run = run
-        for name, part in parts.items():
-            setattr(self, name, part)
-
-    def forward(self, x):
-        return self.run(self, x)
+from tests.privacy.dp_sgd.updates import ROWS, Net, check_update, cross_entropy, flat, leaves
 
 
 def weights(*shape):
@@ -186,49 +172,9 @@ def full_precision(monkeypatch):
     monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
 
 
-def leaves(net):
-    return [each for each in tn.Module.parameters(net) if each.requires_grad]
-
-
-def flat(tensors):
-    return torch.cat([each.detach().flatten().cpu() for each in tensors])
-
-
-def by_row(net, loss_of, rows):
-    """Return each row's gradient, as (rows, weights), from a copy of the network."""
-    net, found = copy.deepcopy(net), []
-    for row in rows:
-        row = [each[None].to(leaves(net)[0].device) for each in row]
-        gradients = torch.autograd.grad(loss_of(net, *row), leaves(net), materialize_grads=True)
-        found.append(flat(gradients))
-    return torch.stack(found)
-
-
-def check_update(net, loss, data, loss_of, is_summed=False, tolerance=2e-4, **options):
-    """All rows take part, the noise is next to nothing, and about half of the rows are clipped."""
-    Model(net)  # It moves a torch module to the device.
-    rows = data.dataset if isinstance(data, DataLoader) else list(zip(*data, strict=True))
-    gradients = by_row(net, loss_of, rows)
-    clip = gradients.norm(dim=1).median().item()
-    expected = (gradients * (clip / gradients.norm(dim=1, keepdim=True)).clamp(max=1)).sum(0)
-    before, privacy = flat(leaves(net)), DifferentialPrivacy(noise=1e-7, clip=clip)
-    model = Model(net, loss, torch.optim.SGD(leaves(net), 1.0), privacy=privacy, **options)
-    size = (
-        None if isinstance(data, DataLoader) else ROWS // options.get("accumulate_grad_batches", 1)
-    )
-    model.train(1, data, batch_size=size)
-    moved = (before - flat(leaves(net))) * (1 if is_summed else ROWS)
-    assert (moved - expected).norm() < tolerance * expected.norm()
-    assert privacy.steps == 1
-
-
 @pytest.fixture(autouse=True)
 def no_accountant(monkeypatch):
     monkeypatch.setattr(DifferentialPrivacy, "epsilon", 0.0)
-
-
-def cross_entropy(net, x, y):
-    return F.cross_entropy(net(x), y)
 
 
 @pytest.mark.parametrize("target", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
@@ -278,16 +224,6 @@ def test_a_rows_tokens_do_not_change_the_weight_of_the_others():
 def test_a_network_may_compute_its_own_loss_with_a_penalty():
     net = Net(lambda m, x: (m.a(x) - x).square().mean() + m.a.weight.abs().sum(), a=tn.Linear(4, 4))
     check_update(net, None, (torch.randn(ROWS, 4),), lambda net, x: net(x))
-
-
-def test_rows_that_a_loader_pads_count_as_they_would_alone():
-    def collate(rows):
-        x, y = zip(*rows, strict=True)
-        return tn.utils.rnn.pad_sequence(x, batch_first=True), torch.stack(y)
-
-    rows = [(torch.randint(1, 9, (2 + n % 5,)), torch.tensor(n % 3)) for n in range(ROWS)]
-    net = Net(lambda m, x: m.e(x).sum(1), e=tn.Embedding(9, 3, padding_idx=0))
-    check_update(net, F.cross_entropy, DataLoader(rows, ROWS, collate_fn=collate), cross_entropy)
 
 
 @pytest.mark.parametrize("name", ["dense", "attention"])
