@@ -9,15 +9,17 @@ from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from labkit.dataset import blocks
 from labkit.dataset.dataset import Dataset
 from labkit.privacy import caveats, language
+from labkit.privacy.data.coding import Coding
 from labkit.privacy.data.groups import Groups
 from labkit.privacy.data.pool import Pool
 from labkit.privacy.data.roster import Roster
 from labkit.privacy.data.rows import as_rows
-from labkit.privacy.references.copies import Copied
+from labkit.privacy.references.copies import Copied, FittedAtFirstError
 from labkit.privacy.references.recipes import MODELS_OWN, UnknownRecipeError
 from labkit.privacy.references.request import HOW_TO_TELL, Request, check_suit
 from labkit.privacy.references.table import References
@@ -30,6 +32,7 @@ from labkit.privacy.scoring.scores import scores_of
 from labkit.privacy.scoring.task_choice import task_of
 from labkit.privacy.subjects import check_model, left_as_it_is, receiver_of
 from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
 from labkit.train.data.known_data import check_classes, classes_of
 from labkit.train.model import Model
 from labkit.train.wrapper import ModelWrapper, core_of, data_for
@@ -135,13 +138,19 @@ class Audit:
         sets = {"members": data_for(model, members), "non_members": data_for(model, non_members)}
         self.model = model = core_of(model)
         check_classes(_OWNER, "non_members", *map(classes_of, reversed(sets.values())))
+        coding = Coding()
+        if isinstance(model, BaseEstimator):
+            sets = coding.coded(_OWNER, model, sets)
+        if class_names is None and coding.classes is not None:
+            class_names = list(coding.classes)
         if batch_size is None and isinstance(model, Model):
             batch_size = model._course.batch_size
         rows = {
             name: as_rows(_OWNER, name, data, receiver_of(model)) for name, data in sets.items()
         }
         batch_size = batch_size or rows["members"].batch_size
-        self.pool = pool = Pool(_OWNER, rows, functools.partial(task_of, model, task, batch_size))
+        task_in = functools.partial(task_of, model, task, batch_size)
+        self.pool = pool = Pool(_OWNER, rows, task_in, coding)
         self.batch_size, self.scorer = batch_size, Scorer(pool, batch_size)
         self._remarks = list(caveats.about_overlap(pool, allow_overlap))
         self._known = model, self.scorer.outputs(model, "the model")
@@ -173,9 +182,7 @@ class Audit:
             scores=scores,
             headline="loss" if done is None else "combined",
             references=done,
-            inputs=lambda positions: [
-                np.array(x) for x in blocks.rows_of(pool.inputs(positions)[0])
-            ],
+            inputs=functools.partial(_inputs_to_show, pool),
             feature_names=pool.feature_names,
         )
         return AuditReport(found, remarks)
@@ -203,6 +210,8 @@ class Audit:
             recipe = request.recipe(model, self.scorer, self.batch_size)
         except UnknownRecipeError as why:
             request.check_can_do_without(why)
+            if isinstance(why, FittedAtFirstError):
+                subject.withdraw_epsilon("that does not cover what its first weights had learnt")
             subject.why_quick = f"It cannot train others like this model, because {why}."
             subject.for_a_full_audit = f"pass {HOW_TO_TELL}"
             return done if request.are_given else None
@@ -210,6 +219,13 @@ class Audit:
         trainer = Trainer(done, recipe, self.scorer, seed, request.save_to)
         stack.enter_context(trainer.kept_if_interrupted())
         return trainer.finished(progress, request.workers, request.executor)
+
+
+def _inputs_to_show(pool: Pool, positions: Array) -> list[Any]:
+    column = pool.inputs(positions)[0]
+    if pool.coding.changes_inputs:
+        return pool.coding.shown(np.asarray(column))
+    return [np.array(each) for each in blocks.rows_of(column)]
 
 
 def _warned(messages: Iterable[str], stacklevel: int) -> list[str]:

@@ -93,9 +93,11 @@ def _run_module(module: torch.nn.Module, *arrays: Array, **named: Array) -> Any:
 
 
 def as_its_inputs(estimator: Any, pool: Pool, inputs: Array) -> Any:
+    """The estimator is a fitted one, since only that knows whether it took named columns."""
+    given = pool.coding.inputs(inputs)
     if hasattr(estimator, "feature_names_in_") and pool.feature_names:
-        return pd.DataFrame(inputs, columns=list(pool.feature_names))
-    return inputs
+        return pd.DataFrame(given).set_axis(list(pool.feature_names), axis=1)
+    return given
 
 
 def _run_estimator(estimator: Any, pool: Pool, inputs: Array) -> Array:
@@ -107,7 +109,7 @@ def _run_estimator(estimator: Any, pool: Pool, inputs: Array) -> Array:
         pairs = zip(probabilities, estimator.classes_, strict=True)
         return np.stack([table @ (np.asarray(classes) == 1) for table, classes in pairs], axis=1)
     probabilities = np.asarray(probabilities)
-    known = np.asarray(getattr(estimator, "classes_", range(probabilities.shape[1]))).astype(int)
+    known = pool.coding.class_numbers(getattr(estimator, "classes_", range(probabilities.shape[1])))
     # The classes that the estimator has never met get a column too.
     table = np.zeros((len(probabilities), max(pool.largest_class, known.max()) + 1))
     table[:, known] = probabilities

@@ -328,6 +328,8 @@ class Model(DryRuns, Rewinding):
         """
         run, (before_loading, loaded) = self._latest_run(), self._loaded
         own = self._settings() if run is None else run.settings
+        if self.privacy is not None and self._has_private_weights():
+            own = {**own, "dp_spent": self.privacy.epsilon}
         save_model(self._network, loaded if loaded and run is before_loading else own, path)
 
     def load(self, path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -353,6 +355,10 @@ class Model(DryRuns, Rewinding):
     def _parts(self) -> Parts:
         manager = self._loss_scale_manager
         return Parts(self._facts(), self._settings, self._course, self._evaluator(), manager)
+
+    def _has_private_weights(self) -> bool:
+        private = vars(self._train_network).get("_private")
+        return private is not None and bool(private.has_its_weights())
 
     def _settings(self) -> dict[str, Any]:
         return summary.of_a_step(self._network, self._loss_fn, self._train_network, self._amp_level)

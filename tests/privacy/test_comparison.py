@@ -68,7 +68,8 @@ def test_a_leak_that_fell_or_rose_is_told(reports):
     assert compared.table.leak.tolist() == ["", "fell", "unclear"]
     assert "the leak fell with 'short'" in compared.verdict
     assert "Next, consider 'short'" in compared.verdict
-    assert "the leak rose with" in compare(short, long).verdict
+    backwards = compare({"short": short, "long": long}).verdict
+    assert "the leak rose with 'long'. Next, keep 'short'" in backwards
     assert compared.table.found["long"] == long.summary.tpr_at_1pct["combined"]
     others = long.records[~long.records.member]
     assert compared.table.quality["long"] == accuracy_score(others.label, others.predicted)

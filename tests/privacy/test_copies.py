@@ -237,6 +237,33 @@ def test_a_private_models_references_are_private_and_spend_none_of_its_budget(re
     assert report.epsilon.delta == 1e-5 and report.epsilon.value < 2
 
 
+def private_model(net):
+    optimizer, private = nn.SGD(net.trainable_params()), privacy.DifferentialPrivacy(noise=1)
+    model = lk.Model(net, nn.CrossEntropyLoss(), optimizer, privacy=private)
+    model.train(1, MEMBERS, batch_size=100)
+    return model
+
+
+def test_no_guarantee_is_claimed_for_first_weights_that_knew_the_members():
+    verdict = audit(private_model(trained(MEMBERS, 20).predict_network), MEMBERS, OTHERS).verdict
+    assert "does not cover what its first weights" in verdict and "its guarantee" not in verdict
+    assert verdict.endswith(
+        "train a new network privately, and audit it as that training leaves it."
+    )
+
+
+def test_no_guarantee_is_claimed_for_weights_that_changed_afterwards(tmp_path):
+    model = private_model(build().predict_network)
+    model.save(tmp_path / "private.ckpt")
+    assert build().load(tmp_path / "private.ckpt")["dp_spent"] == model.privacy.epsilon
+    assert "guarantee" not in audit(model, MEMBERS, OTHERS, references=0).verdict
+    trained(MEMBERS, 20).save(tmp_path / "plain.ckpt")
+    lk.load_checkpoint(tmp_path / "plain.ckpt", model.predict_network)
+    assert "its weights have changed since" in audit(model, MEMBERS, OTHERS, references=0).verdict
+    model.save(tmp_path / "mixed.ckpt")
+    assert "dp_spent" not in build().load(tmp_path / "mixed.ckpt")
+
+
 def test_late_epochs_are_averaged():
     found = audit(trained(MEMBERS, 16), MEMBERS, OTHERS, references=2).references
     own, averaged = (table[found.trained_on] for table in (found.log_odds, found.averaged))

@@ -7,6 +7,7 @@ import numpy as np
 from labkit.dataset import blocks, planner
 from labkit.dataset.blocks import Column
 from labkit.dataset.plan import Plan
+from labkit.privacy.data.coding import Coding
 from labkit.privacy.data.digests import digests_of, digests_of_source
 from labkit.privacy.data.roster import Roster
 from labkit.privacy.data.rows import FIXED_DRAWS, Rows
@@ -26,12 +27,18 @@ class Pool(Roster):
 
     Args:
         task_of: It may read the pool's `batches` and `some_labels`.
+        coding: What the rows' numbers stand for, to a scikit-learn model.
     """
 
     def __init__(
-        self, owner: str, sets: dict[str, Rows], task_of: Callable[["Pool"], Task]
+        self,
+        owner: str,
+        sets: dict[str, Rows],
+        task_of: Callable[["Pool"], Task],
+        coding: Coding | None = None,
     ) -> None:
         super().__init__(owner, {name: rows.numbers for name, rows in sets.items()})
+        self.coding = coding or Coding()
         members, others = self._sets = tuple(sets.values())
         self.batch_size, self.feature_names = members.batch_size, members.feature_names
         self.input_names, self.padding = members.transformed.columns[:-1], members.padding

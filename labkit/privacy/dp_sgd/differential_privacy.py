@@ -156,8 +156,9 @@ class DifferentialPrivacy(Privacy):
             raise ValueError(
                 f"{_OWNER}: {steps:,} more steps would take ε from {self.epsilon:.3g} to "
                 f"{after(steps):.3g}, past the budget of {self._budget:g}. What is left pays for "
-                f"{left} whole epoch{'s' * (left != 1)}. To train in several calls, give 'epochs' "
-                "from the start; to train on without a limit, give 'noise' in place of 'epsilon'."
+                f"{left} whole epoch{'s' * (left != 1)}. From the start, give as 'epochs' those "
+                "of all calls together; to train on without a limit, give 'noise' in place of "
+                "'epsilon'."
             )
 
     def _noise_and_clip(self) -> tuple[float, float]:

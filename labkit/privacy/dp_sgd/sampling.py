@@ -49,8 +49,9 @@ class PoissonFeed(Feed):
         self.data, self.seed, self.repeats = plain.data, plain.seed, plain.repeats
         self.steps = math.ceil(plain.steps / group)
         self._random, self._on_drawn = random, on_drawn
-        self.usual_rows: int = min(source.batch_size * group, len(source.numbers))
-        self.rate = self.usual_rows / len(source.numbers)
+        self.rows = len(source.numbers)
+        self.usual_rows: int = min(source.batch_size * group, self.rows)
+        self.rate = self.usual_rows / self.rows
         self.most_at_once = math.ceil(source.batch_size / parts) if group * parts > 1 else None
         self.latest: Drawn | None = None  # Until a step has taken it.
         self._latest_rows: tuple[tuple[int, int], Array] = (-1, -1), np.empty(0, int)
@@ -61,7 +62,7 @@ class PoissonFeed(Feed):
 
     def batches_from(self, epoch: int, first: int) -> Iterator[list[Any]]:
         assert self.steps is not None
-        source, count = self._source, len(self._source.numbers)
+        source, count = self._source, self.rows
         for step in range(first, self.steps):
             random = self._random()
             # The same as a coin for each row, in a time that does not grow with the data.
@@ -82,7 +83,7 @@ class PoissonFeed(Feed):
 
     def specimen(self) -> Drawn:
         if self._specimen is None:
-            places = np.linspace(0, len(self._source.numbers) - 1, TRIED_ROWS).astype(int)
+            places = np.linspace(0, self.rows - 1, TRIED_ROWS).astype(int)
             with generators_restored():
                 self._specimen = self._source.read(places, numbered.FIXED_DRAWS)
         return self._specimen

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ class DpSgd(PrivateTraining):
     _feed: PoissonFeed | None = None
     _planned: tuple[Any, Objective, Plan] | None = None
     _loss: torch.Tensor | None = None
+    _left: list[float] | None = None  # The sums of the weights after the latest run.
     _tried_padding = 0
 
     def __init__(self, privacy: "DifferentialPrivacy", step: TrainOneStepCell) -> None:
@@ -52,11 +54,21 @@ class DpSgd(PrivateTraining):
     def begin_run(self, feed: Feed, steps: int) -> None:
         assert isinstance(feed, PoissonFeed) and feed.steps is not None
         self.privacy._allow(feed.rate, steps, feed.steps)
+        if (delta := self.privacy.delta) * feed.rows >= 1:
+            warnings.warn(
+                f"{OWNER}: with {feed.rows:,} rows, δ = {delta:g} would allow whole rows to be "
+                f"revealed. Give a 'delta' well below {1 / feed.rows:.1g}.",
+                stacklevel=1,
+            )
         self._feed, self._planned = feed, None
 
     def end_run(self) -> None:
         self._feed = self._planned = self._loss = None
         self._unseeded.clear()
+        self._left = self._sums_of_weights()
+
+    def has_its_weights(self) -> bool:
+        return self._left == self._sums_of_weights()
 
     def gradients(self, columns: Sequence[Any]) -> tuple[Any, Gradients]:
         feed, privacy, weights = self._feed, self.privacy, self._weights()
@@ -126,6 +138,11 @@ class DpSgd(PrivateTraining):
         """A little padding may change too little to show, so each doubling is tried."""
         most = 0 if feed.latest is None else feed.latest.padding.max(initial=0)
         return bool(most > 2 * self._tried_padding)
+
+    def _sums_of_weights(self) -> list[float]:
+        held = torch.nn.Module.parameters(self._step.network)
+        weights = (each for each in held if not torch.nn.parameter.is_lazy(each))
+        return [float(each.detach().cpu().float().numpy().sum(dtype=float)) for each in weights]
 
     def _weights(self) -> Weights:
         leaves = (each._leaf for each in self._step.optimizer.parameters)

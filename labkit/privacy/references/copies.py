@@ -25,6 +25,10 @@ _CORNER, _SHUFFLES, _TELLING_DEVIATIONS = (128, 512), 16, 8
 _OUTWARD = re.compile(r"save|open|write|dump|export")
 
 
+class FittedAtFirstError(UnknownRecipeError):
+    """The target had met its members before the training that it knows of."""
+
+
 class Restart:
     """Makes copies of a trained Model as it was before its first step."""
 
@@ -67,7 +71,7 @@ class Copied(Built):
         first, _ = self._restart()
         self._keeps_weights = is_pretrained(first) or self._fits_already(first)
         if self._keeps_weights and _tells_members(first, scorer):
-            raise UnknownRecipeError("its first weights already fitted the members better")
+            raise FittedAtFirstError("its first weights already fitted the members better")
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {MODELS_OWN: "a Model"}

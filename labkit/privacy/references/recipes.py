@@ -271,7 +271,8 @@ class Cloned(Recipe):
         model.set_params(**{name: np.random.randint(2**31) for name in seeds})
         order = np.random.permutation(rows.size())  # Otherwise the members would come first.
         inputs, labels = rows.reader(FIXED_DRAWS)(order)
-        return model.fit(as_its_inputs(model, self._pool, np.asarray(inputs)), labels)
+        given = as_its_inputs(self._target, self._pool, np.asarray(inputs))
+        return model.fit(given, self._pool.coding.labels(np.asarray(labels)))
 
 
 class _Reporting(Callback):

@@ -98,6 +98,11 @@ class Request:
         """Raise UnknownRecipeError if neither the arguments nor the target tell how to train."""
         batch_size = batch_size or feeds.DEFAULT_BATCH_SIZE
         if self.train is not None:
+            if (coding := scorer.pool.coding).changes_inputs or coding.classes is not None:
+                raise ValueError(
+                    f"{_OWNER}: 'train' is given a Dataset, so it needs dense numbers as inputs, "
+                    "and class numbers as labels. Encode the data, or leave 'train' out."
+                )
             return HandTrained(target, self.train, batch_size, scorer.pool)
         epochs = self.epochs
         if epochs is None and isinstance(target, Model) and target._course.passes:

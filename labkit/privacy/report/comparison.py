@@ -151,7 +151,11 @@ class AuditComparison:
         if self.score == "loss":
             return "run the full audit of each model, and compare those"
         if (fell := table[table["leak"] == "fell"]).empty:
+            if (table["leak"][1:] == "rose").all():
+                return f"keep '{table.index[0]}', which leaks least"
             if verdict_text.finding(self._first)[0] == "none":
+                if self._first._subject.epsilon is not None:
+                    return f"keep '{table.index[0]}', which shows no leak and has a guarantee"
                 return "take a privately trained model only if you need a guarantee"
             return "try a stronger defence, such as private training with a smaller ε"
         # The best of those that leak least, as far as the intervals can tell.

@@ -50,7 +50,7 @@ def finding(report: "AuditReport") -> tuple[Outcome, str]:
         )
     if sign:
         claim = report._subject.epsilon
-        is_allowed = claim is not None and report.epsilon.value <= claim
+        is_allowed = claim is not None and report.epsilon.value <= claim and not report.is_quick
         return "leak", f"This model leaks{', within its guarantee' * is_allowed}: {sign}."
     if report.is_quick:
         return "none", "This quick look cannot tell whether the model leaks."
@@ -109,10 +109,12 @@ def _strength(report: "AuditReport", outcome: Outcome) -> str:
 
 def _guarantee(report: "AuditReport") -> str:
     if (claim := report._subject.epsilon) is None:
-        return ""
+        return report._subject.beyond_epsilon
     told = f"It was trained privately, with ε = {claim:.3g} at δ = {report._subject.delta:g}"
     if report.epsilon.value > claim:
         return f"{told}, but the audit shows that ε is at least {report.epsilon.value:.3g}."
+    if report.is_quick:
+        return f"{told}."
     return f"{told}, and the audit finds nothing that breaks that guarantee."
 
 
@@ -122,12 +124,18 @@ def _next_step(report: "AuditReport", outcome: Outcome) -> str:
         return "check that the sets are not swapped, and draw both at random from the same data"
     if subject.epsilon is not None and report.epsilon.value > subject.epsilon:
         return "find out where else the model has met the members, such as in its first weights"
+    if subject.beyond_epsilon and outcome == "leak":
+        return "train a new network privately, and audit it as that training leaves it"
     if report.is_quick:
         return f"run the full audit: {subject.for_a_full_audit}"
     if subject.epsilon is not None:
         if outcome == "leak":
             return "train with a smaller ε, if this is more than you can accept"
         return "state ε and δ when you share the model, and keep its training history private"
+    if subject.is_estimator:
+        if outcome == "none":
+            return "take a model that can train with differential privacy, if you need a guarantee"
+        return "fit a simpler or more regularised model, and pass both reports to privacy.compare"
     if outcome == "none":
         return "train with privacy.DifferentialPrivacy, if you need a guarantee"
     if subject.can_be_defended:

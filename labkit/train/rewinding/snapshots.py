@@ -145,7 +145,8 @@ class Snapshots:
         error.last_healthy_step = step
         offer = f"The last healthy step was {step:,}: go back to it with model.rewind({step})"
         then = ", and on at a tenth of the rate with model.resume(multiplier=0.1)"
-        can_resume = self._context.epochs.feed.restarts and self._timeline.leg_of(step) is leg
+        feed = self._context.epochs.feed  # A private run's budget may not pay for the steps again.
+        can_resume = feed.restarts and not feed.is_secret and self._timeline.leg_of(step) is leg
         error.args = (f"{error} {offer}{then * can_resume}.",)
 
 

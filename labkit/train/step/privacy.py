@@ -50,5 +50,9 @@ class PrivateTraining(abc.ABC):
     def end_run(self) -> None: ...
 
     @abc.abstractmethod
+    def has_its_weights(self) -> bool:
+        """Tell whether the network is as the latest private run left it."""
+
+    @abc.abstractmethod
     def gradients(self, columns: Sequence[Any]) -> tuple[Any, Gradients]:
         """Return the loss, and gradients that are safe to reveal."""

@@ -1,6 +1,5 @@
 """A private step's update, against a loop that takes each row's gradient with plain autograd."""
 
-
 import numpy as np
 import pytest
 import torch

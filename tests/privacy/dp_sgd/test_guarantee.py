@@ -290,6 +290,11 @@ def test_data_that_cannot_be_sampled_by_row_is_refused(data):
         private().train(1, data)
 
 
+def test_a_delta_that_could_give_a_row_away_is_warned_of():
+    with pytest.warns(UserWarning, match="well below 0.005"):
+        private(noise=1.0, delta=0.01).train(1, MEMBERS, batch_size=200)
+
+
 def test_no_other_way_trains_a_private_model():
     model = private()
     with pytest.raises(RuntimeError, match="only the batches that it has drawn"):
