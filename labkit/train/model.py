@@ -328,7 +328,7 @@ class Model(DryRuns, Rewinding):
         """
         run, (before_loading, loaded) = self._latest_run(), self._loaded
         own = self._settings() if run is None else run.settings
-        if self.privacy is not None and self._has_private_weights():
+        if self._has_private_weights():
             own = {**own, "dp_spent": self.privacy.epsilon}
         save_model(self._network, loaded if loaded and run is before_loading else own, path)
 

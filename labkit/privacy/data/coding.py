@@ -79,10 +79,8 @@ class Coding:
     def _coded_tables(self, first: pd.DataFrame, second: pd.DataFrame) -> list[Any]:
         if list(first.columns) != list(second.columns):  # The pool says what is wrong.
             return [first, second]
-        table, is_number = (
-            pd.concat([first, second], ignore_index=True),
-            pd.api.types.is_numeric_dtype,
-        )
+        table = pd.concat([first, second], ignore_index=True)
+        is_number = pd.api.types.is_numeric_dtype
         others = [at for at, dtype in enumerate(table.dtypes) if not is_number(dtype)]
         # The audit knows rows by their values in float32, which blurs such as timestamps.
         if not others and _distinct(table.astype(np.float32)) < _distinct(table):

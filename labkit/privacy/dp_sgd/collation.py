@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from labkit.core.modes import modes_kept
 from labkit.core.state import left_as_found
 from labkit.privacy.dp_sgd.objective import (
     Columns,
@@ -30,9 +29,11 @@ _MOST_PADDED, _LEAST_PADDED = 5, 3  # So many rows are tried.
 
 
 class Drawn(NamedTuple):
+    """A batch. One whose rows are only stacked needs nothing but its columns."""
+
     columns: Columns
-    padding: Array  # How many values each row has gained from the others' lengths.
-    joined: Callable[[Sequence[int]], Columns]  # Makes a batch of some of the rows.
+    padding: Array = np.zeros(0, int)  # The values that each row has gained from others' lengths.
+    joined: Callable[[Sequence[int]], Columns] | None = None  # Makes a batch of some of the rows.
 
 
 def padding_of(batch: Columns, alone: Sequence[Columns]) -> Array:
@@ -71,6 +72,7 @@ def _marks(column: torch.Tensor, rows: Sequence[torch.Tensor]) -> torch.Tensor:
 
 def check_padding_is_ignored(objective: Objective, drawn: Drawn, weights: Weights) -> None:
     """Gradients show it where losses do not: at first, those are about equal for any input."""
+    assert drawn.joined is not None
     order = np.argsort(drawn.padding).tolist()
     rows = sorted({*order[:_LEAST_PADDED], *order[-_MOST_PADDED:]})
     refusal = ValueError(
@@ -80,12 +82,7 @@ def check_padding_is_ignored(objective: Objective, drawn: Drawn, weights: Weight
     )
     # cuDNN has no recurrent gradients out of training mode.
     without_cudnn = torch.backends.cudnn.flags(enabled=False)
-    with (
-        unwatched(),
-        left_as_found(objective.network),
-        modes_kept(objective.network),
-        without_cudnn,
-    ):
+    with unwatched(), left_as_found(objective.network), without_cudnn:
         objective.network.set_train(False)
         padded = _summed_gradients(objective, single_rows(drawn.joined(rows)), weights)
         try:

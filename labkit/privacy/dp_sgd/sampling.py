@@ -55,7 +55,7 @@ class PoissonFeed(Feed):
         self.most_at_once = math.ceil(source.batch_size / parts) if group * parts > 1 else None
         self.latest: Drawn | None = None  # Until a step has taken it.
         self._latest_rows: tuple[tuple[int, int], Array] = (-1, -1), np.empty(0, int)
-        self._specimen: Drawn | None = None
+        self._specimen: Columns | None = None
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         return self.batches_from(epoch, 0)
@@ -72,8 +72,7 @@ class PoissonFeed(Feed):
             if len(chosen):
                 self.latest = source.read(chosen, Draws(key, key))
             else:
-                no_rows = list(rows_at(self.specimen().columns, slice(0)))
-                self.latest = self.specimen()._replace(columns=no_rows, padding=np.zeros(0, int))
+                self.latest = Drawn(list(rows_at(self.specimen(), slice(0))))
             self._on_drawn(self)
             yield list(self.latest.columns)
 
@@ -81,11 +80,11 @@ class PoissonFeed(Feed):
         place, rows = self._latest_rows
         return rows if place == (epoch, position) and self._source.keeps_order else None
 
-    def specimen(self) -> Drawn:
+    def specimen(self) -> Columns:
         if self._specimen is None:
             places = np.linspace(0, self.rows - 1, TRIED_ROWS).astype(int)
             with generators_restored():
-                self._specimen = self._source.read(places, numbered.FIXED_DRAWS)
+                self._specimen = self._source.read(places, numbered.FIXED_DRAWS).columns
         return self._specimen
 
 
@@ -148,21 +147,19 @@ class _LoaderRows:
 
     def read(self, positions: Array, draws: Draws) -> Drawn:
         dataset, numbers = self._loader.dataset, self.numbers[positions].tolist()
-        is_default = self._loader.collate_fn is torch_data.default_collate
-        items: list[Any] = []
+        collate = self._loader.collate_fn
+        if collate is torch_data.default_collate and type(dataset) is torch_data.TensorDataset:
+            return Drawn(self._columns(dataset[numbers]))
+        items = [dataset[each] for each in numbers]
+        if collate is torch_data.default_collate:
+            return Drawn(self._columns(collate(items)))
 
         def joined(rows: Sequence[int]) -> list[Any]:
             # Copies, since a `collate_fn` may take its items apart.
-            return self._columns(self._loader.collate_fn([copy.copy(items[n]) for n in rows]))
+            return self._columns(collate([copy.copy(items[n]) for n in rows]))
 
-        padding = np.zeros(len(numbers), int)
-        if is_default and type(dataset) is torch_data.TensorDataset:
-            return Drawn(self._columns(dataset[numbers]), padding, joined)
-        items += [dataset[each] for each in numbers]
         columns = joined(rows := range(len(items)))
-        if not is_default:
-            padding = padding_of(columns, [joined([each]) for each in rows])
-        return Drawn(columns, padding, joined)
+        return Drawn(columns, padding_of(columns, [joined([each]) for each in rows]), joined)
 
     def _columns(self, batch: Any) -> list[Any]:
         columns = self._receiver.columns("Model", batch)

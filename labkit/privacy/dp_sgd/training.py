@@ -126,7 +126,7 @@ class DpSgd(PrivateTraining):
         setup = list(weights), [each.training for each in modules]
         if self._planned is None or self._planned[0] != setup:
             objective = Objective(self._step)
-            self._planned = setup, objective, plan_for(objective, feed.specimen().columns, weights)
+            self._planned = setup, objective, plan_for(objective, feed.specimen(), weights)
             self._tried_padding = 0
         _, objective, plan = self._planned
         if weights and feed.latest is not None and self._has_more_padding(feed):

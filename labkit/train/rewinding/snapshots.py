@@ -140,13 +140,14 @@ class Snapshots:
         leg.end_at(error.step - 1)
         losses = self._context.writer.run.table.column("loss")[leg.first : leg.last]
         step = leg.first + healthy_steps(losses)
-        if not self._context.epochs.feed.restarts or self._context.epochs.feed.is_secret:
+        # A private run cannot draw its steps again, and its budget may not pay for new ones.
+        can_replay = self._context.epochs.feed.restarts and not self._context.epochs.feed.is_secret
+        if not can_replay:
             step = leg.around(step)[0].step
         error.last_healthy_step = step
         offer = f"The last healthy step was {step:,}: go back to it with model.rewind({step})"
         then = ", and on at a tenth of the rate with model.resume(multiplier=0.1)"
-        feed = self._context.epochs.feed  # A private run's budget may not pay for the steps again.
-        can_resume = feed.restarts and not feed.is_secret and self._timeline.leg_of(step) is leg
+        can_resume = can_replay and self._timeline.leg_of(step) is leg
         error.args = (f"{error} {offer}{then * can_resume}.",)
 
 
