@@ -13,6 +13,7 @@ from hypothesis import settings as hypothesis_settings
 
 from labkit.runtime import parallel, seeds
 from labkit.runtime.settings import Settings, settings
+from tests.simulator import plugin as simulator
 from tools.chromium import find_chromium
 
 hypothesis_settings.register_profile(
@@ -29,7 +30,17 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-browser", action="store_true", help="fail browser tests that would be skipped"
     )
-    parser.addoption("--on-gpu", action="store_true", help="run unmarked tests on the GPU too")
+    parser.addoption(
+        "--device",
+        choices=("cpu", "gpu", "sim", "sim-float32"),
+        default="cpu",
+        help="where the tests compute: sim is a simulated GPU, and sim-float32 one without float64",
+    )
+
+
+def pytest_configure(config):
+    if (device := config.getoption("--device")).startswith("sim"):
+        simulator.install_everywhere(has_float64=device == "sim")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -87,8 +98,11 @@ def fresh_context(request):
     """Start each test from the default settings and one seed, on the CPU unless it wants a GPU."""
     for name, value in dataclasses.asdict(Settings()).items():
         setattr(settings, name, value)
-    if not (request.node.get_closest_marker("gpu") or request.config.getoption("--on-gpu")):
+    device = request.config.getoption("--device")
+    if device == "cpu" and not request.node.get_closest_marker("gpu"):
         settings.device_target = "CPU"
+    elif device == "sim":  # Torch's current device is the first, so all that assumes it shows.
+        settings.device_id = 1
     parallel.reset_auto_parallel_context()
     with pytest.MonkeyPatch.context() as patch:
         # Seeding torch formats the whole stack three times, which takes longer than most tests.

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from labkit.runtime import checks
+from labkit.runtime.devices import sent
 from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import compute_device
 
@@ -35,20 +36,10 @@ def copy_to_device(value: Any, dtype: torch.dtype | None = None) -> torch.Tensor
         ) from error
     if dtype is None and array.dtype == np.float64 and _holds_python_numbers(value):
         dtype = torch.float32
-    return share_array(array).to(compute_device(), dtype)
+    return sent(share_array(array), compute_device(), dtype)
 
 
 def _holds_python_numbers(value: Any) -> bool:
     while isinstance(value, list | tuple) and value:
         value = value[0]
     return not hasattr(value, "__array__")
-
-
-def sent_ahead(data: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Start a batch's copy to a GPU, and go on. From unpinned memory the host would have to wait
-    for all earlier steps, and could not prepare the next batch meanwhile.
-    """
-    if device.type != "cuda" or not data.is_cpu or data.layout != torch.strided:
-        return data.to(device)
-    pinned = torch.empty_like(data, pin_memory=True).copy_(data)  # Its owner may reuse `data`.
-    return pinned.to(device, non_blocking=True)

@@ -5,6 +5,7 @@ from typing import cast
 
 from labkit.core.bindings import Wrapper
 from labkit.core.shapes import Count, Shape
+from labkit.runtime.devices import is_gpu
 from labkit.runtime.dtypes import DType, as_dtype
 
 
@@ -23,7 +24,7 @@ class Properties(Wrapper):
     def device(self) -> str:
         """`"CPU"`, or such as `"GPU:0"`."""
         device = self._stored.device
-        return f"GPU:{device.index}" if device.type == "cuda" else device.type.upper()
+        return f"GPU:{device.index}" if is_gpu(device) else device.type.upper()
 
     @property
     def ndim(self) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import torch
 
-from labkit.core.conversion import sent_ahead, share_array
+from labkit.core.conversion import share_array
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block, Column
@@ -20,6 +20,7 @@ from labkit.dataset.order_stages import Batch, Repeat, Shuffle
 from labkit.dataset.plan import Plan, Reordering, Stage
 from labkit.dataset.sources import ArraySource
 from labkit.dataset.transform import is_built_in
+from labkit.runtime.devices import sent
 from labkit.runtime.dtypes import Array
 
 # Enough to make Python's share of a block small, and little enough to stay in the CPU's cache.
@@ -109,7 +110,7 @@ def make_resident(plan: Plan, device: torch.device, most_bytes: int) -> Resident
         return None
     indices = ArraySource(source.name, ["index"], (np.arange(source.size()),))
     return Resident(
-        tuple(share_array(np.asarray(column)).to(device) for column in columns),
+        tuple(sent(share_array(np.asarray(column)), device) for column in columns),
         rebuilt(indices, [stage for stage in stages if stage not in on_rows]),
     )
 
@@ -156,6 +157,6 @@ def _on_device(column: Column, device: torch.device) -> Iterator[Tensor | Array]
         return (next(_on_device(row[None], device)) for row in column)
     if column.dtype.kind in "US":
         return blocks.rows_of(column)
-    whole = sent_ahead(share_array(column), device)
+    whole = sent(share_array(column), device)
     # `data` gives each row its own version counter, so that autograd tells writes to them apart.
     return (wrap(row.data) for row in whole)

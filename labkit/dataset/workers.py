@@ -31,6 +31,7 @@ import torch
 from labkit.dataset import config
 from labkit.dataset.draws import Key
 from labkit.dataset.generators import reseed_generators
+from labkit.runtime.settings import keep_to_the_cpu
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -172,6 +173,7 @@ def _serve(
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     faulthandler.enable(crash_report, all_threads=False)
     torch.set_num_threads(1)
+    keep_to_the_cpu()
     if key:
         reseed_generators(function, key, number)
     connection.settimeout(None)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from labkit.runtime.devices import name_of
 from labkit.runtime.notebook import in_notebook, notebook_path
 from labkit.runtime.seeds import get_seed
 from labkit.runtime.settings import compute_device
@@ -21,10 +22,9 @@ inherited_source: str | None = None  # In a process that works for another.
 
 def origin_now(device: torch.device | None = None) -> dict[str, Any]:
     source, device = source_path(), device or compute_device()
-    name = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
     return {
         "seed": None if (seed := get_seed()) is None else int(seed),
-        "device": f"{device}{name}",
+        "device": name_of(device),
         "source": source,
         "commit": _commit_near(source),
         "versions": {

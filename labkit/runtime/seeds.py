@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from labkit.runtime import checks
+from labkit.runtime.devices import is_gpu
 from labkit.runtime.settings import compute_device
 
 
@@ -82,7 +83,12 @@ def generator_states(others: Sequence[torch.Generator] = ()) -> dict[str, Any]:
         "python": (version, np.array(words, np.int64), gauss),
         "numpy": np.random.get_state(legacy=False),
         "torch": torch.get_rng_state(),
-        "cuda": torch.cuda.get_rng_state(device) if device.type == "cuda" else None,
+        "cuda": None,  # A GPU's state goes by its kind, since no other kind could read it.
+        **(
+            {device.type: torch.get_device_module(device).get_rng_state(device)}
+            if is_gpu(device)
+            else {}
+        ),
         "others": [generator.get_state() for generator in others],
     }
 
@@ -92,7 +98,7 @@ def set_generator_states(states: dict[str, Any], others: Sequence[torch.Generato
     random.setstate((version, tuple(words.tolist()), gauss))
     np.random.set_state(states["numpy"])
     torch.set_rng_state(states["torch"])
-    if states["cuda"] is not None and device.type == "cuda":
-        torch.cuda.set_rng_state(states["cuda"], device)
+    if (state := states.get(device.type)) is not None:
+        torch.get_device_module(device).set_rng_state(state, device)
     for generator, state in zip(others, states["others"], strict=False):
         generator.set_state(state)

@@ -18,7 +18,8 @@ def packed(value: Any, pickler: ModuleType = pickle) -> bytes:
 
 def unpacked(data: bytes) -> Any:
     """What was on another process's GPU comes to this one's device."""
-    places = {
-        f"cuda:{number}": str(compute_device()) for number in range(torch.cuda.device_count())
-    }
+    device = compute_device()
+    count = torch.accelerator.device_count()
+    kind = gpu.type if (gpu := torch.accelerator.current_accelerator()) else ""
+    places = {f"{kind}:{number}": str(device) for number in range(count)}
     return torch.load(io.BytesIO(data), places, weights_only=False)

@@ -83,6 +83,8 @@ class Settings:
 
 
 settings = Settings()
+_is_kept_to_cpu = False
+_gpu_process: int | None = None  # The one that has chosen a GPU. Its forks cannot use that.
 
 
 def _runs_folder(owner: str, name: str, value: Any) -> str | bool | None:
@@ -151,8 +153,8 @@ def set_context(
 
     Args:
         mode: `PYNATIVE_MODE` (the default) or `GRAPH_MODE`. They differ in little.
-        device_target: `"CPU"`, `"GPU"` or `"Ascend"`. The last two mean CUDA; without it they
-            warn once and compute on the CPU.
+        device_target: `"CPU"`, `"GPU"` or `"Ascend"`. The last two mean the GPU that torch
+            finds; without one they warn once and compute on the CPU.
         device_id: Which GPU to use.
         profile: `"classic"` (MindSpore 1.x and 2.0) or `"current"` (2.10), where they disagree.
         default_init: `"fan_in"` for U(±1/√fan_in), or `"normal"` for N(0, 0.01²) weights.
@@ -208,6 +210,13 @@ def compute_device() -> torch.device:
     return _resolve_device(settings.device_target, settings.device_id)
 
 
+def keep_to_the_cpu() -> None:
+    """For a process that only prepares data for another."""
+    global _is_kept_to_cpu
+    _is_kept_to_cpu = True
+    _resolve_device.cache_clear()
+
+
 def is_classic() -> bool:
     return settings.profile == "classic"
 
@@ -235,16 +244,34 @@ def _known_key(owner: str, key: str) -> str:
 
 @functools.cache
 def _resolve_device(target: str | None, device_id: int) -> torch.device:
-    if target == "CPU":
+    global _gpu_process
+    if target == "CPU" or _is_kept_to_cpu or torch.utils.data.get_worker_info() is not None:
+        return torch.device("cpu")
+    if _gpu_process not in (None, os.getpid()):
+        warnings.warn(
+            "A forked process cannot use its parent's GPU, so labkit computes on the CPU in this "
+            "one. Start it with the method 'spawn' to use the GPU.",
+            stacklevel=3,
+        )
         return torch.device("cpu")
     if override := os.environ.get("LABKIT_DEVICE"):
-        return _usable_device(override)
-    if torch.cuda.is_available():
-        checks.integer("set_context", "device_id", device_id, 0, torch.cuda.device_count() - 1)
-        return torch.device("cuda", device_id)
-    if target is not None:
-        _warn_no_gpu()
-    return torch.device("cpu")
+        device = _usable_device(override)
+    elif (gpu := torch.accelerator.current_accelerator(check_available=True)) is not None:
+        last = torch.accelerator.device_count() - 1
+        device = torch.device(
+            gpu.type, checks.integer("set_context", "device_id", device_id, 0, last)
+        )
+    else:
+        device = torch.device("cpu")
+        if target is not None:
+            _warn_no_gpu()
+    if device.type != "cpu":
+        _gpu_process = os.getpid()
+    return device
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resolve_device.cache_clear)
 
 
 def _usable_device(name: str) -> torch.device:

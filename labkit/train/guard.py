@@ -22,6 +22,7 @@ from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import outermost
 from labkit.runtime import barrier, parallel
+from labkit.runtime.devices import read_later
 from labkit.runtime.settings import compute_device, settings
 from labkit.runtime.torch_internals import check_finite_and_unscale_
 from labkit.train.data.batch import Batch
@@ -224,13 +225,5 @@ def _message_for(origin: Origin) -> str:
 
 
 def _read_later(flag: torch.Tensor | bool) -> Callable[[], bool]:
-    if not (isinstance(flag, torch.Tensor) and flag.is_cuda):
-        return bool(flag).__bool__
-    copy, arrived = flag.to("cpu", non_blocking=True), torch.cuda.Event()
-    arrived.record()
-
-    def read() -> bool:
-        arrived.synchronize()
-        return bool(copy)
-
-    return read
+    is_on_gpu = isinstance(flag, torch.Tensor) and not flag.is_cpu
+    return read_later(flag) if is_on_gpu else bool(flag).__bool__  # type: ignore[arg-type]

@@ -15,6 +15,7 @@ from typing import Any, Self
 import torch
 
 from labkit.runtime import checks
+from labkit.runtime.devices import is_gpu
 from labkit.runtime.serialization import packed, unpacked
 from labkit.runtime.settings import compute_device, settings
 from labkit.workers import pickling
@@ -113,7 +114,7 @@ def usual_size() -> int:
 
 
 def _gpu_count() -> int:
-    return torch.cuda.device_count() if compute_device().type == "cuda" else 0
+    return torch.accelerator.device_count() if is_gpu(compute_device()) else 0
 
 
 def check_workers(owner: str, workers: Any, executor: Any) -> None:
@@ -132,7 +133,7 @@ def _begin(parent: int, gpu: int | None, start_method: str) -> None:
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     if gpu is not None:
         settings.device_id = gpu
-        torch.cuda.set_device(gpu)
+        torch.accelerator.set_device_index(gpu)
 
 
 def _end_with(parent: int) -> None:

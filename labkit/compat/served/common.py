@@ -4,14 +4,12 @@ import gc
 import weakref
 from typing import Any, TypeVar
 
-import torch
-
 from labkit.core.cell import Cell
 from labkit.core.gradients import Mutable
 from labkit.core.rehearsal import rehearse
 from labkit.core.sparse import COOTensor
 from labkit.core.tensor import Tensor
-from labkit.runtime import checks, parallel
+from labkit.runtime import checks, devices, parallel
 from labkit.runtime.settings import compute_device
 from labkit.train.distributed.strategies import strategies_of
 
@@ -70,8 +68,7 @@ class _GraphExecutor:
 class _EagerExecutor:
     def sync(self) -> None:
         """Wait until the device has done its work."""
-        if compute_device().type == "cuda":
-            torch.cuda.synchronize(compute_device())
+        devices.synchronize(compute_device())
 
 
 _executor = _cell_graph_executor = _GraphExecutor()
@@ -103,7 +100,7 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
 def ms_memory_recycle() -> None:
     """Give unused memory back."""
     gc.collect()
-    torch.cuda.empty_cache()
+    devices.release_cached_memory(compute_device())
 
 
 class SparseTensor(COOTensor):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch.utils import data as torch_data
 
-from labkit.core.conversion import sent_ahead, share_array
+from labkit.core.conversion import share_array
 from labkit.core.tensor import wrap
 from labkit.dataset import blocks, planner
 from labkit.dataset.draws import Draws
@@ -17,6 +17,7 @@ from labkit.privacy.data import rows as numbered
 from labkit.privacy.dp_sgd.collation import Drawn, padding_of
 from labkit.privacy.dp_sgd.objective import Columns, rows_at
 from labkit.privacy.dp_sgd.trial import OWNER, TRIED_ROWS
+from labkit.runtime.devices import sent
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import compute_device
@@ -118,7 +119,7 @@ class _DatasetRows:
 
     def _collated(self, block: Any) -> list[Any]:
         arrays, device = self._rows.stacked(block), compute_device()
-        return self._arrange([wrap(sent_ahead(share_array(each), device)) for each in arrays])
+        return self._arrange([wrap(sent(share_array(each), device)) for each in arrays])
 
 
 class _LoaderRows:

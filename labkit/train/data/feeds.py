@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from labkit.core.cell import Cell
-from labkit.core.conversion import sent_ahead, share_array
+from labkit.core.conversion import share_array
 from labkit.core.tensor import Tensor, wrap
 from labkit.dataset import planner, provenance
 from labkit.dataset.alignment import aligned
@@ -24,6 +24,7 @@ from labkit.dataset.plan import Plan
 from labkit.dataset.row_choice import sampled
 from labkit.dataset.sources import ArraySource
 from labkit.runtime import checks, dtypes
+from labkit.runtime.devices import free_memory, is_gpu, sent
 from labkit.runtime.dtypes import Array
 from labkit.runtime.seeds import generators_restored
 from labkit.runtime.settings import compute_device, is_served
@@ -88,9 +89,8 @@ class DatasetFeed(Feed):
         self._found_for: tuple[int | None, int] | None = None
         self._find: Callable[[int], Array | None] | None = None
         self._resident = None
-        if self._device.type == "cuda":
-            free_bytes, _ = torch.cuda.mem_get_info(self._device)
-            most_bytes = int(free_bytes * _RESIDENT_SHARE_OF_FREE_MEMORY)
+        if is_gpu(self._device):
+            most_bytes = int(free_memory(self._device) * _RESIDENT_SHARE_OF_FREE_MEMORY)
             self._resident = planner.make_resident(plan, self._device, most_bytes)
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
@@ -286,7 +286,7 @@ def as_input(value: Any, narrow: bool) -> Any:
         else share_array(as_array(value, "The input").copy())
     )
     dtype = torch.float32 if narrow and data.dtype is torch.float64 else None
-    return wrap(sent_ahead(data.to(dtype=dtype), compute_device()))
+    return wrap(sent(data, compute_device(), dtype))
 
 
 def is_array(value: Any) -> bool:

@@ -10,6 +10,7 @@ import torch
 
 from labkit.kernels import random_draws
 from labkit.kernels.tracing import tensors_in
+from labkit.runtime.devices import synchronize
 from labkit.runtime.settings import compute_device, settings
 from labkit.train.replay import players, rewrites
 from labkit.train.replay.state import NotCapturable, State
@@ -94,11 +95,11 @@ class Replayer:
         """Make a real call, and see whether it is quick and leaves Python's state alone."""
         if self._state is None:
             self._state = self._attempt(State, self._roots, self._carried)
-        self._wait()
+        synchronize(self._device)
         began = time.perf_counter()
         result = self._function(*inputs)
         launching = time.perf_counter() - began
-        self._wait()
+        synchronize(self._device)
         is_light = launching > _LEAST_LAUNCH_SHARE * (time.perf_counter() - began)
         shape.is_worth_it |= is_light or self._is_compiled or settings.capture == "on"
         if not shape.is_worth_it:
@@ -159,10 +160,6 @@ class Replayer:
 
     def _give_up(self, why: str) -> None:
         self._shapes, self._state, self.refusal = {}, None, why
-
-    def _wait(self) -> None:
-        if self._device.type == "cuda":
-            torch.cuda.synchronize(self._device)
 
 
 def _key_of(inputs: Sequence[torch.Tensor]) -> tuple[Any, ...]:
