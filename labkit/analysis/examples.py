@@ -17,6 +17,7 @@ from labkit.dataset.sources import StreamSource
 from labkit.diagnostics.rows.examples import ExampleTable
 from labkit.diagnostics.rows.scores import Reading, scores_in
 from labkit.runtime import checks
+from labkit.runtime.devices import Arriving
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.context import TrainContext
@@ -52,13 +53,14 @@ class _Follower:
         self._is_a_stream = any(isinstance(each, StreamSource) for each in self._stages)
         self._values = 0
         self._loss_fn: Any = None
+        self._sent: tuple[Array, list[str], Arriving] | None = None  # Rows, and their figures.
 
     def add(self, batch: Batch, loss_fn: Any, outputs: Any, label: Any) -> None:
         scores = scores_in(outputs)
         if scores is None or not isinstance(label, Tensor) or scores.shape[:1] != label.shape[:1]:
             raise _CannotFollowError("the outputs and the labels do not have the same rows")
         if self._waiting and scores.shape[1:] != self._waiting[0][2].shape[1:]:
-            self.read()
+            self._send()
         # Without its columns, which may be large.
         self._waiting.append(
             (Batch([label], True, batch.find_ids), self.rows_in_pass, scores.clone(), label._data)
@@ -67,7 +69,7 @@ class _Follower:
         self.rows_in_pass += len(scores)
         self.label_axes = getattr(batch.columns[-1], "ndim", 1)
         if len(self._waiting) >= _BATCHES_AT_ONCE or self._values >= _VALUES_AT_ONCE:
-            self.read()
+            self._send()
 
     def recognise_the_loss(self, loss: Any) -> None:
         """Call this after the first batch, with what its loss was."""
@@ -80,13 +82,17 @@ class _Follower:
                 self.table = ExampleTable(reading)
 
     def begin_pass(self) -> None:
-        if (
-            self.is_counted or self._is_a_stream or self.table is None
-        ):  # So that each is compared with the one before.
-            self.read()
+        if self.is_counted or self._is_a_stream or self.table is None:
+            self._send()  # So that each is compared with the one before.
         self.rows_in_pass = 0
 
     def read(self) -> None:
+        self._send()
+        self._take_in()
+
+    def _send(self) -> None:
+        """From a GPU the figures are taken in later, when nobody has to wait for them."""
+        self._take_in()
         if not self._waiting:
             return
         batches, starts, each_scores, each_labels = zip(*self._waiting, strict=True)
@@ -102,14 +108,25 @@ class _Follower:
         self.is_counted = any(each is None for each in found)
         counted = (start + np.arange(b.rows) for b, start in zip(batches, starts, strict=True))
         ids = np.concatenate(list(counted) if self.is_counted else found)
-        if self.is_counted or self._is_a_stream:
-            self._check_order(ids, labels)
         losses = None
         if self.table.reading.kind == "other" or unreduced(self._loss_fn):
             losses = row_losses(self._loss_fn, wrap(scores), wrap(labels), len(ids))
-        self.table.add(ids, scores, labels, losses)
+        figures = self.table.figures(scores, labels, losses)
+        self._sent = ids, list(figures), Arriving(list(figures.values()))
+        if scores.is_cpu:
+            self._take_in()
 
-    def _check_order(self, ids: Array, labels: torch.Tensor) -> None:
+    def _take_in(self) -> None:
+        sent, self._sent = self._sent, None
+        if sent is None or self.table is None:
+            return
+        ids, names, arriving = sent
+        figures = dict(zip(names, arriving.tensors(), strict=True))
+        if self.is_counted or self._is_a_stream:
+            self._check_order(ids, figures)
+        self.table.add(ids, figures)
+
+    def _check_order(self, ids: Array, figures: dict[str, torch.Tensor]) -> None:
         """A stream's rows are counted, which holds only if each pass has the same order."""
         assert self.table is not None
         stages = self._stages
@@ -117,7 +134,7 @@ class _Follower:
             isinstance(each, Shuffle | Drawn | UserDrawn) or each.shuffles_itself for each in stages
         )
         is_shuffled |= has_numbered_rows(self.data)  # Then its collate_fn sorts each batch.
-        if (is_shuffled and self.is_counted) or self.table.has_other_labels(ids, labels):
+        if (is_shuffled and self.is_counted) or self.table.has_other_labels(ids, figures):
             self.table = None
             raise _CannotFollowError(
                 f"'{self.name}' is shuffled or sorted on its way, and cannot tell which rows a "

@@ -10,6 +10,7 @@ from labkit.analysis import gradient_figures
 from labkit.analysis.style import notebook_png
 from labkit.core.cell import Cell
 from labkit.diagnostics import measures
+from labkit.diagnostics.late_recorder import LateRecorder
 from labkit.diagnostics.layers import LayerMap, check_filter, refuse_scripted
 from labkit.diagnostics.loop_recorder import LoopRecorder
 from labkit.diagnostics.recorder import Recorder
@@ -148,7 +149,8 @@ class GradientRecorder(Checks):
             kinds = [layer.kind for layer in layers.layers]
             self._store = SampleStore(paths, kinds, self._max_samples)
         setup = setup_of(layers, optimizers, source, is_inspected=True)
-        kind = LoopRecorder if source == "loop" else Recorder
+        of_a_model = LateRecorder if self._skips_on_device else Recorder
+        kind = LoopRecorder if source == "loop" else of_a_model
         self._monitor = recorder = kind(
             owner, layers, optimizers, writer, setup, steps_in_pass, self._store, self._every
         )

@@ -17,7 +17,7 @@ class GlobalComm:
 def init(backend_name: str | None = None) -> None:
     """Join the processes that were started with this one. Alone, it is rank 0 of 1.
 
-    Whatever `backend_name` says, CUDA tensors travel by NCCL and the others by Gloo. Each rank
+    Whatever `backend_name` says, NCCL joins ranks with a CUDA GPU each, and Gloo others. Each rank
     takes the GPU of its local rank.
 
     >>> init()

@@ -24,8 +24,6 @@ def multiplied(owner: str, kernel: Callable[..., torch.Tensor], *factors: Any) -
     if is_mixed:
         kinds = " and ".join(str(as_dtype(each.dtype)) for each in factors)
         raise TypeError(f"{owner} needs tensors of one type, but got {kinds}.")
-    if not first.is_cpu and not (first.is_floating_point() or first.is_complex()):
-        return kernel(*(each.double() for each in factors)).long().to(first.dtype)  # It has none.
     return with_wide_sums(kernel, *factors)
 
 

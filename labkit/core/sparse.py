@@ -5,6 +5,7 @@ import dataclasses
 import torch
 
 from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.bounds import checked
 from labkit.runtime import checks
 from labkit.runtime.dtypes import DType
 
@@ -39,7 +40,8 @@ class RowTensor:
     def to_dense(self) -> Tensor:
         """Return the whole tensor. Rows of one index are added."""
         rows = self.values._data
-        return wrap(rows.new_zeros(self.shape).index_add(0, self.indices._data.long(), rows))
+        places = checked("RowTensor", rows, self.indices._data.long(), self.shape[0])
+        return wrap(rows.new_zeros(self.shape).index_add(0, places, rows))
 
 
 @dataclasses.dataclass(eq=False)

@@ -13,6 +13,7 @@ import multiprocessing
 import os
 import pickle
 import queue
+import re
 import signal
 import socket
 import struct
@@ -39,6 +40,7 @@ Result = TypeVar("Result")
 _CHECK_SECONDS = 0.1  # How often a waiting process looks whether the other side is alive.
 _SOCKET_BYTES = 1 << 22
 _PR_SET_PDEATHSIG = 1
+_NEEDS_THE_GPU = re.compile(r"Cannot re-initialize \w+ in forked|CUDA error: initialization error")
 
 
 class WorkerTraceback(Exception):
@@ -71,12 +73,25 @@ def _in_workers(
             team.append(_Worker(function, team, key))
             stack.callback(team[-1].stop)
         turns = itertools.cycle(team)
-        pending = collections.deque(next(turns).give(item) for item in first)
+        pending = collections.deque((next(turns).give(item), item) for item in first)
         del first
         while pending:
-            result = pending.popleft().result()
-            pending.extend(next(turns).give(item) for item in itertools.islice(items, 1))
+            try:
+                result = pending[0][0].result()
+            except RuntimeError as error:
+                if not _NEEDS_THE_GPU.search(str(error)):
+                    raise
+                break
+            pending.popleft()
+            pending.extend((next(turns).give(item), item) for item in itertools.islice(items, 1))
             yield result
+    if pending:
+        warnings.warn(
+            "Data workers cannot reach the tensors on the GPU that this function uses; reading in "
+            "this process instead. Give it NumPy arrays to keep the workers.",
+            stacklevel=2,
+        )
+        yield from (function(item) for item in itertools.chain((e for _, e in pending), items))
 
 
 class _Worker:

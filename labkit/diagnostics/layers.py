@@ -12,6 +12,7 @@ from labkit.core.cell import Cell, join_path
 from labkit.diagnostics.evidence import LayerFacts
 from labkit.diagnostics.facts import Place
 from labkit.runtime import checks
+from labkit.runtime.devices import random_state, set_random_state
 from labkit.runtime.settings import compute_device
 from labkit.runtime.torch_internals import COMPILED_CHILD, is_compiled, own_modules, own_parameters
 
@@ -70,9 +71,7 @@ class LayerMap:
         self.has_torch_modules = not all(isinstance(m, Cell) for _, m in self.modules.values())
         weights = (w for root in roots.values() for w in torch.nn.Module.parameters(root))
         device = next((weight.device for weight in weights), compute_device())
-        self.device_kind, self.generator = device.type, torch.default_generator
-        if device.type == "cuda":
-            self.generator = torch.cuda.default_generators[device.index]
+        self._device, self.device_kind = device, device.type
         every = list(self._layers())
         self.weights = {id(weight) for layer in every for weight in layer.weights.values()}
         self.layers = [layer for layer in every if _matches(chosen, layer)]
@@ -89,6 +88,13 @@ class LayerMap:
             for i, layer in enumerate(self.layers)
             for weight in layer.weights.values()
         }
+
+    def random_state(self) -> torch.Tensor:
+        """Return that of the generator which the layers draw from."""
+        return random_state(self._device)
+
+    def set_random_state(self, state: torch.Tensor) -> None:
+        set_random_state(self._device, state)
 
     def place_of(self, module: torch.nn.Module) -> Place:
         return Place(path := self.modules[id(module)][0], label_of(path, module))

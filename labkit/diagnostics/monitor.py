@@ -27,6 +27,7 @@ from labkit.diagnostics.structure import SymmetryWatch, unregistered_weights
 from labkit.optim.updater import Updater, outermost
 from labkit.runs.events import Diagnosed
 from labkit.runs.history import is_of_validation
+from labkit.runs.values import Scalar
 from labkit.runs.writer import RunWriter
 
 P = ParamSpec("P")
@@ -150,6 +151,15 @@ class Monitor:
     def _steps_done(self) -> int:
         return self.writer.steps - self.evidence.first_step + 1
 
+    @property
+    def _steps_ended(self) -> int:
+        return self.writer.steps
+
+    @property
+    def _outcome(self) -> tuple[Scalar, Scalar, Scalar]:
+        """The loss, loss scale and overflow of the last of those steps."""
+        return self.writer.latest
+
     def _review_soon(self) -> None:
         """But not each time: some loops validate after every step."""
         self._next_review = min(self._next_review, self._earliest_review)
@@ -199,10 +209,12 @@ class Monitor:
 
     def _see_loss(self) -> bool:
         """Tell whether it has jumped. Only an inspector waits for a GPU to tell."""
-        loss = self.writer.latest[0]
+        loss, step = self._outcome[0], self._steps_ended
         if isinstance(loss, torch.Tensor) and not (loss.is_cpu or self.evidence.setup.is_inspected):
-            return False
-        if has_jumped := self._jumps.see(self.writer.steps, float(loss), self._rows):
+            has_jumped = self._jumps.see_later(step, loss, self._rows)
+        else:
+            has_jumped = self._jumps.see(step, float(loss), self._rows)
+        if has_jumped:
             self._review_soon()
         return has_jumped
 
@@ -212,6 +224,7 @@ class Monitor:
         if changed is None:
             held, done = self._held(), self._steps_done
             evidence.run = self.writer.run
+            self._jumps.catch_up()
             evidence.layers = [layer.facts(held) for layer in self._layers.layers]
             if self._symmetry is not None:
                 lasted = done * (done >= REPEATS_THAT_TELL)

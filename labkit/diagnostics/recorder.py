@@ -63,7 +63,9 @@ class Recorder(Monitor):
         self._norms: dict[int, float] = {}  # By layer.
         self._updated: set[int] = set()  # The optimizers that have made it.
         self._is_cleared = False
-        self._update_tap = UpdateTap(self._optimizers, self._before_update, self._after_update)
+        self._update_tap = UpdateTap(
+            self._optimizers, self._before_update, self._after_update, self._is_skipped
+        )
 
     @never_ending_the_run
     def begin_step(self, rows: Sequence[Rows] = ()) -> None:
@@ -72,7 +74,7 @@ class Recorder(Monitor):
         is_blind = self._layers.is_compiled and self._probe is None  # Hooks would slow the step.
         if self._usual_call is not None and self._probe is None:
             # With no tap in its way, the step can be replayed.
-            self._random = self._layers.generator.get_state()
+            self._random = self._layers.random_state()
         elif not is_blind:
             self._calls = Calls(self._layers)
 
@@ -113,7 +115,7 @@ class Recorder(Monitor):
 
     def _after_the_loss(self) -> None:
         if self._see_loss():
-            self.sampling.look_soon(self.writer.steps)
+            self.sampling.look_soon(self._steps_ended)
         if self._step >= self._next_review:
             self._review()
 
@@ -122,16 +124,24 @@ class Recorder(Monitor):
             self.sampling.look_soon(self._step)
         self._was_training = is_training
 
+    def _is_skipped(self, flag: Any) -> bool:
+        return bool(flag)
+
     @never_ending_the_run
     def _before_update(self, held: Sequence[Any], given: Sequence[Any], scale: float) -> None:
         """Every step is checked here: after this update, a NaN would be in every weight."""
+        self._see_update(held, given, scale, None)
+
+    def _see_update(
+        self, held: Sequence[Any], given: Sequence[Any], scale: float, known: list[float] | None
+    ) -> None:
         if self._tracer is not None:
             self._tracer.pause()
-        if len(self._optimizers) == 1 and self._sentinel.is_calm(given) and not self._probe:
+        if len(self._optimizers) == 1 and self._sentinel.is_calm(given, known) and not self._probe:
             return
         weights = [each._leaf if isinstance(each, Parameter) else each for each in held]
         gradients = [None if each is None else to_torch(each) for each in given]
-        norms = norms_of(gradients)
+        norms = norms_of(gradients, known)
         if not math.isfinite(sum(norms)):
             self._find_origin("loss", (weights, gradients, scale))
         positions = [self._layers.owner_of.get(id(weight)) for weight in weights]
@@ -152,7 +162,7 @@ class Recorder(Monitor):
 
     def _check_loss(self) -> None:
         """A step that was skipped never reached the optimizer."""
-        loss, loss_scale, overflow = self.writer.latest
+        loss, loss_scale, overflow = self._outcome
         self._overflows = (0 if self._updated else self._overflows) + bool(overflow)
         if self.writer.has_loss and not math.isfinite(loss):
             self._find_origin("loss")
@@ -170,7 +180,7 @@ class Recorder(Monitor):
             arrivals.remove()
         updated, self._updated, evidence.step = self._updated, set(), self._step
         if self._norms and math.isfinite(sum(self._norms.values())):
-            evidence.gradients.add(self._step, self._norms, float(self.writer.latest[0]))
+            evidence.gradients.add(self._step, self._norms, float(self._outcome[0]))
             self._review("gradients")
         if probe is not None and arrivals is not None:
             self._keep_sample(probe, arrivals, calls)
@@ -187,7 +197,7 @@ class Recorder(Monitor):
         evidence.samples = [*evidence.samples, seen][-SAMPLES_IN_A_ROW:]
         evidence.has_zero_layer |= bool((seen["weight_norm"] == 0).any())
         computed = arrivals.norm(id(each) for each, _, _ in probe.changes)
-        computed /= np.nan_to_num(float(self.writer.latest[1]), nan=1)
+        computed /= np.nan_to_num(float(self._outcome[1]), nan=1)
         update = self._meter.measure(self._step, probe.changes, computed)
         keep(evidence.updates, update._replace(is_cleared=self._is_cleared))
         self._try_mixing(calls)

@@ -8,6 +8,7 @@ import torch
 
 from labkit.core.tensor import to_torch
 from labkit.diagnostics import measures
+from labkit.runtime.devices import Readout
 from labkit.runtime.torch_internals import foreach_norm
 
 Gradients = Sequence[torch.Tensor | None]
@@ -25,7 +26,7 @@ class Sentinel:
         self._position = 0
         self._limit = 0.0
 
-    def is_calm(self, gradients: Sequence[Any]) -> bool:
+    def is_calm(self, gradients: Sequence[Any], known: list[float] | None) -> bool:
         """Count an update, and tell whether it can do without a full look."""
         self._updates += 1
         if self._updates <= _FULL_AT_FIRST or not self._updates % _FULL_INTERVAL:
@@ -33,7 +34,10 @@ class Sentinel:
         if self._position >= len(gradients) or gradients[self._position] is None:
             return False
         watched = to_torch(gradients[self._position])
-        return not watched.is_sparse and torch.linalg.vector_norm(watched).item() <= self._limit
+        if watched.is_sparse:
+            return False
+        norm = known[self._position] if known else torch.linalg.vector_norm(watched).item()
+        return norm <= self._limit
 
     def choose(self, gradients: Gradients, norms: list[float], depths: list[float]) -> None:
         """After a full look, take the smallest live gradient of the layer that runs first."""
@@ -46,15 +50,20 @@ class Sentinel:
         self._limit = _JUMP * norms[self._position] if live else -1.0
 
 
-def norms_of(gradients: Gradients) -> list[float]:
-    """Return each one's norm, read back together. It is finite if the elements are."""
+def quick_norms(gradients: Gradients) -> list[torch.Tensor | float]:
+    """Return each one's norm, on its device. The squares may have overflowed."""
     given = [
         measures.readable(each) if each.is_sparse or each.requires_grad else each
         for each in gradients
         if each is not None
     ]
-    found = torch.stack(foreach_norm(given)).tolist() if given else []
-    if not math.isfinite(sum(found)):  # Perhaps only the squares have overflowed.
-        found = [measures.norm([measures.readable(each)]) for each in given]
-    remaining = iter(found)
-    return [0.0 if each is None else next(remaining) for each in gradients]
+    found = iter(foreach_norm(given) if given else ())
+    return [0.0 if each is None else next(found) for each in gradients]
+
+
+def norms_of(gradients: Gradients, known: list[float] | None = None) -> list[float]:
+    """Return each one's norm, which is finite if its elements are. `known` are the quick ones."""
+    found = known or Readout(quick_norms(gradients)).numbers()
+    if math.isfinite(sum(found)):
+        return found
+    return [0.0 if each is None else measures.norm([measures.readable(each)]) for each in gradients]

@@ -101,8 +101,9 @@ class UpdateTap:
         optimizers: Sequence[Updater],
         before: Callable[[Sequence[Any], Sequence[Any], float], None],
         after: Callable[[Updater], None],
+        is_skipped: Callable[[Any], bool] = bool,
     ) -> None:
-        self._before, self._after = before, after
+        self._before, self._after, self._is_skipped = before, after, is_skipped
         self._optimizers = {
             id(each.optimizer if isinstance(each, TorchUpdater) else each): each
             for each in optimizers
@@ -127,7 +128,7 @@ class UpdateTap:
         gradients, skip = (*args, *kwargs.values(), None, None)[:2]
         weights = cell.parameters
         is_usual = isinstance(gradients, tuple | list) and len(gradients) == len(weights)
-        if not is_usual or (skip is not None and cell._takes_skip and skip):
+        if not is_usual or (skip is not None and cell._takes_skip and self._is_skipped(skip)):
             return run(*args, **kwargs)
         self._before(weights, gradients, cell.loss_scale)
         result = run(*args, **kwargs)

@@ -8,6 +8,7 @@ import torch
 
 from labkit.kernels import selection
 from labkit.kernels.arithmetic import is_integer, overflowed
+from labkit.kernels.bounds import refuse_outside
 from labkit.kernels.reductions import Axes, as_axes
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic, is_served
@@ -238,7 +239,5 @@ def _within(
     if checks.one_of(owner, "mode", mode or "clip", ("clip", "wrap", "raise")) == "wrap":
         return positions % size
     if mode == "raise":
-        selection.refuse_outside(
-            owner, (positions < -size) | (positions >= size), positions, (size,)
-        )
+        refuse_outside(owner, (positions < -size) | (positions >= size), positions, (size,))
     return selection.counted_from_start(positions, size).clamp(0, size - 1)

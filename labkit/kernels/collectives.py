@@ -9,7 +9,7 @@ import torch.distributed as dist
 
 from labkit.runtime import barrier
 from labkit.runtime.dtypes import as_dtype
-from labkit.runtime.job import Group, noticing_loss
+from labkit.runtime.job import Group, job, noticing_loss
 
 Tensors = Sequence[torch.Tensor]
 _BUCKET_BYTES = 32 << 20
@@ -59,12 +59,15 @@ def _in_buckets(tensors: Tensors, start: Callable[[torch.Tensor], Any]) -> list[
         started = []
         for positions in _buckets(tensors):
             flat = torch.cat([tensors[at].detach().reshape(-1) for at in positions])
-            started.append(start(flat))
-            parts = flat.split([tensors[at].numel() for at in positions])
+            flat = flat.to(job.carrier(flat.device))
+            started.append((positions, flat, start(flat)))
+        for positions, flat, work in started:
+            work.wait()
+            parts = flat.to(tensors[positions[0]].device).split(
+                [tensors[at].numel() for at in positions]
+            )
             for at, part in zip(positions, parts, strict=True):
                 results[at] = part.view(tensors[at].shape)
-        for work in started:
-            work.wait()
     return [results[at] for at in range(len(tensors))]
 
 
@@ -91,7 +94,8 @@ def _bytes_of(x: torch.Tensor) -> torch.Tensor:
 
 
 def _own_copy(x: torch.Tensor) -> torch.Tensor:
-    return x.new_empty(x.shape).copy_(x)
+    """Return one that can travel."""
+    return x.new_empty(x.shape, device=job.carrier(x.device)).copy_(x)
 
 
 class _AllReduce(torch.autograd.Function):
@@ -103,8 +107,9 @@ class _AllReduce(torch.autograd.Function):
         result = _own_copy(x.long() if is_odd else x)
         with noticing_loss():
             dist.all_reduce(
-                result, getattr(dist.ReduceOp, _OPERATIONS[op]), group.backend(x.device)
+                result, getattr(dist.ReduceOp, _OPERATIONS[op]), group.backend(result.device)
             )
+        result = result.to(x.device)
         ctx.group, ctx.op = group, op
         if op != "sum":
             ctx.save_for_backward(x, result)
@@ -127,11 +132,12 @@ class _AllGather(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, group: Group) -> torch.Tensor:
         meet_over("AllGather", x, group)
-        ctx.group, result = group, x.new_empty((group.size, *x.shape))
+        own = _own_copy(x)
+        ctx.group, result = group, own.new_empty((group.size, *x.shape))
         rows = list(_bytes_of(result).view(group.size, x.nbytes))
         with noticing_loss():
-            group.backend(x.device).allgather([rows], [_bytes_of(_own_copy(x))]).wait()
-        return result
+            group.backend(own.device).allgather([rows], [_bytes_of(own)]).wait()
+        return result.to(x.device)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> Any:
@@ -145,7 +151,7 @@ class _Broadcast(torch.autograd.Function):
         result = _own_copy(x)
         with noticing_loss():
             _start_broadcast(result, group, root).wait()
-        return result
+        return result.to(x.device)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> Any:

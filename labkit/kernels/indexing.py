@@ -1,11 +1,13 @@
 """Indexing and assignment by NumPy's rules, where torch's differ."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from labkit.kernels.arithmetic import is_integer
 from labkit.kernels.arrangement import flip
+from labkit.kernels.bounds import checked, for_reading, nan_where
 from labkit.runtime import checks
 
 Index = tuple[Any, ...]  # Of ints, slices, None, Ellipsis and torch tensors.
@@ -14,7 +16,31 @@ Index = tuple[Any, ...]  # Of ints, slices, None, Ellipsis and torch tensors.
 def select(x: torch.Tensor, index: Index) -> torch.Tensor:
     """Return `x[index]`."""
     index, reversed_axes = _for_torch(x, index)
-    return (flip(x, reversed_axes) if reversed_axes else x)[index]
+    source = flip(x, reversed_axes) if reversed_axes else x
+    if x.is_cpu:
+        return source[index]
+    items, doubts = list(index), []
+    for place, size in _arrays_in(x, index):
+        items[place], is_outside = for_reading("Indexing", x, index[place], size, -size)
+        doubts += [] if is_outside is None else [is_outside.any()]
+    return nan_where(torch.stack(doubts).any() if doubts else None, source[tuple(items)])
+
+
+def safe_to_write(x: torch.Tensor, index: Index) -> Index:
+    items = list(index)
+    for place, size in () if x.is_cpu else _arrays_in(x, index):
+        items[place] = checked("Indexing", x, index[place], size, -size)
+    return tuple(items)
+
+
+def _arrays_in(x: torch.Tensor, index: Index) -> Iterator[tuple[int, int]]:
+    """Yield where the index has an array of positions, and the size of the axis that they name."""
+    axis, spare = 0, x.dim() - sum(map(_axes_used, index))
+    for place, item in enumerate(index):
+        is_array = isinstance(item, torch.Tensor) and item.dim() and item.element_size() > 1
+        if is_array and axis < x.dim():
+            yield place, x.shape[axis]
+        axis += spare if item is Ellipsis else _axes_used(item)
 
 
 def numbers_rows(x: torch.Tensor, index: torch.Tensor) -> bool:
@@ -25,7 +51,7 @@ def numbers_rows(x: torch.Tensor, index: torch.Tensor) -> bool:
 def assign(x: torch.Tensor, index: Index, value: torch.Tensor | complex) -> None:
     """Do `x[index] = value`."""
     index, reversed_axes = _for_torch(x, index)
-    target = flip(x, reversed_axes) if reversed_axes else x
+    target, index = flip(x, reversed_axes) if reversed_axes else x, safe_to_write(x, index)
     try:
         target[index] = value  # type: ignore[assignment]
     except RuntimeError as error:
@@ -60,6 +86,8 @@ def _for_torch(x: torch.Tensor, index: Index) -> tuple[Index, list[int]]:
             item = item.reshape(1) if has_arrays and not item.dim() else item
         elif has_arrays and checks.is_int(item):
             # Beside arrays NumPy counts an int as one too, which decides where their axes go.
+            if not -x.shape[axis] <= item < x.shape[axis]:
+                raise IndexError(f"The index {item} is out of bounds for the size {x.shape[axis]}.")
             item = torch.full((1,), item, device=x.device)
         items.append(item)
         axis += used

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import torch
 
+from labkit.kernels.precision import on_host
 from labkit.kernels.reductions import Pair
 
 
@@ -29,7 +30,11 @@ def logdet(input: torch.Tensor) -> torch.Tensor:
 
 def matrix_power(input: torch.Tensor, n: int) -> torch.Tensor:
     """Multiply square matrices by themselves; for a negative `n`, their inverses."""
-    return input.matrix_power(n)
+    return (
+        input.matrix_power(n)
+        if input.is_floating_point()
+        else on_host(torch.matrix_power, input, n)
+    )
 
 
 def cholesky(input_x: torch.Tensor, upper: bool = False) -> torch.Tensor:

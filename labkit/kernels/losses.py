@@ -6,8 +6,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels.bounds import for_reading, is_free_to_read, nan_where
 from labkit.kernels.precision import at_least_float32
-from labkit.kernels.tracing import is_free_to_read
 
 REDUCTIONS = ("mean", "sum", "none")
 NO_IGNORED_LABEL = torch.iinfo(torch.int64).min
@@ -33,14 +33,14 @@ def class_loss(
 ) -> torch.Tensor:
     """Return the negative log-likelihood of integer labels; classes lie along axis 1.
 
-    A label out of range raises `LabelRangeError` on the CPU. On a GPU it makes the loss NaN:
-    reading labels back would stall every step, and the kernel's own assertion would leave CUDA
-    unusable until the process ends.
+    A label out of range raises `LabelRangeError`, or on a GPU makes the loss NaN: see `bounds`.
     """
     labels = labels.long()
     classes = log_probabilities.shape[1]
     invalid = None
-    if not labels.is_cpu:
+    if not labels.is_cpu and is_free_to_read(labels):
+        check_labels(labels, classes, ignored)
+    elif not labels.is_cpu:
         invalid = _out_of_range(labels, classes, ignored)
         labels = labels.masked_fill(invalid, 0)
     try:
@@ -66,11 +66,6 @@ def total_weight(labels: torch.Tensor, ignored: int, weight: torch.Tensor | None
     # Unlike `weight[labels]`, this can be written to MINDIR.
     own = weight.index_select(0, labels.long().clamp(0, len(weight) - 1).flatten())
     return (at_least_float32(own) * is_counted.flatten()).sum()
-
-
-def nan_where(is_invalid: torch.Tensor, loss: torch.Tensor) -> torch.Tensor:
-    """Multiply, so that the gradient is NaN too, and training stops."""
-    return loss * torch.where(is_invalid, torch.nan, 1).to(loss)
 
 
 def check_labels(labels: torch.Tensor, classes: int, ignored: int = NO_IGNORED_LABEL) -> None:
@@ -140,7 +135,9 @@ def multilabel_soft_margin(
 
 
 def multilabel_margin(scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    return F.multilabel_margin_loss(scores, labels, reduction="none")
+    labels, is_outside = for_reading("multilabel_margin_loss", scores, labels, scores.shape[-1], -1)
+    each = F.multilabel_margin_loss(scores, labels, reduction="none")
+    return each if is_outside is None else nan_where(is_outside.any(-1), each)
 
 
 def ranking(a: torch.Tensor, b: torch.Tensor, signs: torch.Tensor, margin: float) -> torch.Tensor:

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from labkit.kernels import arrangement, random_draws, reductions, selection
+from labkit.kernels import arrangement, indexing, random_draws, reductions, selection
 from labkit.kernels.arithmetic import overflowed, signed
+from labkit.kernels.bounds import checked, require
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 
@@ -30,18 +31,24 @@ def masked_select(x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
 
 def masked_scatter(x: torch.Tensor, mask: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
     """Return a copy that has the elements of `tensor`, in turn, where the mask holds."""
+    if not x.is_cpu:
+        count = torch.broadcast_tensors(mask, x)[0].sum()
+        require(count <= tensor.numel(), "masked_scatter: the mask has more places than values.")
     return x.masked_scatter(mask, tensor)
 
 
 def index_fill(x: torch.Tensor, axis: int, index: torch.Tensor, value: Any) -> torch.Tensor:
     """Return a copy with the listed slices set to one value."""
-    return x.index_fill(axis, index.long(), overflowed(value, x.dtype))
+    return x.index_fill(
+        axis, selection.places_to_write("index_fill", x, axis, index), overflowed(value, x.dtype)
+    )
 
 
 def index_add(
     x: torch.Tensor, axis: int, index: torch.Tensor, source: torch.Tensor, *, alpha: Any = 1
 ) -> torch.Tensor:
     """Return a copy with alpha · source added to the listed slices."""
+    index = checked("index_add", x, index, x.size(axis) if x.dim() else 1)
     return x.index_add(axis, index, source, alpha=alpha)
 
 
@@ -49,7 +56,7 @@ def index_put(
     x: torch.Tensor, indices: Any, values: torch.Tensor, accumulate: bool = False
 ) -> torch.Tensor:
     """Return a copy after `copy[indices] = values`, or after adding them."""
-    return x.index_put(tuple(indices), values, accumulate)
+    return x.index_put(indexing.safe_to_write(x, tuple(indices)), values, accumulate)
 
 
 def fill_diagonal(x: torch.Tensor, fill_value: Any, wrap: bool = False) -> torch.Tensor:
@@ -60,7 +67,7 @@ def fill_diagonal(x: torch.Tensor, fill_value: Any, wrap: bool = False) -> torch
 def scatter(x: torch.Tensor, axis: int, index: torch.Tensor, src: Any) -> torch.Tensor:
     """Return a copy with single elements overwritten along an axis."""
     return x.scatter(
-        axis, selection.counted_from_start(index, x.size(axis)), overflowed(src, x.dtype)
+        axis, selection.places_to_write("scatter", x, axis, index), overflowed(src, x.dtype)
     )
 
 
@@ -195,4 +202,4 @@ def multinomial(
 def _add_elements(
     x: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor
 ) -> torch.Tensor:
-    return x.scatter_add(dim, selection.counted_from_start(index, x.size(dim)), src)
+    return x.scatter_add(dim, selection.places_to_write("scatter_add", x, dim, index), src)

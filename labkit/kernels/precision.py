@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from labkit.runtime.torch_internals import cpu_computes_in
+from labkit.runtime.devices import sent
+from labkit.runtime.torch_internals import cpu_computes_in, pytree
 
 Result = TypeVar("Result")
 
@@ -16,10 +17,20 @@ def with_wide_sums(kernel: Callable[..., Result], x: torch.Tensor, *rest: Any) -
     Half-precision hardware multiplies 16-bit operands, sums in float32 and rounds once. On a CPU
     without it, torch does that ten times slower than the float32 kernel does; so that one is used.
     Results and gradients are rounded to 16 bits all the same, and overflow alike.
+
+    GPUs have no such kernels for integers, and floats would round. So the host computes those.
     """
-    if x.is_cpu and x.dtype in _EMULATED:
-        return in_float32(kernel, x, *rest)
-    return kernel(x, *rest)
+    if x.is_cpu:
+        return in_float32(kernel, x, *rest) if x.dtype in _EMULATED else kernel(x, *rest)
+    if x.is_floating_point() or x.is_complex() or x.is_meta:
+        return kernel(x, *rest)
+    return on_host(kernel, x, *rest)
+
+
+def on_host(kernel: Callable[..., Result], x: torch.Tensor, *rest: Any) -> Result:
+    """Call a kernel that the device of `x` lacks, and bring its results back."""
+    result = kernel(*pytree.tree_map_only(torch.Tensor, torch.Tensor.cpu, (x, *rest)))
+    return pytree.tree_map_only(torch.Tensor, lambda each: sent(each, x.device), result)
 
 
 def in_float32(kernel: Callable[..., Result], x: torch.Tensor, *rest: Any) -> Result:

@@ -5,6 +5,7 @@ import weakref
 import numpy as np
 import torch
 
+from labkit.kernels.bounds import require
 from labkit.kernels.precision import at_least_float32
 from labkit.runtime import checks
 from labkit.runtime.seeds import Seeding, latest_seeding
@@ -45,6 +46,8 @@ def generator_for(owner: str, seed: int | None) -> Generator:
 def bernoulli(input: torch.Tensor, p: float | torch.Tensor, generator: Generator) -> torch.Tensor:
     if not isinstance(p, torch.Tensor):
         checks.number("bernoulli", "p", p, minimum=0, maximum=1)
+    elif not p.is_cpu:
+        require((p >= 0) & (p <= 1), "bernoulli: each of 'p' must be from 0 to 1.")
     ones = torch.empty(input.shape, device=input.device).bernoulli_(p, generator=generator)
     return ones.detach().to(input.dtype)
 
@@ -54,6 +57,9 @@ def multinomial(
 ) -> torch.Tensor:
     checks.integer("multinomial", "num_samples", count, minimum=1)
     wide = weights.detach() if weights.dtype is torch.float64 else weights.detach().float()
+    if not wide.is_cpu and wide.dim():
+        complaint = "multinomial: weights must be finite, none below 0, and some above it."
+        require((wide.isfinite() & (wide >= 0)).all(-1) & (wide > 0).any(-1), complaint)
     return wide.multinomial(count, replacement, generator=generator).int()
 
 

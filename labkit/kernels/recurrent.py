@@ -18,7 +18,9 @@ Weights = Sequence[torch.Tensor]
 _SATURATING = 3e4
 
 # Parameters are separate tensors, so cuDNN packs them on each call. Users cannot change that.
-warnings.filterwarnings("ignore", "RNN module weights are not part of single", module=__name__)
+warnings.filterwarnings(
+    "ignore", "RNN module weights are not part of single", module=with_wide_sums.__module__
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,8 +146,10 @@ def run(
     `weights` goes layer by layer, and within a layer forward first. Past its entry in `lengths`,
     a sequence's outputs are zero and its state stays.
     """
-    if lengths is None:
+    if lengths is None and (x.is_cpu or not dropout):
         return _fused(unit, x, state, weights, directions, dropout)
+    if lengths is None:  # cuDNN's dropout has a state of its own, which no checkpoint can hold.
+        return _layer_by_layer(unit, x, state, weights, directions, dropout)
     # Torch's packed sequences would need the lengths on the host.
     lengths = lengths.long().clamp(0, x.shape[0])
     times = torch.arange(x.shape[0], device=x.device)[:, None]
@@ -165,6 +169,23 @@ def run(
             finals.append(final)
         x = torch.cat(outputs, 2)
     return x.masked_fill(is_past, 0), tuple(map(torch.cat, zip(*finals, strict=True)))
+
+
+def _layer_by_layer(
+    unit: Recurrence,
+    x: torch.Tensor,
+    state: State,
+    weights: Sequence[Weights],
+    directions: int,
+    dropout: float,
+) -> tuple[torch.Tensor, State]:
+    finals = []
+    for first in range(0, len(weights), directions):
+        own = slice(first, first + directions)
+        x, start = torch.dropout(x, dropout, first > 0), tuple(each[own] for each in state)
+        x, final = _fused(unit, x, start, weights[own], directions, 0.0)
+        finals.append(final)
+    return x, tuple(map(torch.cat, zip(*finals, strict=True)))
 
 
 def _until(

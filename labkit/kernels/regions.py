@@ -3,9 +3,8 @@
 import torch
 import torch.nn.functional as F
 
-from labkit.kernels.losses import nan_where
+from labkit.kernels.bounds import is_free_to_read, nan_where
 from labkit.kernels.reductions import Pair
-from labkit.kernels.tracing import is_free_to_read
 
 
 def roi_align(

@@ -14,7 +14,8 @@ from typing import Any, Literal
 import torch
 
 from labkit.kernels.arithmetic import is_integer, signed
-from labkit.kernels.tracing import is_free_to_read, is_possible_to_read
+from labkit.kernels.bounds import checked, for_reading, is_free_to_read, nan_where, refuse_outside
+from labkit.kernels.tracing import is_possible_to_read
 from labkit.runtime import checks
 from labkit.runtime.settings import is_classic, is_served
 
@@ -71,7 +72,7 @@ def gather(x: torch.Tensor, indices: torch.Tensor, axis: int, batch_dims: int = 
         spread = (-1, *[1] * len(after))  # type: ignore[assignment]
         picked = x.index_select(axis, inside.reshape(-1))
     if not is_all_inside:
-        picked = picked.masked_fill(is_outside.reshape(spread), _filler(x))
+        picked = _filled(picked, is_outside.reshape(spread), _filler(x))
     return picked.reshape(shape)
 
 
@@ -92,32 +93,31 @@ def checked_rows(owner: str, rows: torch.Tensor, ids: torch.Tensor, count: int) 
     """Return the row that was made for each id, unless an id is too great. Negative ones pad."""
     if is_served() or _report_outside(owner, is_beyond := ids >= count, ids, (count,), rows):
         return rows
-    return rows.masked_fill(is_beyond[..., None], math.nan) if rows.is_floating_point() else rows
-
-
-def refuse_outside(
-    owner: str, is_outside: torch.Tensor, indices: torch.Tensor, sizes: Sequence[int]
-) -> None:
-    if is_possible_to_read(is_outside) and is_outside.any():
-        raise IndexError(
-            f"{owner}: the index {indices[is_outside][0].tolist()} is outside the size "
-            f"{tuple(sizes)}. Correct the size, or clip or leave out such indices."
-        )
+    return _filled(rows, is_beyond[..., None], math.nan) if rows.is_floating_point() else rows
 
 
 def _slices_at(x: torch.Tensor, rows: torch.Tensor, depth: int, filler: float) -> torch.Tensor:
     table = x.reshape(x.shape[:depth].numel(), *x.shape[depth:])
     if not len(table):
         return x.new_zeros((*rows.shape, *x.shape[depth:]))
+    picked = table.index_select(0, rows.clamp_max(len(table) - 1).reshape(-1))
     is_outside = (rows == len(table)).reshape((*rows.shape, *[1] * (x.dim() - depth)))
-    return gather(table, rows.clamp_max(len(table) - 1), 0).masked_fill(is_outside, filler)
+    return _filled(picked.reshape((*rows.shape, *x.shape[depth:])), is_outside, filler)
 
 
 @moving_bits
 def gather_elements(x: torch.Tensor, axis: int, index: torch.Tensor) -> torch.Tensor:
     """Pick single elements along an axis. An index outside is an error."""
     axis = from_start("gather_elements", axis, max(x.dim(), 1), "dim")
-    return x.gather(axis, counted_from_start(index, x.shape[axis] if x.dim() else 1))
+    size = x.shape[axis] if x.dim() else 1
+    index, is_outside = for_reading("gather_elements", x, index.long(), size, -size)
+    return nan_where(is_outside, x.gather(axis, counted_from_start(index, size)))
+
+
+def places_to_write(owner: str, x: torch.Tensor, axis: int, indices: torch.Tensor) -> torch.Tensor:
+    """Return checked places along an axis, counted from the start."""
+    size = x.size(axis) if x.dim() else 1
+    return counted_from_start(checked(owner, x, indices.long(), size, -size), size)
 
 
 def counted_from_start(indices: torch.Tensor, size: int) -> torch.Tensor:
@@ -232,6 +232,11 @@ def _report_outside(
 
 def _filler(x: torch.Tensor) -> float:
     return math.nan if x.is_floating_point() and not is_served() else 0
+
+
+def _filled(x: torch.Tensor, is_outside: torch.Tensor, filler: float) -> torch.Tensor:
+    is_on_gpu = not x.is_cpu and is_possible_to_read(x)
+    return nan_where(is_outside, x) if is_on_gpu and filler else x.masked_fill(is_outside, filler)
 
 
 def _combined(

@@ -58,7 +58,9 @@ def computed(
     """
     from torch.distributed.tensor import DTensor, Partial, Replicate, Shard  # It loads slowly.
 
-    mesh = _mesh(operands[0].data.device.type, tuple(grid.values()))
+    device = operands[0].data.device
+    carrier = job.carrier(device)
+    mesh = _mesh(carrier.type, tuple(grid.values()))
 
     def cut_as(labels: Sequence[str]) -> list[Any]:
         return [Replicate() if axis is None else Shard(axis) for axis in axes_of(labels, grid)]
@@ -78,20 +80,21 @@ def computed(
                     _padded(data, labels.index(rows_label), max(rows)),
                     by_rank(labels),
                 )
-            spread = _moved(DTensor.from_local(data.contiguous(), mesh, placements), cut_as(labels))
+            data = data.to(carrier).contiguous()
+            spread = _moved(DTensor.from_local(data, mesh, placements), cut_as(labels))
             # Where the work is cut along an axis that it lacks, it gets a part of its gradient.
             of_gradient = [
                 Partial() if label not in (*labels, _REPEAT) else placement
                 for label, placement in zip(grid, spread.placements, strict=True)
             ]
-            parts.append(spread.to_local(grad_placements=of_gradient))
-        result = kernel(*parts)
+            parts.append(_waited_for(spread.to_local(grad_placements=of_gradient)).to(device))
+        result = kernel(*parts).to(carrier)
         summed = [label for label in grid if label not in (*output, _REPEAT)]
         terms = result.reshape(*[1] * len(summed), *result.shape)
         spread = DTensor.from_local(terms.contiguous(), mesh, cut_as((*summed, *output)))
         spread = spread.sum(0) if summed else spread
         own = _moved(spread, by_rank(output)).to_local()
-    return _waited_for(own).narrow(output.index(rows_label), 0, rows[job.rank])
+    return _waited_for(own).to(device).narrow(output.index(rows_label), 0, rows[job.rank])
 
 
 @functools.cache

@@ -19,11 +19,6 @@ _BUILDERS = {"tensor", "as_tensor", "asarray", "new_tensor"}  # They read tensor
 _BATCH_NORMS = ("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm")
 
 
-def is_free_to_read(x: torch.Tensor) -> bool:
-    """Tell whether a kernel may look at values in order to check them: off the CPU it waits."""
-    return x.is_cpu and is_possible_to_read(x)
-
-
 def is_possible_to_read(x: torch.Tensor) -> bool:
     """An exported graph must hold for other values than these, and `vmap` allows no look."""
     if x.is_meta or torch.compiler.is_compiling() or is_batched(x):

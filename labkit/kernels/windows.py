@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels.bounds import for_reading, nan_where
 from labkit.kernels.padding import Margins, pad
 from labkit.kernels.precision import in_float32, with_wide_sums
 from labkit.runtime import checks
@@ -196,7 +197,9 @@ def max_unpool(
         expected = f"within a stride of {usual}"
         raise ValueError(checks.complaint(owner, "output_size", expected, output_size))
     zeros = x.new_zeros(*x.shape[:-axes], math.prod(extent))
-    return zeros.scatter(-1, indices.flatten(-axes).long(), x.flatten(-axes)).unflatten(-1, extent)
+    places, is_outside = for_reading(owner, x, indices.long(), zeros.shape[-1])
+    values = nan_where(is_outside, x).flatten(-axes)
+    return zeros.scatter(-1, places.flatten(-axes), values).unflatten(-1, extent)
 
 
 def contents(x: torch.Tensor, window: Window) -> torch.Tensor:

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from labkit import ops
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.bounds import for_reading, nan_where
 from labkit.kernels.precision import in_float32
 from labkit.kernels.selection import checked_rows
 from labkit.layers.base import Layer
@@ -82,7 +83,11 @@ class Embedding(_Table):
     def construct(self, ids: Tensor) -> Tensor:
         data = self._integers(ids, "ids").long()
         try:
-            return wrap(self._rows(data))
+            inside, is_outside = for_reading(
+                self._kind, self.embedding_table._leaf, data, self.vocab_size
+            )
+            rows = self._rows(inside)
+            return wrap(rows if is_outside is None else nan_where(is_outside[..., None], rows))
         except IndexError:
             raise ValueError(
                 f"{self._label}: expected ids from 0 to {self.vocab_size - 1}, but got ids from "

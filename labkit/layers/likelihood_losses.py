@@ -8,10 +8,12 @@ import torch.nn.functional as F
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import losses
 from labkit.kernels.alignment import checked_lengths
+from labkit.kernels.bounds import is_free_to_read, nan_where
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import broadcasts_to
 from labkit.layers.losses import LossBase
 from labkit.runtime import checks
+from labkit.runtime.devices import sent
 
 Lengths = Tensor | Sequence[int]
 
@@ -105,14 +107,14 @@ class CTCLoss(LossBase):
         sizes = self._lengths("target_lengths", target_lengths, batch, labels.shape[-1])
         if labels.dim() == 1 and len(labels) != sum(sizes):
             self._wrong_shape(f"of {sum(sizes)} labels, the sum of the lengths", labels, "targets")
-        if labels.is_cpu:
+        if is_checked := is_free_to_read(labels):
             self._check_targets(labels, sizes, classes)
         options = self.blank, self.reduction, self.zero_infinity
         # Torch's kernel would read outside its input for a label out of range.
         inside = labels.clamp(0, classes - 1)
         loss = in_float32(F.ctc_loss, scores, inside, durations, sizes, *options)
-        if not labels.is_cpu:
-            loss = losses.nan_where(_used(labels != inside, sizes).any(), loss)
+        if not is_checked:
+            loss = nan_where(_used(labels != inside, sizes).any(), loss)
         return wrap(loss.squeeze(0) if given.dim() == 2 else loss)
 
     def _lengths(self, name: str, lengths: Lengths, batch: int, most: int) -> list[int]:
@@ -131,4 +133,4 @@ def _used(targets: torch.Tensor, sizes: list[int]) -> torch.Tensor:
     if targets.dim() == 1:
         return targets
     is_used = torch.arange(targets.shape[1]) < torch.tensor(sizes)[:, None]
-    return targets * is_used.to(targets.device, non_blocking=True)
+    return targets * sent(is_used, targets.device)

@@ -7,8 +7,10 @@ import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import losses
+from labkit.kernels.bounds import for_reading, nan_where, refuse_outside
 from labkit.layers.losses import LossBase
 from labkit.runtime import checks
+from labkit.runtime.devices import sent
 
 
 class SampledSoftmaxLoss(LossBase):
@@ -57,20 +59,31 @@ class SampledSoftmaxLoss(LossBase):
         if true.numel() != len(x) * self.num_true:
             self._wrong_shape(f"of shape ({len(x)}, {self.num_true})", true, "labels")
         true = true.reshape(len(x), self.num_true)
+        true, is_outside = self._within(table, offsets, true)
         if self.sampled_values is None:  # Equal expected counts cancel in the softmax.
             drawn, true_shift, drawn_shift = self._draw(true), x.new_zeros(()), x.new_zeros(())
         else:
             drawn, *counts = (self._tensor(each, "sampled_values") for each in self.sampled_values)
             true_shift, drawn_shift = (count.log().to(x.dtype) for count in counts)
         right = (table[true] * x[:, None]).sum(-1) + offsets[true] - true_shift
-        wrong = F.linear(x, table[drawn.long()], offsets[drawn.long()]) - drawn_shift
+        drawn, is_stray = self._within(table, offsets, drawn.long())
+        wrong = nan_where(is_stray, F.linear(x, table[drawn], offsets[drawn]) - drawn_shift)
+        right = nan_where(is_outside, right)
         loss = torch.cat([right, wrong], 1).logsumexp(1) - right.mean(1)
         return wrap(losses.reduce(loss, self.reduction))
 
+    def _within(
+        self, table: torch.Tensor, offsets: torch.Tensor, classes: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        count = min(self.num_classes, len(table), len(offsets))
+        if classes.is_cpu:  # Its kernel would count a negative one from the end.
+            refuse_outside(self._kind, (classes < 0) | (classes >= count), classes, (count,))
+        return for_reading(self._kind, table, classes, count)
+
     def _draw(self, true: torch.Tensor) -> torch.Tensor:
         device = true.device if self._generator is None else "cpu"
-        keys = torch.rand(self.num_classes, generator=self._generator, device=device).to(
-            true.device
+        keys = sent(
+            torch.rand(self.num_classes, generator=self._generator, device=device), true.device
         )
         if self.remove_accidental_hits:
             keys[true] -= 1

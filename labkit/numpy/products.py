@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 import torch.nn.functional as F
 
-from labkit.kernels import arithmetic
+from labkit.kernels import arithmetic, linear_algebra
 from labkit.numpy.arguments import Array, Arrays, Type, all_axes, common
 from labkit.ops.base import function
 from labkit.runtime import checks
@@ -18,8 +18,7 @@ def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
     left, right = common(left, right)
     if left.is_floating_point() or left.is_complex():
         return arithmetic.matmul(left, right)
-    found = left.cpu().long() @ right.cpu().long()  # CUDA multiplies no matrices of integers.
-    return found.to(left.device, left.dtype)
+    return arithmetic.matmul(left.long(), right.long()).to(left.dtype)
 
 
 def _contracted(a: torch.Tensor, b: torch.Tensor, of_a: Any, of_b: Any) -> torch.Tensor:
@@ -77,8 +76,7 @@ def multi_dot(arrays: Arrays) -> torch.Tensor:
 @function
 def matrix_power(a: Array, n: int) -> torch.Tensor:
     """Multiply a square matrix by itself."""
-    source = a if a.is_floating_point() else a.cpu()
-    return torch.linalg.matrix_power(source, n).to(a.device)
+    return linear_algebra.matrix_power(a, n)
 
 
 @function

@@ -8,6 +8,7 @@ from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import arrangement
 from labkit.kernels import selection as kernels
 from labkit.kernels.arithmetic import inexact
+from labkit.kernels.bounds import for_reading, nan_where
 from labkit.numpy.arguments import Array, Arrays, as_array, common
 from labkit.ops.base import function
 from labkit.ops.inputs import Integers
@@ -59,7 +60,11 @@ def take(
 def take_along_axis(arr: torch.Tensor, indices: Integers, axis: int | None) -> torch.Tensor:
     """Pick single elements along an axis. The other axes broadcast."""
     arr, axis = (arr.reshape(-1), 0) if axis is None else (arr, axis)
-    return arr.take_along_dim(kernels.counted_from_start(indices, arr.size(axis)), axis)
+    size = arr.size(axis)
+    indices, is_outside = for_reading("take_along_axis", arr, indices.long(), size, -size)
+    return nan_where(
+        is_outside, arr.take_along_dim(kernels.counted_from_start(indices, size), axis)
+    )
 
 
 @function

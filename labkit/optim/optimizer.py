@@ -12,7 +12,7 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
 from labkit.core.tensor import Tensor, to_torch, wrap
-from labkit.kernels.tracing import is_free_to_read
+from labkit.kernels.bounds import for_reading, is_free_to_read, nan_where
 from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import UpdatePlan
 from labkit.optim.rates import Rate, as_rate
@@ -352,6 +352,8 @@ def _as_torch(gradient: Any) -> torch.Tensor:
     if isinstance(gradient, Tensor) or not hasattr(gradient, "dense_shape"):
         return to_torch(gradient)
     values, rows = to_torch(gradient.values), to_torch(gradient.indices)
+    rows, is_outside = for_reading("RowTensor", values, rows, gradient.dense_shape[0])
+    values = values if is_outside is None else nan_where(is_outside.any(), values)
     return values.new_zeros(gradient.dense_shape).index_add_(0, rows, values)
 
 

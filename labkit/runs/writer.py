@@ -5,11 +5,8 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
-
-import numpy as np
-import torch
 
 from labkit.runs import events
 from labkit.runs.controls import Controls
@@ -17,16 +14,21 @@ from labkit.runs.history import COLUMNS, StepTable
 from labkit.runs.run import Run
 from labkit.runs.values import Scalar, scalar_in
 from labkit.runs.view import View
+from labkit.runtime.devices import Readout
 
 _MOST_UNREAD = 256
 _REFRESH_SECONDS = 0.1
 _OVERDUE_SECONDS = 0.3
 
+_Rows = list[tuple[Scalar | None, ...]]
+_Figures = list[tuple[int, Mapping[str, Scalar]]]
+
 
 class RunWriter:
     """Turns what a loop reports into events, and passes them to the run and to its views.
 
-    A step's figures stay on their device, and are read back together when someone looks.
+    A step's figures stay on their device, and are read back together. The views get what has
+    arrived, and only someone who asks for `run` waits for the rest.
 
     Args:
         scale_rate: Applies the controls' multiplier.
@@ -40,8 +42,10 @@ class RunWriter:
         self.has_loss = False
         self._run, self._scale_rate = run, scale_rate
         self._views: list[View] = []
-        self._unread: list[tuple[Scalar | None, ...]] = []
-        self._unread_figures: list[tuple[int, Mapping[str, Scalar]]] = []
+        self._unread: _Rows = []
+        self._unread_figures: _Figures = []
+        self._under_way: collections.deque[_Parcel] = collections.deque()
+        self._steps_under_way = 0
         self._read_at = time.monotonic()
         self._lock = threading.RLock()  # Against `table_now`.
         self._awaited: set[str | None] = set()
@@ -59,7 +63,7 @@ class RunWriter:
     @property
     def steps(self) -> int:
         """How many rows the history has. This reads nothing from the device."""
-        return len(self._run.table) + len(self._unread)
+        return len(self._run.table) + self._steps_under_way + len(self._unread)
 
     def show(self, views: Iterable[View]) -> None:
         for view in {id(each): each for each in views}.values():
@@ -87,7 +91,7 @@ class RunWriter:
         self.has_loss = loss is not None
         self._unread.append((epoch, loss, rate, seconds, loss_scale, overflow))
         if len(self._unread) >= _MOST_UNREAD:
-            self._read_back()
+            self._read_back(waits=False)
 
     def add_figures(self, results: Mapping[str, Any]) -> None:
         """Attach the results that are single numbers to the latest step."""
@@ -109,11 +113,13 @@ class RunWriter:
                 return table
             # In this order, so that each figure's step is among the rows.
             figures, rows = list(self._unread_figures), list(self._unread)
-        for event in _as_events(len(table), rows, figures):
-            if isinstance(event, events.Steps):
-                table.add_steps(event.columns)
-            else:
-                table.add_figures(event.step, event.values)
+            parcels = list(self._under_way)
+        for parcel in (*parcels, _Parcel(rows, figures)):
+            for event in parcel.events(len(table)):
+                if isinstance(event, events.Steps):
+                    table.add_steps(event.columns)
+                else:
+                    table.add_figures(event.step, event.values)
         return table
 
     def set_status(self, status: events.Status, epoch: int | None = None) -> None:
@@ -127,7 +133,7 @@ class RunWriter:
     def poll(self) -> None:
         """Call this between steps. It refreshes the views when due, and obeys the controls."""
         if self._views and time.monotonic() >= self._next_refresh:
-            self.refresh()
+            self.refresh(waits=False)
         status, began = self._run.status, time.perf_counter()
         self.controls.poll(self._obey, self._wait)
         if self._run.status != status:
@@ -135,11 +141,11 @@ class RunWriter:
             self.set_status(status)
             self.refresh()
 
-    def refresh(self) -> None:
-        run = self.run
+    def refresh(self, waits: bool = True) -> None:
+        self._read_back(waits)
         news, self._unshown = self._unshown, []
         for view in self._views:
-            view.update(run, news)
+            view.update(self._run, news)
         self._next_refresh = time.monotonic() + _REFRESH_SECONDS
 
     def close(self, error: BaseException | None = None) -> None:
@@ -177,35 +183,39 @@ class RunWriter:
         if self._views:
             self._unshown.append(event)
 
-    def _read_back(self) -> None:
-        if self._unread or self._unread_figures:
-            with self._lock:
-                rows, self._unread = self._unread, []
-                figures, self._unread_figures = self._unread_figures, []
-                for event in _as_events(len(self._run.table), rows, figures):
+    def _read_back(self, waits: bool = True) -> None:
+        """Without waiting, a GPU's latest steps stay under way until a later call."""
+        if not (self._unread or self._unread_figures or self._under_way):
+            return
+        with self._lock:
+            if self._unread or self._unread_figures:
+                self._under_way.append(_Parcel(self._unread, self._unread_figures))
+                self._steps_under_way += len(self._unread)
+                self._unread, self._unread_figures = [], []
+            while self._under_way and (waits or self._under_way[0].has_arrived()):
+                parcel = self._under_way.popleft()
+                self._steps_under_way -= parcel.steps
+                for event in parcel.events(len(self._run.table)):
                     self._take_in(event)
                 self._read_at = time.monotonic()
 
 
-def _as_events(
-    steps_before: int, rows: list[Any], figures: list[tuple[int, Mapping[str, Scalar]]]
-) -> Iterator[events.Steps | events.Figures]:
-    if rows:
-        columns = zip(COLUMNS, zip(*rows, strict=True), strict=True)
-        steps = {"step": list(range(steps_before + 1, steps_before + len(rows) + 1))}
-        yield events.Steps(steps | {n: _as_numbers(c) for n, c in columns if c[0] is not None})
-    by_name = collections.defaultdict(list)
-    for name, value in (item for _, scalars in figures for item in scalars.items()):
-        by_name[name].append(value)
-    numbers = {name: map(float, _as_numbers(values)) for name, values in by_name.items()}
-    for step, scalars in figures:
-        yield events.Figures(step, {name: next(numbers[name]) for name in scalars})
+class _Parcel:
+    """Some steps and figures, whose numbers are on their way from the device."""
 
+    def __init__(self, rows: _Rows, figures: _Figures) -> None:
+        self.steps, self._figures = len(rows), figures
+        columns = zip(COLUMNS, zip(*rows, strict=True), strict=True) if rows else ()
+        self._columns = {name: Readout(each) for name, each in columns if each[0] is not None}
+        self._values = Readout([value for _, scalars in figures for value in scalars.values()])
 
-def _as_numbers(values: Sequence[Any]) -> list[float]:
-    if all(isinstance(value, torch.Tensor) for value in values):
-        with contextlib.suppress(RuntimeError):  # They are on several devices.
-            return torch.stack(tuple(values)).tolist()
-    return [
-        value.item() if isinstance(value, torch.Tensor | np.generic) else value for value in values
-    ]
+    def has_arrived(self) -> bool:
+        return all(each.has_arrived() for each in (*self._columns.values(), self._values))
+
+    def events(self, steps_before: int) -> Iterator[events.Steps | events.Figures]:
+        if self.steps:
+            steps = {"step": list(range(steps_before + 1, steps_before + self.steps + 1))}
+            yield events.Steps(steps | {n: each.numbers() for n, each in self._columns.items()})
+        numbers = map(float, self._values.numbers())
+        for step, scalars in self._figures:
+            yield events.Figures(step, {name: next(numbers) for name in scalars})

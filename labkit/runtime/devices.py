@@ -1,9 +1,10 @@
 """What labkit needs of a GPU, whoever made it, and copies that do not hold the host up."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 # Apple's GPUs share the host's memory, and torch pins none for them.
@@ -70,6 +71,20 @@ def release_cached_memory(device: torch.device) -> None:
         torch.accelerator.empty_cache()
 
 
+def random_state(device: torch.device) -> torch.Tensor:
+    """Return the state of the generator that a device's kernels draw from by default."""
+    if is_gpu(device):
+        return torch.get_device_module(device).get_rng_state(device)
+    return torch.get_rng_state()
+
+
+def set_random_state(device: torch.device, state: torch.Tensor) -> None:
+    if is_gpu(device):
+        torch.get_device_module(device).set_rng_state(state, device)
+    else:
+        torch.set_rng_state(state)
+
+
 def sent(data: torch.Tensor, device: torch.device, dtype: Any = None) -> torch.Tensor:
     """Start a copy to the device, and go on. From unpinned memory the host would have to wait for
     all earlier work, and could not prepare the next meanwhile.
@@ -104,10 +119,26 @@ class Arriving:
         return self._copies
 
 
-def read_later(value: torch.Tensor) -> Callable[[], Any]:
-    """Return a function that gives a tensor's one number."""
-    arriving = Arriving([value])
-    return lambda: arriving.tensors()[0].item()
+class Readout:
+    """Some numbers, of which those in tensors are on their way to the host in a few copies."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self._values = [each.item() if isinstance(each, np.generic) else each for each in values]
+        self._places: dict[Any, list[int]] = {}
+        for place, each in enumerate(values):
+            if isinstance(each, torch.Tensor):
+                self._places.setdefault((each.device, each.dtype, each.shape), []).append(place)
+        groups = ([values[place] for place in each] for each in self._places.values())
+        self._arriving = Arriving(
+            [each[0] if len(each) == 1 else torch.stack(each) for each in groups]
+        )
+        self.has_arrived = self._arriving.has_arrived
+
+    def numbers(self) -> list[Any]:
+        for places, tensor in zip(self._places.values(), self._arriving.tensors(), strict=True):
+            for place, number in zip(places, tensor.reshape(-1).tolist(), strict=True):
+                self._values[place] = number
+        return self._values
 
 
 def _event_on(device: torch.device) -> torch.Event:

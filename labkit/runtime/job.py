@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 
 from labkit.runtime import checks
+from labkit.runtime.devices import is_gpu
 from labkit.runtime.settings import compute_device, set_context, settings
 from labkit.runtime.torch_internals import default_store, set_backend
 
@@ -63,9 +64,9 @@ class Group:
         return self.ranks == tuple(range(job.size))
 
     def backend(self, device: torch.device) -> Any:
-        """Return what `torch.distributed` takes as its `group`."""
+        """Return what `torch.distributed` takes as its `group`, for a `job.carrier`."""
         if self.is_world:
-            return dist.group.WORLD if device.type == "cuda" else job.host_group
+            return job.host_group if device.type == "cpu" else dist.group.WORLD
         if device.type not in self._backends:  # `new_group` would need the other ranks too.
             self._backends[device.type] = self._connected(device)
         return self._backends[device.type]
@@ -88,12 +89,17 @@ class Job:
     def __init__(self) -> None:
         self.rank, self.size, self.local_rank, self.local_size = Place()
         self.host_group: Any = None  # All ranks, on Gloo whatever device computes.
+        self.linked_gpu: torch.device | None = None  # This rank's, if NCCL joins it to the others.
         self.named: dict[str, Group] = {}
         self._groups: dict[tuple[int, ...], Group] = {}
 
     @property
     def world(self) -> Group:
         return self.group_of(tuple(range(self.size)))
+
+    def carrier(self, device: torch.device) -> torch.device:
+        """Return the device on which tensors of this one travel between ranks."""
+        return device if device == self.linked_gpu else torch.device("cpu")
 
     def group_of(self, ranks: tuple[int, ...]) -> Group:
         if ranks not in self._groups:
@@ -128,7 +134,8 @@ class Job:
         if place.local_size == place.size:
             _keep_to_loopback()
         if not dist.is_initialized():
-            backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+            has_nccl = compute_device().type == "cuda" and dist.is_nccl_available()
+            backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
             dist.init_process_group(
                 backend, rank=place.rank, world_size=place.size, **_rendezvous(place)
             )
@@ -136,9 +143,19 @@ class Job:
         self.host_group = dist.new_group(backend="gloo", timeout=_PATIENCE)
         self.rank, self.size, self.local_rank, self.local_size = place
         _take_own_devices(place)
+        self._link_gpus()
+
+    def _link_gpus(self) -> None:
+        """NCCL refuses two ranks on one GPU. It connects only when used, so it can be left alone."""
+        device, gpus = compute_device(), [None] * self.size
+        has_nccl = device.type == "cuda" and "nccl" in dist.get_backend_config()
+        own = str(torch.cuda.get_device_properties(device).uuid) if has_nccl else None
+        dist.all_gather_object(gpus, own, self.host_group)
+        if None not in gpus and len(set(gpus)) == self.size:
+            self.linked_gpu = device
 
     def _disconnect(self) -> None:
-        self.host_group = None
+        self.host_group = self.linked_gpu = None
         self.named.clear()
         self._groups.clear()
         if dist.is_initialized():
@@ -233,7 +250,7 @@ def _take_own_devices(place: Place) -> None:
     if "OMP_NUM_THREADS" not in os.environ:
         share = (os.cpu_count() or 1) // place.local_size
         torch.set_num_threads(max(1, min(torch.get_num_threads(), share)))
-    if compute_device().type == "cuda":
+    if is_gpu(compute_device()):
         if not settings.device_id:
-            set_context(device_id=place.local_rank % torch.cuda.device_count())
-        torch.cuda.set_device(compute_device())
+            set_context(device_id=place.local_rank % torch.accelerator.device_count())
+        torch.accelerator.set_device_index(compute_device())

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from labkit.runtime import checks
-from labkit.runtime.devices import is_gpu
+from labkit.runtime.devices import is_gpu, random_state, set_random_state
 from labkit.runtime.settings import compute_device
 
 
@@ -84,11 +84,7 @@ def generator_states(others: Sequence[torch.Generator] = ()) -> dict[str, Any]:
         "numpy": np.random.get_state(legacy=False),
         "torch": torch.get_rng_state(),
         "cuda": None,  # A GPU's state goes by its kind, since no other kind could read it.
-        **(
-            {device.type: torch.get_device_module(device).get_rng_state(device)}
-            if is_gpu(device)
-            else {}
-        ),
+        **({device.type: random_state(device)} if is_gpu(device) else {}),
         "others": [generator.get_state() for generator in others],
     }
 
@@ -99,6 +95,6 @@ def set_generator_states(states: dict[str, Any], others: Sequence[torch.Generato
     np.random.set_state(states["numpy"])
     torch.set_rng_state(states["torch"])
     if (state := states.get(device.type)) is not None:
-        torch.get_device_module(device).set_rng_state(state, device)
+        set_random_state(device, state)
     for generator, state in zip(others, states["others"], strict=False):
         generator.set_state(state)

@@ -217,6 +217,15 @@ def run_composite(kernel: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> A
     return kernel._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
+# CUDA graphs.
+
+
+def stop_allocating_to_pool(device_index: int, pool: Any) -> None:
+    """After a failed capture the allocator would wait for its end, and never free its cache."""
+    with contextlib.suppress(RuntimeError):  # The capture has got that far by itself.
+        torch._C._cuda_endAllocateToPool(device_index, pool)
+
+
 # Export. These imports take seconds.
 
 

@@ -1,5 +1,6 @@
 """Running a network with training off: to evaluate it, or to predict."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -9,13 +10,23 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
-from labkit.core.tensor import Tensor
+from labkit.core.tensor import Tensor, wrap
 from labkit.diagnostics.passes.origins import first_bad_input
+from labkit.kernels.bounds import checking, noting_doubts
 from labkit.runs.history import VALIDATION_LOSS
 from labkit.runs.writer import RunWriter
+from labkit.runtime.devices import Arriving, Readout, is_gpu
 from labkit.runtime.pitfalls import refuse
-from labkit.runtime.settings import is_served
-from labkit.train.callbacks.base import Callback, Listeners, RunContext, as_callbacks, new_params
+from labkit.runtime.settings import compute_device, is_served
+from labkit.train.callbacks.base import (
+    Callback,
+    Listeners,
+    RunContext,
+    as_callbacks,
+    hears_steps,
+    is_users,
+    new_params,
+)
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
 from labkit.train.data.batch import Batch, rows_in
@@ -43,6 +54,32 @@ class Evaluation:
             return self.metrics
         others = {name: value for name, value in self.metrics.items() if name != "loss"}
         return {VALIDATION_LOSS: self.mean_loss} | others
+
+
+@dataclasses.dataclass(frozen=True)
+class _Evaluated:
+    """A batch whose results are on their way to the host."""
+
+    batch: list[Any]
+    position: int
+    output: Any
+    reduction: Reduction | None  # None without a loss.
+    readout: Readout  # Any loss and its denominator, and then the doubts.
+    sent: list[int]  # Which of the outputs are arriving.
+    arriving: Arriving
+
+    def part(self) -> Part:
+        outputs = list(self.output) if isinstance(self.output, tuple) else [self.output]
+        for at, data in zip(self.sent, self.arriving.tensors(), strict=True):
+            outputs[at] = wrap(data)
+        losses = []
+        if self.reduction is not None:
+            loss, denominator = map(float, self.readout.numbers()[:2])
+            losses.append((loss, self.reduction._replace(denominator=denominator)))
+        return Part(tuple(outputs), rows_in(self.batch), losses)
+
+    def has_failed_a_check(self) -> bool:
+        return any(self.readout.numbers()[0 if self.reduction is None else 2 :])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,6 +137,9 @@ class Evaluator:
         params["_is_pooled"] = pool.is_shared
         losses: list[tuple[float, Reduction]] = []
         parts, rows, has_label = 0, 0, bool(Receiver(self.network).has_label)
+        # A GPU works on the next batch while the metrics take in the last, if nobody can tell.
+        is_late = is_gpu(compute_device()) and not pool.is_shared and self._can_lag(params)
+        unread: collections.deque[_Evaluated] = collections.deque()
 
         def take_in(found: Iterable[Part]) -> None:
             nonlocal parts
@@ -111,6 +151,18 @@ class Evaluator:
                     losses[-1] = losses[-1][0], Reduction(part.rows, is_sum)
                 parts += 1
 
+        def read(done: _Evaluated) -> None:
+            nonlocal rows
+            own = done.part()
+            if done.has_failed_a_check():
+                with checking():
+                    self._evaluated(done.batch, done.position, False)
+            for loss, params._reduction in own.losses:
+                if params._reduction.denominator and not math.isfinite(loss):
+                    _name_bad_row(done.batch, None if pool.is_shared else feed, done.position, rows)
+            rows += own.rows
+            take_in(pool.parts(own, done.batch))
+
         for position, batch in enumerate(pool.batches()):
             params.cur_step_num += 1
             params.valid_dataset_element = batch
@@ -118,13 +170,13 @@ class Evaluator:
                 batch, has_label, functools.partial(feed.source_rows, 0, position)
             )
             listeners.notify("step_begin", context)
-            params.net_outputs, own = self._evaluated(batch)
-            for loss, params._reduction in own.losses:
-                if params._reduction.denominator and not math.isfinite(loss):
-                    _name_bad_row(batch, None if pool.is_shared else feed, position, rows)
-            rows += own.rows
-            take_in(pool.parts(own, batch))
+            unread.append(self._evaluated(batch, position, is_late))
+            params.net_outputs = unread[-1].output
+            if not is_late:
+                read(unread.popleft())
             listeners.notify("step_end", context)
+            if len(unread) > 1:
+                read(unread.popleft())
             if is_abandoned():
                 pool.ending = Ending.ABANDONED
                 break
@@ -132,6 +184,8 @@ class Evaluator:
                 if params.cur_step_num != feed.steps:
                     pool.ending = max(pool.ending, Ending.STOPPED)
                 break
+        if unread:
+            read(unread.popleft())
         take_in(pool.rest())
         if pool.ending is Ending.ABANDONED:
             return None
@@ -153,24 +207,34 @@ class Evaluator:
         listeners.notify("end", context)
         return Evaluation(dict(params.metrics), mean_loss, pool.ending is Ending.WHOLE)
 
-    def _evaluated(self, batch: list[Any]) -> tuple[Any, Part]:
+    def _can_lag(self, params: Any) -> bool:
+        """A metric or a callback of the user's may count on each batch as it comes."""
+        are_built_in = all(
+            type(each).__module__.startswith("labkit.train.") for each in self.metrics.values()
+        )
+        return are_built_in and not any(map(_sees_each_batch, params.list_callback))
+
+    def _evaluated(self, batch: list[Any], position: int, is_late: bool) -> _Evaluated:
         seen = Reductions(self.network, rows := rows_in(batch))
-        with applied(self.level), seen.watching() if self.indexes else contextlib.nullcontext():
+        watching = seen.watching() if self.indexes else contextlib.nullcontext()
+        with applied(self.level), watching, noting_doubts() as doubts:
             output = self.network(*batch)
         if seen.inner_losses:
             self._tell_the_task(seen.inner_losses)
-        outputs = output if isinstance(output, tuple) else (output,)
-        if self.indexes is None:
-            return output, Part(outputs, rows, [])
-        if max(self.indexes) >= len(outputs):
-            raise ValueError(
-                f"Model: 'eval_indexes' is {list(self.indexes)}, but the evaluation network "
-                f"returned {len(outputs)} output(s)."
-            )
-        loss = loss_in(outputs[self.indexes[0]])
-        how = seen.of(loss._data) if isinstance(loss, Tensor) else Reduction(rows)
-        on_host = how._replace(denominator=float(how.denominator))
-        return output, Part(outputs, rows, [(float(loss_of(loss)), on_host)])
+        outputs, loss, how = output if isinstance(output, tuple) else (output,), None, None
+        if self.indexes is not None:
+            if max(self.indexes) >= len(outputs):
+                raise ValueError(
+                    f"Model: 'eval_indexes' is {list(self.indexes)}, but the evaluation network "
+                    f"returned {len(outputs)} output(s)."
+                )
+            loss = loss_in(outputs[self.indexes[0]])
+            how = seen.of(loss._data) if isinstance(loss, Tensor) else Reduction(rows)
+        numbers = [] if how is None else [loss_of(loss), how.denominator]
+        wanted = (self.indexes or range(len(outputs))) if is_late and self.metrics else ()
+        sent = {at: outputs[at]._data for at in wanted if isinstance(outputs[at], Tensor)}
+        readout, arriving = Readout([*numbers, *doubts]), Arriving(list(sent.values()))
+        return _Evaluated(batch, position, output, how, readout, list(sent), arriving)
 
     def _tell_the_task(self, inner_losses: Collection[tuple[Any, int | None]]) -> None:
         task = task_of(as_given(vars(self.network).get("_loss_fn")), inner_losses)
@@ -219,6 +283,11 @@ class Validation:
         if result is not None and result.is_whole:
             params.metrics, params.eval_results = result.metrics, result.for_callbacks()
             writer.add_figures(result.for_history())
+
+
+def _sees_each_batch(callback: Callback) -> bool:
+    is_hapis = type(callback).__module__.startswith("labkit.hapi.")
+    return (is_hapis or is_users(callback)) and hears_steps(callback, "eval")
 
 
 def _name_bad_row(

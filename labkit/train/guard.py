@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,22 +13,23 @@ from labkit.core.cell import Cell
 from labkit.core.gradients import record_pass
 from labkit.core.modes import running_statistics
 from labkit.core.scope import scope
-from labkit.core.state import Snapshot, TrainState, Weights, on_device
+from labkit.core.state import Snapshot, TrainState, Weights, left_as_found, on_device
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.diagnostics.evidence import Evidence, Origin
 from labkit.diagnostics.passes.origins import first_bad_input, origin_in_pass
 from labkit.diagnostics.rules.non_finite import non_finite
+from labkit.kernels.bounds import checking
 from labkit.kernels.scaling import any_not_finite, elements_of
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import outermost
 from labkit.runtime import barrier, parallel
-from labkit.runtime.devices import read_later
+from labkit.runtime.devices import Readout
 from labkit.runtime.settings import compute_device, settings
 from labkit.runtime.torch_internals import check_finite_and_unscale_
 from labkit.train.data.batch import Batch
 from labkit.train.step.levels import applied
-from labkit.train.step.train_step import Step, TrainOneStepCell
+from labkit.train.step.train_step import Step, StepResult, TrainOneStepCell
 
 _ADVICE = "Try a lower learning rate, or find more with a GradientRecorder."
 
@@ -45,7 +47,10 @@ class _Step:
     number: int  # In the history.
     batch: Batch
     before: Snapshot
-    has_failed: Callable[[], bool] = bool
+    outcome: Readout | bool = False  # Whether it has failed; on a GPU, that and its loss.
+
+    def has_failed(self) -> bool:
+        return self.outcome if isinstance(self.outcome, bool) else bool(self.outcome.numbers()[0])
 
 
 class Guard:
@@ -73,6 +78,7 @@ class Guard:
         is_on_device = is_on and (self._lag or settings.capture == "on")
         self.flag = Tensor(False)._data if is_on_device else None
         self._failed: torch.Tensor | bool = False if self.flag is None else self.flag
+        self.skips_on_device = bool(self._lag) and (is_on or self._is_scaled)
         self._unread: collections.deque[_Step] = collections.deque()
 
     @contextlib.contextmanager
@@ -94,9 +100,14 @@ class Guard:
             before = self._state.capture(copier=on_device) if self._statistics else {}
             self._unread.append(_Step(place, number, batch, before))
 
-    def after_step(self, overflow: torch.Tensor | bool) -> None:
-        if self.is_on:
-            self._unread[-1].has_failed = _read_later(overflow if self._is_scaled else self._failed)
+    def after_step(self, result: StepResult) -> None:
+        if not self.is_on:
+            return
+        flag = result.overflow if self._is_scaled else self._failed
+        if isinstance(flag, torch.Tensor) and not flag.is_cpu:
+            self._unread[-1].outcome = Readout([flag, result.loss] if self._is_scaled else [flag])
+        else:
+            self._unread[-1].outcome = bool(flag)
 
     def will_stop(self) -> bool:
         return not self._is_scaled and any(step.has_failed() for step in self._unread)
@@ -113,9 +124,11 @@ class Guard:
             step = self._unread.popleft()
             if step.has_failed() and self._is_scaled:
                 self._put_back(step)
+                self._raise_what_a_cpu_would(step)
             elif step.has_failed():
                 self._unread.clear()
                 self._put_back(step)
+                self._raise_what_a_cpu_would(step)
                 try:
                     cause = _cause_of(self._step, step.batch)
                 except Exception as error:  # The NaN is the news, and not this.
@@ -132,6 +145,16 @@ class Guard:
         """Do it ahead of `raise_if_failed`: for a checkpoint, or when a callback raises first."""
         if (failed := next((step for step in self._unread if step.has_failed()), None)) is not None:
             self._put_back(failed)
+
+    def _raise_what_a_cpu_would(self, step: _Step) -> None:
+        """On a GPU a bad label or index has only given NaN, which may pass for an overflow."""
+        if isinstance(step.outcome, bool) or not isinstance(self._step, TrainOneStepCell):
+            return
+        if self._is_scaled and not math.isnan(step.outcome.numbers()[1] or 0):
+            return
+        with left_as_found(self._step.network), checking():
+            for part in step.batch.parts or [step.batch]:
+                _forward(self._step, part)
 
     def _remove_tap(self) -> None:
         scope.update_taps = tuple(tap for tap in scope.update_taps if tap != self._tap)
@@ -202,12 +225,13 @@ def _in_the_rows(batch: Batch, number: int) -> Origin | None:
 
 
 def _in_the_network(step: TrainOneStepCell, batch: Batch) -> Origin | None:
-    def forward() -> None:
-        with applied(step._level):
-            forward = record_pass(step._run_network, tuple(batch.columns), {}, track_inputs=False)
-        forward.close()
+    return origin_in_pass(step.network, lambda: _forward(step, batch))
 
-    return origin_in_pass(step.network, forward)
+
+def _forward(step: TrainOneStepCell, batch: Batch) -> None:
+    with applied(step._level):
+        forward = record_pass(step._run_network, tuple(batch.columns), {}, track_inputs=False)
+    forward.close()
 
 
 def _on_any_rank(origin: Origin | None) -> str:
@@ -222,8 +246,3 @@ def _on_any_rank(origin: Origin | None) -> str:
 def _message_for(origin: Origin) -> str:
     (finding,) = non_finite(Evidence(origin=origin))
     return finding.message
-
-
-def _read_later(flag: torch.Tensor | bool) -> Callable[[], bool]:
-    is_on_gpu = isinstance(flag, torch.Tensor) and not flag.is_cpu
-    return read_later(flag) if is_on_gpu else bool(flag).__bool__  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor
+from labkit.kernels.bounds import checking
 from labkit.runs import displays
 from labkit.runs.events import Described
 from labkit.runs.history import VALIDATION_LOSS
@@ -204,7 +205,7 @@ class TrainingLoop:
             self.writer.add_figures(figures)
         if self._manager is not None and not isinstance(result.overflow, bool):
             self._manager._note(result.overflow)
-        guard.after_step(result.overflow)
+        guard.after_step(result)
         self._each_step.notify("step_end", self._context)
         guard.raise_if_failed()
         self._after_step()
@@ -219,7 +220,8 @@ class TrainingLoop:
             self._course.batch_size = self._epochs.feed.usual_rows or rows_in(batch.columns)
             self.writer.write(Described({"batch_size": self._course.batch_size}))
         try:
-            return self._step.take(batch)
+            with checking():  # Most bad labels show here, and one step may well wait.
+                return self._step.take(batch)
         except Exception as error:
             if advice := self._epochs.feed.advice:
                 error.add_note(advice)

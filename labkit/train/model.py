@@ -10,6 +10,7 @@ import torch
 
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
+from labkit.kernels.bounds import checking
 from labkit.runs.run import Run
 from labkit.runs.values import checked_name, plain_settings
 from labkit.runtime import checks, parallel
@@ -396,7 +397,7 @@ class Model(DryRuns, Rewinding):
     def _predicting(self) -> Iterator[None]:
         with ShortTracebacks(), self._training_mode_kept(), freed_if_exhausted():
             self._network.set_train(False)
-            with applied(self._level):
+            with applied(self._level), checking():
                 yield
 
     def _training_mode_kept(self) -> contextlib.AbstractContextManager[None]:

@@ -67,7 +67,7 @@ class Profiler:
             warnings.warn("Another Profiler was still running, and is now stopped.", stacklevel=3)
             other.stop()
         kinds = torch.profiler.ProfilerActivity
-        activities = [kinds.CPU, *[kinds.CUDA] * (compute_device().type == "cuda")]
+        activities = {kinds.CPU, getattr(kinds, compute_device().type.upper(), kinds.CPU)}
         self._profile = torch.profiler.profile(
             activities=activities, profile_memory=self._counts_memory, acc_events=True
         )

@@ -134,6 +134,8 @@ class _Call:
         return self.kernel.takes_numbers and not tensor.dim() and not is_written
 
     def is_waiting(self):
+        if self.name in ("masked_fill", "index_fill"):  # They take a value as a number.
+            return not getattr(self.given["value"], "is_cpu", True)
         if self.name not in rules.INDEXING:
             return self.name in rules.WAITING and self.given.get("output_size") is None
         indices = [each for each in self.given["indices"] if each is not None]
@@ -151,15 +153,15 @@ class _Call:
             not isinstance(self.args[i], torch.Tensor) for i in kernel.tensors if i < len(self.args)
         )
         operator = kernel.operator.overloadpacket if is_bare else kernel.operator
+        if self.name == "convolution_backward" and max(self.given["stride"]) > 1:
+            self.args[:2] = map(_channels_first, self.args[:2])  # Or oneDNN may crash.
         draws = kernel.is_random and not self.generators
         try:
             with backend.drawing_on(self.device) if draws else contextlib.nullcontext():
                 result = operator(*self.args, **self.kwargs)
         except (IndexError, RuntimeError) as error:
-            is_of_shapes = str(error).startswith("Dimension out of range")
             if self.name in rules.ASSERTING and re.search(rules.BAD_VALUE, str(error)):
-                if not is_of_shapes:
-                    raise DeviceAssertion(f"{self.name}: {error}") from None
+                raise DeviceAssertion(f"{self.name}: {error}") from None
             raise
         if self.is_waiting():
             stream.wait(self.name)
@@ -179,6 +181,10 @@ class _Call:
         if isinstance(value, list | tuple):
             return type(value)(self.raised(each) for each in value)
         return value
+
+
+def _channels_first(tensor):
+    return tensor.clone(memory_format=torch.contiguous_format)
 
 
 def _copy(target, source, non_blocking=False):

@@ -30,8 +30,8 @@ ASSERTING = _names("""
     bernoulli _assert_async _ctc_loss
 """)
 BAD_VALUE = (
-    r"out of (bounds|range)|invalid max index|between 0 and 1|probability tensor|invalid multinomial"
-    r"|Number of elements of source|p_in >= 0|single nonzero|Expected idx >= 0"
+    r"(?<!Dimension )out of (bounds|range)|invalid max index|between 0 and 1|probability tensor"
+    r"|invalid multinomial|Number of elements of source|p_in >= 0|Expected idx >= 0"
 )
 
 # The host needs their result, or copies an argument from unpinned memory.

@@ -59,7 +59,7 @@ class Call:
         """Make the call again. The caller restores the network and the generators afterwards."""
         args, kwargs = _mapped(lambda each: change(each.detach()), (self.args, self.kwargs))
         if self.random is not None:
-            layers.generator.set_state(self.random)
+            layers.set_random_state(self.random)
         with contextlib.ExitStack() as stack:
             stack.enter_context(recording(None))
             stack.enter_context(torch.set_grad_enabled(with_gradients))
@@ -146,7 +146,7 @@ class Calls(CallTap):
             assert self._around_evaluation is not None
             self._around_evaluation(call)
             return True
-        kind, call.random = self._layers.device_kind, self._layers.generator.get_state()
+        kind, call.random = self._layers.device_kind, self._layers.random_state()
         call.autocast = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else None
         if self.calls:  # A validation with gradients makes many, which no backward pass frees.
             self._bytes += self.calls[-1].let_go()

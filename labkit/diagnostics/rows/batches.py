@@ -10,6 +10,7 @@ import torch
 
 from labkit.diagnostics.measures import tensors_of
 from labkit.diagnostics.rows.signal import has_signal
+from labkit.runtime.devices import sent
 from labkit.runtime.dtypes import Array
 
 Tensors = Sequence[torch.Tensor]
@@ -118,8 +119,11 @@ class BatchHistory:
             tables = [each.reshape(len(each), -1) for each in _with_the_same_rows(inputs)]
             stride = math.ceil(sum(each.shape[1] for each in tables) / _KEPT_COLUMNS)
             rows = torch.linspace(0, len(tables[0]) - 1, min(len(tables[0]), _KEPT_ROWS)).long()
+            rows = sent(rows, tables[0].device)
             excerpt = torch.cat([each[:, ::stride][rows].float() for each in tables], 1)
-            self._excerpts.append((excerpt, None if labels is None else labels[rows]))
+            self._excerpts.append(
+                (excerpt, None if labels is None else labels[rows.to(labels.device)])
+            )
             self._excerpt_rows += len(excerpt)
             self._are_classes, self.are_tokens = are_classes, not inputs[0].is_floating_point()
 
@@ -163,7 +167,7 @@ class BatchHistory:
 
     def has_a_long_tail(self) -> bool:
         """Tell rare classes, and targets such as prices whose largest are far above the usual."""
-        kept = [y.double().numpy(force=True) for _, y in self._excerpts if y is not None]
+        kept = [y.cpu().double().numpy(force=True) for _, y in self._excerpts if y is not None]
         if not kept:
             return False
         if self._are_classes:
@@ -184,7 +188,9 @@ class BatchHistory:
         width = max(x.shape[1] for x, _ in kept)
         table = torch.cat([torch.nn.functional.pad(x, (0, width - x.shape[1])) for x, _ in kept])
         first = np.unique(digests_of([table]).numpy(force=True), return_index=True)[1]
-        labels = [np.zeros(len(x)) if y is None else y.double().numpy(force=True) for x, y in kept]
+        labels = [
+            np.zeros(len(x)) if y is None else y.cpu().double().numpy(force=True) for x, y in kept
+        ]
         return np.nan_to_num(table.numpy(force=True)[first]), np.concatenate(labels)[first]
 
     def _compared(self, may_hold_training_rows: bool) -> Overlap:
@@ -228,7 +234,7 @@ def validation_has_room(digests: Sequence[torch.Tensor]) -> bool:
 def _factors(number: int, count: int, device: torch.device) -> torch.Tensor:
     drawn = np.random.default_rng(number).integers(-(2**63), 2**63, count, np.int64)
     with torch.inference_mode(False):
-        return torch.from_numpy(drawn | 1).to(device)
+        return sent(torch.from_numpy(drawn | 1), device)
 
 
 def _with_the_same_rows(inputs: Tensors) -> Tensors:

@@ -31,31 +31,32 @@ class ExampleTable:
         fields |= _FIELDS[reading.kind]
         self._columns: dict[str, Array] = {name: np.zeros(0, each) for name, each in fields.items()}
 
-    def add(
-        self, ids: Array, outputs: torch.Tensor, labels: torch.Tensor, losses: torch.Tensor | None
-    ) -> None:
-        """Take in rows in the order in which they were seen. By default losses are the usual."""
-        figures = self._figures(outputs, labels)
-        if losses is not None:
-            figures["loss"] = losses
-        is_counted = figures["loss"].isfinite()  # A step that overflowed has changed nothing.
-        if self.classes:
-            is_counted &= (figures["label"] >= 0) & (figures["label"] < self.classes)
-        at_hand = np.flatnonzero(is_counted.numpy(force=True))
+    def figures(
+        self, outputs: torch.Tensor, labels: torch.Tensor, losses: torch.Tensor | None
+    ) -> dict[str, torch.Tensor]:
+        """Compute on the device what `add` takes. By default losses are the usual."""
+        return self._figures(outputs, labels) | ({} if losses is None else {"loss": losses})
+
+    def add(self, ids: Array, figures: dict[str, torch.Tensor]) -> None:
+        """Take in rows in the order in which they were seen."""
         values = {name: each.numpy(force=True) for name, each in figures.items()}
+        is_counted = np.isfinite(values["loss"])  # A step that overflowed has changed nothing.
+        if self.classes:
+            is_counted &= (values["label"] >= 0) & (values["label"] < self.classes)
+        at_hand = np.flatnonzero(is_counted)
         self._make_room(int(ids.max()) + 1)
         while len(at_hand):  # A row that comes twice must be taken in twice.
             rows, first = np.unique(ids[at_hand], return_index=True)
             self._update(rows, {name: each[at_hand[first]] for name, each in values.items()})
             at_hand = np.delete(at_hand, first)
 
-    def has_other_labels(self, ids: Array, labels: torch.Tensor) -> bool:
+    def has_other_labels(self, ids: Array, figures: dict[str, torch.Tensor]) -> bool:
         """Tell whether more rows have other labels than before than a user would have corrected."""
         if "label" not in self._columns:
             return False
         self._make_room(int(ids.max()) + 1)
         known = self._columns["label"][ids]
-        given = self.reading.labels(labels).numpy(force=True).astype(known.dtype)
+        given = figures["label"].numpy(force=True).astype(known.dtype)
         was_seen = self._columns["seen"][ids] > 0
         return bool(((known != given) & was_seen).sum() > _CORRECTED_SHARE * was_seen.sum())
 

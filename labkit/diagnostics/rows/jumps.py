@@ -9,6 +9,7 @@ import torch
 
 from labkit.diagnostics.facts import Jump
 from labkit.diagnostics.rows.batches import Rows
+from labkit.runtime.devices import Readout
 from labkit.runtime.dtypes import Array
 
 _JUMP, _ODD, _MOST_JUMPS = 3, 8, 16
@@ -21,6 +22,23 @@ class JumpWatch:
         self._level = self._first = math.nan
         self._earlier: collections.deque[Sequence[Rows]] = collections.deque(maxlen=1)
         self._count = 0
+        self._unsent: list[tuple[int, torch.Tensor, Sequence[Rows]]] = []
+        self._sent, self._readout = self._unsent[:], Readout([])
+
+    def see_later(self, step: int, loss: torch.Tensor, batches: Sequence[Rows]) -> bool:
+        """For a loss on a GPU. Tell whether an earlier one, which has now arrived, had jumped."""
+        self._unsent.append((step, loss, batches))
+        return len(self._unsent) >= (self._earlier.maxlen or 1) and self._move_on()
+
+    def catch_up(self) -> None:
+        while self._unsent or self._sent:
+            self._move_on()
+
+    def _move_on(self) -> bool:
+        arrived = list(zip(self._sent, self._readout.numbers(), strict=True))
+        self._sent, self._unsent = self._unsent, []
+        self._readout = Readout([loss for _, loss, _ in self._sent])
+        return any([self.see(step, loss, batches) for (step, _, batches), loss in arrived])  # noqa: C419
 
     def see(self, step: int, loss: float, batches: Sequence[Rows]) -> bool:
         """Tell whether the loss has jumped."""

@@ -13,6 +13,7 @@ from labkit.ops.forms import calls
 from labkit.ops.inputs import INTEGERS, Bools, Integers, IntOrInts, Tensors
 from labkit.ops.requirements import require_one_type, require_rank
 from labkit.runtime import checks
+from labkit.runtime.devices import sent
 
 
 @function
@@ -133,7 +134,7 @@ class MaskedScatter(Operator):
 
     def compute(self, x: torch.Tensor, mask: Bools, updates: torch.Tensor) -> torch.Tensor:
         require_one_type(self.name, x=x, updates=updates)
-        return x.masked_scatter(mask.expand_as(x), updates)
+        return method_forms.masked_scatter(x, mask.expand_as(x), updates)
 
 
 class IndexPut(Operator):
@@ -148,7 +149,7 @@ class IndexPut(Operator):
         require_one_type(self.name, x1=x1, x2=x2)
         require_rank(self.name, "x2", x2, 1)
         places = tuple(INTEGERS(self.name, "indices", each).long() for each in indices)
-        return x1.index_put(places, x2, bool(self.accumulate))
+        return method_forms.index_put(x1, places, x2, bool(self.accumulate))
 
 
 def inplace_index_add(var: Tensor, indices: Tensor, updates: Tensor, axis: int) -> Tensor:
@@ -198,4 +199,4 @@ def _with_rows(
 ) -> torch.Tensor:
     owner, listed = f"inplace_{how}", [indices] if isinstance(indices, int) else indices
     rows = [from_start(owner, row, len(x), "indices") for row in listed]
-    return selection.scatter(owner, x, torch.tensor(rows, device=x.device), v, how)
+    return selection.scatter(owner, x, sent(torch.tensor(rows), x.device), v, how)

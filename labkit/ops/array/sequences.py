@@ -5,6 +5,7 @@ import math
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels.bounds import checked
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Floats, Integers, Ints, Numbers
 from labkit.ops.requirements import require_one_type, require_rank, require_shape
@@ -77,7 +78,8 @@ class NoRepeatNGram(Operator):
         checks.integer(self.name, "ngram_size", self.ngram_size, 1, state_seq.shape[2])
         grams = state_seq.long().unfold(2, self.ngram_size, 1)
         repeats = (grams[..., :-1] == grams[:, :, -1:, 1:]).all(-1)
-        counts = grams.new_zeros(log_probs.shape).scatter_add(2, grams[..., -1], repeats.long())
+        tokens = checked(self.name, grams, grams[..., -1], log_probs.shape[2])
+        counts = grams.new_zeros(log_probs.shape).scatter_add(2, tokens, repeats.long())
         return log_probs.masked_fill(counts > 0, torch.finfo(log_probs.dtype).min)
 
 
@@ -102,7 +104,8 @@ class RNNTLoss(Operator):
         if (is_outside | (label_lengths < 0) | (label_lengths >= places)).any():
             raise ValueError(f"{self.name}: the lengths do not fit 'acts' of {tuple(acts.shape)}.")
         is_label = torch.arange(places - 1, device=acts.device) < label_lengths[:, None]
-        wanted = labels.long().where(is_label, 0)[:, None, :, None].expand(-1, frames, -1, 1)
+        wanted = checked(self.name, acts, labels.long().where(is_label, 0), classes)
+        wanted = wanted[:, None, :, None].expand(-1, frames, -1, 1)
         ends = torch.arange(batch, device=acts.device), input_lengths.long() - 1
 
         def losses(logits: torch.Tensor) -> torch.Tensor:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from labkit.kernels import interpolation
+from labkit.kernels.bounds import for_reading, nan_where
 from labkit.kernels.reductions import Pair
 from labkit.kernels.windows import convolve
 from labkit.ops.array import slices
@@ -175,7 +176,8 @@ class MaxPoolGradWithArgmax(pooling.MaxPoolWithArgmax):
 
     def compute(self, x: Floats, dy: Floats, argmax: Integers) -> Any:  # type: ignore[override]
         flat = x.new_zeros(x.shape).flatten(1)
-        return flat.scatter_add(1, argmax.flatten(1).long(), dy.flatten(1)).reshape(x.shape)
+        places, is_outside = for_reading(self.name, x, argmax.flatten(1).long(), flat.shape[1])
+        return flat.scatter_add(1, places, nan_where(is_outside, dy.flatten(1))).reshape(x.shape)
 
 
 class BatchNormGrad(Operator):

@@ -15,7 +15,7 @@ from labkit.core.scope import scope
 from labkit.core.slices import Layout, SlicedParameter
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import sharding
-from labkit.kernels.tracing import is_free_to_read
+from labkit.kernels.bounds import is_free_to_read
 from labkit.runtime import barrier, checks, parallel
 from labkit.runtime.job import job
 

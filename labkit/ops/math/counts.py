@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal
 
 import torch
 
+from labkit.kernels.bounds import checked
 from labkit.kernels.reductions import index_type
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import ElementType, Integers, Reals
@@ -42,7 +43,7 @@ class Bincount(Operator):
         checks.integer(self.name, "size", size, 0)
         weights = weights if weights.numel() else weights.new_ones(array.shape)
         require_shape(self.name, "weights", weights, *array.shape)
-        bins = array.long().flatten().clamp(max=size)
+        bins = checked(self.name, array, array.long().flatten().clamp(max=size), size + 1)
         return weights.new_zeros(size + 1).scatter_add(0, bins, weights.flatten())[:size]
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 import torch
 
 from labkit.kernels import statistics
+from labkit.kernels.bounds import checked
 from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Reals
@@ -66,11 +67,10 @@ class HistogramFixedWidth(Operator):
         if range.shape != (2,):
             raise ValueError(checks.complaint(self.name, "range", "of shape (2,)", range))
         low, high = range.double()
-        places = ((x.flatten() - low.reshape(1)) * self.nbins / (high - low)).clamp(
-            0, self.nbins - 1
-        )
+        shares = (x.flatten() - low.reshape(1)) * self.nbins / (high - low)
+        places = checked(self.name, x, shares.clamp(0, self.nbins - 1).long(), self.nbins)
         ones = torch.ones_like(places, dtype=torch.int32)
-        return ones.new_zeros(self.nbins).index_add(0, places.long(), ones)
+        return ones.new_zeros(self.nbins).index_add(0, places, ones)
 
 
 median = function(statistics.median)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 
 from labkit.kernels import losses
+from labkit.kernels.bounds import nan_where
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator
@@ -41,7 +42,7 @@ class SparseSoftmaxCrossEntropyWithLogits(Operator):
         if not self.is_grad:
             return loss
         is_label = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
-        return losses.nan_where(loss.isnan(), logits.softmax(1) - is_label.int()) / len(logits)
+        return nan_where(loss.isnan(), logits.softmax(1) - is_label.int()) / len(logits)
 
 
 class SigmoidCrossEntropyWithLogits(Operator):

@@ -106,7 +106,9 @@ class MultilabelMarginLoss(Operator):
         labels = target.long()
         each = in_float32(losses.multilabel_margin, x, labels)
         is_listed = (labels >= 0).long().cumprod(-1)
-        counts = torch.zeros_like(labels).scatter_add(-1, labels * is_listed, is_listed)
+        counts = torch.zeros_like(labels).scatter_add(
+            -1, labels.clamp(0, x.shape[-1] - 1) * is_listed, is_listed
+        )
         return losses.reduce(each, self.reduction), (counts > 0).int()
 
 

@@ -190,8 +190,8 @@ def is_users(callback: Callback) -> bool:
     return isinstance(callback, LambdaCallback) or not is_built_in
 
 
-def hears_steps(callback: Callback) -> bool:
-    names = (f"{phase}step_{end}" for phase in ("", "on_train_") for end in ("begin", "end"))
+def hears_steps(callback: Callback, phase: str = "train") -> bool:
+    names = (f"{start}step_{end}" for start in ("", f"on_{phase}_") for end in ("begin", "end"))
     return any(_defines(callback, name) for name in names)
 
 

@@ -24,11 +24,13 @@ QUICK_CHECKS = "The check of this run"
 class Checks(Callback):
     _hears_every_step, _is_rewound = True, False
     _monitor: Monitor | None = None  # During a run.
+    _skips_on_device = False
 
     def on_train_begin(self, run_context: RunContext) -> None:
         context: Any = run_context
         params = context.original_args()
         source, steps = source_of(params.train_dataset), context.epochs.steps_in_pass
+        self._skips_on_device = context.guard.skips_on_device
         self._start(params.network, context.step.optimizers, context.writer, source, steps)
 
     def on_train_step_begin(self, run_context: Any) -> None:

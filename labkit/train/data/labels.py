@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
-from labkit.kernels.tracing import is_free_to_read
+from labkit.kernels.bounds import is_free_to_read
 from labkit.layers import losses
 from labkit.runtime.settings import settings
 

@@ -6,7 +6,7 @@ import torch
 from torch import fx
 
 from labkit.core.state import on_device
-from labkit.runtime.torch_internals import below_autograd
+from labkit.runtime.torch_internals import below_autograd, stop_allocating_to_pool
 from labkit.train.replay.tape import Tape, undone
 
 Player = Callable[[Sequence[torch.Tensor]], Sequence[torch.Tensor]]
@@ -39,12 +39,13 @@ def as_cuda_graph(play: Player, tape: Tape, examples: Sequence[torch.Tensor]) ->
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     with undone(tape.written):
         stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            play(places)  # Libraries set up their handles and workspaces for the stream.
-        torch.cuda.current_stream().wait_stream(stream)
-        # Other threads, such as a DataLoader's that pins memory, may go on using CUDA.
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            results = play(places)
+        try:
+            # It also leaves the stream, which `torch.cuda.graph` does not if the capture fails.
+            with torch.cuda.stream(stream):
+                play(places)  # Libraries set up their handles and workspaces for the stream.
+                results = _captured(graph, stream, lambda: play(places))
+        finally:
+            torch.cuda.current_stream().wait_stream(stream)
 
     def replay(inputs: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
         for place, given in zip(places, inputs, strict=True):
@@ -53,3 +54,23 @@ def as_cuda_graph(play: Player, tape: Tape, examples: Sequence[torch.Tensor]) ->
         return on_device(results)
 
     return replay
+
+
+def _captured(
+    graph: torch.cuda.CUDAGraph,
+    stream: torch.cuda.Stream,
+    work: Callable[[], Sequence[torch.Tensor]],
+) -> Sequence[torch.Tensor]:
+    pool, mark = torch.cuda.graph_pool_handle(), torch.zeros((), device=stream.device)
+    try:
+        # Other threads, such as a DataLoader's that pins memory, may go on using CUDA.
+        with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
+            return work()
+    except BaseException:
+        stop_allocating_to_pool(stream.device.index, pool)
+        # The generator would refuse every later draw. Only a capture that ends well frees it.
+        spare = torch.cuda.CUDAGraph()
+        spare.capture_begin(capture_error_mode="thread_local")
+        mark.add_(1)
+        spare.capture_end()
+        raise

@@ -16,6 +16,10 @@ from labkit.train.replay.state import NotCapturable
 
 aten = torch.ops.aten
 _ABOUT_TYPES = aten.can_cast.default, aten.promote_types.default
+_READING_KERNELS = (
+    *("linalg_check_errors", "linalg_svd", "linalg_eigh", "linalg_eig", "linalg_matrix_exp"),
+    *("embedding_renorm", "mode", "nanmedian", "unique"),
+)
 _READS = "it reads a tensor's values in Python"
 
 
@@ -147,6 +151,8 @@ class _Recorder(EagerDispatchMode):
             is_sized_by_values = torch.Tag.dynamic_output_shape in kernel.tags
         if is_sized_by_values:
             raise NotCapturable(f"the shape that {name} gives depends on values")
+        if _reads_back(name.strip("_"), args):
+            raise NotCapturable(f"{name} makes a GPU wait for the values that it is given")
         if any(isinstance(each, torch.Generator) for each in (*args, *kwargs.values())):
             raise NotCapturable("it draws from a generator of its own")
         if name.startswith("as_strided") and _memory(args[0]) in self._inputs:
@@ -184,6 +190,20 @@ class _Recorder(EagerDispatchMode):
             for index, item in enumerate(result):
                 if item is not None:
                     self._enter(item, self._graph.call_function(operator.getitem, (node, index)))
+
+
+def _reads_back(name: str, args: Any) -> bool:
+    """Tell a kernel that reads values back from a GPU, though none of torch's tags says so."""
+    if name in ("index_put", "index_put_impl", "unsafe_index_put"):
+        indices, values, accumulates = tensors_in(args[1]), args[2], any(args[3:4])
+        is_a_fill = len(indices) == 1 and values.is_cpu and not (values.dim() or accumulates)
+        return any(each.element_size() == 1 for each in indices) and not is_a_fill
+    if name in ("masked_fill", "index_fill"):
+        return isinstance(args[-1], torch.Tensor) and not args[-1].is_cpu
+    if name == "histc":
+        low, high = (*args[2:], 0, 0)[:2]
+        return low == high  # It then looks for the range.
+    return name in _READING_KERNELS
 
 
 def _memory(tensor: torch.Tensor) -> int:

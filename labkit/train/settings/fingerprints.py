@@ -78,7 +78,7 @@ def _function_in(member: Any) -> types.FunctionType | None:
 
 def _facts_of(value: Any, seen: set[int]) -> Iterator[Any]:
     if isinstance(value, _PLAIN):
-        is_device = isinstance(value, str) and re.fullmatch(r"cpu|mps|cuda(:\d+)?", value)
+        is_device = isinstance(value, str) and re.fullmatch(r"(cpu|mps|cuda|xpu)(:\d+)?", value)
         yield "a device" if is_device else value
     elif isinstance(value, tuple):
         for item in value:

@@ -10,6 +10,7 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, unwrap_all, wrap
 from labkit.runtime import checks, dtypes
+from labkit.runtime.devices import Readout
 from labkit.train.step.scaled_step import DynamicLossScaleUpdateCell, FixedLossScaleUpdateCell
 
 _MOST_UNREAD = 256
@@ -77,6 +78,7 @@ class DynamicLossScaleManager(LossScaleManager):
         self.scale_window = checks.integer(owner, "scale_window", scale_window, 1)
         self._calm_steps = self._overflows_in_a_row = 0
         self._unread: list[torch.Tensor] = []
+        self._sent: Readout | None = None  # Earlier flags.
 
     @property
     def loss_scale(self) -> float:
@@ -112,18 +114,26 @@ class DynamicLossScaleManager(LossScaleManager):
         return {"scale": self.loss_scale, "counts": (self._calm_steps, self._overflows_in_a_row)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._loss_scale, self._unread = state["scale"], []
+        self._loss_scale, self._unread, self._sent = state["scale"], [], None
         self._calm_steps, self._overflows_in_a_row = state["counts"]
 
     def _note(self, overflow: torch.Tensor) -> None:
         """Flags wait on their device, so that a GPU is not stalled at each step."""
         self._unread.append(overflow)
-        if overflow.is_cpu or len(self._unread) >= _MOST_UNREAD:
+        if overflow.is_cpu:
             self._catch_up()
+        elif len(self._unread) >= _MOST_UNREAD:
+            self._take_in_sent()
+            self._sent, self._unread = Readout(self._unread), []
 
     def _catch_up(self) -> None:
-        unread, self._unread = self._unread, []
-        for overflow in torch.stack(unread).tolist() if unread else ():
+        self._take_in_sent()
+        self._sent, self._unread = Readout(self._unread), []
+        self._take_in_sent()
+
+    def _take_in_sent(self) -> None:
+        sent, self._sent = self._sent, None
+        for overflow in sent.numbers() if sent else ():
             self.update_loss_scale(overflow)
 
 

@@ -1,0 +1,93 @@
+"""Keeping bad indices and labels from a GPU's kernels.
+
+Such a kernel cannot raise. It asserts, and the GPU is then unusable until the process ends. Looking
+at the values first would make every step wait. So a read of floats stays inside, and gives NaN;
+whoever runs the network can then run it again within `checking`, for the error that a CPU gives.
+"""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from labkit.kernels.tracing import is_possible_to_read
+
+
+class _Wishes(threading.local):
+    is_checking = False
+    doubts: list[torch.Tensor] | None = None
+
+
+_wishes = _Wishes()
+
+
+@contextlib.contextmanager
+def checking() -> Iterator[None]:
+    """Within it, values on a GPU are checked as on the CPU, though each check waits."""
+    before, _wishes.is_checking = _wishes.is_checking, True
+    try:
+        yield
+    finally:
+        _wishes.is_checking = before
+
+
+@contextlib.contextmanager
+def noting_doubts() -> Iterator[list[torch.Tensor]]:
+    """Collect a flag for each check that is left out. It is true if that check would fail."""
+    before, _wishes.doubts = _wishes.doubts, []
+    try:
+        yield _wishes.doubts
+    finally:
+        _wishes.doubts = before
+
+
+def is_free_to_read(x: torch.Tensor) -> bool:
+    """Tell whether a kernel may look at values in order to check them."""
+    return (x.is_cpu or _wishes.is_checking) and is_possible_to_read(x)
+
+
+def nan_where(is_invalid: torch.Tensor | None, result: torch.Tensor) -> torch.Tensor:
+    """Multiply, so that the gradient is NaN too, and training stops."""
+    if is_invalid is None:
+        return result
+    if _wishes.doubts is not None and is_possible_to_read(is_invalid):
+        _wishes.doubts.append(is_invalid.any())
+    return result * torch.where(is_invalid, torch.nan, 1).to(result)
+
+
+def refuse_outside(
+    owner: str, is_outside: torch.Tensor, indices: torch.Tensor, sizes: Sequence[int]
+) -> None:
+    if is_possible_to_read(is_outside) and is_outside.any():
+        raise IndexError(
+            f"{owner}: the index {indices[is_outside][0].tolist()} is outside the size "
+            f"{tuple(sizes)}. Correct the size, or clip or leave out such indices."
+        )
+
+
+def for_reading(
+    owner: str, x: torch.Tensor, indices: torch.Tensor, size: int, lowest: int = 0
+) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """Return indices that are safe for reading `x`, and for `nan_where` those that were not."""
+    if x.is_cpu or not x.is_floating_point() or not size or is_free_to_read(indices):
+        return checked(owner, x, indices, size, lowest), None
+    inside = indices.clamp(lowest, size - 1)
+    return inside, inside != indices
+
+
+def checked(
+    owner: str, x: torch.Tensor, indices: torch.Tensor, size: int, lowest: int = 0
+) -> torch.Tensor:
+    """For writing, and for reading integers, where no NaN can tell. On a GPU this waits."""
+    if x.is_cpu:  # Its kernels raise.
+        return indices
+    inside = indices.clamp(lowest, size - 1)
+    refuse_outside(owner, (inside != indices) | (not size), indices, (size,))
+    return inside
+
+
+def require(is_met: torch.Tensor, complaint: str) -> None:
+    """For another condition that a GPU's kernel would assert. This waits too."""
+    if is_possible_to_read(is_met) and not is_met.all():
+        raise ValueError(complaint)
