@@ -8,11 +8,11 @@ import sys
 import tempfile
 
 import pytest
-import torch
 from hypothesis import settings as hypothesis_settings
 
 from labkit.runtime import parallel, seeds
-from labkit.runtime.settings import Settings, settings
+from labkit.runtime.devices import has_float64
+from labkit.runtime.settings import Settings, compute_device, settings
 from tests.simulator import plugin as simulator
 from tools.chromium import find_chromium
 
@@ -41,12 +41,34 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if (device := config.getoption("--device")).startswith("sim"):
         simulator.install_everywhere(has_float64=device == "sim")
+    _choose_device(config)  # For the tensors that test modules make when they are imported.
+    if device == "gpu" and compute_device().type == "cpu":
+        raise pytest.UsageError("torch finds no GPU. --device=sim simulates one.")
+
+
+def _choose_device(config):
+    if (device := config.getoption("--device")) == "cpu":
+        settings.device_target = "CPU"
+    elif device == "sim":  # Torch's current device is the first, so whatever assumes it shows.
+        settings.device_id = 1
+
+
+def pytest_collection_modifyitems(config, items):
+    device = config.getoption("--device")
+    unfit = {"gpu"} if device == "cpu" else {"cpu"}
+    if device != "cpu" and compute_device().type != "cuda":
+        unfit.add("cuda")
+    if not has_float64(compute_device()):
+        unfit.add("float64")
+    left_out = {item for item in items if any(map(item.get_closest_marker, unfit))}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_ignore_collect(collection_path, config):
-    """Import only files with the wanted mark: it is quicker, and `-m gpu` then needs no Jupyter."""
+    """Import only files with the wanted mark: it is quicker."""
     mark = config.getoption("markexpr").removesuffix(" and not slow")
-    if mark in ("gpu", "browser") and collection_path.is_file():
+    if mark == "browser" and collection_path.is_file():
         return f"mark.{mark}".encode() not in collection_path.read_bytes() or None
     return None
 
@@ -67,8 +89,6 @@ def pytest_runtest_setup(item):
         os.environ["LABKIT_RUNS"] = f"{_RUNS_OF_TUTORIALS.name}/{item.path.stem}"
     if item.get_closest_marker("browser") and find_chromium() is None:
         pytest.skip("there is no Chromium on PATH")
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("there is no CUDA device")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -95,14 +115,10 @@ def as_mindspore(fresh_context):
 
 @pytest.fixture(autouse=True)
 def fresh_context(request):
-    """Start each test from the default settings and one seed, on the CPU unless it wants a GPU."""
+    """Start each test from the default settings and one seed."""
     for name, value in dataclasses.asdict(Settings()).items():
         setattr(settings, name, value)
-    device = request.config.getoption("--device")
-    if device == "cpu" and not request.node.get_closest_marker("gpu"):
-        settings.device_target = "CPU"
-    elif device == "sim":  # Torch's current device is the first, so all that assumes it shows.
-        settings.device_id = 1
+    _choose_device(request.config)
     parallel.reset_auto_parallel_context()
     with pytest.MonkeyPatch.context() as patch:
         # Seeding torch formats the whole stack three times, which takes longer than most tests.

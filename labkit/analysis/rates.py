@@ -151,7 +151,7 @@ def _read(source: Any, steps: int, horizon: int) -> dict[int, Rates]:
 def _read_one(source: Any, first: int, steps: int, horizon: int) -> Rates:
     source = source.learning_rate._stored if isinstance(source, RateTable) else source
     if isinstance(source, Tensor | torch.Tensor):
-        source = to_torch(source).double().numpy(force=True)
+        source = to_torch(source).cpu().double().numpy(force=True)
     if isinstance(source, numbers.Real) or getattr(source, "ndim", None) == 0:
         return Rates(np.full(steps, float(source)), np.empty(0))
     if callable(source) and not isinstance(source, type):
@@ -204,7 +204,10 @@ def _all_at_once(
         rates = to_torch(source(Tensor(np.arange(first, first + steps), dtypes.int32)))
     except Exception:
         return None
-    found, probes = rates.double().numpy(force=True), np.linspace(0, steps - 1, 50).astype(int)
+    found, probes = (
+        rates.cpu().double().numpy(force=True),
+        np.linspace(0, steps - 1, 50).astype(int),
+    )
     singly = [rate_at(first + int(probe)) for probe in probes]
     return (
         found if found.shape == (steps,) and np.allclose(found[probes], singly, 1e-6, 0) else None

@@ -12,6 +12,7 @@ from labkit.core import functions, integers
 from labkit.core.parameter import Parameter, write_behind
 from labkit.core.scope import Displaced, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
+from labkit.runtime.devices import widened
 from labkit.runtime.torch_internals import pytree
 
 Gradients = list[torch.Tensor | None]
@@ -198,7 +199,7 @@ def _tracked(value: Any, inputs: list[torch.Tensor]) -> Any:
     data = value._data
     if scope.follows_integers and integers.is_integer(data):
         outer = integers.shadow_or_self(data)
-        inputs.append(outer.clone() if outer.requires_grad else data.double().requires_grad_())
+        inputs.append(outer.clone() if outer.requires_grad else widened(data).requires_grad_())
         return wrap(integers.with_shadow(data.clone(), inputs[-1]))
     if data.requires_grad:  # A view of its own, so that a tensor passed twice gets two gradients.
         inputs.append(data.view_as(data))

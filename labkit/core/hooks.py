@@ -10,6 +10,7 @@ from labkit.core.gradients import refuse_vectorising
 from labkit.core.scope import in_precision, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 from labkit.runtime.settings import is_classic
 from labkit.runtime.torch_internals import backward_hooks, pytree
 
@@ -117,7 +118,7 @@ def run_with_bprop(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
         ]
 
     follows = scope.follows_integers
-    floats = [e.double() if follows and integers.is_integer(e) else e for e in outputs]
+    floats = [widened(e) if follows and integers.is_integer(e) else e for e in outputs]
     sources = (integers.shadow_or_self(inputs[i]) for i in places)
     recorded = _OwnBackward.apply(lambda: floats, backward, *sources)
     results = [

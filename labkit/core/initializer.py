@@ -264,7 +264,7 @@ def initial_values(owner: str, name: str, init: Any, shape: Any, dtype: Any) -> 
     is_narrow = wanted.is_floating_point and wanted is not torch.float64
     values = np.zeros(shape, np.float32 if is_narrow else np.float64)
     rule(values)
-    return wrap(torch.from_numpy(values).to(compute_device(), wanted))
+    return wrap(torch.from_numpy(values).to(wanted).to(compute_device()))
 
 
 def _as_initializer(owner: str, name: str, init: Any) -> Initializer:

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from labkit.core.scope import scope
 from labkit.kernels.tracing import tensors_in
+from labkit.runtime.devices import widened
 from labkit.runtime.torch_internals import pytree
 
 _SHADOW = "_labkit_shadow"
@@ -35,7 +36,7 @@ def with_shadow(tensor: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
     nothing = source - source.detach()
     if not is_integer(tensor):
         return tensor + nothing.to(tensor.dtype)
-    vars(tensor)[_SHADOW] = tensor.detach().double() + nothing
+    vars(tensor)[_SHADOW] = widened(tensor.detach()) + nothing
     return tensor
 
 
@@ -78,7 +79,7 @@ class _Following(TorchFunctionMode):
 
 def _stand_in(tensor: torch.Tensor) -> torch.Tensor:
     """The real call has recorded the floats' gradients already."""
-    return tensor.detach().double() if tensor.is_floating_point() else shadow_or_self(tensor)
+    return widened(tensor.detach()) if tensor.is_floating_point() else shadow_or_self(tensor)
 
 
 def _joined(result: Any, shadows: Any) -> Any:

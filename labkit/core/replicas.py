@@ -12,6 +12,7 @@ from labkit.core.slices import is_a_ranks_own
 from labkit.kernels import collectives
 from labkit.kernels.scaling import any_not_finite
 from labkit.runtime import barrier, parallel
+from labkit.runtime.devices import widest_float
 from labkit.runtime.job import Group, job
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
@@ -46,7 +47,9 @@ def take_from_first_rank(parameters: Iterable[Parameter]) -> None:
 
 def are_alike(occasion: str, weights: Iterable[Parameter]) -> bool:
     leaves = (each._leaf.detach() for each in weights if not is_a_ranks_own(each))
-    totals = [float(leaf.abs().nan_to_num().sum(dtype=torch.float64)) for leaf in leaves]
+    totals = [
+        float(leaf.abs().nan_to_num().sum(dtype=widest_float(leaf.device))) for leaf in leaves
+    ]
     # Not exactly, since the order of a sum depends on the number of threads.
     (first,), *others = barrier.meet(occasion, sum(totals))
     return all(math.isclose(first, other, rel_tol=1e-10) for (other,) in others)

@@ -8,6 +8,8 @@ from weakref import WeakKeyDictionary
 
 import torch
 
+from labkit.kernels.bounds import in_a_hurry
+
 if TYPE_CHECKING:
     from labkit.core.parameter import Parameter
     from labkit.core.precision import Precision
@@ -60,7 +62,8 @@ def recording(displaced: Displaced | None) -> Iterator[None]:
     before = scope.recording, scope.displaced
     scope.recording, scope.displaced = True, displaced
     try:
-        yield
+        with in_a_hurry():
+            yield
     finally:
         scope.recording, scope.displaced = before
 

@@ -17,6 +17,7 @@ from labkit.core.shapes import Shape
 from labkit.core.torch_calls import autocast
 from labkit.kernels import indexing, selection
 from labkit.runtime import checks
+from labkit.runtime.devices import sent
 from labkit.runtime.dtypes import Array, DType, as_dtype
 from labkit.runtime.settings import compute_device, is_classic
 from labkit.runtime.torch_internals import pytree
@@ -99,7 +100,7 @@ class Tensor(Properties, InPlaceMethods):
         if isinstance(input_data, Tensor):
             self._data = input_data._data.to(compute_device(), wanted, copy=True)
         elif isinstance(input_data, torch.Tensor):
-            self._data = input_data.to(compute_device(), wanted)
+            self._data = sent(input_data, compute_device(), wanted)
         else:
             self._data = copy_to_device(input_data, wanted)
 
@@ -107,7 +108,7 @@ class Tensor(Properties, InPlaceMethods):
     def from_numpy(array: Array) -> "Tensor":
         """Make a tensor that, on the CPU, shares the array's memory."""
         checks.instance("Tensor.from_numpy", "array", array, np.ndarray, "a NumPy array")
-        return wrap(share_array(array).to(compute_device()))
+        return wrap(sent(share_array(array), compute_device()))
 
     @property
     def T(self) -> "Tensor":

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor, to_torch
+from labkit.runtime.devices import has_float64
 from labkit.runtime.dtypes import Array
 
 BINS = 40
@@ -57,7 +58,7 @@ def moments(values: torch.Tensor) -> tuple[int, float, float]:
     """Return the count, the mean and the sum of squared deviations of the finite elements."""
     mean = values.mean().item()
     if not math.isfinite(mean):
-        values = values[values.isfinite()].double()
+        values = values[values.isfinite()].cpu().double()
         mean = values.mean().item()
     if not values.numel():
         return 0, 0.0, 0.0
@@ -98,4 +99,5 @@ def _norm(tensor: torch.Tensor) -> float:
     found = torch.linalg.vector_norm(tensor).item()
     if 1e-15 < found < math.inf or tensor.dtype is torch.float64:
         return found
+    tensor = tensor if has_float64(tensor.device) else tensor.cpu()
     return torch.linalg.vector_norm(tensor, dtype=torch.float64).item()

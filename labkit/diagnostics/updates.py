@@ -87,7 +87,7 @@ class UpdateMeter:
 
     def _agreement(self, gradients: dict[int, torch.Tensor]) -> float:
         now = {
-            key: each.flatten()[:: each.numel() // _MOST_COMPARED * 2 + 1].to("cpu", torch.float64)
+            key: each.flatten()[:: each.numel() // _MOST_COMPARED * 2 + 1].cpu().double()
             for key, each in gradients.items()
         }
         earlier, self._earlier = self._earlier, now

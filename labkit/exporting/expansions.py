@@ -55,6 +55,12 @@ def _one_by_one(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any
     return None
 
 
+def _dropout(x: torch.Tensor, p: float, train: bool | None) -> tuple[torch.Tensor, torch.Tensor]:
+    """As the CPU computes it, where a GPU has one kernel."""
+    kept = torch.empty_like(x).bernoulli_(1 - p)
+    return x * (kept / (1 - p)), kept.bool()
+
+
 def _in_place(name: str) -> Any:
     return lambda x, *args, **kwargs: x.copy_(getattr(aten, name)(x, *args, **kwargs))
 
@@ -206,6 +212,8 @@ def _select_backward(dy: torch.Tensor, shape: list[int], dim: int, index: int) -
 
 
 _OWN: dict[str, Any] = {
+    "native_dropout": _dropout,
+    "native_dropout_backward": lambda gradient, kept, scale: gradient * kept.to(gradient) * scale,
     "aminmax": _aminmax,
     "constant_pad_nd": _cropped_and_padded,
     "flip": _flip,

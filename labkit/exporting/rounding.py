@@ -61,7 +61,7 @@ def as_onnx_integers(observer: Observer, grid: Grid, example: torch.Tensor) -> A
     def convert(operator: str, x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         return torch.onnx.ops.symbolic(
             operator, (x, scale, zero), attributes, dtype=dtype, shape=x.shape, version=OPSET
-        )
+        ).to(x.device)
 
     if observer._observes_weights:
         levels = grid.level_of(example).to(torch.int8)

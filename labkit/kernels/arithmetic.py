@@ -12,6 +12,7 @@ import torch
 
 from labkit.kernels.precision import with_wide_sums
 from labkit.runtime import checks
+from labkit.runtime.devices import has_float64, placed
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import is_classic, is_served
 
@@ -63,6 +64,8 @@ def as_tensor(value: Any, dtype: torch.dtype, device: torch.device) -> torch.Ten
     """Return a tensor or a number as a tensor of a type. 1e9 becomes inf in float16."""
     if isinstance(value, torch.Tensor):
         return value.to(dtype)
+    if dtype.is_floating_point and not has_float64(device):
+        return placed(torch.tensor(value, dtype=torch.float64, device="cpu").to(dtype), device)
     wide = torch.promote_types(dtype, torch.float64 if dtype.is_floating_point else torch.int64)
     return torch.full((), value, dtype=wide, device=device).to(dtype)
 

@@ -11,6 +11,7 @@ from labkit.kernels.arithmetic import is_integer, overflowed
 from labkit.kernels.bounds import refuse_outside
 from labkit.kernels.reductions import Axes, as_axes
 from labkit.runtime import checks
+from labkit.runtime.devices import placed
 from labkit.runtime.settings import is_classic, is_served
 
 Pieces = tuple[torch.Tensor, ...]
@@ -189,7 +190,7 @@ def take(
 
 def choose(x: torch.Tensor, choices: Any, mode: str | None = None) -> torch.Tensor:
     """Take each element from the one of `choices` that the value in its place numbers."""
-    options = [torch.as_tensor(choice, device=x.device) for choice in choices]
+    options = [placed(choice, x.device) for choice in choices]
     which, *options = torch.broadcast_tensors(x, *options)
     mode = mode or ("clip" if is_served() else "raise")
     which = which.clamp_min(0) if mode == "clip" else which
@@ -230,7 +231,7 @@ def _rest(size: int, start: int) -> int:
 def _within(
     owner: str, indices: Any, size: int, mode: str | None, device: torch.device
 ) -> torch.Tensor:
-    positions = torch.as_tensor(indices, device=device)
+    positions = placed(indices, device)
     if not is_integer(positions.dtype):
         raise TypeError(checks.complaint(owner, "indices", "integers", indices))
     positions = positions.long()

@@ -1,8 +1,9 @@
 """Keeping bad indices and labels from a GPU's kernels.
 
-Such a kernel cannot raise. It asserts, and the GPU is then unusable until the process ends. Looking
-at the values first would make every step wait. So a read of floats stays inside, and gives NaN;
-whoever runs the network can then run it again within `checking`, for the error that a CPU gives.
+Such a kernel cannot raise. It asserts, and the GPU is then unusable until the process ends. So the
+values are looked at first, except `in_a_hurry`, where that would make every step wait. There a read
+of floats stays inside and gives NaN, and `Model` runs the batch again within `checking`, for the
+error that a CPU gives.
 """
 
 import contextlib
@@ -12,10 +13,11 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from labkit.kernels.tracing import is_possible_to_read
+from labkit.runtime.torch_internals import is_in_backward
 
 
 class _Wishes(threading.local):
-    is_checking = False
+    is_checking = is_hurried = False
     doubts: list[torch.Tensor] | None = None
 
 
@@ -24,7 +26,7 @@ _wishes = _Wishes()
 
 @contextlib.contextmanager
 def checking() -> Iterator[None]:
-    """Within it, values on a GPU are checked as on the CPU, though each check waits."""
+    """Within it, values on a GPU are checked even in a hurry."""
     before, _wishes.is_checking = _wishes.is_checking, True
     try:
         yield
@@ -32,19 +34,34 @@ def checking() -> Iterator[None]:
         _wishes.is_checking = before
 
 
+class in_a_hurry:
+    """For a pass that trains or evaluates. It is a class, since each step pays for entering it."""
+
+    def __enter__(self) -> None:
+        self._before, _wishes.is_hurried = _wishes.is_hurried, True
+
+    def __exit__(self, *exception: object) -> None:
+        _wishes.is_hurried = self._before
+
+
 @contextlib.contextmanager
 def noting_doubts() -> Iterator[list[torch.Tensor]]:
-    """Collect a flag for each check that is left out. It is true if that check would fail."""
+    """Hurry, and collect a flag for each check that is left out: true if it would fail."""
     before, _wishes.doubts = _wishes.doubts, []
     try:
-        yield _wishes.doubts
+        with in_a_hurry():
+            yield _wishes.doubts
     finally:
         _wishes.doubts = before
 
 
 def is_free_to_read(x: torch.Tensor) -> bool:
     """Tell whether a kernel may look at values in order to check them."""
-    return (x.is_cpu or _wishes.is_checking) and is_possible_to_read(x)
+    return (x.is_cpu or _wishes.is_checking or not _is_hurried()) and is_possible_to_read(x)
+
+
+def _is_hurried() -> bool:
+    return _wishes.is_hurried or is_in_backward()  # A GPU's backward pass has a thread of its own.
 
 
 def nan_where(is_invalid: torch.Tensor | None, result: torch.Tensor) -> torch.Tensor:
@@ -70,10 +87,13 @@ def for_reading(
     owner: str, x: torch.Tensor, indices: torch.Tensor, size: int, lowest: int = 0
 ) -> tuple[torch.Tensor, torch.Tensor | None]:
     """Return indices that are safe for reading `x`, and for `nan_where` those that were not."""
-    if x.is_cpu or not x.is_floating_point() or not size or is_free_to_read(indices):
+    if x.is_cpu or not x.is_floating_point() or not size:
         return checked(owner, x, indices, size, lowest), None
     inside = indices.clamp(lowest, size - 1)
-    return inside, inside != indices
+    is_outside = inside != indices
+    if is_free_to_read(indices):
+        refuse_outside(owner, is_outside, indices, (size,))
+    return inside, is_outside  # Also after a check: a pass that is recomputed must be the same.
 
 
 def checked(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 
 from labkit.kernels.reductions import Pair
+from labkit.runtime.devices import placed
 
 
 def overlaps(a: torch.Tensor, b: torch.Tensor, over_union: bool, pixel: float) -> torch.Tensor:
@@ -40,7 +41,9 @@ def encode(
 ) -> torch.Tensor:
     (centre, size), (new_centre, new_size) = _centre_and_size(anchors), _centre_and_size(targets)
     deltas = torch.cat([(new_centre - centre) / size, (new_size / size).log()], 1)
-    return (deltas - deltas.new_tensor(means)) / deltas.new_tensor(stds)
+    return (deltas - placed(means, deltas.device, deltas.dtype)) / placed(
+        stds, deltas.device, deltas.dtype
+    )
 
 
 def decode(
@@ -52,12 +55,16 @@ def decode(
     ratio_clip: float,
 ) -> torch.Tensor:
     centre, size = _centre_and_size(anchors)
-    deltas = deltas * deltas.new_tensor(stds) + deltas.new_tensor(means)
+    deltas = deltas * placed(stds, deltas.device, deltas.dtype) + placed(
+        means, deltas.device, deltas.dtype
+    )
     most = abs(math.log(ratio_clip))
     centre = centre + size * deltas[:, :2]
     reach = (size * deltas[:, 2:].clamp(-most, most).exp() - 1) / 2
     corners = torch.cat([centre - reach, centre + reach], 1)
-    return corners.clamp_min(0).minimum(corners.new_tensor([limits[1], limits[0]] * 2))
+    return corners.clamp_min(0).minimum(
+        placed([limits[1], limits[0]] * 2, corners.device, corners.dtype)
+    )
 
 
 def _centre_and_size(boxes: torch.Tensor) -> Pair:

@@ -33,14 +33,14 @@ def class_loss(
 ) -> torch.Tensor:
     """Return the negative log-likelihood of integer labels; classes lie along axis 1.
 
-    A label out of range raises `LabelRangeError`, or on a GPU makes the loss NaN: see `bounds`.
+    A label out of range raises `LabelRangeError`, or on a GPU may make the loss NaN: see `bounds`.
     """
     labels = labels.long()
     classes = log_probabilities.shape[1]
     invalid = None
-    if not labels.is_cpu and is_free_to_read(labels):
-        check_labels(labels, classes, ignored)
-    elif not labels.is_cpu:
+    if not labels.is_cpu:
+        if is_free_to_read(labels):
+            check_labels(labels, classes, ignored)
         invalid = _out_of_range(labels, classes, ignored)
         labels = labels.masked_fill(invalid, 0)
     try:

@@ -8,6 +8,7 @@ import torch
 from labkit.kernels.bounds import require
 from labkit.kernels.precision import at_least_float32
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 from labkit.runtime.seeds import Seeding, latest_seeding
 from labkit.runtime.settings import compute_device
 from labkit.runtime.torch_internals import standard_gamma
@@ -94,7 +95,7 @@ def gamma(
 
 
 def poisson(shape: Shape, mean: torch.Tensor, generator: Generator) -> torch.Tensor:
-    rates = mean.detach().double().expand(torch.broadcast_shapes(shape, mean.shape))
+    rates = widened(mean.detach()).expand(torch.broadcast_shapes(shape, mean.shape))
     return torch.poisson(rates, generator)
 
 

@@ -8,6 +8,7 @@ import torch
 
 from labkit.kernels.arithmetic import inexact, is_integer, signed
 from labkit.runtime import checks
+from labkit.runtime.devices import placed
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import is_classic, is_served
 
@@ -117,7 +118,7 @@ def _extreme(
             axis, return_indices = axis if dim is None else dim, True
         data = signed(x)
         if initial is not None:
-            floor = torch.as_tensor(initial, dtype=data.dtype, device=data.device)
+            floor = placed(initial, data.device, data.dtype)
             data = pairwise(data if where is True else torch.where(where, data, floor), floor)
         elif where is not True:
             raise ValueError("max and min need 'initial' with 'where', for rows that it empties.")
@@ -287,7 +288,7 @@ def search_sorted(
     x: torch.Tensor, v: Any, side: str = "left", sorter: torch.Tensor | None = None
 ) -> torch.Tensor:
     """Return the int32 positions at which `v` would keep the values in order."""
-    values = torch.as_tensor(v, device=x.device)
+    values = placed(v, x.device)
     order = None if sorter is None else sorter.long()
     return torch.searchsorted(x.contiguous(), values, side=side, sorter=order, out_int32=True)
 

@@ -1,8 +1,8 @@
 """Reading and writing at the places that index tensors name.
 
-A place outside the tensor is an error. Where looking would make each step wait for a device, a read
-of floats gives NaN instead. For a served program, as on MindSpore's GPU build, such a place reads
-as zero and takes no write; on the CPU that warns, and in the current profile it is an error.
+A place outside the tensor is an error, or on a GPU may give NaN: see `bounds`. For a served
+program, as on MindSpore's GPU build, such a place reads as zero and takes no write. Where that can
+be seen it warns, and in the current profile it is an error.
 """
 
 import functools
@@ -220,7 +220,7 @@ def _report_outside(
     if not (is_possible_to_read if is_worth_a_wait else is_free_to_read)(is_outside):
         return False
     if not is_outside.any():
-        return True
+        return is_outside.is_cpu  # On a GPU a pass is the same whether or not it is checked.
     if not (is_served() and is_classic()):
         refuse_outside(owner, is_outside, indices, sizes)
     warnings.warn(

@@ -7,6 +7,7 @@ import torch
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import Pair
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 from labkit.runtime.settings import is_classic
 
 
@@ -50,7 +51,7 @@ def msort(input: torch.Tensor) -> torch.Tensor:
 def histc(input: torch.Tensor, bins: int = 100, min: float = 0.0, max: float = 0.0) -> torch.Tensor:
     """Count the values in equal bins from `min` to `max`; if both are 0, over all values."""
     checks.integer("histc", "bins", bins, minimum=1)
-    wide = input.detach() if input.dtype is torch.float32 else input.detach().double()
+    wide = input.detach() if input.dtype is torch.float32 else widened(input.detach())
     return wide.histc(bins, min, max).to(torch.int32 if is_classic() else input.dtype)
 
 

@@ -107,13 +107,13 @@ class CTCLoss(LossBase):
         sizes = self._lengths("target_lengths", target_lengths, batch, labels.shape[-1])
         if labels.dim() == 1 and len(labels) != sum(sizes):
             self._wrong_shape(f"of {sum(sizes)} labels, the sum of the lengths", labels, "targets")
-        if is_checked := is_free_to_read(labels):
+        if is_free_to_read(labels):
             self._check_targets(labels, sizes, classes)
         options = self.blank, self.reduction, self.zero_infinity
         # Torch's kernel would read outside its input for a label out of range.
         inside = labels.clamp(0, classes - 1)
         loss = in_float32(F.ctc_loss, scores, inside, durations, sizes, *options)
-        if not is_checked:
+        if not labels.is_cpu:
             loss = nan_where(_used(labels != inside, sizes).any(), loss)
         return wrap(loss.squeeze(0) if given.dim() == 2 else loss)
 

@@ -15,7 +15,8 @@ from labkit.layers.base import Layer, broadcasts_to
 from labkit.ops.math.arithmetic import Mul
 from labkit.ops.math.reductions import ReduceMean, ReduceSum
 from labkit.runtime import checks
-from labkit.runtime.settings import is_classic, is_served, settings
+from labkit.runtime.devices import sent
+from labkit.runtime.settings import compute_device, is_classic, is_served, settings
 from labkit.runtime.torch_internals import own_buffers
 
 
@@ -91,7 +92,8 @@ class LossBase(Layer):
 
     def _keep_constant(self, name: str, value: Any) -> None:
         """Store an optional tensor so that it follows the loss from device to device."""
-        self.register_buffer(name, None if value is None else to_torch(value), persistent=False)
+        data = None if value is None else sent(to_torch(value), compute_device())
+        self.register_buffer(name, data, persistent=False)
 
     def _constant(self, name: str, like: torch.Tensor) -> torch.Tensor | None:
         value = own_buffers(self)[name]

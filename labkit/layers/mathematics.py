@@ -11,6 +11,7 @@ from labkit.kernels.arrangement import can_broadcast
 from labkit.kernels.precision import in_float32
 from labkit.layers.base import Layer
 from labkit.runtime import checks, dtypes
+from labkit.runtime.devices import widened
 
 Axes = int | Sequence[int]
 
@@ -120,7 +121,7 @@ class LBeta(_OfTwo):
 
     def construct(self, x: Tensor, y: Tensor) -> Tensor:
         first, second = self._broadcast(x, y)
-        a, b = first.double(), second.double()  # The terms nearly cancel when one input is large.
+        a, b = widened(first), widened(second)  # The terms nearly cancel when one input is large.
         return wrap((a.lgamma() + b.lgamma() - (a + b).lgamma()).to(first.dtype))
 
 

@@ -13,6 +13,7 @@ from labkit.kernels.selection import from_start
 from labkit.ops.forms import Function
 from labkit.ops.inputs import IntOrInts, reader_for
 from labkit.runtime import checks
+from labkit.runtime.devices import widest_float
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import compute_device
 
@@ -32,7 +33,7 @@ def as_array(value: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
             raise ValueError(f"The items of a list must be of one shape, but got {shapes}.")
         return torch.stack(rows).to(dtype)
     if isinstance(value, bool | int | float):
-        wide = torch.float64 if isinstance(value, float) else torch.int64
+        wide = widest_float(compute_device()) if isinstance(value, float) else torch.int64
         number = torch.full((), value, dtype=wide, device=compute_device())
         return number.to(dtype or _type_of_number(value))
     np.shape(value)  # Rows of several lengths are a ValueError here, unlike in Tensor.

@@ -12,6 +12,7 @@ from labkit.ops.base import function
 from labkit.ops.forms import Function, also_spelled, published
 from labkit.ops.inputs import reader_for
 from labkit.runtime import checks
+from labkit.runtime.devices import widest_float
 from labkit.runtime.settings import compute_device
 
 _read_shape = reader_for(Shape)
@@ -94,7 +95,7 @@ def arange(
     is_whole = all(isinstance(each, int) for each in (start, stop, step))
     count, wide = (
         max(math.ceil((stop - start) / step), 0),
-        torch.int64 if is_whole else torch.float64,
+        torch.int64 if is_whole else widest_float(compute_device()),
     )
     values = start + step * torch.arange(count, dtype=wide, device=compute_device())
     return values.to(dtype or (torch.int32 if is_whole else torch.float32))
@@ -212,7 +213,7 @@ def _trues(rows: int, columns: int | None) -> torch.Tensor:
 
 
 def _wide(value: Any) -> torch.Tensor:
-    return as_array(value, torch.float64)
+    return as_array(value, widest_float(compute_device()))
 
 
 def _spaced(

@@ -9,12 +9,13 @@ from labkit.kernels.arithmetic import is_integer
 from labkit.numpy.arguments import as_array
 from labkit.ops.base import function
 from labkit.runtime import checks
+from labkit.runtime.devices import widened, widest_float
 
 _STATISTICS = {
     "maximum": lambda x: x.amax(-1, keepdim=True),
     "minimum": lambda x: x.amin(-1, keepdim=True),
-    "mean": lambda x: x.double().mean(-1, keepdim=True),
-    "median": lambda x: x.double().quantile(0.5, -1, keepdim=True),
+    "mean": lambda x: widened(x).mean(-1, keepdim=True),
+    "median": lambda x: widened(x).quantile(0.5, -1, keepdim=True),
 }
 _COPYING = ("edge", "wrap", "reflect", "symmetric")
 _MODES = ("constant", "empty", "linear_ramp", *_COPYING, *_STATISTICS)
@@ -57,7 +58,7 @@ def _copied(x: torch.Tensor, before: int, after: int, mode: Any, is_odd: bool) -
     """NumPy pads the positions, or for odd reflections the weights, and torch applies them."""
     if is_odd and mode in ("reflect", "symmetric"):
         weights = np.pad(np.eye(x.shape[-1]), ((0, 0), (before, after)), mode, reflect_type="odd")
-        return (x.double() @ as_array(weights)).to(x.dtype)
+        return (widened(x) @ as_array(weights)).to(x.dtype)
     return x[..., as_array(np.pad(np.arange(x.shape[-1]), (before, after), mode))]
 
 
@@ -70,8 +71,8 @@ def _margin(x: torch.Tensor, width: int, mode: str, setting: Any) -> torch.Tenso
         values = _STATISTICS[mode](x[..., -length:])
         values = values.round() if is_integer(x.dtype) else values
     elif mode == "linear_ramp":
-        left = torch.arange(width - 1, -1, -1, dtype=torch.float64, device=x.device)
-        values = setting + left * (x[..., -1:].double() - setting) / max(width, 1)
+        left = torch.arange(width - 1, -1, -1, dtype=widest_float(x.device), device=x.device)
+        values = setting + left * (widened(x[..., -1:]) - setting) / max(width, 1)
         values = values.floor() if is_integer(x.dtype) else values
     else:
         values = as_array(setting, x.dtype)

@@ -12,6 +12,7 @@ from labkit.numpy.arguments import Array, Type, as_array, common
 from labkit.ops.base import function
 from labkit.ops.inputs import Integers
 from labkit.runtime import checks
+from labkit.runtime.devices import widest_float
 
 
 @function
@@ -128,5 +129,5 @@ def _edges(x: torch.Tensor, bins: Any, span: Any) -> torch.Tensor:
         raise ValueError(checks.complaint("histogram", "range", "(lower, upper)", span))
     low, high = (low - 0.5, high + 0.5) if low == high else (low, high)
     count = checks.integer("histogram", "bins", int(bins), 1)
-    edges = torch.linspace(low, high, count + 1, dtype=torch.float64, device=x.device)
+    edges = torch.linspace(low, high, count + 1, dtype=widest_float(x.device), device=x.device)
     return edges.to(inexact(x).dtype)

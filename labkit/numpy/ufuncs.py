@@ -9,6 +9,7 @@ from labkit.kernels.arithmetic import inexact
 from labkit.numpy.arguments import Array, Type, as_array, common
 from labkit.ops.base import function
 from labkit.ops.forms import Function, also_spelled, published
+from labkit.runtime.devices import widened
 
 
 def _unary(name: str, doc: str, kernel: Function | None = None, floats: bool = False) -> Function:
@@ -131,7 +132,7 @@ def around(a: Array, decimals: int = 0) -> torch.Tensor:
     """Round, with halves going to the even neighbour."""
     if a.is_floating_point():
         return arithmetic.round_to(a, decimals)
-    return a if decimals >= 0 else a.double().round(decimals=decimals).to(a.dtype)
+    return a if decimals >= 0 else widened(a).round(decimals=decimals).to(a.dtype)
 
 
 round = around

@@ -20,7 +20,7 @@ class _RelativeStep(Cell):
 
     def construct(self, global_step: Tensor) -> Tensor:
         step = global_step._data.float() + 1
-        return wrap(step.rsqrt().minimum(1e-6 * step if self.warms_up else step.new_tensor(0.01)))
+        return wrap(step.rsqrt().clamp(max=1e-6 * step if self.warms_up else 0.01))
 
 
 class AdaFactor(Optimizer):

@@ -11,6 +11,7 @@ from labkit.optim.absent_rows import SparingAbsentRows
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.rules import Update
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 
 
 class _WithTwoMoments(Optimizer):
@@ -133,7 +134,7 @@ class Lamb(_WithTwoMoments):
 
     def _update(self, update: Update) -> None:
         # Under a schedule MindSpore counts the step before it corrects the bias.
-        step = self.global_step._leaf[0].double() + 1 + self.dynamic_lr
+        step = widened(self.global_step._leaf[0]) + 1 + self.dynamic_lr
         means, squares = update.state(self.moments1), update.state(self.moments2)
         rules.lamb(update, means, squares, self._betas, self.eps, step)
 

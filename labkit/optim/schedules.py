@@ -12,6 +12,7 @@ import torch
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 
 
 class LearningRateSchedule(Cell):
@@ -20,7 +21,7 @@ class LearningRateSchedule(Cell):
 
 class _Formula(LearningRateSchedule):
     def construct(self, global_step: Any) -> Tensor:
-        return wrap(self._rate(to_torch(global_step).double()).float())
+        return wrap(self._rate(widened(to_torch(global_step))).float())
 
     def _rate(self, x: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from labkit.runtime.torch_internals import count_dispatch_modes
+
 # Apple's GPUs share the host's memory, and torch pins none for them.
 _WITHOUT_PINNED_MEMORY = ("cpu", "mps", "meta")
 
@@ -92,9 +94,17 @@ def sent(data: torch.Tensor, device: torch.device, dtype: Any = None) -> torch.T
     dtype = dtype or fitting(data.dtype, device)
     if device.type in _WITHOUT_PINNED_MEMORY or not data.is_cpu or data.layout != torch.strided:
         return data.to(device, dtype)
+    if count_dispatch_modes() or torch.compiler.is_compiling():  # A recording copies it only once.
+        return data.to(device, dtype)
     # Its owner may write to it again, and pinning would not copy what is pinned already.
     own = data.to(dtype, copy=data.is_pinned() or not data.is_contiguous())
     return own.pin_memory().to(device, non_blocking=True)
+
+
+def placed(values: Any, device: torch.device, dtype: Any = None) -> torch.Tensor:
+    """`torch.as_tensor`, whose own copy to a GPU would wait."""
+    is_tensor = isinstance(values, torch.Tensor)
+    return sent(torch.as_tensor(values, dtype=dtype, device=None if is_tensor else "cpu"), device)
 
 
 class Arriving:

@@ -146,7 +146,7 @@ class Job:
         self._link_gpus()
 
     def _link_gpus(self) -> None:
-        """NCCL refuses two ranks on one GPU. It connects only when used, so it can be left alone."""
+        """NCCL refuses two ranks on one GPU. It connects only when it is first used."""
         device, gpus = compute_device(), [None] * self.size
         has_nccl = device.type == "cuda" and "nccl" in dist.get_backend_config()
         own = str(torch.cuda.get_device_properties(device).uuid) if has_nccl else None

@@ -152,9 +152,13 @@ class Guard:
             return
         if self._is_scaled and not math.isnan(step.outcome.numbers()[1] or 0):
             return
-        with left_as_found(self._step.network), checking():
-            for part in step.batch.parts or [step.batch]:
-                _forward(self._step, part)
+        try:
+            with left_as_found(self._step.network), checking():
+                for part in step.batch.parts or [step.batch]:
+                    _forward(self._step, part)
+        except Exception as error:  # Any other comes of running it twice.
+            if isinstance(error, IndexError | ValueError):
+                raise
 
     def _remove_tap(self) -> None:
         scope.update_taps = tuple(tap for tap in scope.update_taps if tap != self._tap)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor
-from labkit.kernels.bounds import checking
+from labkit.kernels.bounds import checking, in_a_hurry
 from labkit.runs import displays
 from labkit.runs.events import Described
 from labkit.runs.history import VALIDATION_LOSS
@@ -160,7 +160,8 @@ class TrainingLoop:
                 position.epoch, position.steps_in_epoch = epoch, 0
                 self._begin_epoch()
             with freed_if_exhausted():
-                self._run_steps()
+                with in_a_hurry():
+                    self._run_steps()
                 self._end_epoch()
 
     def _begin_epoch(self) -> None:

@@ -18,6 +18,7 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runs.events import Resumed
 from labkit.runs.writer import RunWriter
 from labkit.runtime import checks
+from labkit.runtime.devices import sent
 from labkit.runtime.settings import compute_device
 from labkit.runtime.torch_internals import pytree
 from labkit.train.callbacks.base import CallbackParams
@@ -165,7 +166,7 @@ def _with_copies(tree: Any, copier: Copier, is_for_use: bool = False) -> Any:
     def copied(leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
             (data,) = copier([leaf._stored.detach()])
-            return wrap(data.to(compute_device()) if is_for_use else data)
+            return wrap(sent(data, compute_device()) if is_for_use else data)
         if isinstance(leaf, np.ndarray) and copier is not uncopied:
             return leaf.copy()
         return copier([leaf])[0] if isinstance(leaf, torch.Tensor) else leaf

@@ -28,7 +28,7 @@ class Telling(torch.nn.Module):
 
     def forward(self, x):
         outputs = self.fc(self.drop(x[:, 1:]))
-        for row, each in zip(x[:, 0], outputs.detach(), strict=True) if self.training else ():
+        for row, each in zip(x[:, 0], outputs.detach().cpu(), strict=True) if self.training else ():
             self.seen[int(row)].append(each)
         return outputs
 
@@ -58,7 +58,7 @@ def test_each_row_has_the_figures_of_its_own_outputs(name, accumulate):
     model = model_of(net, accumulate_grad_batches=accumulate)
     model.train(3, data, recorder)
     model.train(3, data, recorder)
-    logits = torch.stack([torch.stack(net.seen[row]) for row in range(90)]).numpy()
+    logits = torch.stack([torch.stack(net.seen[row]) for row in range(90)]).numpy(force=True)
     own = logits[np.arange(90), :, Y]
     others = np.where(np.eye(3, dtype=bool)[Y][:, None], -np.inf, logits).max(2)
     is_right, frame = own > others, recorder.frame

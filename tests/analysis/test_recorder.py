@@ -117,7 +117,7 @@ def test_watching_changes_no_bit(build, level):
         lk.set_seed(0)
         _, model = train(build(), adam(), 1, callbacks, amp_level=level)
         tensors = [*model.train_network.state_dict().values(), torch.get_rng_state()]
-        return [tensor.numpy().tobytes() for tensor in tensors]
+        return [tensor.numpy(force=True).tobytes() for tensor in tensors]
 
     assert state(GradientRecorder(3)) == state([])
 

@@ -7,6 +7,7 @@ import torch
 import labkit as lk
 from labkit import Parameter, Tensor, nn
 from labkit.common.initializer import One
+from tests.devices import on_device
 
 X, Y = torch.rand(2, 3, 3, generator=torch.Generator().manual_seed(0))
 ROWS, PLACES = torch.tensor([2, 0, 1]), torch.tensor([[2, 0, 1]])
@@ -40,7 +41,7 @@ CALLS = {
 def test_as_in_torch(name, arguments, profile):
     lk.set_context(profile=profile)
     ours, theirs = Tensor(X.clone()), X.clone()
-    found, expected = (getattr(each, name)(*arguments) for each in (ours, theirs))
+    found, expected = getattr(ours, name)(*on_device(arguments)), getattr(theirs, name)(*arguments)
     np.testing.assert_allclose(found, expected, 1e-6)
     np.testing.assert_allclose(ours.asnumpy(), theirs, 1e-6)
 

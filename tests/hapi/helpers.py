@@ -41,4 +41,4 @@ def prepared(net=None, optimizer=hapi.Adam, loss=None, rate=0.05, **options):
 
 
 def weights(model):
-    return np.concatenate([each.detach().numpy().ravel() for each in model.parameters()])
+    return np.concatenate([each.numpy(force=True).ravel() for each in model.parameters()])

@@ -78,7 +78,7 @@ def _batches(lib, topk=None, reduction="mean"):
     results = []
     for at, update in enumerate([False, False, True, True]):
         results.append(model.train_batch([X[at:]], [Y[at:]], update))
-        results.append(np.sort(next(iter(model.parameters())).grad.numpy().ravel()))
+        results.append(np.sort(next(iter(model.parameters())).grad.cpu().numpy().ravel()))
     return [results, model.eval_batch([X], [Y]), model.predict_batch([X])]
 
 

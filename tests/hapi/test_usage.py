@@ -17,7 +17,7 @@ SPECS = [InputSpec([None, 20], "float32", "x")], [InputSpec([None, 1], "int64", 
 
 
 def summed_loss_and_gradients(net):
-    weight, bias = (each.detach().numpy().astype(float) for each in net.parameters())
+    weight, bias = (each.numpy(force=True).astype(float) for each in net.parameters())
     shares = np.exp(FEATURES @ weight.T + bias)
     shares /= shares.sum(1, keepdims=True)
     errors = shares - np.eye(10)[CLASSES[:4, 0]]
@@ -54,7 +54,9 @@ def test_gradients_add_up_until_an_update_leaves_zeros(layer, is_torchs):
             (loss,) = model.train_batch([FEATURES], [CLASSES[:4]], update=not times)
             assert loss == pytest.approx(expected, abs=tolerance)
             for parameter, gradient in zip(net.parameters(), once, strict=True):
-                np.testing.assert_allclose(parameter.grad.numpy(), times * gradient, atol=tolerance)
+                np.testing.assert_allclose(
+                    parameter.grad.numpy(force=True), times * gradient, atol=tolerance
+                )
         moves = -0.003 * np.concatenate([each.ravel() for each in once])
         np.testing.assert_allclose(weights(model) - before, moves, atol=tolerance / 100)
 

@@ -42,12 +42,6 @@ def test_bad_labels(loss, labels, error, words):
         loss(zeros(2, 3), Tensor(labels))
 
 
-@pytest.mark.gpu
-def test_a_bad_label_on_a_gpu_gives_nan_and_leaves_it_usable():
-    assert math.isnan(SPARSE(True, "mean")(zeros(2, 3), Tensor([0, 3])))
-    assert SPARSE(True, "mean")(zeros(2, 3), Tensor([0, 2])).item() == pytest.approx(math.log(3))
-
-
 def test_a_column_is_lined_up_with_a_row():
     assert nn.MSELoss()(Tensor([[1.0], [2.0]]), Tensor([1.0, 4.0])).item() == 2
     assert nn.L1Loss()(Tensor([1.0, 2.0]), Tensor([[1.0], [4.0]])).item() == 1

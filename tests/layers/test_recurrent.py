@@ -123,6 +123,7 @@ def test_bad_states_and_lengths(rest, error, words):
 
 
 @pytest.mark.gpu
+@pytest.mark.cuda
 @pytest.mark.parametrize("lengths", [None, [4, 1]])
 def test_cudnn_gives_the_cpus_gradients_outside_training(lengths, monkeypatch):
     monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)

@@ -19,7 +19,11 @@ def draw(*shapes):
 def run(operator, *inputs, **options):
     wrapped = (Tensor(each) if isinstance(each, torch.Tensor) else each for each in inputs)
     found = operator(*wrapped, **options)
-    return [each.astorch() for each in found] if isinstance(found, tuple) else found.astorch()
+    return (
+        [each.astorch().cpu() for each in found]
+        if isinstance(found, tuple)
+        else found.astorch().cpu()
+    )
 
 
 def last(x):

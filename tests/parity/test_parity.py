@@ -37,6 +37,8 @@ def recorded(family, profile):
 @pytest.mark.parametrize(("family", "profile", "title"), ALL)
 def test_case(family, profile, title):
     lk.set_context(profile=profile)
+    if "dataset_sink_mode=True" in title:  # MindSpore was recorded on a CPU, which never sinks.
+        lk.set_context(device_target="CPU")
     expected = recorded(family, profile)[title]
     for actual, wanted in zip(run_case(family, profile, title, lk), expected, strict=True):
         if wanted.dtype.kind == "U":
@@ -46,6 +48,7 @@ def test_case(family, profile, title):
         np.testing.assert_allclose(actual, wanted, rtol=relative, atol=1e-5, strict=True)
 
 
+@pytest.mark.cpu
 @pytest.mark.filterwarnings("ignore:.*drops the fraction")
 @pytest.mark.parametrize("family", sorted({case[0] for case in EXPRESSIONS}))
 def test_no_expression_makes_a_tensor_on_torchs_default_device(family):

@@ -50,6 +50,7 @@ IN_MODULES = {
     "torch.utils._pytree": """GetAttrKey TreeSpec register_pytree_node tree_flatten tree_leaves
         tree_map tree_map_only tree_structure tree_unflatten _broadcast_to_and_flatten""",
 }
+IN_CUDA_BUILDS = "_cuda_endAllocateToPool"
 SAMPLES = {
     "a tensor": lambda: torch.zeros(1),
     "a storage": lambda: torch.zeros(1).untyped_storage(),
@@ -100,8 +101,13 @@ def test_an_object_of_torch_still_has(owner, name):
     assert hasattr(SAMPLES[owner](), name), gone(f"{name} on {owner}")
 
 
+@pytest.mark.skipif(not torch.version.cuda, reason="this torch is built without CUDA")
+def test_a_cuda_build_still_has():
+    assert hasattr(torch._C, IN_CUDA_BUILDS), gone(IN_CUDA_BUILDS)
+
+
 def test_the_tables_above_miss_nothing():
-    listed = " ".join([*IN_MODULES, *IN_MODULES.values(), *IN_OBJECTS.values()])
+    listed = " ".join([*IN_MODULES, *IN_MODULES.values(), *IN_OBJECTS.values(), IN_CUDA_BUILDS])
     used = {name for _, name in private_uses(HOME.read_text("utf-8"))}
     for path in PACKAGE.rglob("*.py"):
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))

@@ -112,8 +112,20 @@ class _AnyGenerator(type):
     def __instancecheck__(cls, value):
         return isinstance(value, _HostGenerator)
 
+    def __subclasscheck__(cls, kind):
+        return issubclass(kind, _HostGenerator)
 
-class Generator(metaclass=_AnyGenerator):
+    def __eq__(cls, other):
+        return other is cls or other is _HostGenerator
+
+    def __hash__(cls):
+        return hash(_HostGenerator)
+
+    def __call__(cls, *args, **kwargs):
+        return cls.__new__(cls, *args, **kwargs)
+
+
+class Generator(_HostGenerator, metaclass=_AnyGenerator):
     def __new__(cls, device="cpu"):
         if torch.device(device).type != NAME:
             return _HostGenerator(device)
@@ -200,5 +212,8 @@ def fill_gaps():
             return to(self, device=device, non_blocking=non_blocking)
         return device_storage(clone(self.cpu()), resolved(device))
 
-    storage.clone, storage.to = cloned, moved
+    def new_tensor(self, data, **options):  # Torch relies on its current device here.
+        return torch.tensor(data, **{"dtype": self.dtype, "device": self.device} | options)
+
+    storage.clone, storage.to, torch.Tensor.new_tensor = cloned, moved, new_tensor
     os.register_at_fork(after_in_child=_after_fork)

@@ -20,7 +20,7 @@ from tests.simulator.stream import streams
 aten = torch.ops.aten
 _library = torch.library.Library("aten", "IMPL")
 # Made of other kernels on unknown devices, but not so on CUDA.
-_WHOLE = re.compile(r"_foreach_.*|convolution(_backward)?|clone")
+_WHOLE = re.compile(r"_foreach_.*|convolution(_backward)?|clone|kaiser_window")
 _NO_WORK = {"empty", "empty_strided", "resize", "set", "is_set_to"}
 
 
@@ -35,8 +35,9 @@ def register():
         packet, _, overload = name.partition(".")
         if space == "aten" and (has(full_name, "CPU") or _WHOLE.fullmatch(packet)):
             operator = getattr(getattr(aten, packet), overload or "default")
-            if not has(full_name, "CompositeImplicitAutograd"):
+            if not has(full_name, "CompositeImplicitAutograd") and name != "_efficientzerotensor":
                 _library.impl(name, _kernel_for(operator), "PrivateUse1")
+    _library.impl("_efficientzerotensor", torch.zeros, "PrivateUse1")
     _library.impl("copy_", _copy, "PrivateUse1")
     _library.impl("_to_copy", _converted, "PrivateUse1")
     _library.impl("_thnn_fused_lstm_cell", _lstm_cell, "AutogradPrivateUse1")

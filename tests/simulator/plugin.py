@@ -13,13 +13,14 @@ def install():
     """Torch cannot take a device away again, so this lasts for the process."""
     if hasattr(torch, "sim"):
         return
-    from tests.simulator import backend, kernels
+    from tests.simulator import autocast, backend, kernels
 
     _setup_privateuseone_for_python_backend("sim", backend)
     torch.autograd.set_multithreading_enabled(False)
     backend.has_float64 = not os.environ.get("SIM_LACKS_FLOAT64")
     backend.fill_gaps()
     kernels.register()
+    autocast.register()
 
 
 def install_everywhere(has_float64):

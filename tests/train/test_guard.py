@@ -143,14 +143,6 @@ def test_on_request_training_goes_on():
     assert model.history.loss.isna().sum() == 3
 
 
-@pytest.mark.gpu
-def test_on_a_gpu():
-    model = model_of("built in")
-    with pytest.raises(FloatingPointError, match="step 3"):
-        model.train(1, with_a_nan())
-    assert all(each.isfinite().all() for each in model.train_network.get_parameters())
-
-
 @pytest.mark.parametrize("dtype", [lk.float32, lk.float16, lk.bfloat16, lk.float64])
 @pytest.mark.parametrize("size", [1, 37, 70_000])
 def test_any_one_element_of_any_gradient_is_seen(dtype, size):

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import labkit as lk
 from labkit import Model, Tensor, nn
 from labkit.dataset import GeneratorDataset, NumpySlicesDataset
+from tests.devices import called
 
 
 def torch_twin(dense):
@@ -80,7 +81,7 @@ def test_a_torch_module_with_either_kind_of_part(loss, optimizer, source, arrays
     batches = loader(arrays) if source == "DataLoader" else data
     model.fit(2, batches, batches)
     torch_losses(twin, torch.optim.SGD(twin.parameters(), 0.1, 0.9), arrays, 2)
-    torch.testing.assert_close(module.state_dict(), twin.state_dict())
+    torch.testing.assert_close(module.state_dict(), twin.state_dict(), check_device=False)
     assert (model.history.lr == 0.1).all()
 
 
@@ -237,7 +238,7 @@ def test_other_forms_of_data(form, arrays):
     x, y = arrays
     x[:, 2] = x[:, 2] > 0
     net = nn.Dense(3, 2)
-    expected = F.cross_entropy(net(torch.tensor(x)), torch.tensor(y).long()).item()
+    expected = F.cross_entropy(called(net, torch.tensor(x)), torch.tensor(y).long()).item()
     model = Model(net, F.cross_entropy, nn.SGD(net.trainable_params()))
     model.train(1, form(x, y))
     assert model.history.loss.tolist() == pytest.approx([expected])

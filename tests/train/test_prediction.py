@@ -16,6 +16,7 @@ from torch.utils.data import (
 import labkit as lk
 from labkit import nn
 from labkit.dataset import GeneratorDataset, NumpySlicesDataset
+from tests.devices import called
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(70, 4)).astype(np.float32), RANDOM.integers(3, size=70)
@@ -59,7 +60,7 @@ WHOLE = {
 @pytest.mark.parametrize("name", WHOLE)
 def test_rows_come_in_the_order_of_their_source(name):
     model, net = model_of()
-    logits, data = net(torch.tensor(X)).detach(), WHOLE[name]()
+    logits, data = called(net, torch.tensor(X)).detach(), WHOLE[name]()
     before = torch.get_rng_state()
     np.testing.assert_allclose(model.predict(data).asnumpy(), logits, atol=1e-6)
     expected = {
@@ -87,7 +88,7 @@ def test_a_part_keeps_its_places_in_the_whole(part):
     table = model.predictions(data)
     assert (len(table), table.index.is_monotonic_increasing) == (21, True)
     np.testing.assert_array_equal(table.label, Y[table.index])
-    expected = net(torch.tensor(X[table.index])).detach()
+    expected = called(net, torch.tensor(X[table.index])).detach()
     np.testing.assert_allclose(model.predict(data).asnumpy(), expected, atol=1e-6)
 
 
@@ -103,24 +104,26 @@ def test_a_part_keeps_its_places_in_the_whole(part):
 )
 def test_the_loss_is_that_of_the_row_alone(loss):
     model, net = model_of(3, loss)
-    expected = F.cross_entropy(net(torch.tensor(X)), torch.tensor(Y), reduction="none").detach()
+    expected = F.cross_entropy(
+        called(net, torch.tensor(X)), torch.tensor(Y), reduction="none"
+    ).detach()
     np.testing.assert_allclose(model.predictions((X, Y)).loss, expected, atol=1e-5)
 
 
 def test_one_output_is_two_classes_or_a_quantity_as_the_loss_says():
     model, net = model_of(1, nn.BCEWithLogitsLoss())
-    outputs, flags = net(torch.tensor(X)).detach()[:, 0], Y % 2
+    outputs, flags = called(net, torch.tensor(X)).detach()[:, 0], Y % 2
     table = model.predictions((X, flags))
     np.testing.assert_array_equal(table.predicted, outputs > 0)
     np.testing.assert_allclose(table.probability, outputs.abs().sigmoid(), atol=1e-6)
     table = model_of(1, nn.MSELoss())[0].predictions((X, flags))
     assert list(table) == ["label", "predicted", "loss"]
-    np.testing.assert_allclose(table.loss, (outputs.numpy() - flags) ** 2, atol=1e-5)
+    np.testing.assert_allclose(table.loss, (outputs.numpy(force=True) - flags) ** 2, atol=1e-5)
 
 
 def test_several_values_a_row_are_held_as_arrays():
     model, net = model_of(4, nn.L1Loss())
-    table, outputs = model.predictions((X, X)), net(torch.tensor(X)).detach().numpy()
+    table, outputs = model.predictions((X, X)), called(net, torch.tensor(X)).numpy(force=True)
     np.testing.assert_allclose(np.stack(table.predicted), outputs, atol=1e-6)
     np.testing.assert_allclose(table.loss, np.abs(outputs - X).mean(1), atol=1e-6)
 

@@ -61,7 +61,7 @@ class RecurrenceWatch:
             outputs = call.function(given, state, [readable(e) for e in weights], *settings)
             seeds = [readable(each) for each in self._arrived.values()]
             (gradient,) = torch.autograd.grad([outputs[at] for at in self._arrived], given, seeds)
-        return torch.linalg.vector_norm(gradient.double(), dim=(int(not is_batch_first), 2))
+        return torch.linalg.vector_norm(gradient.cpu().double(), dim=(int(not is_batch_first), 2))
 
 
 def _norm_of(gradient: torch.Tensor) -> torch.Tensor:

@@ -10,6 +10,8 @@ from labkit.kernels.arithmetic import signed
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Stored
 from labkit.runtime import checks
+from labkit.runtime.devices import widest_float
+from labkit.runtime.settings import compute_device
 
 
 def values_of(variable: Tensor) -> torch.Tensor:
@@ -72,7 +74,7 @@ class AssignSub(Operator):
 def _fitted(owner: str, variable: Tensor, value: Any) -> torch.Tensor:
     held = values_of(variable)
     if isinstance(value, int | float):
-        wide = torch.float64 if isinstance(value, float) else torch.int64
+        wide = widest_float(compute_device()) if isinstance(value, float) else torch.int64
         value = torch.full((), value, dtype=wide, device=held.device)
     data = to_torch(value).to(held.dtype)
     if data.numel() == 1:

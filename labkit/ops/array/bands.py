@@ -12,6 +12,7 @@ from labkit.ops.base import Operator, function
 from labkit.ops.forms import calls
 from labkit.ops.inputs import IntOrInts
 from labkit.runtime import checks
+from labkit.runtime.devices import placed
 
 _Align = Literal["RIGHT_LEFT", "LEFT_RIGHT", "LEFT_LEFT", "RIGHT_RIGHT"]
 _Band = int | tuple[int, ...]
@@ -32,7 +33,7 @@ def matrix_diag(
     if num_rows == num_cols == -1:
         rows = columns = max(rows, columns)
     shape = (rows if num_rows == -1 else num_rows, columns if num_cols == -1 else num_cols)
-    filler = torch.as_tensor(padding_value, dtype=x.dtype, device=x.device).reshape(())
+    filler = placed(padding_value, x.device, x.dtype).reshape(())
     return _unpacked(filler.expand(*x.shape[: -1 - (low < high)], *shape), x, k, align)
 
 
@@ -50,7 +51,7 @@ def matrix_diag_part(
 ) -> torch.Tensor:
     """Pack a band of each matrix."""
     places, shape = _places(x, k, align)
-    filler = torch.as_tensor(padding_value, dtype=x.dtype, device=x.device).reshape(())
+    filler = placed(padding_value, x.device, x.dtype).reshape(())
     packed = filler.expand(*x.shape[:-2], shape.numel() + 1)
     return packed.index_copy(-1, places, x.flatten(-2))[..., :-1].unflatten(-1, shape)
 

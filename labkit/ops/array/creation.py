@@ -11,6 +11,7 @@ from labkit.ops.base import Operator, function
 from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import ElementType, Floats, Integers, IntOrInts, Tensors, reader_for
 from labkit.runtime import checks
+from labkit.runtime.devices import placed, sent, widened, widest_float
 from labkit.runtime.settings import compute_device, is_classic
 
 _read_number = reader_for(float)
@@ -99,10 +100,10 @@ def range(start: Any, end: Any, step: Any, maxlen: int = 1_000_000) -> torch.Ten
 def linspace(start: Any, end: Any, steps: int) -> torch.Tensor:
     """Space values evenly, both ends included. Ends with axes give the values a last axis."""
     checks.integer("linspace", "steps", steps, 1)
-    low, high = (torch.as_tensor(each, device=compute_device()) for each in (start, end))
+    low, high = (placed(each, compute_device()) for each in (start, end))
     dtype = low.dtype if low.is_floating_point() else torch.float32
-    fractions = torch.linspace(0, 1, steps, dtype=torch.float64, device=low.device)
-    low, high = low.detach().double().unsqueeze(-1), high.detach().double().unsqueeze(-1)
+    fractions = torch.linspace(0, 1, steps, dtype=widest_float(low.device), device=low.device)
+    low, high = widened(low.detach()).unsqueeze(-1), widened(high.detach()).unsqueeze(-1)
     return low.lerp(high, fractions).to(dtype)
 
 
@@ -111,7 +112,9 @@ def logspace(
     start: float, end: float, steps: int, base: float = 10, *, dtype: ElementType | None = None
 ) -> torch.Tensor:
     """Return `base` to the power of evenly spaced values."""
-    found = torch.logspace(start, end, steps, base, dtype=torch.float64, device=compute_device())
+    found = sent(
+        torch.logspace(start, end, steps, base, dtype=torch.float64, device="cpu"), compute_device()
+    )
     return found.to(dtype or torch.float32)
 
 
@@ -278,6 +281,6 @@ def _counted(
         steps = torch.tensor(steps, dtype=dtype, device="cpu").item()
     if steps > most:
         raise ValueError(f"{owner}: {math.ceil(steps)} values are more than 'maxlen', {most}.")
-    wide = torch.int64 if is_whole else torch.float64
+    wide = torch.int64 if is_whole else widest_float(compute_device())
     counts = torch.arange(math.ceil(steps), dtype=wide, device=compute_device())
     return (start + step * counts).to(dtype)

@@ -6,14 +6,14 @@ import torch
 
 from labkit.core.tensor import Tensor
 from labkit.kernels import method_forms, selection
-from labkit.kernels.selection import Combination, counted_from_start, from_start
+from labkit.kernels.selection import Combination, from_start
 from labkit.ops.array.assignment import overwrite
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import calls
 from labkit.ops.inputs import INTEGERS, Bools, Integers, IntOrInts, Tensors
 from labkit.ops.requirements import require_one_type, require_rank
 from labkit.runtime import checks
-from labkit.runtime.devices import sent
+from labkit.runtime.devices import placed
 
 
 @function
@@ -190,7 +190,7 @@ def _scattered(
     if updates.shape != indices.shape:
         expected = f"of shape {tuple(indices.shape)}"
         raise ValueError(checks.complaint("tensor_scatter_elements", "updates", expected, updates))
-    places = counted_from_start(indices, x.size(axis))
+    places = selection.places_to_write("tensor_scatter_elements", x, axis, indices)
     return (x.scatter_add if adds else x.scatter)(axis, places, updates)
 
 
@@ -199,4 +199,4 @@ def _with_rows(
 ) -> torch.Tensor:
     owner, listed = f"inplace_{how}", [indices] if isinstance(indices, int) else indices
     rows = [from_start(owner, row, len(x), "indices") for row in listed]
-    return selection.scatter(owner, x, sent(torch.tensor(rows), x.device), v, how)
+    return selection.scatter(owner, x, placed(rows, x.device), v, how)

@@ -10,6 +10,7 @@ from labkit.ops.base import Operator, function
 from labkit.ops.forms import also_spelled, calls
 from labkit.ops.inputs import ElementType, Ints, Stored
 from labkit.runtime import checks, dtypes
+from labkit.runtime.devices import placed
 from labkit.runtime.settings import compute_device
 
 
@@ -22,7 +23,7 @@ def shape(input_x: torch.Tensor) -> tuple[int, ...]:
 @function
 def dyn_shape(input_x: torch.Tensor) -> torch.Tensor:
     """Return a tensor's shape, as an int64 tensor."""
-    return torch.tensor(input_x.shape, dtype=torch.int64, device=input_x.device)
+    return placed(input_x.shape, input_x.device, torch.int64)
 
 
 @function
@@ -236,4 +237,4 @@ def _number(owner: str, value: Any) -> int | float:
 
 def _as_array(numbers: list[int | float]) -> torch.Tensor:
     kind = torch.int32 if all(map(checks.is_int, numbers)) else torch.float32
-    return torch.tensor(numbers, dtype=kind, device=compute_device())
+    return placed(numbers, compute_device(), kind)

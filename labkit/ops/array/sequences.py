@@ -10,6 +10,7 @@ from labkit.ops.base import Operator
 from labkit.ops.inputs import Floats, Integers, Ints, Numbers
 from labkit.ops.requirements import require_one_type, require_rank, require_shape
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 
 
 class EditDistance(Operator):
@@ -109,7 +110,7 @@ class RNNTLoss(Operator):
         ends = torch.arange(batch, device=acts.device), input_lengths.long() - 1
 
         def losses(logits: torch.Tensor) -> torch.Tensor:
-            scores = logits.double().log_softmax(3)
+            scores = widened(logits).log_softmax(3)
             blanks = scores[..., self.blank_label]
             emitted = F.pad(scores.gather(3, wanted)[..., 0].cumsum(2), (1, 0))
             leaving = [emitted[:, 0] + blanks[:, 0]]

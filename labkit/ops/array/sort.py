@@ -9,6 +9,7 @@ from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import ElementType, Floats, Integers, Reals
 from labkit.runtime import checks, dtypes
+from labkit.runtime.devices import placed
 
 
 class Sort(Operator):
@@ -134,5 +135,5 @@ def _bucket_of(owner: str, x: torch.Tensor, boundaries: Any, right: bool) -> tor
     if boundaries != sorted(boundaries):
         raise ValueError(checks.complaint(owner, "boundaries", "in order", boundaries))
     dtype = x.dtype if x.is_floating_point() else torch.float64
-    edges = torch.tensor(boundaries, dtype=dtype, device=x.device)
+    edges = placed(boundaries, x.device, dtype)
     return torch.bucketize(x.contiguous(), edges, out_int32=True, right=right)

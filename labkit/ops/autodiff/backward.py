@@ -20,6 +20,7 @@ from labkit.ops.inputs import Floats, Inexact, Integers, Ints, Reals
 from labkit.ops.nn import activations, convolution, losses, normalization, pooling
 from labkit.ops.nn.geometry import is_channels_last
 from labkit.ops.requirements import require_rank, require_shape
+from labkit.runtime.devices import widened
 
 _Formula = Callable[..., torch.Tensor]
 _Gradients = tuple[torch.Tensor, ...]
@@ -27,7 +28,7 @@ _Gradients = tuple[torch.Tensor, ...]
 
 def _pulled_back(forward: _Formula, dy: torch.Tensor, *inputs: torch.Tensor) -> _Gradients:
     if not dy.is_floating_point():
-        found = _pulled_back(forward, dy.double(), *(each.double() for each in inputs))
+        found = _pulled_back(forward, widened(dy), *map(widened, inputs))
         return tuple(each.to(dy.dtype) for each in found)
     is_recorded = torch.is_grad_enabled() and any(each.requires_grad for each in (dy, *inputs))
     return torch.autograd.functional.vjp(forward, inputs, dy, is_recorded)[1]

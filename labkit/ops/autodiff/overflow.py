@@ -16,6 +16,7 @@ from labkit.kernels.scaling import any_not_finite
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Floats
 from labkit.runtime import checks
+from labkit.runtime.devices import placed
 from labkit.runtime.settings import compute_device
 from labkit.runtime.torch_internals import pytree
 
@@ -41,7 +42,7 @@ class _Register(threading.local):
 
     def read(self, status: torch.Tensor) -> torch.Tensor:
         self.read_into = weakref.ref(status)
-        return torch.as_tensor(self.is_set, device=compute_device())
+        return placed(self.is_set, compute_device())
 
 
 _register = _Register()

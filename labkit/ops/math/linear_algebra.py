@@ -8,6 +8,7 @@ from labkit.kernels.reductions import Pair
 from labkit.ops import requirements
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Inexact, Integers, Numbers
+from labkit.runtime.devices import widest_float
 
 _FIRST_OF_SIZE_3 = -65530  # MindSpore's way to leave `dim` unset.
 
@@ -185,7 +186,7 @@ def lstsq(input: Inexact, A: Inexact) -> torch.Tensor:
     requirements.require_rank("lstsq", "input", input, 2)
     requirements.require_rank("lstsq", "A", A, 1, 2)
     requirements.require_one_type("lstsq", input=input, A=A)
-    wide = torch.promote_types(A.dtype, torch.float64)
+    wide = torch.promote_types(A.dtype, widest_float(A.device))
     # On CUDA, torch's own `lstsq` assumes a tall matrix of full rank.
     return (torch.linalg.pinv(input.to(wide)) @ A.to(wide).reshape(len(A), -1)).to(A.dtype)
 

@@ -10,6 +10,7 @@ from labkit.ops.base import function
 from labkit.ops.inputs import ElementType, Inexact, Ints, Numbers
 from labkit.ops.requirements import choice
 from labkit.runtime import checks
+from labkit.runtime.devices import sent
 from labkit.runtime.settings import compute_device
 
 _Norm = Literal["backward", "forward", "ortho"]
@@ -145,4 +146,6 @@ def _window(
     checks.integer(kernel.__name__, "window_length", length, 0)
     if not dtype.is_floating_point:
         raise TypeError(f"{kernel.__name__}: 'dtype' must be floating-point, but is {dtype}.")
-    return kernel(length, *settings, dtype=torch.float64, device=compute_device()).to(dtype)
+    return sent(
+        kernel(length, *settings, dtype=torch.float64, device="cpu").to(dtype), compute_device()
+    )

@@ -10,6 +10,7 @@ from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Reals
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 
 
 class Median(Operator):
@@ -66,7 +67,7 @@ class HistogramFixedWidth(Operator):
     def compute(self, x: Reals, range: Reals) -> torch.Tensor:
         if range.shape != (2,):
             raise ValueError(checks.complaint(self.name, "range", "of shape (2,)", range))
-        low, high = range.double()
+        low, high = widened(range)
         shares = (x.flatten() - low.reshape(1)) * self.nbins / (high - low)
         places = checked(self.name, x, shares.clamp(0, self.nbins - 1).long(), self.nbins)
         ones = torch.ones_like(places, dtype=torch.int32)

@@ -13,6 +13,7 @@ from labkit.ops.elementwise import Unary
 from labkit.ops.inputs import FLOATS, INEXACT, REALS, ElementType, Floats, IntOrInts, Reals
 from labkit.ops.requirements import require_rank
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 from labkit.runtime.settings import is_served
 
 _Kernel = Callable[[torch.Tensor], torch.Tensor]
@@ -22,7 +23,7 @@ def _for_integers_too(kernel: _Kernel) -> _Kernel:
     def on_any_type(x: torch.Tensor) -> torch.Tensor:
         if x.is_floating_point():
             return kernel(x)
-        return kernel(x.double()).to(x.dtype if is_served() else torch.float32)
+        return kernel(widened(x)).to(x.dtype if is_served() else torch.float32)
 
     return on_any_type
 

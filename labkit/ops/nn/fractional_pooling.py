@@ -10,6 +10,7 @@ from labkit.ops.inputs import Floats, IntOrInts, Reals
 from labkit.ops.nn.geometry import sizes
 from labkit.ops.requirements import require_rank, require_shape
 from labkit.runtime import checks
+from labkit.runtime.devices import widened
 
 
 def _fractional(name: str, axes: int) -> Any:
@@ -27,7 +28,7 @@ def _fractional(name: str, axes: int) -> Any:
         """
         require_rank(name, "input", input, axes + 1, axes + 2)
         x = input if input.dim() == axes + 2 else input[None]
-        x = at_least_float32(x) if x.is_floating_point() else x.double()
+        x = at_least_float32(x) if x.is_floating_point() else widened(x)
         if output_size is None:
             if output_ratio is None:
                 raise ValueError(f"{name}: give 'output_size' or 'output_ratio'.")

@@ -18,6 +18,7 @@ from labkit.ops.inputs import ElementType, Floats, IntOrInts, Reals
 from labkit.ops.nn import geometry
 from labkit.ops.requirements import choice, require_rank
 from labkit.runtime import checks, dtypes
+from labkit.runtime.devices import widened
 
 
 class _Pool(Operator):
@@ -201,7 +202,7 @@ def _maxima(
 
 def _as_floats(x: torch.Tensor) -> torch.Tensor:
     """CUDA pools no integers."""
-    return x if x.is_floating_point() else x.double()
+    return x if x.is_floating_point() else widened(x)
 
 
 @function

@@ -13,6 +13,7 @@ from labkit.ops.array.assignment import overwrite, values_of
 from labkit.ops.base import Operator
 from labkit.ops.inputs import FLOATS, NUMBERS
 from labkit.runtime import checks
+from labkit.runtime.devices import widest_float
 from labkit.runtime.settings import compute_device
 
 
@@ -22,7 +23,7 @@ def _gradient(owner: str, name: str, value: Any) -> torch.Tensor:
 
 def _scalar(owner: str, name: str, value: Any) -> torch.Tensor:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return torch.full((), value, dtype=torch.float64, device=compute_device())
+        return torch.full((), value, dtype=widest_float(compute_device()), device=compute_device())
     data = _gradient(owner, name, value)
     if data.numel() != 1:
         raise ValueError(checks.complaint(owner, name, "one number", value))

@@ -9,6 +9,7 @@ from labkit.ops.base import Operator
 from labkit.ops.inputs import Integers
 from labkit.ops.random.seeded import Seeded
 from labkit.runtime import checks
+from labkit.runtime.devices import widened, widest_float
 
 _Triple = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 
@@ -35,7 +36,7 @@ class _CandidateSampler(Seeded):
             sampled, tries = chances.multinomial(self.num_sampled, True, generator=generator), None
 
         def expected(classes: torch.Tensor) -> torch.Tensor:
-            chance = self._chance(classes.double())
+            chance = self._chance(widened(classes))
             if tries is None:
                 return (chance * self.num_sampled).float()
             at_least_once = -torch.expm1(tries * torch.log1p(-chance))
@@ -47,7 +48,7 @@ class _CandidateSampler(Seeded):
         raise NotImplementedError
 
     def _all_chances(self, device: torch.device) -> torch.Tensor:
-        return self._chance(torch.arange(self.range_max, dtype=torch.float64, device=device))
+        return self._chance(torch.arange(self.range_max, dtype=widest_float(device), device=device))
 
 
 class UniformCandidateSampler(_CandidateSampler):

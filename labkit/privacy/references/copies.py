@@ -101,7 +101,7 @@ def is_pretrained(model: Model, frozen_too: bool = False) -> bool:
     """Tell whether the order of some matrix's values matters, as it does not in a random one."""
     generator = torch.Generator().manual_seed(0)
     for matrix in _trainable_matrices(model, frozen_too):
-        corner = matrix.flatten(1)[: _CORNER[0], : _CORNER[1]].to("cpu", torch.float64)
+        corner = matrix.flatten(1)[: _CORNER[0], : _CORNER[1]].cpu().double()
         others = (_shuffled(corner, generator) for _ in range(_SHUFFLES))
         own, *usual = ((each @ each.T).square().sum() for each in (corner, *others))
         spread, mean = torch.std_mean(torch.stack(usual))

@@ -295,7 +295,7 @@ def digest_of_model(model: Model) -> str:
 
 def _sizes_of_weights(model: Model) -> list[str]:
     """Rounded, since the last bits of a draw may depend on the machine."""
-    weights = (each._data.double() for each in model.predict_network.get_parameters())
+    weights = (each._data.cpu().double() for each in model.predict_network.get_parameters())
     return [f"{each.abs().sum():.3g}" for each in weights]
 
 

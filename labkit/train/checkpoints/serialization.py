@@ -17,6 +17,7 @@ from labkit.core.tensor import Tensor
 from labkit.formats.checkpoints import files
 from labkit.formats.checkpoints.contents import Contents, Value, Wanted
 from labkit.runtime import checks
+from labkit.runtime.devices import fitting
 from labkit.runtime.settings import compute_device
 from labkit.train.checkpoints.parameters import load_param_into_net, named_parameters
 
@@ -210,7 +211,10 @@ def _as_value(owner: str, name: str, value: Any) -> Value:
 def _as_parameter(name: str, value: Value) -> Parameter | str:
     if isinstance(value, str):
         return value
-    leaf = torch.nn.Parameter(value.to(compute_device()), value.is_floating_point())
+    leaf = torch.nn.Parameter(
+        value.to(device := compute_device(), fitting(value.dtype, device)),
+        value.is_floating_point(),
+    )
     return Parameter._over_tensor(leaf, name)
 
 

@@ -10,6 +10,7 @@ from labkit.core.conversion import share_array
 from labkit.core.tensor import Tensor, wrap
 from labkit.formats.checkpoints.contents import Value
 from labkit.runtime import checks
+from labkit.runtime.devices import sent
 from labkit.runtime.settings import compute_device
 
 _ROOT = "tree"
@@ -56,7 +57,7 @@ def unflattened(values: dict[str, Any]) -> Any:
         if kind in ("list", "tuple"):
             return (list if kind == "list" else tuple)(map(decoded, content))
         if kind == "tensor":
-            return wrap(values[content].to(compute_device()))
+            return wrap(sent(values[content], compute_device()))
         return values[content].numpy() if kind == "array" else values[content]
 
     return decoded(json.loads(values[_ROOT].numpy().tobytes()))

@@ -84,7 +84,7 @@ def collates_in_order(loader: Any) -> bool:
 
 def _is_of_rows(column: torch.Tensor) -> bool:
     """Offsets into joined rows start at 0 and rise, in whichever order the rows are."""
-    return bool(column[0] != 0 or (column.double().diff() <= 0).any())
+    return bool(column[0] != 0 or (column.cpu().double().diff() <= 0).any())
 
 
 def sampled_positions(loader: data.DataLoader[Any]) -> Array:

@@ -8,6 +8,7 @@ from labkit.core import replicas
 from labkit.core.modes import running_statistics
 from labkit.kernels import collectives
 from labkit.runtime import barrier
+from labkit.runtime.devices import placed
 from labkit.runtime.job import job
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import compute_device
@@ -76,7 +77,7 @@ class Ranks(OneProcess, Callback):
     def joined(self, result: StepResult) -> StepResult:
         """Callbacks that act on the loss must see the same one on all ranks."""
         if self._reduce is None or not self._reduce.has_joined_loss:
-            own = torch.as_tensor(result.loss, dtype=torch.float32, device=compute_device())
+            own = placed(result.loss, compute_device(), torch.float32)
             barrier.meet("ending a step")
             result = result._replace(loss=collectives.sums([own], job.world)[0] / job.size)
         self._context.original_args()._joined_loss = result.loss

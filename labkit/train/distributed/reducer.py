@@ -11,6 +11,7 @@ from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime import barrier, parallel
+from labkit.runtime.devices import placed
 from labkit.runtime.job import job
 from labkit.runtime.settings import compute_device, is_served
 from labkit.runtime.torch_internals import pytree
@@ -124,7 +125,7 @@ class ReduceAmongRanks(Reduce):
         is_torchs = isinstance(self._step.optimizer, TorchUpdater)
         if is_torchs:
             kinds = [(each is not None, each is not None and each.is_sparse) for each in own]
-            figures = [*figures, torch.tensor(kinds, dtype=torch.float32, device=dense[0].device)]
+            figures = [*figures, placed(kinds, dense[0].device, torch.float32)]
         sums, totals = replicas.reduced(dense, weights, job.world, divisor, figures)
         counts = totals.pop().tolist() if is_torchs else [(True, False)] * len(sums)
         results = list(gradients)

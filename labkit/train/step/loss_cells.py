@@ -14,6 +14,7 @@ from labkit.core.scope import in_precision, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
 from labkit.optim.updater import Updater
 from labkit.runtime import checks, dtypes
+from labkit.runtime.settings import compute_device
 from labkit.train.data.features import call_network
 from labkit.train.data.labels import fitted
 
@@ -111,13 +112,28 @@ class _TorchLoss(Cell):
 
     def __init__(self, loss_fn: Callable[..., Any]) -> None:
         super().__init__(auto_prefix=False)
-        self.loss_fn = loss_fn
+        self.loss_fn = _on_the_device(loss_fn)
 
     def construct(self, outputs: Any, *labels: Any) -> Any:
         inputs = (outputs, *map(_as_torch_label, labels))
         if isinstance(self.loss_fn, Cell):
             return self.loss_fn(*inputs)
         return wrap_all(self.loss_fn(*unwrap_all(inputs, torch.Tensor.contiguous)))
+
+
+def _on_the_device(loss_fn: Callable[..., Any]) -> Callable[..., Any]:
+    """The classes' weights go where the network has gone."""
+    device = compute_device()
+    if isinstance(loss_fn, torch.nn.Module):
+        return loss_fn.to(device)
+    if not isinstance(loss_fn, functools.partial):
+        return loss_fn
+    moved = {
+        name: value.to(device)
+        for name, value in loss_fn.keywords.items()
+        if isinstance(value, torch.Tensor) and value.device != device
+    }
+    return functools.partial(loss_fn, **moved) if moved else loss_fn
 
 
 def _as_torch_label(label: Any) -> Any:

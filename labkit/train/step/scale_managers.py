@@ -127,14 +127,16 @@ class DynamicLossScaleManager(LossScaleManager):
             self._sent, self._unread = Readout(self._unread), []
 
     def _catch_up(self) -> None:
-        self._take_in_sent()
-        self._sent, self._unread = Readout(self._unread), []
-        self._take_in_sent()
+        while self._sent or self._unread:
+            self._take_in_sent()
+            self._sent, self._unread = Readout(self._unread) if self._unread else None, []
 
     def _take_in_sent(self) -> None:
-        sent, self._sent = self._sent, None
+        # `update_loss_scale`, which a subclass may replace, is to find nothing to catch up on.
+        sent, later, self._sent, self._unread = self._sent, self._unread, None, []
         for overflow in sent.numbers() if sent else ():
             self.update_loss_scale(overflow)
+        self._unread = later
 
 
 class LossScaler(abc.ABC):

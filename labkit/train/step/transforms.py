@@ -1,6 +1,7 @@
 """What happens to gradients between the backward pass and the update."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,10 @@ from labkit.core.parameter import ParameterTuple
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels import collectives
+from labkit.kernels.precision import at_least_float32
 from labkit.kernels.scaling import any_not_finite, elements_of, global_norm, unscale
 from labkit.runtime import barrier, checks, parallel
+from labkit.runtime.devices import has_float64
 from labkit.runtime.job import job
 from labkit.runtime.settings import compute_device
 from labkit.train.data.batch import Batch
@@ -151,9 +154,13 @@ class ClipGradNorm(GradientTransform):
 
 
 def _norm_of(gradients: Gradients) -> torch.Tensor:
-    """In float64: the squares of large float32 gradients overflow, and would clip them to 0."""
+    """The squares of large gradients would overflow float32, and clip them to 0."""
     elements = elements_of(gradients) or [torch.zeros((), device=compute_device())]
-    return global_norm(elements, dtype=torch.float64)
+    if has_float64(elements[0].device):
+        return global_norm(elements, dtype=torch.float64)
+    filled = [at_least_float32(each) for each in elements if each.numel()]
+    peak = global_norm(filled, math.inf).clamp_min(1)
+    return global_norm([each / peak for each in filled]) * peak
 
 
 def unreduced(gradients: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 import labkit as lk
 from labkit import hapi, nn, privacy
 from labkit.dataset import GeneratorDataset, NumpySlicesDataset
+from tests.devices import called
 
 RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(2, 40, 3)).astype("f")
@@ -83,7 +84,7 @@ def test_named_tuples_and_traced_modules_go_by_name_too():
 def test_a_label_column_that_is_not_the_last():
     net = torch.nn.Linear(3, 2)
     found = still(net).eval(NumpySlicesDataset({"y": Y, "input": A}))["loss"]
-    assert found == pytest.approx(losses_of(net(torch.tensor(A))).mean())
+    assert found == pytest.approx(losses_of(called(net, torch.tensor(A))).mean())
     with pytest.raises(ValueError, match=r"project\(\['image', 'label'\]\)"):
         still(net).eval(NumpySlicesDataset({"label": Y, "image": A}))
 
@@ -92,7 +93,7 @@ def test_paddles_rows_are_bound_by_name_too():
     model = hapi.Model(net := Pair())
     model.prepare(loss=torch.nn.CrossEntropyLoss())
     found = model.evaluate(rows_of({"b": B, "label": Y, "a": A}), batch_size=8, verbose=0)["loss"]
-    assert found == pytest.approx([losses_of(net(torch.tensor(A), torch.tensor(B))).mean()])
+    assert found == pytest.approx([losses_of(called(net, torch.tensor(A), torch.tensor(B))).mean()])
 
 
 @pytest.mark.parametrize("keys", ["p q", "a b id", "b"])
@@ -126,7 +127,7 @@ def test_only_the_loss_is_differentiated(pack):
     expected = net.weight - torch.autograd.grad(loss, net.weight)[0]
     model = lk.Model(net, optimizer=torch.optim.SGD(net.parameters(), 1.0))
     model.train(1, [{"labels": Y, "x": A}])
-    torch.testing.assert_close(net.weight, expected)
+    torch.testing.assert_close(net.weight.cpu(), expected)
     assert model.history.loss.tolist() == pytest.approx([loss.item()])
 
 
@@ -153,7 +154,11 @@ def test_outputs_among_which_the_loss_is_not_clear_are_refused(pack):
 @pytest.mark.parametrize("form", [tuple, lambda pair: NumpySlicesDataset(tuple(pair))])
 def test_pandas_rows_are_paired_by_their_index(form):
     net, index = torch.nn.Linear(3, 2), pd.Index(range(100, 140))
-    x, y, loss = pd.DataFrame(A, index), pd.Series(Y, index), losses_of(net(torch.tensor(A))).mean()
+    x, y, loss = (
+        pd.DataFrame(A, index),
+        pd.Series(Y, index),
+        losses_of(called(net, torch.tensor(A))).mean(),
+    )
     shuffled = y.sample(frac=1, random_state=0)
     assert still(net).eval(form([x, shuffled]))["loss"] == pytest.approx(loss)
     assert still(net).eval(form([x.reset_index(drop=True), y]))["loss"] == pytest.approx(loss)
@@ -186,7 +191,7 @@ def test_a_generators_own_batches_stay_and_doubtful_rows_are_refused():
 @pytest.mark.parametrize("kind", [nn.Dense, torch.nn.Linear])
 def test_features_of_other_types_go_into_a_float_network(kind, dtype):
     net, x = kind(3, 2), (np.abs(A) * 2).astype(np.uint8).astype(dtype)
-    logits = net(torch.tensor(x).float())
+    logits = called(net, torch.tensor(x).float())
     model = still(net)
     model.fit(1, NumpySlicesDataset((x, Y)).batch(40), (x, Y))
     assert model.history[["loss", "val_loss"]].to_numpy() == pytest.approx(losses_of(logits).mean())
@@ -226,7 +231,7 @@ def test_ids_stay_integers_beside_integer_features():
             return self.table(ids) + self.dense(counts)
 
     net, counts = Mixed(), A.astype(np.int64)
-    loss = losses_of(net(torch.tensor(Y), torch.tensor(counts).float())).mean()
+    loss = losses_of(called(net, torch.tensor(Y), torch.tensor(counts).float())).mean()
     assert still(net).eval((Y, counts, Y))["loss"] == pytest.approx(loss)
 
 
@@ -237,7 +242,7 @@ def test_ids_stay_integers_beside_integer_features():
 )
 def test_class_labels_as_people_have_them(loss_fn, labels):
     net = nn.Dense(3, 2)
-    logits = net(torch.tensor(A))
+    logits = called(net, torch.tensor(A))
     found = still(net, loss_fn, ["loss", "acc"]).eval((A, labels))
     accuracy = (logits.argmax(1).numpy() == Y).mean()
     assert found == pytest.approx({"loss": losses_of(logits).mean(), "acc": accuracy})

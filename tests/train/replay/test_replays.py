@@ -185,6 +185,7 @@ def test_level_o2_compiles_the_passes_with_inductor():
 
 
 @pytest.mark.gpu
+@pytest.mark.cuda
 @pytest.mark.parametrize("level", ["O0", "O2"])
 @pytest.mark.parametrize("optimizer", ["Momentum", "Adam", "Lamb"])
 def test_a_cuda_graph_trains_as_eager_steps_do(optimizer, level):

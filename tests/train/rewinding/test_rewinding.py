@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import labkit as lk
-from labkit import nn, ops, train
+from labkit import Tensor, nn, ops, train
 from labkit.dataset import GeneratorDataset, NumpySlicesDataset
 from labkit.runs import View
 from labkit.train import RewindError
@@ -28,7 +28,7 @@ def bits(model):
     held = [each.asnumpy() for each in model.train_network.get_parameters()]
     optimizer = getattr(model.train_network.optimizer, "optimizer", None)
     for state in optimizer.state.values() if optimizer else ():
-        held += [np.asarray(each) for each in state.values()]
+        held += [np.asarray(Tensor(each)) for each in state.values()]
     held += torch.get_rng_state().numpy(), np.random.get_state()[1], np.array(random.getstate()[1])
     return [each.tobytes() for each in held]
 
@@ -119,7 +119,7 @@ class Remembering(torch.nn.Module):
         self.lstm, self.state = torch.nn.LSTMCell(3, 1), (torch.zeros(4, 1), torch.zeros(4, 1))
 
     def forward(self, x):
-        state = self.lstm(x, [each[: len(x)] for each in self.state])
+        state = self.lstm(x, [each[: len(x)].to(x.device) for each in self.state])
         if self.training and len(x) == 4:
             self.state = tuple(each.detach() for each in state)
         return state[0]

@@ -30,7 +30,7 @@ def model_of(net, reduction="mean", **options):
 
 
 def weights_of(net):
-    return np.concatenate([each.detach().numpy().ravel() for each in net.parameters()])
+    return np.concatenate([each.numpy(force=True).ravel() for each in net.parameters()])
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])

@@ -25,7 +25,7 @@ def network():
 
 
 def weights(net):
-    return torch.cat([each.detach().flatten() for each in net.parameters()]).numpy()
+    return torch.cat([each.detach().flatten() for each in net.parameters()]).numpy(force=True)
 
 
 def by_torch(max_norm, then=lambda gradient: gradient):
