@@ -8,6 +8,7 @@ import sys
 import tempfile
 
 import pytest
+import torch
 from hypothesis import settings as hypothesis_settings
 
 from labkit.runtime import parallel, seeds
@@ -42,6 +43,7 @@ def pytest_configure(config):
     if (device := config.getoption("--device")).startswith("sim"):
         simulator.install_everywhere(has_float64=device == "sim")
     _choose_device(config)  # For the tensors that test modules make when they are imported.
+    torch.backends.cudnn.allow_tf32 = False  # The tolerances are those of float32.
     if device == "gpu" and compute_device().type == "cpu":
         raise pytest.UsageError("torch finds no GPU. --device=sim simulates one.")
 

@@ -15,6 +15,7 @@ from labkit.analysis.bars import progress_bar
 from labkit.analysis.rate_figures import search_figure
 from labkit.analysis.style import notebook_png
 from labkit.core.state import left_as_found
+from labkit.kernels.bounds import checking
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.callbacks.attachments import followed_by
@@ -139,7 +140,8 @@ def _losses(
         for optimizer in step.optimizers:
             optimizer._use_rate(float(rate))
         for batch in itertools.islice(batches, _MOST_OVERFLOWS_IN_A_ROW):
-            result = step.take(batch)
+            with checking():  # Or on a GPU a bad label would pass for a rate that is too high.
+                result = step.take(batch)
             if not result.overflow:  # A skipped step has not tried the rate.
                 break
         else:

@@ -1,6 +1,7 @@
 """The columns to take from TFRecord files, with their types and shapes."""
 
 import dataclasses
+import itertools
 import json
 import math
 import os
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset.arguments import as_array_dtype
+from labkit.dataset.blocks import Column, to_column
 from labkit.formats.tfrecord import MOST_RECORD_BYTES, Feature
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
@@ -33,6 +35,22 @@ class SchemaColumn:
                 f"'{self.name}' has {values.size} values, which do not fit {list(self.shape)}"
             )
         return values.reshape(self.shape)
+
+    def convert_all(self, features: list[Any]) -> Column:
+        """Convert the features of many records: in one piece, if they are alike."""
+        first, count = features[0], len(features)
+        kinds = {(getattr(each, "dtype", None), len(each)) for each in features}
+        is_bytes = isinstance(first, list)
+        if len(kinds) > 1 or self.type == _STRING or not len(first):
+            return to_column([self.convert(each) for each in features])
+        if is_bytes and len({len(item) for each in features for item in each}) > 1:
+            return to_column([self.convert(each) for each in features])
+        row = self.convert(first)  # It has the checks that all alike would pass.
+        if is_bytes:
+            values = np.frombuffer(bytearray().join(itertools.chain(*features)), self.type)
+        else:
+            values = self._cast(np.concatenate(features))
+        return values.reshape(count, *row.shape)
 
     def _from_bytes(self, items: list[bytes]) -> Array:
         if self.type == _STRING:

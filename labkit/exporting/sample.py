@@ -132,7 +132,9 @@ def sample_of(network: Cell, inputs: tuple[Any, ...], names: Any, dynamic_axes: 
         raise ValueError(
             f"{OWNER}: set_inputs has described {len(declared)} tensors, but got {len(given)}."
         )
-    tensors = tuple(map(_with_values, given))
+    weights = torch.nn.Module.parameters(network)  # A torch module is left where it is.
+    device = next((each.device for each in weights), compute_device())
+    tensors = tuple(_with_values(each, device) for each in given)
     asked = _asked_axes(dynamic_axes, tensors)
     labels: dict[tuple[int, int], str] = {}
     free_axes = []
@@ -202,10 +204,10 @@ def _tensors_in(nest: tuple[Any, ...]) -> list[Any]:
     return list(filter(_is_tensor, leaves))
 
 
-def _with_values(given: Any) -> torch.Tensor:
+def _with_values(given: Any, device: torch.device) -> torch.Tensor:
     """Return a copy, since two inputs that are one tensor would be traced as one."""
     data = to_torch(given).detach()
     if not data.is_meta:
-        return data.to(compute_device(), memory_format=torch.contiguous_format, copy=True)
+        return data.to(device, memory_format=torch.contiguous_format, copy=True)
     shape = [size or (_PLACEHOLDER_SIZE if axis else 2) for axis, size in enumerate(data.shape)]
-    return torch.ones(shape, dtype=data.dtype, device=compute_device())
+    return torch.ones(shape, dtype=data.dtype, device=device)

@@ -25,6 +25,8 @@ _WINDOW_BITS = {"GZIP": 31, "ZLIB": 15}
 _MOST_EXPANSION = 1032  # Of the deflate format.
 _READ_SIZE = 1 << 16
 _RECORD_STEP = 1 << 24
+_MOST_KNOWN_HEADS = 4096
+_WRONG_CHECKSUM = "its data does not match its checksum"
 
 
 def compression_of(path: Path) -> str:
@@ -40,31 +42,40 @@ def compression_of(path: Path) -> str:
     raise ValueError(f"{path} is not a TFRecord file, or is damaged: it starts with {start!r}.")
 
 
-def record_starts(path: Path) -> Iterator[int]:
-    """Yield where each record of an uncompressed file starts, without reading its data."""
+def record_bounds(path: Path) -> Iterator[int]:
+    """Yield where each record of an uncompressed file starts, and then where the last one ends."""
     size, at, number = path.stat().st_size, 0, 0
+    known: dict[bytes, int] = {}  # Records often have one of a few lengths.
     with path.open("rb", SEEKING_BUFFER_BYTES) as file:
         while at < size:
             yield at
             file.seek(at)
-            try:
-                at += _FRAME_BYTES + _read_length(file, size - at)
-            except ValueError as error:
-                raise damaged(path, number, error) from None
-            number += 1
+            head = file.read(_HEAD.size)
+            if (length := known.get(head)) is None or at + _FRAME_BYTES + length > size:
+                try:
+                    length = _checked_length(head, size - at)
+                except ValueError as error:
+                    raise damaged(path, number, error) from None
+                if len(known) < _MOST_KNOWN_HEADS:
+                    known[head] = length
+            at, number = at + _FRAME_BYTES + length, number + 1
+    yield at
 
 
-def records_at(path: Path, starts: Array, numbers: Array) -> list[bytes]:
+def records_at(path: Path, bounds: Array, numbers: Array) -> list[bytes]:
     """Return the data of certain records of an uncompressed file."""
-    size, found = path.stat().st_size, []
-    with path.open("rb", SEEKING_BUFFER_BYTES) as file:
-        for number, start in zip(numbers.tolist(), starts[numbers].tolist(), strict=True):
+    starts, found = bounds[numbers] + _HEAD.size, []
+    lengths = bounds[numbers + 1] - starts
+    with path.open("rb", buffering=0) as file:
+        for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
             file.seek(start)
-            try:
-                found.append(_read_record(file, size - start))
-            except ValueError as error:
-                raise damaged(path, number, error) from None
-    return found
+            found.append(file.read(length))
+    data = [each[:-_CHECKSUM_BYTES] for each in found]
+    stored = [int.from_bytes(each[-_CHECKSUM_BYTES:], "little") for each in found]
+    is_wrong = _masked(np.array(list(map(google_crc32c.value, data)), np.int64)) != stored
+    if is_wrong.any():
+        raise damaged(path, numbers[is_wrong.argmax()], _WRONG_CHECKSUM)
+    return data
 
 
 def records(path: Path, compression: str) -> Iterator[bytes]:
@@ -99,28 +110,29 @@ def damaged(path: Path, number: int, problem: object) -> ValueError:
 
 def _values(feature: Any) -> Feature:
     if feature.HasField("bytes_list"):
-        return list(feature.bytes_list.values)
-    if feature.HasField("float_list"):
-        return np.array(feature.float_list.values, np.float32)
-    return np.array(feature.int64_list.values, np.int64)
+        return feature.bytes_list.values[:]
+    is_float = feature.HasField("float_list")
+    values = (feature.float_list if is_float else feature.int64_list).values
+    # A few values come several times sooner by way of a list.
+    return np.array(values[:] if len(values) < 64 else values, np.float32 if is_float else np.int64)
 
 
 def _read_record(file: BinaryIO, bytes_left: int) -> bytes:
-    length = _read_length(file, bytes_left)
-    # In steps, so that a compressed file is given no more memory than it has filled.
-    data = b"".join(
-        [file.read(min(left, _RECORD_STEP)) for left in range(length, 0, -_RECORD_STEP)]
-    )
+    length = _checked_length(file.read(_HEAD.size), bytes_left)
+    if length <= _RECORD_STEP:
+        data = file.read(length)
+    else:  # In steps, so that a compressed file is given no more memory than it has filled.
+        steps = range(length, 0, -_RECORD_STEP)
+        data = b"".join([file.read(min(left, _RECORD_STEP)) for left in steps])
     stored = file.read(_CHECKSUM_BYTES)
     if len(stored) < _CHECKSUM_BYTES:
         raise ValueError("the file is cut short")
     if int.from_bytes(stored, "little") != _checksum(data):
-        raise ValueError("its data does not match its checksum")
+        raise ValueError(_WRONG_CHECKSUM)
     return data
 
 
-def _read_length(file: BinaryIO, bytes_left: int) -> int:
-    head = file.read(_HEAD.size)
+def _checked_length(head: bytes, bytes_left: int) -> int:
     if len(head) < _HEAD.size:
         raise ValueError("the file is cut short")
     if (length := _length_in(head)) is None:
@@ -138,8 +150,11 @@ def _length_in(head: bytes) -> int | None:
 
 
 def _checksum(data: bytes) -> int:
-    """Return the CRC-32C, rotated and offset as the format asks."""
-    crc = google_crc32c.value(data)
+    return _masked(google_crc32c.value(data))
+
+
+def _masked(crc: Any) -> Any:
+    """Rotate and offset a CRC-32C, or an array of them, as the format asks."""
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 

@@ -16,6 +16,7 @@ from labkit.hapi.core import Core, Outcome
 from labkit.hapi.metrics import as_arrays
 from labkit.hapi.relay import Audience, EvaluationRelay, TrainingRelay
 from labkit.hapi.specs import FREE, Columns, InputSpec
+from labkit.kernels.bounds import checking
 from labkit.runs.run import Run
 from labkit.runtime import checks
 from labkit.runtime.checks import as_list
@@ -107,7 +108,7 @@ class Model(ModelWrapper):
         that sum with its own gradients, and leaves zeros.
         """
         checks.boolean("Model.train_batch", "update", update)
-        with self._core.training() as outcomes, self._batch(inputs, labels) as batch:
+        with self._core.training() as outcomes, self._batch(inputs, labels) as batch, checking():
             self._core.step.set_train()(*Batch(batch, updates=update).inputs)
         return self._reported(outcomes[-1])
 

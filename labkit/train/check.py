@@ -15,6 +15,7 @@ from labkit.diagnostics.recorder import Recorder
 from labkit.diagnostics.rows.batches import Rows
 from labkit.diagnostics.rules.progress import loss_of_guessing
 from labkit.diagnostics.samples import SampleStore
+from labkit.kernels.bounds import checking
 from labkit.optim.adam import Adam
 from labkit.runs.findings import Finding, Verdict
 from labkit.runs.run import Run
@@ -86,7 +87,8 @@ def _trial(
         for batch in _within(_SECONDS_TO_TRAIN, itertools.islice(batches, count), _FEWEST_STEPS):
             taken = taken or [batch]
             recorder.begin_step(rows_of(batch))
-            writer.add_step(1, *step.take(batch)[1:])
+            with checking():
+                writer.add_step(1, *step.take(batch)[1:])
             recorder.end_step()
             if recorder.evidence.origin is not None:
                 break

@@ -6,7 +6,7 @@ import pytest
 import labkit as lk
 import labkit.numpy as lnp
 from labkit import Model, Tensor, nn, ops
-from labkit.kernels.bounds import checking
+from labkit.kernels.bounds import in_a_hurry
 
 pytestmark = pytest.mark.gpu
 
@@ -67,16 +67,17 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("name", READS)
-def test_a_read_of_floats_gives_nan(name):
-    assert READS[name](Tensor([0, 7])).isnan().any()
-    assert READS[name](Tensor([0, 1])).isfinite().all()
-    with checking(), pytest.raises((IndexError, ValueError)):
+def test_a_read_of_floats_raises_or_in_a_hurry_gives_nan(name):
+    with pytest.raises((IndexError, ValueError)):
         READS[name](Tensor([0, 7]))
+    with in_a_hurry():
+        assert READS[name](Tensor([0, 7])).isnan().any()
+        assert READS[name](Tensor([0, 1])).isfinite().all()
 
 
 @pytest.mark.parametrize("name", OTHERS)
 def test_anything_else_raises(name):
-    with pytest.raises((IndexError, ValueError)):
+    with in_a_hurry(), pytest.raises((IndexError, ValueError)):
         OTHERS[name](Tensor([0, 7]))
     assert OTHERS[name](Tensor([0, 1])).float().isfinite().all()
 
@@ -107,6 +108,8 @@ def batches(bad_id=0, bad_label=0):
 CALLS = {
     "train": lambda data: reader().train(1, data),
     "train with a loss scale": lambda data: reader(amp_level="O2").train(1, data),
+    "check": lambda data: reader().check(data),
+    "find_lr": lambda data: lk.analysis.find_lr(reader(), data),
     "eval": lambda data: reader().eval(data),
 }
 

@@ -103,8 +103,7 @@ def test_recurrent_dropout_resumes_exactly_and_without_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize("first", ["CPU", "GPU"])
-def test_a_run_goes_on_on_the_other_device(first, tmp_path, monkeypatch):
-    monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
+def test_a_run_goes_on_on_the_other_device(first, tmp_path):
     lk.set_context(device_target=first)
     expected = trained(2, dropout=0.0)
     trained(1, folder=tmp_path, dropout=0.0)

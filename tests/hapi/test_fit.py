@@ -9,6 +9,7 @@ import labkit
 from labkit import Tensor, hapi, nn
 from labkit.dataset import NumpySlicesDataset
 from labkit.hapi import InputSpec
+from tests.devices import called
 from tests.hapi.helpers import Rows, X, Y, network, prepared, weights
 
 TENSORS = TensorDataset(torch.tensor(X), torch.tensor(Y))
@@ -48,7 +49,7 @@ def by_torch(starts, size=20, group=1):
         optimizer.zero_grad()
         for at in starts[first : first + group]:
             x, y = TENSORS[at : at + size]
-            torch.nn.functional.cross_entropy(net(x), y[:, 0]).backward()
+            torch.nn.functional.cross_entropy(called(net, x), y[:, 0]).backward()
         optimizer.step()
     return weights(net)
 

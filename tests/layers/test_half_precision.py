@@ -7,6 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from labkit import Tensor, nn
+from tests.devices import on_device
 
 SEQUENCES, IMAGES, VOLUMES, ROWS = (2, 4, 6), (2, 4, 4, 6), (2, 4, 3, 4, 6), (4, 3)
 CLASSES, SIGNS = torch.tensor([0, 2, 1, 2]), torch.tensor([1, -1, -1, 1])
@@ -60,10 +61,10 @@ def cases():
 
 
 def outputs_and_gradients(layer, inputs, drawn, dtype):
-    layer = copy.deepcopy(layer).to(dtype)
+    layer, (inputs, drawn) = copy.deepcopy(layer).to(dtype), on_device((inputs, drawn))
     floats = {index: values.to(dtype).requires_grad_() for index, values in drawn.items()}
     outputs = tree_leaves(layer(*(floats.get(index, x) for index, x in enumerate(inputs))))
-    total = sum((y.flatten() * torch.arange(y.numel()).cos()).sum() for y in outputs)
+    total = sum((y.flatten().cpu() * torch.arange(y.numel()).cos()).sum() for y in outputs)
     sources = [*floats.values(), *(p for p in layer.parameters() if p.requires_grad)]
     return [*outputs, *torch.autograd.grad(total, sources, materialize_grads=True)]
 
@@ -84,7 +85,7 @@ def test_results_keep_the_type_and_stay_near(name, arguments, inputs, dtype):
 
 @pytest.mark.parametrize("kind", [nn.BatchNorm2d, nn.InstanceNorm2d])
 def test_half_precision_input_meets_float32_statistics(kind):
-    layer, x = kind(4).set_train(), (300 * torch.randn(IMAGES)).half().requires_grad_()
+    layer, x = kind(4).set_train(), on_device(300 * torch.randn(IMAGES)).half().requires_grad_()
     output = layer(x)
     torch.testing.assert_close(output, kind(4).set_train()(x.float()).half())
     assert torch.autograd.grad(output.sum(), x)[0].isfinite().all()

@@ -282,7 +282,9 @@ def test_gradients_of_normalisation_beside_a_channels_last_convolution(layer, pe
     weights = lk.ParameterTuple(layer.set_train().trainable_params())
     for_weights = lk.ops.GradOperation(False, True, True)(layer, weights)(*map(Tensor, inputs))
     for_input = lk.ops.GradOperation(sens_param=True)(layer)(*map(Tensor, inputs))
-    torch.testing.assert_close([each.astorch() for each in (for_input, *for_weights)], expected)
+    torch.testing.assert_close(
+        [each.astorch().cpu() for each in (for_input, *for_weights)], expected
+    )
 
 
 def test_the_printed_form_shortens_a_tuple_only_where_one_int_means_the_same():

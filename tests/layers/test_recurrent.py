@@ -125,8 +125,7 @@ def test_bad_states_and_lengths(rest, error, words):
 @pytest.mark.gpu
 @pytest.mark.cuda
 @pytest.mark.parametrize("lengths", [None, [4, 1]])
-def test_cudnn_gives_the_cpus_gradients_outside_training(lengths, monkeypatch):
-    monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
+def test_cudnn_gives_the_cpus_gradients_outside_training(lengths):
     layer, x, found = nn.LSTM(2, 3, 2, bidirectional=True), torch.randn(4, 2, 2), []
     for device in ("cpu", "cuda"):
         rest = lengths and torch.tensor(lengths, device=device)

@@ -26,14 +26,14 @@ def test_label_smoothing_is_torchs(weight, reduction):
     expected = F.cross_entropy(scores, labels, weight, **options)
     x, y, w = Tensor(scores), Tensor(labels), None if weight is None else Tensor(weight)
     for found in (ops.cross_entropy(x, y, w, **options), nn.CrossEntropyLoss(w, **options)(x, y)):
-        torch.testing.assert_close(found.astorch(), expected)
+        torch.testing.assert_close(found.astorch().cpu(), expected)
 
 
 def test_an_ignored_row_with_a_masked_class_adds_nothing_to_a_smoothed_loss():
     scores, labels = torch.tensor([[1.0, 2.0], [0.0, -torch.inf]]), torch.tensor([0, -100])
     found = ops.cross_entropy(Tensor(scores), Tensor(labels), label_smoothing=0.1)
     expected = F.cross_entropy(scores[:1], labels[:1], label_smoothing=0.1)
-    torch.testing.assert_close(found.astorch(), expected)
+    torch.testing.assert_close(found.astorch().cpu(), expected)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,9 @@ def test_an_ignored_row_with_a_masked_class_adds_nothing_to_a_smoothed_loss():
 )
 def test_class_losses_take_one_sample(layer, peer, label):
     found = layer(Tensor(WEIGHT), reduction="none")(Tensor(SCORES[0]), Tensor(label))
-    torch.testing.assert_close(found.astorch(), peer(SCORES[0], label, WEIGHT, reduction="none"))
+    torch.testing.assert_close(
+        found.astorch().cpu(), peer(SCORES[0], label, WEIGHT, reduction="none")
+    )
 
 
 @pytest.mark.parametrize("loss", [ops.binary_cross_entropy, nn.BCELoss(reduction="mean")])

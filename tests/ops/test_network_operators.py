@@ -90,8 +90,8 @@ def test_batch_norm_moves_its_parameters_once_in_a_training_step():
     mean, variance = Parameter(torch.zeros(3), "m", False), Parameter(torch.ones(3), "v", False)
     one = Tensor(torch.ones(3))
     lk.grad(lambda x: ops.BatchNorm(True, momentum=0.25)(x, one, one, mean, variance)[0])(Tensor(x))
-    assert_close(mean.astorch(), x.mean(0) / 4)
-    assert_close(variance.astorch(), 0.75 + x.var(0) / 4)
+    assert_close(mean.astorch().cpu(), x.mean(0) / 4)
+    assert_close(variance.astorch().cpu(), 0.75 + x.var(0) / 4)
 
 
 def test_seeded_dropout_repeats_as_a_sequence():
@@ -221,7 +221,7 @@ def test_operators_take_a_parameter_in_a_half_precision_cell():
 
     cell = Normalising().to_float(lk.float16)
     assert cell(Tensor(torch.ones(4, 3))).dtype == lk.float16
-    assert_close(cell.mean.astorch(), torch.full((3,), 0.1))
+    assert_close(cell.mean.astorch().cpu(), torch.full((3,), 0.1))
 
 
 @pytest.mark.parametrize(

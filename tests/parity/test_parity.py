@@ -75,10 +75,8 @@ class Recorded(nn.Cell):
 
 
 @pytest.mark.parametrize("mode", [lk.GRAPH_MODE, lk.PYNATIVE_MODE])
-@pytest.mark.parametrize("target", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
-def test_a_training_run_ends_at_mindspores_weights(mode, target, monkeypatch):
-    monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
-    lk.set_context(mode=mode, device_target=target)
+def test_a_training_run_ends_at_mindspores_weights(mode):
+    lk.set_context(mode=mode)
     run = np.load(DATA / "checkpoints" / "mindspore-2.10.0" / "train_expected.npz")
     net = Recorded()
     for parameter in net.get_parameters():

@@ -12,6 +12,7 @@ import labkit as lk
 from benchmarks import language_models
 from labkit.privacy import audit, compare
 from labkit.privacy.scoring import token_attacks
+from tests.devices import called
 
 pytestmark = pytest.mark.filterwarnings("error")
 WORDS = 40
@@ -65,7 +66,7 @@ def base():
 
 def log_probabilities(net, ids):
     with torch.no_grad():
-        each = net(torch.tensor([ids]))[0, :-1].log_softmax(1)
+        each = called(net, torch.tensor([ids]))[0, :-1].log_softmax(1)
     return each[range(len(ids) - 1), ids[1:]].numpy()
 
 

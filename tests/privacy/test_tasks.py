@@ -13,6 +13,7 @@ import labkit as lk
 from labkit import nn
 from labkit.dataset import GeneratorDataset
 from labkit.privacy import audit
+from tests.devices import called
 from tests.privacy.subjects import FEATURES, MEMBERS, OTHERS
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -139,7 +140,7 @@ def test_rows_of_varying_length(batched, are_tagged, tmp_path):
     model.train(8, batched(rows[0], are_tagged))
     report = audit(model, *(batched(each, are_tagged) for each in rows), references=4)
     alone = [
-        F.cross_entropy(net(torch.tensor(ids)[None]), torch.tensor(label)[None]).item()
+        F.cross_entropy(called(net, torch.tensor(ids)[None]), torch.tensor(label)[None]).item()
         for ids, label in rows[0] + rows[1]
     ]
     np.testing.assert_allclose(report.records.loss, alone, rtol=1e-3, atol=1e-5)

@@ -108,7 +108,9 @@ class Event:
             self._stream.wait("an event")
 
 
-class _AnyGenerator(type):
+class _AnyGenerator(type(_HostGenerator)):
+    """Makes the stand-in for `torch.Generator` pass for the real class."""
+
     def __instancecheck__(cls, value):
         return isinstance(value, _HostGenerator)
 

@@ -1,6 +1,7 @@
 """Installing the simulated device, in this process and in those that it starts."""
 
 import os
+import sys
 from pathlib import Path
 
 import torch
@@ -27,5 +28,6 @@ def install_everywhere(has_float64):
     """In a new process, `import torch` calls the entry point that it finds in `autoload`."""
     os.environ["SIM_LACKS_FLOAT64"] = "" if has_float64 else "1"
     install()
+    sys.path.append(str(_FOLDER / "autoload"))  # Workers are given this process's path.
     paths = _FOLDER / "autoload", _FOLDER.parent.parent, os.environ.get("PYTHONPATH")
     os.environ["PYTHONPATH"] = os.pathsep.join(str(each) for each in paths if each)

@@ -3,7 +3,7 @@ import weakref
 import numpy as np
 import pytest
 
-from labkit import Model, nn, ops, set_context
+from labkit import Model, nn, ops
 
 DATA = np.ones((4, 2), "f"), np.ones((4, 1), "f")
 
@@ -17,12 +17,10 @@ class Greedy(nn.Dense):
         return activation + ops.zeros(self.wanted)[0]
 
 
-@pytest.mark.parametrize("target", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     "call", [lambda m: m.train(1, DATA), lambda m: m.eval(DATA), lambda m: m.predict(DATA[0])]
 )
-def test_it_gives_advice_frees_the_activations_and_can_go_on(call, target):
-    set_context(device_target=target)
+def test_it_gives_advice_frees_the_activations_and_can_go_on(call):
     net = Greedy(2, 1)
     model = Model(net, nn.MSELoss(), nn.SGD(net.trainable_params()), {"mse"})
     with pytest.raises(RuntimeError, match="Try a smaller batch") as raised:

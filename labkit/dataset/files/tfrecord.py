@@ -85,24 +85,35 @@ class _File:
         self._version = FileVersion(path)
 
     def __len__(self) -> int:
-        return self._counted if self.compression else len(self._starts)
+        return self._counted if self.compression else len(self._bounds) - 1
 
     def read(self, rows: Array) -> Block:
         self._version.check_is_unchanged()
-        records = tfrecord.records_at(self.path, self._starts, rows)
-        return blocks.from_rows(map(self._row, rows.tolist(), records))
+        return self._block(rows.tolist(), tfrecord.records_at(self.path, self._bounds, rows))
 
-    def rows(self) -> Iterator[list[Array]]:
+    def blocks(self, rows: int) -> Iterator[Block]:
         self._version.check_is_unchanged()
-        return map(self._row, itertools.count(), tfrecord.records(self.path, self.compression))
+        records, first = tfrecord.records(self.path, self.compression), 0
+        while group := list(itertools.islice(records, rows)):
+            yield self._block(range(first, first := first + len(group)), group)
 
     @functools.cached_property
-    def _starts(self) -> Array:
-        return np.fromiter(tfrecord.record_starts(self.path), np.int64)
+    def _bounds(self) -> Array:
+        return np.fromiter(tfrecord.record_bounds(self.path), np.int64)
 
     @functools.cached_property
     def _counted(self) -> int:
         return sum(1 for _ in tfrecord.records(self.path, self.compression))
+
+    def _block(self, numbers: Iterable[int], records: list[bytes]) -> Block:
+        try:
+            examples = list(map(tfrecord.parse_example, records))
+            return tuple(
+                column.convert_all([each[column.name] for each in examples])
+                for column in self._columns
+            )
+        except (KeyError, ValueError):  # Row by row, the error can name its record.
+            return blocks.from_rows(map(self._row, numbers, records))
 
     def _row(self, number: int, record: bytes) -> list[Array]:
         features = _features(self.path, number, record)
@@ -132,8 +143,7 @@ class _StreamedFiles(Source):
         order = np.arange(len(self._files))
         if self.shuffles_itself:
             generator(draws.order, self.depth).shuffle(order)
-        source = itertools.chain.from_iterable(self._files[number].rows() for number in order)
-        return blocks.grouped(source, rows)
+        return itertools.chain.from_iterable(self._files[number].blocks(rows) for number in order)
 
 
 def _streamed(
@@ -146,8 +156,8 @@ def _streamed(
         plan = Shard(plan, *samplers.as_shard(_OWNER, shards, shard_id))
     if mode is not Shuffle.GLOBAL:
         return plan
-    first = next((row for file in files for row in file.rows()), [])
-    row_bytes = max(1, sum(value.nbytes for value in first))
+    first = next((block for file in files for block in file.blocks(1)), ())
+    row_bytes = max(1, sum(column[0].nbytes for column in first))
     return order_stages.Shuffle(plan, max(2, min(STREAM_WINDOW, _WINDOW_BYTES // row_bytes)))
 
 

@@ -167,19 +167,12 @@ CELLS = {
 
 
 @pytest.fixture(autouse=True)
-def full_precision(monkeypatch):
-    monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
-
-
-@pytest.fixture(autouse=True)
 def no_accountant(monkeypatch):
     monkeypatch.setattr(DifferentialPrivacy, "epsilon", 0.0)
 
 
-@pytest.mark.parametrize("target", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("name", TORCH | CELLS)
-def test_a_step_is_the_mean_of_the_rows_clipped_gradients(name, target, monkeypatch):
-    lk.set_context(device_target=target)
+def test_a_step_is_the_mean_of_the_rows_clipped_gradients(name, monkeypatch):
     build, inputs, is_quick = (TORCH | CELLS)[name]
     net, x, alone, own = build(), inputs(), [], Objective.own_gradients
     if name in TORCH:

@@ -101,10 +101,8 @@ def test_a_budget_can_be_spread_over_several_calls():
     assert 1.98 < model.privacy.epsilon <= 2
 
 
-@pytest.mark.parametrize("target", ["CPU", pytest.param("GPU", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
-def test_the_noise_is_gaussian_with_the_spread_of_noise_times_clip(reduction, target):
-    lk.set_context(device_target=target)
+def test_the_noise_is_gaussian_with_the_spread_of_noise_times_clip(reduction):
     layer = nn.Dense(400, 50, has_bias=False)
     model = private(layer, loss=nn.MSELoss(reduction), noise=3.0, clip=0.2, seed=0)
     before = weights_of(model)

@@ -163,6 +163,7 @@ def test_killed_processes_resume_to_the_same_weights(rounds, tmp_path):
     """Half of the kills wait for a save to be under way."""
     command = [sys.executable, "-W", "ignore", "-m", runs.__name__, tmp_path, str(rounds)]
     environment = os.environ | {"OMP_NUM_THREADS": "1", "LABKIT_DEVICE": "cpu"}
+    environment["CUDA_VISIBLE_DEVICES"] = ""  # Beside a GPU, autograd refuses to run in a fork.
     root = Path(__file__).parents[3]
     printed = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
     assert printed.returncode == 0, printed.stderr

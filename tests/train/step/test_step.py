@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 from labkit import Tensor, amp, nn
 from labkit.optim import rules
 from labkit.runtime import settings
+from tests.devices import on_device
 
 RATES = [0.1, 0.05, 0.2, 0.01, 0.1, 0.3]
 OPTIMIZERS = {
@@ -43,7 +44,7 @@ def traced_once(function, *inputs):
 
 
 def batch():
-    return torch.randn(6, 1, 4, 4), torch.randint(3, (6,))
+    return on_device((torch.randn(6, 1, 4, 4), torch.randint(3, (6,))))
 
 
 def test_an_unreduced_loss_trains_on_its_sum_times_sens():
@@ -84,11 +85,11 @@ def test_a_traced_step_replays_as_the_eager_one(optimizer):
 def test_a_traced_update_obeys_its_skip_flag(optimizer):
     eager = optimizer(nn.Dense(2, 1, has_bias=False).trainable_params())
     traced = copy.deepcopy(eager)
-    first = torch.ones(1, 2), torch.tensor(True)
+    first = on_device((torch.ones(1, 2), torch.tensor(True)))
     replay = traced_once(lambda gradient, skip: traced((gradient,), skip), *first)
     for overflow in (False, True, False):
-        gradient = torch.full((1, 2), torch.inf) if overflow else torch.randn(1, 2)
-        replay(gradient, torch.tensor(overflow))
+        gradient = on_device(torch.full((1, 2), torch.inf) if overflow else torch.randn(1, 2))
+        replay(gradient, on_device(torch.tensor(overflow)))
         if not overflow:
             eager((gradient,))
     assert traced.parameters[0].tolist() == eager.parameters[0].tolist()
