@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 # uv compiles nothing, so without bytecode caches each process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install lab test test-browser test-rest lint benchmark notebooks reference
+.PHONY: install lab test test-browser test-rest test-device gpu-check lint benchmark notebooks reference
 
 install: $(INSTALLED)
 
@@ -24,7 +24,8 @@ lab: install
 
 # The browser's tests often wait, and the others then have the cores.
 test: install
-	$(MAKE) --jobs --keep-going --output-sync --no-print-directory test-browser test-rest
+	$(MAKE) --jobs --keep-going --output-sync --no-print-directory \
+		test-browser test-rest test-device
 
 # Several processes of one thread beat one of several.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --durations 15 $(PYTEST_ARGS)
@@ -38,6 +39,15 @@ test-rest: install
 		--numprocesses 2 --dist loadfile --no-loadscope-reorder \
 		--nbval --nbval-current-env --nbval-sanitize-with notebooks/sanitize.cfg \
 		notebooks/*.ipynb labkit tests docs
+
+# A process cannot give up the simulated GPU, so these tests have processes of their own.
+test-device: install
+	$(PYTEST) --device=sim -m 'not browser and not slow' @tests/gpu/suite.txt
+	$(PYTEST) --device=sim-float32 -m 'not browser and not slow' @tests/gpu/suite-float32.txt
+
+# This installs nothing: a machine with a GPU has its own torch, and may have no network.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m tools.gpu_check $(GPU_CHECK_ARGS)
 
 lint: install
 	$(BIN)/ruff check .

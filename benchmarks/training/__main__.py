@@ -9,6 +9,7 @@ import argparse
 import importlib
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -20,15 +21,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.report import interleaved, megabytes, print_table, ratios, spread
-from benchmarks.training.tasks import TASKS, save_data
+from benchmarks.training.tasks import TASKS, save_data, task_on
 
-BASELINE = "Hand-tuned torch"
+BASELINE, COMPILED = "Hand-tuned torch", "Compiled torch"
 # The module and function, and the variable that names the interpreter.
 CONTENDERS = {
     BASELINE: ("with_torch", "train_tuned", None),
     "labkit": ("with_cells", "train", None),
     "Hand-tuned torch, freed memory kept": ("with_torch", "train_tuned_retaining", None),
     "Plain torch": ("with_torch", "train_plain", None),
+    COMPILED: ("with_torch", "train_compiled", None),
     "Lightning": ("with_lightning", "train", "LABKIT_PEERS_PYTHON"),
     "Keras": ("with_keras", "train", "LABKIT_PEERS_PYTHON"),
     "MindSpore": ("with_cells", "train", "LABKIT_MINDSPORE_PYTHON"),
@@ -37,7 +39,7 @@ CONTENDERS = {
 
 def contend(name: str, task_name: str, epochs: str) -> None:
     """Report each turn after the first epoch, and wait for a line before the next."""
-    task, steps, began = TASKS[task_name], 0, 0.0
+    task, steps, began = task_on(os.environ["LABKIT_DEVICE"], task_name), 0, 0.0
     reports = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # What a framework prints goes to the log.
 
@@ -79,6 +81,11 @@ class Contender:
         )
         stack.enter_context(self._process)
         stack.callback(self._process.kill)
+
+    def warm_up(self, deadline: float) -> None:
+        if not select.select([self._process.stdout], [], [], max(deadline - time.time(), 0))[0]:
+            self._process.kill()
+            raise RuntimeError(f"{self._log.stem} has not ended its first epoch in time.")
         self._await_report()
 
     def take_turn(self) -> None:
@@ -95,17 +102,24 @@ class Contender:
 
 
 def measure(task_name: str, options) -> list[list[str]]:
-    task = TASKS[task_name]
+    task, is_on_cpu = task_on(options.device, task_name), options.device == "cpu"
+    wanted = options.only or [name for name in CONTENDERS if name != COMPILED or not is_on_cpu]
     names = [
         name
         for name, (_, _, variable) in CONTENDERS.items()
-        if (name == BASELINE or not options.only or name in options.only)
+        if (name == BASELINE or name in wanted)
         and (variable is None or (variable in os.environ and not task.is_mixed))
     ]
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        save_data(task, Path(folder, "data.npz"))
-        contenders = {name: Contender(name, task_name, options, folder, stack) for name in names}
-        for name in interleaved(names, options.rounds * task.steps // task.turn):
+        save_data(task, Path(folder, "data.npz"), is_made_up=not is_on_cpu)
+        contenders, deadline = {}, time.time() + options.patience
+        for name in names:
+            contenders[name] = Contender(name, task_name, options, folder, stack)
+            if is_on_cpu:  # Threads that compete for few cores would take far longer.
+                _warm_up(contenders, name, deadline)
+        for name in () if is_on_cpu else names:
+            _warm_up(contenders, name, deadline)
+        for name in interleaved(list(contenders), options.rounds * task.steps // task.turn):
             contenders[name].take_turn()
     step_times = {
         name: np.reshape(each.seconds, (options.rounds, -1)).sum(1) * 1000 / task.steps
@@ -115,7 +129,7 @@ def measure(task_name: str, options) -> list[list[str]]:
         [
             task_name,
             name,
-            spread(step_times[name]),
+            spread(step_times[name], 2 if is_on_cpu else 3),
             spread(ratios(step_times[name], step_times[BASELINE])),
             f"{each.memory:.0f}",
             f"{each.loss:.2f}",
@@ -124,12 +138,24 @@ def measure(task_name: str, options) -> list[list[str]]:
     ]
 
 
+def _warm_up(contenders: dict[str, Contender], name: str, deadline: float) -> None:
+    """The others go on without one that fails."""
+    try:
+        contenders[name].warm_up(deadline)
+    except RuntimeError as error:
+        if name == BASELINE:
+            raise
+        print(error, file=sys.stderr)
+        del contenders[name]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", help="cuda adds the mixed-precision models")
     parser.add_argument("--models", nargs="+", choices=TASKS)
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, help="beside the baseline")
     parser.add_argument("--rounds", type=int, default=7, help="timed epochs")
+    parser.add_argument("--patience", type=float, default=900, help="seconds for first epochs")
     parser.add_argument("--contend", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.contend:

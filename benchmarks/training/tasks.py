@@ -37,11 +37,24 @@ TASKS = {
 }
 
 
-def save_data(task: Task, path: Path) -> None:
+def task_on(device: str, name: str) -> Task:
+    """A GPU needs longer epochs and turns, for a first epoch to warm it up and a turn to count."""
+    task = TASKS[name]
+    if device == "cpu" or task.is_mixed:
+        return task
+    steps = max(task.steps, 100)
+    return dataclasses.replace(task, steps=steps, turn=steps // 2)
+
+
+def save_data(task: Task, path: Path, is_made_up: bool = False) -> None:
     """Fashion-MNIST where it fits. The others' speed does not depend on the values."""
     rows, rng = task.batch * task.steps, np.random.default_rng(0)
     labels = rng.integers(0, 10, rows, np.int32)
-    if task.kind in ("mlp", "lenet"):
+    if task.kind == "mlp" and is_made_up:
+        inputs = rng.random((rows, 784), np.float32)
+    elif task.kind == "lenet" and is_made_up:
+        inputs = rng.integers(0, 256, (rows, 28, 28, 1), np.uint8)
+    elif task.kind in ("mlp", "lenet"):
         from labkit.dataset import fashion_mnist
 
         whole = fashion_mnist("train", full=True, shuffle=False).batch(rows)

@@ -123,7 +123,7 @@ def train_plain(task: Task, images, labels, epochs: int, after_step) -> None:
     _run(task, net, optimizer_for(task, net), lambda: loader, epochs, after_step)
 
 
-def train_tuned(task: Task, images, labels, epochs: int, after_step) -> None:
+def train_tuned(task: Task, images, labels, epochs: int, after_step, compiles=False) -> None:
     """Data resident, transforms batched, channels last, a fused optimizer."""
     inputs, labels = torch.from_numpy(images).to(DEVICE), torch.from_numpy(labels).long().to(DEVICE)
     torch.backends.cudnn.benchmark = True
@@ -134,7 +134,13 @@ def train_tuned(task: Task, images, labels, epochs: int, after_step) -> None:
             yield x.to(memory_format=torch.channels_last) if x.dim() == 4 else x, labels[rows]
 
     net = network(task).to(DEVICE, memory_format=torch.channels_last)
-    _run(task, net, optimizer_for(task, net, fused=True), batches, epochs, after_step)
+    optimizer = optimizer_for(task, net, fused=True)
+    _run(task, net, optimizer, batches, epochs, after_step, compiles)
+
+
+def train_compiled(*arguments, **named) -> None:
+    """Hand-tuned, with the network and its loss compiled to CUDA graphs."""
+    train_tuned(*arguments, **named, compiles=True)
 
 
 def train_tuned_retaining(*arguments, **named) -> None:
@@ -143,18 +149,23 @@ def train_tuned_retaining(*arguments, **named) -> None:
     train_tuned(*arguments, **named)
 
 
-def _run(task: Task, net, optimizer, batches, epochs: int, after_step) -> None:
+def _run(task: Task, net, optimizer, batches, epochs: int, after_step, compiles=False) -> None:
+    def loss_of(x, y):
+        return F.cross_entropy(net(x), y)
+
+    if compiles:
+        loss_of = torch.compile(loss_of, mode="reduce-overhead")
     scaler = torch.amp.GradScaler(DEVICE.type) if task.is_mixed else None
     for _ in range(epochs):
         for x, y in batches():
             optimizer.zero_grad()
             if scaler is None:
-                loss = F.cross_entropy(net(x.to(DEVICE)), y.to(DEVICE))
+                loss = loss_of(x.to(DEVICE), y.to(DEVICE))
                 loss.backward()
                 optimizer.step()
             else:
                 with torch.autocast(DEVICE.type, torch.float16):
-                    loss = F.cross_entropy(net(x.to(DEVICE)), y.to(DEVICE))
+                    loss = loss_of(x.to(DEVICE), y.to(DEVICE))
                 scaler.scale(loss).backward()
                 scaler.step(optimizer)
                 scaler.update()

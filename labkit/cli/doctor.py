@@ -12,6 +12,7 @@ import torch
 
 import labkit
 from labkit.runtime import extras
+from labkit.runtime.devices import free_memory, is_gpu, name_of
 from labkit.runtime.settings import compute_device
 
 _LIBRARIES = ("numpy", "pandas", "matplotlib", "opencv-python-headless", "protobuf")
@@ -47,6 +48,7 @@ def _report() -> int:
         "Jupyter": lambda: _versions(_JUPYTER),
         "Extras": lambda: ", ".join(map(_extra, ("lab", "export", "pretrained"))),
         "Device": _device,
+        "GPU training": _gpu_training,
         "Widgets": _page_extensions,
         "Live controls": _live_controls,
     }
@@ -80,14 +82,26 @@ def _device() -> str:
     device = compute_device()
     ones = torch.ones(2, 2, device=device)
     (ones @ ones).cpu()  # A build without kernels for this GPU fails only here.
-    if device.type == "cuda":
-        card = torch.cuda.get_device_properties(device)
-        return f"{device}, {card.name}, {card.total_memory >> 30} GiB, CUDA {torch.version.cuda}"
+    if is_gpu(device):
+        build = f", CUDA {torch.version.cuda}" if device.type == "cuda" else ""
+        return f"{name_of(device)}, {free_memory(device) / 2**30:.1f} GiB free{build}"
     if os.environ.get("LABKIT_DEVICE"):
         why = "LABKIT_DEVICE says so"
     else:
-        why = "torch finds no GPU" if torch.version.cuda else "this torch is built without CUDA"
+        is_built = torch.accelerator.current_accelerator() is not None
+        why = "torch finds no GPU" if is_built else "this torch is built for no GPU"
     return f"{device}, {torch.get_num_threads()} thread(s): {why}"
+
+
+def _gpu_training() -> str:
+    if not is_gpu(compute_device()):
+        return "not tried, since labkit computes on the CPU"
+    from labkit.cli.gpu_trial import faults_in_training
+
+    faults, summary = faults_in_training()
+    if faults:
+        raise Fault(f"{'; '.join(faults)}. For a full report, run `make gpu-check` in a clone.")
+    return summary
 
 
 def _page_extensions() -> str:

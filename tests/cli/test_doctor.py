@@ -29,5 +29,5 @@ def test_faults_are_found_and_the_report_goes_on(monkeypatch, capsys):
     monkeypatch.setattr(doctor, "compute_device", lambda: torch.device("no such thing"))
     assert main(["doctor"]) == 1
     problems = [line for line in capsys.readouterr().out.splitlines() if "PROBLEM" in line]
-    assert [line.split()[0] for line in problems] == ["Device", "Widgets", "Live"]
+    assert [line.split()[0] for line in problems] == ["Device", "GPU", "Widgets", "Live"]
     assert "Stop does not reach" in problems[-1]

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader
 import labkit as lk
 import labkit.numpy as lnp
 from labkit import Model, Tensor, nn, ops
+from labkit.cli import doctor
 from labkit.communication import get_rank, init
 from labkit.dataset import NumpySlicesDataset
 from labkit.runtime.settings import compute_device
@@ -121,3 +122,10 @@ def test_ranks_can_share_a_gpu():
 
     lk.set_context(device_id=torch.accelerator.device_count() - 1)
     assert lk.launch(exchange, nproc=2) == [[3, 6], [1, 2, 2, 4], [2, 4]]
+
+
+def test_the_doctor_trains_on_it(monkeypatch):
+    assert "match the CPU's" in doctor._gpu_training()
+    monkeypatch.setattr(nn.ReLU, "construct", lambda self, x: x * (1 if x.device == "CPU" else 3))
+    with pytest.raises(doctor.Fault, match="where the CPU's is"):
+        doctor._gpu_training()
