@@ -126,7 +126,7 @@ def test_looking_changes_no_bit(is_watched):
         else:
             lk.Model(net, F.cross_entropy, optimizer).train(1, batches, GradientRecorder())
         results.append([net.head.weight, net.calls, torch.get_rng_state(), net.random.random()])
-    torch.testing.assert_close(*results, rtol=0, atol=0)
+    torch.testing.assert_close(*results, rtol=0, atol=0, check_device=False)
 
 
 def test_the_users_own_modes_may_begin_and_end_within_a_step():

@@ -10,6 +10,7 @@ import cloudpickle
 import pytest
 
 from labkit.runtime.barrier import OutOfStepError
+from labkit.runtime.settings import settings
 
 PATIENCE = 90
 
@@ -33,6 +34,7 @@ class Ranks:
         if self._launcher is None:
             self._start()
         for connection in self._connections:
+            connection.send(settings.device_target)
             connection.send_bytes(cloudpickle.dumps(function))
         try:
             assert all(each.poll(PATIENCE) for each in self._connections), "The ranks hang."

@@ -9,6 +9,7 @@ from multiprocessing.connection import Client
 from pathlib import Path
 
 import cloudpickle
+import torch
 
 import labkit as lk
 from labkit.runtime import barrier
@@ -19,9 +20,11 @@ def serve():
     sys.path.append(str(Path(__file__).parents[2]))
     with Client(sys.argv[1]) as tests:
         tests.send(lk.communication.get_rank())
+        own_gpu = lk.communication.get_rank() % max(torch.accelerator.device_count(), 1)
         while True:
-            request = tests.recv_bytes()
-            for name, value in dataclasses.asdict(Settings(device_target="CPU")).items():
+            target, request = tests.recv(), tests.recv_bytes()
+            fresh = Settings(device_target=target, device_id=own_gpu)
+            for name, value in dataclasses.asdict(fresh).items():
                 setattr(settings, name, value)
             lk.reset_auto_parallel_context()
             lk.communication.release()

@@ -15,6 +15,8 @@ import labkit as lk
 from labkit import nn
 from labkit.analysis import GradientRecorder
 from labkit.dataset import NumpySlicesDataset, fashion_mnist
+from labkit.runtime.settings import compute_device
+from tests.devices import called, on_device
 
 
 def standardised(x):
@@ -220,6 +222,7 @@ class Recipe:
         return recorder.verdict, model.history
 
     def _watched(self, network, x, y, *valid):
+        network.to(compute_device())
         (optimizer, scheduler), loader = self._torch_optimizer(network), self.loader(x, y)
 
         def step():
@@ -238,8 +241,8 @@ class Recipe:
             for _ in range(self.epochs):
                 if self.modes[0] is not None:
                     network.train(self.modes[0])
-                for inputs, labels in self.batches(loader) if self.batches else loader:  # noqa: B007
-                    losses = []
+                for batch in self.batches(loader) if self.batches else loader:
+                    (inputs, labels), losses = on_device(batch), []
                     for action in self.order.split():
                         actions[action]()
                     scheduler.step()
@@ -248,11 +251,8 @@ class Recipe:
                     if self.modes[1] is not None:
                         network.train(self.modes[1])
                     with torch.no_grad():
-                        run.log(
-                            val_loss=self.loss(
-                                network(torch.tensor(valid[0])), torch.tensor(valid[1])
-                            )
-                        )
+                        inputs, labels = on_device(list(map(torch.tensor, valid)))
+                        run.log(val_loss=self.loss(network(inputs), labels))
         return run.gradients.verdict, run.history
 
 
@@ -274,7 +274,9 @@ class Outcome:
         with torch.no_grad():
             batches = torch.tensor(self.x).split(32)
             outputs = (
-                torch.cat([self.network.eval()(each) for each in batches]).nan_to_num().numpy()
+                torch.cat([called(self.network.eval(), each) for each in batches])
+                .nan_to_num()
+                .numpy()
             )
         outputs, y = outputs.reshape(len(self.y), -1), self.y.reshape(len(self.y), -1)
         if y.dtype.kind == "f" and not np.isin(y, (0, 1)).all():
