@@ -132,7 +132,7 @@ def sample_of(network: Cell, inputs: tuple[Any, ...], names: Any, dynamic_axes: 
         raise ValueError(
             f"{OWNER}: set_inputs has described {len(declared)} tensors, but got {len(given)}."
         )
-    weights = torch.nn.Module.parameters(network)  # A torch module is left where it is.
+    weights = torch.nn.Module.parameters(network)  # They may have been moved.
     device = next((each.device for each in weights), compute_device())
     tensors = tuple(_with_values(each, device) for each in given)
     asked = _asked_axes(dynamic_axes, tensors)

@@ -81,6 +81,7 @@ def test_a_wrong_label_is_suspect_and_the_right_one_likelier():
     assert (list(worst.index), list(worst.likelier)) == ([5, 50], list(Y[[5, 50]]))
 
 
+@pytest.mark.cpu
 def test_it_changes_no_bit_and_follows_the_validation():
     plain, followed, recorder = Telling(), None, ExampleRecorder()
     model_of(plain).fit(3, loader(), loader())

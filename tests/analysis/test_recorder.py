@@ -22,6 +22,7 @@ def small():
     return nn.SequentialCell(nn.Dense(3, 6), nn.ReLU(), nn.Dense(6, 2))
 
 
+@pytest.mark.cpu
 def test_the_frame_holds_what_torch_computes():
     net = small()
     w1, b1, w2, b2 = (p.astorch().detach().clone().requires_grad_() for p in net.get_parameters())
@@ -208,6 +209,7 @@ def test_non_finite_gradients_are_counted_and_can_be_drawn(bad):
     assert as_png(recorder.figure()).startswith(b"\x89PNG")
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("build", [networks.Convolutional, networks.Functional])
 def test_a_watched_network_can_be_copied_saved_and_exported(build):
     class Copying(lk.Callback):

@@ -92,6 +92,7 @@ def test_labkit_tensors_record_no_graph(images):
     assert not Holder(torch.nn.Conv2d(1, 1, 1))(Tensor(images)).astorch().requires_grad
 
 
+@pytest.mark.cpu
 def test_a_cell_trains_inside_a_torch_program(images):
     net = Net()
     program = torch.nn.Sequential(net, torch.nn.Tanh())
@@ -109,12 +110,14 @@ def test_functional_call_sees_the_swapped_weights():
     assert torch.func.grad(output)(torch.zeros(1, 2)).tolist() == [[1, 2]]
 
 
+@pytest.mark.cpu
 def test_torch_compile_traces_a_cell_whole(images):
     net = Net()
     compiled = torch.compile(net, backend="eager", fullgraph=True)
     torch.testing.assert_close(compiled(images), net(images))
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 @pytest.mark.parametrize("build", [Net, lambda: Holder(torch.nn.Conv2d(1, 1, 1))])
 def test_a_copy_computes_alike_with_weights_of_its_own(duplicate, build, images):
@@ -127,6 +130,8 @@ def test_a_copy_computes_alike_with_weights_of_its_own(duplicate, build, images)
     torch.testing.assert_close(net(images), expected)
 
 
+@pytest.mark.cpu
+@pytest.mark.float64
 def test_state_dict_round_trip_and_dtype_change(images):
     net, other = Net(), Net()
     other.load_state_dict(net.state_dict())
@@ -218,6 +223,7 @@ def test_repr_shows_the_arguments_that_matter():
     )
 
 
+@pytest.mark.cpu
 def test_torch_code_gets_gradients_through_a_cells_weights():
     layer, x = nn.Dense(2, 1, "ones"), torch.tensor([[3.0, 4.0]])
     penalty = (layer.weight.astorch() ** 2).sum()
@@ -225,6 +231,7 @@ def test_torch_code_gets_gradients_through_a_cells_weights():
     assert layer.weight.astorch().grad.tolist() == [[3 + 2, 4 + 2]]
 
 
+@pytest.mark.cpu
 def test_later_edits_of_a_torch_part_are_seen():
     module = torch.nn.Sequential(torch.nn.Linear(1, 1))
     holder = Holder(module)

@@ -162,6 +162,7 @@ def test_a_tensor_that_shares_nothing_is_filled_without_copies():
     assert (x.astorch().data_ptr(), x.tolist()) == (place, [[1, 1], [2, 2], [0, 3]])
 
 
+@pytest.mark.cpu
 def test_a_tensor_of_row_numbers_treats_a_missing_row_as_gather_does(as_mindspore):
     x, rows = Tensor([[1.0, 2.0], [3.0, 4.0]]), Tensor([-1, 2, 0])
     with pytest.warns(UserWarning, match="reads as zero"):

@@ -15,6 +15,7 @@ import labkit as lk
 from labkit import Parameter, ParameterTuple, Tensor
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize(
     ("value", "dtype"),
     [
@@ -40,6 +41,7 @@ def test_what_is_not_numbers_is_refused(value):
         Tensor(value)
 
 
+@pytest.mark.cpu
 def test_construction_copies_and_the_other_doors_share():
     array = np.zeros(2, np.float32)
     copied, shared = Tensor(array), Tensor.from_numpy(array)
@@ -58,6 +60,7 @@ def test_augmented_assignment_leaves_an_alias_alone():
 ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "lt", "ge", "eq", "ne"]
 
 
+@pytest.mark.float64
 @given(arrays.mutually_broadcastable_shapes(num_shapes=2, max_dims=3), st.sampled_from(ARITHMETIC))
 def test_operators_match_numpy(shapes, name):
     apply, random = getattr(operator, name), np.random.default_rng(0)
@@ -95,6 +98,7 @@ WIDE_UNSIGNED = [lk.uint16, lk.uint32, lk.uint64]
 PROMOTABLE = [lk.uint8, *SIGNED, *FLOATS]
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize("profile", ["classic", "current"])
 def test_the_promotion_table(profile):
     """The later type in the list wins, but for uint8 with int8. A number keeps what it can."""
@@ -108,6 +112,7 @@ def test_the_promotion_table(profile):
         assert (Tensor([1], dtype) + 2.0).dtype is (dtype if dtype in FLOATS else lk.float32)
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize("dtype", WIDE_UNSIGNED)
 def test_wide_unsigned_types_compute_only_among_themselves(dtype):
     x = Tensor([3, 60000], dtype)
@@ -206,6 +211,7 @@ def test_shape_size_and_dtype_can_also_be_called():
     assert (x.shape(), x.size(), x.dtype()) == (x.shape, x.size, x.dtype) == ((1, 3), 3, lk.int64)
 
 
+@pytest.mark.cpu
 def test_torch_and_numpy_functions_accept_it():
     x = Tensor([1.0, 3.0])
     joined = torch.cat([x, torch.ones(1)])

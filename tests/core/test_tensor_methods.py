@@ -68,6 +68,7 @@ def test_an_in_place_method_refuses_what_does_not_fit():
     assert x.tolist() == [1, 2]
 
 
+@pytest.mark.float64
 def test_a_cell_sees_a_parameter_that_was_assigned_or_converted():
     layer = nn.Dense(1, 1, has_bias=False)
     layer.weight.assign_value(Tensor([[2.0]]))

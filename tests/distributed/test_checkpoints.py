@@ -88,6 +88,7 @@ def test_a_resumed_run_is_the_unbroken_one(pair, tmp_path, mode, stop_at):
         assert_same(found, unbroken, 1e-6 if mode == "semi_auto_parallel" else 0)
 
 
+@pytest.mark.cpu
 def test_a_stored_run_of_two_ranks_goes_on(pair, tmp_path):
     """The sample is that of `run(folder, "data_parallel", 8)`."""
     shutil.copy(SAMPLE, tmp_path)

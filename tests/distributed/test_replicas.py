@@ -60,6 +60,7 @@ def test_declared_devices_do_not_shrink_the_mean(as_mindspore):
     assert [each.item() for (each,) in found] == [4, 2]
 
 
+@pytest.mark.cpu
 def test_sync_batch_norm_is_batch_norm():
     x = torch.randn(4, 3, 2, 2, 2)
     expected = torch.nn.functional.batch_norm(x, None, None, training=True)

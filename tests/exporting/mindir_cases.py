@@ -60,7 +60,11 @@ OPERATORS = {
     "types": _torchs(lambda x: (x.half().float(), x.long() + 0.5, (x > 0) * 2, x.int() * 3)),
     "fills": _torchs(lambda x: (torch.ones_like(x), torch.full_like(x, 3), x.clone().zero_())),
     "in place": _torchs(lambda x: (y := x + 1, y.view(x.shape[0], -1).relu_(), y.mul_(2))[2]),
-    "constants": _torchs(lambda x: x * torch.arange(9) + torch.eye(9).index_fill(0, _ZERO, 2)),
+    "constants": _torchs(
+        lambda x: (
+            x * torch.arange(9).to(x.device) + torch.eye(9).index_fill(0, _ZERO, 2).to(x.device)
+        )
+    ),
     "shapes": _torchs(
         lambda x: (x.flatten(1), x[:, None], x.permute(0, 3, 1, 2), x.mT, x[:, :1].expand_as(x))
     ),
@@ -81,7 +85,7 @@ OPERATORS = {
     ),
     "picks": _torchs(
         lambda x: (
-            x.index_select(2, _ZERO),
+            x.index_select(2, _ZERO.to(x.device)),
             x.gather(1, x.argmax(1, keepdim=True)),
             F.embedding(x.argmax(-1), torch.eye(9)),
         )
@@ -90,7 +94,9 @@ OPERATORS = {
         lambda x: (x.sum((1, 2)), x.mean(-1, True), x.amax(1), x.amin((2, 3)), x.logsumexp(1))
     ),
     "softmax": _torchs(lambda x: (x.softmax(1), x.log_softmax(-1))),
-    "products": _torchs(lambda x: (x @ x.mT, x @ torch.eye(9)[:, :3], F.normalize(x))),
+    "products": _torchs(
+        lambda x: (x @ x.mT, x @ torch.eye(9, device=x.device)[:, :3], F.normalize(x))
+    ),
     "convolutions": _parts(
         partial(nn.Conv2d, 4, 6, (2, 3), 2, has_bias=True),
         partial(nn.Conv2d, 4, 4, 3, pad_mode="pad", padding=2, dilation=2, group=4),
@@ -102,7 +108,7 @@ OPERATORS = {
         lambda: nn.SequentialCell(nn.Flatten(), _with_random_statistics(nn.BatchNorm1d(324))),
         lambda: _with_random_statistics(nn.LayerNorm((9,))),
         lambda: _with_random_statistics(nn.GroupNorm(2, 4)),
-        _torchs(lambda x: F.batch_norm(x.flatten(2), torch.ones(4), torch.ones(4))),
+        _torchs(lambda x: F.batch_norm(x.flatten(2), x.new_ones(4), x.new_ones(4))),
     ),
     "pooling": _torchs(
         lambda x: (

@@ -45,6 +45,7 @@ def test_its_weights_can_be_replaced_and_trained():
         nn.GraphCell(graph, {"weights": ops.ones((2, 2))})
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize(
     ("inputs", "error", "words"),
     [

@@ -77,6 +77,7 @@ def test_declared_inputs_free_the_sides_of_images_under_same_padding(tmp_path):
         assert_it_agrees(path, net, [images(3, 20, 3)[0][..., :height, :width].copy()])
 
 
+@pytest.mark.cpu
 def test_names_nests_flags_and_a_torch_module(tmp_path):
     class Module(torch.nn.Module):
         def __init__(self):

@@ -178,6 +178,7 @@ class Nested(Rows):
         return (left, right), labels
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("kind", [Rows, Nested])
 @pytest.mark.parametrize(
     "specs",

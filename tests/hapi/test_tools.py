@@ -35,6 +35,7 @@ def test_a_notebook_gets_the_plot_unasked(verbose, count, monkeypatch):
     assert len(runs) == count
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("kind", [analysis.GradientRecorder, widgets.GradientInspector])
 def test_the_inspector_measures_summed_gradients_and_names_faults(kind):
     net = network()

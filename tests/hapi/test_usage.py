@@ -106,6 +106,7 @@ def test_a_model_for_inference_takes_its_shapes_from_a_spec_or_a_batch(use, tmp_
     np.testing.assert_allclose(found, net.set_train(False)(Tensor(IMAGES[:5])).asnumpy(), atol=1e-5)
 
 
+@pytest.mark.cpu
 def test_any_axis_of_a_spec_can_be_free(tmp_path):
     model = Model(torch.nn.Embedding(9, 2), InputSpec([1, None], "int64", "words"))
     model.save(tmp_path / "table", training=False)

@@ -36,6 +36,7 @@ def parts(kind=Functional):
     return module, torch.optim.Adam(module.parameters(), 0.003)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("kind", [Functional, Convolutional])
 @pytest.mark.parametrize("logs_first", [False, True])
 def test_a_watched_loop_is_recorded_and_unchanged(kind, logs_first):

@@ -10,6 +10,7 @@ def zeros(*shape, dtype=np.float32):
     return Tensor(np.zeros(shape, dtype))
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize(
     ("layer", "x", "error", "words"),
     [

@@ -27,6 +27,7 @@ def test_same_padding_follows_the_formula(length, kernel, stride, dilation):
     assert layer(Tensor(signal.reshape(1, 1, -1, 1))).flatten().tolist() == expected
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize(
     "build",
     [
@@ -148,6 +149,7 @@ def test_unfold_lists_rows_then_columns_then_channels(padding, margins):
     np.testing.assert_array_equal(output, np.concatenate(taps, 1), strict=True)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("axes", [1, 2, 3])
 def test_instance_norm_follows_the_formula(axes):
     x = torch.randn(3, 2, *[4] * axes, requires_grad=True)

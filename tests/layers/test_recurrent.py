@@ -15,6 +15,7 @@ import labkit as lk
 from labkit import Tensor, nn
 
 
+@pytest.mark.cpu
 @given(
     st.sampled_from(["RNN", "GRU", "LSTM"]),
     st.integers(1, 3),
@@ -38,6 +39,7 @@ def test_lengths_act_as_torchs_packing_whatever_fills_the_rest(name, layers, bot
     torch.testing.assert_close(*gradients)
 
 
+@pytest.mark.cpu
 def test_a_relu_state_cannot_overflow_past_the_end():
     layer = nn.RNN(1, 1, has_bias=False, nonlinearity="relu")
     layer.weight_ih_l0, layer.weight_hh_l0 = 1.0, 10.0
@@ -46,6 +48,7 @@ def test_a_relu_state_cannot_overflow_past_the_end():
     assert [weight.grad.item() for weight in layer.parameters()] == [1 + 10, 1]
 
 
+@pytest.mark.cpu
 def test_a_trace_replays_with_other_lengths():
     layer, x = nn.LSTM(2, 3, bidirectional=True).requires_grad_(False), torch.randn(4, 2, 2)
     traced = make_fx(lambda x, lengths: layer(x, None, lengths))(x, torch.tensor([4, 4]))
@@ -86,6 +89,7 @@ def test_weights_can_be_replaced_list_by_list():
         layer.w_hh_list = [lk.Parameter(Tensor([0.5]))]
 
 
+@pytest.mark.cpu
 def test_copies_compute_alike():
     layer, x = nn.RNN(2, 3, nonlinearity="relu"), torch.randn(4, 2, 2)
     for twin in (copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))):

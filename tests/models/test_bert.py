@@ -67,6 +67,7 @@ def is_decayed(parameter):
     return "layernorm" not in parameter.name.lower() and "bias" not in parameter.name.lower()
 
 
+@pytest.mark.cpu
 def test_the_encoder_is_torchs_transformer():
     net = Bert(TINY)
     for parameter in net.trainable_params():

@@ -31,6 +31,7 @@ def all_paths(logits, transitions):
     }
 
 
+@pytest.mark.cpu
 def test_the_likelihood_and_its_gradients_are_those_of_all_paths(crf):
     logits, transitions = (torch.tensor(each, requires_grad=True) for each in (LOGITS, TRANSITIONS))
     expected = []

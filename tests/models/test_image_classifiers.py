@@ -41,6 +41,7 @@ def batches(count, side):
     return NumpySlicesDataset(stripes(16 * count, side)).batch(16)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize(
     "name",
     [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("large")) for name in SMALL],

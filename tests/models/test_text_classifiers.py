@@ -54,6 +54,7 @@ def test_padding_changes_nothing_wherever_it_stands(build, pad):
     np.testing.assert_allclose(padded[3:4], net(Tensor([[pad]])).asnumpy(), atol=1e-4)
 
 
+@pytest.mark.cpu
 def test_the_lstm_is_torchs_on_packed_sequences():
     net, peer = lstm(), torch.nn.LSTM(8, 12, 2, batch_first=True, bidirectional=True)
     peer.load_state_dict(net.lstm.state_dict())

@@ -111,6 +111,7 @@ def test_a_kept_pass_is_used_only_while_it_holds(inputs):
     assert values(gradient(*inputs)) == [5, 6]
 
 
+@pytest.mark.cpu
 def test_an_assignment_during_the_pass_is_written_behind_it():
     class Doubling(nn.Cell):
         def __init__(self):

@@ -9,11 +9,12 @@ def test_the_dropout_class_keeps_and_the_function_drops():
     ones = Tensor(torch.ones(20_000))
     output, mask = ops.Dropout(0.8)(ones)
     assert mask.mean().item() == pytest.approx(0.8, abs=0.01)
-    torch.testing.assert_close(output.astorch().cpu(), mask.astorch() / 0.8)
+    torch.testing.assert_close(output.astorch(), mask.astorch() / 0.8)
     assert (ops.dropout(ones, 0.8) > 0).float().mean().item() == pytest.approx(0.2, abs=0.01)
     assert ops.dropout(ones, 0.8, training=False).min() == 1
 
 
+@pytest.mark.cpu
 def test_half_pixel_centres_give_torchs_grid():
     x = torch.randn(1, 2, 4, 5)
     resized = ops.ResizeBilinear((7, 3), half_pixel_centers=True)(Tensor(x))

@@ -127,6 +127,7 @@ def test_the_softmax_of_dice_runs_over_the_classes():
     assert nn.MultiClassDiceLoss()(Tensor(50 * masks), Tensor(masks)).item() < 1e-5
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize("merges", [True, False])
 def test_the_second_derivative_of_ctc_is_right_or_refused(merges):
     labels = Tensor([[0, 0]]), Tensor([1]), Tensor([3])

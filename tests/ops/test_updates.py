@@ -68,11 +68,13 @@ def after(call, gradient):
     return np.stack([w.asnumpy(), a.asnumpy(), b.asnumpy()])
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize("call", DENSE)
 def test_a_dense_step(call):
     np.testing.assert_allclose(after(call, G), DENSE[call])
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize("call", SPARSE)
 def test_a_sparse_step_leaves_the_other_rows(call):
     expected = np.where([[True], [False], [True]], SPARSE[call], (W, A, B))

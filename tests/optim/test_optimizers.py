@@ -245,6 +245,7 @@ def test_small_half_precision_gradients_do_not_underflow():
     assert weights[0].item() == pytest.approx(weights[1].item(), abs=0.01)
 
 
+@pytest.mark.cpu
 def test_lars_with_torchs_parameters_and_run_twice():
     module = torch.nn.Linear(1, 1)
     inner, bias = nn.SGD(module.parameters(), 0.5), module.bias.item()

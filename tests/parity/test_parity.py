@@ -1,6 +1,7 @@
 """labkit against results recorded from real MindSpore."""
 
 import functools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import torch
 import labkit as lk
 from labkit import nn
 from labkit.dataset import NumpySlicesDataset
+from labkit.runtime.devices import has_float64
+from labkit.runtime.settings import compute_device
 from tests.parity.expressions import Expressions
 from tests.parity.table import FAMILIES, RELEASES, cases_of, recording_of, run_case
 
@@ -22,6 +25,9 @@ EXPRESSIONS = [
     for f, p, title in ALL
     if isinstance(getattr(cases_of(f, p)[title].func, "__self__", None), Expressions)
 ]
+
+
+IN_FLOAT64 = r"float64|double|float_power|astype\(float\)|_window|pinv|lstsq"
 
 
 @functools.cache
@@ -37,6 +43,8 @@ def recorded(family, profile):
 @pytest.mark.parametrize(("family", "profile", "title"), ALL)
 def test_case(family, profile, title):
     lk.set_context(profile=profile)
+    if not has_float64(compute_device()) and re.search(IN_FLOAT64, title):
+        pytest.skip("this device has no float64")
     if "dataset_sink_mode=True" in title:  # MindSpore was recorded on a CPU, which never sinks.
         lk.set_context(device_target="CPU")
     expected = recorded(family, profile)[title]

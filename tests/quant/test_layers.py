@@ -27,6 +27,7 @@ def folded(kind, **options):
     )  # fmt: skip
 
 
+@pytest.mark.cpu
 def test_weights_are_rounded_by_their_present_range():
     x, dense = torch.randn(2, 3, 5), nn.DenseQuant(5, 4, activation="relu", quant_config=CONFIG)
     torch.testing.assert_close(dense(x), F.linear(x, rounded(dense.weight.astorch())).relu())
@@ -38,6 +39,7 @@ def test_weights_are_rounded_by_their_present_range():
     torch.testing.assert_close(conv(x), expected)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("kind", FOLDED)
 def test_without_rounding_a_folded_layer_is_convolution_and_batch_norm(kind):
     layer, x = folded(kind, fake=False), torch.randn(5, 2, 6, 6)
@@ -62,6 +64,7 @@ def test_without_rounding_a_folded_layer_is_convolution_and_batch_norm(kind):
         )
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("kind", FOLDED)
 def test_the_folded_weight_is_what_is_rounded(kind):
     layer, x = folded(kind, freeze_bn=1), torch.randn(5, 2, 6, 6)
@@ -88,6 +91,7 @@ def test_the_folded_weight_is_what_is_rounded(kind):
         torch.testing.assert_close((p["moving_mean"], output), frozen, atol=1e-5, rtol=1e-5)
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("kind", FOLDED)
 def test_a_gamma_of_zero_can_learn(kind):
     layer = folded(kind, gamma_init="zeros").set_train()
@@ -96,6 +100,7 @@ def test_a_gamma_of_zero_can_learn(kind):
     assert output.isfinite().all() and (gradient.abs() > 1e-3).all()
 
 
+@pytest.mark.cpu
 def test_sums_products_and_activations_are_rounded():
     a, b = torch.tensor([0.0, 0.4, 1.0]), torch.tensor([1.0, 1.5, 3.0])
     options = {"quant_dtype": QuantDtype.INT2}

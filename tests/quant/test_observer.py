@@ -43,6 +43,7 @@ def test_rounding_follows_the_formula(seed, bits, symmetric, narrow):
     assert output[-1] == 0 and len(np.unique(output)) <= 2**bits - narrow
 
 
+@pytest.mark.cpu
 def test_each_channel_has_its_range_as_in_torch():
     x = torch.randn(2, 3, 5) * torch.tensor([0.01, 1, 100])[:, None]
     observer = Observer(per_channel=True, num_channels=3, symmetric=True, narrow_range=True)

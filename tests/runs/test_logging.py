@@ -165,6 +165,7 @@ def test_settings_become_plain_values_and_hold_no_rows():
             model.train(1, DATA, **wrong)
 
 
+@pytest.mark.cpu
 def test_a_run_knows_its_seed_its_script_and_each_new_commit(tmp_path, monkeypatch):
     def git(*words):
         who = "-c", "user.name=test", "-c", "user.email=test@example.org"

@@ -29,11 +29,13 @@ def test_unknown_setting_is_refused_with_the_nearest():
         context.set_context(device_taget="CPU")
 
 
+@pytest.mark.cpu
 def test_device_id_of_none_is_unset():
     context.set_context(device_id=None)
     assert context.get_context("device_id") == 0
 
 
+@pytest.mark.cpu
 def test_a_missing_gpu_warns_once_and_the_target_reads_as_set():
     result = run_python(
         "import warnings, labkit as lk\n"

@@ -170,6 +170,7 @@ def test_workers_run_a_function_of_no_module_and_outlive_errors_and_deaths():
     assert all("resource_tracker" in " ".join(each) for each in left)
 
 
+@pytest.mark.cpu
 def test_an_executor_of_threads_gives_what_one_process_gives():
     space, options = {"rate": [0.1, 0.2, 0.3], "start": ["normal"]}, {"seeds": 2}
     with concurrent.futures.ThreadPoolExecutor(3) as threads:

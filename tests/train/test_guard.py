@@ -143,6 +143,7 @@ def test_on_request_training_goes_on():
     assert model.history.loss.isna().sum() == 3
 
 
+@pytest.mark.float64
 @pytest.mark.parametrize("dtype", [lk.float32, lk.float16, lk.bfloat16, lk.float64])
 @pytest.mark.parametrize("size", [1, 37, 70_000])
 def test_any_one_element_of_any_gradient_is_seen(dtype, size):
@@ -187,6 +188,7 @@ def test_the_cause_is_found_in_a_network_that_is(kind):
         model.train(1, batches(X))
 
 
+@pytest.mark.cpu
 def test_a_search_that_fails_does_not_hide_the_nan():
     once = iter([np.nan])
     net = nn.SequentialCell(nn.Dense(3, 1), Apply(lambda x: x * next(once)))

@@ -244,6 +244,7 @@ def test_other_forms_of_data(form, arrays):
     assert model.history.loss.tolist() == pytest.approx([expected])
 
 
+@pytest.mark.cpu
 def test_a_torch_optimizer_with_sparse_gradients_and_a_late_group():
     module = torch.nn.Sequential(torch.nn.Embedding(2, 1, sparse=True))
     optimizer = torch.optim.SparseAdam([torch.zeros(1, requires_grad=True)], lr=0.5)

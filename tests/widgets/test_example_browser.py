@@ -87,6 +87,7 @@ def test_the_tabs_rank_by_margin_and_by_loss():
         )
 
 
+@pytest.mark.cpu
 def test_of_a_thousand_classes_the_most_confused_show():
     labels = np.r_[np.arange(1000), [700] * 9, [3] * 5]
     predicted = np.r_[np.roll(np.arange(1000), 1), [41] * 9, [999] * 5]

@@ -18,7 +18,7 @@ from labkit.ops.inputs import ElementType, Floats, IntOrInts, Reals
 from labkit.ops.nn import geometry
 from labkit.ops.requirements import choice, require_rank
 from labkit.runtime import checks, dtypes
-from labkit.runtime.devices import widened
+from labkit.runtime.devices import has_float64
 
 
 class _Pool(Operator):
@@ -45,7 +45,7 @@ class MaxPool(_Pool):
 
     def compute(self, x: Reals) -> torch.Tensor:
         maxima: Any = max_pool(_as_floats(self._channels_first(x)), self._window, False, False)
-        return self._in_data_format(maxima.to(x.dtype))
+        return self._in_data_format(maxima.to(x))
 
 
 class MaxPoolWithArgmax(_Pool):
@@ -54,10 +54,11 @@ class MaxPoolWithArgmax(_Pool):
     def compute(self, x: Reals) -> Pair:
         x = self._channels_first(x)
         maxima, at = max_pool_with_positions(_as_floats(x), self._window)
+        maxima, at = maxima.to(x), at.to(x.device)
         channels, area = x.shape[1], x.shape[2:].numel()
         channel = torch.arange(channels, device=x.device)[:, None, None]
         at = at * channels + channel if self._channels_last else channel * area + at
-        return self._in_data_format(maxima.to(x.dtype)), self._in_data_format(at.int())
+        return self._in_data_format(maxima), self._in_data_format(at.int())
 
 
 class AvgPool(_Pool):
@@ -197,12 +198,14 @@ def _maxima(
     stride = size if stride is None else stride
     window = geometry.window(owner, axes, size, stride, "pad", sides, dilation)
     found: Any = max_pool(_as_floats(x), window, ceil_mode, return_indices)
-    return (found[0].to(x.dtype), found[1]) if return_indices else found.to(x.dtype)
+    return (found[0].to(x), found[1].to(x.device)) if return_indices else found.to(x)
 
 
 def _as_floats(x: torch.Tensor) -> torch.Tensor:
-    """CUDA pools no integers."""
-    return x if x.is_floating_point() else widened(x)
+    """GPUs pool no integers, and float32 would round them."""
+    if x.is_floating_point():
+        return x
+    return (x if has_float64(x.device) else x.cpu()).double()
 
 
 @function

@@ -211,10 +211,9 @@ def _as_value(owner: str, name: str, value: Any) -> Value:
 def _as_parameter(name: str, value: Value) -> Parameter | str:
     if isinstance(value, str):
         return value
-    leaf = torch.nn.Parameter(
-        value.to(device := compute_device(), fitting(value.dtype, device)),
-        value.is_floating_point(),
-    )
+    if fitting(value.dtype, device := compute_device()) is value.dtype:  # Or it would be rounded.
+        value = value.to(device)
+    leaf = torch.nn.Parameter(value, value.is_floating_point())
     return Parameter._over_tensor(leaf, name)
 
 

@@ -173,6 +173,8 @@ def no_accountant(monkeypatch):
 
 @pytest.mark.parametrize("name", TORCH | CELLS)
 def test_a_step_is_the_mean_of_the_rows_clipped_gradients(name, monkeypatch):
+    if name == "checkpointed" and hasattr(torch, "sim"):
+        pytest.skip("an exception within a backward pass aborts the simulation")
     build, inputs, is_quick = (TORCH | CELLS)[name]
     net, x, alone, own = build(), inputs(), [], Objective.own_gradients
     if name in TORCH:

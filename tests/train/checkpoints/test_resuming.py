@@ -158,6 +158,7 @@ def test_an_interrupt_during_validation(tmp_path):
     assert run(resume=tmp_path) == run()
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("rounds", [4, pytest.param(20, marks=pytest.mark.slow)])
 def test_killed_processes_resume_to_the_same_weights(rounds, tmp_path):
     """Half of the kills wait for a save to be under way."""

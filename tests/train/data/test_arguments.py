@@ -72,6 +72,7 @@ def test_columns_with_names_are_bound_by_name(kind):
         np.testing.assert_allclose(report.records.loss, losses_of(logits), atol=1e-5)
 
 
+@pytest.mark.cpu
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_named_tuples_and_traced_modules_go_by_name_too():
     net, inputs = Pair(), (torch.tensor(A), torch.tensor(B))

@@ -427,6 +427,7 @@ def test_the_error_for_a_nan_offers_the_step_before_the_blow_up():
     assert len(model.history) == 200 and model.history.loss.iloc[-1] < 1e-6
 
 
+@pytest.mark.cpu
 def test_after_a_bad_row_the_last_healthy_step_is_the_one_before():
     rows = [(X[:4], Y[:4])] * 5 + [(X[:4] * np.nan, Y[:4])]
     with pytest.raises(FloatingPointError, match=r"model\.rewind\(5\)"):

@@ -38,6 +38,7 @@ def model_of(net, rate=0.1, **options):
     return Model(net, nn.CrossEntropyLoss(), optimizer, {"acc"}, **options)
 
 
+@pytest.mark.cpu
 @HALVES
 @pytest.mark.parametrize("kind", ["Dense", "Conv2d"])
 def test_values_and_gradients_are_those_of_torchs_half_kernels(kind, half):

@@ -97,6 +97,7 @@ def test_every_kind_of_optimizer_skips(build, bad):
     assert (overflow.item(), scale.tolist(), net.weight.item()) == (False, [8], 0.5)
 
 
+@pytest.mark.cpu
 def test_shared_sparse_and_missing_gradients_are_unscaled_once():
     class Sums(nn.Cell):
         def __init__(self):
@@ -236,6 +237,7 @@ def test_skipped_steps_use_up_no_rate():
     assert model.predict(np.ones((1, 1))).item() == 0.25
 
 
+@pytest.mark.cpu
 def test_runs_that_only_overflow_say_so():
     with pytest.warns(UserWarning, match="All 3 steps overflowed"):
         fit(amp.DynamicLossScaleManager(), 3)

@@ -11,6 +11,7 @@ import labkit as lk
 from labkit import hapi, nn
 from labkit.dataset import NumpySlicesDataset
 from labkit.train import EarlyStopping
+from tests.devices import on_device
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(22, 3)).astype("f")
@@ -29,6 +30,10 @@ def both(loss_fn, labels):
     return loss_fn, loss_fn, labels
 
 
+def beside(logits):
+    return WEIGHTS if isinstance(logits, torch.Tensor) and logits.is_cpu else on_device(WEIGHTS)
+
+
 def squares(logits, labels):
     return (logits[:, 0] - labels) ** 2
 
@@ -43,7 +48,7 @@ CASES = {  # The loss that is given, torch's for the whole batch, and the labels
     "all at once": (nn.CrossEntropyLoss(WEIGHTS, label_smoothing=0.1), smoothed, IGNORED),
     "NLL": (nn.NLLLoss(WEIGHTS), partial(F.nll_loss, weight=WEIGHTS), IGNORED),
     "Paddle's": (hapi.CrossEntropyLoss(WEIGHTS), weighted, IGNORED),
-    "within a function": (lambda z, y: 2 * weighted(z, y) + 1,) * 2 + (IGNORED,),
+    "within a function": (lambda z, y: 2 * weighted(z, y, weight=beside(z)) + 1,) * 2 + (IGNORED,),
     "a masked mean": (masked_mean, masked_mean, IGNORED),
     "a mean of chosen rows": both(lambda z, y: squares(z, y)[y >= 0].mean(), IGNORED),
     "a loss of chosen rows": both(lambda z, y: F.mse_loss(z[y >= 0, 0], 1.0 * y[y >= 0]), IGNORED),

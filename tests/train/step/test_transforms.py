@@ -78,6 +78,7 @@ def test_clipping_is_torchs_and_further_transforms_follow_it(options, loss_scale
     np.testing.assert_allclose(weights(net), expected, atol=1e-6)
 
 
+@pytest.mark.cpu
 def test_sparse_and_absent_gradients_with_a_torch_optimizer():
     net = torch.nn.Embedding(5, 1, sparse=True, _weight=torch.zeros(5, 1))
     net.unused = torch.nn.Parameter(torch.ones(1))
