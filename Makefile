@@ -57,6 +57,7 @@ lint: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.dense
 	$(BIN)/python -m benchmarks.live_plot
 	$(BIN)/python -m benchmarks.inspector
 	$(BIN)/python -m benchmarks.checks

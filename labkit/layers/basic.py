@@ -4,11 +4,11 @@ import functools
 from typing import Any, Self
 
 import torch
-import torch.nn.functional as F
 
 from labkit import ops
 from labkit.core.initializer import Uniform
 from labkit.core.tensor import Tensor, wrap
+from labkit.kernels.dense import linear_for
 from labkit.kernels.precision import at_least_float32, with_wide_sums
 from labkit.layers.activations import as_activation
 from labkit.layers.base import Layer, broadcasts_to
@@ -74,7 +74,7 @@ class Dense(Layer):
         data = self._floats(x, weight)
         if not data.dim() or data.shape[-1] != self.in_channels:
             self._wrong_shape(f"whose last axis has size {self.in_channels}", data)
-        output = wrap(with_wide_sums(F.linear, data, weight, bias))
+        output = wrap(with_wide_sums(linear_for(data, weight), data, weight, bias))
         return output if self.activation is None else self.activation(output)
 
 

@@ -73,9 +73,10 @@ class Adam(_WithTwoMoments, SparingAbsentRows):
 
     def _begin_update(self, skip: torch.Tensor | None) -> torch.Tensor:
         power1, power2 = self.beta1_power._leaf, self.beta2_power._leaf
-        power1.mul_(self.beta1 if skip is None else self.beta1 ** (1 - skip))
-        power2.mul_(self.beta2 if skip is None else self.beta2 ** (1 - skip))
-        return ((1 - power2).sqrt() / (1 - power1)).float()
+        one, beta1, beta2 = rules.constants(power1.device, 1.0, *self._betas)
+        power1.mul_(beta1 if skip is None else beta1.lerp(one, skip))
+        power2.mul_(beta2 if skip is None else beta2.lerp(one, skip))
+        return ((one - power2).sqrt_() / (one - power1)).float()
 
     def _update(self, update: Update) -> None:
         means, squares, peaks = map(update.state, (self.moment1, self.moment2, self.vhat))

@@ -306,7 +306,8 @@ class Optimizer(Updater, SubclassSupport):
                 f"{self._label}: 'gradients' must be a tuple of {len(self.parameters)} tensors, "
                 f"one for each parameter, but got {got}."
             )
-        return list(map(self._laid_out_like, map(_as_torch, gradients), self.parameters))
+        given = [each._data if type(each) is Tensor else _as_torch(each) for each in gradients]
+        return list(map(self._laid_out_like, given, self.parameters))
 
     def _unscaled(self, gradients: Tensors) -> Tensors:
         if self.loss_scale == 1:

@@ -84,7 +84,7 @@ def adam(
         means,
         squares,
         peak_squares,
-        [_endless_step(update.rate.device) if step is None else step] * len(means),
+        [constants(update.rate.device, 1e18)[0] if step is None else step] * len(means),
         lr=update.rate * betas[0] if nesterov else update.rate,
         beta1=betas[0],
         beta2=betas[1],
@@ -247,6 +247,7 @@ def undone_if(skip: torch.Tensor | None, *lists: Tensors) -> Iterator[None]:
         tensor.copy_(torch.where(skip.bool(), old, tensor))
 
 
-@functools.cache
-def _endless_step(device: torch.device) -> torch.Tensor:
-    return torch.tensor(1e18, device=device)
+@functools.lru_cache(64)
+def constants(device: torch.device, *values: float) -> tuple[torch.Tensor, ...]:
+    """A kernel would convert a Python number anew in each step, which costs more than its work."""
+    return tuple(torch.full((), each, dtype=torch.float32, device=device) for each in values)

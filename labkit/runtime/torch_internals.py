@@ -56,6 +56,11 @@ def standard_gamma(alpha: torch.Tensor, generator: torch.Generator | None) -> to
     return torch._standard_gamma(alpha, generator)
 
 
+def onednn_linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    """`F.linear` without a gradient. It is up to twice as quick as MKL's on AMD's processors."""
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", (), "")
+
+
 def cpu_computes_in(dtype: torch.dtype) -> bool:
     """Tell whether oneDNN is known to have kernels for a half precision on this processor."""
     name = "_is_mkldnn_fp16_supported" if dtype is torch.float16 else "_is_mkldnn_bf16_supported"
@@ -189,6 +194,11 @@ def without_function_modes() -> contextlib.AbstractContextManager[Any]:
 def is_in_a_transform() -> bool:
     """Within `vmap` or `torch.func.grad`, values cannot be read, and weights are stand-ins."""
     return torch._C._functorch.peek_interpreter_stack() is not None
+
+
+def is_in_forward_mode() -> bool:
+    """Tensors may then carry tangents."""
+    return torch.autograd.forward_ad._current_level >= 0
 
 
 def is_in_backward() -> bool:

@@ -61,7 +61,7 @@ def test_every_kind_of_data_trains_evaluates_and_predicts_alike(kind):
     size = {"batch_size": 20} if kind in ROWS else {}
     model.fit(data, data, epochs=2, verbose=0, shuffle=kind in LOADERS, **size)
     np.testing.assert_allclose(weights(model), by_torch([0, 20, 40] * 2), atol=1e-6)
-    scores = model.network(torch.tensor(X)).detach()
+    scores = called(model.network, torch.tensor(X)).detach()
     loss = torch.nn.functional.cross_entropy(scores, torch.tensor(Y[:, 0])).item()
     accuracy = (scores.argmax(1).numpy() == Y[:, 0]).mean()
     assert model.evaluate(data, verbose=0, **size) == {

@@ -36,6 +36,7 @@ IN_MODULES = {
     "torch.utils._device": "CURRENT_DEVICE",
     "torch._C._functorch": "is_batchedtensor peek_interpreter_stack",
     "torch._decomp": "get_decompositions",
+    "torch.autograd.forward_ad": "_current_level",
     "torch.autograd.function": "_SingleLevelFunction",
     "torch.distributed.distributed_c10d": "_get_default_store",
     "torch.distributed:ProcessGroup": "_set_default_backend _register_backend",
@@ -44,7 +45,7 @@ IN_MODULES = {
     "torch.fx.experimental._config": "patch backed_size_oblivious",
     "torch.nn.modules.loss": "_Loss",
     "torch.nn.modules.module": "_global_forward_hooks _global_forward_pre_hooks",
-    "torch:ops.mkldnn": "_is_mkldnn_fp16_supported _is_mkldnn_bf16_supported",
+    "torch:ops.mkldnn": "_is_mkldnn_fp16_supported _is_mkldnn_bf16_supported _linear_pointwise",
     "torch.utils._python_dispatch": "TorchDispatchMode _get_current_dispatch_mode",
     "torch.utils._python_dispatch:TorchDispatchMode": "_should_skip_dynamo",
     "torch.utils._pytree": """GetAttrKey TreeSpec register_pytree_node tree_flatten tree_leaves

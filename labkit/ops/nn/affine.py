@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 
+from labkit.kernels.dense import linear_for
 from labkit.kernels.precision import with_wide_sums
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Numbers
@@ -26,7 +27,7 @@ class Dense(Operator):
     """x·wᵀ + b, where b may be None."""
 
     def compute(self, x: Numbers, w: Numbers, b: Numbers | None = None) -> torch.Tensor:
-        return with_wide_sums(F.linear, x, w, b)
+        return with_wide_sums(linear_for(x, w), x, w, b)
 
 
 @function
@@ -38,7 +39,7 @@ def bias_add(input_x: Numbers, bias: Numbers) -> torch.Tensor:
 @function
 def dense(input: Numbers, weight: Numbers, bias: Numbers | None = None) -> torch.Tensor:
     """input·weightᵀ + bias."""
-    return with_wide_sums(F.linear, input, weight, bias)
+    return with_wide_sums(linear_for(input, weight), input, weight, bias)
 
 
 @function

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 from torch.overrides import TorchFunctionMode
 
+from labkit.kernels import dense
 from labkit.kernels.precision import at_least_float32
 from labkit.privacy.dp_sgd.row_gradients import Built, Factored, Term, of_convolution
 from labkit.runtime.torch_internals import base_of, version_of
@@ -86,7 +87,7 @@ class Taps(TorchFunctionMode):
     def _noted(self, func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor | None:
         if func in _RELABELLINGS and id(args[0]) in self._known:
             return self._relabelled(args[0], func(*args, **kwargs))
-        if func is F.linear:
+        if func is F.linear or func is dense.linear:
             return self._linear(*args, **kwargs)
         if func in _CONVOLUTIONS:
             return self._convolution(func, *args, **kwargs)
@@ -106,7 +107,8 @@ class Taps(TorchFunctionMode):
     def _linear(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
         if input.dim() < 2 or weight.dim() != 2 or not self._holds_the_rows(input):
             return None
-        output = F.linear(input.flatten(0, -2), *self._stand_ins(weight, bias))
+        rows = input.flatten(0, -2)
+        output = dense.linear_for(rows, weight)(rows, *self._stand_ins(weight, bias))
         by_row = self._by_row
         formulas = (weight, lambda x, g: Factored(by_row(g), by_row(x))), (bias, self._of_bias)
         return self._note(input, output, formulas).unflatten(0, input.shape[:-1])

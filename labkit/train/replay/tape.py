@@ -139,7 +139,7 @@ class _Recorder(EagerDispatchMode):
         name = kernel.overloadpacket.__name__
         if "c10d" in kernel.namespace:
             raise NotCapturable("it exchanges values with other processes")
-        if kernel.namespace != "aten":
+        if kernel.namespace not in ("aten", "mkldnn"):
             raise NotCapturable(f"it calls {kernel.namespace}.{name}")
         if set(types) - {torch.Tensor, torch.nn.Parameter}:
             raise NotCapturable("it computes with a subclass of torch's tensor")
