@@ -43,14 +43,20 @@ def contend(name: str, task_name: str, epochs: str) -> None:
     reports = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # What a framework prints goes to the log.
 
+    # What a framework does every few seconds must not fall due while the others take their turns.
+    clock, suspended = time.perf_counter, 0.0
+    time.perf_counter = lambda: clock() - suspended
+
     def after_step(loss) -> None:
-        nonlocal steps, began
+        nonlocal steps, began, suspended
         steps += 1
         if steps >= task.steps and steps % task.turn == 0:
             loss = float(loss)  # Waits for a GPU.
             # VmHWM, because ru_maxrss starts from the parent's.
-            print(json.dumps([time.perf_counter() - began, megabytes("VmHWM"), loss]), file=reports)
+            ended = time.perf_counter()
+            print(json.dumps([ended - began, megabytes("VmHWM"), loss]), file=reports)
             input()
+            suspended = clock() - ended
             began = time.perf_counter()
 
     module, function, _ = CONTENDERS[name]

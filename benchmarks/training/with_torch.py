@@ -145,8 +145,10 @@ def train_compiled(*arguments, **named) -> None:
 
 def train_tuned_retaining(*arguments, **named) -> None:
     """With labkit's way to keep freed memory too, so that the other differences stand alone."""
-    torch.empty(31 << 20, dtype=torch.uint8)
-    train_tuned(*arguments, **named)
+    from labkit.runtime.allocator import all_freed_memory_kept
+
+    with all_freed_memory_kept():
+        train_tuned(*arguments, **named)
 
 
 def _run(task: Task, net, optimizer, batches, epochs: int, after_step, compiles=False) -> None:

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from labkit.kernels.bounds import for_reading, nan_where
 from labkit.kernels.padding import Margins, pad
 from labkit.kernels.precision import in_float32, with_wide_sums
+from labkit.kernels.tracing import is_possible_to_read
 from labkit.runtime import checks
 
 # By the rank of an (N, C, ...) batch.
@@ -119,7 +120,15 @@ def in_safe_layout(
     is_narrow = weight.shape[1] < _CHANNEL_BLOCK and all(size == 1 for size in weight.shape[2:])
     if is_narrow and x.is_cpu and max(stride) > 1:
         return x.clone(memory_format=torch.contiguous_format)
+    if seek_speed and x.is_cpu and _outweighs(weight, x):
+        return x.contiguous()
     return _fastest_layout(x) if seek_speed else x
+
+
+def _outweighs(weight: torch.Tensor, x: torch.Tensor) -> bool:
+    """Channels-last reorders the weight and its gradient, which may cost more than it saves."""
+    is_reordered = weight.dim() == 4 and weight.shape[1] >= _CHANNEL_BLOCK and weight.stride(1) > 1
+    return is_reordered and is_possible_to_read(x) and weight.numel() >= 4 * x.numel()
 
 
 def max_pool(

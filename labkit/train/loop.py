@@ -15,6 +15,7 @@ from labkit.runs.origin import origin_now
 from labkit.runs.run import Run
 from labkit.runs.writer import RunWriter
 from labkit.runtime import checks
+from labkit.runtime.allocator import all_freed_memory_kept
 from labkit.runtime.interrupts import deferred_interrupt
 from labkit.train.callbacks.attachments import followed_by
 from labkit.train.callbacks.base import Callback, Listeners, is_users, new_params
@@ -117,6 +118,7 @@ class TrainingLoop:
             context.state.restore(before)
             raise
         with contextlib.ExitStack() as stack:
+            stack.enter_context(all_freed_memory_kept())
             stack.callback(self._note_end)
             stack.enter_context(deferred_interrupt(writer.interrupt))
             stack.push(lambda kind, error, traceback: writer.close(error))
