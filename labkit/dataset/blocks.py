@@ -79,12 +79,17 @@ def rows_of(column: Column) -> Iterator[Array]:
 
 
 def select(block: Block, which: Array | slice) -> Block:
-    return tuple(
-        [column[index] for index in which]
-        if isinstance(column, list) and not isinstance(which, slice)
-        else column[which]
-        for column in block
-    )
+    if isinstance(which, slice):
+        return tuple(column[which] for column in block)
+    return tuple(_picked(column, which) for column in block)
+
+
+def _picked(column: Column, which: Array) -> Column:
+    if isinstance(column, list):
+        return [column[index] for index in which]
+    # `take` is quicker, but would first copy a whole array that is stored in another way.
+    is_plain = column.flags.c_contiguous and column.flags.aligned and which.dtype != bool
+    return column.take(which, 0) if is_plain else column[which]
 
 
 def join(blocks: Sequence[Block]) -> Block:

@@ -23,8 +23,8 @@ from labkit.dataset.transform import is_built_in
 from labkit.runtime.devices import sent
 from labkit.runtime.dtypes import Array
 
-# Enough to make Python's share of a block small, and little enough to stay in the CPU's cache.
-BLOCK_BYTES = 1 << 20
+# Each block interrupts training and spoils its caches, but a larger one would not fit in them.
+BLOCK_BYTES = 1 << 22
 _MOST_ROWS = 4096
 
 Row = tuple[Tensor | Array, ...]  # Text stays in arrays.

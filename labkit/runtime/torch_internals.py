@@ -43,7 +43,6 @@ foreach_sqrt = torch._foreach_sqrt
 foreach_zero_ = torch._foreach_zero_
 fused_adamw_ = torch._fused_adamw_
 fused_sgd_ = torch._fused_sgd_
-check_finite_and_unscale_ = torch._amp_foreach_non_finite_check_and_unscale_
 
 
 def ctc_loss_and_table(*arguments: Any) -> tuple[torch.Tensor, torch.Tensor]:

@@ -26,7 +26,6 @@ from labkit.optim.updater import outermost
 from labkit.runtime import barrier, parallel
 from labkit.runtime.devices import Readout
 from labkit.runtime.settings import compute_device, settings
-from labkit.runtime.torch_internals import check_finite_and_unscale_
 from labkit.train.data.batch import Batch
 from labkit.train.step.levels import applied
 from labkit.train.step.train_step import Step, StepResult, TrainOneStepCell
@@ -73,7 +72,6 @@ class Guard:
         ]
         self._state = TrainState(statistics=Weights(self._statistics))
         self._lag = int(compute_device().type != "cpu")
-        self._found, self._one = torch.tensor([[0.0], [1.0]], dtype=torch.float32, device="cpu")
         # A tensor that is changed in place lets a replayed step keep the flag from step to step.
         is_on_device = is_on and (self._lag or settings.capture == "on")
         self.flag = Tensor(False)._data if is_on_device else None
@@ -171,7 +169,7 @@ class Guard:
         self._state.restore(before)
 
     def _note(self, gradients: Sequence[Any]) -> None:
-        if self.flag is None and self._are_surely_finite(gradients):
+        if self.flag is None and _are_surely_finite(gradients):
             return
         tensors = [to_torch(each) for each in gradients if isinstance(each, Tensor | torch.Tensor)]
         dense = elements_of(tensors)
@@ -179,15 +177,6 @@ class Guard:
             self.flag.logical_or_(any_not_finite(dense, self.flag.device))
         elif dense:
             self._failed = self._failed or bool(any_not_finite(dense, dense[0].device))
-
-    def _are_surely_finite(self, gradients: Sequence[Any]) -> bool:
-        """The usual case in one kernel call, which leaves the values as they are."""
-        try:
-            tensors = [each._data if type(each) is Tensor else each for each in gradients]
-            check_finite_and_unscale_(tensors, self._found, self._one)
-        except (RuntimeError, TypeError):  # Sparse or expanded gradients, or None.
-            return False
-        return not self._found.item()
 
     def _tap(self, cell: Cell, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         is_plain_call = len(args) == 1 and not kwargs and isinstance(args[0], tuple | list)
@@ -203,6 +192,14 @@ class Guard:
         self._note([weight.grad for weight in weights if weight.grad is not None])
         if self._failed:
             optimizer.zero_grad()
+
+
+def _are_surely_finite(gradients: Sequence[Any]) -> bool:
+    """The usual case on a CPU. Torch's kernel for this also writes, which costs five times more."""
+    try:
+        return math.isfinite(sum([to_torch(each).sum().item() for each in gradients]))
+    except (RuntimeError, TypeError):  # Such as for None.
+        return False
 
 
 def _cause_of(step: Cell, batch: Batch) -> str:

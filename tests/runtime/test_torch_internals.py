@@ -27,7 +27,7 @@ ALLOWED = {
 IN_MODULES = {
     "torch": """_foreach_add _foreach_add_ _foreach_addcmul_ _foreach_copy_ _foreach_div
         _foreach_div_ _foreach_mul _foreach_mul_ _foreach_norm _foreach_sqrt _foreach_zero_
-        _fused_adamw_ _fused_sgd_ _amp_foreach_non_finite_check_and_unscale_ _ctc_loss
+        _fused_adamw_ _fused_sgd_ _ctc_loss
         _standard_gamma""",
     "torch._C": """_is_alias_of _storage_Use_Count _len_torch_dispatch_stack DispatchKey
         _AutoDispatchBelowADInplaceOrView _dispatch_has_kernel_for_dispatch_key
