@@ -43,4 +43,4 @@ def test_a_crash_and_a_hang_are_reported_beside_the_other_results(tmp_path):
 
 
 def test_the_suite_names_what_exists():
-    assert all((gpu_check.ROOT / each).exists() for each in gpu_check.SUITE.read_text().split())
+    assert all((gpu_check.ROOT / each).exists() for each in gpu_check.suite_files())

@@ -70,6 +70,11 @@ class Job:
         return self._process.wait() == 0 and not note, self._log.read_text(errors="replace") + note
 
 
+def suite_files() -> list[str]:
+    """A real device is quick enough for the whole of each file that the suite takes a test from."""
+    return list(dict.fromkeys(line.partition("::")[0] for line in SUITE.read_text().splitlines()))
+
+
 def start_tests(folder: Path, name: str, device: str, *arguments: str) -> tuple[Job, Path]:
     results = folder / f"{name}.xml"
     options = "-q", "--tb=short", "--continue-on-collection-errors", f"--junitxml={results}"
@@ -163,7 +168,7 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as name:
         folder, kind = Path(name), "sim" if options.rehearse else "gpu"
-        files, count = SUITE.read_text().split(), min(os.cpu_count() or 1, _MOST_PROCESSES)
+        files, count = suite_files(), min(os.cpu_count() or 1, _MOST_PROCESSES)
         neutral = "-m", "not slow and not browser and not cuda"
         jobs = [
             start_tests(folder, f"part-{n}", kind, *neutral, *files[n::count]) for n in range(count)
