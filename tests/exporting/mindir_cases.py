@@ -87,7 +87,7 @@ OPERATORS = {
         lambda x: (
             x.index_select(2, _ZERO.to(x.device)),
             x.gather(1, x.argmax(1, keepdim=True)),
-            F.embedding(x.argmax(-1), torch.eye(9)),
+            F.embedding(x.argmax(-1), torch.eye(9, device=x.device)),
         )
     ),
     "reductions": _torchs(
