@@ -54,7 +54,8 @@ def contend(name: str, task_name: str, epochs: str) -> None:
             loss = float(loss)  # Waits for a GPU.
             # VmHWM, because ru_maxrss starts from the parent's.
             ended = time.perf_counter()
-            print(json.dumps([ended - began, megabytes("VmHWM"), loss]), file=reports)
+            peak = megabytes("VmHWM") if sys.platform == "linux" else float("nan")
+            print(json.dumps([ended - began, peak, loss]), file=reports)
             input()
             suspended = clock() - ended
             began = time.perf_counter()

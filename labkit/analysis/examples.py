@@ -16,6 +16,7 @@ from labkit.dataset.sample_stages import Drawn, UserDrawn
 from labkit.dataset.sources import StreamSource
 from labkit.diagnostics.rows.examples import ExampleTable
 from labkit.diagnostics.rows.scores import Reading, scores_in
+from labkit.kernels.bounds import in_a_hurry
 from labkit.runtime import checks
 from labkit.runtime.devices import Arriving
 from labkit.runtime.dtypes import Array
@@ -110,7 +111,8 @@ class _Follower:
         ids = np.concatenate(list(counted) if self.is_counted else found)
         losses = None
         if self.table.reading.kind == "other" or unreduced(self._loss_fn):
-            losses = row_losses(self._loss_fn, wrap(scores), wrap(labels), len(ids))
+            with in_a_hurry():  # The step has judged these labels.
+                losses = row_losses(self._loss_fn, wrap(scores), wrap(labels), len(ids))
         figures = self.table.figures(scores, labels, losses)
         self._sent = ids, list(figures), Arriving(list(figures.values()))
         if scores.is_cpu:

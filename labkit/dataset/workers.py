@@ -40,7 +40,9 @@ Result = TypeVar("Result")
 _CHECK_SECONDS = 0.1  # How often a waiting process looks whether the other side is alive.
 _SOCKET_BYTES = 1 << 22
 _PR_SET_PDEATHSIG = 1
-_NEEDS_THE_GPU = re.compile(r"Cannot re-initialize \w+ in forked|CUDA error: initialization error")
+_NEEDS_THE_GPU = re.compile(
+    r"re-initialize \w+ in forked|CUDA error: initialization error|same device|two devices"
+)
 
 
 class WorkerTraceback(Exception):

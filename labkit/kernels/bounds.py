@@ -8,17 +8,17 @@ error that a CPU gives.
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
 from labkit.kernels.tracing import is_possible_to_read
-from labkit.runtime.torch_internals import is_in_backward
+from labkit.runtime.torch_internals import is_in_a_transform, is_in_backward, without_function_modes
 
 
 class _Wishes(threading.local):
     is_checking = is_hurried = False
-    doubts: list[torch.Tensor] | None = None
+    note: Callable[[torch.Tensor], object] | None = None
 
 
 _wishes = _Wishes()
@@ -35,24 +35,21 @@ def checking() -> Iterator[None]:
 
 
 class in_a_hurry:
-    """For a pass that trains or evaluates. It is a class, since each step pays for entering it."""
+    """For a pass that trains or evaluates. It is a class, since each step pays for entering it.
+
+    `note` gets a flag for each check that is left out, which is true if the check would fail. The
+    NaN alone cannot tell that: a comparison erases it. An inner hurry keeps the outer `note`.
+    """
+
+    def __init__(self, note: Callable[[torch.Tensor], object] | None = None) -> None:
+        self._note = note
 
     def __enter__(self) -> None:
-        self._before, _wishes.is_hurried = _wishes.is_hurried, True
+        self._before = _wishes.is_hurried, _wishes.note
+        _wishes.is_hurried, _wishes.note = True, self._note or _wishes.note
 
     def __exit__(self, *exception: object) -> None:
-        _wishes.is_hurried = self._before
-
-
-@contextlib.contextmanager
-def noting_doubts() -> Iterator[list[torch.Tensor]]:
-    """Hurry, and collect a flag for each check that is left out: true if it would fail."""
-    before, _wishes.doubts = _wishes.doubts, []
-    try:
-        with in_a_hurry():
-            yield _wishes.doubts
-    finally:
-        _wishes.doubts = before
+        _wishes.is_hurried, _wishes.note = self._before
 
 
 def is_free_to_read(x: torch.Tensor) -> bool:
@@ -68,8 +65,9 @@ def nan_where(is_invalid: torch.Tensor | None, result: torch.Tensor) -> torch.Te
     """Multiply, so that the gradient is NaN too, and training stops."""
     if is_invalid is None:
         return result
-    if _wishes.doubts is not None and is_possible_to_read(is_invalid):
-        _wishes.doubts.append(is_invalid.any())
+    if _wishes.note is not None and is_possible_to_read(is_invalid) and not is_in_a_transform():
+        with without_function_modes():
+            _wishes.note(is_invalid.any())
     return result * torch.where(is_invalid, torch.nan, 1).to(result)
 
 

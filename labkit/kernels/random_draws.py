@@ -96,6 +96,8 @@ def gamma(
 
 def poisson(shape: Shape, mean: torch.Tensor, generator: Generator) -> torch.Tensor:
     rates = widened(mean.detach()).expand(torch.broadcast_shapes(shape, mean.shape))
+    if not mean.is_cpu:
+        require(mean >= 0, "poisson: no 'mean' may be negative.")
     return torch.poisson(rates, generator)
 
 

@@ -11,6 +11,7 @@ from labkit.runtime.torch_internals import count_dispatch_modes
 
 # Apple's GPUs share the host's memory, and torch pins none for them.
 _WITHOUT_PINNED_MEMORY = ("cpu", "mps", "meta")
+_MOST_PINNED_BYTES = 256 << 20  # Torch keeps what it has pinned, and a whole dataset is sent once.
 
 
 def is_gpu(device: torch.device) -> bool:
@@ -95,6 +96,8 @@ def sent(data: torch.Tensor, device: torch.device, dtype: Any = None) -> torch.T
     if device.type in _WITHOUT_PINNED_MEMORY or not data.is_cpu or data.layout != torch.strided:
         return data.to(device, dtype)
     if count_dispatch_modes() or torch.compiler.is_compiling():  # A recording copies it only once.
+        return data.to(device, dtype)
+    if data.nbytes > _MOST_PINNED_BYTES:
         return data.to(device, dtype)
     # Its owner may write to it again, and pinning would not copy what is pinned already.
     own = data.to(dtype, copy=data.is_pinned() or not data.is_contiguous())

@@ -12,7 +12,7 @@ from labkit.core.cell import Cell
 from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor, wrap
 from labkit.diagnostics.passes.origins import first_bad_input
-from labkit.kernels.bounds import checking, noting_doubts
+from labkit.kernels.bounds import checking, in_a_hurry
 from labkit.runs.history import VALIDATION_LOSS
 from labkit.runs.writer import RunWriter
 from labkit.runtime.devices import Arriving, Readout, is_gpu
@@ -217,7 +217,8 @@ class Evaluator:
     def _evaluated(self, batch: list[Any], position: int, is_late: bool) -> _Evaluated:
         seen = Reductions(self.network, rows := rows_in(batch))
         watching = seen.watching() if self.indexes else contextlib.nullcontext()
-        with applied(self.level), watching, noting_doubts() as doubts:
+        doubts: list[Any] = []
+        with applied(self.level), watching, in_a_hurry(doubts.append):
             output = self.network(*batch)
         if seen.inner_losses:
             self._tell_the_task(seen.inner_losses)

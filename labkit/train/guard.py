@@ -18,7 +18,7 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.diagnostics.evidence import Evidence, Origin
 from labkit.diagnostics.passes.origins import first_bad_input, origin_in_pass
 from labkit.diagnostics.rules.non_finite import non_finite
-from labkit.kernels.bounds import checking
+from labkit.kernels.bounds import checking, in_a_hurry
 from labkit.kernels.scaling import any_not_finite, elements_of
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
@@ -46,10 +46,13 @@ class _Step:
     number: int  # In the history.
     batch: Batch
     before: Snapshot
-    outcome: Readout | bool = False  # Whether it has failed; on a GPU, that and its loss.
+    outcome: Readout | bool = False  # Whether it has failed; on a GPU, also its doubt and loss.
 
     def has_failed(self) -> bool:
-        return self.outcome if isinstance(self.outcome, bool) else bool(self.outcome.numbers()[0])
+        return self.outcome if isinstance(self.outcome, bool) else any(self.outcome.numbers()[:2])
+
+    def has_a_bad_index(self) -> bool:
+        return not isinstance(self.outcome, bool) and bool(self.outcome.numbers()[1])
 
 
 class Guard:
@@ -58,12 +61,18 @@ class Guard:
     On the CPU the flag is read at once. On a GPU it stays there to skip the update, and is read one
     step late, so that the host never waits for the step in hand. A step with a loss scale skips by
     itself and goes on; then only its running statistics are guarded.
+
+    On a GPU, `doubt` tells of an index out of range. That stops a run even if the guard is off.
     """
 
     def __init__(self, step: Step, is_on: bool) -> None:
         self.is_on, self._step, self._is_scaled = is_on, step.cell, bool(step.scaled)
         self._optimizers = [] if self._is_scaled else outermost(step.optimizers)
-        self._statistics = running_statistics(step.cell)
+        if not is_on:  # The others would make each step wait.
+            self._optimizers = [
+                each for each in self._optimizers if getattr(each, "_takes_skip", False)
+            ]
+        self._statistics = running_statistics(step.cell) if is_on else []
         # A user's own rule has its step counted even if it is skipped.
         self._statistics += [
             each.global_step
@@ -73,15 +82,18 @@ class Guard:
         self._state = TrainState(statistics=Weights(self._statistics))
         self._lag = int(compute_device().type != "cpu")
         # A tensor that is changed in place lets a replayed step keep the flag from step to step.
-        is_on_device = is_on and (self._lag or settings.capture == "on")
+        is_on_device = self._lag or (is_on and settings.capture == "on")
         self.flag = Tensor(False)._data if is_on_device else None
+        self.doubt = Tensor(False)._data if self._lag else None
+        self.hurry = in_a_hurry(None if self.doubt is None else self.doubt.logical_or_)
+        self._is_watching = is_on or bool(self._lag)
         self._failed: torch.Tensor | bool = False if self.flag is None else self.flag
         self.skips_on_device = bool(self._lag) and (is_on or self._is_scaled)
         self._unread: collections.deque[_Step] = collections.deque()
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        if not self.is_on:
+        if not self._is_watching:
             yield
             return
         with contextlib.ExitStack() as stack:
@@ -94,21 +106,23 @@ class Guard:
             yield
 
     def before_step(self, place: tuple[int, int], number: int, batch: Batch) -> None:
-        if self.is_on:
+        if self._is_watching:
             before = self._state.capture(copier=on_device) if self._statistics else {}
             self._unread.append(_Step(place, number, batch, before))
 
     def after_step(self, result: StepResult) -> None:
-        if not self.is_on:
+        if not self._is_watching:
             return
         flag = result.overflow if self._is_scaled else self._failed
-        if isinstance(flag, torch.Tensor) and not flag.is_cpu:
-            self._unread[-1].outcome = Readout([flag, result.loss] if self._is_scaled else [flag])
+        if self.doubt is not None:
+            loss = result.loss if self._is_scaled else None
+            self._unread[-1].outcome = Readout([flag, self.doubt, loss])
         else:
             self._unread[-1].outcome = bool(flag)
 
     def will_stop(self) -> bool:
-        return not self._is_scaled and any(step.has_failed() for step in self._unread)
+        stops = _Step.has_a_bad_index if self._is_scaled else _Step.has_failed
+        return any(map(stops, self._unread))
 
     def has_finite_weights(self) -> bool:
         if not self.is_on:
@@ -146,17 +160,24 @@ class Guard:
 
     def _raise_what_a_cpu_would(self, step: _Step) -> None:
         """On a GPU a bad label or index has only given NaN, which may pass for an overflow."""
-        if isinstance(step.outcome, bool) or not isinstance(self._step, TrainOneStepCell):
+        if isinstance(step.outcome, bool):
             return
-        if self._is_scaled and not math.isnan(step.outcome.numbers()[1] or 0):
-            return
-        try:
-            with left_as_found(self._step.network), checking():
-                for part in step.batch.parts or [step.batch]:
-                    _forward(self._step, part)
-        except Exception as error:  # Any other comes of running it twice.
-            if isinstance(error, IndexError | ValueError):
-                raise
+        _, is_bad, loss = step.outcome.numbers()
+        is_suspect = is_bad or not self._is_scaled or math.isnan(loss or 0)
+        if is_suspect and isinstance(self._step, TrainOneStepCell):
+            try:
+                with left_as_found(self._step.network), checking():
+                    for part in step.batch.parts or [step.batch]:
+                        _forward(self._step, part)
+            except Exception as error:  # Any other comes of running it twice.
+                if isinstance(error, IndexError | ValueError):
+                    raise
+        if is_bad:
+            epoch, number = step.place
+            raise IndexError(
+                f"Training stopped at epoch {epoch}, step {number}, where an id, a label or "
+                "another index is out of range. On the CPU, the error names the operator."
+            )
 
     def _remove_tap(self) -> None:
         scope.update_taps = tuple(tap for tap in scope.update_taps if tap != self._tap)
@@ -169,7 +190,9 @@ class Guard:
         self._state.restore(before)
 
     def _note(self, gradients: Sequence[Any]) -> None:
-        if self.flag is None and _are_surely_finite(gradients):
+        if self.flag is not None and self.doubt is not None:
+            self.flag.logical_or_(self.doubt)
+        if not self.is_on or (self.flag is None and _are_surely_finite(gradients)):
             return
         tensors = [to_torch(each) for each in gradients if isinstance(each, Tensor | torch.Tensor)]
         dense = elements_of(tensors)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor
-from labkit.kernels.bounds import checking, in_a_hurry
+from labkit.kernels.bounds import checking
 from labkit.runs import displays
 from labkit.runs.events import Described
 from labkit.runs.history import VALIDATION_LOSS
@@ -90,7 +90,7 @@ class TrainingLoop:
         self._context = context = TrainContext(params, *parts, manager)
         self._ranks = (Ranks if context.checkpointer.is_shared else OneProcess)(context)
         self._stalls = Stalls(step, writer)
-        self.stepper = step.call = Stepper(step, self._guard.flag, run.total_steps)
+        self.stepper = step.call = Stepper(step, self._guard, run.total_steps)
         self._has_users_callbacks = any(map(is_users, callbacks))
         self._snapshots = Snapshots(context, fit, manager)
         self._is_first_step = True
@@ -162,8 +162,7 @@ class TrainingLoop:
                 position.epoch, position.steps_in_epoch = epoch, 0
                 self._begin_epoch()
             with freed_if_exhausted():
-                with in_a_hurry():
-                    self._run_steps()
+                self._run_steps()
                 self._end_epoch()
 
     def _begin_epoch(self) -> None:
@@ -200,7 +199,8 @@ class TrainingLoop:
         params.train_dataset_element, self._context.batch = batch.columns, batch
         self._each_step.notify("step_begin", self._context)
         guard.before_step((position.epoch, position.steps_in_epoch), self.writer.steps + 1, batch)
-        result = self._take_first_step(batch) if self._is_first_step else self._step.take(batch)
+        with guard.hurry:
+            result = self._take_first_step(batch) if self._is_first_step else self._step.take(batch)
         result = self._ranks.joined(result)
         params.net_outputs = result.output
         self.writer.add_step(position.epoch + self._course.epochs_before, *result[1:])

@@ -1,5 +1,7 @@
 """No bad index reaches a GPU's kernel, which would assert and leave the GPU unusable."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -92,8 +94,13 @@ def test_the_gradient_is_nan_too(name):
     assert lk.grad(lambda x: read(x, Tensor([0, 7])).sum())(table()).isnan().any()
 
 
-def reader(**options):
-    net = nn.SequentialCell(nn.Embedding(5, 4), nn.Flatten(), nn.Dense(8, 3))
+class Signs(nn.Cell):
+    def construct(self, x):
+        return (x > 0).astype(lk.float32)
+
+
+def reader(after=nn.Identity, **options):
+    net = nn.SequentialCell(nn.Embedding(5, 4), after(), nn.Flatten(), nn.Dense(8, 3))
     return Model(
         net, nn.CrossEntropyLoss(), nn.SGD(net.trainable_params()), {"accuracy"}, **options
     )
@@ -108,6 +115,8 @@ def batches(bad_id=0, bad_label=0):
 CALLS = {
     "train": lambda data: reader().train(1, data),
     "train with a loss scale": lambda data: reader(amp_level="O2").train(1, data),
+    "train without the guard": lambda data: reader().train(1, data, stop_on_nan=False),
+    "train, where a comparison erases NaN": lambda data: reader(Signs).train(1, data),
     "check": lambda data: reader().check(data),
     "find_lr": lambda data: lk.analysis.find_lr(reader(), data),
     "eval": lambda data: reader().eval(data),
@@ -125,3 +134,44 @@ def test_a_model_raises_what_it_does_on_the_cpu(call):
 def test_a_prediction_raises():
     with pytest.raises(ValueError, match="expected ids from 0 to 4"):
         reader().predict(np.array([[0, 5]]))
+
+
+@pytest.mark.parametrize("capture", ["off", "on"])
+@pytest.mark.parametrize("after", [nn.Identity, Signs])
+def test_a_bad_id_does_not_reach_the_weights_without_the_guard(after, capture):
+    lk.set_context(capture=capture)
+    data, weights = batches(bad_id=5), []
+    for own, outcome in ((data[:4], nullcontext()), (data, pytest.raises(ValueError, match="ids"))):
+        lk.set_seed(0)
+        model = reader(after)
+        with outcome:
+            model.train(1, own, stop_on_nan=False)
+        weights.append(model.predict_network[-1].weight.asnumpy())
+    np.testing.assert_allclose(*weights, atol=1e-6)
+
+
+def test_a_step_of_ones_own_stops_at_a_bad_id():
+    class OwnStep(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.table = nn.Embedding(5, 4)
+
+        def construct(self, ids, labels):
+            return self.table(ids).sum()
+
+    with pytest.raises(IndexError, match="step 5, where an id"):
+        Model(OwnStep()).train(1, batches(bad_id=5))
+
+
+def test_a_callback_gets_the_error_at_once():
+    class Reading(lk.Callback):
+        def on_train_step_end(self, run_context):
+            ops.gather(table(), Tensor([7]), 0)
+
+    with pytest.raises(IndexError, match="the index 7"):
+        reader().train(1, batches(), Reading())
+
+
+def test_a_negative_poisson_rate_is_refused():
+    with pytest.raises(ValueError, match="negative"):
+        ops.random_poisson(Tensor([2]), Tensor([-1.0]))

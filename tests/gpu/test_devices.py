@@ -64,6 +64,13 @@ def test_a_map_that_holds_a_tensor_on_the_gpu_runs_without_workers():
     np.testing.assert_array_equal(found, X + np.float32([1, 2]))
 
 
+def test_so_does_a_map_that_computes_with_one():
+    shift = Tensor([1.0, 2.0])
+    with pytest.warns(UserWarning, match="reading in this process"):
+        found = mapped(lambda x: (Tensor(x) * shift).asnumpy())
+    np.testing.assert_array_equal(found, X * np.float32([1, 2]))
+
+
 class MadeOfTensors(torch.utils.data.Dataset):
     def __len__(self):
         return len(X)

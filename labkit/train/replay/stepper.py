@@ -14,6 +14,7 @@ from labkit.optim.optimizer import Optimizer
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.runtime.settings import compute_device, settings
 from labkit.runtime.torch_internals import count_dispatch_modes, has_global_forward_hooks
+from labkit.train.guard import Guard
 from labkit.train.replay.replayer import WORTHWHILE_REPLAYS, Replayer
 from labkit.train.step.train_step import Step, TrainOneStepCell
 
@@ -21,12 +22,12 @@ _CARRIED = ("_last_rate", "_steps_counted", "_latest", "_absent")
 
 
 class Stepper:
-    """It stands in for the step's cell. `flag` is the guard's, which a step sets on the device."""
+    """It stands in for the step's cell. A step sets the guard's flags on the device."""
 
-    def __init__(self, parts: Step, flag: torch.Tensor | None, total_steps: int | None) -> None:
+    def __init__(self, parts: Step, guard: Guard, total_steps: int | None) -> None:
         self._step = step = parts.cell
         self._optimizers, self._scaled = parts.optimizers, parts.scaled
-        self._own_taps = int(flag is not None)
+        self._own_taps = int(guard.flag is not None)
         self._device, self._is_compiled = compute_device(), settings.jit_level == "O2"
         self._steps = 0
         self._whole: Replayer | None = None
@@ -48,10 +49,10 @@ class Stepper:
         if not self._is_on:
             return
         if not self._is_compiled:
-            roots: tuple[Any, ...] = step, flag
+            roots: tuple[Any, ...] = step, guard.flag, guard.doubt
             self._whole = Replayer(self._called, roots, _CARRIED, self._rehearsing, self._carry)
         if isinstance(step, TrainOneStepCell) and not step._is_hand_written:
-            roots = step.network, step._level, step.optimizer.parameters
+            roots = step.network, step._level, step.optimizer.parameters, guard.doubt
             self._passes = Replayer(self._differentiated, roots)
             self._sens = None if parts.scaled else step.sens
 
