@@ -106,8 +106,8 @@ def sent(data: torch.Tensor, device: torch.device, dtype: Any = None) -> torch.T
 
 def placed(values: Any, device: torch.device, dtype: Any = None) -> torch.Tensor:
     """`torch.as_tensor`, whose own copy to a GPU would wait."""
-    is_tensor = isinstance(values, torch.Tensor)
-    return sent(torch.as_tensor(values, dtype=dtype, device=None if is_tensor else "cpu"), device)
+    home = values.device if isinstance(values, torch.Tensor) else "cpu"
+    return sent(torch.as_tensor(values, dtype=dtype, device=home), device)
 
 
 class Arriving:
