@@ -39,6 +39,11 @@ class LayerFacts:
     holds_weighted_parts: bool = False
     left_out: tuple[str, ...] = ()
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it has weights, none of which trains."""
+        return self.has_weights and not self.is_trainable
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Observation:

@@ -136,19 +136,9 @@ class UpdateTap:
         return result
 
     def _before_step(self, optimizer: Any, args: Args, kwargs: dict[str, Any]) -> Any:
-        closure = args[1] if len(args) > 1 else kwargs.get("closure")
         if not self._updates(optimizer):
             return None
-        if closure is None:
-            self._show(optimizer)
-            return None
-
-        def closure_then_show() -> Any:  # Only then are there gradients.
-            loss = closure()
-            self._show(optimizer)
-            return loss
-
-        return args[:1], kwargs | {"closure": closure_then_show}
+        return just_before_update(lambda: self._show(optimizer), args, kwargs)
 
     def _show(self, optimizer: Any) -> None:
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
@@ -161,3 +151,20 @@ class UpdateTap:
 
     def _updates(self, optimizer: Any) -> bool:
         return id(optimizer) in self._optimizers and not getattr(optimizer, "found_inf", False)
+
+
+def just_before_update(action: Callable[[], None], args: Args, kwargs: dict[str, Any]) -> Any:
+    """For a hook before a torch optimizer's step, to return. A closure comes before the action.
+
+    Only after that are there gradients, and it may also set the rate.
+    """
+    closure = args[1] if len(args) > 1 else kwargs.get("closure")
+    if closure is None:
+        return action()
+
+    def closure_then_action() -> Any:
+        loss = closure()
+        action()
+        return loss
+
+    return args[:1], kwargs | {"closure": closure_then_action}

@@ -1,7 +1,8 @@
 """Writing a Run for a loop that labkit does not drive."""
 
 import contextlib
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch.optim import optimizer as torch_optimizers
 from labkit.analysis.recorder import GradientRecorder
 from labkit.core.cell import Cell
 from labkit.diagnostics.monitor import Monitor
+from labkit.diagnostics.taps import just_before_update
 from labkit.integrations.input_shape import InputShape
 from labkit.integrations.step_rates import StepRates
 from labkit.optim.torch_adapter import TorchUpdater
@@ -37,9 +39,9 @@ class Observer:
 
     def __init__(self, network: Cell, optimizers: list[Updater], run: Run) -> None:
         self._network, self._optimizers = network, optimizers
-        self.writer = RunWriter(run, self._scale_rate)
+        self.writer = RunWriter(run, self.scale_rate)
         self.writer.set_status("training")
-        self._epoch = 1
+        self._epoch, self.multiplier = 1, 1.0
         self._monitor: Monitor | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -47,7 +49,7 @@ class Observer:
         """Hook the optimizers, and open the views."""
         stack = self._cleanup
         try:
-            stack.callback(self._scale_rate, 1.0)
+            stack.callback(self.scale_rate, 1.0)
             self._rates = [StepRates(self._network, each) for each in self._optimizers]
             for each in self._rates:
                 stack.callback(each.close)
@@ -67,9 +69,11 @@ class Observer:
         self._epoch = epoch
         self.writer.set_status("training", epoch)
 
-    def add_step(self, loss: Scalar | None) -> None:
+    def add_step(
+        self, loss: Scalar | None, loss_scale: float = math.nan, overflow: bool = False
+    ) -> None:
         rate, *others = (each.of_this_log() for each in self._rates)
-        self.writer.add_step(self._epoch, loss, rate)
+        self.writer.add_step(self._epoch, loss, rate, loss_scale, overflow)
         if others:
             self.writer.add_scalars(further_rates(others))
         if self._monitor is not None:
@@ -91,7 +95,8 @@ class Observer:
         finally:
             self.writer.close(None if isinstance(error, Stopped) else error)
 
-    def _scale_rate(self, multiplier: float) -> None:
+    def scale_rate(self, multiplier: float) -> None:
+        self.multiplier = multiplier
         for optimizer in self._optimizers:
             optimizer._set_multiplier(multiplier)
 
@@ -108,13 +113,14 @@ def description_of(network: Cell, optimizers: list[Updater]) -> dict[str, Any]:
 def _steer(updater: TorchUpdater, stack: contextlib.ExitStack) -> None:
     """Apply the plot's multiplier to the user's own calls of `step`, and note their rate."""
 
-    def hook(action: Callable[[], None]) -> Callable[..., None]:
-        return lambda optimizer, *_: action() if optimizer is updater.optimizer else None
+    def before(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        is_ours = optimizer is updater.optimizer
+        return just_before_update(updater._scale_rates, args, kwargs) if is_ours else None
+
+    def after(optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if optimizer is updater.optimizer:
+            updater._restore_rates()
 
     stack.callback(updater._restore_rates)
-    stack.enter_context(
-        torch_optimizers.register_optimizer_step_pre_hook(hook(updater._scale_rates))
-    )
-    stack.enter_context(
-        torch_optimizers.register_optimizer_step_post_hook(hook(updater._restore_rates))
-    )
+    stack.enter_context(torch_optimizers.register_optimizer_step_pre_hook(before))
+    stack.enter_context(torch_optimizers.register_optimizer_step_post_hook(after))

@@ -13,11 +13,11 @@ from labkit.analysis.recorder import GradientRecorder
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch
 from labkit.integrations.observer import Observer, Stopped, description_of
+from labkit.integrations.options import Options
 from labkit.optim.updater import Updater
 from labkit.runs import displays
 from labkit.runs.run import Run, named_values
 from labkit.runs.values import Scalar, scalar_in
-from labkit.runs.view import View
 from labkit.runtime import checks
 from labkit.train.callbacks.attachments import followed_by
 from labkit.train.step.outputs import loss_of
@@ -29,11 +29,8 @@ class Watch:
 
     network: Cell
     optimizers: list[Updater]
-    recorder: GradientRecorder | None
-    views: list[View]
-    progress: bool
     steps: int | None
-    given: dict[str, Any]
+    options: Options
     observer: Observer | None = None
     cleanup: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
     has_loss: bool | None = None  # None before the first step.
@@ -47,15 +44,15 @@ class WatchedRun(Run):
     """
 
     def __init__(self, watch: Watch) -> None:
-        super().__init__(**watch.given)
+        super().__init__(**watch.options.of_the_run)
         self._watch = watch
 
     @property
     def gradients(self) -> GradientRecorder:
         """The recorder, with its `findings` and `frame`. In a notebook it displays as the view."""
-        if self._watch.recorder is None:
+        if self._watch.options.recorder is None:
             raise RuntimeError("This run was watched with gradients=False.")
-        return self._watch.recorder
+        return self._watch.options.recorder
 
     def log(self, loss: Any = None, **figures: Any) -> None:
         """Record a step's loss, and any other figures, images or texts by name.
@@ -110,12 +107,15 @@ class WatchedRun(Run):
         if watch.observer is not None:
             raise RuntimeError("This run is being watched already.")
         parent, self._keep = None if self.status == "new" else copy.copy(self), None
-        facts = description_of(watch.network, watch.optimizers) | watch.given
+        facts = description_of(watch.network, watch.optimizers) | watch.options.of_the_run
         super().__init__(parent=parent, total_steps=watch.steps, **facts)
         with contextlib.ExitStack() as stack:
             stack.enter_context(followed_by(None))
             observer = Observer(watch.network, watch.optimizers, self)
-            observer.attach(displays.with_default(watch.views, watch.progress), watch.recorder)
+            options = watch.options
+            observer.attach(
+                displays.with_default(options.views, options.progress), options.recorder
+            )
             watch.observer, watch.cleanup = observer, stack.pop_all()
         return self
 
@@ -127,7 +127,7 @@ class WatchedRun(Run):
             observer.close(error)
         if kind is None and not len(self.table):
             warnings.warn("Nothing was logged: call run.log(loss=loss) in each step.", stacklevel=2)
-        elif kind is None and watch.recorder is not None and not watch.recorder._store.samples:
+        elif kind is None and watch.options.recorder and not self.gradients._store.samples:
             warnings.warn(
                 "The watched optimizer took no step of the watched network.", stacklevel=2
             )

@@ -1,5 +1,6 @@
 """Torch's optimizers, for people who bring a torch module with its own."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,7 +47,8 @@ class TorchUpdater(Updater):
             group["lr"] = rate
 
     def _next_rate(self) -> float:
-        return self.optimizer.param_groups[0]["lr"] * self._multiplier
+        rate = self.optimizer.param_groups[0]["lr"]  # None if it finds its own, as Adafactor can.
+        return math.nan if rate is None else rate * self._multiplier
 
     def _step(
         self, gradients: Sequence[torch.Tensor | None], skip: torch.Tensor | None = None
@@ -69,10 +71,10 @@ class TorchUpdater(Updater):
     def _scale_rates(self) -> None:
         """Only for one step, so that a torch scheduler goes on from the unscaled rate."""
         self._restore_rates()
-        self._unscaled = [(group, group["lr"]) for group in self.optimizer.param_groups]
+        self._last_rate, groups = self._next_rate(), self.optimizer.param_groups
+        self._unscaled = [(group, group["lr"]) for group in groups if group["lr"] is not None]
         for group, rate in self._unscaled:
             group["lr"] = rate * self._multiplier
-        self._last_rate = self.optimizer.param_groups[0]["lr"]
 
     def _restore_rates(self) -> None:
         for group, rate in self._unscaled:

@@ -139,8 +139,9 @@ class BatchHistory:
 
     def note_if_complete(self) -> None:
         """A loop tells no end of its data, but after that its batches bring nothing new."""
-        if self.wants_digests and len(self._digests) >= 8:
-            earlier, later = (torch.cat(each) for each in (self._digests[:-4], self._digests[-4:]))
+        count = max(4, 96 // len(self._digests[0])) if self._digests else 4  # Of batches.
+        if self.wants_digests and len(self._digests) >= 2 * count:
+            earlier, later = torch.cat(self._digests[:-count]), torch.cat(self._digests[-count:])
             self.has_all_digests = len(later.unique()) >= 64 and bool(
                 torch.isin(later, earlier).all()
             )
@@ -217,9 +218,9 @@ class BatchHistory:
 
 
 def digests_of(inputs: Tensors) -> torch.Tensor:
-    """Return a number for each row, which padding with zeros does not change."""
+    """Return a number for each row, which padding with zeros, or under a mask, does not change."""
     total: Any = 0
-    for number, each in enumerate(_with_the_same_rows(inputs)):
+    for number, each in enumerate(_zero_where_masked(_with_the_same_rows(inputs))):
         values = each.detach().reshape(len(each), -1).contiguous()
         bits = values.view(_INTEGERS[values.element_size()])
         total = total + (bits * _factors(number, bits.shape[1], bits.device)).sum(1)
@@ -235,6 +236,18 @@ def _factors(number: int, count: int, device: torch.device) -> torch.Tensor:
     drawn = np.random.default_rng(number).integers(-(2**63), 2**63, count, np.int64)
     with torch.inference_mode(False):
         return sent(torch.from_numpy(drawn | 1), device)
+
+
+def _zero_where_masked(inputs: Tensors) -> Tensors:
+    """Beside token ids, a mask holds ones and then zeros. Other values pad the ids and labels."""
+    ids = [each for each in inputs if each.dim() == 2 and not each.is_floating_point()]
+    if len(ids) < 2 or any(each.shape != ids[0].shape for each in ids):
+        return inputs
+    is_kept = torch.ones_like(ids[0], dtype=torch.bool)
+    for each in map(torch.Tensor.long, ids):
+        is_a_mask = (each[:, 0] == 1).all() & (each.diff() <= 0).all() & (each >= 0).all()
+        is_kept &= (each != 0) | ~is_a_mask
+    return [each * is_kept if any(each is other for other in ids) else each for each in inputs]
 
 
 def _with_the_same_rows(inputs: Tensors) -> Tensors:

@@ -14,9 +14,17 @@ _STARVED, _STARVED_ALONE = 1e-3, 1e-5  # Of the largest gradient: for several la
 _LONG_SEQUENCE = 50
 
 
+def _chain(evidence: Evidence, seen: Observation) -> list[int]:
+    """Return the trained layers after the last frozen one. Adapters are side branches."""
+    layers = evidence.layers
+    frozen = [n for n, at in enumerate(seen.order) if layers[at].is_frozen]
+    after = set(seen.order[max(frozen, default=0) :])
+    return [at for at in evidence.trained(seen) if at in after]
+
+
 def starved_layers(evidence: Evidence, seen: Observation) -> list[int]:
     """Return the first layers, if their gradients are tiny but for some not plain zero."""
-    trained, norms = evidence.trained(seen), seen["grad_norm"]
+    trained, norms = _chain(evidence, seen), seen["grad_norm"]
     largest = norms[trained].max(initial=0)
     starved = list(itertools.takewhile(lambda at: norms[at] < _STARVED * largest, trained))
     faint = [norms[at] for at in starved if norms[at]]
@@ -32,6 +40,8 @@ def _looks_starved(evidence: Evidence) -> bool:
 def vanishing(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.has_lasted:
         raise Unchecked(TOO_SHORT)
+    if evidence.trained(latest := evidence.samples[-1]) and not _chain(evidence, latest):
+        raise Unchecked("all that trains comes before a frozen layer, as adapters do")
     starved = [starved_layers(evidence, each) for each in evidence.samples]
     if all(starved):
         yield _in_depth(evidence, evidence.samples[0], starved[0])

@@ -90,7 +90,7 @@ def _of_optimizer(optimizer: Updater) -> dict[str, Any]:
 
 
 def _torch_rate(group: dict[str, Any]) -> float | str:
-    return "scheduled" if "initial_lr" in group else float(group["lr"])
+    return "scheduled" if "initial_lr" in group or group["lr"] is None else float(group["lr"])
 
 
 def _plain(setting: Any) -> Any:
