@@ -26,6 +26,7 @@ from labkit.train.data.batch import Batch
 from labkit.train.data.labels import task_of
 from labkit.train.data.loaders import has_numbered_rows
 from labkit.train.data.row_lookup import RowLookup
+from labkit.train.data.tables import Columns
 from labkit.train.row_losses import row_losses, unreduced
 from labkit.train.step.loss_cells import WithLossCell, as_given
 from labkit.train.step.outputs import loss_of
@@ -282,7 +283,8 @@ class ExampleRecorder(Callback):
 
 
 def _is_same(data: Any, other: Any) -> bool:
-    """A tuple such as (x, y) is written anew for each call."""
+    """A tuple such as (x, y) is written anew for each call, and a DataFrame is read anew."""
+    data, other = (each.given if isinstance(each, Columns) else each for each in (data, other))
     if isinstance(data, tuple) and isinstance(other, tuple) and len(data) == len(other):
         return all(a is b for a, b in zip(data, other, strict=True))
     return data is other

@@ -70,6 +70,7 @@ def find_lr(
     steps: int = 150,
     *,
     batch_size: int | None = None,
+    label: Any = None,
     progress: bool = True,
 ) -> RateSearch:
     """Train while the rate rises from `start` to `end`, or until the loss blows up.
@@ -81,7 +82,7 @@ def find_lr(
         model: With a loss and an optimizer. For torch's own, pass `Model(module, loss, optimizer)`.
         dataset: Training data, as for `Model.train`. It is read again if it is too short.
         steps: How many rates to try, evenly spread on a log axis.
-        batch_size: For data that is a tuple of arrays.
+        batch_size, label: As for `Model.train`.
         progress: Show a bar once the search has taken ten seconds.
 
     >>> from labkit import nn
@@ -110,6 +111,7 @@ def find_lr(
         )
     if getattr(vars(step.cell).get("_accumulate"), "has_sums", False):
         raise ValueError(f"{_OWNER}: accumulated gradients wait for an update. Make that first.")
+    _, dataset, _, batch_size = model._reader.for_training(dataset, None, batch_size, label)
     feeds.check_batch_size_is_used(_OWNER, batch_size, dataset)
     if isinstance(dataset, Iterator):
         raise ValueError(f"{_OWNER}: 'dataset' is an iterator, which the search would use up.")

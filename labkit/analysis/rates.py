@@ -123,6 +123,13 @@ def read_rates(source: Any, steps: int, looks_ahead: bool = True) -> dict[str, R
 
 def _optimizer_of(source: Any) -> Any:
     if isinstance(source := core_of(source), Model):
+        if (scheduling := source._scheduling) is not None and scheduling.by_step is None:
+            raise ValueError(
+                f"{_OWNER}: this Model steps its scheduler by the epoch, whose length is not "
+                "known. Give the scheduler itself, and read each step as an epoch."
+            )
+        if scheduling is not None:
+            return scheduling.by_step
         optimizers = outermost(parts_of(source.train_network, Updater))
         if len(optimizers) != 1:
             found = "several optimizers: give one of them" if optimizers else "no optimizer"

@@ -135,7 +135,8 @@ class Audit:
         class_names: Any = None,
         allow_overlap: bool = False,
     ) -> None:
-        sets = {"members": data_for(model, members), "non_members": data_for(model, non_members)}
+        given = {"members": members, "non_members": non_members}
+        sets = {name: data_for(model, name, data) for name, data in given.items()}
         self.model = model = core_of(model)
         check_classes(_OWNER, "non_members", *map(classes_of, reversed(sets.values())))
         coding = Coding()
@@ -154,6 +155,9 @@ class Audit:
         self.batch_size, self.scorer = batch_size, Scorer(pool, batch_size)
         self._remarks = list(caveats.about_overlap(pool, allow_overlap))
         self._known = model, self.scorer.outputs(model, "the model")
+        own = model.class_names if isinstance(model, Model) else []
+        if class_names is None and own and len(own) == self.scorer.classes:
+            class_names = own if isinstance(pool.task, tasks.Classes) else None
         self._groups = _groups_of(pool, class_names, self.scorer.classes)
         self._remarks += _warned(_about_the_sets(pool, self._groups), 4)
 

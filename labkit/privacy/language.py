@@ -22,6 +22,8 @@ from labkit.privacy.scoring.tasks import Tokens
 from labkit.privacy.subjects import check_model, left_as_it_is, network_of, predictor_of_arrays
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.train.data.arguments import LABEL_KEYS
+from labkit.train.data.records import is_of_hugging_face
 from labkit.train.model import Model
 from labkit.train.wrapper import core_of
 
@@ -31,8 +33,12 @@ _TOKENS_AT_ONCE = 1024  # Each has an output for every word of the vocabulary.
 
 
 def is_meant(members: Any, tokenizer: Any, base: Any) -> bool:
-    is_list = isinstance(members, list | tuple | pd.Series) and len(members)
-    are_texts = is_list and isinstance(next(iter(members)), str)
+    if is_of_hugging_face(members, ["Dataset"]):  # Of token ids, without classes.
+        row = members[0] if len(members) else {}
+        if "input_ids" in row and row.keys().isdisjoint(LABEL_KEYS):
+            return True
+    is_list = isinstance(members, Sequence | pd.Series) and not isinstance(members, str)
+    are_texts = is_list and isinstance(next(iter(members), None), str)
     return bool(are_texts) or tokenizer is not None or base is not None
 
 
@@ -68,6 +74,11 @@ class Texts(Roster):
             if tokenizer is None:
                 raise ValueError(f"{_OWNER}: texts need a 'tokenizer', to turn them into ids.")
             row = tokenizer(row)
+        if isinstance(row, Mapping) and "input_ids" not in row:
+            raise ValueError(
+                f"{_OWNER}: a row has {checks.describe(list(row))}, and no 'input_ids'. Pass the "
+                "column of texts, or tokenize the dataset."
+            )
         ids = _as_array(row["input_ids"] if isinstance(row, Mapping) else row)
         if isinstance(row, Mapping) and "attention_mask" in row:
             ids = ids[_as_array(row["attention_mask"]) != 0]
@@ -127,13 +138,27 @@ def _check_trains_nothing(request: Request, base: Any) -> None:
         raise ValueError(f"{_OWNER}: references=0 is a quick look, so 'base' has no use.")
 
 
-def _base_of(model: Any) -> Model | None:
+def _base_of(model: Any) -> Any:
     """A network that began with random weights has no base to compare with."""
+    if hasattr(type(network := network_of(model)), "disable_adapter"):
+        return _WithoutAdapters(network)
     try:
         first = Restart(model)()[0] if isinstance(model, Model) else None
     except UnknownRecipeError:
         return None
     return first if first is not None and is_pretrained(first, frozen_too=True) else None
+
+
+class _WithoutAdapters(torch.nn.Module):
+    """A PEFT model holds its own base."""
+
+    def __init__(self, adapted: Any) -> None:
+        super().__init__()
+        self.adapted, self.config = adapted, adapted.config
+
+    def forward(self, ids: torch.Tensor) -> Any:
+        with self.adapted.disable_adapter():
+            return self.adapted(ids)
 
 
 def _read(

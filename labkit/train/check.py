@@ -1,6 +1,7 @@
 """`Model.check`: a short trial under the inspector's rules, which is then undone."""
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import math
@@ -44,7 +45,8 @@ _WEIGHTS_FOR_A_ROW = 10
 _LEARNT, _UNMOVED = 0.2, 0.9  # Shares of the first loss.
 
 
-def check(model: Parts, data: Any, valid: Any, batch_size: int | None) -> Verdict:
+def check(model: Parts, scheduler: Any, data: Any, valid: Any, batch_size: int | None) -> Verdict:
+    """`scheduler` is a torch one to step after each update, or None."""
     step = Step(model.facts["train_network"])
     if not step.optimizers:
         raise ValueError(f"{_OWNER} tries some training steps, so the Model needs an optimizer.")
@@ -58,7 +60,7 @@ def check(model: Parts, data: Any, valid: Any, batch_size: int | None) -> Verdic
     with followed_by(None), loader_left_as_found(data), loader_left_as_found(valid):
         with left_as_found(step.cell, *([model.evaluator.network] if model.evaluator else [])):
             vars(step.cell).pop("_private", None)  # The trial is undone, so it needs no noise.
-            verdict, batch, guessing = _trial(model, step, data, valid, batch_size)
+            verdict, batch, guessing = _trial(model, step, scheduler, data, valid, batch_size)
         weights = sum(each.size for each in step.optimizers[0].parameters)
         if verdict.findings or not isinstance(step.cell, TrainOneStepCell):
             return verdict
@@ -67,7 +69,7 @@ def check(model: Parts, data: Any, valid: Any, batch_size: int | None) -> Verdic
 
 
 def _trial(
-    model: Parts, step: Step, data: Any, valid: Any, batch_size: int | None
+    model: Parts, step: Step, scheduler: Any, data: Any, valid: Any, batch_size: int | None
 ) -> tuple[Verdict, Batch, float]:
     """Also return the first batch, and the loss of guessing."""
     receiver, network = Receiver(step.cell.set_train()), model.facts["network"]
@@ -82,6 +84,8 @@ def _trial(
         )
         parts = layers, step.optimizers, writer, setup, epochs.steps_in_pass, store
         stack.callback((recorder := Recorder(_OWNER, *parts, None)).close)
+        if scheduler is not None:
+            stack.callback(scheduler.load_state_dict, copy.deepcopy(scheduler.state_dict()))
         batches, taken = epochs.endless(), list[Batch]()
         count = int(min(_STEPS, step.rates_left()))
         for batch in _within(_SECONDS_TO_TRAIN, itertools.islice(batches, count), _FEWEST_STEPS):
@@ -90,6 +94,8 @@ def _trial(
             with checking():
                 writer.add_step(1, *step.take(batch)[1:])
             recorder.end_step()
+            if scheduler is not None and writer.steps < getattr(scheduler, "total_steps", math.inf):
+                scheduler.step()
             if recorder.evidence.origin is not None:
                 break
         if not taken:

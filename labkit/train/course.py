@@ -12,6 +12,7 @@ from labkit.runs.run import Run
 from labkit.runtime.torch_internals import foreach_norm
 from labkit.train.callbacks.base import Callback, RunContext, is_users
 from labkit.train.data.known_data import KnownData
+from labkit.train.frozen_base import FrozenBase
 from labkit.train.rewinding.timeline import Timeline
 from labkit.train.settings.hyperparameters import Hyperparameters, Values, changed
 from labkit.train.settings.left_out import LeftOut
@@ -40,7 +41,7 @@ class Course:
         self.first: Values = {}
         self.latest: Values = {}
         self.changes: list[tuple[int, Values]] = []  # Each with the steps that came before it.
-        self.timeline = Timeline()
+        self.timeline, self.base = Timeline(), FrozenBase()
         self.start: Start | None = None
         self.rows: list[range] = []  # In a pass of each run, as far as its batches tell.
         # By the name of the callback's class, and the event.

@@ -5,9 +5,11 @@ from typing import Any
 
 from labkit.core.cell import Cell
 from labkit.runs.findings import Verdict
+from labkit.train.callbacks.scheduler import SchedulerSteps
 from labkit.train.check import check
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
+from labkit.train.data.reader import DataReader
 from labkit.train.distributed.shards import infer_layout
 from labkit.train.fit import Parts
 from labkit.train.memory import freed_if_exhausted
@@ -21,21 +23,30 @@ class DryRuns:
     _network: Cell
     _train_network: Cell
     _eval_network: Cell | None
+    _reader: DataReader
+    _scheduling: SchedulerSteps | None
     _parts: Callable[[], Parts]
     _check_is_idle: Callable[[str], None]
 
     def check(
-        self, train_dataset: Any, valid_dataset: Any = None, *, batch_size: int | None = None
+        self,
+        train_dataset: Any,
+        valid_dataset: Any = None,
+        *,
+        batch_size: int | None = None,
+        label: Any = None,
     ) -> Verdict:
         """Look for faults before training, in a few seconds, and change nothing.
 
         It takes some steps under the inspector's rules, reads on through the data, and then tries
         whether the network can learn one batch by heart. The result prints what it found, or else
-        what it checked.
+        what it checked. `label` is as for `fit`.
         """
         self._check_is_idle("check it")
+        _, *data = self._reader.for_training(train_dataset, valid_dataset, batch_size, label)
+        scheduling = self._scheduling
         with ShortTracebacks(), freed_if_exhausted():
-            return check(self._parts(), train_dataset, valid_dataset, batch_size)
+            return check(self._parts(), scheduling and scheduling.by_step, *data)
 
     def build(
         self,
@@ -51,6 +62,7 @@ class DryRuns:
             (valid_dataset, self._eval_network),
         ):
             if data is not None and cell is not None:
+                data, _ = self._reader.read("dataset", data)
                 feed = feeds.as_feed("Model.build", "dataset", data, Receiver(cell), None, False)
                 cell.compile(*next(feed.batches(0)))
 

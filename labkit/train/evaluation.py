@@ -36,7 +36,8 @@ from labkit.train.memory import freed_if_exhausted
 from labkit.train.metrics.basic import BuiltInMetric, Loss, Metric
 from labkit.train.step.levels import Level, applied
 from labkit.train.step.loss_cells import as_given
-from labkit.train.step.outputs import loss_in, loss_of
+from labkit.train.step.outputs import logits_in, loss_in, loss_of
+from labkit.train.step.own_loss import OwnLossEvalCell
 from labkit.train.step.reductions import Reduction, Reductions, mean_over
 
 
@@ -239,6 +240,7 @@ class Evaluator:
 
     def _tell_the_task(self, inner_losses: Collection[tuple[Any, int | None]]) -> None:
         task = task_of(as_given(vars(self.network).get("_loss_fn")), inner_losses)
+        task = task._replace(has_classes_last=isinstance(self.network, OwnLossEvalCell))
         for metric in self.metrics.values():
             if isinstance(metric, BuiltInMetric) and not is_served():
                 metric._task = task
@@ -250,7 +252,8 @@ class Evaluator:
             return
         loss, prediction, label = (outputs[index] for index in self.indexes)
         for metric in self.metrics.values():
-            metric.update(*([loss] if isinstance(metric, Loss) else [prediction, label]))
+            given = logits_in(prediction) if isinstance(metric, BuiltInMetric) else prediction
+            metric.update(*([loss] if isinstance(metric, Loss) else [given, label]))
 
 
 class Validation:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from labkit.runs.view import View
 from labkit.train.callbacks.base import Callback
+from labkit.train.class_weights import ClassWeights
 from labkit.train.evaluation import Evaluator
 from labkit.train.schedule import Schedule
 from labkit.train.step.scale_managers import LossScaleManager
@@ -29,6 +30,7 @@ class Fit:
     stop_on_nan: bool
     name: str | None
     settings: dict[str, Any]
+    class_weights: ClassWeights | None
 
 
 @dataclasses.dataclass(frozen=True)

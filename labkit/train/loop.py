@@ -24,6 +24,7 @@ from labkit.train.callbacks.spending import Spending
 from labkit.train.checkpoints import resume
 from labkit.train.checkpoints.callback import with_savers
 from labkit.train.checkpoints.settings import RunSettings
+from labkit.train.class_weights import apply_class_weights
 from labkit.train.context import TrainContext
 from labkit.train.data import feeds
 from labkit.train.data.arguments import Receiver
@@ -60,6 +61,7 @@ class TrainingLoop:
         self.views = displays.with_default(fit.views, fit.progress)
         self._step = step = Step(facts["train_network"])
         self._epochs = epochs = _epochs_of(fit, step)
+        apply_class_weights(fit.class_weights, step.cell)
         course.left_out.check()
         self._guard = Guard(step, checks.boolean("Model", "stop_on_nan", fit.stop_on_nan))
         self._validation = Validation(model.evaluator, fit.valid_dataset, fit.batch_size)

@@ -1,35 +1,40 @@
 """`Model`: a network with its loss, optimizer and metrics."""
 
-import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from labkit.core.bridge import as_cell
 from labkit.core.cell import Cell
-from labkit.kernels.bounds import checking
 from labkit.runs.run import Run
 from labkit.runs.values import checked_name, plain_settings
 from labkit.runtime import checks, parallel
-from labkit.train import evaluation, prediction
+from labkit.runtime.settings import is_served
+from labkit.train import evaluation
 from labkit.train.callbacks.attachments import with_attached
+from labkit.train.callbacks.scheduler import SchedulerSteps
 from labkit.train.checkpoints.saved_model import load_model, save_model
+from labkit.train.class_weights import read_class_weights
 from labkit.train.course import Course
-from labkit.train.data import feeds
+from labkit.train.data.labels import task_of
+from labkit.train.data.reader import DataReader
+from labkit.train.data.splits import Splits
+from labkit.train.data.tables import Schema
 from labkit.train.dry_runs import DryRuns
 from labkit.train.fit import Fit, Parts
+from labkit.train.inference import Inference
 from labkit.train.loop import TrainingLoop
-from labkit.train.memory import freed_if_exhausted
 from labkit.train.metrics.by_name import get_metrics
 from labkit.train.rewinding.methods import Rewinding
 from labkit.train.schedule import read_schedule
 from labkit.train.settings import summary
 from labkit.train.step import builder
 from labkit.train.step.builder import BY_LEVEL
-from labkit.train.step.levels import applied
+from labkit.train.step.loss_cells import as_given
+from labkit.train.step.own_loss import OwnLossEvalCell, takes_its_labels
 from labkit.train.step.scale_managers import LossScaleManager
 from labkit.train.tracebacks import ShortTracebacks
 
@@ -38,16 +43,16 @@ if TYPE_CHECKING:
 
 _ARGUMENTS = (
     *("network", "loss_fn", "optimizer", "metrics", "amp_level", "accumulate_grad_batches"),
-    *("clip_grad_norm", "gradient_transforms", "privacy"),
+    *("clip_grad_norm", "gradient_transforms", "privacy", "scheduler", "collate_fn"),
 )
 
 
-class Model(DryRuns, Rewinding):
+class Model(DryRuns, Inference, Rewinding):
     """Trains, evaluates and runs a network.
 
-    Data is a `Dataset`, a torch `DataLoader`, or a tuple of arrays such as `(x, y)`. Arrays, and a
-    Dataset of single rows, are cut into batches of `batch_size` (32). Arrays are shuffled for
-    training.
+    Data is a `Dataset`, a torch `DataLoader`, a DataFrame, a Hugging Face dataset, or a tuple of
+    arrays such as `(x, y)`. Single rows are cut into batches of `batch_size` (32), and all but a
+    Dataset's are shuffled for training.
 
     Args:
         network: A Cell or a torch module. Without `loss_fn` it must return its loss; without an
@@ -66,6 +71,9 @@ class Model(DryRuns, Rewinding):
             them together is at most this, as `torch.nn.utils.clip_grad_norm_` does.
         gradient_transforms: A list of `GradientTransform`s, to apply in turn after any clipping.
         privacy: A `privacy.DifferentialPrivacy`, to train with a guarantee for each row.
+        scheduler, scheduler_interval: A torch scheduler of `optimizer`, and whether to step it
+            after each "step", which is the default, or after each "epoch".
+        collate_fn: Joins the rows of a Hugging Face or torch dataset into a batch, and pads them.
 
     >>> import numpy as np
     >>> from labkit import nn, set_seed
@@ -83,6 +91,7 @@ class Model(DryRuns, Rewinding):
 
     # The settings that came with loaded weights are theirs until another run changes them.
     _loaded: tuple[Run | None, dict[str, Any] | None] = None, None
+    _scheduling: SchedulerSteps | None = None
 
     def __init__(
         self,
@@ -102,6 +111,9 @@ class Model(DryRuns, Rewinding):
         clip_grad_norm: float | None = None,
         gradient_transforms: Sequence[Cell] = (),
         privacy: Any = None,
+        scheduler: Any = None,
+        scheduler_interval: str | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
         boost_config_dict: Any = None,  # Read only by the boost levels, which are refused.
         **unknown: Any,
     ) -> None:
@@ -124,6 +136,13 @@ class Model(DryRuns, Rewinding):
         builder.set_accumulation("Model", self._train_network, accumulate_grad_batches)
         builder.set_transforms("Model", self._train_network, clip_grad_norm, gradient_transforms)
         builder.set_privacy("Model", self._train_network, privacy)
+        if scheduler is None and scheduler_interval is not None:
+            raise ValueError("Model: 'scheduler_interval' needs a 'scheduler'.")
+        if scheduler is not None:
+            self._scheduling = SchedulerSteps(scheduler, scheduler_interval, optimizer)
+        if collate_fn is not None:
+            checks.function("Model", "collate_fn", collate_fn)
+        self._reader = DataReader(self._network, task_of(as_given(loss_fn)), collate_fn)
         self._metric_fns: dict[str, Any] = {}
         self._eval_network: Cell | None = None
         self._eval_indexes: Sequence[int] | None = None
@@ -169,6 +188,18 @@ class Model(DryRuns, Rewinding):
         return None if private is None else private.privacy
 
     @property
+    def class_names(self) -> list[str]:
+        """The names of the classes of a table or a Hugging Face dataset, in the outputs' order."""
+        return list(self._reader.schema.classes)
+
+    @property
+    def splits(self) -> Splits:
+        """The `train` and the `valid` part of the data that `validation_split` last divided."""
+        if self._reader.split is None:
+            raise AttributeError("This model has not been given a 'validation_split'.")
+        return self._reader.split.parts()
+
+    @property
     def train_network(self) -> Cell:
         return self._train_network
 
@@ -195,6 +226,8 @@ class Model(DryRuns, Rewinding):
         stop_on_nan: bool = True,
         name: str | None = None,
         settings: Any = None,
+        label: Any = None,
+        class_weight: Any = None,
     ) -> None:
         """Train up to the epoch numbered `epoch`. This is `fit` without validation."""
         self.fit(
@@ -210,6 +243,8 @@ class Model(DryRuns, Rewinding):
             stop_on_nan=stop_on_nan,
             name=name,
             settings=settings,
+            label=label,
+            class_weight=class_weight,
         )
 
     def fit(
@@ -230,6 +265,9 @@ class Model(DryRuns, Rewinding):
         stop_on_nan: bool = True,
         name: str | None = None,
         settings: Any = None,
+        label: Any = None,
+        validation_split: float | None = None,
+        class_weight: Any = None,
     ) -> None:
         """Train, and validate after epochs.
 
@@ -246,6 +284,9 @@ class Model(DryRuns, Rewinding):
             resume: A folder to save the run in, and to go on from if it holds one already.
             stop_on_nan: Skip an update whose gradient is not finite, and stop with the cause.
             name, settings: The run's name, and a dict of your own settings to keep with it.
+            label: The column of a DataFrame to predict, or a list of them. The others are inputs.
+            validation_split: The share of the rows to validate on, in place of `valid_dataset`.
+            class_weight: "balanced", or a dict by class: how much each row counts in training.
         """
         self._check_is_idle("train it again")
         if self._why_not_train:
@@ -254,73 +295,32 @@ class Model(DryRuns, Rewinding):
         schedule = read_schedule(
             epoch, initial_epoch, dataset_sink_mode, sink_size, valid_frequency
         )
+        reader, train_dataset, valid_dataset, batch_size = self._reader.for_training(
+            train_dataset, valid_dataset, batch_size, label, validation_split
+        )
+        callbacks, views = with_attached(callbacks)
         fit = Fit(
             schedule,
             train_dataset,
             valid_dataset,
-            *with_attached(callbacks),
+            callbacks if self._scheduling is None else [self._scheduling, *callbacks],
+            views,
             batch_size,
             checks.boolean("Model", "progress", progress),
             resume,
             stop_on_nan,
             checked_name("Model", name),
             plain_settings("Model", settings),
+            read_class_weights(class_weight, self._train_network, train_dataset, batch_size),
         )
-        loop = TrainingLoop(fit, self._parts())
-        with ShortTracebacks():
-            self._run_loop(loop)
-
-    def eval(
-        self,
-        valid_dataset: Any,
-        callbacks: Any = None,
-        dataset_sink_mode: bool = False,
-        *,
-        batch_size: int | None = None,
-    ) -> dict[str, Any]:
-        """Return the metrics by name.
-
-        Called by a callback of a run without validation, it also enters them in the history.
-        """
-        evaluator = self._evaluator()
-        if evaluator is None or not evaluator.metrics:
-            raise ValueError("Model.eval needs metrics, as in Model(..., metrics={'acc'}).")
-        checks.boolean("Model", "dataset_sink_mode", dataset_sink_mode)
-        self._course.data.check_held_out("valid_dataset", valid_dataset)
-        return self._evaluate(evaluator, valid_dataset, callbacks, batch_size)
-
-    def _evaluate(
-        self, evaluator: evaluation.Evaluator, data: Any, callbacks: Any, batch_size: int | None
-    ) -> dict[str, Any]:
-        with ShortTracebacks(), self._training_mode_kept():
-            result = evaluator.evaluate(data, callbacks, batch_size)
-        if self._loop is not None and not self._loop.has_validation and result.is_whole:
-            self._loop.writer.add_figures(result.for_history())
-        return result.metrics
-
-    def predict(self, *predict_data: Any, batch_size: int | None = None, **named: Any) -> Any:
-        """Run the network, with training off, on tensors, arrays, DataFrames or a whole dataset.
-
-        Keywords are passed by name, and so is a dict whose keys name the network's arguments. For
-        a Dataset or a DataLoader the outputs are in the order of its source, and labels are left
-        out. Large arrays are run in batches, if that gives the same result.
-
-        Args:
-            batch_size: How many rows of arrays, or of a Dataset of single rows, to run at once.
-        """
-        self._course.data.check_columns("predict_data", predict_data)
-        with self._predicting():
-            return prediction.predict(self._network, predict_data, named, batch_size)
-
-    def predictions(self, data: Any, *, batch_size: int | None = None) -> "pd.DataFrame":
-        """Return a table of labelled data, whose index is each row's place in its source.
-
-        The columns are `label`, `predicted`, the `probability` of the predicted class, and the
-        `loss` that the row has alone. Where no single class is predicted there is no `probability`.
-        """
-        self._course.data.check_columns("data", feeds.inputs_in(data))
-        with self._predicting():
-            return prediction.predictions(self._network, self._loss_fn, data, batch_size)
+        before, self._reader = self._reader, reader
+        try:
+            loop = TrainingLoop(fit, self._parts())
+            with ShortTracebacks():
+                self._run_loop(loop)
+        finally:
+            if not (self._course.steps or self._loaded[1]):  # The user may yet mend the labels.
+                self._reader = before
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the network's weights, with the settings of its latest run, as a checkpoint.
@@ -331,7 +331,8 @@ class Model(DryRuns, Rewinding):
         own = self._settings() if run is None else run.settings
         if self._has_private_weights():
             own = {**own, "dp_spent": self.privacy.epsilon}
-        save_model(self._network, loaded if loaded and run is before_loading else own, path)
+        settings = loaded if loaded and run is before_loading else own
+        save_model(self._network, settings | self._reader.schema.as_settings(), path)
 
     def load(self, path: str | os.PathLike[str]) -> dict[str, Any]:
         """Take the weights from a file of `save`, all or none, and return its settings.
@@ -340,6 +341,7 @@ class Model(DryRuns, Rewinding):
         """
         settings = load_model(self._network, path)
         self._loaded = self._latest_run(), dict(settings)
+        self._reader.schema = Schema.of_settings(settings) or self._reader.schema
         return settings
 
     def explain(self) -> str:
@@ -362,7 +364,10 @@ class Model(DryRuns, Rewinding):
         return private is not None and bool(private.has_its_weights())
 
     def _settings(self) -> dict[str, Any]:
-        return summary.of_a_step(self._network, self._loss_fn, self._train_network, self._amp_level)
+        found = summary.of_a_step(
+            self._network, self._loss_fn, self._train_network, self._amp_level
+        )
+        return found | ({} if self._scheduling is None else self._scheduling.settings())
 
     # Programs override this method, and set these attributes, under MindSpore's private names.
     def _build_eval_network(self, metrics: Any, eval_network: Any, eval_indexes: Any) -> None:
@@ -374,6 +379,9 @@ class Model(DryRuns, Rewinding):
             raise ValueError("Model: 'eval_indexes' needs an 'eval_network' to index.")
         elif self._loss_fn is not None:
             self._eval_network = builder.evaluated(self._network, self._loss_fn, self._amp_level)
+            self._eval_indexes = [0, 1, 2]
+        elif takes_its_labels(self._network) and not is_served():
+            self._eval_network = OwnLossEvalCell(self._network, self._metric_fns)
             self._eval_indexes = [0, 1, 2]
         elif self._metric_fns:
             raise ValueError("Model: 'metrics' need a 'loss_fn' or an 'eval_network'.")
@@ -392,14 +400,3 @@ class Model(DryRuns, Rewinding):
             "optimizer": self._optimizer,
             "parallel_mode": self._parallel_mode,
         }
-
-    @contextlib.contextmanager
-    def _predicting(self) -> Iterator[None]:
-        with ShortTracebacks(), self._training_mode_kept(), freed_if_exhausted():
-            self._network.set_train(False)
-            with applied(self._level), checking():
-                yield
-
-    def _training_mode_kept(self) -> contextlib.AbstractContextManager[None]:
-        """Evaluation leaves training off, unless it happens in the middle of training."""
-        return contextlib.nullcontext() if self._loop is None else self._loop.modes_kept()

@@ -1,7 +1,7 @@
 """Running a network on one batch or on a whole dataset, in bounded memory."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from labkit.train.data.features import call_network
 from labkit.train.data.labels import task_of
 from labkit.train.data.ordered import numbered_batches
 from labkit.train.row_losses import row_losses
-from labkit.train.step.loss_cells import WithLossCell, as_given
+from labkit.train.step.loss_cells import WithLossCell, as_given, for_the_loss
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +72,8 @@ def predictions(network: Cell, loss_fn: Any, data: Any, batch_size: int | None) 
     for columns, ids in numbered_batches(owner, data, Receiver(with_loss), batch_size):
         if len(columns) < 2 or not isinstance(label := columns[-1], Tensor):
             raise ValueError(f"{owner}: 'data' needs its labels as a last column, as in (x, y).")
-        outputs = _with_its_row(call_network(network, columns[:-1]), len(ids), earlier)
+        given = for_the_loss(with_loss._loss_fn, call_network(network, columns[:-1]))
+        outputs = _with_its_row(given, len(ids), earlier)
         scores, earlier = scores_in(outputs), outputs
         if scores is None or scores.shape[:1] != (len(ids),):
             raise ValueError(_no_rows(owner, outputs, len(ids)))
@@ -94,9 +95,17 @@ def predictions(network: Cell, loss_fn: Any, data: Any, batch_size: int | None) 
         reading = behind or Reading.of(scores, labels, task.classifies, task.threshold)
         if reading.kind == "classes":
             table |= _read(reading, scores, labels) | {"loss": table.pop("loss")}
+    if "probability" in table and (classes := getattr(data, "classes", ())):
+        table |= {name: _named(table[name], classes) for name in ("label", "predicted")}
     names = [name for name in ("label", "predicted", "probability", "loss") if name in table]
     ids, first = np.unique(table["row"], return_index=True)
     return pd.DataFrame({name: table[name][first] for name in names}, pd.Index(ids, name="row"))
+
+
+def _named(numbers: Array, classes: Sequence[str]) -> Array:
+    """A network may have more outputs than the data has classes."""
+    spare = range(len(classes), numbers.max() + 1)
+    return np.array([*classes, *map(str, spare)], object)[numbers]
 
 
 def _read(reading: Reading, scores: torch.Tensor, labels: torch.Tensor) -> dict[str, Array]:
@@ -130,7 +139,7 @@ def _of_a_dataset(network: Cell, data: Any, named: dict[str, Any], batch_size: i
         ids.append(rows)
         keywords: dict[str, Any] = next((each for each in columns if type(each) is Keywords), {})
         given = [each for each in columns if type(each) is not Keywords]
-        is_labelled = receiver.has_label
+        is_labelled = receiver.was_marked if receiver.has_label is None else receiver.has_label
         if is_labelled is None:
             is_labelled = receiver.has_a_spare([""] * len(given), named | keywords)
         given = given[:-1] if is_labelled else given
@@ -185,7 +194,7 @@ def _are_rows_apart(run: Callable[[Sequence[Any]], Any], inputs: Sequence[Any]) 
 def _joined(batches: Iterable[tuple[Any, int]]) -> Any:
     parts: list[Any] = []
     for given, rows in batches:
-        output = _with_its_row(given, rows, parts[-1] if parts else None)
+        output = _with_its_row(_of_the_rows(given), rows, parts[-1] if parts else None)
         leaves = _leaves(output)
         if not all(isinstance(each, Tensor) and each.shape[:1] == (rows,) for each in leaves):
             raise ValueError(_no_rows(_OWNER, output, rows))
@@ -203,6 +212,14 @@ def _joined(batches: Iterable[tuple[Any, int]]) -> Any:
         return wrap(torch.cat([each._data for each in pieces]))
 
     return pytree.tree_map(join, *parts, is_leaf=feeds.is_array)
+
+
+def _of_the_rows(output: Any) -> Any:
+    """Leave out what a transformers model returns for the batch as a whole."""
+    if not (isinstance(output, Mapping) and hasattr(output, "to_tuple")):
+        return output
+    kept = (name for name in output if name not in ("loss", "past_key_values"))
+    return type(output)(**{name: output[name] for name in kept})
 
 
 def _with_its_row(output: Any, rows: int, earlier: Any) -> Any:

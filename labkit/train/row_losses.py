@@ -12,7 +12,7 @@ from labkit.core.tensor import to_torch, unwrap_all, wrap
 from labkit.layers import losses
 from labkit.train.data.labels import fitted
 from labkit.train.step.loss_cells import as_given
-from labkit.train.step.outputs import loss_of
+from labkit.train.step.outputs import loss_in
 
 Unreduced = Callable[[torch.Tensor, torch.Tensor], torch.Tensor | None]
 
@@ -25,7 +25,7 @@ def row_losses(loss_fn: Any, outputs: Any, label: Any, rows: int) -> torch.Tenso
         if found is not None:
             return found
     each_row = (loss_fn(*_row_of((outputs, label), row, rows)) for row in range(rows))
-    return torch.stack([torch.as_tensor(loss_of(each)) for each in each_row])
+    return torch.stack([to_torch(loss_in(each)).float().mean() for each in each_row])
 
 
 def unreduced(loss_fn: Any) -> Unreduced | None:

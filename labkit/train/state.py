@@ -25,6 +25,7 @@ from labkit.train.callbacks.base import CallbackParams
 from labkit.train.checkpoints.parameters import assign, named_parameters
 from labkit.train.course import Course
 from labkit.train.data.epochs import Epochs
+from labkit.train.frozen_base import Checksum, FrozenBase, check_is_unchanged
 from labkit.train.step.train_step import Step, parts_of
 
 _DRAWING = frozenset({Seeded, torch.Generator})
@@ -41,9 +42,10 @@ def state_of_a_run(
     """Return all that a run needs to go on exactly."""
     optimizers = [each.optimizer for each in step.optimizers if isinstance(each, TorchUpdater)]
     private = {} if step.private is None else {"privacy": step.private.privacy}
+    course.base.note(step.cell, changing_parameters(step.cell))
     return TrainState(
         **private,
-        parameters=StepWeights(step.cell),
+        parameters=StepWeights(step.cell, course.base),
         requires_grad=Trainable(step.cell),
         holders=StateDicts([*optimizers, manager], params.list_callback),
         step=Attribute(params, "cur_step_num"),
@@ -76,16 +78,19 @@ def check_names(step: Cell, saved: Any) -> None:
 class StepWeights:
     """The parameters of the network, of labkit's optimizers and of the loss scale, by name."""
 
-    def __init__(self, step: Cell) -> None:
-        self._step = step
+    def __init__(self, step: Cell, base: FrozenBase) -> None:
+        self._step, self._base = step, base
 
-    def capture(self, copier: Copier) -> dict[str, torch.Tensor]:
-        named = changing_parameters(self._step)
-        return dict(zip(named, copier([each._stored for each in named.values()]), strict=True))
+    def capture(self, copier: Copier) -> dict[str, torch.Tensor | Checksum]:
+        left_out = self._base.left_out(named := changing_parameters(self._step))
+        kept = [name for name in named if name not in left_out]
+        copies = copier([named[name]._stored for name in kept])
+        return {**dict(zip(kept, copies, strict=True)), **left_out}
 
-    def restore(self, state: dict[str, torch.Tensor]) -> None:
-        named = changing_parameters(self._step).items()
-        assign("resume", [(each, state[name], name) for name, each in named], is_strict=True)
+    def restore(self, state: dict[str, Any]) -> None:
+        check_is_unchanged(named := changing_parameters(self._step), state)
+        kept = (name for name in named if not isinstance(state[name], tuple))
+        assign("resume", [(named[name], state[name], name) for name in kept], is_strict=True)
         for optimizer in parts_of(self._step, Optimizer):
             optimizer._steps_counted = int(optimizer.global_step)
 

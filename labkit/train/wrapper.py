@@ -26,5 +26,8 @@ def core_of(model: Any) -> Any:
     return model._core if isinstance(model, ModelWrapper) else model
 
 
-def data_for(model: Any, data: Any) -> Any:
-    return model._as_rows(data) if isinstance(model, ModelWrapper) else data
+def data_for(model: Any, name: str, data: Any) -> Any:
+    """Return data that only this model knows how to read as a kind that any tool takes."""
+    if isinstance(model, ModelWrapper):
+        return model._as_rows(data)
+    return model._reader.read(name, data)[0] if isinstance(model, Model) else data

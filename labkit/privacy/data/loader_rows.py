@@ -29,7 +29,9 @@ class BatchReader:
     def __call__(self, batch: Any) -> Block:
         if isinstance(batch, Mapping):
             inputs, label = self._receiver.arranged(self._origin, batch)
-            self.names, batch = [*inputs, *["label"] * len(label)], [*inputs.values(), *label]
+            # A network that computes its own loss takes the label by name.
+            name = "labels" if "labels" in self._receiver.names else "label"
+            self.names, batch = [*inputs, *[name] * len(label)], [*inputs.values(), *label]
         return _as_block(self._origin, self._receiver.columns(self._origin, batch))
 
 

@@ -17,7 +17,7 @@ from labkit.train.data.features import call_network
 from labkit.train.data.labels import fitted
 from labkit.train.row_losses import unreduced
 from labkit.train.step.levels import applied
-from labkit.train.step.loss_cells import WithLossCell, as_given
+from labkit.train.step.loss_cells import WithLossCell, as_given, for_the_loss
 from labkit.train.step.outputs import loss_in
 from labkit.train.step.train_step import TrainOneStepCell
 
@@ -58,6 +58,7 @@ class Objective(torch.nn.Module):
                 return losses.reshape(rows, -1).sum(1) if losses.shape[:1] == (rows,) else None
             with applied(self._level):
                 outputs = call_network(self.network.backbone_network, columns[:-1])
+        outputs = for_the_loss(self.loss_fn, outputs)
         label = fitted(as_given(self.loss_fn), outputs, columns[-1])
         for tap in scope.score_taps:
             tap(self.loss_fn, outputs, label)

@@ -33,6 +33,7 @@ class Imitation(Callback):
     def prepare(self, model: Model, steps: int) -> None:
         """Make the reference's rate a constant, which each step then multiplies."""
         self._steps, self._pending = steps, list(self.changes)
+        model._scheduling = None
         self._base: float | None = None
         self._replaced: Updater | None = None
         optimizers = parts_of(model.train_network, Updater)

@@ -31,7 +31,7 @@ from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.model import Model
 from labkit.train.settings.fingerprints import digest, digest_of_code
 from labkit.train.step import builder
-from labkit.train.step.loss_cells import WithLossCell
+from labkit.train.step.loss_cells import WithLossCell, class_weights_of
 from labkit.train.step.train_step import parts_of
 from labkit.train.wrapper import ModelWrapper, core_of
 
@@ -178,7 +178,9 @@ class Built(Recipe):
             group = getattr(model.train_network, "accumulate_grad_batches", 1)
             self._imitation.prepare(model, self._epochs * math.ceil(len(batches) / group))
             callbacks = [self._imitation, *callbacks]
-        model.train(self._epochs, batches, callbacks)
+        is_known = isinstance(self._target, Model)
+        weights = class_weights_of(self._target.train_network) if is_known else None
+        model.train(self._epochs, batches, callbacks, class_weight=weights)
 
     def fresh(self) -> Model:
         if isinstance(model := self._build(), ModelWrapper):

@@ -71,6 +71,7 @@ class Callback:
     _is_rewound = True  # Otherwise it only records, and a rewind leaves it and its files alone.
     _follows_any_loop = False  # It needs no epochs, and no data.
     _hears_every_step = False  # Even where sinking reports once an epoch.
+    _steps_a_scheduler = False  # One of torch's. Any callback of the user's may do so too.
 
     def __enter__(self) -> Self:
         return self

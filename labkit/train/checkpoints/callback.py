@@ -18,6 +18,7 @@ from labkit.train.checkpoints import folders
 from labkit.train.checkpoints.config import COUNTERS, CheckpointConfig
 from labkit.train.checkpoints.serialization import values_of, with_appended
 from labkit.train.context import TrainContext
+from labkit.train.state import changing_parameters
 
 _OWNER = "ModelCheckpoint"
 _RESUME_SECONDS = 60
@@ -184,7 +185,7 @@ class ResumeSaver(ModelCheckpoint):
 
     def begin(self, run_context: RunContext) -> None:
         assert isinstance(run_context, TrainContext)
-        self._checkpointer = run_context.checkpointer
+        self._checkpointer, self._base = run_context.checkpointer, run_context.course.base
         folder = self._folder(run_context.original_args())
         earlier = folders.automatic_checkpoints(folder, self._checkpointer.stamp.run)
         self._kept = dict.fromkeys(earlier, 0.0)
@@ -202,6 +203,10 @@ class ResumeSaver(ModelCheckpoint):
     def _save(self, context: RunContext) -> None:
         self._saved_step = self._checkpointer.latest_resumable[0]
         super()._save(context)
+
+    def _values(self, params: CallbackParams) -> dict[str, Any]:
+        left_out = self._base.left_out(changing_parameters(params.train_network))
+        return {n: each for n, each in super()._values(params).items() if n not in left_out}
 
 
 def with_savers(callbacks: list[Callback], folder: Path | None) -> list[Callback]:

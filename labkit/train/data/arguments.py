@@ -27,6 +27,7 @@ class Receiver:
         while (inner := _inner_of(callee)) is not None:
             has_label, callee = callee._takes_the_label or has_label, inner
         self.callee, self.has_label = callee, has_label
+        self.was_marked: bool | None = None  # Whether the latest batch, if a dict, had a label.
         parameters = _parameters_of(callee)
         named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self.names = [p.name for p in named]
@@ -41,6 +42,7 @@ class Receiver:
         if not isinstance(batch, Mapping):
             return batch if isinstance(batch, tuple | list) else [batch]
         inputs, label = self.arranged(owner, batch)
+        self.was_marked = bool(label)
         return [*self.positional(inputs), *label]
 
     def arranged(self, owner: str, batch: Mapping[str, Any]) -> tuple[dict[str, Any], list[Any]]:
@@ -135,6 +137,14 @@ def _parameters_of(callee: Any) -> list[inspect.Parameter]:
     if isinstance(callee, torch.nn.Module):
         module = callee._module_that_runs if isinstance(callee, Cell) else callee
         module = getattr(module, COMPILED_CHILD, module)
+        if hasattr(module, "peft_config") and hasattr(module, "get_base_model"):
+            # PEFT's wrappers pass any name on, but have another order.
+            first, *others = _parameters_of(module.get_base_model())  # type: ignore[operator]
+            named = (each for each in others if each.kind is not each.VAR_POSITIONAL)
+            return [
+                first,
+                *(each.replace(kind=max(each.kind, each.KEYWORD_ONLY)) for each in named),
+            ]
         function = module.construct if isinstance(module, Cell) else module.forward
     if (schema := getattr(function, "schema", None)) is not None:  # Of TorchScript.
         kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty

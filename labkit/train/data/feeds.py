@@ -19,7 +19,7 @@ from labkit.dataset.alignment import aligned
 from labkit.dataset.blocks import as_array
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import COUNTING_DRAWS, Draws
-from labkit.dataset.order_stages import Chosen, Repeat
+from labkit.dataset.order_stages import Chosen, Repeat, Shuffle
 from labkit.dataset.plan import Plan
 from labkit.dataset.row_choice import sampled
 from labkit.dataset.sources import ArraySource
@@ -205,8 +205,8 @@ def as_columns(owner: str, name: str, data: Any) -> list[Array]:
         )
     if any(column.dtype.kind in "US" for column in columns):
         raise TypeError(
-            f"{owner}: '{name}' must hold numbers, but holds text. Number the classes first, "
-            "as with np.unique(labels, return_inverse=True)."
+            f"{owner}: '{name}' must hold numbers, but holds text. Only the labels may be "
+            "text, and only if those that the model trained on were."
         )
     return columns
 
@@ -304,7 +304,9 @@ def _rows_of_arrays(owner: str, name: str, data: Any, network: Cell, shuffle: bo
     if computes_in_single_precision(network):  # NumPy's default type is not the network's.
         columns = [c.astype(np.float32) if c.dtype == np.float64 else c for c in columns]
     source = ArraySource(name, [f"column_{i}" for i in range(len(columns))], tuple(columns))
-    return Dataset(sampled(source, shuffle, None))
+    if (rows := getattr(data, "rows", None)) is None:
+        return Dataset(sampled(source, shuffle, None))
+    return Dataset(Shuffle(Chosen(source, rows)) if shuffle else Chosen(source, rows))
 
 
 def _in_batches(owner: str, rows: Dataset, batch_size: int | None) -> Dataset:

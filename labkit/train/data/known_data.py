@@ -8,6 +8,8 @@ from labkit.dataset.provenance import Selection
 from labkit.runtime import checks
 from labkit.runtime.pitfalls import refuse
 from labkit.train.data import feeds
+from labkit.train.data.records import Collator, class_names_of
+from labkit.train.data.tables import Columns
 
 
 class KnownData:
@@ -55,6 +57,11 @@ def classes_of(data: Any) -> dict[str, Any]:
     """Return each class's number by its name, unless the user's code may have renumbered them."""
     if isinstance(data, Dataset):
         return data._known_classes()
+    if isinstance(data, Columns):
+        return {name: number for number, name in enumerate(data.classes)}
+    if isinstance(collator := getattr(data, "collate_fn", None), Collator):
+        names = class_names_of(data.dataset, collator.label)
+        return {name: number for number, name in enumerate(names)}
     rows = data
     while hasattr(rows, "dataset"):  # A DataLoader, perhaps of a Subset of torchvision's folders.
         rows = rows.dataset

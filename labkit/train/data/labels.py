@@ -52,6 +52,7 @@ class Task(NamedTuple):
     threshold: float | None = None  # Above which a single output means the second class.
     classifies: bool | None = None  # None if the loss does not tell.
     has_classes_first: bool = True  # On axis 1, as the built-in losses have them.
+    has_classes_last: bool = False  # Known to be so, as for transformers' logits.
 
 
 def task_of(loss_fn: Any, inner_losses: Collection[tuple[Any, int | None]] = ()) -> Task:

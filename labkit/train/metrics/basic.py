@@ -121,6 +121,8 @@ class BuiltInMetric(Metric):
     def _has_classes_last(self, scores: Array, labels: Array) -> bool:
         if scores.ndim == 2 or len(set(scores.shape[1:])) > 1:
             self._had_classes_last = labels.shape == scores.shape[:-1]
+        elif self._task.has_classes_last:
+            self._had_classes_last = True
         elif self._had_classes_last is None and not self._task.has_classes_first:
             raise ValueError(
                 f"{type(self).__name__}: in predictions of shape {scores.shape}, the classes may "

@@ -113,7 +113,10 @@ class CosineSimilarity(BuiltInMetric):
 
 
 class Perplexity(Average):
-    """exp of the mean of −log p(label). Predictions are probabilities, along their last axis."""
+    """exp of the mean of −log p(label). Predictions are probabilities, along their last axis.
+
+    Predictions outside 0 to 1 are read as logits, and labels of −100 do not count.
+    """
 
     def __init__(self, ignore_label: int | None = None) -> None:
         super().__init__()
@@ -127,12 +130,18 @@ class Perplexity(Average):
         rows = predicted.reshape(-1, predicted.shape[-1])
         if len(rows) != labels.size:
             raise RuntimeError(*self._mismatch("a label for each row", predicted, labels).args)
-        counted = np.flatnonzero(labels.ravel() != self.ignore_label)
+        flat = labels.ravel()
+        counted = np.flatnonzero((flat != self.ignore_label) & (flat != self._task.ignored))
         classes = labels.ravel()[counted].astype(np.int64)
         if ((classes < 0) | (classes >= rows.shape[1])).any():
             raise ValueError(f"Perplexity: labels must be from 0 to {rows.shape[1] - 1}.")
-        chances = rows[counted, classes].astype(np.float64)
-        self._add(-np.log(chances.clip(1e-10)).sum(), len(counted))
+        own = rows[counted, classes].astype(np.float64)
+        if (rows.min() < 0 or rows.max() > 1) and not is_served():
+            from scipy.special import logsumexp
+
+            self._add((logsumexp(rows[counted], axis=1) - own).sum(), len(counted))
+        else:
+            self._add(-np.log(own.clip(1e-10)).sum(), len(counted))
 
     def eval(self) -> float:
         return math.exp(super().eval())

@@ -32,6 +32,8 @@ def state_to_rewind(context: "TrainContext", callbacks: list[Callback], manager:
     optimizers = [each.optimizer for each in updaters]
     rewound = [each for each in callbacks if each._is_rewound]
     parts = {name: part for name, part in context.state.parts.items() if name != "log"}
+    # Looking for them takes a while.
+    may_have_schedulers = any(is_users(each) or each._steps_a_scheduler for each in rewound)
     parts["holders"] = StateDicts([*optimizers, manager])
 
     def new_freezer(copier: Copier) -> Freezer:
@@ -43,8 +45,7 @@ def state_to_rewind(context: "TrainContext", callbacks: list[Callback], manager:
         **parts,
         attributes=Attributes(step, new_freezer),
         modes=Modes(step),
-        # Only a user's callback can step one, and looking for them takes a while.
-        schedulers=SchedulerStates(optimizers if any(map(is_users, rewound)) else []),
+        schedulers=SchedulerStates(optimizers if may_have_schedulers else []),
         callbacks=CallbackStates(rewound, new_freezer),
     )
 

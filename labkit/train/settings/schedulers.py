@@ -1,4 +1,4 @@
-"""A run's torch schedulers. Model is never given one, and an optimizer does not know its own."""
+"""A run's torch schedulers. A callback may step one, and an optimizer does not know its own."""
 
 import gc
 import warnings

@@ -12,6 +12,7 @@ from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
 from labkit.runs.run import Run
 from labkit.runtime.dtypes import as_dtype
+from labkit.train.step.loss_cells import class_weights_of
 from labkit.train.step.train_step import parts_of
 from labkit.train.step.transforms import ClipGradNorm, GradientTransform
 
@@ -26,10 +27,12 @@ def of_a_step(network: Cell, loss_fn: Any, step: Cell, amp_level: str) -> dict[s
     level = None if step is network else vars(step).get("_level")  # Only what Model has set up.
     added = parts_of(step, GradientTransform)
     clip = next((each for each in added if isinstance(each, ClipGradNorm)), None)
+    weights = class_weights_of(step)
     more = {
         "precision": level and f"{amp_level}, {as_dtype(level.precision.products)}",
         "accumulate_grad_batches": vars(step).get("accumulate_grad_batches"),
         "clip_grad_norm": None if clip is None else clip.max_norm,
+        "class_weight": weights and weights.described,
         "gradient_transforms": ", ".join(_kind(each) for each in added if each is not clip),
     }
     if (private := vars(step).get("_private")) is not None:

@@ -210,6 +210,7 @@ def refuse_unknown(owner: str, arguments: dict[str, Any]) -> None:
     )
     if owner == "Model":
         known += ("accumulate_grad_batches", "clip_grad_norm", "gradient_transforms", "privacy")
+        known += ("scheduler", "scheduler_interval", "collate_fn")
     for name in arguments:
         hint = checks.suggestion(name, (each for each in known if each != name))
         raise ValueError(f"{owner} has no argument {name!r}.{hint}")

@@ -16,13 +16,15 @@ from labkit.optim.updater import Updater
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device
 from labkit.train.data.features import call_network
-from labkit.train.data.labels import fitted
+from labkit.train.data.labels import fitted, task_of
+from labkit.train.step.outputs import logits_in
 
 
 class WithLossCell(Cell):
     """`loss_fn(backbone(data), label)`. With more inputs, the last one is the label."""
 
     _only_passes_inputs_on = _takes_the_label = True
+    _class_weights: Any = None  # Of the latest call of `fit`.
 
     def __init__(self, backbone: torch.nn.Module, loss_fn: Callable[..., Any]) -> None:
         super().__init__(auto_prefix=False)
@@ -38,8 +40,9 @@ class WithLossCell(Cell):
 
     def construct(self, *inputs: Any) -> Any:
         data, label = _data_and_label(inputs)
-        outputs = call_network(self._backbone, data)
-        return _loss(self._loss_fn, outputs, fitted(as_given(self._loss_fn), outputs, label))
+        outputs = for_the_loss(self._loss_fn, call_network(self._backbone, data))
+        label = fitted(as_given(self._loss_fn), outputs, label)
+        return _loss(self._loss_fn, outputs, label, self._class_weights)
 
 
 class WithEvalCell(Cell):
@@ -61,7 +64,7 @@ class WithEvalCell(Cell):
 
     def construct(self, *inputs: Any) -> tuple[Any, Any, Any]:
         data, label = _data_and_label(inputs)
-        outputs = call_network(self._network, data)
+        outputs = for_the_loss(self._loss_fn, call_network(self._network, data))
         if self.add_cast_fp32:
             outputs, label = convert((outputs, label), torch.float32)
         fitting = fitted(as_given(self._loss_fn), outputs, label)
@@ -74,15 +77,26 @@ def as_given(loss_fn: Any) -> Any:
     return given._module_that_runs if isinstance(given, Cell) else given
 
 
-def _loss(loss_fn: Callable[..., Any], outputs: Any, label: Any) -> Any:
+def class_weights_of(step: Cell) -> Any:
+    return getattr(getattr(step, "network", None), "_class_weights", None)
+
+
+def for_the_loss(loss_fn: Any, outputs: Any) -> Any:
+    """A built-in loss gets the logits of an output object. The user's own gets all of it."""
+    logits = logits_in(outputs)
+    return outputs if logits is outputs or task_of(as_given(loss_fn)).classifies is None else logits
+
+
+def _loss(loss_fn: Callable[..., Any], outputs: Any, label: Any, weights: Any = None) -> Any:
     """Under a level of mixed precision any loss is float32, whatever its class."""
     for tap in scope.score_taps:
         tap(loss_fn, outputs, label)
+    compute = loss_fn if weights is None else functools.partial(weights.loss, loss_fn)
     with scope.around_loss or contextlib.nullcontext():
         if scope.precision is None or not scope.precision.exceptions:
-            return loss_fn(outputs, label)
+            return compute(outputs, label)
         with in_precision(Precision(torch.float32, torch.float32)):
-            return loss_fn(convert(outputs, torch.float32), label)
+            return compute(convert(outputs, torch.float32), label)
 
 
 def _data_and_label(inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:

@@ -28,6 +28,19 @@ def loss_in(outputs: Any) -> Any:
     return outputs
 
 
+def logits_in(outputs: Any) -> Any:
+    """Return the `logits` of an output object, and any other output as it is."""
+    return outputs["logits"] if isinstance(outputs, Mapping) and "logits" in outputs else outputs
+
+
+def check_has_a_loss(outputs: Any) -> None:
+    if logits_in(outputs) is not outputs and not ("loss" in outputs or loss_terms_in(outputs)):
+        raise ValueError(
+            "The network returned 'logits' and no 'loss'. Put 'labels' in each batch, or give the "
+            "Model a 'loss_fn'. To train a language model, use DataCollatorForLanguageModeling."
+        )
+
+
 def loss_terms_in(outputs: Mapping[Any, Any]) -> list[Any]:
     """Of the single numbers, return the total; or else the losses, as a detector names them."""
     named = {
@@ -66,6 +79,7 @@ def loss_alone(output: Any) -> Any:
     """Differentiating the logits that come beside a loss would minimise them too."""
     if type(output) in (tuple, list) and output and isinstance(output[0], Mapping):
         return loss_alone(output[0])
+    check_has_a_loss(output)
     loss, others = loss_in(output), tensors_in(output)
     is_marked = "loss" in output if isinstance(output, Mapping) else hasattr(output, "loss")
     if isinstance(loss, Tensor) and (is_marked or loss.size == 1 == len(others)):

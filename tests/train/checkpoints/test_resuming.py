@@ -160,6 +160,7 @@ def test_an_interrupt_during_validation(tmp_path):
 
 @pytest.mark.cpu
 @pytest.mark.parametrize("rounds", [4, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.fork
 def test_killed_processes_resume_to_the_same_weights(rounds, tmp_path):
     """Half of the kills wait for a save to be under way."""
     command = [sys.executable, "-W", "ignore", "-m", runs.__name__, tmp_path, str(rounds)]

@@ -1,0 +1,187 @@
+"""DataFrames and text labels as arrays, numbered as the model's training data was."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from labkit.runtime import checks
+from labkit.runtime.dtypes import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_SETTING = "data_schema"
+
+
+class Columns(tuple[Any, ...]):
+    """Arrays such as (x, y) that labkit has made of the user's data, which is `given`."""
+
+    given: Any
+    classes: Sequence[str] = ()
+    rows: Array | None = None  # The places of those that are meant, if not all are.
+
+    @classmethod
+    def of(
+        cls, columns: Any, given: Any, classes: Sequence[str] = (), rows: Array | None = None
+    ) -> "Columns":
+        made = cls(columns)
+        made.given, made.classes, made.rows = given, classes, rows
+        return made
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """Which columns of a DataFrame a model learns from, and the classes in their numbers' order."""
+
+    label: Any = None  # A list, for several targets.
+    features: list[Any] = dataclasses.field(default_factory=list)
+    classes: list[str] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def of_settings(cls, settings: dict[str, Any]) -> "Schema | None":
+        return cls(**settings[_SETTING]) if _SETTING in settings else None
+
+    def as_settings(self) -> dict[str, Any]:
+        """For a saved model, whose inputs and outputs mean nothing without it."""
+        return {_SETTING: dataclasses.asdict(self)} if self.features or self.classes else {}
+
+    def for_frame(self, owner: str, frame: "pd.DataFrame", label: Any) -> "Schema":
+        """Return the schema for training on it. What this one knows of that label stands."""
+        labels = _listed(label)
+        _check_has(owner, frame, labels)
+        features = [each for each in frame.columns if each not in labels]
+        if not features:
+            raise ValueError(f"{owner} has no column beside {label!r} to learn from.")
+        known = self if label == self.label else Schema(label, features)
+        if strange := [each for each in features if each not in known.features]:
+            raise ValueError(
+                f"{owner} has {checks.describe(strange)}, which the model has not trained on. "
+                "Drop that, or build a new network."
+            )
+        return known if len(labels) > 1 else known.for_labels(owner, frame[labels[0]])
+
+    def for_labels(self, owner: str, labels: "pd.Series[Any]") -> "Schema":
+        """Return it with these labels' classes too. Known classes keep their numbers."""
+        if not names_classes(labels):
+            return self
+        if labels.dtype == "category":
+            names = list(map(str, labels.cat.categories))
+        else:
+            names = sorted(set(_present(owner, labels).astype(str)))
+            _check_spelling(owner, labels.name, [*self.classes, *names])
+        return dataclasses.replace(self, classes=list(dict.fromkeys([*self.classes, *names])))
+
+    def inputs(self, owner: str, frame: "pd.DataFrame") -> "pd.DataFrame":
+        """Return the features, in the order of the training's."""
+        _check_has(owner, frame, self.features)
+        return _numbers(owner, frame[self.features])
+
+    def columns(self, owner: str, frame: "pd.DataFrame") -> Columns:
+        _check_has(owner, frame, labels := _listed(self.label))
+        if len(labels) == 1:
+            targets = self.numbered(owner, frame[labels[0]])
+        else:
+            targets = _numbers(owner, frame[labels]).to_numpy(np.float64)
+        return Columns.of((self.inputs(owner, frame), targets), frame, self.classes)
+
+    def numbered(self, owner: str, labels: "pd.Series[Any]") -> Array:
+        import pandas as pd
+
+        if not self.classes:
+            numbers = _numbers(owner, labels.to_frame()).iloc[:, 0]
+            return numbers.to_numpy(getattr(numbers.dtype, "numpy_dtype", None))
+        names = _present(owner, labels).astype(str)
+        found = pd.Index(self.classes).get_indexer(pd.Index(names)).astype(np.int64)
+        if (found < 0).any():
+            name = names.iloc[at := int(found.argmin())]
+            raise ValueError(
+                f"{owner} has the label {name!r} in row {labels.index[at]}, but the "
+                f"training data has no such class.{checks.suggestion(name, self.classes)} Its "
+                f"classes are {checks.describe(self.classes)}."
+            )
+        return found
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "iloc") and hasattr(data, "columns")
+
+
+def names_classes(labels: "pd.Series[Any]") -> bool:
+    from pandas.api.types import infer_dtype
+
+    return infer_dtype(labels) in ("string", "categorical", "mixed", "mixed-integer")
+
+
+def _listed(label: Any) -> list[Any]:
+    return label if isinstance(label, list) else [label]
+
+
+def _check_has(owner: str, frame: "pd.DataFrame", names: Sequence[Any]) -> None:
+    if not len(frame):
+        raise ValueError(f"{owner} has no rows.")
+    if len(twice := frame.columns[frame.columns.duplicated()]):
+        raise ValueError(f"{owner} has two columns named {twice[0]!r}. Rename or drop one.")
+    for name in (each for each in names if each not in frame.columns):
+        alike = [each for each in frame.columns if _plain(each) == _plain(name)]
+        hint = checks.suggestion(str(name), map(str, frame.columns))
+        raise ValueError(
+            f"{owner} has no column {name!r}.{f' Did you mean {alike[0]!r}?' if alike else hint} "
+            f"Its columns are {checks.describe(list(frame.columns))}."
+        )
+
+
+def _plain(name: Any) -> str:
+    return " ".join(str(name).casefold().split())
+
+
+def _check_spelling(owner: str, column: Any, names: Sequence[str]) -> None:
+    spelt: dict[str, str] = {}
+    for name in names:
+        if (other := spelt.setdefault(_plain(name), name)) != name:
+            raise ValueError(
+                f"{owner} has the labels {other!r} and {name!r} in the column {column!r}. If they "
+                "are one class, spell them alike, as with .str.strip().str.lower(). If they are "
+                "two, say so with .astype('category')."
+            )
+
+
+def _present(owner: str, column: "pd.Series[Any]") -> "pd.Series[Any]":
+    is_missing = column.isna()
+    if column.dtype.kind == "O":
+        is_missing |= column.astype(str).str.strip() == ""
+    if count := int(is_missing.sum()):
+        raise ValueError(
+            f"{owner} has {count:,} missing value{'s' * (count > 1)} in the column "
+            f"{column.name!r}, from row {is_missing.idxmax()}. Drop those rows with dropna(), or "
+            "fill them with fillna()."
+        )
+    return column
+
+
+def _numbers(owner: str, frame: "pd.DataFrame") -> "pd.DataFrame":
+    frame = frame.infer_objects()
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise TypeError(f"{owner} must hold numbers, but {_why_not(owner, frame[name])}")
+    for name in frame.columns[frame.isna().any() | frame.isin([np.inf, -np.inf]).any()]:
+        row = np.isinf(_present(owner, frame[name])).idxmax()
+        raise ValueError(f"{owner} has infinity in the column {name!r}, in row {row}.")
+    return frame
+
+
+def _why_not(owner: str, column: "pd.Series[Any]") -> str:
+    import pandas as pd
+
+    kind = pd.api.types.infer_dtype(_present(owner, column))
+    if kind.startswith(("date", "time", "period")):
+        advice = "Make numbers of it, such as the month or the days since a start, or drop it."
+        return f"the column {column.name!r} holds dates or times. {advice}"
+    is_text = pd.to_numeric(column.astype(str), errors="coerce").isna().to_numpy()
+    advice = "Encode it, as with pd.get_dummies, or drop it."
+    if is_text.mean() < 0.5:
+        advice = "Convert it with pd.to_numeric."
+    at = int(is_text.argmax())
+    example = f"{checks.describe(str(column.iloc[at]))} in row {column.index[at]}"
+    return f"the column {column.name!r} holds text, such as {example}. {advice}"
