@@ -3,14 +3,17 @@
 import dataclasses
 import gc
 import os
+import runpy
 import signal
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings as hypothesis_settings
 
+from labkit.dataset.workers import can_fork
 from labkit.runtime import parallel, seeds
 from labkit.runtime.devices import has_float64
 from labkit.runtime.settings import Settings, compute_device, settings
@@ -37,15 +40,33 @@ def pytest_addoption(parser):
         default="cpu",
         help="where the tests compute: sim is a simulated GPU, and sim-float32 one without float64",
     )
+    parser.addoption(
+        "--front-end",
+        choices=("lab", "notebook"),
+        default="lab",
+        help="where the browser tests run: in JupyterLab, or in Notebook 7",
+    )
+    parser.addoption(
+        "--spawn-only", action="store_true", help="take fork and forkserver away, as on Windows"
+    )
 
 
 def pytest_configure(config):
+    if config.getoption("--spawn-only"):
+        _leave_only_spawn()
     if (device := config.getoption("--device")).startswith("sim"):
         simulator.install_everywhere(has_float64=device == "sim")
     _choose_device(config)  # For the tensors that test modules make when they are imported.
     torch.backends.cudnn.allow_tf32 = False  # The tolerances are those of float32.
     if device == "gpu" and compute_device().type == "cpu":
         raise pytest.UsageError("torch finds no GPU. --device=sim simulates one.")
+
+
+def _leave_only_spawn():
+    folder = Path(__file__).parent / "tests" / "spawn_only"
+    runpy.run_path(str(folder / "sitecustomize.py"))
+    paths = str(folder), os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
 
 
 def _choose_device(config):
@@ -62,6 +83,8 @@ def pytest_collection_modifyitems(config, items):
         unfit.add("cuda")
     if not has_float64(compute_device()):
         unfit.add("float64")
+    if not can_fork():
+        unfit.add("fork")
     left_out = {item for item in items if any(map(item.get_closest_marker, unfit))}
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]

@@ -1,4 +1,4 @@
-"""A real JupyterLab on loopback, driven in Chromium: for the browser tests and benchmarks."""
+"""A real JupyterLab or Notebook 7 on loopback, driven in Chromium, for tests and benchmarks."""
 
 import json
 import os
@@ -28,6 +28,7 @@ _SERVER_OPTIONS = [
     "--allow-root",
     "--ip=127.0.0.1",
     "--LabApp.expose_app_in_browser=True",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
     "--LabApp.extension_manager=readonly",
     "--LabApp.news_url=None",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -110,13 +111,18 @@ class Notebook:
 
 
 class Lab:
-    def __init__(self, browser: Browser, url: str, token: str, folder: Path) -> None:
-        self._browser, self._url, self._token, self._folder = browser, url, token, folder
+    """One server has the pages of both front ends, "lab" and "notebook"."""
+
+    def __init__(
+        self, browser: Browser, url: str, token: str, folder: Path, front_end: str
+    ) -> None:
+        self.browser, self._url, self._token, self._folder = browser, url, token, folder
+        self._front_end = front_end
         self._page: Page | None = None
         self._is_page_clean = False
 
     @contextmanager
-    def notebook(self, *cells: str) -> Iterator[Notebook]:
+    def notebook(self, *cells: str, front_end: str | None = None) -> Iterator[Notebook]:
         """Open a new notebook of code cells, with a kernel of its own."""
         path = self._folder / f"{secrets.token_hex(4)}.ipynb"
         content = nbformat.v4.new_notebook(
@@ -124,8 +130,16 @@ class Lab:
             metadata={"kernelspec": {"name": "python3", "display_name": "Python 3"}},
         )
         nbformat.write(content, path)
-        page = self._page_showing(path.name)
-        notebook = Notebook(page, path)
+        if (front_end or self._front_end) == "notebook":  # It has a page for each notebook.
+            page = self._new_page(f"notebooks/{path.name}")
+            with page.context:
+                notebook = Notebook(page, path)
+                try:
+                    yield notebook
+                finally:
+                    notebook.shut_down_kernel()
+            return
+        notebook = Notebook(self._lab_showing(path.name), path)
         try:
             yield notebook
         finally:
@@ -133,7 +147,7 @@ class Lab:
         notebook.close()
         self._is_page_clean = True
 
-    def _page_showing(self, file_name: str) -> Page:
+    def _lab_showing(self, file_name: str) -> Page:
         """Use the last page again, since JupyterLab takes seconds to load; not after a failure."""
         was_clean, self._is_page_clean = self._is_page_clean, False
         if self._page and was_clean:
@@ -142,19 +156,20 @@ class Lab:
             return self._page
         if self._page:
             self._page.context.close()
-        context = self._browser.new_context(viewport={"width": 1300, "height": 1500})
-        context.set_default_timeout(TIMEOUT_MS)
-        self._page = context.new_page()
-        self._page.on("dialog", lambda dialog: dialog.accept())
-        workspace = secrets.token_hex(4)
-        self._page.goto(
-            f"{self._url}lab/workspaces/{workspace}/tree/{file_name}?token={self._token}"
-        )
+        self._page = self._new_page(f"lab/workspaces/{secrets.token_hex(4)}/tree/{file_name}")
         return self._page
+
+    def _new_page(self, address: str) -> Page:
+        context = self.browser.new_context(viewport={"width": 1300, "height": 1500})
+        context.set_default_timeout(TIMEOUT_MS)
+        page = context.new_page()
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto(f"{self._url}{address}?token={self._token}")
+        return page
 
 
 @contextmanager
-def running_lab(folder: Path) -> Iterator[Lab]:
+def running_lab(folder: Path, front_end: str = "lab") -> Iterator[Lab]:
     """Serve a folder, with no settings of the user's, and start a browser."""
     home, token = folder / ".jupyter", secrets.token_hex(16)
     for plugin, values in _SETTINGS.items():
@@ -179,7 +194,7 @@ def running_lab(folder: Path) -> Iterator[Lab]:
             url = _wait_for_url(server, home)
             launch = playwright.chromium.launch
             with launch(executable_path=find_chromium(), args=_QUIET_CHROMIUM) as browser:
-                yield Lab(browser, url, token, folder)
+                yield Lab(browser, url, token, folder, front_end)
         finally:
             server.terminate()
             server.wait()

@@ -49,6 +49,11 @@ class WorkerTraceback(Exception):
     """The cause of an error that was raised in a worker; its text is the traceback there."""
 
 
+def can_fork() -> bool:
+    """macOS has `fork` too, but its system libraries can crash in the child."""
+    return sys.platform == "linux" and "fork" in multiprocessing.get_all_start_methods()
+
+
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int, key: Key = ()
 ) -> Iterator[Result]:
@@ -56,7 +61,7 @@ def ordered_map(
 
     With the `key` of a pass, their copies of users' own random generators are seeded for it.
     """
-    if workers > 1 and sys.platform != "linux":
+    if workers > 1 and not can_fork():
         warnings.warn("Data workers need Linux; reading in this process instead.", stacklevel=2)
         workers = 1
     if workers == 1 or multiprocessing.current_process().daemon:  # A worker can have none.

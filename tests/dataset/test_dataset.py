@@ -1,6 +1,7 @@
 import itertools
 import os
 import random
+import types
 
 import numpy as np
 import pandas as pd
@@ -156,6 +157,7 @@ def test_an_endless_generator_can_be_cut_short_and_repr_reads_nothing():
 
 
 @pytest.mark.parametrize("source", [list(range(12)), lambda: iter(range(12))])
+@pytest.mark.fork
 def test_workers_change_no_result_and_end_with_the_pass(source):
     def run(workers):
         lk.set_seed(0)
@@ -172,6 +174,16 @@ def test_workers_change_no_result_and_end_with_the_pass(source):
     assert len({value % 1 for value in alone}) == 12
     assert os.getpid() not in pids
     assert not live_workers()
+
+
+@pytest.mark.parametrize("platform", ["darwin", "win32"])
+def test_without_fork_the_work_of_workers_is_done_in_this_process(platform, monkeypatch):
+    dataset = GeneratorDataset(range(6), "n", shuffle=False)
+    dataset = dataset.map(lambda n: (n * n, os.getpid()), "n", ["n", "pid"], 2)
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="need Linux"):
+        patch.setattr("labkit.dataset.workers.sys", types.SimpleNamespace(platform=platform))
+        rows = [(int(square), int(pid)) for square, pid in dataset]
+    assert rows == [(n * n, os.getpid()) for n in range(6)]
 
 
 def test_reading_leaves_the_global_generator_alone():

@@ -19,7 +19,7 @@ from labkit.dataset import GeneratorDataset, NumpySlicesDataset
 from labkit.dataset.workers import ordered_map
 from tests.dataset.processes import live_workers
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers need Linux")
+pytestmark = pytest.mark.fork
 
 
 @pytest.fixture(autouse=True)

@@ -107,6 +107,7 @@ def test_each_epoch_is_shuffled_afresh_and_may_drop_its_last_rows(wrap):
     assert sorted(first) != first != second
 
 
+@pytest.mark.fork
 def test_workers_read_the_rows():
     class Readers(Rows):
         def __getitem__(self, position):

@@ -240,6 +240,7 @@ def test_the_index_points_at_the_cells(tmp_path):
 
 
 @pytest.mark.parametrize("renames", range(4))
+@pytest.mark.fork
 def test_a_killed_writer_leaves_the_old_rows_the_new_ones_or_an_error(tmp_path, renames):
     write(tmp_path / "s", numbered(4), shards=2)
 
