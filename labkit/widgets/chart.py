@@ -22,7 +22,6 @@ class Requests:
     """What the user has asked for. Messages may come on any thread, so they only write here."""
 
     controls: Controls
-    has_arrived: bool = False  # Some front ends deliver nothing while a cell runs.
     zoom: tuple[int, int] | None = None
     log_scale: bool = False
     hidden: tuple[str, ...] = ()  # Figures that were clicked away in a legend.
@@ -30,7 +29,6 @@ class Requests:
     shelf: MediaShelf = dataclasses.field(default_factory=MediaShelf)
 
     def take_in(self, message: Any) -> None:
-        self.has_arrived = True
         self.shelf.take_in(message)
         match message:
             case {"pause": bool(pause)}:
@@ -60,8 +58,8 @@ class Chart(anywidget.AnyWidget):
     options = traitlets.Dict().tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
     # These are large, and seldom change.
-    abandoned = traitlets.List[Any]().tag(sync=True)
-    media = traitlets.List[Any]().tag(sync=True)
+    abandoned: "traitlets.List[Any]" = traitlets.List().tag(sync=True)
+    media: "traitlets.List[Any]" = traitlets.List().tag(sync=True)
 
     def __init__(self, on_message: Callable[[Any], None]) -> None:
         colors = {

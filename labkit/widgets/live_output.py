@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
+import traitlets
 from IPython.display import display
 
 from labkit.analysis.style import PICTURE_WIDTH, as_png, drawn_at, width_for
@@ -29,12 +30,17 @@ class LiveOutput:
 
     It is due a refresh every `usual` seconds. Where training fills every core, a browser on the
     same machine draws at its expense, so that grows to `when_crowded`.
+
+    Some front ends and kernels deliver nothing from the page while a cell runs. So the widget gets
+    a trait `is_unheard`, which holds until a message has come through or the run has ended.
+    Meanwhile its view hides whatever needs the kernel.
     """
 
     def __init__(self, text: str, usual: float, when_crowded: float) -> None:
-        self.has_failed = False
+        self.has_failed = self._is_heard = False
         self.pump: Pump | None = None
         self._text, self._usual, self._when_crowded = text, usual, when_crowded
+        self._widget: Any = None
         self._display: Any = None
         self._bookmark: Bookmark | None = None
         self._width = PICTURE_WIDTH
@@ -45,7 +51,8 @@ class LiveOutput:
         return time.monotonic() - self._opened_at
 
     def serve(self, widget: Any) -> None:
-        self.pump = find_pump(widget.model_id)
+        self._widget, self.pump = widget, find_pump(widget.model_id)
+        widget.add_traits(is_unheard=traitlets.Bool(True).tag(sync=True))
 
     def open(self, widget: Any) -> None:
         bundle = widget_bundle(widget, self._text)
@@ -62,6 +69,8 @@ class LiveOutput:
     def poll(self) -> None:
         if self.pump is not None:
             self.pump.poll()
+        if self._is_heard and self._widget.is_unheard:
+            self._widget.is_unheard = False
 
     def is_due_a_refresh(self) -> bool:
         return time.monotonic() >= self._next_refresh
@@ -76,6 +85,8 @@ class LiveOutput:
     def close(self) -> None:
         if self.pump is not None:
             self.pump.close()
+        if self._widget is not None:
+            self._widget.is_unheard = False
 
     def end_as(self, png: bytes, otherwise: str) -> None:
         """Leave the picture, or without one a text, in place of the widget.
@@ -99,6 +110,7 @@ class LiveOutput:
             display(run.verdict)
 
     def _take_in(self, message: Any) -> None:
+        self._is_heard = True  # This may be another thread, so `poll` tells the page.
         match message:
             case {"width": int(column)}:
                 self._width = width_for(column)

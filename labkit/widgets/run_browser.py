@@ -37,9 +37,9 @@ class BrowserView(anywidget.AnyWidget):
     _css = static_text("shared.css", "overlay.css", "run_browser.css")
 
     # What seldom changes is sent apart from `state`.
-    ended = traitlets.List[Any]().tag(sync=True)
+    ended: "traitlets.List[Any]" = traitlets.List().tag(sync=True)
     plot = traitlets.Dict().tag(sync=True)
-    media = traitlets.List[Any]().tag(sync=True)
+    media: "traitlets.List[Any]" = traitlets.List().tag(sync=True)
     state = traitlets.Dict().tag(sync=True)
 
 

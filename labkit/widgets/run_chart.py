@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _REFRESH_SECONDS, _CROWDED_SECONDS = 0.25, 1.0
-_SECONDS_TO_HEAR_BACK = 5.0
 
 
 class RunChart:
@@ -81,14 +80,7 @@ class RunChart:
         """What the page expects an answer to at once."""
         requests, is_paused = self.requests, self.run.status == "paused"
         choices = requests.zoom, requests.log_scale, requests.controls.multiplier
-        return (
-            requests.has_arrived,
-            choices,
-            requests.hidden,
-            requests.shelf.chosen,
-            is_paused,
-            self.run.id,
-        )
+        return choices, requests.hidden, requests.shelf.chosen, is_paused, self.run.id
 
     def _pass_on_a_rewind(self) -> None:
         step, self.requests.rewind = self.requests.rewind, None
@@ -133,15 +125,9 @@ class RunChart:
         }
 
     def _controls(self) -> str:
-        """Offer controls only once a message from the page has really come through."""
         if self.is_rewinding:
             return "waiting"
-        if not self.run.is_running:
-            return "ended"
-        if self.requests.has_arrived:
-            return "ready"
-        is_overdue = self._output.age > _SECONDS_TO_HEAR_BACK
-        return "absent" if self._output.pump is None or is_overdue else "waiting"
+        return "ready" if self.run.is_running else "ended"
 
 
 def _speed_text(steps_per_second: float) -> str:

@@ -41,7 +41,7 @@ class SweepBoard(Displayable):
         self._output = LiveOutput(repr(self), _REFRESH_SECONDS, 2 * _REFRESH_SECONDS)
         self._view: SweepView | None = None
         self._status = ""
-        self._is_heard = self._is_asked = False
+        self._is_asked = False
         self._ended: dict[str, KeptRun] = {}
         self._lock = threading.RLock()
 
@@ -99,7 +99,7 @@ class SweepBoard(Displayable):
         ]
 
     def _receive(self, message: Any) -> None:
-        self._is_heard = self._is_asked = True
+        self._is_asked = True
         self._overlay.take_in(message)
         match message:
             case {"stop": int() | None as number} if self._status == "Running":
@@ -114,7 +114,6 @@ class SweepBoard(Displayable):
             trials = zip(standings.trials, standings.places(), strict=True)
             self._view.state = {
                 "status": self._status,
-                "canStop": self._status == "Running" and self._is_heard,
                 "metric": standings.metric,
                 "planned": standings.planned,
                 "verdict": standings.verdict,

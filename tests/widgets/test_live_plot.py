@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from labkit import Model, nn
+from labkit.integrations import options as watch_options
 from labkit.integrations import watch
 from labkit.runs import Controls, displays
 
@@ -70,7 +71,7 @@ def test_outside_a_notebook_it_prints_nothing_and_has_a_figure(model, capsys):
 def test_a_malformed_request_changes_nothing(message):
     requests = chart.Requests(controls := Controls())
     requests.take_in(message)
-    assert requests == chart.Requests(controls, has_arrived=True) and not controls.take_changes()
+    assert requests == chart.Requests(controls) and not controls.take_changes()
 
 
 def test_a_run_that_starts_late_shows_its_last_epoch(model):
@@ -114,7 +115,7 @@ def test_a_run_that_fails_at_once_leaves_words_and_no_empty_plot_or_dead_widget(
 
 
 def test_a_loop_that_is_watched_within_an_audit_shows_nothing(display, monkeypatch):
-    for module in (inspector, watch):
+    for module in (inspector, watch_options):
         monkeypatch.setattr(module, "in_notebook", lambda: True)
     net = nn.Dense(1, 1)
     with displays.hidden():

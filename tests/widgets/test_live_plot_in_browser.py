@@ -219,6 +219,7 @@ model.train(5, train, callbacks=[Fail()])
         expect(notebook.output(2)).to_be_empty()
 
 
+@pytest.mark.slow
 def test_controls_are_hidden_on_a_kernel_that_cannot_be_pumped(lab):
     no_pump = "import labkit.widgets.live_output as module\nmodule.find_pump = lambda comm_id: None"
     with lab.notebook(SET_UP, f"{no_pump}\n{ENDLESS_FIT}") as notebook:

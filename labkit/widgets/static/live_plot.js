@@ -16,7 +16,7 @@ const MARKUP = `
   </div>
   <div class="lk-bar" role="progressbar" aria-label="Training progress"><div></div></div>
   <div class="lk-toolbar">
-    <span class="lk-controls">
+    <span class="lk-controls lk-needs-kernel">
       <button class="lk-pause">Pause</button>
       <button class="lk-stop">Stop</button>
       <label>Learning rate
@@ -25,14 +25,14 @@ const MARKUP = `
         <span class="lk-multiplier"></span>
       </label>
     </span>
-    <span class="lk-no-controls">To stop, use Interrupt.</span>
+    ${INTERRUPT_HINT}
     <span class="lk-view-options">
       <span class="lk-zoom-hint">Drag to zoom</span>
       <button class="lk-reset">Reset zoom</button>
       <button class="lk-log">Log axis</button>
     </span>
   </div>
-  <div class="lk-toolbar lk-rewinding" hidden>
+  <div class="lk-toolbar lk-rewinding lk-needs-kernel" hidden>
     <label>Go back to step <input type="number" aria-label="Step to rewind to"></label>
     <button class="lk-rewind">Rewind</button>
     <span class="lk-rewind-hint">Click the plot to choose a step.</span>

@@ -22,7 +22,7 @@ function showMedia(view, shelf, items) {
 }
 
 function mediaCard(view, name) {
-  const slider = make("input", { type: "range", min: 0, ariaLabel: `Step of ${name}` });
+  const slider = make("input", { className: "lk-needs-kernel", type: "range", min: 0, ariaLabel: `Step of ${name}` });
   const image = make("img", { alt: name });
   const caption = make("figcaption", {}, make("b", { className: "lk-cut", title: name }, name), make("span"));
   const card = make("figure", {}, caption, slider, image, make("pre"));

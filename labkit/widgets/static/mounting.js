@@ -1,6 +1,9 @@
 // What the live views share: being mounted, being redrawn, and small helpers.
 
 const SETTLING_MS = 300; // How long the user must have stopped before the kernel draws a picture.
+const NO_SHORTCUTS = "data-lm-suppress-shortcuts";
+// It stands in for the controls of class lk-needs-kernel while the running kernel has not answered.
+const INTERRUPT_HINT = '<span class="lk-interrupt-hint">To stop, use Interrupt.</span>';
 
 const bytes = (view) => view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
 
@@ -35,12 +38,48 @@ function placeTooltip(tooltip, pointer) {
   tooltip.style.top = `${Math.max(0, Math.min(y, area.height - tooltip.offsetHeight))}px`;
 }
 
+// Go by what lies behind the element, since a front end's theme can mislead: VS Code puts widgets on
+// white in any theme. Where all is transparent, as in a frame, light text means a dark page.
+function isOnDark(element) {
+  const pixel = make("canvas", { width: 1, height: 1 }).getContext("2d", { willReadFrequently: true });
+  const read = (color) => {
+    pixel.clearRect(0, 0, 1, 1);
+    pixel.fillStyle = color;
+    pixel.fillRect(0, 0, 1, 1);
+    const [red, green, blue, alpha] = pixel.getImageData(0, 0, 1, 1).data;
+    return { isDark: red + green + blue < 3 * 128, isOpaque: alpha >= 128 };
+  };
+  for (let each = element; each; each = each.parentElement) {
+    const { isDark, isOpaque } = read(getComputedStyle(each).backgroundColor);
+    if (isOpaque) return isDark;
+  }
+  return !read(getComputedStyle(element).color).isDark;
+}
+
 // A key that is pressed in a control belongs to it, and is no shortcut of the notebook. Only Escape,
 // and such combinations as save the notebook or run the cell, go on.
-function keepKey(event) {
+function isOwnKey(event) {
   const runsCell = event.key === "Enter" && (event.shiftKey || event.altKey);
   const isCommand = (event.ctrlKey || event.metaKey) && !/^(Arrow|Backspace$)/.test(event.key);
-  if (!(runsCell || isCommand || event.key === "Escape")) event.stopPropagation();
+  return !(runsCell || isCommand || event.key === "Escape");
+}
+
+// Keep such keys within `root`, and return a function that ends this.
+function keepKeys(root) {
+  const stop = (event) => isOwnKey(event) && event.stopPropagation();
+  // Notebook 7 takes its shortcuts while the key is on its way down, unless the control has this attribute.
+  const mark = (event) => {
+    const control = event.target;
+    if (!root.contains(control)) return;
+    control.toggleAttribute(NO_SHORTCUTS, isOwnKey(event));
+    setTimeout(() => control.removeAttribute(NO_SHORTCUTS));
+  };
+  root.addEventListener("keydown", stop);
+  window.addEventListener("keydown", mark, true);
+  return () => {
+    root.removeEventListener("keydown", stop);
+    window.removeEventListener("keydown", mark, true);
+  };
 }
 
 // A subclass defines `update`, for a new state from the kernel, and `draw`. It may set `follows`, its
@@ -55,7 +94,6 @@ class View {
     // MathJax would typeset a name between dollar signs.
     root.classList.add("lk-view", name, "tex2jax_ignore", "mathjax_ignore");
     root.innerHTML = markup;
-    root.addEventListener("keydown", keepKey);
   }
 
   find(selector) {
@@ -102,21 +140,29 @@ class View {
 
 function mount(Kind, model, el) {
   const view = new Kind(model, el.appendChild(document.createElement("div")));
-  const listeners = Object.entries({ "change:state": () => view.update(), ...view.follows });
+  const showIfUnheard = () => view.root.toggleAttribute("data-unheard", model.get("is_unheard") === true);
+  showIfUnheard();
+  const listeners = Object.entries({ "change:state": () => view.update(), "change:is_unheard": showIfUnheard, ...view.follows });
   for (const [event, listener] of listeners) model.on(event, listener);
+  const releaseKeys = keepKeys(view.root);
   view.root.addEventListener("lk-draw", () => view.draw()); // From snapshot.js.
+  const restyle = () => {
+    view.root.toggleAttribute("data-dark", isOnDark(el));
+    view.redraw();
+  };
   let width = 0;
   const sizes = new ResizeObserver(() => {
-    view.redraw();
+    restyle();
     if (![0, width].includes(view.root.offsetWidth)) view.tell({ width: (width = view.root.offsetWidth) });
   });
   sizes.observe(view.root);
-  // A canvas keeps its colours when the theme changes, and JupyterLab marks that on the body.
-  const themes = new MutationObserver(() => view.redraw());
-  themes.observe(document.body, { attributes: true });
-  model.send({ hello: true });
+  // A canvas keeps its colours when the theme changes, which JupyterLab marks on <body>, and Colab on <html>.
+  const themes = new MutationObserver(restyle);
+  for (const each of [document.body, document.documentElement]) themes.observe(each, { attributes: true });
+  model.send({ hello: true }); // The kernel answers by clearing is_unheard.
   return () => {
     for (const [event, listener] of listeners) model.off(event, listener);
+    releaseKeys();
     clearInterval(view.timer);
     clearTimeout(view.settling);
     sizes.disconnect();

@@ -3,9 +3,9 @@
 
 const OVERLAY_MARKUP = `
   <div class="lk-toolbar">
-    <label>Show <select class="lk-column" aria-label="Show"></select></label>
-    <label>By <select class="lk-by" aria-label="By"></select></label>
-    <label>Smoothing <input class="lk-smoothing" type="range" min="0" max="0.99" step="0.01"></label>
+    <label class="lk-needs-kernel">Show <select class="lk-column" aria-label="Show"></select></label>
+    <label class="lk-needs-kernel">By <select class="lk-by" aria-label="By"></select></label>
+    <label class="lk-needs-kernel">Smoothing <input class="lk-smoothing" type="range" min="0" max="0.99" step="0.01"></label>
     <button class="lk-reset" hidden>Reset zoom</button>
     <button class="lk-log">Log axis</button>
   </div>

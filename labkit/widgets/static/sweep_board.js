@@ -6,10 +6,11 @@ const MOST_LEADERS = 200;
 const MARKUP = `
   <div class="lk-header lk-toolbar">
     <span class="lk-status" role="status"></span><span class="lk-progress-text"></span>
-    <button class="lk-stop-all">Stop all</button>
+    <button class="lk-stop-all lk-needs-kernel">Stop all</button>
+    ${INTERRUPT_HINT}
   </div>
   <div class="lk-bar" role="progressbar" aria-label="Trials that have ended"><div></div></div>
-  <p class="lk-verdict"></p>
+  <p class="lk-outcome"></p>
   ${OVERLAY_MARKUP}
   <div class="lk-scroller"><table aria-label="Leader board"><thead></thead><tbody></tbody></table></div>
   <div class="lk-insights">
@@ -37,7 +38,7 @@ class SweepBoardView extends OverlayView {
 
   update() {
     const state = (this.state = this.model.get("state"));
-    const { trials, planned, canStop } = state;
+    const { trials, planned } = state;
     const count = (...statuses) => trials.filter(({ status }) => statuses.includes(status)).length;
     const ended = count("finished", "pruned", "stopped", "failed");
     const counts = ["running", "pruned", "stopped", "failed"].filter((each) => count(each)).map((each) => `${count(each)} ${each}`);
@@ -46,8 +47,8 @@ class SweepBoardView extends OverlayView {
     this.find(".lk-status").textContent = status;
     this.find(".lk-progress-text").textContent = [`${ended} of ${Math.max(planned, ended)} trials`, ...counts].join("  ·  ");
     this.find(".lk-bar div").style.width = `${Math.min(100, (100 * ended) / planned)}%`;
-    Object.assign(this.find(".lk-stop-all"), { hidden: !canStop, disabled: this.stopping.has(null) });
-    this.find(".lk-verdict").textContent = status === "Running" ? "" : state.verdict;
+    Object.assign(this.find(".lk-stop-all"), { hidden: status !== "Running", disabled: this.stopping.has(null) });
+    this.find(".lk-outcome").textContent = status === "Running" ? "" : state.verdict;
     this.overlay.update(state.plot);
     this.fillLeaders();
     const bars = state.importances.flatMap(([name, share]) => {
@@ -61,7 +62,8 @@ class SweepBoardView extends OverlayView {
   }
 
   fillLeaders() {
-    const { trials, axes, metric, canStop } = this.state;
+    const { trials, axes, metric } = this.state;
+    const canStop = this.state.status === "Running";
     const hasSpread = trials.some(({ spread }) => spread !== "nan");
     const cell = (tag, text, className = "") => make(tag, { className }, make("span", { className: "lk-cut", title: text }, text));
     const names = ["trial", metric, ...(hasSpread ? ["±"] : []), ...axes.slice(0, -1).map(({ name }) => name), "status"];
@@ -70,7 +72,8 @@ class SweepBoardView extends OverlayView {
     const inOrder = trials.toSorted((a, b) => (b.status === "running") - (a.status === "running"));
     const rows = inOrder.slice(0, MOST_LEADERS).map((trial) => {
       const { number, status, error } = trial;
-      const button = make("button", { ariaLabel: `Stop trial ${number}`, disabled: this.stopping.has(number) }, "Stop");
+      const button = make("button", { className: "lk-needs-kernel", ariaLabel: `Stop trial ${number}` }, "Stop");
+      button.disabled = this.stopping.has(number);
       const state = make("td", { className: `lk-is-${status}`, title: error }, make("span", { className: "lk-cut" }, error ? `failed: ${error}` : status));
       if (canStop && status === "running") state.append(button);
       const figures = [trial.mean, ...(hasSpread ? [trial.spread] : [])].map((each) => cell("td", known(each)));
