@@ -9,6 +9,7 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display, update_display
 
 from labkit.analysis.style import PICTURE_DPI, PICTURE_WIDTH, PIXELS_PER_INCH
+from labkit.runtime.notebook import in_notebook
 
 Bundle = dict[str, Any]
 
@@ -43,15 +44,22 @@ class Displayable:
         return ""
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[Bundle, Bundle] | None:
-        if (widget := self._widget()) is None:
-            return None
+        widget = self._widget()
+        return None if widget is None else self._bundle_with(widget)
+
+    def _bundle_with(self, widget: Any) -> tuple[Bundle, Bundle]:
         png = self._png()
         bundle = picture_bundle(png, repr(self)) | widget_bundle(widget, repr(self))
         return bundle, picture_metadata(png)
 
     def _ipython_display_(self) -> None:
-        if jupyterlab_request() is None or (widget := self._widget()) is None:
-            raise NotImplementedError  # IPython then takes the bundle.
+        if not in_notebook() or (widget := self._widget()) is None:
+            raise NotImplementedError  # IPython then prints it.
+        if jupyterlab_request() is None:
+            # Colab loads third-party widgets for what is displayed, but not for a cell's result.
+            bundle, metadata = self._bundle_with(widget)
+            display(bundle, raw=True, metadata=metadata)
+            return
         if self._display_id is None:
             self._display_id = secrets.token_hex(8)
             widget.on_msg(lambda _, message, buffers: self._follow(widget, message))

@@ -1,12 +1,14 @@
 """The schedule preview and the run comparison, as a script uses them."""
 
+from unittest import mock
+
 import pytest
 
 from labkit import Model, nn
 
 pytest.importorskip("anywidget")
 
-from labkit.widgets import RunComparison, SchedulePreview
+from labkit.widgets import RunComparison, SchedulePreview, displayable
 
 
 def test_the_designers_schedule_trains_a_model_without_a_warning():
@@ -27,6 +29,18 @@ def test_curves_are_named_by_source_and_group_and_a_design_can_join_them():
 def test_a_saved_notebook_gets_a_picture_too():
     bundle, _ = SchedulePreview([0.1, 0.2])._repr_mimebundle_()
     assert (bundle["text/plain"], bundle["image/png"][:4]) == ("SchedulePreview()", "iVBO")
+
+
+def test_as_the_result_of_a_cell_it_goes_through_display_where_colab_has_its_hook(monkeypatch):
+    from IPython.core.formatters import DisplayFormatter
+
+    monkeypatch.setattr(displayable, "display", display := mock.Mock())
+    result, _ = DisplayFormatter().format(SchedulePreview())  # As in a terminal.
+    assert result["text/plain"] == "SchedulePreview()" and not display.called
+    monkeypatch.setattr(displayable, "in_notebook", lambda: True)
+    assert DisplayFormatter().format(SchedulePreview()) == ({}, {})
+    (bundle,) = display.call_args.args
+    assert set(bundle) == {"application/vnd.jupyter.widget-view+json", "image/png", "text/plain"}
 
 
 @pytest.mark.parametrize(
