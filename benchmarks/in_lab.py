@@ -29,7 +29,7 @@ def run_in_lab(module: str, call: str, view: str) -> dict:
         save_images(folder / "images.npz")
         with running_lab(folder) as lab, lab.notebook(cell) as notebook:
             notebook.run_all()
-            notebook.output(0).locator(view).wait_for()
+            notebook.output(0).locator(view).wait_for(timeout=300_000)
             while not (folder / "result.json").exists():  # Polling the page would load it.
                 time.sleep(1)
         return json.loads((folder / "result.json").read_text())

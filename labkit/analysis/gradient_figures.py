@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from labkit.analysis.outline import Outline, short_labels
 from labkit.analysis.style import (
     BROKEN,
     INK,
@@ -44,7 +45,8 @@ _COUNTS = {
     "activation": "non_finite_activations",
     "dead": "non_finite_activations",
 }
-_MOST_FINDINGS, _MOST_LABELS, _LONGEST_LABEL = 4, 24, 26
+LONGEST_LABEL = 26
+_MOST_FINDINGS, _MOST_LABELS = 4, 24
 _LINE_INCHES = 0.165
 
 
@@ -55,16 +57,21 @@ def overview(
     layer: int,
     measure: str = "grad_norm",
     has_text: bool = True,
+    block: str | None = None,
 ) -> "Figure":
-    table, (title, scale) = store.table(), MEASURES[measure]
+    outline, (title, scale) = Outline(store, verdict), MEASURES[measure]
+    table, opened = outline.table(), outline.open_block(block)
     values = table[..., COLUMNS.index(measure)]
     is_broken = table[..., COLUMNS.index(_COUNTS[measure.split("_")[0]])] > 0
-    faulty = {store.position_of(each.layer) for each in verdict.findings}
-    is_faulty = np.array([position in faulty for position in store.order])
-    rows = np.flatnonzero((~np.isnan(values) | is_broken).any(0) | is_faulty)
+    faulty = {*outline.faulty, *(outline.block_of.get(each) for each in outline.faulty)}
+    is_faulty = np.array([entry in faulty for entry in range(len(outline.names))])
+    applies = (~np.isnan(values) | is_broken).any(0) | is_faulty
+    rows = np.array([entry for entry in outline.rows(opened) if applies[entry]], int)
     lines = _lines_of(verdict) if has_text else []
-    paths = [store.paths[store.order[row]] for row in rows]
-    labels = 0.24 + 0.07 * max((len(_label(path)) for path in paths), default=0)
+    short = outline.labels(min(LONGEST_LABEL, int(5 * width_inches())))
+    marks = {entry: " ▾" if entry == opened else " ▸" for entry in outline.blocks}
+    paths = [short[row] + marks.get(row, "") for row in rows]
+    labels = 0.24 + 0.07 * max(map(len, paths), default=0)
     height, places = _places(labels, float(np.clip(0.2 * len(rows), 1.1, 4.2)))
     height += 0.1 + _LINE_INCHES * len(lines)
     figure, width = blank_figure(height), width_inches()
@@ -74,7 +81,7 @@ def overview(
 
     headings = [f"{title} at step {sample.step:,}", f"{title} by step"]
     headings += [each.title() for each in HISTOGRAMS]
-    headings[2] += f" of {_label(store.paths[layer], 18)}"
+    headings[2] += f" of {short_labels(outline.names, 18)[store.order.index(layer)]}"
     flow, heat, *histograms = (
         styled(figure.add_axes(tuple(np.divide(place, (width, height) * 2))), heading)
         for place, heading in zip(places, headings, strict=True)
@@ -85,6 +92,8 @@ def overview(
         at, is_log = store.samples.index(sample), scale == "log"
         _draw_flow(flow, values[at, rows], is_broken[at, rows], paths, is_faulty[rows], is_log)
         _draw_heat(heat, values[:, rows].T, is_broken[:, rows].T, store.samples, scale)
+        if outline.frozen_note:
+            heat.set_xlabel(f"sampled step ({outline.frozen_note})")
     for kind, axes in enumerate(histograms):
         _draw_histogram(axes, sample.shares[layer, kind], sample.ranges[layer, kind], kind)
     return figure
@@ -147,7 +156,7 @@ def _draw_flow(
     for row in sorted(range(len(paths)), key=lambda row: not is_faulty[row]):
         if all(abs(row - other) >= spacing for other in labelled):
             labelled.append(row)
-    axes.set_yticks(labelled, [_label(paths[row]) for row in labelled])
+    axes.set_yticks(labelled, [paths[row] for row in labelled])
     for row, label in zip(labelled, axes.get_yticklabels(), strict=True):
         label.set(color=BROKEN if is_faulty[row] else INK, size=8, parse_math=False)
     axes.set_ylim(len(values) - 0.5, -0.5)
@@ -190,9 +199,3 @@ def _draw_histogram(axes: "Axes", shares: Array, ends: Array, kind: int) -> None
     axes.stairs(heights, edges, fill=True, color=HISTOGRAM_COLORS[kind])
     axes.locator_params("x", nbins=3)
     axes.xaxis.set_major_formatter("{x:.3g}")
-
-
-def _label(path: str, longest: int = _LONGEST_LABEL) -> str:
-    path = path or "the network"
-    longest = min(longest, int(5 * width_inches()))
-    return path if len(path) <= longest else "…" + path[1 - longest :]

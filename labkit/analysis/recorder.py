@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labkit.analysis import gradient_figures
+from labkit.analysis.outline import Outline
 from labkit.analysis.style import notebook_png
 from labkit.core.cell import Cell
 from labkit.diagnostics import measures
@@ -102,7 +103,10 @@ class GradientRecorder(Checks):
         """
         sample = self._sample_at(step)
         position = self._telling_layer() if layer is None else self._position_of(layer)
-        return gradient_figures.overview(self._store, self.verdict, sample, position)
+        outline = Outline(self._store, self.verdict)
+        opened = outline.block_of.get(self._store.order.index(position))
+        block = None if layer is None or opened is None else outline.names[opened]
+        return gradient_figures.overview(self._store, self.verdict, sample, position, block=block)
 
     def __str__(self) -> str:
         verdict = self.verdict

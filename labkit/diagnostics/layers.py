@@ -82,11 +82,30 @@ class LayerMap:
                 f"{owner}: 'layers' matches no layer: it is {checks.describe(chosen)}.{hint} "
                 f"The layers are {', '.join(map(repr, paths[:12]))}{', ...' * (len(paths) > 12)}."
             )
+        self._is_filtered = chosen is not None
         self.position = {id(layer.module): i for i, layer in enumerate(self.layers)}
         self.owner_of = {
             id(weight): i
             for i, layer in enumerate(self.layers)
             for weight in layer.weights.values()
+        }
+
+    def frozen(self) -> set[int]:
+        """Return the layers whose nearest module with weights, be it itself, has none that trains.
+
+        They are not measured, unless a filter has chosen them.
+        """
+        trains: dict[str, bool] = {}  # By the path of each module that has weights within it.
+        for path, module in () if self._is_filtered else self.modules.values():
+            own = [w for n, w in own_parameters(module).items() if _is_weight(module, n, w)]
+            for each in _around(path) if own else ():
+                trains[each] = trains.get(each, False) or any(
+                    w.requires_grad for w in own if w is not None
+                )
+        return {
+            position
+            for position, layer in enumerate(self.layers)
+            if not next((trains[each] for each in _around(layer.path) if each in trains), True)
         }
 
     def random_state(self) -> torch.Tensor:
@@ -112,6 +131,12 @@ class LayerMap:
             parts = list(module.children())
             if weights or not parts:
                 yield Layer(path, module, weights, any(map(_has_weights, parts)))
+
+
+def _around(path: str) -> list[str]:
+    """Return a module's path and those of its holders, the nearest first."""
+    parts = path.split(".")
+    return [".".join(parts[:count]) for count in range(len(parts), -1, -1)]
 
 
 def check_filter(owner: str, chosen: Any) -> Any:

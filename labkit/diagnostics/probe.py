@@ -51,6 +51,7 @@ class Probe(Trace):
     def __init__(self, layers: LayerMap, step: int) -> None:
         super().__init__(layers)
         self.sample = Sample.blank(step, len(layers.layers))
+        self.frozen = layers.frozen()
         self.order: dict[int, None] = {}  # The layers that ran.
         self.dead: dict[int, Array] = {}  # For each unit, whether it gave only zeros.
         self.saturated: dict[int, float] = {}  # The share of its values.
@@ -122,7 +123,7 @@ class Probe(Trace):
         if self._final_saturated is not None:  # No weights came after it.
             self.saturated.pop(self._final_saturated, None)
         for position, layer in enumerate(self._layers.layers):
-            if layer.weights:
+            if layer.weights and position not in self.frozen:
                 self._record_weights(position, layer)
             if position in self._gradients:
                 self._record_gradients(position)
@@ -138,7 +139,8 @@ class Probe(Trace):
         position = self._layers.position.get(id(module))
         first = next(measures.floats_in(output), None)
         if position is not None and first is not None:
-            self._measure_output(position, first)
+            if position not in self.frozen:
+                self._measure_output(position, first)
             if position == self._feeding:
                 self._latest_output = first.data_ptr() if is_possible_to_read(first) else 0
                 self._recurrence.see_output(self._layers.place_of(module), first)
@@ -168,13 +170,13 @@ class Probe(Trace):
 
     def _credit_saturated(self, given: torch.Tensor, centre: float, reach: float) -> float:
         share = ((measures.readable(given) - centre).abs() > reach).float().mean().item()
-        if self._feeding is not None:
+        if self._feeding is not None and self._feeding not in self.frozen:
             self.saturated[self._feeding] = share
             self._final_saturated, self._saturating[self._feeding] = self._feeding, given
         return share
 
     def _credit_dead(self, position: int | None, is_off: Array) -> None:
-        if position is not None:
+        if position is not None and position not in self.frozen:
             self.dead[position] = _both(self.dead.get(position), is_off)
 
     def _record_weights(self, position: int, layer: Layer) -> None:

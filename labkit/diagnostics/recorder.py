@@ -191,6 +191,7 @@ class Recorder(Monitor):
             raise probe.failure
         seen, evidence = probe.finish(arrivals.reached), self.evidence
         self._store.add(seen.sample)
+        self._store.frozen &= probe.frozen
         self._store.put_in_order(seen.order)
         if seen.sample.is_broken:
             return
@@ -264,6 +265,7 @@ class Recorder(Monitor):
         seen = probe.finish(set())
         seen["update_ratio"][:] = math.nan
         self._store.add(seen.sample, is_pinned=True)
+        self._store.frozen &= probe.frozen
         self._store.put_in_order(seen.order)
 
     def _publish(self) -> None:

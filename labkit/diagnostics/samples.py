@@ -56,6 +56,7 @@ class SampleStore:
         self.order = list(range(len(paths)))  # In which the layers run.
         self.samples: list[Sample] = []
         self.added = 0
+        self.frozen = set(self.order)  # In every sample.
         self.pinned: set[int] = set()  # The steps that findings name.
         self._capacity = capacity
         self._stride = 1

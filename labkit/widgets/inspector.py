@@ -95,8 +95,8 @@ class GradientInspector(Displayable, GradientRecorder, View):
     def _figure_in_view(self, has_text: bool = True) -> "Figure":
         assert self._view is not None
         sample, layer = self._view.in_view(self._telling_layer())
-        measure = self._view.choices.measure
-        return overview(self._store, self.verdict, sample, layer, measure, has_text)
+        measure, block = self._view.choices.measure, self._view.choices.block
+        return overview(self._store, self.verdict, sample, layer, measure, has_text, block)
 
     def _new_view(self) -> InspectorView:
         self._view = InspectorView(self._store)

@@ -9,7 +9,8 @@ import numpy as np
 import traitlets
 
 from labkit.analysis import style
-from labkit.analysis.gradient_figures import HISTOGRAM_COLORS, MEASURES
+from labkit.analysis.gradient_figures import HISTOGRAM_COLORS, LONGEST_LABEL, MEASURES
+from labkit.analysis.outline import Outline
 from labkit.diagnostics.samples import FIGURES, Sample, SampleStore
 from labkit.runs.findings import Verdict
 from labkit.widgets.assets import float32_bytes, static_text
@@ -24,10 +25,11 @@ class Choices:
     measure: str = "grad_norm"
     layer: int | None = None
     step: int | None = None
+    block: str | None = None  # The name of the open one, or "".
 
 
 class InspectorView(anywidget.AnyWidget):
-    """Layers are numbered in the order in which they run."""
+    """Layers and blocks are numbered as in an `Outline`."""
 
     _esm = static_text("panel.js", "mounting.js", "layer_charts.js", "inspector.js")
     _css = static_text("shared.css", "inspector.css")
@@ -46,7 +48,10 @@ class InspectorView(anywidget.AnyWidget):
     def show(self, verdict: Verdict, layer: int, is_running: bool) -> None:
         self._shown = verdict, layer, is_running
         store, samples, choices = self._store, self._samples(), self.choices
-        table = store.table(samples)
+        outline = Outline(store, verdict)
+        table, labels = outline.table(samples), outline.labels(LONGEST_LABEL)
+        kinds = [store.kinds[at] for at in store.order]
+        kinds += [f"{len(each)} layers" for each in outline.blocks.values()]
         counts = table[..., len(FIGURES) :].sum(-1, keepdims=True)
         values = np.concatenate([table[..., : len(FIGURES)], counts], -1)
         rows: dict[int | None, int] = {position: row for row, position in enumerate(store.order)}
@@ -62,7 +67,17 @@ class InspectorView(anywidget.AnyWidget):
                 }
                 for e in verdict.findings
             ],
-            "layers": [[store.paths[at] or "the network", store.kinds[at]] for at in store.order],
+            "entries": [
+                {
+                    "name": name,
+                    "kind": kind,
+                    "label": labels.get(at),
+                    "layers": outline.blocks.get(at),
+                }
+                for at, (name, kind) in enumerate(zip(outline.names, kinds, strict=True))
+            ],
+            "rows": outline.rows(None),
+            "frozen": outline.frozen_note,
             "steps": [sample.step for sample in samples],
             "columns": [*FIGURES, "non_finite"],
             "values": float32_bytes(values),
@@ -98,8 +113,9 @@ class InspectorView(anywidget.AnyWidget):
                 "measure": str(measure),
                 "layer": int() | None as row,
                 "step": int() | None as step,
+                "block": str() | None as block,
             } if measure in MEASURES and 0 <= (row or 0) < len(self._store.order):
-                self.choices = Choices(measure, row, step)
+                self.choices = Choices(measure, row, step, block)
                 if not self._shown[2]:  # During a run, the message may have come on another thread.
                     self.show(*self._shown)
 

@@ -183,7 +183,7 @@ def test_bad_parts(options, error, words):
         (lambda m, d, a: m.train(d, 1), TypeError, "'epoch' must be an int"),
         (lambda m, d, a: m.train(1, a[0]), TypeError, "'train_dataset' must be a Dataset"),
         (lambda m, d, a: m.train(1, (a[0], a[1][:3])), ValueError, r"\(10, 3\), \(3,\)"),
-        (lambda m, d, a: m.train(1, (a[0], ["cat"] * 10)), TypeError, "holds text"),
+        (lambda m, d, a: m.train(1, (["cat"] * 10, a[1])), TypeError, "holds text"),
         (lambda m, d, a: m.train(1, [{"a": a[0], "b": a[1]}]), ValueError, "to mark its label"),
         (lambda m, d, a: m.fit(1, d, [lk.LossMonitor()]), TypeError, "'valid_dataset' must be"),
         (lambda m, d, a: m.train(1, d, batch_size=2), ValueError, "makes its own batches"),

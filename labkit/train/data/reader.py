@@ -61,9 +61,9 @@ class DataReader:
     def _learn(self, owner: str, data: Any, label: Any) -> None:
         if is_frame(data):
             if (label := self.schema.label if label is None else label) is None:
-                raise ValueError(
-                    f"{owner} is a DataFrame, so name the column to predict with 'label'. Its "
-                    f"columns are {checks.describe(list(data.columns))}."
+                raise TypeError(
+                    f"{owner} is a DataFrame, so name the column to predict with 'label', or pass "
+                    f"one tuple, (x, y). Its columns are {checks.describe(list(data.columns))}."
                 )
             self.schema = self.schema.for_frame(owner, data, label)
         elif self._are_records(data):

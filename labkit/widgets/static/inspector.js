@@ -22,6 +22,7 @@ const MARKUP = `
     <div class="lk-choices">
       <select class="lk-layer" aria-label="Layer"></select>
       <span class="lk-figures"></span>
+      <span class="lk-frozen"></span>
     </div>
     <div class="lk-histograms">
       ${HISTOGRAMS.map((name) => `<figure><figcaption>${name}</figcaption>
@@ -46,20 +47,39 @@ class InspectorView extends View {
 
   listen() {
     this.find(".lk-measure").onchange = (event) => this.choose({ measure: event.target.value });
-    this.find(".lk-layer").onchange = (event) => this.choose({ layer: Number(event.target.value) });
+    this.find(".lk-layer").onchange = (event) => this.show(Number(event.target.value));
     this.find("input").oninput = (event) => this.choose({ step: this.stepAt(event.target.value) });
     for (const canvas of this.root.querySelectorAll(".lk-maps canvas")) {
       canvas.onpointermove = ({ clientX: x, clientY: y }) => this.point({ canvas, x, y });
       canvas.onpointerleave = () => this.point(null);
       canvas.onclick = ({ clientX: x, clientY: y }) => {
         const place = this.placeOf({ canvas, x, y });
-        if (place) this.choose({ layer: place.layer, step: this.stepAt(place.column) });
+        if (!place) return;
+        const { name, layers } = this.state.entries[place.layer];
+        const step = this.stepAt(place.column);
+        if (layers) this.choose({ block: place.layer === this.openBlock ? "" : name, step });
+        else this.choose({ layer: place.layer, step });
       };
     }
   }
 
   choose(choices) {
-    super.choose({ measure: this.measure, layer: this.layer, step: this.step, ...choices });
+    super.choose({ measure: this.measure, layer: this.layer, step: this.step, block: this.block, ...choices });
+  }
+
+  // Choose a layer, and open its block.
+  show(layer, more = {}) {
+    this.choose({ layer, block: this.state.entries[this.blockOf(layer)]?.name ?? this.block, ...more });
+  }
+
+  blockOf(layer) {
+    return this.state.entries.findIndex(({ layers }) => layers?.includes(layer));
+  }
+
+  // Until the user chooses, it is that of the first finding.
+  get openBlock() {
+    if (this.block === null) return this.blockOf(this.state.findings.find(({ layer }) => layer !== null)?.layer);
+    return this.state.entries.findIndex(({ name, layers }) => layers && name === this.block);
   }
 
   point(pointer) {
@@ -86,8 +106,8 @@ class InspectorView extends View {
   }
 
   valueOf(measure, layer, column) {
-    const { columns, layers } = this.state;
-    return this.values[(column * layers.length + layer) * columns.length + columns.indexOf(measure)];
+    const { columns, entries } = this.state;
+    return this.values[(column * entries.length + layer) * columns.length + columns.indexOf(measure)];
   }
 
   isBroken(layer, column) {
@@ -102,10 +122,8 @@ class InspectorView extends View {
     this.root.dataset.samples = state.steps.length;
     this.find(".lk-body").hidden = state.steps.length === 0;
     // Left alone while they stay the same, so that an open menu or selected text survives.
-    if (String(state.layers) !== String(before?.layers)) {
-      const options = state.layers.map(([name, kind], i) => new Option(`${name} (${kind})`, i));
-      this.find(".lk-layer").replaceChildren(...options);
-    }
+    if (JSON.stringify(state.entries) !== JSON.stringify(before?.entries)) this.listLayers();
+    this.find(".lk-frozen").textContent = state.frozen;
     if (JSON.stringify(state.findings) !== JSON.stringify(before?.findings)) this.listFindings();
     this.find(".lk-verdict").textContent = state.verdict;
     showLines(this.find(".lk-checks"), state.details.length ? "What was checked" : "", state.details);
@@ -113,11 +131,18 @@ class InspectorView extends View {
     this.redraw();
   }
 
+  listLayers() {
+    const { entries, rows } = this.state;
+    const option = (at) => new Option(`${entries[at].name} (${entries[at].kind})`, at);
+    const group = ({ name, layers }) => make("optgroup", { label: name }, ...layers.map(option));
+    this.find(".lk-layer").replaceChildren(...rows.map((at) => (entries[at].layers ? group(entries[at]) : option(at))));
+  }
+
   listFindings() {
     const items = this.state.findings.map(({ kind, step, message, layer }) => {
       const item = document.createElement("li");
       const button = item.appendChild(element("button", `${kind}, from step ${formatStep(step)}`));
-      button.onclick = () => this.choose({ layer: layer ?? this.layer, step });
+      button.onclick = () => (layer === null ? this.choose({ step }) : this.show(layer, { step }));
       item.append(message);
       return item;
     });
@@ -130,19 +155,22 @@ class InspectorView extends View {
     const colors = this.model.get("colors");
     const layer = this.layer ?? state.layer;
     const cellOf = (each, at) => ({ value: this.valueOf(measure, each, at), isBroken: this.isBroken(each, at) });
-    const isFaulty = (each) => state.findings.some((finding) => finding.layer === each);
+    const within = (each) => state.entries[each].layers ?? [each];
+    const isFaulty = (each) => state.findings.some((finding) => within(each).includes(finding.layer));
     const applies = (each) => isFaulty(each) || state.steps.some((_, at) => !Number.isNaN(cellOf(each, at).value));
-    const every = state.layers.map((_, each) => each);
+    const { openBlock } = this;
+    const every = state.rows.flatMap((each) => (each === openBlock ? [each, ...within(each)] : each));
     this.rows = every.some(applies) ? every.filter(applies) : every;
     const shown = this.rows.flatMap((each) => state.steps.map((_, at) => cellOf(each, at).value));
     const scale = new Scale(shown, this.measures[measure][1]);
-    const selected = this.rows.indexOf(layer);
+    const selected = this.rows.findLastIndex((each) => within(each).includes(layer));
+    this.root.dataset.rows = this.rows.length;
 
-    const height = Math.min(Math.max(20 * this.rows.length, 80), 440) + ROW_AXIS;
+    const height = Math.min(Math.max(20 * this.rows.length, 80), Math.max(440, Math.min(14 * this.rows.length, 700))) + ROW_AXIS;
     this.find(".lk-maps").style.height = `${height}px`;
     const rows = this.rows.map((each) => ({
       ...cellOf(each, column),
-      name: state.layers[each][0],
+      name: state.entries[each].label + (each === openBlock ? " ▾" : state.entries[each].layers ? " ▸" : ""),
       isFaulty: isFaulty(each),
     }));
     drawFlow(this.find(".lk-flow"), { rows, scale, selected, colors });
@@ -189,7 +217,8 @@ class InspectorView extends View {
     const place = this.pointer && this.placeOf(this.pointer);
     tooltip.hidden = !place;
     if (!place) return;
-    const heading = `${this.state.layers[place.layer][0]}, step ${formatStep(this.state.steps[place.column])}`;
+    const { name, kind, layers } = this.state.entries[place.layer];
+    const heading = `${name}${layers ? ` (${kind})` : ""}, step ${formatStep(this.state.steps[place.column])}`;
     const figures = this.figuresOf(place.layer, place.column).map((text) => element("span", text));
     tooltip.replaceChildren(element("b", heading), ...figures);
     placeTooltip(tooltip, this.pointer);

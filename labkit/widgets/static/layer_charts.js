@@ -48,13 +48,6 @@ function beginDrawing(canvas) {
   return [context, canvas.clientWidth, canvas.clientHeight, style.color];
 }
 
-function shortened(context, text, width) {
-  let cut = 0;
-  const shown = () => (cut ? `…${text.slice(cut)}` : text);
-  while (cut < text.length && context.measureText(shown()).width > width) cut += 1;
-  return shown();
-}
-
 function drawTickLabels(context, labels, y, width) {
   context.textAlign = "center";
   let free = -Infinity;
@@ -72,7 +65,7 @@ function drawFlow(canvas, { rows, scale, selected, colors }) {
   const [context, width, height, ink] = beginDrawing(canvas);
   const pitch = (height - ROW_AXIS) / rows.length;
   const widest = Math.max(...rows.map((row) => context.measureText(row.name).width));
-  const left = Math.min(widest, 0.45 * width) + 24;
+  const left = Math.min(widest, 0.55 * width) + 24;
   const xOf = (value) => left + scale.share(value) * (width - left - 14);
   const yOf = (index) => (index + 0.5) * pitch;
 
@@ -92,7 +85,7 @@ function drawFlow(canvas, { rows, scale, selected, colors }) {
     if (named.some((other) => Math.abs(other - y) < 13)) continue;
     named.push(y);
     context.fillStyle = rows[index].isFaulty ? colors.broken : ink;
-    context.fillText(shortened(context, rows[index].name, left - 24), left - 22, y);
+    context.fillText(rows[index].name, left - 22, y, left - 24); // Squeezed, since cut ones might look alike.
   }
 
   context.strokeStyle = colors.line;
