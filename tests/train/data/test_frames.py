@@ -1,5 +1,6 @@
 import io
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,13 @@ def test_a_saved_or_copied_model_knows_its_columns_and_classes(tmp_path):
     rows = birds().iloc[:, ::-1].query("kind == 'wren'")
     for each in (loaded, pickle.loads(pickle.dumps(model))):
         assert each.predictions(rows).equals(model.predictions(rows))
+
+
+def test_a_saved_table_model_of_format_1_opens():
+    (model := new_model()).load(Path(__file__).parents[2] / "data/checkpoints/table-format-1.ckpt")
+    table = model.predictions(birds().iloc[:, ::-1])
+    assert model.class_names == NAMES
+    assert (table.predicted == table.label).mean() > 0.8
 
 
 def test_a_split_keeps_each_classes_share_whatever_the_order_or_the_seed():
