@@ -1,6 +1,7 @@
 """What the callbacks for other libraries' trainers have in common."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,12 +17,27 @@ from labkit.optim.torch_adapter import as_updater
 from labkit.runs import displays
 from labkit.runs.history import COLUMNS, VALIDATION_LOSS
 from labkit.runs.run import Run
-from labkit.runs.values import plain
+from labkit.runs.values import plain_settings
 from labkit.runs.view import View
 from labkit.runtime.notebook import in_notebook
 from labkit.train.callbacks.attachments import followed_by
 
 _OWNER = "LabkitCallback"
+
+
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """What a trainer is about to do."""
+
+    network: torch.nn.Module
+    optimizers: Sequence[torch.optim.Optimizer]
+    settings: Mapping[str, Any]
+    steps: int | None
+    epochs: int | None
+    steps_done: int
+    history: dict[str, Any] | None  # Of those steps, as it was saved.
+    scaler: torch.amp.GradScaler | None
+    is_compiled: bool
 
 
 class BaseCallback:
@@ -42,47 +58,42 @@ class BaseCallback:
         self._options = Options(_OWNER, gradients, every, layers, progress, views, name, settings)
         self._observer: Observer | None = None  # During a run.
         self._cleanup = contextlib.ExitStack()
-        self._multiplier = 1.0
+        self._multiplier, self._why_uninspected = 1.0, ""
 
     @property
     def gradients(self) -> GradientRecorder:
         """The recorder, with its `findings` and `frame`. In a notebook it displays as the view."""
         if self._options.recorder is None:
             raise RuntimeError(f"This {_OWNER} was made with gradients=False.")
+        if self._why_uninspected:
+            raise RuntimeError(self._why_uninspected)
         return self._options.recorder
 
-    def _begin(
-        self,
-        network: torch.nn.Module,
-        optimizers: Sequence[torch.optim.Optimizer],
-        settings: Mapping[str, Any],
-        length: tuple[int | None, int | None],
-        steps_done: int,
-        saved: dict[str, Any] | None,
-        scaler: torch.amp.GradScaler | None,
-    ) -> None:
-        """`length` is in steps and in epochs. `saved` is the history of the steps that are done."""
+    def _begin(self, training: Training) -> None:
         self._end(RuntimeError())  # If the latest run is still open, it has failed unseen.
-        cell, options = watched_cell(_OWNER, network), self._options
-        updaters = [as_updater(each, _OWNER) for each in optimizers]
+        cell, options = watched_cell(_OWNER, training.network), self._options
+        updaters = [as_updater(each, _OWNER) for each in training.optimizers]
         facts = description_of(cell, updaters) | options.of_the_run
-        found = facts.pop("settings") | {name: plain(each) for name, each in settings.items()}
-        self.run = Run(found, None, *length, **facts)
-        self._scaler = scaler
-        self._device = next(network.parameters()).device
+        found = facts.pop("settings") | plain_settings(_OWNER, training.settings)
+        self.run = Run(found, None, training.steps, training.epochs, **facts)
+        self._scaler, self._device = training.scaler, next(training.network.parameters()).device
         observer = Observer(cell, updaters, self.run)
-        if saved is None:
-            self.run.steps_resumed = steps_done
+        if training.history is None:
+            self.run.steps_resumed = training.steps_done
         else:
-            take_up(saved, observer.writer)
+            take_up(training.history, observer.writer)
         is_first = _processes() == 1 or not distributed.get_rank()
         # On a terminal the trainer has a bar of its own.
         views = displays.with_default(options.views, options.progress and in_notebook())
+        self._why_uninspected = why = _why_uninspected(training) if options.recorder else ""
         with contextlib.ExitStack() as stack:
             stack.enter_context(followed_by(None))
-            # The inspector may run the network again, for which other processes would not wait.
-            observer.attach(views * is_first, options.recorder if _processes() == 1 else None)
+            observer.attach(
+                views * is_first, None if why else options.recorder, not training.is_compiled
+            )
             self._observer, self._cleanup = observer, stack.pop_all()
+        if why:
+            observer.add_note(why)
         self._poll()
 
     def _begin_step(self, epoch: int) -> None:
@@ -133,6 +144,14 @@ class BaseCallback:
         if observer is not None:
             with self._cleanup:
                 observer.close(error)
+
+
+def _why_uninspected(training: Training) -> str:
+    if _processes() > 1:  # It may run the network again, and the others would not take part.
+        return "The inspector is off, because several processes train."
+    if training.is_compiled:  # Its hooks would have the code compiled anew, and change the result.
+        return "The inspector is off, because the network is compiled."
+    return ""
 
 
 def _processes() -> int:

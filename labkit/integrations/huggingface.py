@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from transformers import Trainer, TrainerCallback
 
-from labkit.integrations.base_callback import BaseCallback
+from labkit.integrations.base_callback import BaseCallback, Training
+from labkit.integrations.observer import has_compiled_parts
 from labkit.runtime.endings import at_end_of_cell
 
 _FILE = "labkit_history.pt"
@@ -36,19 +37,21 @@ class LabkitCallback(BaseCallback, TrainerCallback):
     """
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        trainer, folder = _training()
+        trainer, folder = _caller()
         file = Path(folder or "") / _FILE
-        saved = torch.load(file, weights_only=True) if folder and file.exists() else None
         optimizer = parts["optimizer"]
-        self._begin(
-            parts["model"],
-            [getattr(optimizer, "optimizer", optimizer)],  # Within Accelerate's wrapper.
-            _settings_of(trainer),
-            (state.max_steps, state.num_train_epochs if args.max_steps < 0 else None),
-            state.global_step,
-            saved,
-            trainer.accelerator.scaler,
+        training = Training(
+            network=parts["model"],
+            optimizers=[getattr(optimizer, "optimizer", optimizer)],  # Within Accelerate's wrapper.
+            settings=_settings_of(trainer),
+            steps=state.max_steps,
+            epochs=state.num_train_epochs if args.max_steps < 0 else None,
+            steps_done=state.global_step,
+            history=torch.load(file, weights_only=True) if folder and file.exists() else None,
+            scaler=trainer.accelerator.scaler,
+            is_compiled=has_compiled_parts(trainer.model_wrapped),
         )
+        self._begin(training)
         self._losses: list[torch.Tensor] = []
         # A Trainer tells its callbacks neither of each loss nor of an error.
         for name in ("training_step", "get_batch_samples", "evaluate"):
@@ -60,7 +63,7 @@ class LabkitCallback(BaseCallback, TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         losses, self._losses = self._losses, []
-        self._add_step(sum(losses[1:], losses[0]))
+        self._add_step(functools.reduce(torch.add, losses) if losses else None)
         control.should_training_stop |= self._poll()
 
     def on_prediction_step(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
@@ -105,7 +108,7 @@ class LabkitCallback(BaseCallback, TrainerCallback):
         setattr(trainer, name, watched)
 
 
-def _training() -> tuple[Trainer, str | None]:
+def _caller() -> tuple[Trainer, str | None]:
     """Return the Trainer that is calling, and the checkpoint that it resumes: it passes neither."""
     frame = inspect.currentframe()
     while frame is not None:

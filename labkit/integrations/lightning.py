@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from labkit.integrations.base_callback import BaseCallback
+from labkit.integrations.base_callback import BaseCallback, Training
+from labkit.integrations.observer import has_compiled_parts
 
 # Lightning has two packages, and each takes only callbacks of its own class.
 _PACKAGES = {"lightning": "lightning.pytorch", "pytorch_lightning": "pytorch_lightning"}
@@ -36,11 +37,19 @@ class LabkitCallback(BaseCallback, *_CALLBACKS):  # type: ignore[misc]
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         steps, epochs = trainer.estimated_stepping_batches, trainer.max_epochs
-        length = int(steps) if 0 < steps < math.inf else None, epochs if epochs > 0 else None
-        saved, self._loaded = self._loaded, None
-        done = trainer.global_step // len(trainer.optimizers)  # It counts each one's steps.
-        settings, scaler = _settings_of(trainer, module), getattr(trainer, "scaler", None)
-        self._begin(module, trainer.optimizers, settings, length, done, saved, scaler)
+        training = Training(
+            network=module,
+            optimizers=trainer.optimizers,
+            settings=_settings_of(trainer, module),
+            steps=int(steps) if 0 < steps < math.inf else None,
+            epochs=epochs if epochs > 0 else None,
+            steps_done=trainer.global_step // len(trainer.optimizers),  # It counts each one's.
+            history=self._loaded,
+            scaler=getattr(trainer, "scaler", None),
+            # Lightning takes a compiled module apart, and replaces its methods.
+            is_compiled=has_compiled_parts(module) or "forward" in vars(module),
+        )
+        self._begin(training)
         self._updates, self._losses = trainer.global_step, list[torch.Tensor]()
         self._logged = dict(trainer.callback_metrics)
 
@@ -55,13 +64,17 @@ class LabkitCallback(BaseCallback, *_CALLBACKS):  # type: ignore[misc]
             self._losses.append(loss.detach().float().mean() / (self._scale if self._scaler else 1))
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, *batch: Any) -> None:
-        is_own = not module.automatic_optimization and len(trainer.optimizers) == 1
-        if not is_own and (loss := (outputs or {}).get("loss")) is not None:
+        loss = (outputs or {}).get("loss")
+        if loss is not None and module.automatic_optimization:
             self._losses.append(loss.detach().float().mean() * trainer.accumulate_grad_batches)
         if trainer.global_step == self._updates:
             return
         losses, self._losses, self._updates = self._losses, [], trainer.global_step
-        self._add_step(torch.stack(losses).mean() if losses else None)
+        if len(trainer.optimizers) > 1:  # No one loss is theirs.
+            self._add_step(None)
+            self._add_figures({"loss": loss})
+        elif losses:  # Otherwise `training_step` has passed over its batches.
+            self._add_step(torch.stack(losses).mean())
         self._add_logged(trainer)
         self._obey(trainer)
 

@@ -22,6 +22,7 @@ from labkit.runs.run import Run
 from labkit.runs.values import Scalar
 from labkit.runs.view import View
 from labkit.runs.writer import RunWriter
+from labkit.runtime.torch_internals import is_compiled
 from labkit.train.callbacks.checks import Checks
 from labkit.train.settings.summary import settings_of
 
@@ -45,15 +46,19 @@ class Observer:
         self._monitor: Monitor | None = None
         self._cleanup = contextlib.ExitStack()
 
-    def attach(self, views: list[View], gradients: GradientRecorder | None) -> None:
-        """Hook the optimizers, and open the views."""
+    def attach(
+        self, views: list[View], gradients: GradientRecorder | None, may_hook: bool = True
+    ) -> None:
+        """Hook the optimizers, and open the views. `may_hook` is about the modules."""
         stack = self._cleanup
         try:
             stack.callback(self.scale_rate, 1.0)
-            self._rates = [StepRates(self._network, each) for each in self._optimizers]
+            parts = {id(e): e for e in torch.nn.Module.modules(self._network._module_that_runs)}
+            can_be_hooked = may_hook and not has_compiled_parts(self._network)
+            self._rates = [StepRates(parts, can_be_hooked, each) for each in self._optimizers]
             for each in self._rates:
                 stack.callback(each.close)
-            stack.callback(InputShape(self._network, self.writer).remove)
+            stack.callback(InputShape(parts, can_be_hooked, self.writer).remove)
             for optimizer in self._optimizers:
                 if isinstance(optimizer, TorchUpdater):
                     _steer(optimizer, stack)
@@ -64,6 +69,11 @@ class Observer:
         except BaseException as error:
             self.close(error)
             raise
+
+    def add_note(self, text: str) -> None:
+        """Add it to the verdict."""
+        if self._monitor is not None:
+            self._monitor.diagnosis.notes.append(text)
 
     def begin_epoch(self, epoch: int) -> None:
         self._epoch = epoch
@@ -99,6 +109,11 @@ class Observer:
         self.multiplier = multiplier
         for optimizer in self._optimizers:
             optimizer._set_multiplier(multiplier)
+
+
+def has_compiled_parts(network: torch.nn.Module) -> bool:
+    root = network._module_that_runs if isinstance(network, Cell) else network
+    return any(map(is_compiled, torch.nn.Module.modules(root)))
 
 
 def description_of(network: Cell, optimizers: list[Updater]) -> dict[str, Any]:

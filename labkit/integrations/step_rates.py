@@ -4,10 +4,8 @@ from typing import Any
 
 import torch
 
-from labkit.core.cell import Cell
 from labkit.diagnostics.taps import Args, CallTap, UpdateTap
 from labkit.optim.updater import Updater
-from labkit.runtime.torch_internals import is_compiled
 
 
 class _NextPass(CallTap):
@@ -21,12 +19,8 @@ class _NextPass(CallTap):
 class StepRates:
     """An update between two logs is the first one's if the network has run again since."""
 
-    def __init__(self, network: Cell, optimizer: Updater) -> None:
-        self._optimizer = optimizer
-        self._parts = {
-            id(part): part for part in torch.nn.Module.modules(network._module_that_runs)
-        }
-        self._can_be_hooked = not any(map(is_compiled, self._parts.values()))
+    def __init__(self, parts: dict[int, Any], can_be_hooked: bool, optimizer: Updater) -> None:
+        self._parts, self._can_be_hooked, self._optimizer = parts, can_be_hooked, optimizer
         self._has_updated = self._was_ahead = False
         self._pass: _NextPass | None = None
         self._updates = UpdateTap([optimizer], lambda *_: None, self._after_update)

@@ -190,6 +190,16 @@ def test_an_error_ends_the_run_and_the_callback_serves_again(trainer_of, error, 
     assert (callback.run.status, len(callback.run.history)) == ("finished", 12)
 
 
+@pytest.mark.slow
+def test_a_compiled_network_gives_the_same_bits(trainer_of):
+    (plain := trainer_of(classifier(n_layers=1), torch_compile=True)).train()
+    trainer = trainer_of(classifier(n_layers=1), callback := LabkitCallback(), torch_compile=True)
+    trainer.train()
+    assert_same_weights(trainer.model, plain.model)
+    with pytest.raises(RuntimeError, match="the network is compiled"):
+        callback.gradients  # noqa: B018
+
+
 def detached(network):
     network.pre_classifier.register_forward_pre_hook(lambda _, args: args[0].detach())
     return network

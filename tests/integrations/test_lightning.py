@@ -134,6 +134,40 @@ def test_it_has_the_modules_figures_and_changes_no_bit(case):
         assert history.loss_scale.iloc[-1] == 2.0 ** (20 - history.overflow.sum())
 
 
+def test_a_batch_that_is_passed_over_has_no_row():
+    class Choosy(Plain):
+        def training_step(self, batch, number):
+            return super().training_step(batch) if number % 3 else None
+
+    module = fitted(Choosy(), callback := LabkitCallback())
+    assert callback.run.history.loss.tolist() == module.losses
+    assert callback.run.findings == ()
+
+
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_a_compiled_module_is_compiled_no_more_often(is_whole):
+    class Quiet(Plain):
+        def training_step(self, batch):
+            return F.cross_entropy(self(batch[0]), batch[1])
+
+    def graphs(*callbacks):
+        def backend(graph, inputs):
+            seen.append(graph)
+            return graph
+
+        torch.compiler.reset()
+        module, seen = Quiet(), []
+        if not is_whole:
+            module.net = torch.compile(module.net, backend=backend)
+        given = torch.compile(module, backend=backend) if is_whole else module
+        fitted(given, *callbacks, limit_val_batches=0)
+        return len(seen)
+
+    assert graphs(callback := LabkitCallback()) == graphs() > 0
+    assert len(callback.run.history) == 20
+    assert callback.run.verdict.notes == ("The inspector is off, because the network is compiled.",)
+
+
 def test_the_older_package_takes_it_too():
     class Older(Steps, pytorch_lightning.LightningModule):
         pass
