@@ -58,7 +58,12 @@ class LiveOutput:
         bundle = widget_bundle(widget, self._text)
         widget.on_msg(lambda widget, message, buffers: self._take_in(message))
         self._bookmark = new_bookmark(bundle)
-        metadata = {} if self._bookmark is None else {"labkit": self._bookmark.mark}
+        if self._bookmark is None:
+            # The picture will have the same. For an update with other metadata, VS Code writes all
+            # of the cell's outputs anew, and loses those that are still on their way.
+            metadata: dict[str, Any] = {"image/png": {"width": PICTURE_WIDTH}}
+        else:
+            metadata = {"labkit": self._bookmark.mark}
         self._display = display(bundle, raw=True, metadata=metadata, display_id=True)
 
     def draw(self, figure: Callable[[], "Figure"]) -> bytes:
@@ -112,9 +117,9 @@ class LiveOutput:
     def _take_in(self, message: Any) -> None:
         self._is_heard = True  # This may be another thread, so `poll` tells the page.
         match message:
-            case {"width": int(column)}:
+            case {"width": int(column)} if self._bookmark is not None:  # `open` says why.
                 self._width = width_for(column)
-                if self._bookmark is not None and self._bookmark.final is None:
+                if self._bookmark.final is None:
                     self._bookmark.width = self._width
 
     @contextmanager

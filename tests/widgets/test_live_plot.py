@@ -9,6 +9,7 @@ from labkit import Model, nn
 from labkit.integrations import options as watch_options
 from labkit.integrations import watch
 from labkit.runs import Controls, displays
+from labkit.train import LambdaCallback
 
 pytest.importorskip("anywidget")
 
@@ -37,6 +38,17 @@ def display(monkeypatch):
 def test_a_notebook_gets_one_plot_unless_turned_off(model, display, options, plots):
     model.train(1, DATA, **options)
     assert display.call_count == display.return_value.update.call_count == plots
+
+
+def test_outside_jupyterlab_the_picture_has_the_metadata_of_the_widget(model, display):
+    """Or VS Code would write all of the cell's outputs anew."""
+    plot = LivePlot()
+    narrow = {"content": {"data": {"method": "custom", "content": {"width": 330}}}, "buffers": []}
+    report = LambdaCallback(on_train_step_end=lambda _: plot._widget()._handle_msg(narrow))
+    model.train(1, DATA, [plot, report])
+    shown, updated = display.call_args, display.return_value.update.call_args
+    assert "image/png" in updated.args[0]
+    assert shown.kwargs["metadata"] == updated.kwargs["metadata"]
 
 
 def test_a_failing_view_does_not_end_the_run(model, display, monkeypatch):
