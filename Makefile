@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 # uv compiles nothing, so without bytecode caches each process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install lab test test-browser test-rest test-device gpu-check lint benchmark notebooks reference
+.PHONY: install lab test test-browser test-rest test-device test-colab gpu-check lint benchmark notebooks reference
 
 install: $(INSTALLED)
 
@@ -44,6 +44,22 @@ test-rest: install
 test-device: install
 	$(PYTEST) --device=sim -m 'not browser and not slow' @tests/gpu/suite.txt
 	$(PYTEST) --device=sim-float32 -m 'not browser and not slow' @tests/gpu/suite-float32.txt
+
+# Colab's versions go into a second environment, which takes torch and all the rest from the first.
+# IPython 7 puts a package named `tests` on the path, which would hide the project's.
+COLAB := build/colab
+SITE := -c 'import site; print(site.getsitepackages()[0])'
+
+$(COLAB)/.installed: tests/colab-requirements.txt $(INSTALLED)
+	$(BIN)/python -m venv --clear --without-pip $(COLAB)
+	$(BIN)/uv pip install --quiet --python $(COLAB)/bin/python --requirement $<
+	rm -r $(COLAB)/lib/*/site-packages/IPython/extensions/tests
+	printf '%s\n' "$(CURDIR)" "$$($(BIN)/python $(SITE))" > "$$($(COLAB)/bin/python $(SITE))/labkit.pth"
+	touch $@
+
+test-colab: $(COLAB)/.installed
+	OMP_NUM_THREADS=1 $(COLAB)/bin/python -m pytest $(PYTEST_ARGS) \
+		labkit/widgets tests/widgets tests/cli/test_doctor.py
 
 # This installs nothing: a machine with a GPU has its own torch, and may have no network.
 gpu-check:

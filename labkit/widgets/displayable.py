@@ -16,11 +16,13 @@ Bundle = dict[str, Any]
 # JupyterLab prefers a bundle's widget to its picture even when the widget is gone, and shows an
 # error. So there the widget, the picture and its caption are three outputs in a row. These rules
 # hide the last two beside a working widget, and else the error, which has the class named below.
+# With ipywidgets 7, a working widget has that class too.
 _WORKING = ".jp-OutputArea-child:has(.lk-board, .lk-view)"
 _ONE_OR_THE_OTHER = f"""<style>
 {_WORKING} + :has(+ * .lk-caption),
 {_WORKING} + * + :has(.lk-caption),
-.jp-OutputArea-child:has(> .jupyter-widgets):has(+ * + * .lk-caption) {{ display: none }}
+.jp-OutputArea-child:has(> .jupyter-widgets):has(+ * + * .lk-caption):not({_WORKING})
+{{ display: none }}
 </style>"""
 
 

@@ -7,6 +7,7 @@ import pytest
 expect = pytest.importorskip("playwright.sync_api").expect
 
 SCREENSHOTS = Path(__file__).parents[2] / "screenshots"
+SLIDER_HANDLE = ".noUi-handle, .ui-slider-handle"  # In ipywidgets 8, and in 7.
 
 
 def photograph(locator, name):

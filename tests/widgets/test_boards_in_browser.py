@@ -6,7 +6,13 @@ from contextlib import contextmanager
 import pandas as pd
 import pytest
 
-from tests.widgets.looking import expect, expect_picture, expect_to_keep_its_keys, photograph
+from tests.widgets.looking import (
+    SLIDER_HANDLE,
+    expect,
+    expect_picture,
+    expect_to_keep_its_keys,
+    photograph,
+)
 
 pytestmark = pytest.mark.browser
 
@@ -80,7 +86,7 @@ print(len(schedule), max(schedule), schedule[-1], schedule == preview.schedule)
         expect(board.get_by_role("alert")).to_contain_text("long before")
         photograph(board, "designer-warning")
         slide(board, "Decay over", "100")
-        board.locator(".widget-slider", has_text="Floor").locator(".noUi-handle").press("Home")
+        board.locator(".widget-slider", has_text="Floor").locator(SLIDER_HANDLE).press("Home")
         expect(board.get_by_role("alert")).to_contain_text("floor must be above 0")
         expect(board.get_by_role("button", name="Copy the code")).to_be_disabled()
 
@@ -105,7 +111,7 @@ print(len(schedule), max(schedule), schedule[-1], schedule == preview.schedule)
         notebook.run_cell(2)
         expect(notebook.output(2)).to_contain_text("500 0.1 0.01 True")
 
-        handle = board.locator(".widget-slider", has_text="Warm-up").locator(".noUi-handle")
+        handle = board.locator(".widget-slider", has_text="Warm-up").locator(SLIDER_HANDLE)
         handle.click()
         for control in (handle, board.get_by_label("Log axis"), board.get_by_label("Family")):
             expect_to_keep_its_keys(control)

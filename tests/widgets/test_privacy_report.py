@@ -10,7 +10,7 @@ import pytest
 from labkit.privacy import audit
 from labkit.widgets import PrivacyReport
 from tests.privacy.subjects import MEMBERS, OTHERS, first_features, trained
-from tests.widgets.looking import expect, expect_to_keep_its_keys, photograph
+from tests.widgets.looking import SLIDER_HANDLE, expect, expect_to_keep_its_keys, photograph
 
 SET_UP = """
 import numpy as np, pandas as pd
@@ -100,7 +100,7 @@ def test_in_a_browser(lab):
         expect(picture).to_have_js_property("naturalWidth", 1200)
         photograph(one, "privacy-report")
         before = picture.get_attribute("src")
-        one.locator(".noUi-handle").press("ArrowRight")
+        one.locator(SLIDER_HANDLE).press("ArrowRight")
         expect(one.get_by_role("status")).to_contain_text(
             f"At 2% false alarms, the score 'combined' flags {combined} of 1,000"
         )
