@@ -58,14 +58,16 @@ class LabkitCallback(BaseCallback, *_CALLBACKS):  # type: ignore[misc]
 
     def on_train_batch_start(self, trainer: Any, module: Any, *batch: Any) -> None:
         self._begin_step(trainer.current_epoch + 1)
+        self._has_gradients = False  # A pass that only updates BatchNorm, as SWA's, gets none.
 
     def on_before_backward(self, trainer: Any, module: Any, loss: torch.Tensor) -> None:
+        self._has_gradients = True
         if not module.automatic_optimization and len(trainer.optimizers) == 1:
             self._losses.append(loss.detach().float().mean() / (self._scale if self._scaler else 1))
 
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, *batch: Any) -> None:
         loss = (outputs or {}).get("loss")
-        if loss is not None and module.automatic_optimization:
+        if loss is not None and module.automatic_optimization and self._has_gradients:
             self._losses.append(loss.detach().float().mean() * trainer.accumulate_grad_batches)
         if trainer.global_step == self._updates:
             return
@@ -78,6 +80,9 @@ class LabkitCallback(BaseCallback, *_CALLBACKS):  # type: ignore[misc]
         self._add_logged(trainer)
         self._obey(trainer)
 
+    def on_validation_start(self, trainer: Any, module: Any) -> None:
+        self._logged = dict(trainer.callback_metrics)  # Those of half a step are no validation's.
+
     def on_validation_batch_end(self, trainer: Any, module: Any, *batch: Any, **more: Any) -> None:
         if self._observer is not None and trainer.world_size == 1:  # Others may have fewer batches.
             self._observer.writer.set_status("validating")
@@ -86,6 +91,11 @@ class LabkitCallback(BaseCallback, *_CALLBACKS):  # type: ignore[misc]
     def on_validation_end(self, trainer: Any, module: Any) -> None:
         if self._observer is not None:
             self._add_logged(trainer, of_validation=True)
+
+    def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
+        if self._observer is not None and not self._losses:  # An epoch's figures have just come.
+            self._add_logged(trainer)
+            checkpoint.get("callbacks", {})[self.state_key] = self.state_dict()
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
         self._add_logged(trainer)

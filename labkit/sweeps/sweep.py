@@ -24,7 +24,7 @@ from labkit.sweeps.result import Sweep
 from labkit.sweeps.search import Search
 from labkit.sweeps.space import Space
 from labkit.sweeps.trial import FIT_SETTINGS, Job, arguments_of
-from labkit.train.data.feeds import takes_rows
+from labkit.train.data.reader import needs_batching
 from labkit.train.model import Model
 from labkit.workers.pickling import Copies
 from labkit.workers.pool import check_workers
@@ -49,6 +49,9 @@ def sweep(
     prune: Any = True,
     mode: str = "auto",
     batch_size: int | None = None,
+    label: Any = None,
+    validation_split: float | None = None,
+    class_weight: Any = None,
     name: str | None = None,
     progress: bool = True,
 ) -> Sweep:
@@ -62,7 +65,7 @@ def sweep(
             is your own loop, which trains within `watch` or `fit` and logs or returns the metric.
         space: For each setting a list of choices, or a range `(low, high)` or `(low, high, "log")`.
             A range between two ints gives ints. `batch_size` and `epochs` are passed to `fit`.
-        epochs, data, valid, batch_size: As for `Model.fit`.
+        epochs, data, valid, batch_size, label, validation_split, class_weight: As for `Model.fit`.
         metric: The figure whose last value decides, such as `"val_loss"`, `"acc"` or `"loss"`.
         seeds: How many seeds each setting trains with, or a list of them.
         trials: How many settings to try. Without it, the lists in `space` are a grid.
@@ -90,7 +93,11 @@ def sweep(
     if isinstance(build, Model) or not callable(build):
         raise TypeError(checks.complaint(_OWNER, "build", "a function of the settings", build))
     choices = Space(space)
-    fit = _fit_of(space, epochs, data, valid, batch_size, metric)
+    more = {"label": label, "validation_split": validation_split, "class_weight": class_weight}
+    given = {"epochs": epochs, "data": data, "valid": valid, "batch_size": batch_size}
+    fit = _checked_fit(
+        given | {n: each for n, each in more.items() if each is not None}, space, metric
+    )
     count, listed, mode = _count_of(choices, trials), _seeds_of(seeds), _mode_of(metric, mode)
     pruner, name = _pruner_of(prune), checked_name(_OWNER, name) or "sweep"
     check_workers(_OWNER, workers, executor)
@@ -111,12 +118,9 @@ def sweep(
     return result
 
 
-def _fit_of(
-    space: dict[str, Any], epochs: Any, data: Any, valid: Any, batch_size: Any, metric: Any
-) -> dict[str, Any] | None:
-    fit = {"epochs": epochs, "data": data, "valid": valid, "batch_size": batch_size}
+def _checked_fit(fit: dict[str, Any], space: dict[str, Any], metric: Any) -> dict[str, Any] | None:
     given = [name for name, value in fit.items() if value is not None]
-    if data is None:
+    if fit["data"] is None:
         if given:
             raise ValueError(f"{_OWNER}: '{given[0]}' needs 'data'. Your own loop takes neither.")
         return None
@@ -128,7 +132,7 @@ def _fit_of(
     for name in ("data", "valid"):
         if isinstance(fit[name], Iterator):
             raise ValueError(f"{_OWNER}: '{name}' is an iterator, but each trial reads it anew.")
-    if valid is None and metric == VALIDATION_LOSS:
+    if fit["valid"] is None and "validation_split" not in fit and metric == VALIDATION_LOSS:
         raise ValueError(f"{_OWNER}: {metric!r} needs 'valid'. Without it, pass metric='loss'.")
     return fit
 
@@ -178,7 +182,7 @@ def _pruner_of(prune: Any) -> Any:
 def _check_takes(build: Any, fit: dict[str, Any] | None, space: dict[str, Any]) -> None:
     arguments = arguments_of(build, fit, space)
     is_for_fit = "batch_size" in space.keys() - inspect.signature(build).parameters.keys()
-    if fit and is_for_fit and not takes_rows(fit["data"]):
+    if fit and is_for_fit and not needs_batching(fit["data"]):
         raise ValueError(
             f"{_OWNER}: 'batch_size' is in 'space', but 'data' makes its own batches. Give arrays, "
             "or a Dataset without its batch()."

@@ -28,8 +28,8 @@ from labkit.runtime.seeds import temporary_seed
 from labkit.sweeps.journal import Journal
 from labkit.sweeps.space import Params
 from labkit.train.checkpoints.serialization import save_checkpoint
-from labkit.train.data.feeds import takes_rows
 from labkit.train.data.loaders import loader_left_as_found
+from labkit.train.data.reader import needs_batching
 from labkit.train.model import Model
 from labkit.workers.pickling import Copies
 from labkit.workers.pool import SetUpError
@@ -108,10 +108,11 @@ class Job:
         if self.fit is None:
             return _checked_new(function(**settings))
         fit = self.fit | {name: settings[name] for name in FIT_SETTINGS if name in settings}
-        size = fit["batch_size"] if takes_rows(fit["data"]) else self.fit["batch_size"]
+        size = fit["batch_size"] if needs_batching(fit["data"]) else self.fit["batch_size"]
         model = _checked_new(self.built(function, settings))
         with loader_left_as_found(fit["data"]), loader_left_as_found(fit["valid"]):
-            model.fit(fit["epochs"], fit["data"], fit["valid"], batch_size=size)
+            more = {name: fit[name] for name in fit.keys() - {*FIT_SETTINGS, "data", "valid"}}
+            model.fit(fit["epochs"], fit["data"], fit["valid"], batch_size=size, **more)
         return model
 
     def _has_saved(self, trained: Any, number: int) -> bool:

@@ -11,6 +11,7 @@ from labkit.train import evaluation, prediction
 from labkit.train.course import Course
 from labkit.train.data import feeds
 from labkit.train.data.reader import DataReader
+from labkit.train.data.tables import is_frame
 from labkit.train.loop import TrainingLoop
 from labkit.train.memory import freed_if_exhausted
 from labkit.train.step.levels import Level, applied
@@ -79,12 +80,13 @@ class Inference:
 
         The columns are `label`, `predicted`, the `probability` of the predicted class, and the
         `loss` that the row has alone. Where no single class is predicted there is no `probability`.
-        Labels that are given as text come back as text.
+        Labels that are given as text come back as text, and a DataFrame lends it its own index.
         """
-        data, batch_size = self._reader.read("data", data, batch_size)
+        given, (data, batch_size) = data, self._reader.read("data", data, batch_size)
         self._course.data.check_columns("data", feeds.inputs_in(data))
         with self._predicting():
-            return prediction.predictions(self._network, self._loss_fn, data, batch_size)
+            table = prediction.predictions(self._network, self._loss_fn, data, batch_size)
+        return self._reader.schema.labelled(table, given) if is_frame(given) else table
 
     def _evaluator(self) -> evaluation.Evaluator | None:
         raise NotImplementedError

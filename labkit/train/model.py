@@ -22,7 +22,6 @@ from labkit.train.course import Course
 from labkit.train.data.labels import task_of
 from labkit.train.data.reader import DataReader
 from labkit.train.data.splits import Splits
-from labkit.train.data.tables import Schema
 from labkit.train.dry_runs import DryRuns
 from labkit.train.fit import Fit, Parts
 from labkit.train.inference import Inference
@@ -332,7 +331,7 @@ class Model(DryRuns, Inference, Rewinding):
         if self._has_private_weights():
             own = {**own, "dp_spent": self.privacy.epsilon}
         settings = loaded if loaded and run is before_loading else own
-        save_model(self._network, settings | self._reader.schema.as_settings(), path)
+        save_model(self._network, settings | self._reader.as_settings(), path)
 
     def load(self, path: str | os.PathLike[str]) -> dict[str, Any]:
         """Take the weights from a file of `save`, all or none, and return its settings.
@@ -341,7 +340,7 @@ class Model(DryRuns, Inference, Rewinding):
         """
         settings = load_model(self._network, path)
         self._loaded = self._latest_run(), dict(settings)
-        self._reader.schema = Schema.of_settings(settings) or self._reader.schema
+        self._reader.take_settings(settings)
         return settings
 
     def explain(self) -> str:

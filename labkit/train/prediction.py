@@ -215,10 +215,10 @@ def _joined(batches: Iterable[tuple[Any, int]]) -> Any:
 
 
 def _of_the_rows(output: Any) -> Any:
-    """Leave out what a transformers model returns for the batch as a whole."""
+    """Leave out what a transformers model returns for the batch as a whole: its loss and cache."""
     if not (isinstance(output, Mapping) and hasattr(output, "to_tuple")):
         return output
-    kept = (name for name in output if name not in ("loss", "past_key_values"))
+    kept = (n for n in output if all(getattr(each, "ndim", 0) for each in _leaves(output[n])))
     return type(output)(**{name: output[name] for name in kept})
 
 

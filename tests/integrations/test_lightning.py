@@ -249,6 +249,25 @@ def test_lightnings_own_resuming_goes_on_with_the_history(tmp_path):
     assert torch.load(resume, weights_only=True)["global_step"] == 10
 
 
+def test_an_epochs_figures_are_in_its_checkpoint(tmp_path):
+    class Logging(Plain):
+        def on_train_epoch_end(self):
+            self.log("late", float(self.current_epoch))
+
+    saver = ModelCheckpoint(tmp_path, save_on_train_epoch_end=True)
+    fitted(Logging(), LabkitCallback(), saver, max_epochs=1)
+    fitted(Logging(), callback := LabkitCallback(), resume=saver.best_model_path)
+    assert callback.run.history.late.dropna().to_dict() == {9: 0, 19: 1}
+
+
+def test_half_a_steps_logs_and_a_pass_without_gradients_are_left_out():
+    fitted(Plain(), callback := LabkitCallback(), accumulate_grad_batches=4, val_check_interval=5)
+    assert list(callback.run.history)[5:] == ["train_loss", "val_loss"]
+    (module := Plain()).net[2] = torch.nn.BatchNorm1d(32)
+    fitted(module, callback, lightning.pytorch.callbacks.StochasticWeightAveraging(0.01, 1))
+    assert callback.run.history.loss.tolist() == module.losses[:20]
+
+
 def test_a_second_fit_goes_on_and_a_new_trainer_starts_afresh():
     module = fitted(Plain(), callback := LabkitCallback())
     module.trainer.fit_loop.max_epochs = 3

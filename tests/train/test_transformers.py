@@ -141,6 +141,49 @@ def test_data_that_cannot_serve_is_named(data, message):
         model_of(classifier(), collate_fn=None).train(1, data())
 
 
+def test_a_split_of_plain_numbers_is_stratified_and_outlasts_a_shuffle():
+    data = reviews(50).map(lambda _, at: {"label": int(at < 10)}, with_indices=True)
+    model, held_out = model_of(classifier()), []
+    for seed in range(2):
+        model.fit(1, data.shuffle(seed), validation_split=0.2)
+        held_out.append(set(model.splits.valid["text"]))
+        assert sum(model.splits.valid["label"]) == 2
+    assert held_out[0] == held_out[1]
+
+
+def test_a_stream_is_shuffled_anew_in_each_epoch():
+    stream, firsts = reviews(32).to_iterable_dataset(4).shuffle(seed=0, buffer_size=8), []
+    spy = LambdaCallback(
+        on_train_step_end=lambda run: firsts.append(
+            str(run.original_args().train_dataset_element[0])
+        )
+    )
+    model_of(classifier()).train(3, stream, spy)
+    assert len(set(firsts)) == 3
+
+
+def test_predict_needs_no_labels_and_leaves_out_a_cache():
+    rows = datasets.Dataset.from_dict({"input_ids": [[1, 2, 3]] * 5, "label": [-1] * 5})
+    for network in (classifier(), language_model()):
+        expected = network.eval()(torch.tensor(rows["input_ids"][:])).logits.detach()
+        found = Model(network).predict(rows, batch_size=2).logits
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_prompt_tuning_has_metrics():
+    config = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3)
+    model = model_of(peft.get_peft_model(language_model(), config), metrics=["perplexity"])
+    rows = sequences(4)
+    logits = model.network.eval()(**(batch := padded(list(rows)))).logits[:, 3:-1]
+    loss = F.cross_entropy(logits.flatten(0, 1), batch["labels"][:, 1:].flatten())
+    assert model.eval(rows)["perplexity"] == pytest.approx(loss.exp().item(), 1e-4)
+
+
+def test_a_built_in_loss_is_refused_for_labels_of_tokens():
+    with pytest.raises(ValueError, match="Leave 'loss_fn' out"):
+        model_of(language_model(), loss_fn=torch.nn.CrossEntropyLoss()).train(1, sequences(4))
+
+
 def test_the_check_and_the_rate_search_take_a_dataset():
     model = model_of(network := classifier())
     before = copy.deepcopy(network)

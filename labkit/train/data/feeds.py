@@ -31,6 +31,7 @@ from labkit.runtime.settings import compute_device, is_served
 from labkit.runtime.torch_internals import pytree, set_workers, workers_of
 from labkit.train.data.arguments import LABEL_KEYS, Receiver
 from labkit.train.data.loaders import collates_in_order, generators_of, with_rows
+from labkit.train.data.records import Collator, is_of_hugging_face
 
 DEFAULT_BATCH_SIZE = 32
 REMEMBERED_BATCHES = 512  # For so many of its latest, a DataLoader's feed knows the rows.
@@ -146,6 +147,10 @@ class IterableFeed(Feed):
 
     def batches(self, epoch: int) -> Iterator[list[Any]]:
         narrow = computes_in_single_precision(self._receiver.callee)
+        loader: Any = self._batches
+        is_ours = isinstance(getattr(loader, "collate_fn", None), Collator)
+        if is_ours and is_of_hugging_face(loader.dataset, ["IterableDataset"]):
+            loader.dataset.set_epoch(epoch)  # Or its shuffle would be the same each time.
         for position, (batch, rows) in enumerate(with_rows(self._batches)):
             if rows is not None:
                 self._rows[epoch, position] = rows

@@ -1,6 +1,6 @@
 """`DataReader`: data as people have it, turned into the arrays or the loader that a feed takes."""
 
-import copy
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,10 +12,12 @@ from labkit.dataset.alignment import aligned
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.train.data import feeds, records
-from labkit.train.data.arguments import LABEL_KEYS, Receiver
+from labkit.train.data.arguments import Receiver
 from labkit.train.data.labels import Task
-from labkit.train.data.splits import Split
+from labkit.train.data.splits import Sides, Split, digests_of, drawn_rows
 from labkit.train.data.tables import Columns, Schema, is_frame, names_classes
+
+_SETTING = "data_schema"
 
 
 class DataReader:
@@ -25,26 +27,44 @@ class DataReader:
         self._network, self._task, self._collate_fn = network, task, collate_fn
         self.schema = Schema()
         self.split: Split | None = None
-        self._share: tuple[int, float] | None = None  # How many rows were given, and held out.
+        self._sides = Sides()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy of a model does not take the data along."""
-        return vars(self) | {"split": None}
+        sides = Sides(count=self._sides.count, share=self._sides.share)
+        return vars(self) | {"split": None, "_sides": sides}
+
+    def as_settings(self) -> dict[str, Any]:
+        """For a saved model, whose inputs and outputs mean nothing without them."""
+        if not (self.schema.features or self.schema.classes or self._sides.share):
+            return {}
+        divided = [self._sides.count, self._sides.share]
+        return {_SETTING: dataclasses.asdict(self.schema) | {"divided": divided}}
+
+    def take_settings(self, settings: dict[str, Any]) -> None:
+        if saved := dict(settings.get(_SETTING, {})):
+            count, share = saved.pop("divided")
+            self.schema, self._sides = Schema(**saved), Sides(count=count, share=share)
 
     def for_training(
         self, train: Any, valid: Any, batch_size: int | None, label: Any, share: float | None = None
     ) -> tuple["DataReader", Any, Any, int | None]:
         """Return a reader that has learnt from the data, both sets, and the batch size to use."""
-        reader = copy.copy(self)
+        reader = DataReader(self._network, self._task, self._collate_fn)
+        reader.schema, reader.split, reader._sides = self.schema, self.split, self._sides
         reader._learn("Model: 'train_dataset'", train, label)
-        reader._note_share(train, share or 0)
         size = reader._size_left(batch_size, train, valid)
-        if share is None:
-            held_out = reader._read("valid_dataset", valid, batch_size)
-            return reader, reader._read("train_dataset", train, batch_size, True), held_out, size
-        if valid is not None:
+        if share is not None and valid is not None:
             raise ValueError("Model: give either 'valid_dataset' or 'validation_split'.")
-        return reader, *reader._split(train, batch_size, share), size
+        if share is not None:
+            return reader, *reader._split(train, batch_size, share), size
+        whole = reader._read("train_dataset", train, batch_size, True)
+        if is_frame(train):
+            reader._sides = self._sides.with_all(len(train), _digests_of_arrays(whole))
+        elif feeds.are_arrays(train) or records.is_of_hugging_face(train, ["Dataset"]):
+            first = train[0] if feeds.are_arrays(train) else train
+            reader._sides = self._sides.with_all((*getattr(first, "shape", ()), 0)[0])
+        return reader, whole, reader._read("valid_dataset", valid, batch_size), size
 
     def read(self, name: str, data: Any, batch_size: int | None = None) -> tuple[Any, int | None]:
         """Return held-out data, and the batch size that is still to be applied to it."""
@@ -55,7 +75,10 @@ class DataReader:
         if len(args) == 1 and is_frame(args[0]) and self.schema.features:
             return [self.schema.inputs("Model.predict: the DataFrame", args[0])], batch_size
         if len(args) == 1 and self._are_records(args[0]):
-            return [self._read("predict_data", args[0], batch_size)], None
+            # Its decoder is given the labels.
+            config = getattr(self._network._module_that_runs, "config", None)
+            has_labels = getattr(config, "is_encoder_decoder", False)
+            return [self._loader(args[0], batch_size, False, has_labels=has_labels)], None
         return args, batch_size
 
     def _learn(self, owner: str, data: Any, label: Any) -> None:
@@ -77,29 +100,13 @@ class DataReader:
         else:
             return
         names, task = self.schema.classes, self._task
+        if is_frame(data) and not names and task.threshold is not None and task.classifies:
+            self.schema.check_has_flags(owner, data)
         if names and (task.classifies is False or (len(names) > 2 and task.threshold is not None)):
             raise ValueError(
                 f"{owner} has the classes {checks.describe(names)} as its labels, which its loss "
                 "would take for quantities. Use CrossEntropyLoss, or make numbers of the labels."
             )
-
-    def _note_share(self, data: Any, share: float) -> None:
-        """Another share of the same data would hold out rows that have been trained on."""
-        whole = data[0] if feeds.are_arrays(data) else data
-        is_divisible = feeds.is_array(whole) or records.is_of_hugging_face(whole, ["Dataset"])
-        count = len(whole) if is_divisible and whole.shape else 0
-        if (
-            share
-            and self._share is not None
-            and self._share[0] == count != 0
-            and self._share[1] != share
-        ):
-            raise ValueError(
-                f"Model: it has trained on these {count:,} rows with validation_split="
-                f"{self._share[1] or None}, so with {share} it would validate on training rows. "
-                "Keep the share, or build a new model."
-            )
-        self._share = count, share
 
     def _read(self, name: str, data: Any, size: int | None, shuffle: bool = False) -> Any:
         owner = f"Model: '{name}'"
@@ -116,29 +123,48 @@ class DataReader:
 
     def _split(self, data: Any, size: int | None, share: float) -> tuple[Any, Any]:
         if records.is_of_hugging_face(data, ["Dataset"]):
-            marked = [each for each in (self.schema.label, *LABEL_KEYS) if each in data.features]
-            labels = np.array(data[marked[0]][:]) if self.schema.classes else None
-            self.split = split = Split.of(data, share, len(data), labels)
-            return self._loader(data, size, True, split.train), self._loader(
-                data, size, False, split.valid
-            )
+            labels = records.labels_of(data, self.schema.label)
+            digests = digests_of(records.inputs_as_bytes(data, self.schema.label))
+            train, valid = self._divide(data, digests, labels, share)
+            return self._loader(data, size, True, train), self._loader(data, size, False, valid)
         whole = self._read("train_dataset", data, size)
         if not feeds.are_arrays(whole):
             raise TypeError(
                 "Model: 'validation_split' needs a DataFrame, arrays or a datasets.Dataset. Divide "
                 "other data yourself, as with a Dataset's split(), and pass 'valid_dataset'."
             )
-        columns = feeds.as_columns("Model", "train_dataset", whole)
-        given = data if is_frame(data) else tuple(aligned("Model", data))
-        self.split = split = Split.of(given, share, len(columns[0]), columns[-1])
+        # Copies, since people go on to sort or edit a DataFrame in place.
+        columns = (each.copy() if hasattr(each, "iloc") else each for each in data)
+        given = data.copy() if is_frame(data) else tuple(aligned("Model", list(columns)))
+        labels = feeds.as_columns("Model", "train_dataset", whole)[-1]
+        train, valid = self._divide(given, _digests_of_arrays(whole), labels, share)
         classes = getattr(whole, "classes", ())
-        train, valid = (Columns.of(whole, data, classes, at) for at in (split.train, split.valid))
-        return train, valid
+        return Columns.of(whole, data, classes, train), Columns.of(whole, data, classes, valid)
 
-    def _loader(self, data: Any, size: int | None, shuffle: bool, rows: Array | None = None) -> Any:
-        size = checks.integer("Model", "batch_size", size or feeds.DEFAULT_BATCH_SIZE, 1)
-        label = self.schema.label
-        collator = records.Collator(Receiver(self._network).names, self._collate_fn, label)
+    def _divide(
+        self, data: Any, digests: Array, labels: Array | None, share: float
+    ) -> tuple[Array, Array]:
+        drawn = drawn_rows(data, len(digests), share, labels)
+        if self.schema.classes and labels is not None:  # A class's only row is for learning it.
+            _, which, counts = np.unique(labels, return_inverse=True, return_counts=True)
+            drawn &= counts[which] > 1
+        self._sides, is_held_out = self._sides.divided(digests, drawn, share)
+        self.split = Split(data, is_held_out)
+        return self.split.places()
+
+    def _loader(
+        self,
+        data: Any,
+        size: int | None,
+        shuffle: bool,
+        rows: Array | None = None,
+        has_labels: bool = True,
+    ) -> Any:
+        size = checks.integer(
+            "Model", "batch_size", feeds.DEFAULT_BATCH_SIZE if size is None else size, 1
+        )
+        names = Receiver(self._network).names
+        collator = records.Collator(names, self._collate_fn, self.schema.label, has_labels)
         return records.loader_of(data, collator, size, shuffle, rows)
 
     def _are_records(self, data: Any) -> bool:
@@ -149,6 +175,18 @@ class DataReader:
         """A loader that is made here has used it up."""
         takes_it = any(feeds.takes_rows(each) or is_frame(each) for each in sets)
         return None if any(map(self._are_records, sets)) and not takes_it else size
+
+
+def needs_batching(data: Any) -> bool:
+    """Tell data that a batch size applies to."""
+    return feeds.takes_rows(data) or is_frame(data) or records.is_of_hugging_face(data)
+
+
+def _digests_of_arrays(data: Any) -> Array:
+    """Without the labels, which people correct."""
+    columns = feeds.as_columns("Model", "train_dataset", data)
+    rows = zip(*(columns[:-1] or columns), strict=True)
+    return digests_of(b"".join(each.tobytes() for each in row) for row in rows)
 
 
 def _text_labels_in(data: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,28 @@ def is_of_hugging_face(data: Any, kinds: Sequence[str] = ("Dataset", "IterableDa
 
 def class_names_of(data: Any, label: str | None) -> list[str]:
     features = (data.features or {}) if is_of_hugging_face(data) else {}
-    marked = [name for name in features if name == label or (not label and name in LABEL_KEYS)]
-    return list(getattr(features[marked[0]], "names", ())) if len(marked) == 1 else []
+    name = _label_among(features, label)
+    return list(getattr(features.get(name), "names", ()))
+
+
+def labels_of(data: Any, label: str | None) -> Array | None:
+    """Return a Hugging Face dataset's labels, if each row has one number."""
+    name = _label_among(data.features, label)
+    if name not in data.features or np.ndim(data.with_format(None)[0][name]):
+        return None
+    return np.array(data.with_format(None)[name][:])
+
+
+def inputs_as_bytes(data: Any, label: str | None) -> Iterator[bytes]:
+    """Yield what tells each row of a Hugging Face dataset from others, without decoding it."""
+    others = [name for name in data.features if name != _label_among(data.features, label)]
+    stored = data.select_columns(["input_ids"] if "input_ids" in others else others)
+    for table in stored.with_format("arrow").iter(256):
+        yield from (repr(row).encode() for row in table.to_pylist())
+
+
+def _label_among(columns: Collection[str], label: str | None) -> str | None:
+    return label or next((name for name in LABEL_KEYS if name in columns), None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +53,7 @@ class Collator:
     names: Sequence[str]  # Of the network's arguments.
     join: Callable[[list[Any]], Any] | None
     label: str | None
+    has_labels: bool = True  # Otherwise they are left out, since a test set may have none.
 
     def __call__(self, rows: list[Any]) -> Any:
         if isinstance(rows[0], Mapping):
@@ -41,18 +62,21 @@ class Collator:
         batch = _stacked(rows) if self.join is None else self.join(rows)
         if not isinstance(batch, Mapping):
             return batch
+        if not self.has_labels:
+            return {name: batch[name] for name in batch if name not in LABEL_KEYS}
         # transformers' models take as `labels` what its datasets hold as `label`.
         is_renamed = "labels" in self.names and "labels" not in batch
         return {"labels" if is_renamed and n == "label" else n: batch[n] for n in batch}
 
     def _kept(self, row: Mapping[str, Any]) -> dict[str, str]:
-        if self.label is not None and self.label not in row:
-            hint = checks.suggestion(self.label, row)
-            raise ValueError(f"Model: the dataset has no column {self.label!r}.{hint}")
-        labels = (
-            {n: n for n in row if n in LABEL_KEYS} if self.label is None else {self.label: "label"}
-        )
-        others = [name for name in row if name not in (*LABEL_KEYS, *labels)]
+        label = _label_among(row, self.label)
+        if self.has_labels and label is not None and label not in row:
+            hint = checks.suggestion(label, row)
+            raise ValueError(f"Model: the dataset has no column {label!r}.{hint}")
+        labels = {}
+        if self.has_labels and label is not None:
+            labels[label] = "labels" if label == "labels" else "label"
+        others = [name for name in row if name not in (*LABEL_KEYS, label)]
         # If it takes none by name, they are for `join` to tokenize, or for its only argument.
         return {name: name for name in [n for n in others if n in self.names] or others} | labels
 

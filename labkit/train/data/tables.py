@@ -12,8 +12,6 @@ from labkit.runtime.dtypes import Array
 if TYPE_CHECKING:
     import pandas as pd
 
-_SETTING = "data_schema"
-
 
 class Columns(tuple[Any, ...]):
     """Arrays such as (x, y) that labkit has made of the user's data, which is `given`."""
@@ -33,24 +31,20 @@ class Columns(tuple[Any, ...]):
 
 @dataclasses.dataclass(frozen=True)
 class Schema:
-    """Which columns of a DataFrame a model learns from, and the classes in their numbers' order."""
+    """Which columns of a DataFrame a model learns from, and the classes in their numbers' order.
+
+    Columns go by their names as text, which a file can hold.
+    """
 
     label: Any = None  # A list, for several targets.
     features: list[Any] = dataclasses.field(default_factory=list)
     classes: list[str] = dataclasses.field(default_factory=list)
 
-    @classmethod
-    def of_settings(cls, settings: dict[str, Any]) -> "Schema | None":
-        return cls(**settings[_SETTING]) if _SETTING in settings else None
-
-    def as_settings(self) -> dict[str, Any]:
-        """For a saved model, whose inputs and outputs mean nothing without it."""
-        return {_SETTING: dataclasses.asdict(self)} if self.features or self.classes else {}
-
     def for_frame(self, owner: str, frame: "pd.DataFrame", label: Any) -> "Schema":
         """Return the schema for training on it. What this one knows of that label stands."""
-        labels = _listed(label)
-        _check_has(owner, frame, labels)
+        is_listed = isinstance(label, list) or getattr(label, "ndim", 0) == 1
+        label = list(map(_as_text, label)) if is_listed else _as_text(label)
+        frame = _with(owner, frame, labels := _listed(label))
         features = [each for each in frame.columns if each not in labels]
         if not features:
             raise ValueError(f"{owner} has no column beside {label!r} to learn from.")
@@ -75,15 +69,35 @@ class Schema:
 
     def inputs(self, owner: str, frame: "pd.DataFrame") -> "pd.DataFrame":
         """Return the features, in the order of the training's."""
-        _check_has(owner, frame, self.features)
-        return _numbers(owner, frame[self.features])
+        return _numbers(owner, _with(owner, frame, self.features)[self.features])
+
+    def labels(self, owner: str, frame: "pd.DataFrame") -> "pd.DataFrame":
+        return _with(owner, frame, names := _listed(self.label))[names]
+
+    def check_has_flags(self, owner: str, frame: "pd.DataFrame") -> None:
+        """A binary loss takes 1 and 2 without complaint, and learns nothing of use."""
+        for name, column in _numbers(owner, self.labels(owner, frame)).astype(float).items():
+            if len(wrong := column[~column.between(0, 1)]):
+                raise ValueError(
+                    f"{owner} has the label {wrong.iloc[0]:g} in the column {name!r}, but its loss "
+                    "needs 0 and 1. To have the classes numbered, use .astype('category')."
+                )
+
+    def labelled(self, table: "pd.DataFrame", frame: "pd.DataFrame") -> "pd.DataFrame":
+        """Return a table of predictions with the frame's own index and label values."""
+        column = self.labels("Model", frame).iloc[:, 0]
+        values = column.cat.categories if column.dtype == "category" else column.unique()
+        own = {str(each): each for each in values}
+        for name in ("label", "predicted") if self.classes and "probability" in table else ():
+            table[name] = [own.get(each, each) for each in table[name]]
+        return table.set_axis(frame.index[table.index])
 
     def columns(self, owner: str, frame: "pd.DataFrame") -> Columns:
-        _check_has(owner, frame, labels := _listed(self.label))
-        if len(labels) == 1:
-            targets = self.numbered(owner, frame[labels[0]])
+        labels = self.labels(owner, frame)
+        if labels.shape[1] == 1:
+            targets = self.numbered(owner, labels.iloc[:, 0])
         else:
-            targets = _numbers(owner, frame[labels]).to_numpy(np.float64)
+            targets = _numbers(owner, labels).to_numpy(np.float64)
         return Columns.of((self.inputs(owner, frame), targets), frame, self.classes)
 
     def numbered(self, owner: str, labels: "pd.Series[Any]") -> Array:
@@ -118,18 +132,25 @@ def _listed(label: Any) -> list[Any]:
     return label if isinstance(label, list) else [label]
 
 
-def _check_has(owner: str, frame: "pd.DataFrame", names: Sequence[Any]) -> None:
+def _with(owner: str, frame: "pd.DataFrame", names: Sequence[str]) -> "pd.DataFrame":
+    """Return it with text for its columns' names, among which these must be."""
+    frame = frame.set_axis(list(map(_as_text, frame.columns)), axis=1)
     if not len(frame):
         raise ValueError(f"{owner} has no rows.")
     if len(twice := frame.columns[frame.columns.duplicated()]):
         raise ValueError(f"{owner} has two columns named {twice[0]!r}. Rename or drop one.")
     for name in (each for each in names if each not in frame.columns):
         alike = [each for each in frame.columns if _plain(each) == _plain(name)]
-        hint = checks.suggestion(str(name), map(str, frame.columns))
+        hint = checks.suggestion(name, frame.columns)
         raise ValueError(
             f"{owner} has no column {name!r}.{f' Did you mean {alike[0]!r}?' if alike else hint} "
             f"Its columns are {checks.describe(list(frame.columns))}."
         )
+    return frame
+
+
+def _as_text(name: Any) -> str:
+    return "/".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
 
 def _plain(name: Any) -> str:

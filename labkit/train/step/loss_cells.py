@@ -84,7 +84,14 @@ def class_weights_of(step: Cell) -> Any:
 def for_the_loss(loss_fn: Any, outputs: Any) -> Any:
     """A built-in loss gets the logits of an output object. The user's own gets all of it."""
     logits = logits_in(outputs)
-    return outputs if logits is outputs or task_of(as_given(loss_fn)).classifies is None else logits
+    if logits is outputs or (task := task_of(as_given(loss_fn))).classifies is None:
+        return outputs
+    if task.classifies and task.threshold is None and logits.ndim == 3:
+        raise ValueError(
+            "Model: a built-in loss cannot tell how these logits for each token go with their "
+            "labels. Leave 'loss_fn' out, so that the network computes its own, or write one."
+        )
+    return logits
 
 
 def _loss(loss_fn: Callable[..., Any], outputs: Any, label: Any, weights: Any = None) -> Any:

@@ -53,6 +53,8 @@ class OwnLossEvalCell(Cell):
                 "Model: the metrics need 'labels' in each batch, and 'logits' beside the loss in "
                 "what the network returns. Leave 'metrics' out, or pass an 'eval_network'."
             )
+        if logits.ndim == 3 and labels[0].ndim == 2:  # Prompt tuning puts tokens in front.
+            logits = logits[:, -labels[0].shape[1] :]
         if _predicts_the_next(logits._data, labels[0]._data, to_torch(loss)):
             return loss, logits[:, :-1], labels[0][:, 1:]
         return loss, logits, labels[0]

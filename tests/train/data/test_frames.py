@@ -125,6 +125,73 @@ def test_held_out_rows_never_train():
             model.fit(1, (x, y), validation_split=now)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: f.iloc[1:],
+        lambda f: pd.concat([f, f.iloc[:9].assign(wing=np.arange(9.0))], ignore_index=True),
+        lambda f: f.assign(kind=f.kind.where(f.index > 1010, "owl")),
+        lambda f: f.sample(frac=1, random_state=0).reset_index(drop=True),
+    ],
+)
+def test_rows_keep_their_side_when_the_table_is_edited(change):
+    (model := new_model()).fit(1, birds(), label="kind", validation_split=0.2)
+    train, valid = model.splits
+    model.fit(1, change(birds()), validation_split=0.2)
+    assert set(model.splits.valid.wing).isdisjoint(train.wing)
+    assert set(model.splits.train.wing).isdisjoint(valid.wing)
+
+
+def test_another_share_is_refused_after_an_edit_or_a_load(tmp_path):
+    (model := new_model()).train(1, birds(), label="kind")
+    with pytest.raises(ValueError, match="would validate on training rows"):
+        model.fit(1, birds().iloc[1:], validation_split=0.2)
+    (model := new_model()).fit(1, birds(), label="kind", validation_split=0.2)
+    model.save(tmp_path / "birds.ckpt")
+    (loaded := new_model()).load(tmp_path / "birds.ckpt")
+    with pytest.raises(ValueError, match="would validate on training rows"):
+        loaded.fit(1, birds(), validation_split=0.3)
+
+
+def test_the_parts_outlast_an_edit_in_place_and_a_lone_row_trains():
+    frame = birds().query("kind != 'owl'")
+    frame.loc[frame.index[0], "kind"] = "emu"
+    (model := new_model()).fit(1, frame, label="kind", validation_split=0.5)
+    valid = model.splits.valid
+    frame.sort_values("wing", inplace=True)
+    assert model.splits.valid.equals(valid)
+    assert "emu" in set(model.splits.train.kind)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        np.arange(4),
+        pd.date_range("2020", periods=4),
+        pd.MultiIndex.from_product([[0, 1], ["a", "b"]]),
+    ],
+)
+def test_any_names_of_columns_are_saved_and_predictions_line_up(columns, tmp_path):
+    frame = birds().assign(kind=lambda f: (f.kind.map(NAMES.index) + 5).astype("category"))
+    frame = frame.set_axis(columns, axis=1).iloc[::-1]
+    (model := new_model()).train(9, frame, label=frame.columns[1])
+    model.save(tmp_path / "birds.ckpt")
+    (loaded := new_model()).load(tmp_path / "birds.ckpt")
+    table = loaded.predictions(frame)
+    assert table.index.equals(frame.index)
+    assert table.label.tolist() == frame.iloc[:, 1].tolist()
+    assert (table.predicted == table.label).mean() > 0.6
+
+
+def test_a_sweep_takes_a_frame(tmp_path):
+    options = {"label": "kind", "validation_split": 0.2, "class_weight": "balanced"}
+    space = {"rate": [0.0, 0.1], "batch_size": [8]}
+    found = lk.sweep(
+        lambda rate: new_model(rate=rate), space, 3, birds(), workers=0, folder=tmp_path, **options
+    )
+    assert found.best == {"rate": 0.1, "batch_size": 8}
+
+
 def test_the_views_have_the_names_and_the_frames_own_rows():
     frame = birds()
     frame.loc[frame.index[frame.kind == "wren"][:10], "kind"] = "finch"
@@ -188,6 +255,7 @@ def test_what_cannot_be_learnt_from_is_named_and_nothing_is_kept(change, message
         (nn.CrossEntropyLoss, arrays_of(birds()), {}, "no DataFrame"),
         (nn.MSELoss, birds(), {}, "take for quantities"),
         (nn.BCEWithLogitsLoss, birds(), {}, "take for quantities"),
+        (nn.BCEWithLogitsLoss, birds().assign(kind=2), {}, "label 2 in the column 'kind'"),
         (
             nn.CrossEntropyLoss,
             birds(),
