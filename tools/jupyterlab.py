@@ -52,8 +52,12 @@ class Notebook:
         """Start a JupyterLab command, without waiting for it."""
         self.page.evaluate(_COMMAND, [name, arguments])
 
-    def run_all(self) -> None:
+    def wait_until_idle(self) -> None:
+        """A kernel drops a cell that arrives while it is still reporting an error."""
         self._wait_for("kernel?.status === 'idle'")
+
+    def run_all(self) -> None:
+        self.wait_until_idle()
         self.command("notebook:run-all-cells")
 
     def run_cell(self, index: int) -> None:

@@ -77,6 +77,7 @@ def test_controls_are_shown_only_while_messages_reach_the_running_cell(lab):
         notebook.command("notebook:interrupt-kernel")
         expect(output).to_contain_text("KeyboardInterrupt")
         expect_picture(output, 2)
+        notebook.wait_until_idle()
         notebook.page.evaluate("release()")
         notebook.run_cell(2)
         inspector = notebook.output(2).locator(".lk-inspector")
