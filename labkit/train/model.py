@@ -315,7 +315,7 @@ class Model(DryRuns, Inference, Rewinding):
         before, self._reader = self._reader, reader
         try:
             loop = TrainingLoop(fit, self._parts())
-            with ShortTracebacks():
+            with ShortTracebacks(), reader.naming_the_classes():
                 self._run_loop(loop)
         finally:
             if not (self._course.steps or self._loaded[1]):  # The user may yet mend the labels.

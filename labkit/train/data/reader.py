@@ -1,7 +1,9 @@
 """`DataReader`: data as people have it, turned into the arrays or the loader that a feed takes."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from labkit.train.data import feeds, records
 from labkit.train.data.arguments import Receiver
 from labkit.train.data.labels import Task
 from labkit.train.data.splits import Sides, Split, digests_of, drawn_rows
-from labkit.train.data.tables import Columns, Schema, is_frame, names_classes
+from labkit.train.data.tables import Columns, Schema, is_frame, names_classes, trimmed
 
 _SETTING = "data_schema"
 
@@ -52,6 +54,7 @@ class DataReader:
         """Return a reader that has learnt from the data, both sets, and the batch size to use."""
         reader = DataReader(self._network, self._task, self._collate_fn)
         reader.schema, reader.split, reader._sides = self.schema, self.split, self._sides
+        train = trimmed(train)
         reader._learn("Model: 'train_dataset'", train, label)
         size = reader._size_left(batch_size, train, valid)
         if share is not None and valid is not None:
@@ -65,6 +68,19 @@ class DataReader:
             first = train[0] if feeds.are_arrays(train) else train
             reader._sides = self._sides.with_all((*getattr(first, "shape", ()), 0)[0])
         return reader, whole, reader._read("valid_dataset", valid, batch_size), size
+
+    @contextlib.contextmanager
+    def naming_the_classes(self) -> Iterator[None]:
+        """A loss knows a label that is out of range only by its number."""
+        try:
+            yield
+        except (ValueError, IndexError) as error:
+            if (names := self.schema.classes) and re.search("labels must be|Target", str(error)):
+                error.add_note(
+                    f"The network needs an output for each of the {len(names):,} classes "
+                    f"{checks.describe(names)}."
+                )
+            raise
 
     def read(self, name: str, data: Any, batch_size: int | None = None) -> tuple[Any, int | None]:
         """Return held-out data, and the batch size that is still to be applied to it."""
@@ -115,7 +131,7 @@ class DataReader:
         if self._are_records(data):
             return self._loader(data, size, shuffle)
         if is_frame(data) and self.schema.features:
-            return self.schema.columns(owner, data)
+            return self.schema.columns(owner, trimmed(data))
         if self.schema.classes and (labels := _text_labels_in(data)) is not None:
             columns = *data[:-1], self.schema.numbered(owner, labels)
             return Columns.of(columns, data, self.schema.classes)

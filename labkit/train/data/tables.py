@@ -1,6 +1,7 @@
 """DataFrames and text labels as arrays, numbered as the model's training data was."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +50,8 @@ class Schema:
         if not features:
             raise ValueError(f"{owner} has no column beside {label!r} to learn from.")
         known = self if label == self.label else Schema(label, features)
-        if strange := [each for each in features if each not in known.features]:
+        trained = set(map(_plain, known.features))
+        if strange := [each for each in features if _plain(each) not in trained]:
             raise ValueError(
                 f"{owner} has {checks.describe(strange)}, which the model has not trained on. "
                 "Drop that, or build a new network."
@@ -122,6 +124,16 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, "iloc") and hasattr(data, "columns")
 
 
+def trimmed(data: Any) -> Any:
+    """Return a DataFrame without the empty rows and unnamed columns that spreadsheets add last."""
+    if not (is_frame(data) and data.size):
+        return data
+    has_values = data.notna().to_numpy()
+    rows = len(np.trim_zeros(has_values.any(1), "b"))
+    is_kept = has_values.any(0) | [not str(each).startswith("Unnamed: ") for each in data.columns]
+    return data if rows == len(data) and is_kept.all() else data.iloc[:rows, is_kept]
+
+
 def names_classes(labels: "pd.Series[Any]") -> bool:
     from pandas.api.types import infer_dtype
 
@@ -134,17 +146,19 @@ def _listed(label: Any) -> list[Any]:
 
 def _with(owner: str, frame: "pd.DataFrame", names: Sequence[str]) -> "pd.DataFrame":
     """Return it with text for its columns' names, among which these must be."""
-    frame = frame.set_axis(list(map(_as_text, frame.columns)), axis=1)
+    own = list(map(_as_text, frame.columns))
+    lacking = {_plain(name): name for name in set(names).difference(own)}  # Or spelt otherwise.
+    spare = set(own).difference(names)
+    frame = frame.set_axis([lacking.get(_plain(e), e) if e in spare else e for e in own], axis=1)
     if not len(frame):
         raise ValueError(f"{owner} has no rows.")
     if len(twice := frame.columns[frame.columns.duplicated()]):
         raise ValueError(f"{owner} has two columns named {twice[0]!r}. Rename or drop one.")
     for name in (each for each in names if each not in frame.columns):
-        alike = [each for each in frame.columns if _plain(each) == _plain(name)]
         hint = checks.suggestion(name, frame.columns)
         raise ValueError(
-            f"{owner} has no column {name!r}.{f' Did you mean {alike[0]!r}?' if alike else hint} "
-            f"Its columns are {checks.describe(list(frame.columns))}."
+            f"{owner} has no column {name!r}.{hint} Its columns are "
+            f"{checks.describe(list(frame.columns))}."
         )
     return frame
 
@@ -154,7 +168,7 @@ def _as_text(name: Any) -> str:
 
 
 def _plain(name: Any) -> str:
-    return " ".join(str(name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def _check_spelling(owner: str, column: Any, names: Sequence[str]) -> None:

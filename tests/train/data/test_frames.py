@@ -68,6 +68,21 @@ def test_categories_keep_their_order_and_later_data_its_numbers():
     assert model.class_names == NAMES[::-1]
 
 
+def test_a_table_as_a_spreadsheet_saves_it_gives_the_clean_ones_result():
+    header, *rows = birds().to_csv(index=False).splitlines()
+    lines = [header.upper().replace(",", ", "), *rows, ",,,", ",,,"]
+    saved = pd.read_csv(io.StringIO("".join(f"{each},\n" for each in lines)))
+    (clean := new_model()).fit(1, birds(), label="kind", validation_split=0.2)
+    (model := new_model()).fit(1, saved, label="kind", validation_split=0.2)
+    assert model.history.drop(columns="seconds").equals(clean.history.drop(columns="seconds"))
+    assert model.predictions(birds()).equals(clean.predictions(birds()))
+
+
+def test_too_few_outputs_are_told_with_the_classes():
+    with pytest.raises(ValueError, match=r"each of the 3 classes \['finch'"):
+        new_model(outputs=2).train(1, birds(), label="kind")
+
+
 def test_nullable_columns_and_several_targets():
     frame = birds().drop(columns="kind").assign(a=1.5, b=2).convert_dtypes()
     x = frame.iloc[:, :3].to_numpy(np.float32)
@@ -233,7 +248,7 @@ def at(column, value, row=3):
         (at("kind", None), "missing value in the column 'kind'"),
         (at("kind", " "), "missing value in the column 'kind'"),
         (at("kind", "Owl "), "'Owl ' and 'owl'"),
-        (lambda f: f.rename(columns={"kind": " Kind"}), "no column 'kind'. Did you mean ' Kind'"),
+        (lambda f: f.rename(columns={"kind": "kinds"}), "no column 'kind'. Did you mean 'kinds'"),
         (lambda f: f.rename(columns={"eggs": "wing"}), "two columns named 'wing'"),
         (lambda f: f[["kind"]], "no column beside 'kind'"),
         (lambda f: pd.read_csv(io.StringIO(f.to_csv(sep=";"))), "columns are.*wing;kind"),
