@@ -76,6 +76,7 @@ benchmark: install
 	$(BIN)/python -m benchmarks.dense
 	$(BIN)/python -m benchmarks.live_plot
 	$(BIN)/python -m benchmarks.inspector
+	$(BIN)/python -m benchmarks.trainer_callback
 	$(BIN)/python -m benchmarks.checks
 	$(BIN)/python -m benchmarks.diagnoses
 	$(BIN)/python -m benchmarks.examples

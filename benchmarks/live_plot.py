@@ -54,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=150)
     call = f"train_in_spans({parser.parse_args().pairs})"
-    result = run_in_lab("live_plot", call, ".lk-live-plot[data-controls=ready]")
+    result = run_in_lab("live_plot", call, ".lk-live-plot:not([data-unheard])")
     print_table(
         ["Cost of the live plot", "Measured"],
         [

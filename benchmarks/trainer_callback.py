@@ -15,7 +15,7 @@ import numpy as np
 import transformers
 
 from benchmarks.fine_tuning import BERT, GPT, pretrained, texts
-from benchmarks.in_lab import added_percent, run_in_lab, write_result
+from benchmarks.in_lab import run_in_lab, write_result
 from benchmarks.report import megabytes, print_table, reset_peak
 from labkit.integrations.huggingface import LabkitCallback
 
@@ -88,11 +88,16 @@ def main() -> None:
     for case in options.cases:
         call = f"train_both({case!r}, {options.steps})"
         result = run_in_lab("trainer_callback", call, ".lk-inspector")
-        whole = 100 * (sum(result["on"]) / sum(result["off"]) - 1)
-        figures = [f"{1000 * np.median(result['off']):.0f}", f"{whole:.1f}%", added_percent(result)]
+        on, off = np.array(result["on"]), np.array(result["off"])
+        # The early samples fall into the first 50 steps, and the last entry is the end.
+        once = (on - off)[:50].sum() + (on - off)[-1]
+        whole, later = (
+            100 * (on[at].sum() / off[at].sum() - 1) for at in (slice(None), slice(50, -1))
+        )
+        figures = [f"{1000 * np.median(off):.0f}", f"{whole:.1f}%", f"{once:.1f}", f"{later:.1f}%"]
         memory = [f"{result['memory']:.0f}", f"{result['sample'] / 1000:.0f}"]
         rows.append([case, *figures, *memory, ", ".join(result["findings"]) or "none"])
-    headings = ["", "ms for a step", "Added to the run", "Added to the median step"]
+    headings = ["", "ms for a step", "Added to the run", "s added to start and end", "Added after"]
     print_table([*headings, "MB added to the peak", "kB a sample", "Findings"], rows)
 
 

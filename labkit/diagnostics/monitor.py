@@ -82,7 +82,7 @@ class Monitor:
         self._symmetry: SymmetryWatch | None = None
         self._strangers: dict[int, str] = {}
         self._has_run: set[int] = set()
-        self._has_a_loss_within = False
+        self._loss_follows: int | None = None  # As a `Tracer` has found it.
         self._intake = Intake(batches, steps_in_pass, setup.source == "loop")
         self._tracer: Tracer | None = None
         self._rows: Sequence[Rows] = ()  # Of the latest step.
@@ -191,7 +191,8 @@ class Monitor:
         if tracer is None or (seen := tracer.finish()) is None:
             return None
         self._has_run |= tracer.has_run
-        self._has_a_loss_within |= tracer.has_a_loss_within
+        if tracer.loss_follows is not None:
+            self._loss_follows = tracer.loss_follows
         scored, label = tracer.scored, rows[-1].label if rows else None
         if scored is None and label is not None and tracer.outputs is not None:
             is_aligned = label.dim() and tracer.outputs.shape[:1] == label.shape[:1]

@@ -111,7 +111,8 @@ class Recorder(Monitor):
             if is_open and self._trials < _MOST_TRIALS_OF_MIXING:
                 tracer.tape = Tape()
         elif is_traced and self._can_trace:
-            self._trace().sees_only_the_loss = not self._has_a_loss_within
+            tracer = self._trace()
+            tracer.sees_only_the_loss, tracer.loss_follows = True, self._loss_follows
 
     def _after_the_loss(self) -> None:
         if self._see_loss():

@@ -62,9 +62,8 @@ class UpdateMeter:
         figures = []
         for weight, before, _ in matrices:
             change = measures.readable(weight) - before
-            figures.append(
-                torch.stack([before.norm(), change.norm(), (change * before).sum()]).cpu()
-            )
+            size = change.norm()  # Before the product, which is made in place to save memory.
+            figures.append(torch.stack([before.norm(), size, change.mul_(before).sum()]).cpu())
         sizes, moved, along = torch.stack(figures).double().numpy().T
         # Default weights give each unit's own a norm of about 0.6.
         smallest = [0.25 * math.sqrt(len(torch.atleast_1d(each))) for each, _, _ in matrices]
@@ -80,7 +79,7 @@ class UpdateMeter:
             _lower_median(shrinking[np.isfinite(shrinking)]),
             sizes,
             measures.norm(list(gradients.values())),
-            max((each.abs().max().item() for each in gradients.values()), default=0.0),
+            max((each.norm(math.inf).item() for each in gradients.values()), default=0.0),
             computed,
             self._agreement(gradients),
         )

@@ -89,5 +89,6 @@ def test_a_trainers_run_ends_with_its_cell_wherever_the_error_is(lab):
     with lab.notebook(ROOT, cell, "print(callback.run.status)") as notebook:
         notebook.run_all()
         expect(notebook.output(1)).to_contain_text("ZeroDivisionError", timeout=120_000)
+        notebook.wait_until_idle()
         notebook.run_cell(2)
         expect(notebook.output(2)).to_contain_text("failed")

@@ -15,7 +15,7 @@ from labkit.diagnostics.layers import LayerMap
 from labkit.diagnostics.measures import floats_in
 from labkit.diagnostics.passes.calls import Call
 from labkit.diagnostics.passes.functions import FunctionCall, FunctionTap
-from labkit.diagnostics.passes.tape import Outputs, Tape
+from labkit.diagnostics.passes.tape import Outputs, Tape, comparable
 from labkit.diagnostics.taps import Module, NestingTap
 from labkit.runtime.job import job
 
@@ -42,7 +42,7 @@ class _OutputTap(NestingTap):
     def left(self, module: Module, output: Any) -> None:
         super().left(module, output)
         if (first := next(floats_in(output), None)) is not None and first.layout is torch.strided:
-            self.outputs.append((module, first.detach().float().nan_to_num(0, 0, 0)))
+            self.outputs.append((module, comparable(first)))
 
     def see(self, call: FunctionCall) -> None:
         self.is_normalised_by_batch |= call.name == "batch_norm" and call.is_in_training

@@ -17,7 +17,8 @@ Outputs = list[tuple[Module, torch.Tensor]]
 
 _PASSED_BY = ("batch_norm", *(each for each in DROPOUTS if each != "native_dropout"))
 _LEFT_OUT = ("requires_grad", "share_memory")
-_LARGEST_COPIED = 2**20
+_LARGEST_COPIED, _MOST_COLUMNS = 2**16, 4096
+_MOST_OUTPUTS = 12  # Only the last that has rows is judged, and all would take much memory.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,9 +51,10 @@ class Tape:
     def run(
         self, inputs: Sequence[torch.Tensor], change: Callable[[torch.Tensor], torch.Tensor]
     ) -> Outputs:
-        """Return each module's output, with `change` made to the inputs."""
+        """Return the last modules' outputs, with `change` made to the inputs."""
         made: dict[Any, torch.Tensor] = {id(each): change(each.detach()).clone() for each in inputs}
         outputs: Outputs = []
+        kept = [n for n, entry in enumerate(self._entries) if entry[0] is None][-_MOST_OUTPUTS:]
 
         def value_of(leaf: Any) -> Any:
             if isinstance(leaf, _Slot):
@@ -67,9 +69,9 @@ class Tape:
         with torch.no_grad(), generators_restored():
             for number, (function, given, slots) in enumerate(self._entries):
                 values = pytree.tree_map(value_of, given)
-                if function is None:
-                    outputs.append((slots[0], values.float().nan_to_num(0, 0, 0)))
-                else:
+                if number in kept:
+                    outputs.append((slots[0], comparable(values)))
+                elif function is not None:
                     results = pytree.tree_leaves(function(*values[0], **values[1]))
                     made.update(zip(slots, filter(torch.is_tensor, results), strict=False))
                 for leaf in pytree.tree_leaves(given):
@@ -85,6 +87,13 @@ class Tape:
             return slot
 
         return pytree.tree_map_only(torch.Tensor, slot_of, nest)
+
+
+def comparable(output: torch.Tensor) -> torch.Tensor:
+    """Return a finite copy. Of a vocabulary's logits some will do, since mixing shows in any."""
+    stride = output.shape[-1] // _MOST_COLUMNS + 1 if output.dim() > 1 else 1
+    thinned = output[..., ::stride] if stride > 1 else output
+    return thinned.detach().float().nan_to_num(0, 0, 0)
 
 
 def _first(given: torch.Tensor, *rest: Any, **named: Any) -> torch.Tensor:

@@ -30,8 +30,10 @@ class Tracer(NestingTap):
     def __init__(self, layers: LayerMap, step: int, strangers: dict[int, str]) -> None:
         super().__init__(layers)
         self.listeners: list[Callable[[FunctionCall], None]] = []
-        self.sees_only_the_loss = False  # That is quicker, where the loss is outside the network.
-        self.has_a_loss_within = False
+        self.sees_only_the_loss = False  # That is quicker.
+        # Of a loss within the network: the id of the last module to return before it, or else 0.
+        self.loss_follows: int | None = None
+        self._latest = 0
         self.tape: Tape | None = None  # If it is set, it gets the first call of the network.
         self.outputs: torch.Tensor | None = None  # Of the latest call of the network.
         self._seen = Pass(step)
@@ -73,7 +75,7 @@ class Tracer(NestingTap):
             )
             self._inputs = self._inputs or list(tensors_of((args, kwargs)))
             self._losses.begin_call()
-            if not self.sees_only_the_loss:
+            if not self.sees_only_the_loss or self.loss_follows == 0:
                 self._functions.start(module, args)
         self.has_run.add(id(module))
         super().entered(module, args, kwargs)
@@ -83,8 +85,13 @@ class Tracer(NestingTap):
         if self.tape is not None and self.tape.module is None:
             self.tape.see_output(module, output)
             self.tape.module = None if self._open else module
+        if self.scored is None:
+            self._latest = id(module) if self._open else 0
         if not self._open:
-            self.outputs, self.has_a_loss_within = scores_in(output), self.scored is not None
+            self.outputs = scores_in(output)
+            if self.scored is not None and self.loss_follows is None:
+                self.loss_follows = self._latest
+        if not self._open or id(module) == self.loss_follows:
             self._functions.start()
 
     def _see(self, call: FunctionCall) -> None:
