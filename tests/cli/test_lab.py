@@ -91,7 +91,7 @@ def test_without_jupyterlab_it_gives_the_command_and_writes_nothing(tmp_path, mo
     with pytest.raises(SystemExit):
         main(["lab"])
     message = capsys.readouterr().err
-    assert f"{sys.executable} -m pip install 'jupyterlab>=" in message
+    assert f"{sys.executable} -m pip install " in message and "'jupyterlab>=" in message
     assert "labkit[" not in message and not list(tmp_path.iterdir())
 
 

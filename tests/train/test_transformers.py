@@ -192,6 +192,15 @@ def test_the_check_and_the_rate_search_take_a_dataset():
     assert_same_weights(network, before)
 
 
+def test_other_networks_are_still_replayed_once_transformers_has_made_one():
+    classifier()  # This adds a method to torch's Module.
+    lk.set_context(capture="on")
+    net = lk.nn.Dense(1, 1)
+    model = Model(net, lk.nn.MSELoss(), lk.nn.SGD(net.trainable_params()))
+    model.train(20, (np.ones((4, 1)), np.ones((4, 1))))
+    assert "replayed whole" in model.explain()
+
+
 def bytes_that_train(network):
     return sum(each.nbytes for each in network.parameters() if each.requires_grad)
 

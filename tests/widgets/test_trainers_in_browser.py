@@ -34,7 +34,10 @@ class Constant(Plain):
 
 _ = fitted(Constant(1e-3), callback := LabkitCallback(), max_epochs=10**4)
 """
-REPORT = "print(callback.run.status, callback.run.history.lr.astype(float).round(6).unique().tolist())"
+REPORT = """
+run = callback.run
+print(run.status, run.history.lr.astype(float).round(6).unique().tolist())
+"""
 
 
 def steer_and_stop(notebook, name):

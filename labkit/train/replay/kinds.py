@@ -92,6 +92,12 @@ def is_patched_in(member: Any) -> bool:
     return package not in ("labkit", "torch", *sys.stdlib_module_names) or package == "__main__"
 
 
+def is_added_by_a_package(name: str, member: Any) -> bool:
+    """Tell a public method that runs only if named, as transformers adds to every torch module."""
+    is_public = is_patched_in(member) and not name.startswith("_")
+    return is_public and "site-packages" in member.__code__.co_filename
+
+
 def is_pure(value: Any) -> bool:
     """Tell a function or class that has no state, and reads none but its arguments."""
     if isinstance(value, type) and issubclass(value, Exception):

@@ -163,7 +163,9 @@ class State:
                 self._snapshot.add_container(each, f"the class {each.__name__}")
             for name, member in vars(each).items():
                 label = f"{each.__name__}.{name}"
-                if each in trusted:
+                if each in trusted and kinds.is_added_by_a_package(name, member):
+                    self._waiting.append((name, member, label))
+                elif each in trusted:
                     self._todo += [(member, label)] * kinds.is_patched_in(member)
                 elif name.startswith("__"):
                     is_generated = name == "__repr__" and dataclasses.is_dataclass(each)
