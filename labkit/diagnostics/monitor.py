@@ -197,6 +197,7 @@ class Monitor:
         if scored is None and label is not None and tracer.outputs is not None:
             is_aligned = label.dim() and tracer.outputs.shape[:1] == label.shape[:1]
             scored = Scored(tracer.outputs, label) if is_aligned else None
+        tracer.let_go()
         if scored is not None and all(each.dim() and each.numel() for each in scored[:2]):
             reading, seen.fit = fit_of(scored)
             self._intake.reading = self._intake.reading or reading

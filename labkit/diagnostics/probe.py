@@ -134,6 +134,11 @@ class Probe(Trace):
         spare = self._spare.layers(unreached, reached)
         return Observation(self.sample, list(self.order), *seen, spare)
 
+    def let_go(self) -> None:
+        """Free the copies of the weights now: a tracer's cycle keeps a probe alive for a while."""
+        self.changes, self._before, self._saturating = [], {}, {}
+        self._gradients.clear()
+
     def _see_output(self, module: Module, output: Any) -> None:
         self._spare.see_output(output)
         position = self._layers.position.get(id(module))

@@ -185,6 +185,7 @@ class Recorder(Monitor):
             self._review("gradients")
         if probe is not None and arrivals is not None:
             self._keep_sample(probe, arrivals, calls)
+            probe.let_go()
             self.sampling.plan(self._step, updated, self.diagnosis.has_a_hint(evidence))
 
     def _keep_sample(self, probe: Probe, arrivals: Arrivals, calls: Sequence[Call]) -> None:

@@ -57,6 +57,11 @@ class Tracer(NestingTap):
         self._functions.stop()
         self._losses.clear()
 
+    def let_go(self) -> None:
+        """Free the outputs now: a cycle keeps a tracer alive for a while, and logits are large."""
+        self.outputs = self._losses.scored = None
+        self._inputs = []
+
     def pause(self) -> None:
         """An update calls many functions, and none of them tells anything."""
         self._functions.stop()

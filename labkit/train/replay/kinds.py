@@ -17,6 +17,7 @@ import numpy as np
 import torch
 
 from labkit.ops.summaries import Print
+from labkit.train.settings.fingerprints import is_in_the_project
 
 # These match a value's own type, never a base of it: a subclass can hold more state.
 CONSTANTS = frozenset(
@@ -95,7 +96,7 @@ def is_patched_in(member: Any) -> bool:
 def is_added_by_a_package(name: str, member: Any) -> bool:
     """Tell a public method that runs only if named, as transformers adds to every torch module."""
     is_public = is_patched_in(member) and not name.startswith("_")
-    return is_public and "site-packages" in member.__code__.co_filename
+    return is_public and not is_in_the_project(member.__globals__["__name__"])
 
 
 def is_pure(value: Any) -> bool:
