@@ -9,7 +9,7 @@ import torch
 
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import to_torch
-from labkit.diagnostics.evidence import SAMPLES_IN_A_ROW, Origin
+from labkit.diagnostics.evidence import SAMPLES_IN_A_ROW, Observation, Origin
 from labkit.diagnostics.facts import Mixing, Setup
 from labkit.diagnostics.layers import LayerMap
 from labkit.diagnostics.monitor import Monitor, keep, never_ending_the_run
@@ -192,9 +192,7 @@ class Recorder(Monitor):
         if probe.failure is not None:
             raise probe.failure
         seen, evidence = probe.finish(arrivals.reached), self.evidence
-        self._store.add(seen.sample)
-        self._store.frozen &= probe.frozen
-        self._store.put_in_order(seen.order)
+        self._store_sample(seen, probe)
         if seen.sample.is_broken:
             return
         evidence.samples = [*evidence.samples, seen][-SAMPLES_IN_A_ROW:]
@@ -266,7 +264,10 @@ class Recorder(Monitor):
             probe.see_update(*given)
         seen = probe.finish(set())
         seen["update_ratio"][:] = math.nan
-        self._store.add(seen.sample, is_pinned=True)
+        self._store_sample(seen, probe, is_pinned=True)
+
+    def _store_sample(self, seen: Observation, probe: Probe, is_pinned: bool = False) -> None:
+        self._store.add(seen.sample, is_pinned)
         self._store.frozen &= probe.frozen
         self._store.put_in_order(seen.order)
 

@@ -1,6 +1,6 @@
 """What a model says about each row of a pool, reduced to a few numbers a row."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from labkit.privacy.scoring.tasks import Classes, Regression, Tokens
 from labkit.privacy.subjects import predictor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.train.step.outputs import logits_in
 
 Outputs = dict[str, Array]  # The task's readings. `is_correct` is always among them.
 Part = tuple[Array, torch.Tensor, torch.Tensor]  # Positions, outputs and labels.
@@ -112,7 +113,6 @@ class Scorer:
 
 def tensor_in(output: Any) -> torch.Tensor | None:
     """Return the `logits` of what a model gave, or else its first array."""
-    if isinstance(output, Mapping) and "logits" in output:
-        output = output["logits"]
+    output = logits_in(output)
     found = share_array(output) if isinstance(output, np.ndarray) else first_tensor((output,))
     return None if found is None else to_torch(found).detach()

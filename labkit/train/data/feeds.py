@@ -265,6 +265,11 @@ def takes_rows(data: Any) -> bool:
     return are_arrays(data) or (isinstance(data, Dataset) and not data._is_batched)
 
 
+def checked_batch_size(owner: str, batch_size: int | None) -> int:
+    size = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
+    return checks.integer(owner, "batch_size", size, 1)
+
+
 def check_batch_size_is_used(owner: str, batch_size: int | None, *datasets: Any) -> None:
     if batch_size is not None and not any(map(takes_rows, datasets)):
         raise ValueError(
@@ -315,8 +320,7 @@ def _rows_of_arrays(owner: str, name: str, data: Any, network: Cell, shuffle: bo
 
 
 def _in_batches(owner: str, rows: Dataset, batch_size: int | None) -> Dataset:
-    size = DEFAULT_BATCH_SIZE if batch_size is None else batch_size
-    return rows.batch(checks.integer(owner, "batch_size", size, 1))
+    return rows.batch(checked_batch_size(owner, batch_size))
 
 
 def _feed_of_dataset(

@@ -63,7 +63,8 @@ class DataReader:
             return reader, *reader._split(train, batch_size, share), size
         whole = reader._read("train_dataset", train, batch_size, True)
         if is_frame(train):
-            reader._sides = self._sides.with_all(len(train), _digests_of_arrays(whole))
+            arrays = feeds.as_columns("Model", "train_dataset", whole)
+            reader._sides = self._sides.with_all(len(train), _digests_of_arrays(arrays))
         elif feeds.are_arrays(train) or records.is_of_hugging_face(train, ["Dataset"]):
             first = train[0] if feeds.are_arrays(train) else train
             reader._sides = self._sides.with_all((*getattr(first, "shape", ()), 0)[0])
@@ -152,8 +153,8 @@ class DataReader:
         # Copies, since people go on to sort or edit a DataFrame in place.
         columns = (each.copy() if hasattr(each, "iloc") else each for each in data)
         given = data.copy() if is_frame(data) else tuple(aligned("Model", list(columns)))
-        labels = feeds.as_columns("Model", "train_dataset", whole)[-1]
-        train, valid = self._divide(given, _digests_of_arrays(whole), labels, share)
+        arrays = feeds.as_columns("Model", "train_dataset", whole)
+        train, valid = self._divide(given, _digests_of_arrays(arrays), arrays[-1], share)
         classes = getattr(whole, "classes", ())
         return Columns.of(whole, data, classes, train), Columns.of(whole, data, classes, valid)
 
@@ -176,9 +177,7 @@ class DataReader:
         rows: Array | None = None,
         has_labels: bool = True,
     ) -> Any:
-        size = checks.integer(
-            "Model", "batch_size", feeds.DEFAULT_BATCH_SIZE if size is None else size, 1
-        )
+        size = feeds.checked_batch_size("Model", size)
         names = Receiver(self._network).names
         collator = records.Collator(names, self._collate_fn, self.schema.label, has_labels)
         return records.loader_of(data, collator, size, shuffle, rows)
@@ -198,9 +197,8 @@ def needs_batching(data: Any) -> bool:
     return feeds.takes_rows(data) or is_frame(data) or records.is_of_hugging_face(data)
 
 
-def _digests_of_arrays(data: Any) -> Array:
+def _digests_of_arrays(columns: list[Array]) -> Array:
     """Without the labels, which people correct."""
-    columns = feeds.as_columns("Model", "train_dataset", data)
     rows = zip(*(columns[:-1] or columns), strict=True)
     return digests_of(b"".join(each.tobytes() for each in row) for row in rows)
 

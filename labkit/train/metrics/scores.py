@@ -132,7 +132,7 @@ class Perplexity(Average):
             raise RuntimeError(*self._mismatch("a label for each row", predicted, labels).args)
         flat = labels.ravel()
         counted = np.flatnonzero((flat != self.ignore_label) & (flat != self._task.ignored))
-        classes = labels.ravel()[counted].astype(np.int64)
+        classes = flat[counted].astype(np.int64)
         if ((classes < 0) | (classes >= rows.shape[1])).any():
             raise ValueError(f"Perplexity: labels must be from 0 to {rows.shape[1] - 1}.")
         own = rows[counted, classes].astype(np.float64)
