@@ -61,7 +61,9 @@ _OPS = (
 _BACKWARD = Area(("ops.autodiff.backward", "ops.nn.convolution")) + _aliases(
     "GeluGrad=GeLUGrad FastGeluGrad=FastGeLUGrad"
 )
-_DATASET = Area(("dataset",)) + _without("graph datasets", "GraphData Graph InMemoryGraphDataset")
+_DATASET = Area(("dataset", "compat.served.datasets")) + _without(
+    "graph datasets", "GraphData Graph InMemoryGraphDataset"
+)
 _TRANSFORMS = Area(("dataset.transforms",))
 _PYTHON_TRANSFORMS = Area(("dataset.transforms._python",), {"ToType": "TypeCast"}) + _TRANSFORMS
 _VISION = Area(("dataset.vision",))

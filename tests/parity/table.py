@@ -1,6 +1,7 @@
 """Cases that run unchanged on labkit and on real MindSpore. Each returns a list of arrays.
 
-A family is a module of `cases/` with a `Table` named `CASES`. `ms` is either package.
+A family is a module of `cases/` with a `Table` named `CASES`. `ms` is either package. A family
+with names that only a served program has, such as `mint`, makes its table with `is_served=True`.
 `tools/record_mindspore.py` stores MindSpore's results. MindSpore 2.0 runs them on Python 3.9.
 """
 
@@ -17,7 +18,8 @@ RELEASES = {"classic": "2.0.0", "current": "2.10.0"}
 
 
 class Table:
-    def __init__(self):
+    def __init__(self, is_served=False):
+        self.is_served = is_served
         self.cases = {profile: {} for profile in RELEASES}
 
     def add(self, kind, name, run, *arguments, profiles=("current",), **options):
@@ -28,8 +30,12 @@ class Table:
             self.cases[profile][title] = functools.partial(run, name, arguments, options)
 
 
+def table_of(family):
+    return importlib.import_module(f"tests.parity.cases.{family}").CASES
+
+
 def cases_of(family, profile):
-    return importlib.import_module(f"tests.parity.cases.{family}").CASES.cases[profile]
+    return table_of(family).cases[profile]
 
 
 def recording_of(family, profile):

@@ -1,6 +1,7 @@
 """labkit against results recorded from real MindSpore."""
 
 import functools
+import importlib
 import re
 from pathlib import Path
 
@@ -9,12 +10,12 @@ import pytest
 import torch
 
 import labkit as lk
-from labkit import nn
+from labkit import compat, nn
 from labkit.dataset import NumpySlicesDataset
 from labkit.runtime.devices import has_float64
 from labkit.runtime.settings import compute_device
 from tests.parity.expressions import Expressions
-from tests.parity.table import FAMILIES, RELEASES, cases_of, recording_of, run_case
+from tests.parity.table import FAMILIES, RELEASES, cases_of, recording_of, run_case, table_of
 
 pytestmark = pytest.mark.usefixtures("as_mindspore")
 
@@ -30,6 +31,17 @@ EXPRESSIONS = [
 IN_FLOAT64 = r"float64|double|float_power|astype\(float\)|_window|pinv|lstsq"
 
 
+@pytest.fixture
+def package(family):
+    """What the family's cases get as `ms`."""
+    if not table_of(family).is_served:
+        yield lk
+        return
+    compat.install("current")
+    yield importlib.import_module("mindspore")
+    compat.uninstall()
+
+
 @functools.cache
 def recorded(family, profile):
     by_title = {}
@@ -41,14 +53,14 @@ def recorded(family, profile):
 
 @pytest.mark.filterwarnings("ignore:.*drops the fraction")
 @pytest.mark.parametrize(("family", "profile", "title"), ALL)
-def test_case(family, profile, title):
+def test_case(family, profile, title, package):
     lk.set_context(profile=profile)
     if not has_float64(compute_device()) and re.search(IN_FLOAT64, title):
         pytest.skip("this device has no float64")
     if "dataset_sink_mode=True" in title:  # MindSpore was recorded on a CPU, which never sinks.
         lk.set_context(device_target="CPU")
     expected = recorded(family, profile)[title]
-    for actual, wanted in zip(run_case(family, profile, title, lk), expected, strict=True):
+    for actual, wanted in zip(run_case(family, profile, title, package), expected, strict=True):
         if wanted.dtype.kind == "U":
             assert actual.tolist() == wanted.tolist()
             continue
@@ -59,12 +71,12 @@ def test_case(family, profile, title):
 @pytest.mark.cpu
 @pytest.mark.filterwarnings("ignore:.*drops the fraction")
 @pytest.mark.parametrize("family", sorted({case[0] for case in EXPRESSIONS}))
-def test_no_expression_makes_a_tensor_on_torchs_default_device(family):
+def test_no_expression_makes_a_tensor_on_torchs_default_device(family, package):
     """On a GPU such a tensor would be on the CPU. Here it has no values, so reading it fails."""
     for title, profile in {title: p for f, p, title in EXPRESSIONS if f == family}.items():
         lk.set_context(profile=profile, device_target="CPU")
         with torch.device("meta"):
-            found = run_case(family, profile, title, lk)
+            found = run_case(family, profile, title, package)
         wanted = recorded(family, profile)[title]
         assert [each.shape for each in found] == [each.shape for each in wanted], title
 
