@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import torch
 import torch.nn.functional as F
 
+from labkit.core.signatures import show_for_users
 from labkit.core.tensor import Tensor
 from labkit.kernels import interpolation
 from labkit.kernels.precision import in_float32
@@ -151,6 +152,7 @@ def _interpolate(
 
 _OLD, _NEW = Binding(_interpolate_1x), Binding(_interpolate)
 _OLD_KEYWORDS = frozenset({"roi", "scales", "sizes", "coordinate_transformation_mode"})
+show_for_users(interpolate, _interpolate)  # Programs look for "size" there, to tell the release.
 upsample = interpolate
 
 
