@@ -10,11 +10,14 @@ from labkit.optim import rules
 from labkit.optim.absent_rows import SparingAbsentRows
 from labkit.optim.optimizer import Optimizer
 from labkit.optim.rules import Update
+from labkit.optim.subclass_api import TensorSetting
 from labkit.runtime import checks
 from labkit.runtime.devices import widened
 
 
 class _WithTwoMoments(Optimizer):
+    beta1, beta2, eps = TensorSetting(), TensorSetting(), TensorSetting()
+
     def _set_moment_options(self, beta1: float, beta2: float, eps: float) -> None:
         owner = type(self).__name__
         self.beta1 = checks.number(owner, "beta1", beta1, above=0, below=1)
@@ -23,7 +26,11 @@ class _WithTwoMoments(Optimizer):
 
     @property
     def _betas(self) -> tuple[float, float]:
-        return self.beta1, self.beta2
+        return float(vars(self)["beta1"]), float(vars(self)["beta2"])
+
+    @property
+    def _eps(self) -> float:
+        return float(vars(self)["eps"])
 
 
 class Adam(_WithTwoMoments, SparingAbsentRows):
@@ -80,7 +87,7 @@ class Adam(_WithTwoMoments, SparingAbsentRows):
 
     def _update(self, update: Update) -> None:
         means, squares, peaks = map(update.state, (self.moment1, self.moment2, self.vhat))
-        rules.adam(update, means, squares, peaks, self._betas, self.eps, self.use_nesterov)
+        rules.adam(update, means, squares, peaks, self._betas, self._eps, self.use_nesterov)
 
 
 class AdamWeightDecay(_WithTwoMoments):
@@ -89,6 +96,7 @@ class AdamWeightDecay(_WithTwoMoments):
     There is no bias correction, so the first step is about 3.2 times that of torch's AdamW.
     """
 
+    beta1, beta2, eps = TensorSetting((1,)), TensorSetting((1,)), TensorSetting((1,))
     _decays_by_itself = True
 
     def __init__(
@@ -107,7 +115,7 @@ class AdamWeightDecay(_WithTwoMoments):
 
     def _update(self, update: Update) -> None:
         means, squares = update.state(self.moments1), update.state(self.moments2)
-        rules.adam(update, means, squares, [], self._betas, self.eps)
+        rules.adam(update, means, squares, [], self._betas, self._eps)
 
 
 class Lamb(_WithTwoMoments):
@@ -117,6 +125,7 @@ class Lamb(_WithTwoMoments):
     parameter that is exempt from decay, λw leaves the step but stays in r.
     """
 
+    beta1, beta2, eps = TensorSetting((1,)), TensorSetting((1,)), TensorSetting((1,))
     _decays_by_itself = True
 
     def __init__(
@@ -137,7 +146,7 @@ class Lamb(_WithTwoMoments):
         # Under a schedule MindSpore counts the step before it corrects the bias.
         step = widened(self.global_step._leaf[0]) + 1 + self.dynamic_lr
         means, squares = update.state(self.moments1), update.state(self.moments2)
-        rules.lamb(update, means, squares, self._betas, self.eps, step)
+        rules.lamb(update, means, squares, self._betas, self._eps, step)
 
 
 class AdamOffload(Adam):
@@ -165,9 +174,9 @@ class AdaMax(_WithTwoMoments):
 
     def _begin_update(self, skip: torch.Tensor | None) -> torch.Tensor:
         power = self.beta1_power._leaf
-        power.mul_(self.beta1 if skip is None else self.beta1 ** (1 - skip))
+        power.mul_(self._betas[0] if skip is None else self._betas[0] ** (1 - skip))
         return 1 / (1 - power[0].float())
 
     def _update(self, update: Update) -> None:
         means, peaks = update.state(self.moment1), update.state(self.moment2)
-        rules.adamax(update, means, peaks, self._betas, self.eps)
+        rules.adamax(update, means, peaks, self._betas, self._eps)

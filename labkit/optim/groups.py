@@ -6,8 +6,10 @@ from typing import Any
 
 import torch
 
+from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
+from labkit.optim.rates import as_decay
 from labkit.runtime import checks
 
 _KEYS = ("params", "lr", "weight_decay", "grad_centralization", "order_params")
@@ -23,7 +25,7 @@ class Member:
 
     parameter: Parameter
     group: int | None = None
-    weight_decay: float | None = None
+    weight_decay: float | Cell | None = None
     centralize: bool = False
 
     @property
@@ -73,7 +75,7 @@ def _read_dicts(owner: str, groups: list[Any]) -> Grouping:
             rates[index] = group["lr"]
         decay = None
         if "weight_decay" in group:
-            decay = checks.number(owner, "weight_decay", group["weight_decay"], minimum=0)
+            decay = as_decay(owner, group["weight_decay"])
         centralize = group.get("grad_centralization", False)
         checks.boolean(owner, "grad_centralization", centralize)
         parameters = _parameters(owner, f"params[{index}]['params']", group["params"])

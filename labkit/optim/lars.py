@@ -71,7 +71,9 @@ class LARS(Updater):
         self.decay_flags = optimizer.decay_flags
         if decay_filter is not None:
             self.decay_flags = self._flags("decay_filter", decay_filter)
-        self.weight_decay: float | tuple[float, ...] = tuple(optimizer._plan().decays)
+        if optimizer.dynamic_weight_decay:
+            raise NotImplementedError("LARS takes no optimizer whose weight decay is a cell.")
+        self.weight_decay: Any = tuple(optimizer._plan().decays)
         if weight_decay is not None:
             self.weight_decay = checks.number("LARS", "weight_decay", weight_decay, minimum=0)
         self.loss_scale = optimizer.loss_scale

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from labkit.core import naming
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
@@ -15,14 +16,20 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.bounds import for_reading, is_free_to_read, nan_where
 from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import UpdatePlan
-from labkit.optim.rates import Rate, as_rate
+from labkit.optim.rates import ConstantRate, Rate, RateTable, ScaledDecay, as_decay, as_rate
 from labkit.optim.rules import Tensors, Update
 from labkit.optim.subclass_api import SubclassSupport
 from labkit.optim.updater import Updater
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks, dtypes, strictness
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.settings import is_served
-from labkit.runtime.torch_internals import foreach_add, foreach_copy_, foreach_div, version_of
+from labkit.runtime.torch_internals import (
+    foreach_add,
+    foreach_copy_,
+    foreach_div,
+    foreach_mul,
+    version_of,
+)
 
 
 class Optimizer(Updater, SubclassSupport):
@@ -33,7 +40,8 @@ class Optimizer(Updater, SubclassSupport):
             cell that is called with the step, counted from 0.
         parameters: Parameters, or dicts that group them: `params` with any of `lr`,
             `weight_decay` and `grad_centralization`, and optionally one `{"order_params": ...}`.
-        weight_decay: λ in `g ← g + λw`. In a flat list, names with "gamma" or "beta" are exempt.
+        weight_decay: λ in `g ← g + λw`, or a cell that gives it for each step. In a flat list,
+            names with "gamma" or "beta" are exempt.
         loss_scale: What gradients are divided by.
 
     A subclass defines `construct(self, gradients)`, and may use `decay_weight`,
@@ -58,7 +66,7 @@ class Optimizer(Updater, SubclassSupport):
         self,
         learning_rate: Any,
         parameters: Any,
-        weight_decay: float = 0.0,
+        weight_decay: float | Cell = 0.0,
         loss_scale: float = 1.0,
     ) -> None:
         owner = type(self).__name__
@@ -70,7 +78,7 @@ class Optimizer(Updater, SubclassSupport):
         self.is_group_params_ordered = grouping.is_ordered
         self.global_step = Parameter(Tensor([0], dtypes.int32), "global_step", requires_grad=False)
         self._set_rates(learning_rate, grouping)
-        self._set_decay(checks.number(owner, "weight_decay", weight_decay, minimum=0), grouping)
+        self._set_decay(as_decay(owner, weight_decay), grouping)
         self._groups = [member.group or 0 for member in grouping.members]
         self._steps_counted = 0
         self._latest_plan: UpdatePlan | None = None
@@ -103,7 +111,8 @@ class Optimizer(Updater, SubclassSupport):
                     [weights[i] for i in at], [prepared[i] for i in at], at, rate, skipped
                 )
                 if self._decays_by_itself:
-                    update.weight_decay, update.is_decayed = bucket.weight_decay, bucket.is_decayed
+                    update.weight_decay = self._decay_now(bucket.weight_decay)
+                    update.is_decayed = bucket.is_decayed
                 if at:
                     self._update_precisely(update)
             self.global_step._leaf.add_(1 if skipped is None else (1 - skipped).int())
@@ -129,7 +138,8 @@ class Optimizer(Updater, SubclassSupport):
         checks.instance("get_lr_parameter", "param", param, Parameter, "a Parameter or a list")
         for index, weight in enumerate(self.parameters):
             if weight is param:
-                return self.learning_rate[index] if self.is_group_lr else self.learning_rate
+                rate = self.learning_rate[index] if self.is_group_lr else self.learning_rate
+                return rate.learning_rate if isinstance(rate, ConstantRate | RateTable) else rate
         raise ValueError(f"get_lr_parameter: the optimizer does not hold '{param.name}'.")
 
     def decay_weight(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -161,7 +171,9 @@ class Optimizer(Updater, SubclassSupport):
         result = super()._run(*args, **kwargs)
         for weight, values in frozen:
             weight.set_data(values)
-        if version_of(self.global_step._leaf) == version:
+        # MindSpore counts no steps for a subclass, and one with constant settings may rely on it.
+        is_counted = not is_served() or self._is_dynamic_lr_or_weight_decay()
+        if is_counted and version_of(self.global_step._leaf) == version:
             self.global_step._leaf.add_(1)
         self._steps_counted = counted + 1
         return result
@@ -231,11 +243,12 @@ class Optimizer(Updater, SubclassSupport):
     def _state_from(
         self, prefix: str, make: Callable[[torch.Tensor], torch.Tensor]
     ) -> ParameterTuple:
-        names = _distinct(parameter.name for parameter in self.parameters)
-        return ParameterTuple(
-            Parameter._over_tensor(torch.nn.Parameter(make(p._leaf), False), prefix + name)
-            for p, name in zip(self.parameters, names, strict=True)
-        )
+        spellings = map(_distinct, zip(*map(naming.names_of, self.parameters), strict=True))
+        states = []
+        for weight, *names in zip(self.parameters, *spellings, strict=True):
+            states.append(Parameter._over_tensor(torch.nn.Parameter(make(weight._leaf), False), ""))
+            naming.give(states[-1], naming.Names(*names).after(prefix))
+        return ParameterTuple(states)
 
     def _new_scalar(self, value: Any, name: str) -> Parameter:
         return Parameter(Tensor(value, dtypes.float32), name, requires_grad=False)
@@ -258,6 +271,13 @@ class Optimizer(Updater, SubclassSupport):
             value = to_torch(rate(wrap(self.global_step._data[0]))).reshape(())
         return value.float() * self._device_multiplier
 
+    def _decay_now(self, decay: float | Cell) -> float | torch.Tensor:
+        if not isinstance(decay, Cell):
+            return decay
+        return (
+            to_torch(decay(wrap(self.global_step._data[0]))).reshape(()).float() / self.loss_scale
+        )
+
     def _set_rates(self, learning_rate: Any, grouping: Grouping) -> None:
         owner = type(self).__name__
         default = as_rate(owner, "learning_rate", learning_rate, "learning_rate")
@@ -269,27 +289,39 @@ class Optimizer(Updater, SubclassSupport):
             group: as_rate(owner, "lr", value, f"learning_rate_group_{group}")
             for group, value in grouping.rates.items()
         }
+        lists = (rate for rate in (default, *by_group.values()) if isinstance(rate, RateTable))
+        lengths = sorted({len(rate.learning_rate) for rate in lists})
+        strictness.insist(len(lengths) < 2, owner, "lr", "of one length", lengths, ValueError)
         rates: Any = tuple(by_group.get(member.group, default) for member in grouping.members)
         for index, rate in enumerate(dict.fromkeys(rates)):
             setattr(self, f"_rate_{index}", rate)
-        are_constant = all(isinstance(rate, Parameter) for rate in rates)
-        self.learning_rate = ParameterTuple(rates) if are_constant else rates
+        if all(isinstance(rate, Parameter) for rate in rates):
+            self.learning_rate = ParameterTuple(rates)
+        else:
+            self.learning_rate = tuple(r if isinstance(r, Cell) else ConstantRate(r) for r in rates)
 
-    def _set_decay(self, weight_decay: float, grouping: Grouping) -> None:
-        self.weight_decay: Any
+    def _set_decay(self, weight_decay: float | Cell, grouping: Grouping) -> None:
+        def scaled(decay: float | Cell) -> float | Cell:
+            scale = self.loss_scale
+            return ScaledDecay(decay, scale) if isinstance(decay, Cell) else decay * scale
+
         if not self.is_group:
             self.decay_flags = tuple(self._is_decayed_in_flat_list(p.name) for p in self.parameters)
-            self.weight_decay = weight_decay * self.loss_scale
+            self.weight_decay = scaled(weight_decay)
             return
         decays = [
             weight_decay if m.weight_decay is None else m.weight_decay for m in grouping.members
         ]
-        self.decay_flags = tuple(decay > 0 for decay in decays)
-        self.weight_decay = tuple(decay * self.loss_scale for decay in decays)
+        distinct = {decay: scaled(decay) for decay in decays}
+        for index, decay in enumerate(distinct.values()):
+            if isinstance(decay, Cell):
+                setattr(self, f"_decay_{index}", decay)
+        self.decay_flags = tuple(decay != 0 for decay in decays)
+        self.weight_decay = tuple(distinct[decay] for decay in decays)
 
     def _plan(self) -> UpdatePlan:
         """Return what follows from the public settings, which users may assign between steps."""
-        settings = self.learning_rate, self.weight_decay, self.decay_flags, self.loss_scale
+        settings = self.learning_rate, vars(self)["weight_decay"], self.decay_flags, self.loss_scale
         plan = self._latest_plan
         if plan is None or not all(map(operator.is_, settings, plan.settings)):
             plan = self._latest_plan = UpdatePlan(type(self).__name__, self.parameters, *settings)
@@ -317,7 +349,10 @@ class Optimizer(Updater, SubclassSupport):
     def _decayed(self, gradients: Tensors, scale: float = 1.0) -> Tensors:
         for decay, at in self._plan().decayed.items():
             weights = [self.parameters[position]._leaf.detach() for position in at]
-            sums = foreach_add([gradients[i] for i in at], weights, alpha=decay * scale)
+            alpha = self._decay_now(decay) * scale
+            if isinstance(alpha, torch.Tensor):
+                weights, alpha = list(foreach_mul(weights, alpha)), 1.0
+            sums = foreach_add([gradients[i] for i in at], weights, alpha=alpha)
             for position, gradient in zip(at, sums, strict=True):
                 gradients[position] = gradient
         return gradients

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
-from labkit.optim.rates import Rate, RateTable, as_rate
-from labkit.runtime import checks
+from labkit.core.tensor import Tensor
+from labkit.optim.rates import Rate, RateTable, as_decay, as_rate
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Bucket:
     """Parameters that share a rate, a decay and a dtype, by their positions in the optimizer."""
 
     rate: Rate
-    weight_decay: float
+    weight_decay: float | Cell
     is_decayed: bool
     positions: list[int]
 
@@ -42,17 +43,18 @@ class UpdatePlan:
             for rate in for_each(learning_rate)
         ]
         self.tables = {rate for rate in self.rates if isinstance(rate, RateTable)}
-        self.decays = [
-            checks.number(owner, "weight_decay", decay, minimum=0) / loss_scale
-            for decay in for_each(weight_decay)
-        ]
+        given = [float(d) if isinstance(d, Tensor) else d for d in for_each(weight_decay)]
+        checked = [as_decay(owner, decay) for decay in given]
+        # A schedule's values are still multiplied by the loss scale.
+        self.decays = [d if isinstance(d, Cell) else d / loss_scale for d in checked]
         together = defaultdict(list)
-        self.decayed: dict[float, list[int]] = {}
+        self.decayed: dict[float | Cell, list[int]] = {}
         members = zip(parameters, self.rates, self.decays, decay_flags, strict=True)
         for position, (parameter, rate, decay, flag) in enumerate(members):
             if parameter._leaf.is_floating_point():
-                together[decay, bool(decay and flag), id(rate), parameter.dtype].append(position)
-                if decay and flag:
+                is_decayed = decay != 0 and bool(flag)
+                together[decay, is_decayed, id(rate), parameter.dtype].append(position)
+                if is_decayed:
                     self.decayed.setdefault(decay, []).append(position)
         self.buckets = [
             Bucket(self.rates[at[0]], decay, is_decayed, at)

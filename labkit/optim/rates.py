@@ -1,4 +1,4 @@
-"""The forms that a learning rate can take, and looking one up by step."""
+"""The forms that a learning rate or a weight decay can take, and looking one up by step."""
 
 import numbers
 from collections.abc import Iterable
@@ -29,10 +29,38 @@ class RateTable(Cell):
         return Tensor(rate.reshape(()))
 
 
+class ConstantRate(Cell):
+    """A group's constant among other groups' schedules, so that every rate can be called."""
+
+    def __init__(self, rate: Parameter) -> None:
+        super().__init__(auto_prefix=False)
+        vars(self)["learning_rate"] = rate  # The optimizer holds it.
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        return self.learning_rate.value()
+
+
+class ScaledDecay(Cell):
+    """A schedule of the weight decay, times the loss scale."""
+
+    def __init__(self, schedule: Cell, loss_scale: float) -> None:
+        super().__init__(auto_prefix=False)
+        self.weight_decay, self.loss_scale = schedule, loss_scale
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        return self.weight_decay(global_step) * self.loss_scale
+
+
+def as_decay(owner: str, value: Any) -> float | Cell:
+    return (
+        value if isinstance(value, Cell) else checks.number(owner, "weight_decay", value, minimum=0)
+    )
+
+
 def as_rate(owner: str, argument: str, value: Any, name: str) -> Rate:
     """Return a Parameter for a constant rate, and a cell of the step for a changing one."""
     if isinstance(value, Cell):
-        return value
+        return value.learning_rate if isinstance(value, ConstantRate) else value
     if isinstance(value, Tensor | torch.Tensor):
         value = to_torch(value).numpy(force=True)
     if isinstance(value, np.ndarray) and value.ndim == 0:

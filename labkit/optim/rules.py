@@ -12,6 +12,7 @@ from labkit.runtime.torch_internals import (
     foreach_add_,
     foreach_addcmul_,
     foreach_div,
+    foreach_mul_,
     foreach_sqrt,
     fused_adamw_,
     fused_sgd_,
@@ -31,7 +32,7 @@ class Update:
     rate: torch.Tensor  # float32, on the weights' device, as is `skip`.
     skip: torch.Tensor | None  # Where it is 1, a rule changes nothing.
     # For rules that decay by themselves; the others find the decay in `gradients`.
-    weight_decay: float = 0.0
+    weight_decay: float | torch.Tensor = 0.0
     is_decayed: bool = False
 
     def state(self, of_all: Sequence[Parameter]) -> Tensors:
@@ -78,6 +79,13 @@ def adam(
     torch's, whose kernel is therefore given a step so late that its own correction is 1. Given the
     real `step`, a float32 counted from 1, it corrects m and v itself.
     """
+    decay = update.weight_decay if update.is_decayed else 0.0
+    if isinstance(decay, torch.Tensor):  # The kernel takes only a number.
+        share = (
+            update.rate * decay if update.skip is None else update.rate * decay * (1 - update.skip)
+        )
+        foreach_mul_(update.weights, 1 - share)
+        decay = 0.0
     fused_adamw_(
         update.weights,
         update.gradients,
@@ -88,7 +96,7 @@ def adam(
         lr=update.rate * betas[0] if nesterov else update.rate,
         beta1=betas[0],
         beta2=betas[1],
-        weight_decay=update.weight_decay * update.is_decayed,
+        weight_decay=decay,
         eps=eps,
         amsgrad=bool(peak_squares),
         maximize=False,
@@ -115,11 +123,12 @@ def lamb(
             m_hat = m.lerp_(g, 1 - betas[0]) / corrections[0]
             v_hat = v.mul_(betas[1]).addcmul_(g, g, value=1 - betas[1]) / corrections[1]
             size = w.norm()
-            measure = (v_hat + eps).rsqrt_().mul_(m_hat).add_(w, alpha=update.weight_decay).norm()
+            pull = w * update.weight_decay
+            measure = (v_hat + eps).rsqrt_().mul_(m_hat).add_(pull).norm()
             trust = torch.where((size > 0) & (g.norm() > 0), size / measure, 1.0).clamp(0, 10)
             direction = m_hat.div_(v_hat.sqrt_().add_(eps))
             if update.is_decayed:
-                direction.add_(w, alpha=update.weight_decay)
+                direction.add_(pull)
             w.addcmul_(direction, trust * update.rate, value=-1)
 
 

@@ -21,6 +21,7 @@ class Updater(Cell):
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         super().__init__(auto_prefix=False)
         vars(self)["parameters"] = ParameterTuple(parameters)  # The network's, not its own.
+        self._list(parameters)
         # The rate of the first parameter in the latest update, multiplier included.
         self._last_rate: torch.Tensor | float = torch.nan
 

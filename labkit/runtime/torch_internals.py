@@ -94,7 +94,7 @@ COMPILED_CHILD = "_orig_mod"  # The name under which `torch.compile`'s wrapper h
 SCHEDULER_PROGRESS = ("last_epoch", "_step_count", "_last_lr")  # The attributes that a step moves.
 _HOOK_TABLES = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
-own_parameters: Callable[[Module], dict[str, Any]] = operator.attrgetter("_parameters")
+own_parameters: Callable[[Module], dict[str, Any]] = lambda module: vars(module)["_parameters"]  # noqa: E731
 own_buffers: Callable[[Module], dict[str, Any]] = operator.attrgetter("_buffers")
 own_modules: Callable[[Module], dict[str, Any]] = operator.attrgetter("_modules")
 backward_hooks: Callable[[Module], dict[int, Hook]] = operator.attrgetter("_backward_hooks")
