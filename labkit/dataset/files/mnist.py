@@ -62,15 +62,22 @@ class FashionMnistDataset(MnistDataset):
 
 def read_split(folder: Path, split: str) -> tuple[Array, Array]:
     """Return a split's images, as (N, H, W, 1), and its labels."""
+    return read_pair(folder, *file_names(split))
+
+
+def read_pair(folder: Path, images_name: str, labels_name: str) -> tuple[Array, Array]:
+    """Read a file of images and one of labels. QMNIST's labels are rows of ints."""
     paths = []
-    for name in file_names(split):
+    for name in (images_name, labels_name):
         if (path := find_file(folder, name)) is None:
             held = sorted(entry.name for entry in folder.iterdir())
             raise FileNotFoundError(
                 f"{folder} has no file {name} or {name}.gz. It holds {checks.describe(held)}."
             )
         paths.append(path)
-    images, labels = read_idx(paths[0], rank=3), read_idx(paths[1], rank=1)
+    images = read_idx(paths[0], rank=3)
+    are_rows = labels_name.endswith("idx2-int")
+    labels = read_idx(paths[1], 2, "int32") if are_rows else read_idx(paths[1], rank=1)
     if len(images) != len(labels):
         raise ValueError(
             f"{paths[0]} holds {len(images):,} images, but {paths[1].name} holds "

@@ -12,7 +12,7 @@ from labkit.dataset.blocks import Block, Column
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.files.folders import matching_files
-from labkit.dataset.files.spans import SpannedFile, SpannedSource
+from labkit.dataset.files.spans import RowFile, SpannedFile, SpannedSource
 from labkit.dataset.row_choice import Shuffle, sampled
 from labkit.formats.lines import TextFile
 from labkit.formats.tables import Options, Table
@@ -84,7 +84,7 @@ class CSVDataset(Dataset):
                     f"{list(names)} and {text.path} has {list(table.names)}."
                 )
             doubt = table.doubt()  # Told last, since an error in a row says more.
-            files.append(_rows_of_table(text.path, table, keep_totals))
+            files.append(rows_of_table(text.path, table, keep_totals))
             if doubt:
                 refuse(f"{owner}: {doubt}")
         source = source_of(owner, names, texts, files, workers)
@@ -116,12 +116,12 @@ class TextFileDataset(Dataset):
         check_cache(owner, cache)
         workers = as_workers(owner, num_parallel_workers)
         texts = text_files(owner, dataset_files, encoding)
-        source = source_of(owner, ["text"], texts, list(map(_rows_of_text, texts)), workers)
+        source = source_of(owner, ["text"], texts, list(map(rows_of_text, texts)), workers)
         super().__init__(sampled(source, shuffle, num_samples, None, num_shards, shard_id))
 
 
 def source_of(
-    owner: str, names: Sequence[str], texts: list[TextFile], files: list[SpannedFile], workers: int
+    owner: str, names: Sequence[str], texts: list[TextFile], files: Sequence[RowFile], workers: int
 ) -> SpannedSource:
     source = SpannedSource(owner, names, files, workers)
     if not source.size():
@@ -131,7 +131,7 @@ def source_of(
     return source
 
 
-def _rows_of_table(path: Path, table: Table, keeps_totals: bool) -> SpannedFile:
+def rows_of_table(path: Path, table: Table, keeps_totals: bool) -> SpannedFile:
     def decode(rows: list[bytes]) -> Block:
         return tuple(_text_column(c) if isinstance(c, list) else c for c in table.decode(rows))
 
@@ -142,12 +142,14 @@ def _rows_of_table(path: Path, table: Table, keeps_totals: bool) -> SpannedFile:
     return SpannedFile(path, ((row.start, row.stop) for group in groups for row in group), decode)
 
 
-def _rows_of_text(file: TextFile) -> SpannedFile:
+def rows_of_text(file: TextFile, keeps_empty: bool = False) -> SpannedFile:
     def decode(rows: list[bytes]) -> Block:
         return (_text_column([row.decode(file.encoding).rstrip("\r\n") for row in rows]),)
 
     blanks = "\r\n" if is_served() else None  # To MindSpore, a line of spaces is a row.
-    spans = ((line.start, line.stop) for line in file.lines() if line.text.strip(blanks))
+    spans = (
+        (line.start, line.stop) for line in file.lines() if keeps_empty or line.text.strip(blanks)
+    )
     return SpannedFile(file.path, spans, decode)
 
 

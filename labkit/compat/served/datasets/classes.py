@@ -1,0 +1,117 @@
+"""Making a dataset's class from the function that reads its folder."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from labkit.dataset import Dataset
+from labkit.dataset.arguments import as_workers
+from labkit.dataset.blocks import Column
+from labkit.dataset.cache import check_cache
+from labkit.dataset.files.folders import as_folder, entries
+from labkit.dataset.files.images import ImageFiles
+from labkit.dataset.row_choice import sampled
+from labkit.dataset.sources import Source
+from labkit.runtime import checks
+
+_ROW_CHOICE = ("shuffle", "num_samples", "sampler", "num_shards", "shard_id")
+
+
+@dataclasses.dataclass
+class Folder:
+    """A dataset's folder, and how it is to be read. A reader may note the classes that it finds."""
+
+    owner: str
+    root: Path
+    decode: bool
+    workers: int | None
+    classes: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    def choice(self, name: str, value: Any, *choices: str) -> str:
+        """Check an argument. None stands for the first choice."""
+        if value is None:
+            return choices[0]
+        checks.instance(self.owner, name, value, str)
+        return checks.one_of(self.owner, name, value, choices)
+
+    def parts(self, usage: str | None, *parts: str) -> Sequence[str]:
+        """Return the part that `usage` names, or else all, in the order that they are given."""
+        chosen = self.choice("usage", usage, "all", *parts)
+        return parts if chosen == "all" else [chosen]
+
+    def path(self, name: str) -> Path:
+        """Return a file or a folder that must be there."""
+        if not (path := self.root / name).exists():
+            nearest = next(each for each in path.parents if each.is_dir())
+            held = checks.describe([name for names in entries(nearest) for name in names])
+            raise FileNotFoundError(f"{self.owner}: there is no {path}. {nearest} holds {held}.")
+        return path
+
+    def folders_in(self, name: str) -> list[str]:
+        return entries(self.path(name))[0]
+
+    def files_in(self, name: str, ending: str) -> list[str]:
+        return [each for each in entries(self.path(name))[1] if each.lower().endswith(ending)]
+
+    def images(self, paths: Mapping[str, Sequence[str]], **annotations: Column) -> Source:
+        """Return columns of image files, given by their paths in the folder, and then others."""
+        return ImageFiles(
+            self.owner, self.root, paths, annotations, self.decode, None, self.workers
+        )
+
+
+class NamedDataset(Dataset):
+    """The folder of a well-known dataset. Its arguments are also its attributes."""
+
+    __signature__: inspect.Signature
+    _read: Callable[..., Source]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        owner = type(self).__name__
+        try:
+            bound = self.__signature__.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{owner}: {error}.") from None
+        bound.apply_defaults()
+        given = bound.arguments
+        check_cache(owner, given.get("cache"))
+        workers = given["num_parallel_workers"]
+        as_workers(owner, workers)
+        decode = given.get("decode") is not None and checks.boolean(
+            owner, "decode", given["decode"]
+        )
+        folder = Folder(owner, as_folder(owner, given["dataset_dir"]).absolute(), decode, workers)
+        own = list(inspect.signature(type(self)._read).parameters)[1:]
+        source = type(self)._read(folder, *(given[name] for name in own))
+        if not source.size():
+            raise ValueError(f"{owner}: found no rows in {folder.root}.")
+        super().__init__(sampled(source, **{name: given.get(name) for name in _ROW_CHOICE}))
+        self._classes = folder.classes
+        vars(self).update({name: value for name, value in given.items() if name != "shuffle"})
+
+    def get_class_indexing(self) -> dict[str, int]:
+        """Return the label of each class by its name, if the files name them."""
+        return dict(self._classes)
+
+    def num_classes(self) -> int | None:
+        """Return the number of classes, if the files name them."""
+        return len(self._classes) or None
+
+
+def dataset_class(name: str, read: Callable[..., Source], shared: str, **defaults: Any) -> type:
+    """Make a class that takes `dataset_dir`, the reader's own arguments, and the `shared` ones.
+
+    These are None by default, and `decode` is False, unless `defaults` says otherwise.
+    """
+    kind, defaults = inspect.Parameter.POSITIONAL_OR_KEYWORD, {"decode": False} | defaults
+    parameters = [
+        inspect.Parameter("dataset_dir", kind),
+        *list(inspect.signature(read).parameters.values())[1:],
+        *(inspect.Parameter(each, kind, default=defaults.get(each)) for each in shared.split()),
+    ]
+    members = {"__signature__": inspect.Signature(parameters), "_read": read}
+    return type(
+        name, (NamedDataset,), members | {"__doc__": read.__doc__, "__module__": __package__}
+    )
