@@ -1,6 +1,7 @@
 """Datasets: sources, transforms, and the planner that runs them a batch at a time."""
 
 from labkit.dataset import config, text, transforms, vision
+from labkit.dataset.arguments import Shuffle
 from labkit.dataset.batch_stages import BatchInfo
 from labkit.dataset.cache import DatasetCache
 from labkit.dataset.dataset import BatchDataset, Dataset
@@ -17,7 +18,6 @@ from labkit.dataset.files.text_files import CSVDataset, TextFileDataset
 from labkit.dataset.files.tfrecord import TFRecordDataset
 from labkit.dataset.loaders import GeneratorDataset, NumpySlicesDataset, PaddedDataset
 from labkit.dataset.random_dataset import RandomDataset
-from labkit.dataset.row_choice import Shuffle
 from labkit.dataset.samplers import (
     DistributedSampler,
     PKSampler,

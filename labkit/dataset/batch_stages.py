@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks, config
+from labkit.dataset.arguments import insist_on
 from labkit.dataset.blocks import Block, Column
 from labkit.dataset.draws import COUNTING_DRAWS, Draws
 from labkit.dataset.filters import choosing, picked, placed, running
@@ -55,11 +56,10 @@ class BatchMap:
                 f"per_batch_map must give a tuple of {len(self.outputs)}, for the output columns "
                 f"{list(self.outputs)}, but gave {len(columns)}. Name them in 'output_columns'."
             )
-        # Copied, because the function may fill the same buffer again for the next batch.
         return [
-            [blocks.as_array(row, "per_batch_map").copy() for row in column]
+            [blocks.as_value(row, "per_batch_map") for row in column]
             if isinstance(column, list) and column
-            else blocks.as_array(column, "per_batch_map").copy()
+            else blocks.as_value(column, "per_batch_map")
             for column in columns
         ]
 
@@ -225,7 +225,9 @@ class Buckets(Counted, Batch):
 def as_buckets(owner: str, boundaries: Any, sizes: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     def as_ints(name: str, values: Any) -> tuple[int, ...]:
         if not isinstance(values, list | tuple) or not values:
-            raise TypeError(checks.complaint(owner, name, "a list of ints", values))
+            error = ValueError if isinstance(values, list) else TypeError
+            raise error(checks.complaint(owner, name, "a list of ints", values))
+        insist_on(list, owner, **{name: values})
         return tuple(checks.integer(owner, name, value, 1) for value in values)
 
     limits, counts = as_ints("bucket_boundaries", boundaries), as_ints("bucket_batch_sizes", sizes)
@@ -253,5 +255,5 @@ def _stacked(
 
 def _as_block(batches: list[list[Array]]) -> Block:
     if len(batches) == 1:  # The usual case needs no copy.
-        return tuple(column[None] for column in batches[0])
+        return tuple([each] if isinstance(each, dict) else each[None] for each in batches[0])
     return blocks.from_rows(batches)

@@ -1,14 +1,16 @@
 """Blocks: several rows at once, stored column by column. They are what flows through a plan."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, ValuesView
 from typing import Any
 
 import numpy as np
 import torch
 
 from labkit.core.tensor import Tensor
+from labkit.dataset.dict_values import DictValue
 from labkit.runtime.dtypes import Array
+from labkit.runtime.settings import is_served
 
 # An array whose first axis is the rows; a list if the rows differ in shape or dtype.
 Column = Array | list[Array]
@@ -40,25 +42,38 @@ def as_array(value: Any, origin: str) -> Array:
     return array
 
 
+def as_value(value: Any, origin: str) -> Any:
+    """Copy what user code gave, since it may fill the same buffer again for the next row."""
+    if isinstance(value, dict) and is_served():
+        return DictValue(value).copy()
+    return as_array(value, origin).copy()
+
+
 def as_row(value: Any, names: Sequence[str], origin: str) -> list[Array]:
     """Convert what user code gave for one row: a tuple with an item for each column."""
     values: Sequence[Any] = (value,)
-    lists_columns = isinstance(value, list) and (
-        len(names) > 1 or (len(value) == 1 and isinstance(value[0], np.ndarray))
-    )
-    if lists_columns or isinstance(value, tuple):
-        values = value
+    if isinstance(value, tuple) or _lists_columns(value, len(names)):
+        values = tuple(value)
     if len(values) != len(names):
         raise ValueError(
             f"{origin} must give {len(names)} value(s), for the columns {list(names)}, "
             f"but gave {len(values)}."
         )
-    # Copied, because user code may fill the same buffer again for the next row.
-    return [as_array(each, origin).copy() for each in values]
+    return [as_value(each, origin) for each in values]
+
+
+def _lists_columns(value: Any, count: int) -> bool:
+    """A list may also be one column's vector, but never in MindSpore."""
+    if not isinstance(value, list | range | Iterator | ValuesView):
+        return False
+    if count > 1 or is_served():
+        return True
+    return isinstance(value, list) and len(value) == 1 and isinstance(value[0], np.ndarray | Tensor)
 
 
 def to_column(values: list[Array]) -> Column:
-    return np.array(values) if _are_alike(values, from_axis=0) else values
+    is_stack = _are_alike(values, from_axis=0) and not isinstance(values[0], DictValue)
+    return np.array(values) if is_stack else values
 
 
 def from_rows(rows: Iterable[Sequence[Array]]) -> Block:

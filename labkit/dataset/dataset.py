@@ -1,5 +1,6 @@
 """The `Dataset` class: the methods that extend a plan."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from labkit.dataset import batch_stages, classes, config, planner, samplers, spl
 from labkit.dataset.arguments import (
     Names,
     as_count,
+    as_flag,
     as_names,
     as_processes,
     as_workers,
@@ -18,6 +20,7 @@ from labkit.dataset.arguments import (
 from labkit.dataset.axes import check_channel_order
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.combinations import Concat, Zip
+from labkit.dataset.feedback import SyncWait, conditions
 from labkit.dataset.filters import Columns, Filter, placed
 from labkit.dataset.map_stage import Map
 from labkit.dataset.order_stages import Batch, Part, Repeat, Shuffle, Skip, Take
@@ -29,7 +32,7 @@ from labkit.dataset.text.vocab import Vocab
 from labkit.dataset.transform import runs_user_code
 from labkit.dataset.transforms import flatten_operations
 from labkit.dataset.writer import save_rows
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 from labkit.runtime.settings import is_served
 
 PadInfo = Mapping[str, Any] | None
@@ -50,6 +53,7 @@ class Dataset(ReadablePlan):
     _origin: "Dataset | None" = None  # The source dataset that this one was made from.
     _joined_classes: Mapping[str, Any] = {}  # Of a concat.
     _split_rows: Plan | None = None  # If `split` made this one, its rows before any shuffling.
+    children: Sequence["Dataset"] = ()  # The datasets that this one was made from.
 
     def map(
         self,
@@ -75,7 +79,9 @@ class Dataset(ReadablePlan):
                 raise TypeError(checks.complaint("map", "column_order", "names", column_order))
             column_order, num_parallel_workers = None, column_order
         check_cache("map", cache)
-        checks.unsupported("map", callbacks=callbacks, offload=offload or None)
+        checks.unsupported(
+            "map", callbacks=callbacks, offload=as_flag("map", "offload", offload) or None
+        )
         steps = flatten_operations("map", "operations", operations)
         inputs = self._known_columns("map", "input_columns", input_columns, self._plan.columns[:1])
         outputs = (
@@ -103,14 +109,14 @@ class Dataset(ReadablePlan):
 
     def project(self, columns: str | Sequence[str]) -> "Dataset":
         """Keep these columns, in this order."""
-        return self._in_order("project", "columns", as_names("project", "columns", columns))
+        return self._in_order("project", "columns", list(as_names("project", "columns", columns)))
 
     def rename(
         self, input_columns: str | Sequence[str], output_columns: str | Sequence[str]
     ) -> "Dataset":
         """Give these columns other names, and keep the rest."""
         old = as_names("rename", "input_columns", input_columns)
-        self._known_columns("rename", "input_columns", old, ())
+        self._known_columns("rename", "input_columns", list(old), ())
         new = as_names("rename", "output_columns", output_columns)
         if len(new) != len(old):
             expected = f"{len(old)} name(s), one for each input column"
@@ -153,7 +159,7 @@ class Dataset(ReadablePlan):
         batch_map, columns = None, self._plan.columns
         if per_batch_map is not None:
             inputs = self._known_columns("batch", "input_columns", input_columns, columns)
-            named = inputs if output_columns is None else output_columns
+            named = list(inputs) if output_columns is None else output_columns
             function = checks.function("batch", "per_batch_map", per_batch_map)
             outputs = as_names("batch", "output_columns", named)
             batch_map = batch_stages.BatchMap(function, inputs, outputs, workers)
@@ -210,6 +216,8 @@ class Dataset(ReadablePlan):
         """
         owner = "bucket_batch_by_length"
         names = as_names(owner, "column_names", column_names)
+        is_list = isinstance(column_names, list)
+        strictness.insist(is_list, owner, "column_names", "a list", column_names, TypeError)
         if element_length_function is not None:
             checks.function(owner, "element_length_function", element_length_function)
         elif len(names) > 1:
@@ -221,7 +229,7 @@ class Dataset(ReadablePlan):
             checks.boolean(owner, "drop_remainder", drop_remainder),
             boundaries,
             sizes,
-            self._known_columns(owner, "column_names", names, ()),
+            self._known_columns(owner, "column_names", list(names), ()),
             element_length_function,
             as_padding(owner, {} if pad_info is None else pad_info, self._plan.columns),
             checks.boolean(owner, "pad_to_bucket_boundary", pad_to_bucket_boundary),
@@ -234,6 +242,7 @@ class Dataset(ReadablePlan):
 
     def take(self, count: int = -1) -> "Dataset":
         """Keep the first rows of each pass; with -1, all."""
+        strictness.insist(count is not None, "take", "count", "an int", count, TypeError)
         rows = as_count("take", count)
         return self._then(self._plan if rows is None else Take(self._plan, rows))
 
@@ -251,6 +260,7 @@ class Dataset(ReadablePlan):
         """Put other datasets' rows after this one's, as `+` does."""
         parts = self, *_as_datasets("concat", datasets)
         dataset = Dataset(Concat([each._plan for each in parts]))
+        dataset.children = list(parts)
         if "label" in dataset._plan.columns:
             dataset._joined_classes = classes.joined(each._known_classes() for each in parts)
         return dataset
@@ -322,6 +332,40 @@ class Dataset(ReadablePlan):
         splits.check_shards_agree(chosen)
         self._plan = planner.rebuilt(chosen, kept)
 
+    def add_sampler(self, new_sampler: samplers.Sampler) -> None:
+        """Choose among the rows that this dataset gives now, **in place**."""
+        checks.instance("add_sampler", "new_sampler", new_sampler, samplers.Sampler)
+        if not self._plan.is_indexed:
+            raise TypeError("add_sampler: the rows of this dataset cannot be read by position.")
+        self._plan = samplers.by_sampler("add_sampler", self._plan, new_sampler)
+
+    def sync_wait(
+        self, condition_name: str, num_batch: int = 1, callback: Callable[[Any], Any] | None = None
+    ) -> "Dataset":
+        """Name a callback for `sync_update`, with which a loop can steer the later steps.
+
+        Without workers, no row is read before it is asked for, so any `num_batch` is kept to.
+        """
+        checks.instance("sync_wait", "condition_name", condition_name, str)
+        checks.integer("sync_wait", "num_batch", num_batch, 1)
+        if callback is not None:
+            checks.function("sync_wait", "callback", callback)
+        if condition_name in conditions(self._plan):
+            raise RuntimeError(f"sync_wait: the name {condition_name!r} is in use already.")
+        return self._then(SyncWait(self._plan, condition_name, callback))
+
+    def sync_update(
+        self, condition_name: str, num_batch: int | None = None, data: Any = None
+    ) -> None:
+        """Pass `data` to the callback that `sync_wait` was given under that name."""
+        checks.instance("sync_update", "condition_name", condition_name, str)
+        if num_batch is not None:
+            checks.integer("sync_update", "num_batch", num_batch, 1)
+        if (waiting := conditions(self._plan).get(condition_name)) is None:
+            raise RuntimeError(f"sync_update: no sync_wait has the name {condition_name!r}.")
+        if waiting.callback is not None:
+            waiting.callback(data)
+
     def num_classes(self) -> int | None:
         """Return the number of classes, if the source knows it."""
         return None if self._origin is None else self._origin.num_classes()
@@ -337,6 +381,7 @@ class Dataset(ReadablePlan):
 
     def _then(self, plan: Plan) -> "Dataset":
         dataset = (BatchDataset if isinstance(plan, Batch) else Dataset)(plan)
+        dataset.children = [self]
         dataset._origin = self if self._origin is None else self._origin
         return dataset
 
@@ -349,6 +394,16 @@ class Dataset(ReadablePlan):
 
 class BatchDataset(Dataset):
     """What the methods that make batches return."""
+
+    @functools.cached_property  # Unlike a property, it lets a program set its own.
+    def batch_size(self) -> int:
+        """The same as `get_batch_size()`."""
+        return self.get_batch_size()
+
+    @functools.cached_property
+    def drop_remainder(self) -> bool:
+        """Whether a last, smaller batch is left out."""
+        return [each for each in self._plan.chain() if isinstance(each, Batch)][-1].drop_remainder
 
 
 def zip_datasets(datasets: Sequence[Dataset], *, paired: bool | None = None) -> Dataset:

@@ -1,19 +1,25 @@
 """Datasets over arrays and over users' Python objects."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
+import numpy as np
 from torch.utils.data import IterableDataset
 
 from labkit.dataset.alignment import aligned
-from labkit.dataset.arguments import as_names, as_processes, as_workers
+from labkit.dataset.arguments import as_names, as_processes, as_workers, is_left_out
 from labkit.dataset.columns import as_column
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.map_stage import Map
 from labkit.dataset.row_choice import sampled
+from labkit.dataset.sampled_batches import SampledBatches
+from labkit.dataset.schema import Schema
 from labkit.dataset.sources import ArraySource, IndexedSource, Source, StreamSource
 from labkit.dataset.transforms import TypeCast
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
+from labkit.runtime.pitfalls import refuse
 
 
 class NumpySlicesDataset(Dataset):
@@ -49,6 +55,9 @@ class NumpySlicesDataset(Dataset):
     ) -> None:
         owner = "NumpySlicesDataset"
         as_workers(owner, num_parallel_workers)
+        _check_shard(owner, num_shards, shard_id)
+        is_empty = isinstance(data, list | tuple) and not data
+        strictness.insist(not is_empty, owner, "data", "one or more rows", data, ValueError)
         if isinstance(data, Mapping) or hasattr(data, "columns"):
             own_names = [str(name) for name, _ in data.items()]
             given = tuple(values for _, values in data.items())
@@ -64,12 +73,13 @@ class NumpySlicesDataset(Dataset):
             expected = f"{len(given)} name(s), one for each column of 'data'"
             raise ValueError(checks.complaint(owner, "column_names", expected, column_names))
         if set(names) == set(own_names) and names != tuple(own_names):
-            raise ValueError(
+            refuse(
                 f"{owner}: 'column_names' renames by position, so {list(names)} would swap the "
                 f"columns {own_names}. Reorder 'data' instead."
             )
         source = array_source(owner, names, aligned(owner, given))
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
+        self.column_names, self.source_len = list(names), source.size()
 
 
 class GeneratorDataset(Dataset):
@@ -82,6 +92,9 @@ class GeneratorDataset(Dataset):
         num_parallel_workers: Processes that read an indexable source. A stream can be read only
             in order, by this process.
         python_multiprocessing: False keeps all reading in this process.
+        schema: A `Schema` or its file, which gives the columns' names and types.
+        batch_sampler: Lists of row numbers, each of which makes one batch, in this process.
+        collate_fn: Makes such a batch, from a list of rows for each column. By default they stack.
 
     >>> def squares():
     ...     for n in range(3):
@@ -95,7 +108,7 @@ class GeneratorDataset(Dataset):
         source: Any,
         column_names: Any = None,
         column_types: Any = None,
-        schema: None = None,
+        schema: Schema | str | os.PathLike[str] | None = None,
         num_samples: int | None = None,
         num_parallel_workers: int | None = 1,
         shuffle: bool | None = None,
@@ -104,15 +117,26 @@ class GeneratorDataset(Dataset):
         shard_id: int | None = None,
         python_multiprocessing: bool = True,
         max_rowsize: int | None = None,
-        batch_sampler: None = None,
-        collate_fn: None = None,
+        batch_sampler: Iterable[Sequence[int]] | None = None,
+        collate_fn: Callable[..., Any] | None = None,
     ) -> None:
         owner = "GeneratorDataset"
-        checks.unsupported(owner, schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn)
+        if schema is not None:
+            if column_names is not None or column_types is not None:
+                raise ValueError(f"{owner}: give either 'schema', or the columns' names and types.")
+            held = (schema if isinstance(schema, Schema) else Schema(schema))._columns
+            column_names = list(held)
+            column_types = [
+                None if each.type == "string" else np.dtype(each.type) for each in held.values()
+            ]
+        elif column_names is None:
+            raise ValueError(f"{owner}: give 'column_names', with a name for each value of a row.")
         names = as_names(owner, "column_names", column_names)
+        _check_shard(owner, num_shards, shard_id)
         workers = as_processes(owner, num_parallel_workers, python_multiprocessing, max_rowsize)
         rows: Source
-        if can_be_indexed(source):
+        is_table = isinstance(source, Mapping) and all(n in source for n in range(len(source)))
+        if is_table or can_be_indexed(source):
             rows = IndexedSource(owner, names, source, workers)
         elif callable(source) or (isinstance(source, Iterable) and not isinstance(source, str)):
             rows = StreamSource(owner, names, source)
@@ -121,14 +145,33 @@ class GeneratorDataset(Dataset):
                 "a generator function, an iterable, or an object with __getitem__ and __len__"
             )
             raise TypeError(checks.complaint(owner, "source", expected, source))
+        if batch_sampler is not None:
+            if any(
+                each is not None for each in (shuffle, num_samples, sampler, num_shards, shard_id)
+            ):
+                raise ValueError(
+                    f"{owner}: 'batch_sampler' alone chooses the rows and their order."
+                )
+            rows = SampledBatches(rows, batch_sampler, collate_fn)
+        elif collate_fn is not None:
+            raise ValueError(f"{owner}: 'collate_fn' needs a 'batch_sampler'.")
         plan = sampled(rows, shuffle, num_samples, sampler, num_shards, shard_id)
-        if column_types is not None:
-            if not isinstance(column_types, list | tuple) or len(column_types) != len(names):
-                expected = f"a list of {len(names)} dtype(s)"
+        if not is_left_out(column_types):
+            expected = f"a list of {len(names)} dtype(s)"
+            if not isinstance(column_types, list | tuple):
+                raise TypeError(checks.complaint(owner, "column_types", expected, column_types))
+            if len(column_types) != len(names):
                 raise ValueError(checks.complaint(owner, "column_types", expected, column_types))
             for name, dtype in zip(names, column_types, strict=True):
-                plan = Map(plan, (TypeCast(dtype),), (name,), (name,), 1)
+                if dtype is not None or schema is None:
+                    plan = Map(plan, (TypeCast(dtype),), (name,), (name,), 1)
         super().__init__(plan)
+        self.source, self.column_names = source, list(names)
+
+    @functools.cached_property
+    def source_len(self) -> int:
+        """The length of the source, or −1 if it has none."""
+        return len(self.source) if isinstance(self.source, Sized) else -1
 
 
 class PaddedDataset(Dataset):
@@ -163,6 +206,11 @@ def array_source(owner: str, names: tuple[str, ...], columns: Iterable[Any]) -> 
         lengths = ", ".join(f"'{n}' has {len(c)}" for n, c in zip(names, data, strict=True))
         raise ValueError(f"{owner}: every column needs the same number of rows, but {lengths}.")
     return ArraySource(owner, names, data)
+
+
+def _check_shard(owner: str, num_shards: int | None, shard_id: int | None) -> None:
+    if (num_shards is None) != (shard_id is None):  # For files, MindSpore raises a RuntimeError.
+        raise ValueError(f"{owner}: give both 'num_shards' and 'shard_id', or neither.")
 
 
 def can_be_indexed(source: Any) -> bool:

@@ -4,12 +4,13 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block, Column
+from labkit.dataset.dict_values import DictValue
 from labkit.dataset.draws import COUNTING_DRAWS, Draws, Key, generator
 from labkit.dataset.plan import Plan, Reader, Reordering, Stage
 from labkit.runtime.dtypes import Array
@@ -251,7 +252,9 @@ class Batch(Stage):
 
 
 def as_batch(name: str, rows: Column) -> Array:
-    """Stack one column of one batch."""
+    """Stack one column of one batch. Dicts are stacked key by key."""
+    if isinstance(rows, list) and isinstance(rows[0], DictValue):
+        return _stacked_dicts(name, rows)
     stacked = blocks.to_column(rows) if isinstance(rows, list) else rows
     if isinstance(stacked, list):
         forms = dict.fromkeys(f"{row.dtype} {row.shape}" for row in stacked)
@@ -261,3 +264,13 @@ def as_batch(name: str, rows: Column) -> Array:
             "padded_batch()."
         )
     return stacked
+
+
+def _stacked_dicts(name: str, rows: list[Any]) -> Any:
+    if any(not isinstance(row, dict) or row.keys() != rows[0].keys() for row in rows):
+        raise ValueError(f"batch: the rows of column '{name}' must be dicts with the same keys.")
+    stacks = DictValue()
+    for key in rows[0]:
+        part = f"{name}[{key!r}]"
+        stacks[key] = as_batch(part, [blocks.as_value(row[key], f"batch: {part}") for row in rows])
+    return stacks

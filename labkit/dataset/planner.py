@@ -13,6 +13,7 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block, Column
 from labkit.dataset.combinations import Combination
+from labkit.dataset.dict_values import converted
 from labkit.dataset.draws import ANY_DRAWS, Draws
 from labkit.dataset.filters import Columns
 from labkit.dataset.map_stage import Map
@@ -154,7 +155,7 @@ def row_bytes(plan: Plan) -> int:
 
 def _on_device(column: Column, device: torch.device) -> Iterator[Tensor | Array]:
     if isinstance(column, list):
-        return (next(_on_device(row[None], device)) for row in column)
+        return (converted(row, lambda each: next(_on_device(each[None], device))) for row in column)
     if column.dtype.kind in "US":
         return blocks.rows_of(column)
     whole = sent(share_array(column), device)

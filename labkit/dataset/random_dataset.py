@@ -6,7 +6,7 @@ import secrets
 import numpy as np
 
 from labkit.dataset import blocks, config
-from labkit.dataset.arguments import Names, as_names, as_workers
+from labkit.dataset.arguments import Names, as_names, as_workers, is_left_out
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import generator
@@ -43,7 +43,7 @@ class RandomDataset(Dataset):
         as_workers(owner, num_parallel_workers)
         seed = config.get_seed()
         random = generator((secrets.randbits(64) if seed is None else seed,), config.next_ordinal())
-        names = None if columns_list is None else as_names(owner, "columns_list", columns_list)
+        names = None if is_left_out(columns_list) else as_names(owner, "columns_list", columns_list)
         if schema is None:
             schema = Schema()
             for name in names or [f"c{n}" for n in range(random.integers(_MOST_COLUMNS) + 1)]:

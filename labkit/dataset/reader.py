@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks, config, planner
-from labkit.dataset.arguments import Names, as_count, as_names
+from labkit.dataset.arguments import Names, as_count, as_flag, as_names
+from labkit.dataset.dict_values import converted
 from labkit.dataset.draws import Draws
-from labkit.dataset.order_stages import Repeat
+from labkit.dataset.order_stages import Repeat, Shuffle
 from labkit.dataset.plan import Plan
-from labkit.runtime import checks
+from labkit.dataset.sample_stages import Drawn, Shard
+from labkit.runtime import checks, strictness
 from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import compute_device
 
@@ -74,6 +76,14 @@ class ReadablePlan:
         """Return the count of the last `repeat`: 1 if there is none, and -1 if it has no end."""
         counts = [stage.count or -1 for stage in self._plan.walk() if isinstance(stage, Repeat)]
         return counts[-1] if counts else 1
+
+    def is_shuffled(self) -> bool:
+        """Tell whether a step puts the rows in a random order."""
+        return any(isinstance(stage, Shuffle | Drawn) for stage in self._plan.walk())
+
+    def is_sharded(self) -> bool:
+        """Tell whether the rows are one of several shards."""
+        return any(isinstance(each, Shard) and each.shards > 1 for each in self._plan.walk())
 
     def output_shapes(self, estimate: bool = False) -> list[list[Any]]:
         """Return the shape of each column of the first row.
@@ -137,7 +147,7 @@ class ReadablePlan:
         self._passes += 1
         if output_numpy:
             for block in planner.run(self._plan, draws):
-                yield from zip(*map(blocks.rows_of, block), strict=True)
+                yield from zip(*map(_arrays_of, block), strict=True)
         else:
             yield from planner.device_rows(self._plan, draws, compute_device())
 
@@ -156,8 +166,9 @@ class ReadablePlan:
         output_numpy: bool,
         do_copy: bool,
     ) -> "RowIterator":
-        checks.boolean(owner, "output_numpy", output_numpy)
-        checks.boolean(owner, "do_copy", do_copy)
+        output_numpy = as_flag(owner, "output_numpy", output_numpy)
+        as_flag(owner, "do_copy", do_copy)
+        strictness.insist(num_epochs is not None, owner, "num_epochs", "an int", None, TypeError)
         passes = as_count(owner, num_epochs, "num_epochs")
         return RowIterator(lambda: map(shape_row, self._next_pass(output_numpy)), passes)
 
@@ -166,6 +177,12 @@ class ReadablePlan:
     ) -> tuple[str, ...]:
         names = default if value is None else as_names(owner, argument, value)
         return tuple(checks.one_of(owner, argument, name, self._plan.columns) for name in names)
+
+
+def _arrays_of(column: blocks.Column) -> Iterator[Any]:
+    if isinstance(column, list):  # Its rows may be dicts.
+        return (converted(row, np.asarray) for row in column)
+    return blocks.rows_of(column)
 
 
 class RowIterator:

@@ -1,42 +1,19 @@
 """The arguments with which every source chooses and orders its rows."""
 
-import enum
 from typing import Any
 
 import numpy as np
 
 from labkit.dataset import order_stages, samplers
+from labkit.dataset.arguments import Shuffle, as_shuffle
 from labkit.dataset.plan import Plan
 from labkit.dataset.sample_stages import Drawn, Shard
 from labkit.dataset.sources import Source
-from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.runtime.pitfalls import refuse
 
 # The rows that `Shuffle.GLOBAL` mixes at a time, where they can only be streamed.
 STREAM_WINDOW = 10_000
-
-
-class Shuffle(enum.StrEnum):
-    """What a source made of files shuffles on each pass. True is `GLOBAL`, and False is `FALSE`.
-
-    `GLOBAL` mixes all rows, `FILES` only the order of the files, and `INFILE` only the rows within
-    each file. `ADAPTIVE` and `PARTIAL`, which trade mixing for memory in MindSpore, mix all rows.
-    """
-
-    FALSE = "false"
-    ADAPTIVE = "adaptive"
-    GLOBAL = "global"
-    PARTIAL = "partial"
-    FILES = "files"
-    INFILE = "infile"
-
-
-def as_shuffle(owner: str, value: object) -> Shuffle:
-    """Return `FALSE`, `GLOBAL`, `FILES` or `INFILE`."""
-    if isinstance(value, Shuffle):
-        return Shuffle.GLOBAL if value in (Shuffle.ADAPTIVE, Shuffle.PARTIAL) else value
-    return Shuffle.GLOBAL if checks.boolean(owner, "shuffle", value) else Shuffle.FALSE
 
 
 def sampled(

@@ -1,16 +1,17 @@
 """Samplers: which rows of a source make up a pass, and in what order."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
+from labkit.dataset import arguments
 from labkit.dataset.order_stages import Chosen, Shuffle, Take
 from labkit.dataset.plan import Plan
 from labkit.dataset.sample_stages import Drawn, Shard, UserDrawn
-from labkit.dataset.sources import IndexedSource, Source
-from labkit.runtime import checks
+from labkit.dataset.sources import IndexedSource, Source, is_iterable, is_read_once
+from labkit.runtime import checks, strictness
 from labkit.runtime.dtypes import Array
 
 # A sampler that gives more row numbers is taken to be endless.
@@ -89,8 +90,16 @@ class SequentialSampler(Sampler):
 class RandomSampler(Sampler):
     """The rows in a new order on each pass; with `replacement`, as many independent draws."""
 
-    def __init__(self, replacement: bool = False, num_samples: int | None = None) -> None:
+    def __init__(
+        self,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        shuffle: bool | arguments.Shuffle = arguments.Shuffle.GLOBAL,
+    ) -> None:
         super().__init__(num_samples)
+        self.shuffle = shuffle
+        if not _mixes_all("RandomSampler", shuffle):
+            raise ValueError("RandomSampler always shuffles. Use a SequentialSampler instead.")
         self.replacement = checks.boolean("RandomSampler", "replacement", replacement)
 
     def _choose(self, rows: Plan) -> Plan:
@@ -116,14 +125,16 @@ class DistributedSampler(Sampler):
         self,
         num_shards: int,
         shard_id: int,
-        shuffle: bool = True,
+        shuffle: bool | arguments.Shuffle = True,
         num_samples: int | None = None,
         offset: int = -1,
     ) -> None:
         super().__init__(num_samples)
         owner = "DistributedSampler"
+        checks.integer(owner, "num_shards", num_shards)
+        checks.integer(owner, "shard_id", shard_id)
         self.num_shards, self.shard_id = as_shard(owner, num_shards, shard_id)
-        self.shuffle = checks.boolean(owner, "shuffle", shuffle)
+        self.shuffle = _mixes_all(owner, shuffle)
         self.offset = checks.integer(owner, "offset", offset, -1, num_shards)
 
     def _choose(self, rows: Plan) -> Plan:
@@ -140,6 +151,10 @@ class SubsetSampler(Sampler):
     def __init__(self, indices: Iterable[int], num_samples: int | None = None) -> None:
         super().__init__(num_samples)
         self.indices = _as_indices(type(self).__name__, indices)
+
+    def get_num_samples(self) -> int | None:
+        """Return how many rows it gives."""
+        return min(len(self.indices), super().get_num_samples() or len(self.indices))
 
     def _choose(self, rows: Plan) -> Plan:
         return Chosen(rows, _within(type(self).__name__, self.indices, rows.size()))
@@ -165,6 +180,8 @@ class WeightedRandomSampler(Sampler):
         super().__init__(num_samples)
         owner = "WeightedRandomSampler"
         self.replacement = checks.boolean(owner, "replacement", replacement)
+        is_list = isinstance(weights, list) or np.isscalar(weights)
+        strictness.insist(is_list, owner, "weights", "a list", weights, TypeError)
         given = np.atleast_1d(np.asarray(weights))
         if given.dtype.kind not in "iuf" or given.ndim != 1:
             raise TypeError(checks.complaint(owner, "weights", "a list of numbers", weights))
@@ -243,8 +260,8 @@ def by_sampler(owner: str, source: Plan, sampler: Any) -> Plan:
     """Put a sampler, a list of row numbers or any iterable of them over a source."""
     if isinstance(sampler, Sampler):
         return sampler._over(source)
-    is_fixed = isinstance(sampler, Sequence | Iterator) or hasattr(sampler, "__array__")
-    if is_fixed or not isinstance(sampler, Iterable):
+    is_fixed = isinstance(sampler, Sequence) or hasattr(sampler, "__array__")
+    if is_fixed or is_read_once(sampler) or not is_iterable(sampler):
         origin = f"{owner}: 'sampler'"
         return Chosen(source, _within(origin, _as_indices(origin, sampler), source.size()))
     return _iterated(source, sampler, None)
@@ -264,6 +281,13 @@ def as_shard(owner: str, num_shards: int | None, shard_id: int | None) -> tuple[
         raise RuntimeError(f"{owner}: give both 'num_shards' and 'shard_id', or neither.")
     shards = checks.integer(owner, "num_shards", num_shards, 1)
     return shards, checks.integer(owner, "shard_id", shard_id, 0, shards - 1)
+
+
+def _mixes_all(owner: str, shuffle: object) -> bool:
+    mode = arguments.as_shuffle(owner, shuffle)
+    if mode in (arguments.Shuffle.FILES, arguments.Shuffle.INFILE):
+        raise ValueError(f"{owner} knows no files. Give shuffle={mode!r} to the dataset instead.")
+    return mode is arguments.Shuffle.GLOBAL
 
 
 def _iterated(rows: Plan, sampler: Iterable[int], limit: int | None) -> Plan:
@@ -299,7 +323,7 @@ def _as_indices(origin: str, values: Any) -> Array:
 
     if hasattr(values, "__array__"):
         values = np.asarray(values).tolist()
-    given = values if isinstance(values, Iterable) else [values]
+    given = values if is_iterable(values) and not isinstance(values, str) else [values]
     limited = itertools.islice(given, MOST_INDICES + 1)
     indices = np.fromiter((v if type(v) is int else whole_number(v) for v in limited), np.int64)
     _check_ends(origin, len(indices))

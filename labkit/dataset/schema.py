@@ -98,6 +98,8 @@ class Schema:
         self._num_rows: int | None = None
         if schema_file is not None:
             path = checks.path("Schema", "schema_file", schema_file)
+            if not path.is_file():
+                raise ValueError(f"Schema: 'schema_file' must be a file, but {path} is not one.")
             try:
                 self.from_json(json.loads(path.read_bytes()))
             except (ValueError, TypeError, RecursionError) as error:

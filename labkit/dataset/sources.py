@@ -4,7 +4,9 @@ import array
 import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
+
+import numpy as np
 
 from labkit.dataset import blocks
 from labkit.dataset.blocks import Block
@@ -96,14 +98,15 @@ class IndexedSource(Source):
     def reader(self, draws: Draws) -> Reader:
         def read(positions: Array) -> Block:
             # A user's sampler may give an array for each row.
-            keys = positions.tolist() if positions.ndim == 1 else positions
+            # MindSpore gives NumPy's ints, whose methods a program may use.
+            keys = positions if positions.ndim > 1 or is_served() else positions.tolist()
             with seeded_user_code(draws, self._ordinal, abs(positions.flat[0])):
                 return blocks.from_rows([self._row(key) for key in keys])
 
         return read
 
     def _row(self, position: int | Array) -> list[Array]:
-        shown = position if isinstance(position, int) else f"[{position[0]}, ...]"
+        shown = f"[{position[0]}, ...]" if isinstance(position, np.ndarray) else position
         origin = f"{self.name}: row {shown} of the source"
         try:
             item = self._items[position]
@@ -160,20 +163,22 @@ class StreamSource(Source):
     def _rows(self) -> Iterator[list[Array]]:
         source = self._source
         # An object that is its own iterator can start again only if it defines how.
-        if isinstance(source, Iterator) and not _restarts(source):
+        if is_read_once(source):
             return self._replayed(source)
         return self._restarted(source if isinstance(source, Iterable) else source())
 
     def _restarted(self, items: Iterable[Any]) -> Iterator[list[Array]]:
         count = 0
-        for count, item in enumerate(items, 1):
+        for count, item in enumerate(_reset_if_spent(items), 1):
             yield self._row(item, count - 1)
         if self._counted and not count:
-            raise RuntimeError(
+            refuse(
                 f"{self.name}: the source gave {self._counted} rows before, and none now. "
-                "It must start again on each pass: use a generator function."
+                "It must start again on each pass: use a generator function.",
+                RuntimeError,
             )
-        self._counted = count
+        else:
+            self._counted = count
 
     def _replayed(self, iterator: Iterator[Any]) -> Iterator[list[Array]]:
         for position in itertools.count():
@@ -203,10 +208,26 @@ class StreamSource(Source):
         return blocks.as_row(item, self.columns, f"{self.name}: row {position} of the source")
 
 
+def _reset_if_spent(items: Iterable[Any]) -> Iterator[Any]:
+    """An object that is its own iterator may start again only through its `reset`."""
+    is_spent = True
+    for item in items:
+        is_spent = False
+        yield item
+    if is_spent and isinstance(items, Iterator) and hasattr(items, "reset"):
+        items.reset()
+        yield from items
+
+
 def _checksum(row: list[Array]) -> int:
     return zlib.crc32(b"".join(value.tobytes() for value in row))
 
 
-def _restarts(iterator: Iterator[Any]) -> bool:
-    """Tell a user's class, whose `__iter__` may rewind, from generators, `zip`, files and such."""
-    return hasattr(type(iterator).__iter__, "__code__")
+def is_iterable(value: Any) -> bool:
+    """Python also iterates over an object that has only `__getitem__`."""
+    return isinstance(value, Iterable) or (hasattr(value, "__getitem__") and not np.isscalar(value))
+
+
+def is_read_once(value: Any) -> TypeGuard[Iterator[Any]]:
+    """Tell generators, `zip`, files and such from a user's class, whose `__iter__` may rewind."""
+    return isinstance(value, Iterator) and not hasattr(type(value).__iter__, "__code__")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.dataset.arguments import insist_on
 from labkit.dataset.batch_stages import Buckets, CustomBatch
 from labkit.dataset.config import get_seed
 from labkit.dataset.draws import Draws, generator
@@ -30,6 +31,7 @@ class HeldPart(Part):
 
 
 def split(plan: Plan, sizes: Any, randomize: bool, draws: Draws) -> list[Plan]:
+    insist_on(list, "split", sizes=sizes)
     if plan.is_endless:
         raise RuntimeError("split: the dataset repeats without end. Split it before repeat().")
     draws = dataclasses.replace(draws, is_held=True)

@@ -93,8 +93,7 @@ class _Functions(Operator):
             items = call_in_turn(self._functions, arguments)
             if rows and len(items) != len(rows[0]):
                 raise ValueError(f"{origin} gave {len(rows[0])} value(s), and then {len(items)}.")
-            # Copied, because the function may fill the same buffer again for the next row.
-            rows.append([(i if is_pillow(i) else blocks.as_array(i, origin)).copy() for i in items])
+            rows.append([i.copy() if is_pillow(i) else blocks.as_value(i, origin) for i in items])
         return gathered_columns(rows)
 
 

@@ -206,8 +206,8 @@ def test_an_error_in_a_function_says_where(workers):
     [
         (lambda: NumpySlicesDataset(([1, 2], [1])), ValueError, "has 2, 'column_1' has 1"),
         (lambda: NumpySlicesDataset(([1], [1]), ["x"]), ValueError, r"must be 2 name\(s\)"),
-        (lambda: NumpySlicesDataset([1], num_shards=2), RuntimeError, "'shard_id'"),
-        (lambda: GeneratorDataset([1]), TypeError, "'column_names' must be"),
+        (lambda: NumpySlicesDataset([1], num_shards=2), ValueError, "'shard_id'"),
+        (lambda: GeneratorDataset([1]), ValueError, "give 'column_names'"),
         (lambda: listed(GeneratorDataset([(1, 2)], "n")), ValueError, "row 0 .* but gave 2"),
         (lambda: numbers(3).map(abs, "N"), ValueError, "Did you mean 'n'"),
         (lambda: numbers(3).map(vision.HWC2CHW), TypeError, "the class HWC2CHW itself"),

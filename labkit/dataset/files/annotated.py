@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.arguments import as_workers
+from labkit.dataset.arguments import as_choice, as_workers
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws
-from labkit.dataset.files.folders import as_folder, entries, parsing
+from labkit.dataset.files.folders import as_file, as_folder, entries, parsing
 from labkit.dataset.files.images import Classified, Decrypt, ImageFiles, as_suffixes, class_numbers
 from labkit.dataset.plan import Reader
 from labkit.dataset.row_choice import sampled
@@ -42,7 +42,7 @@ class IMDBDataset(Dataset):
         owner = "IMDBDataset"
         check_cache(owner, cache)
         root = as_folder(owner, dataset_dir).absolute()
-        part = checks.one_of(owner, "usage", usage or "all", ("train", "test", "all"))
+        part = as_choice(owner, "usage", usage, ("train", "test", "all"), "all")
         labels = {
             folder / name: label
             for split in (("train", "test") if part == "all" else (part,))
@@ -106,7 +106,7 @@ class CelebADataset(Dataset):
             flags = {name: [each == "1" for each in own] for name, *own in _fields(listing)[2:]}
         suffixes = as_suffixes(owner, extensions)
         names = [name for name in flags if name.lower().endswith(suffixes or "")]
-        if checks.one_of(owner, "usage", usage, parts) != "all":
+        if checks.one_of(owner, "usage", usage, (*parts, None)) not in ("all", None):
             with parsing(owner, listing := root / "list_eval_partition.txt"):
                 chosen = {name for name, part in _fields(listing) if parts[int(part)] == usage}
             names = [name for name in names if name in chosen]
@@ -143,8 +143,8 @@ class ManifestDataset(Classified):
     ) -> None:
         owner = "ManifestDataset"
         check_cache(owner, cache)
-        checks.one_of(owner, "usage", usage, ("train", "eval", "inference"))
-        listing = checks.path(owner, "dataset_file", dataset_file)
+        usage = as_choice(owner, "usage", usage, ("train", "eval", "inference"), "train")
+        listing = as_file(owner, "dataset_file", dataset_file)
         with parsing(owner, listing):
             lines = filter(str.strip, listing.read_text("utf-8-sig").split("\n"))
             images = [

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from labkit.dataset.arguments import as_workers
+from labkit.dataset.arguments import as_choice, as_workers
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.files.folders import as_folder, entries
@@ -38,10 +38,11 @@ class _CifarDataset(Dataset):
         owner = type(self).__name__
         check_cache(owner, cache)
         workers = as_workers(owner, num_parallel_workers)
-        usage = checks.one_of(owner, "usage", usage or "all", ("train", "test", "all"))
+        usage = as_choice(owner, "usage", usage, ("train", "test", "all"), "all")
         paths = self._files(as_folder(owner, dataset_dir), usage)
         source = _CifarSource(owner, paths, self._class_counts, workers)
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
+        self.dataset_dir, self.usage = dataset_dir, usage
 
     def _files(self, folder: Path, usage: str) -> list[Path]:
         parts = [part for split, part in self._name_parts.items() if usage in (split, "all")]

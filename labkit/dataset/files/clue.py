@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.arguments import as_workers
+from labkit.dataset.arguments import Shuffle, as_workers
 from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.files.spans import SpannedFile
 from labkit.dataset.files.text_files import source_of, text_files
-from labkit.dataset.row_choice import Shuffle, sampled
+from labkit.dataset.row_choice import sampled
 from labkit.formats.lines import TextFile
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array

@@ -14,7 +14,7 @@ from labkit.dataset.blocks import Column
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.files.annotated import PathLike
-from labkit.dataset.files.folders import as_folder, parsing
+from labkit.dataset.files.folders import as_file, as_folder, parsing
 from labkit.dataset.files.images import Decrypt, ImageFiles, class_numbers
 from labkit.dataset.row_choice import sampled
 from labkit.formats.images import Pose, pose_of, without_orientation
@@ -129,6 +129,8 @@ class VOCDataset(Dataset):
         check_cache(owner, cache)
         checks.unsupported(owner, extra_metadata=extra_metadata or None)
         root = as_folder(owner, dataset_dir).absolute()
+        checks.instance(owner, "usage", usage, str)
+        checks.instance(owner, "task", task, str)
         detects = checks.one_of(owner, "task", task, ("Segmentation", "Detection")) == "Detection"
         if class_indexing is not None and not detects:
             raise ValueError(f"{owner}: 'class_indexing' is for the task 'Detection'.")
@@ -220,9 +222,10 @@ class CocoDataset(Dataset):
         check_cache(owner, cache)
         lacked = task if task in ("Stuff", "Captioning") else None
         checks.unsupported(owner, task=lacked, extra_metadata=extra_metadata or None)
+        checks.instance(owner, "task", task, str)
         keys = _COCO_COLUMNS[checks.one_of(owner, "task", task, _COCO_COLUMNS)]
         root = as_folder(owner, dataset_dir).absolute()
-        listing = checks.path(owner, "annotation_file", annotation_file)
+        listing = as_file(owner, "annotation_file", annotation_file)
         with parsing(owner, listing):
             content, is_panoptic = json.loads(listing.read_bytes()), task == "Panoptic"
             objects: dict[int, list[Any]] = defaultdict(list)

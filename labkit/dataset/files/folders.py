@@ -16,12 +16,20 @@ _LITTER = frozenset(
 
 def as_folder(owner: str, value: Any) -> Path:
     folder = checks.path(owner, "dataset_dir", value)
+    if value == "":  # To a Path, it is the current folder.
+        raise ValueError(checks.complaint(owner, "dataset_dir", "a folder", value))
     if not folder.is_dir():
         advice = " If it is an archive, unpack it." if folder.is_file() else ""
         raise ValueError(
             f"{owner}: 'dataset_dir' must be a folder, but {folder} is not one.{advice}"
         )
     return folder
+
+
+def as_file(owner: str, argument: str, value: Any) -> Path:
+    if not (path := checks.path(owner, argument, value)).is_file():
+        raise ValueError(f"{owner}: '{argument}' must be a file, but {path} is not one.")
+    return path
 
 
 def entries(folder: Path) -> tuple[list[str], list[str]]:

@@ -69,6 +69,7 @@ class ImageFolderDataset(Classified):
             _OWNER, root, {"image": paths}, {"label": labels}, decode, decrypt, num_parallel_workers
         )
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
+        self.dataset_dir = dataset_dir
 
 
 def _classes(root: Path, class_indexing: Any) -> dict[str, int]:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from labkit.dataset import blocks
-from labkit.dataset.arguments import as_workers
+from labkit.dataset.arguments import as_flag, as_workers, insist_on
 from labkit.dataset.blocks import Block, Column
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws
@@ -62,7 +62,7 @@ class ImageFiles(Source):
         super().__init__(name, [*paths, *annotations])
         self._root, self._paths = str(root), list(paths.values())
         self._annotations = ArraySource(name, list(annotations), tuple(annotations.values()))
-        self._decodes = checks.boolean(name, "decode", decode)
+        self._decodes = as_flag(name, "decode", decode)
         self._decrypt = None if decrypt is None else checks.function(name, "decrypt", decrypt)
         self._threads = None if threads is None else as_workers(name, threads)
         self._latest_paths: list[list[str]] = []
@@ -166,4 +166,5 @@ def as_suffixes(owner: str, extensions: Any) -> tuple[str, ...]:
     if not isinstance(extensions, list | tuple) or not all(isinstance(e, str) for e in extensions):
         expected = "a list such as ['.jpg', '.png']"
         raise TypeError(checks.complaint(owner, "extensions", expected, extensions))
+    insist_on(list, owner, extensions=extensions)
     return tuple("." + each.lower().lstrip("*.") for each in extensions)

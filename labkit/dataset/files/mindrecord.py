@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.arguments import as_workers
+from labkit.dataset.arguments import Shuffle, as_workers, insist_on, is_left_out
 from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.draws import Draws
+from labkit.dataset.files.folders import as_file
 from labkit.dataset.files.spans import RowFile, SpannedSource
 from labkit.dataset.plan import Reader
-from labkit.dataset.row_choice import Shuffle, sampled
+from labkit.dataset.row_choice import sampled
 from labkit.formats.mindrecord.rows import Field, Fields
 from labkit.formats.mindrecord.shards import Shard, as_paths, open_shards, wanted_fields
 from labkit.runtime import checks
@@ -58,8 +59,13 @@ class MindDataset(Dataset):
             raise TypeError(f"{_OWNER}: give either 'dataset_files' or 'dataset_file'.")
         files = dataset_file if dataset_files is None else dataset_files
         check_cache(_OWNER, cache)
-        shards = open_shards(as_paths(_OWNER, "dataset_files", files))
-        fields = wanted_fields(_OWNER, "columns_list", shards[0].header.fields, columns_list)
+        paths = as_paths(_OWNER, "dataset_files", files)
+        for path in checks.as_list(paths):
+            as_file(_OWNER, "dataset_files", path)
+        shards = open_shards(paths)
+        insist_on(list, _OWNER, columns_list=columns_list)
+        wanted = None if is_left_out(columns_list) else columns_list
+        fields = wanted_fields(_OWNER, "columns_list", shards[0].header.fields, wanted)
         parts: list[RowFile] = [_ShardRows(shard, fields) for shard in shards]
         if padded_sample is not None or num_padded is not None:
             parts.append(_PaddingRows(fields, padded_sample, num_padded))
@@ -68,6 +74,7 @@ class MindDataset(Dataset):
         if shuffle is Shuffle.FILES or shuffle is Shuffle.INFILE:
             source.file_sizes = [len(part) for part in parts]
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
+        self.dataset_files, self.columns_list = files, columns_list
         if num_padded and num_shards and source.size() % num_shards:
             raise ValueError(
                 f"{_OWNER}: with 'num_padded', the {source.size():,} rows must divide evenly among "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
-from labkit.dataset.arguments import as_workers
+from labkit.dataset.arguments import as_choice, as_workers
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.files.folders import as_folder
@@ -46,7 +46,7 @@ class MnistDataset(Dataset):
         owner = type(self).__name__
         check_cache(owner, cache)
         as_workers(owner, num_parallel_workers)
-        usage = checks.one_of(owner, "usage", usage or "all", ("train", "test", "all"))
+        usage = as_choice(owner, "usage", usage, ("train", "test", "all"), "all")
         folder = as_folder(owner, dataset_dir)
         splits = [usage]
         if usage == "all":  # Test rows come first, as in MindSpore.
@@ -54,6 +54,7 @@ class MnistDataset(Dataset):
         images, labels = blocks.join([read_split(folder, split) for split in splits])
         source = ArraySource(owner, COLUMNS, (images, np.asarray(labels, np.uint32)))
         super().__init__(sampled(source, shuffle, num_samples, sampler, num_shards, shard_id))
+        self.dataset_dir, self.usage = dataset_dir, usage
 
 
 class FashionMnistDataset(MnistDataset):

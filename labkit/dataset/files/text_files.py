@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from labkit.dataset.arguments import as_names, as_workers
+from labkit.dataset.arguments import Shuffle, as_names, as_workers, insist_on, is_left_out
 from labkit.dataset.blocks import Block, Column
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
 from labkit.dataset.files.folders import matching_files
 from labkit.dataset.files.spans import RowFile, SpannedFile, SpannedSource
-from labkit.dataset.row_choice import Shuffle, sampled
+from labkit.dataset.row_choice import sampled
 from labkit.formats.lines import TextFile
 from labkit.formats.tables import Options, Table
 from labkit.runtime import checks
@@ -65,12 +65,12 @@ class CSVDataset(Dataset):
         options = Options(
             _as_delimiter(owner, field_delim),
             _as_defaults(owner, column_defaults),
-            None if column_names is None else as_names(owner, "column_names", column_names),
+            None if is_left_out(column_names) else as_names(owner, "column_names", column_names),
             checks.one_of(owner, "decimal", decimal, (None, ".", ",")),
             checks.integer(owner, "skip_rows", skip_rows, 0),
             None if header is None else checks.boolean(owner, "header", header),
         )
-        if header is False and column_names is None:
+        if header is False and options.names is None:
             raise ValueError(f"{owner}: header=False needs 'column_names'.")
         checks.boolean(owner, "keep_totals", keep_totals)
         texts = text_files(owner, dataset_files, encoding)
@@ -187,4 +187,5 @@ def _as_defaults(owner: str, values: Any) -> list[float | str]:
     ):
         expected = "a list with an int, a float or a str for each column, such as [0, 0.0, '']"
         raise TypeError(checks.complaint(owner, "column_defaults", expected, values))
+    insist_on(list, owner, column_defaults=values)
     return [v if isinstance(v, str) else int(v) if checks.is_int(v) else float(v) for v in values]

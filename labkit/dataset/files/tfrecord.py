@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks, order_stages, samplers
-from labkit.dataset.arguments import as_names, as_workers
+from labkit.dataset.arguments import Shuffle, as_flag, as_names, as_shuffle, as_workers, is_left_out
 from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.dataset import Dataset
@@ -18,7 +18,7 @@ from labkit.dataset.draws import Draws, generator
 from labkit.dataset.files.folders import matching_files
 from labkit.dataset.files.spans import SpannedSource
 from labkit.dataset.plan import Plan
-from labkit.dataset.row_choice import STREAM_WINDOW, Shuffle, as_shuffle, sampled
+from labkit.dataset.row_choice import STREAM_WINDOW, sampled
 from labkit.dataset.sample_stages import Shard
 from labkit.dataset.schema import Schema, SchemaColumn
 from labkit.dataset.sources import Source
@@ -58,14 +58,17 @@ class TFRecordDataset(Dataset):
         compression_type: str | None = None,
     ) -> None:
         check_cache(_OWNER, cache)
-        mode, workers = as_shuffle(_OWNER, shuffle), as_workers(_OWNER, num_parallel_workers)
+        mode, workers = (
+            as_shuffle(_OWNER, shuffle is None or shuffle),
+            as_workers(_OWNER, num_parallel_workers),
+        )
         schema = schema if isinstance(schema, Schema) else Schema(schema)
         count = samplers.as_sample_count(_OWNER, num_samples) or schema._num_rows
         found = matching_files(_OWNER, dataset_files)
         stored = [(path.absolute(), _compression(path, compression_type)) for path in found]
-        columns = _columns(stored, schema, columns_list)
+        columns = _columns(stored, schema, None if is_left_out(columns_list) else columns_list)
         files = [_File(path, compression, columns) for path, compression in stored]
-        deals_rows = checks.boolean(_OWNER, "shard_equal_rows", shard_equal_rows)
+        deals_rows = as_flag(_OWNER, "shard_equal_rows", shard_equal_rows)
         if not deals_rows and (num_shards is not None or shard_id is not None):
             files = _own_files(files, *samplers.as_shard(_OWNER, num_shards, shard_id))
             num_shards = shard_id = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from labkit.dataset.arguments import as_array_dtype
 from labkit.dataset.text.base import RowByRow, as_text
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 from labkit.runtime.dtypes import Array
 
 _SEQUENCES = "a sequence, or a matrix of them"
@@ -87,6 +87,9 @@ class Ngram(RowByRow):
         right_pad: tuple[str, int] = ("", 0),
         separator: str = " ",
     ) -> None:
+        strictness.insist(
+            isinstance(n, int | list), "Ngram", "n", "an int or a list", n, ValueError
+        )
         lengths = n if isinstance(n, list | tuple) and n else [n]
         self.n = [checks.integer("Ngram", "n", length, 1) for length in lengths]
         for name, pad in (("left_pad", left_pad), ("right_pad", right_pad)):

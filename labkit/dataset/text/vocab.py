@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from labkit.dataset.arguments import Names, as_array_dtype
+from labkit.dataset.arguments import Names, as_array_dtype, insist_on, is_left_out
 from labkit.dataset.reader import ReadablePlan
 from labkit.dataset.text.base import RowByRow, to_str
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks, dtypes, strictness
 from labkit.runtime.dtypes import Array
 
 
@@ -71,6 +71,9 @@ class Vocab:
             lines = [line.removesuffix("\n").removesuffix("\r") for line in file]
         if vocab_size is not None and checks.integer(owner, "vocab_size", vocab_size, -1) >= 0:
             lines = lines[:vocab_size]
+        strictness.insist(
+            vocab_size not in (0, -1), owner, "vocab_size", "at least 1", vocab_size, ValueError
+        )
         words = [line.partition(delimiter)[0] for line in lines] if delimiter else lines
         return cls.from_list(words, special_tokens, special_first)
 
@@ -103,6 +106,7 @@ class Vocab:
         )
         if top_k is not None:
             checks.integer(owner, "top_k", top_k, 1)
+        columns = None if is_left_out(columns) else columns
         counts: Counter[str] = Counter()
         for row in dataset.create_tuple_iterator(columns, 1, output_numpy=True):
             for value in map(np.asarray, row):
@@ -119,12 +123,14 @@ class Vocab:
 
     def tokens_to_ids(self, tokens: str | Iterable[str]) -> Any:
         """Return the ids, with -1 for an unknown token. One token, even in a list, gives one id."""
+        insist_on(list, "Vocab", tokens=tokens)
         listed = _tokens("tokens", np.atleast_1d(np.asarray(tokens, object)).tolist())
         ids = [self._ids.get(token, -1) for token in listed]
         return ids[0] if len(ids) == 1 else ids
 
     def ids_to_tokens(self, ids: int | Iterable[int]) -> Any:
         """Return the tokens, with "" for an unknown id. One id, even in a list, gives one token."""
+        insist_on(list, "Vocab", ids=ids)
         listed = np.atleast_1d(np.asarray(ids)).tolist()
         tokens = [self._tokens.get(checks.integer("Vocab", "ids", each, 0), "") for each in listed]
         return tokens[0] if len(tokens) == 1 else tokens
@@ -133,6 +139,7 @@ class Vocab:
 def _tokens(name: str, value: Any) -> list[str]:
     if not isinstance(value, list | tuple) or not all(isinstance(each, str) for each in value):
         raise TypeError(checks.complaint("Vocab", name, "a list of strings", value))
+    insist_on(list, "Vocab", **{name: value})
     return list(value)
 
 

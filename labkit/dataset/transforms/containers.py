@@ -20,7 +20,7 @@ class Compose:
     _unpacks_one_value = True
 
     def __init__(self, transforms: Sequence[Operation]) -> None:
-        self.transforms = flatten_operations("Compose", "transforms", transforms)
+        self.transforms = list(flatten_operations("Compose", "transforms", transforms))
 
     def __call__(self, *data: Any) -> Any:
         results = call_in_turn(self.transforms, data)

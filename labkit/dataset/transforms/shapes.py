@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
+from labkit.dataset.arguments import insist_on
 from labkit.dataset.steps import as_block
 from labkit.dataset.transform import Columns, Operator, Transform, gathered
 from labkit.dataset.transforms.values import Scalar, checked_scalar, converted_for
@@ -49,6 +50,7 @@ class PadEnd(Transform):
     def __init__(self, pad_shape: Sequence[int | None], pad_value: Scalar | None = None) -> None:
         if not isinstance(pad_shape, list | tuple):
             raise TypeError(checks.complaint("PadEnd", "pad_shape", "a list of sizes", pad_shape))
+        insist_on(list, "PadEnd", pad_shape=pad_shape)
         self.pad_shape = [
             None if size is None else checks.integer("PadEnd", "pad_shape", size, 1)
             for size in pad_shape

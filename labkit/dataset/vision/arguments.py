@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from labkit.dataset.arguments import insist_on
 from labkit.runtime import checks
 
 Size = int | Sequence[int]
@@ -11,8 +12,15 @@ Fill = int | Sequence[int]
 
 
 def size_pair(owner: str, value: Size) -> tuple[int, int]:
-    height, width = checks.int_tuple(owner, "size", value, 2, 1)
+    height, width = ints(owner, "size", value, 2, 1)
     return height, width
+
+
+def ints(owner: str, name: str, value: Any, length: int, minimum: int) -> tuple[int, ...]:
+    """Check one int, or `length` of them, and return `length` of them."""
+    if isinstance(value, tuple | list):
+        sequence(owner, name, value, [length], f"an int or a tuple of {length} ints")
+    return checks.int_tuple(owner, name, value, length, minimum)
 
 
 def probability(owner: str, value: float) -> float:
@@ -20,11 +28,16 @@ def probability(owner: str, value: float) -> float:
 
 
 def sequence(owner: str, name: str, value: Any, lengths: Sequence[int], expected: str) -> list[Any]:
-    if not isinstance(value, tuple | list):
+    if not isinstance(value, tuple | list) or len(value) not in lengths:
         raise TypeError(checks.complaint(owner, name, expected, value))
-    if len(value) not in lengths:
-        raise ValueError(checks.complaint(owner, name, expected, value))
     return list(value)
+
+
+def check_length(owner: str, name: str, value: Any, *lengths: int) -> None:
+    """For the few sequences whose wrong length MindSpore takes for a wrong value."""
+    if isinstance(value, tuple | list) and len(value) not in lengths:
+        expected = f"{' or '.join(map(str, lengths))} numbers"
+        raise ValueError(checks.complaint(owner, name, expected, value))
 
 
 def span(owner: str, name: str, value: Any, **bounds: float) -> Span:
@@ -52,7 +65,9 @@ def span_around_zero(owner: str, name: str, value: Any) -> Span:
 
 def fill_colour(owner: str, value: Any, name: str = "fill_value") -> tuple[int, ...]:
     """Check one level from 0 to 255, or one for each of red, green and blue."""
-    levels = checks.int_tuple(owner, name, value, 3, 0)
+    levels = ints(owner, name, value, 3, 0)
+    if name == "fill_value":
+        insist_on(tuple, owner, fill_value=value)
     return tuple(checks.integer(owner, name, level, 0, 255) for level in levels)
 
 

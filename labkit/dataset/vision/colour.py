@@ -80,6 +80,7 @@ class RandomColor(OneByOne):
     _channels = (3,)
 
     def __init__(self, degrees: Sequence[float] = (0.1, 1.9)) -> None:
+        arguments.check_length("RandomColor", "degrees", degrees, 2)
         self.degrees = arguments.span("RandomColor", "degrees", degrees, minimum=0)
 
     def _on_array(self, image: Array, random: Random) -> Array:
@@ -100,6 +101,7 @@ class RandomSharpness(OneByOne):
     _is_random = True
 
     def __init__(self, degrees: Sequence[float] = (0.1, 1.9)) -> None:
+        arguments.check_length("RandomSharpness", "degrees", degrees, 2)
         self.degrees = arguments.span("RandomSharpness", "degrees", degrees, minimum=0)
 
     def _on_array(self, image: Array, random: Random) -> Array:

@@ -151,8 +151,8 @@ def _padded(images: Array, margins: Sequence[int], colour: tuple[int, ...], mode
 def _margins(owner: str, padding: Size) -> tuple[int, ...]:
     """Return (left, top, right, bottom)."""
     if isinstance(padding, tuple | list):
-        sizes = arguments.sequence(owner, "padding", padding, [2, 4], "an int, or 2 or 4 ints")
-        padding = sizes * (4 // len(sizes))
+        arguments.check_length(owner, "padding", padding, 2, 4)
+        padding = list(padding) * (4 // len(padding))
     return checks.int_tuple(owner, "padding", padding, 4, 0)
 
 

@@ -72,6 +72,7 @@ class RandomErasing(Transform):
         if isinstance(value, str):
             self.value = checks.one_of(owner, "value", value, ["random"])
         else:
+            arguments.check_length(owner, "value", value, 3)
             self.value = arguments.fill_colour(owner, value, "value")
         self.inplace = self._overwrites_argument = checks.boolean(owner, "inplace", inplace)
         self.max_attempts = checks.integer(owner, "max_attempts", max_attempts, 1)

@@ -11,7 +11,7 @@ from labkit.dataset.vision.arguments import Fill
 from labkit.dataset.vision.base import ArraysOnly, OneByOne
 from labkit.dataset.vision.resize import PILLOW_METHODS, Inter
 from labkit.dataset.vision.warps import RandomAffine, RandomRotation
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
@@ -53,6 +53,8 @@ class Affine(ArraysOnly, RandomAffine):
         x, y = arguments.sequence("Affine", "translate", translate, [2], "a pair (x, y)")
         shears = shear if isinstance(shear, tuple | list) else (shear, 0)
         across, down = arguments.sequence("Affine", "shear", shears, [2], "a number or a pair")
+        is_within = all(abs(checks.number("Affine", "shear", s)) <= 180 for s in (across, down))
+        strictness.insist(is_within, "Affine", "shear", "within ±180", shear, ValueError)
         spans = (angle, angle), (x, x, y, y), (scale, scale), (across, across, down, down)
         super().__init__(*spans, resample, fill_value)
 
@@ -71,6 +73,7 @@ class RandomPerspective(OneByOne):
         self, distortion_scale: float = 0.5, prob: float = 0.5, interpolation: Inter = Inter.BICUBIC
     ) -> None:
         owner, methods = "RandomPerspective", (Inter.NEAREST, Inter.BILINEAR, Inter.BICUBIC)
+        strictness.floats(owner, distortion_scale=distortion_scale, prob=prob)
         self.distortion_scale = checks.number(
             owner, "distortion_scale", distortion_scale, minimum=0, maximum=1
         )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from labkit.dataset.arguments import insist_on
 from labkit.dataset.draws import branch, integers
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.base import OneByOne, Stacked
@@ -147,6 +148,8 @@ class RandomSolarize(_Levels):
     _is_random = True
 
     def __init__(self, threshold: Sequence[int] = (0, 255)) -> None:
+        insist_on(tuple, "RandomSolarize", threshold=threshold)
+        arguments.check_length("RandomSolarize", "threshold", threshold, 2)
         self.threshold = arguments.int_span("RandomSolarize", "threshold", threshold, 0, 255)
 
     def _on_images(self, images: Array, chance: Array) -> Array:

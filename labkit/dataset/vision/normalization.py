@@ -70,6 +70,11 @@ class Normalize(Transform):
         centred /= std
         return centred
 
+    @property
+    def is_hwc(self) -> bool:
+        """Whether images have their channels last."""
+        return self._is_hwc
+
     def _shown_settings(self) -> list[str]:
         return super()._shown_settings() + ([] if self._is_hwc else ["is_hwc=False"])
 
@@ -85,6 +90,7 @@ class NormalizePad(Normalize):
         is_hwc: bool = True,
     ) -> None:
         super().__init__(mean, std, is_hwc)
+        checks.instance("NormalizePad", "dtype", dtype, str)
         self.dtype = checks.one_of("NormalizePad", "dtype", dtype, ("float32", "float16"))
         self._is_elementwise, self._needs_channels_last = False, is_hwc
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from labkit.dataset import blocks
+from labkit.dataset.arguments import as_flag, insist_on, is_left_out
 from labkit.dataset.transform import Columns, Operator, gathered_columns, is_pillow
 from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Fill, Size
@@ -52,7 +53,7 @@ class TenCrop(FiveCrop):
 
     def __init__(self, size: Size, use_vertical_flip: bool = False) -> None:
         super().__init__(size)
-        self.use_vertical_flip = checks.boolean("TenCrop", "use_vertical_flip", use_vertical_flip)
+        self.use_vertical_flip = as_flag("TenCrop", "use_vertical_flip", use_vertical_flip)
 
     def _crops(self, image: Any) -> list[Any]:
         flip = VerticalFlip() if self.use_vertical_flip else HorizontalFlip()
@@ -90,9 +91,10 @@ class PadToSize(ArraysOnly):
         fill_value: Fill = 0,
         padding_mode: Border = Border.CONSTANT,
     ) -> None:
+        arguments.check_length("PadToSize", "size", size, 2)
         self.size = arguments.size_pair("PadToSize", size)
         self.offset = (
-            None if offset is None else checks.int_tuple("PadToSize", "offset", offset, 2, 0)
+            None if is_left_out(offset) else checks.int_tuple("PadToSize", "offset", offset, 2, 0)
         )
         self.fill_value = arguments.fill_colour("PadToSize", fill_value)
         self.padding_mode = checks.instance("PadToSize", "padding_mode", padding_mode, Border)
@@ -123,12 +125,13 @@ class Erase(ArraysOnly):
         self.left = checks.integer("Erase", "left", left, 0)
         self.height = checks.integer("Erase", "height", height, 1)
         self.width = checks.integer("Erase", "width", width, 1)
+        insist_on(tuple, "Erase", value=value)
         colour = value if isinstance(value, tuple | list) else [value] * 3
         self.value = tuple(
             checks.number("Erase", "value", level, minimum=0, maximum=255)
             for level in arguments.sequence("Erase", "value", colour, [3], "one or three levels")
         )
-        self._overwrites_argument = checks.boolean("Erase", "inplace", inplace)
+        self.inplace = self._overwrites_argument = checks.boolean("Erase", "inplace", inplace)
 
     def _on_array(self, image: Array, random: Random) -> Array:
         erased = image.copy()

@@ -111,10 +111,10 @@ class GaussianBlur(ArraysOnly):
         self, kernel_size: int | Sequence[int], sigma: float | Sequence[float] | None = None
     ) -> None:
         owner = "GaussianBlur"
-        self.kernel_size = checks.int_tuple(owner, "kernel_size", kernel_size, 2, 1)
+        self.kernel_size = arguments.ints(owner, "kernel_size", kernel_size, 2, 1)
         if not all(size % 2 for size in self.kernel_size):
             raise ValueError(checks.complaint(owner, "kernel_size", "odd", kernel_size))
-        pair = sigma if isinstance(sigma, tuple | list) else [sigma or 0] * 2
+        pair = sigma if isinstance(sigma, tuple | list) else [0 if sigma is None else sigma] * 2
         across, down = (
             checks.number(owner, "sigma", each, minimum=0)
             for each in arguments.sequence(owner, "sigma", pair, [2], "a number or a pair")

@@ -11,7 +11,7 @@ from labkit.dataset.vision import arguments
 from labkit.dataset.vision.arguments import Fill, Span
 from labkit.dataset.vision.base import OneByOne
 from labkit.dataset.vision.resize import OPENCV_METHODS, PILLOW_METHODS, Inter
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 from labkit.runtime.dtypes import Array
 
 if TYPE_CHECKING:
@@ -98,8 +98,11 @@ class RandomRotation(_Warp):
         self.expand = checks.boolean(owner, "expand", expand)
         self.center: Any = None
         if center is not None:
-            pair = arguments.sequence(owner, "center", center, [2], "a pair (x, y)")
-            self.center = tuple(checks.number(owner, "center", each) for each in pair)
+            if not isinstance(center, tuple | list) or len(center) != 2:
+                raise ValueError(checks.complaint(owner, "center", "a pair (x, y)", center))
+            is_tuple = isinstance(center, tuple)
+            strictness.insist(is_tuple, owner, "center", "a tuple", center, ValueError)
+            self.center = tuple(checks.number(owner, "center", each) for each in center)
         self.fill_value = arguments.fill_colour(owner, fill_value)
 
     def _on_array(self, image: Array, random: Random) -> Array:
@@ -150,6 +153,7 @@ class RandomAffine(_Warp):
         self.scale = arguments.span(owner, "scale", (1, 1) if scale is None else scale, minimum=0)
         checks.number(owner, "scale", self.scale[1], above=0)
         if not isinstance(shear, tuple | list):
+            strictness.insist(shear != 0, owner, "shear", "above 0, or None", shear, ValueError)
             shear = arguments.span_around_zero(owner, "shear", 0 if shear is None else shear)
         self.shear = _spans_in_x_and_y("shear", shear)
         self.resample = self._checked_resample(resample)

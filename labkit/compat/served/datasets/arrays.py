@@ -8,7 +8,7 @@ import numpy as np
 
 from labkit.compat.served.datasets.classes import Folder
 from labkit.dataset import Dataset, MnistDataset, blocks
-from labkit.dataset.arguments import as_workers
+from labkit.dataset.arguments import as_flag, as_workers
 from labkit.dataset.blocks import Block
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.draws import Draws
@@ -39,11 +39,11 @@ def emnist(folder: Folder, name: str, usage: str | None = None) -> Source:
 
 def qmnist(folder: Folder, usage: str | None = None, compat: bool = True) -> Source:
     """The columns `image` and `label`. Without `compat`, a label is QMNIST's eight numbers."""
-    checks.boolean(folder.owner, "compat", compat)
+    compat = as_flag(folder.owner, "compat", compat, default=True)
     stems = {"train": "qmnist-train", "test": "qmnist-test", "nist": "xnist"}
     cuts = {"test10k": slice(_MNIST_TEST_ROWS), "test50k": slice(_MNIST_TEST_ROWS, None)}
     chosen = folder.choice("usage", usage, "all", *stems, *cuts)
-    parts = folder.parts("test" if chosen in cuts else chosen, *stems)
+    parts = ["test"] if chosen in cuts else folder.parts(chosen, *stems)
     pairs = [_idx_pair(folder, stems[part], "idx2-int") for part in parts]
     rows, numbers = cuts.get(chosen, slice(None)), 0 if compat else slice(None)
     return _joined(folder, [(images[rows], labels[rows, numbers]) for images, labels in pairs])
@@ -144,7 +144,8 @@ class FakeImageDataset(Dataset):
     ) -> None:
         owner = "FakeImageDataset"
         check_cache(owner, cache)
-        checks.instance(owner, "image_size", image_size, tuple)
+        if not isinstance(image_size, tuple | list):
+            raise TypeError(checks.complaint(owner, "image_size", "(H, W, C)", image_size))
         self.num_images = checks.integer(owner, "num_images", num_images, 1)
         self.image_size = checks.int_tuple(owner, "image_size", image_size, 3, 1)
         self._class_count = checks.integer(owner, "num_classes", num_classes, 1)

@@ -49,7 +49,7 @@ class _Tuned(Biquad):
     """A biquad that is set by a frequency and a quality factor."""
 
     def _tune(self, sample_rate: int, frequency: float, quality: float) -> tuple[float, float]:
-        """Return the cookbook's cos ω₀ and α."""
+        """Return the cookbook's cos(w0) and alpha."""
         owner = type(self).__name__
         self.sample_rate = checks.integer(owner, "sample_rate", sample_rate, 1)
         angle = 2 * math.pi * checks.number(owner, "the frequency", frequency) / sample_rate

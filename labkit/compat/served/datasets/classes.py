@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from labkit.dataset import Dataset
-from labkit.dataset.arguments import as_workers
+from labkit.dataset.arguments import as_choice, as_flag, as_workers
 from labkit.dataset.blocks import Column
 from labkit.dataset.cache import check_cache
 from labkit.dataset.files.folders import as_folder, entries
@@ -28,13 +28,12 @@ class Folder:
     decode: bool
     workers: int | None
     classes: dict[str, int] = dataclasses.field(default_factory=dict)
+    chosen: dict[str, str] = dataclasses.field(default_factory=dict)  # By argument.
 
     def choice(self, name: str, value: Any, *choices: str) -> str:
         """Check an argument. None stands for the first choice."""
-        if value is None:
-            return choices[0]
-        checks.instance(self.owner, name, value, str)
-        return checks.one_of(self.owner, name, value, choices)
+        self.chosen[name] = as_choice(self.owner, name, value, choices, choices[0])
+        return self.chosen[name]
 
     def parts(self, usage: str | None, *parts: str) -> Sequence[str]:
         """Return the part that `usage` names, or else all, in the order that they are given."""
@@ -63,7 +62,7 @@ class Folder:
 
 
 class NamedDataset(Dataset):
-    """The folder of a well-known dataset. Its arguments are also its attributes."""
+    """The folder of a well-known dataset. Its own arguments are also its attributes."""
 
     __signature__: inspect.Signature
     _read: Callable[..., Source]
@@ -79,9 +78,7 @@ class NamedDataset(Dataset):
         check_cache(owner, given.get("cache"))
         workers = given["num_parallel_workers"]
         as_workers(owner, workers)
-        decode = given.get("decode") is not None and checks.boolean(
-            owner, "decode", given["decode"]
-        )
+        decode = as_flag(owner, "decode", given.get("decode"))
         folder = Folder(owner, as_folder(owner, given["dataset_dir"]).absolute(), decode, workers)
         own = list(inspect.signature(type(self)._read).parameters)[1:]
         source = type(self)._read(folder, *(given[name] for name in own))
@@ -89,7 +86,7 @@ class NamedDataset(Dataset):
             raise ValueError(f"{owner}: found no rows in {folder.root}.")
         super().__init__(sampled(source, **{name: given.get(name) for name in _ROW_CHOICE}))
         self._classes = folder.classes
-        vars(self).update({name: value for name, value in given.items() if name != "shuffle"})
+        vars(self).update({name: given[name] for name in ("dataset_dir", *own)}, **folder.chosen)
 
     def get_class_indexing(self) -> dict[str, int]:
         """Return the label of each class by its name, if the files name them."""

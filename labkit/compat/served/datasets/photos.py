@@ -9,6 +9,7 @@ import numpy as np
 from labkit.compat.served.datasets.arrays import matlab_arrays
 from labkit.compat.served.datasets.classes import Folder
 from labkit.dataset import blocks
+from labkit.dataset.arguments import as_flag
 from labkit.dataset.blocks import Block
 from labkit.dataset.draws import Draws
 from labkit.dataset.files.folders import parsing
@@ -72,7 +73,7 @@ def caltech256(folder: Folder) -> Source:
 
 def omniglot(folder: Folder, background: bool | None = None) -> Source:
     """The columns `image` and `label`, of the background set or else of the evaluation set."""
-    is_background = background is None or checks.boolean(folder.owner, "background", background)
+    is_background = as_flag(folder.owner, "background", background, default=True)
     top = "images_background/" if is_background else "images_evaluation/"
     alphabets = folder.folders_in(top)
     names = [f"{each}/{sign}" for each in alphabets for sign in folder.folders_in(top + each)]
@@ -108,7 +109,7 @@ def food101(folder: Folder, usage: str | None = None) -> Source:
 def places365(folder: Folder, usage: str | None = None, small: bool = True) -> Source:
     """The columns `image` and `label`. `small` chooses the images of 256 × 256 pixels."""
     part = folder.choice("usage", usage, "train-standard", "train-challenge", "val")
-    size = "256" if checks.boolean(folder.owner, "small", small) else "large"
+    size = "256" if as_flag(folder.owner, "small", small, default=True) else "large"
     top = f"val_{size}" if part == "val" else f"data_{size}_{part.removeprefix('train-')}"
 
     def entry(path: str, label: str) -> tuple[str, int]:
@@ -124,12 +125,14 @@ def cityscapes(
     folder: Folder, usage: str = "train", quality_mode: str = "fine", task: str = "instance"
 ) -> Source:
     """The columns `image` and `task`, which is an image too, or JSON text for `"polygon"`."""
+    for name, value in (("usage", usage), ("quality_mode", quality_mode), ("task", task)):
+        checks.instance(folder.owner, name, value, str)
     is_fine = folder.choice("quality_mode", quality_mode, "fine", "coarse") == "fine"
     top, second = ("gtFine", "test") if is_fine else ("gtCoarse", "train_extra")
     ending = _CITYSCAPES_ENDINGS[folder.choice("task", task, *_CITYSCAPES_ENDINGS)]
     stems = [
         f"{part}/{city}/{name[: -len('_leftImg8bit.png')]}"
-        for part in folder.parts("train" if usage is None else usage, "train", second, "val")
+        for part in folder.parts(usage, "train", second, "val")
         for city in folder.folders_in(f"leftImg8bit/{part}")
         for name in folder.files_in(f"leftImg8bit/{part}/{city}", "_leftimg8bit.png")
     ]
@@ -167,19 +170,23 @@ class _WithPolygons(Source):
     def _text(self, row: int) -> Array:
         with parsing(self.name, self._paths[row]):
             shapes = json.loads(self._paths[row].read_bytes())
-        return np.array(json.dumps(shapes, ensure_ascii=False, separators=",:", sort_keys=True))
+        return np.array(
+            json.dumps(shapes, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+        )
 
 
 def div2k(
     folder: Folder, usage: str = "train", downgrade: str = "bicubic", scale: int = 2
 ) -> Source:
     """The columns `hr_image` and `lr_image`: a photo, and a copy that is `scale` times smaller."""
+    for name, value in (("usage", usage), ("downgrade", downgrade)):
+        checks.instance(folder.owner, name, value, str)
     way = folder.choice("downgrade", downgrade, *dict.fromkeys(way for way, _ in _DIV2K_ENDINGS))
     checks.integer(folder.owner, "scale", scale)
     checks.one_of(folder.owner, "scale", scale, [n for each, n in _DIV2K_ENDINGS if each == way])
     small, mark = _DIV2K_ENDINGS[way, scale]
     paths: dict[str, list[str]] = {"hr_image": [], "lr_image": []}
-    for part in folder.parts("train" if usage is None else usage, "train", "valid"):
+    for part in folder.parts(usage, "train", "valid"):
         for name in folder.files_in(f"DIV2K_{part}_HR", ".png"):
             paths["hr_image"].append(f"DIV2K_{part}_HR/{name}")
             copy = folder.path(f"DIV2K_{part}_LR_{small}/{name[:-4]}{mark}.png")
