@@ -1,13 +1,13 @@
 """The base class of layers and networks."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import torch
 from torch.utils.hooks import RemovableHandle
 
-from labkit.core import calls, dialect
+from labkit.core import calls, dialect, hooks, naming
 from labkit.core.hints import CellHints
 from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
 from labkit.core.precision import Precision, run_in_precision
@@ -17,6 +17,7 @@ from labkit.core.signatures import CallSignature
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
+from labkit.runtime.strictness import is_strict
 from labkit.runtime.torch_internals import backward_hooks, own_buffers, own_modules, own_parameters
 
 if TYPE_CHECKING:
@@ -55,7 +56,9 @@ class Cell(CellHints, torch.nn.Module):
     __signature__ = CallSignature("construct")
     _cells: dict[str, "Cell"]
     _params: dict[str, Parameter]
+    _listed: tuple[tuple[str, Parameter], ...] = ()  # Its tuples' members, by MindSpore's names.
     _path = ""
+    _has_been_called = False
     _updates_weights = False  # True of optimizers, and of cells that hold one.
     _has_bprop: bool
     _precision: Precision | None = None
@@ -87,6 +90,8 @@ class Cell(CellHints, torch.nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define 'construct'.{hint}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self._has_been_called:
+            self._before_first_call()
         if args and type(args[-1]) is calls.Keywords and args[-1].cell is self:
             args, kwargs = args[:-1], args[-1] | kwargs
         if not (args and type(args[0]) is Tensor) and isinstance(
@@ -95,7 +100,6 @@ class Cell(CellHints, torch.nn.Module):
             return calls.call_from_torch(self, args, kwargs)
         if not scope.recording:
             if not scope.inside_cell:
-                self._require_init()
                 return calls.call_outermost(self, args, kwargs)
             if calls.expects_gradient(self, args):
                 return calls.call_and_keep(self, args, kwargs)
@@ -161,6 +165,15 @@ class Cell(CellHints, torch.nn.Module):
         forget_passes()
         return handle
 
+    def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> RemovableHandle:
+        """Call a function with (cell, the tuple of gradients that arrive at its output).
+
+        What it returns, unless None, arrives instead. The handle's `remove()` ends it.
+        """
+        checks.function(self._label, "hook_fn", hook_fn)
+        forget_passes()
+        return self.register_forward_hook(functools.partial(_show_gradients, hook_fn))
+
     def name_cells(self) -> dict[str, "Cell"]:
         """Return the direct parts by name. A shared cell is listed once."""
         first_names = {cell: name for name, cell in reversed(self._cells.items())}
@@ -211,8 +224,13 @@ class Cell(CellHints, torch.nn.Module):
 
     def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
         """Name each parameter `prefix` + its attribute path."""
-        for path, parameter in self.parameters_and_names(expand=recurse):
-            parameter.name = prefix + path
+        self._name_parameters(naming.Names(prefix, prefix), recurse)
+
+    def check_names_and_refresh_name(self) -> None:
+        """If two parameters have one name, name each by its attribute path."""
+        names = [parameter.name for parameter in self.get_parameters()]
+        if len(set(names)) < len(names):
+            self.update_parameters_name()
 
     def insert_child_to_cell(self, child_name: str, child_cell: torch.nn.Module) -> None:
         """Add a part under a computed name, without renaming its parameters."""
@@ -349,10 +367,32 @@ class Cell(CellHints, torch.nn.Module):
         if self.auto_prefix:
             self._cells[name]._rename(name)
 
-    def _rename(self, path: str) -> None:
-        self.update_parameters_name(f"{path}." if path else "")
+    def _rename(self, path: str, mindspores_path: str | None = None) -> None:
+        prefix = f"{path}." if path else ""
+        theirs = prefix if mindspores_path is None else f"{mindspores_path}."
+        self._name_parameters(naming.Names(prefix, theirs))
         for inner_path, cell in self.cells_and_names(name_prefix=path):
             cell._path = inner_path
+
+    def _name_parameters(self, prefixes: naming.Names, recurse: bool = True) -> None:
+        """MindSpore takes each member of a cell's tuples for one of that cell's parameters."""
+        own = {id(p._leaf): path for path, p in self.parameters_and_names(expand=recurse)}
+        named: set[int] = set()
+        for path, cell in self.cells_and_names() if recurse else [("", self)]:
+            for key, parameter in (*cell._listed, *cell._params.items()):
+                if (leaf := id(parameter._leaf)) in named:
+                    continue
+                named.add(leaf)
+                before = naming.names_of(parameter).labkit
+                ours = prefixes.labkit + own[leaf] if leaf in own else before
+                theirs = prefixes.mindspore + join_path(path, key)
+                naming.give(parameter, naming.Names(ours, theirs))
+
+    def _before_first_call(self) -> None:
+        self._require_init()
+        vars(self)["_has_been_called"] = True
+        if is_strict() and self.auto_prefix and not self._updates_weights:
+            self.check_names_and_refresh_name()
 
     def _register_tuple(self, name: str, parameters: ParameterTuple) -> None:
         """Take in the members that no cell holds yet; the others are only referred to."""
@@ -361,12 +401,21 @@ class Cell(CellHints, torch.nn.Module):
             if not parameter._is_homeless:
                 continue
             if parameter.name == UNNAMED:
-                parameter.name = f"{name}.{index}"
-            if parameter.name in self._params:
-                raise ValueError(f"{self._label}: two parameters are named '{parameter.name}'.")
+                count = sum(key.startswith(f"{UNNAMED}$") for key, _ in self._listed)
+                naming.give(parameter, naming.Names(f"{name}.{index}", f"{UNNAMED}${count + 1}"))
+                self._list([parameter])
+            if (key := naming.names_of(parameter).labkit) in self._params:
+                raise ValueError(f"{self._label}: two parameters are named '{key}'.")
             parameter._move_into(own_parameters(self), f"{name}_{index}")
-            self._params[parameter.name] = parameter
+            self._params[key] = parameter
+        self._list(parameters)
         vars(self)[name] = parameters
+
+    def _list(self, parameters: Iterable[Parameter]) -> None:
+        known = {id(each) for each in self._params.values() if each._key in self._params}
+        known |= {id(each) for _, each in self._listed}
+        new = ((naming.names_of(p).mindspore, p) for p in parameters if id(p) not in known)
+        vars(self)["_listed"] = (*self._listed, *new)
 
     def _check_member_name(self, argument: str, name: str) -> None:
         self._require_init()
@@ -378,6 +427,11 @@ class Cell(CellHints, torch.nn.Module):
             raise AttributeError(
                 f"{type(self).__name__}.__init__ must call super().__init__() before anything else."
             )
+
+
+def _show_gradients(hook: Callable[..., Any], cell: Cell, inputs: Any, output: Any) -> Any:
+    owner = f"A backward pre-hook of {cell._label}"
+    return hooks.intercept(output, owner, functools.partial(hook, cell))
 
 
 def join_path(path: str, name: str) -> str:

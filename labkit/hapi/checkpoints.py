@@ -59,7 +59,7 @@ def load(core: Core, prefix: Path, skip_mismatch: bool, reset_optimizer: bool) -
             f"{_OWNER}: {prefix} has format {found}, and this labkit reads up to {_FORMAT}. "
             "Upgrade labkit."
         )
-    weights = named_parameters(_OWNER, "network", core.predict_network)
+    weights = named_parameters(_OWNER, "network", core.predict_network, saved)
     faults = {name: fault for name, p in weights.items() if (fault := _misfit(name, p, saved))}
     if faults:
         account = "; ".join(list(faults.values())[:5]) + "; and more" * (len(faults) > 5)

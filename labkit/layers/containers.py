@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from labkit.core import dialect
+from labkit.core import dialect, naming
 from labkit.core.cell import Cell, join_path
 from labkit.runtime import checks
 
@@ -14,12 +14,31 @@ class _Container(Cell):
     def __len__(self) -> int:
         return len(self._cells)
 
-    def _put(self, name: str, cell: Any) -> None:
+    def _put(self, name: str, cell: Any, prefix: str | None = None) -> None:
         self._check_member(cell)
+        theirs = (self._mindspores_prefix() if prefix is None else prefix) + name
         self.insert_child_to_cell(name, cell)
         if self.auto_prefix:
             # With this container's own path, so that a late member's names cannot collide.
-            self._cells[name]._rename(join_path(self._path, name))
+            self._cells[name]._rename(join_path(self._path, name), theirs)
+
+    def _mindspores_prefix(self) -> str:
+        """MindSpore guesses a container's path from where its keys stand in its weights' names.
+
+        So an empty container has no path. If the first member's key occurs twice in a name, the
+        second member decides, and without one the later place counts.
+        """
+        firsts = ((key, next(cell.get_parameters(), None)) for key, cell in self._cells.items())
+        weighted = (
+            (key, naming.names_of(weight).mindspore.split("."))
+            for key, weight in firsts
+            if weight is not None
+        )
+        (key, parts), (next_key, next_parts) = (next(weighted, ("", [])) for _ in range(2))
+        places = [at for at, part in enumerate(parts) if part == key]
+        agreed = [at for at in places if next_parts[at : at + 1] == [next_key]]
+        place = agreed[0] if agreed else max(places, default=0)
+        return "".join(f"{part}." for part in parts[:place])
 
     def _check_member(self, cell: Any) -> None:
         checks.instance(self._label, "cell", cell, torch.nn.Module, "a Cell or a torch module")
@@ -55,10 +74,11 @@ class _Sequence(_Container):
         self._put(str(position), cell)
 
     def _replace_all(self, cells: Iterable[torch.nn.Module]) -> None:
+        prefix = self._mindspores_prefix()
         for name in list(self._cells):
             delattr(self, name)
-        for cell in cells:
-            self.append(cell)
+        for position, cell in enumerate(cells):
+            self._put(str(position), cell, prefix)
 
     def _view(self, members: Mapping[str, Cell]) -> "_Sequence":
         """Return a container of some members, which keep their parameters' names."""

@@ -1,6 +1,6 @@
 """The parts of a run's `TrainState`. Checkpoints store them under these names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -60,15 +60,15 @@ def state_of_a_run(
     )
 
 
-def changing_parameters(step: Cell) -> dict[str, Parameter]:
+def changing_parameters(step: Cell, saved: Collection[str] = ()) -> dict[str, Parameter]:
     """Leave out lists of rates: they are settings, and a longer run needs a longer one."""
     tables = {id(table.learning_rate) for table in parts_of(step, RateTable)}
-    named = named_parameters("resume", "network", step)
+    named = named_parameters("resume", "network", step, saved)
     return {name: each for name, each in named.items() if id(each) not in tables}
 
 
 def check_names(step: Cell, saved: Any) -> None:
-    if strange := sorted(changing_parameters(step).keys() ^ saved):
+    if strange := sorted(changing_parameters(step, saved).keys() ^ saved):
         raise RuntimeError(
             "resume: the checkpoint is from another network or optimizer: only one of the two has "
             f"{checks.describe(strange)}."
@@ -88,7 +88,7 @@ class StepWeights:
         return {**dict(zip(kept, copies, strict=True)), **left_out}
 
     def restore(self, state: dict[str, Any]) -> None:
-        check_is_unchanged(named := changing_parameters(self._step), state)
+        check_is_unchanged(named := changing_parameters(self._step, state), state)
         kept = (name for name in named if not isinstance(state[name], tuple))
         assign("resume", [(named[name], state[name], name) for name in kept], is_strict=True)
         for optimizer in parts_of(self._step, Optimizer):
@@ -131,7 +131,7 @@ class Trainable:
         return {name: each.requires_grad for name, each in changing_parameters(self._step).items()}
 
     def restore(self, state: dict[str, bool]) -> None:
-        for name, parameter in changing_parameters(self._step).items():
+        for name, parameter in changing_parameters(self._step, state).items():
             parameter.requires_grad = state[name]
 
 

@@ -98,3 +98,11 @@ def test_bprop_takes_nested_inputs_and_none_for_no_gradient():
 
     gradient = lk.grad(lambda a, b, c: Sum()((a, b), c), (0, 1, 2))
     assert listed(gradient(Tensor(7.0), Tensor(1.0), Tensor(1.0))) == [5, 7, 0]
+
+
+def test_a_backward_pre_hook_replaces_the_arriving_gradient():
+    cell, x = nn.ReLU(), Tensor([1.0, -1.0])
+    handle = cell.register_backward_pre_hook(lambda cell, arriving: (arriving[0] * 3,))
+    assert lk.grad(cell)(x).tolist() == [3, 0]
+    handle.remove()
+    assert lk.grad(cell)(x).tolist() == [1, 0]

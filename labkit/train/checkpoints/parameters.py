@@ -2,11 +2,12 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from labkit.core import naming
 from labkit.core.bridge import TorchCell
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
@@ -28,8 +29,13 @@ def is_optimizer_state(name: str) -> bool:
     return name.partition(".")[0] in _OPTIMIZER_STATES
 
 
-def named_parameters(owner: str, name: str, network: Any) -> dict[str, Parameter]:
-    """Return a network's parameters by `name`; by attribute path, those that share a name."""
+def named_parameters(
+    owner: str, name: str, network: Any, saved: Collection[str] = ()
+) -> dict[str, Parameter]:
+    """Return a network's parameters by `name`; by attribute path, those that share a name.
+
+    If the `saved` names have more of labkit's names, or of MindSpore's, those are used instead.
+    """
     checks.instance(owner, name, network, torch.nn.Module, "a Cell or a torch module")
     if not isinstance(network, Cell):  # Not `as_cell`, which would move it to the compute device.
         network = TorchCell(network)
@@ -37,8 +43,22 @@ def named_parameters(owner: str, name: str, network: Any) -> dict[str, Parameter
     found = list(network.parameters_and_names())
     if isinstance(network, Optimizer):  # In MindSpore its weights count as its own.
         found += [(f"parameters.{i}", weight) for i, weight in enumerate(network.parameters)]
-    counts = Counter(parameter.name for _, parameter in found)
-    named = {p.name if counts[p.name] == 1 else path: p for path, p in found}
+    named = _by_name(owner, found, [parameter.name for _, parameter in found])
+    if not saved or all(key in saved for key in named):
+        return named
+    both = zip(*(naming.names_of(parameter) for _, parameter in found), strict=True)
+    others = [_by_name(owner, found, names) for names in both]
+    return max(named, *others, key=lambda each: sum(key in saved for key in each))
+
+
+def _by_name(
+    owner: str, found: list[tuple[str, Parameter]], names: Sequence[str]
+) -> dict[str, Parameter]:
+    counts = Counter(names)
+    named = {
+        name if counts[name] == 1 else path: parameter
+        for (path, parameter), name in zip(found, names, strict=True)
+    }
     if len(named) < len(found):
         repeated = [name for name, count in counts.items() if count > 1]
         raise ValueError(f"{owner}: several parameters are named {checks.describe(repeated)}.")
@@ -62,7 +82,8 @@ def load_param_into_net(
     """
     checks.unsupported(_OWNER, remove_redundancy=remove_redundancy or None)
     checks.boolean(_OWNER, "strict_load", strict_load)
-    own, saved = named_parameters(_OWNER, "net", net), tensors_in(_OWNER, parameter_dict)
+    saved = tensors_in(_OWNER, parameter_dict)
+    own = named_parameters(_OWNER, "net", net, saved)
     sources = {name: name for name in own if name in saved}
     while not strict_load and (prefix := _common_prefix(own, saved, sources)):
         found = {n: prefix + n for n in own if n not in sources and prefix + n in saved}

@@ -33,7 +33,7 @@ def load_model(network: Cell, path: Any) -> dict[str, Any]:
         raise DamagedCheckpointError(file, "its settings cannot be read") from None
     if is_newer:
         raise NewerFormatError(f"{file} was written by a newer labkit. Upgrade labkit.")
-    own = named_parameters(owner, "network", network).keys()
+    own = named_parameters(owner, "network", network, contents.values).keys()
     if missing := sorted(own - contents.values.keys()):
         raise ValueError(
             f"{owner}: {file} is of another network, so nothing was loaded: it lacks "

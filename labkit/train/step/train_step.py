@@ -139,6 +139,7 @@ class TrainOneStepCell(Cell):
             raise ValueError(checks.complaint(owner, "sens", "other than 0", sens))
         self.return_grad = checks.boolean(owner, "return_grad", return_grad)
         vars(self)["weights"] = self.optimizer.parameters
+        self._list(self.weights)
         self.grad = GradOperation(get_by_list=True, sens_param=True)
         self.grad_reducer: Callable[[tuple[Tensor, ...]], Sequence[Tensor]] = unreduced
         # What a subclass that shares its gradients among devices reads.

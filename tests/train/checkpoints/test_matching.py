@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 import torch
 
 import labkit as lk
 from labkit import load_checkpoint, load_param_into_net, nn, save_checkpoint
+from labkit.runtime.settings import settings
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -97,3 +99,40 @@ def test_parameters_that_share_a_name_are_both_kept(tmp_path):
     save_checkpoint(first, tmp_path / "a")
     load_checkpoint(tmp_path / "a", second)
     assert (state(second.a), state(second.b)) == (state(first.a), state(first.b))
+
+
+class Stages(nn.Cell):
+    """MindSpore names its weights `0.0.weight` and `0.1.0.weight`."""
+
+    def __init__(self):
+        super().__init__()
+        self.stages = nn.CellList()
+        for _ in range(2):
+            self.stages.append(nn.SequentialCell(nn.Dense(2, 2, has_bias=False)))
+
+    def construct(self, x):
+        return self.stages[1](self.stages[0](x))
+
+
+@pytest.mark.parametrize("is_saved_by_a_served_program", [True, False])
+def test_weights_and_runs_open_under_either_name(tmp_path, is_saved_by_a_served_program):
+    def trained(is_served, epochs, folder):
+        settings.is_served = is_served
+        lk.set_seed(0)
+        net = Stages()
+        model = lk.Model(net, nn.MSELoss(), nn.Momentum(net.trainable_params(), 0.1, 0.9))
+        model.fit(epochs, (x, x), batch_size=2, resume=tmp_path / folder)
+        return model
+
+    x = np.eye(2, dtype=np.float32)
+    first = trained(is_saved_by_a_served_program, 1, "run")
+    first.save(tmp_path / "net")
+    expected = "0.1.0.weight" if is_saved_by_a_served_program else "stages.1.0.weight"
+    assert expected in lk.load_checkpoint(tmp_path / "net.ckpt")
+
+    resumed = trained(not is_saved_by_a_served_program, 2, "run")
+    assert resumed.predict(x).tolist() == trained(False, 2, "whole").predict(x).tolist()
+    settings.is_served = not is_saved_by_a_served_program
+    net = Stages()
+    assert lk.load_param_into_net(net, lk.load_checkpoint(tmp_path / "net.ckpt"), True) == []
+    assert net(lk.Tensor(x)).tolist() == first.predict(x).tolist()
