@@ -1,3 +1,5 @@
+import importlib
+
 import pytest
 
 from labkit import compat
@@ -7,4 +9,11 @@ from labkit import compat
 def served():
     compat.install("classic")
     yield
+    compat.uninstall()
+
+
+@pytest.fixture
+def ms():
+    compat.install("current")
+    yield importlib.import_module("mindspore")
     compat.uninstall()

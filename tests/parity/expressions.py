@@ -1,7 +1,8 @@
 """Parity cases written as expressions. Two spaces, or a new line, separate one from the next.
 
 An expression may use `ms`, `ops`, `nn`, `mnp` (the package's NumPy), `np`, `T` (`Tensor`), `P`
-(`Parameter`) and the inputs below, which are drawn afresh for each case.
+(`Parameter`) and the inputs below, which are drawn afresh for each case. A served family also has
+`mint`, its functional `F`, and the distributions `msd`.
 """
 
 import ast
@@ -61,6 +62,10 @@ class Expressions:
         names = {"ms": ms, "ops": ms.ops, "nn": ms.nn, "np": np, "T": ms.Tensor, "P": ms.Parameter}
         if "mnp" in used:
             names["mnp"] = importlib.import_module(f"{ms.__name__}.numpy")
+        if used & {"mint", "F"}:
+            names |= {"mint": ms.mint, "F": ms.mint.nn.functional}
+        if "msd" in used:
+            names["msd"] = importlib.import_module(f"{ms.__name__}.nn.probability.distribution")
         drawn = {name: draw(random) for name, draw in self.inputs.items() if name in used}
         return names, {name: ms.Tensor(array) for name, array in drawn.items()}
 

@@ -113,24 +113,32 @@ class SyncBatchNorm(BatchNorm2d):
         is_fit = data.dim() in self._layouts and data.shape[1] == self.num_features
         if group.size == 1 or scope.is_rehearsal or not (from_batch and is_fit):
             return super().construct(x)
-        wide = data.to(torch.promote_types(data.dtype, torch.float32))
-        count, mean, variance = _joined_statistics(wide, group)
-        unbiased = variance * (count / (count - 1).clamp_min(1))
-        for stored, seen in ((self.moving_mean, mean), (self.moving_variance, unbiased)):
-            old = stored._leaf.detach()
-            new = old.lerp(seen.detach().to(old.dtype), 1 - self.momentum)
-            # In mixed precision a batch may overflow and be skipped.
-            old.copy_(new if scope.precision is None else new.where(new.isfinite(), old))
-        shape = (-1, *[1] * (data.dim() - 2))
-        scale = self.gamma._data.to(wide.dtype) * (variance + self.eps).rsqrt()
-        output = (wide - mean.view(shape)) * scale.view(shape) + self.beta._data.view(shape)
-        return wrap(output.to(data.dtype))
+        stored = (each._leaf.detach() for each in (self.moving_mean, self.moving_variance))
+        tensors = data, *stored, self.gamma._data, self.beta._data
+        return wrap(batch_norm_over(group, *tensors, momentum=1 - self.momentum, eps=self.eps))
 
     def _group(self) -> Group:
         job.require_joined(self._label)
         if self.process_groups is None or job.size == 1:
             return job.world
         return job.group_of(tuple(sorted(next(g for g in self.process_groups if job.rank in g))))
+
+
+def batch_norm_over(group: Group, *tensors: Any, momentum: float, eps: float) -> torch.Tensor:
+    """Train torch's `batch_norm`, with its five tensors, on the batches of a group of ranks."""
+    data, stored_mean, stored_variance, weight, bias = tensors
+    wide = data.to(torch.promote_types(data.dtype, torch.float32))
+    count, mean, variance = _joined_statistics(wide, group)
+    unbiased = variance * (count / (count - 1).clamp_min(1))
+    for old, seen in ((stored_mean, mean), (stored_variance, unbiased)):
+        if old is not None:
+            new = old.lerp(seen.detach().to(old.dtype), momentum)
+            # In mixed precision a batch may overflow and be skipped.
+            old.copy_(new if scope.precision is None else new.where(new.isfinite(), old))
+    shape = (-1, *[1] * (data.dim() - 2))
+    scale = (variance + eps).rsqrt() * (1 if weight is None else weight.to(wide.dtype))
+    output = (wide - mean.view(shape)) * scale.view(shape)
+    return (output if bias is None else output + bias.view(shape)).to(data.dtype)
 
 
 def _joined_statistics(data: torch.Tensor, group: Group) -> tuple[torch.Tensor, ...]:

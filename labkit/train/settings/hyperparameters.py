@@ -133,9 +133,9 @@ class Hyperparameters:
     def _tables(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for prefix, module in self._modules():
             yield prefix, vars(module)
-            if isinstance(module, TorchUpdater):
-                for number, group in enumerate(module.optimizer.param_groups):
-                    yield f"{prefix}param_groups[{number}].", group
+            holder = module.optimizer if isinstance(module, TorchUpdater) else module
+            for number, group in enumerate(getattr(holder, "param_groups", ())):
+                yield f"{prefix}param_groups[{number}].", group
         for name, scheduler in self.schedulers.by_name.items():
             yield f"{name}.", vars(scheduler)
 

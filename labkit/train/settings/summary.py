@@ -88,7 +88,7 @@ def _of_optimizer(optimizer: Updater) -> dict[str, Any]:
         "optimizer": type(optimizer).__name__,
         "learning_rate": _one_of([_plain(rate) for rate in dict.fromkeys(plan.rates)]),
         "momentum": _plain(momentum) if isinstance(momentum, Parameter | float) else None,
-        "weight_decay": _one_of(plan.decays),
+        "weight_decay": _one_of([_plain(each) for each in plan.decays]),
     }
 
 

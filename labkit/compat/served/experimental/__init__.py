@@ -1,0 +1,1 @@
+"""`mindspore.experimental.optim`, whose optimizers and schedulers have torch's arguments."""

@@ -1,0 +1,1 @@
+"""`mindspore.mint`, which has torch's names and meanings, as tables over torch."""

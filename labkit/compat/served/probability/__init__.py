@@ -1,0 +1,1 @@
+"""`mindspore.nn.probability.distribution`, over `torch.distributions`."""

@@ -1,0 +1,1 @@
+"""What `mindspore.runtime`, `hal` and `device_context` tell of a device, and do to it."""
