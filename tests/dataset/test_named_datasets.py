@@ -55,7 +55,9 @@ def test_a_header_is_not_a_row(tmp_path):
     ("name", "path", "content", "message"),
     [
         ("CoNLL2000", "test.txt", "No DT O\nway NN\n", r"test.txt, line 2: expected \['word'"),
-        ("SST2", "train.tsv", "fine\t1\n", "must start with the header"),
+        ("SST2", "train.tsv", "fine\tx\ndull\t0\n", "must have a header"),
+        ("SST2", "train.tsv", "sentence\tlabel\n\t-\n", "line 2: 'label' must be the number"),
+        ("AGNews", "test.csv", "n/a,a,b\n1,c,d\n", "line 1: 'index' must be the number"),
         ("Multi30k", "training/train.de", "eins\n", "has 2 lines, but its translation"),
         ("SQuAD", "dev-v1.1.json", "{}", "dev-v1.1.json: it lacks 'data'"),
         ("Food101", "meta/test.txt", "pie/3\nribs\n", "test.txt, line 2: expected"),

@@ -84,7 +84,7 @@ class CSVDataset(Dataset):
                     f"{list(names)} and {text.path} has {list(table.names)}."
                 )
             doubt = table.doubt()  # Told last, since an error in a row says more.
-            files.append(rows_of_table(text.path, table, keep_totals))
+            files.append(_rows_of_table(text.path, table, keep_totals))
             if doubt:
                 refuse(f"{owner}: {doubt}")
         source = source_of(owner, names, texts, files, workers)
@@ -131,9 +131,9 @@ def source_of(
     return source
 
 
-def rows_of_table(path: Path, table: Table, keeps_totals: bool) -> SpannedFile:
+def _rows_of_table(path: Path, table: Table, keeps_totals: bool) -> SpannedFile:
     def decode(rows: list[bytes]) -> Block:
-        return tuple(_text_column(c) if isinstance(c, list) else c for c in table.decode(rows))
+        return tuple(text_column(c) if isinstance(c, list) else c for c in table.decode(rows))
 
     def on_totals(message: str) -> None:
         refuse(f"CSVDataset: {message} If it is data, give keep_totals=True.")
@@ -144,7 +144,7 @@ def rows_of_table(path: Path, table: Table, keeps_totals: bool) -> SpannedFile:
 
 def rows_of_text(file: TextFile, keeps_empty: bool = False) -> SpannedFile:
     def decode(rows: list[bytes]) -> Block:
-        return (_text_column([row.decode(file.encoding).rstrip("\r\n") for row in rows]),)
+        return (text_column([row.decode(file.encoding).rstrip("\r\n") for row in rows]),)
 
     blanks = "\r\n" if is_served() else None  # To MindSpore, a line of spaces is a row.
     spans = (
@@ -153,7 +153,7 @@ def rows_of_text(file: TextFile, keeps_empty: bool = False) -> SpannedFile:
     return SpannedFile(file.path, spans, decode)
 
 
-def _text_column(texts: list[str]) -> Column:
+def text_column(texts: list[str]) -> Column:
     # An array pads every text to the longest.
     if len(texts) * max(map(len, texts)) > _MOST_PADDED_CHARACTERS:
         return [np.array(text) for text in texts]

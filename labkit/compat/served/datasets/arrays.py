@@ -1,5 +1,6 @@
 """Datasets of small images, whose pixels lie together in a few files."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,8 @@ def usps(folder: Folder, usage: str | None = None) -> Source:
     for part in folder.parts(usage, "train", "test"):
         path = folder.path("usps" if part == "train" else "usps.t")
         with parsing(folder.owner, path):
-            levels, labels = load_svmlight_file(str(path), n_features=256, zero_based=False)
+            lines = io.BytesIO(path.read_text("utf-8-sig").encode())
+            levels, labels = load_svmlight_file(lines, n_features=256, zero_based=False)
         images = ((levels.toarray() + 1) / 2 * 255).astype(np.uint8)
         pairs.append((images.reshape(-1, 16, 16, 1), labels - 1))
     source = _joined(folder, pairs)

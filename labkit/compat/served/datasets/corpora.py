@@ -2,7 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from labkit.dataset import blocks
 from labkit.dataset.arguments import as_workers
 from labkit.dataset.blocks import Block
 from labkit.dataset.files.folders import parsing
-from labkit.dataset.files.spans import RowFile
-from labkit.dataset.files.text_files import rows_of_table, rows_of_text, source_of
+from labkit.dataset.files.spans import RowFile, SpannedFile
+from labkit.dataset.files.text_files import rows_of_text, source_of, text_column
 from labkit.dataset.sources import Source
 from labkit.formats.lines import Line, TextFile
 from labkit.formats.tables import Options, Table
@@ -31,10 +32,11 @@ def labelled_texts(columns: str, order: Sequence[str] = ("test", "train")) -> Re
 
     def rows(text: TextFile) -> RowFile:
         table = Table(text, Options(names=names, header=False))
-        is_numbered = [row.cells[0].strip().isdigit() for row in next(table.groups(None), [])[:2]]
-        if is_numbered == [False, True]:  # Some copies of these datasets have a header.
+        first = next(table.groups(None), [])
+        # Some copies of these datasets have a header, such as "Class Index,Title,Description".
+        if first and re.search("class|label|index|polarity|rating", first[0].cells[0].lower()):
             table = Table(text, Options(names=names, header=True))
-        return rows_of_table(text.path, table, keeps_totals=True)
+        return _rows_of_table(text, table, names, label=names[0])
 
     def read(folder: Folder, usage: str | None = None) -> Source:
         return _source(folder, names, [f"{p}.csv" for p in folder.parts(usage, *order)], rows)
@@ -62,14 +64,10 @@ def enwik9(folder: Folder) -> Source:
 def sst2(folder: Folder, usage: str | None = None) -> Source:
     """The columns `sentence` and `label`, both text. The part `"test"` has no labels."""
     part = folder.choice("usage", usage, "train", "test", "dev")
-    header = ["index", "sentence"] if part == "test" else ["sentence", "label"]
-    names = [name for name in header if name != "index"]
+    names = ["sentence"] if part == "test" else ["sentence", "label"]
 
     def rows(text: TextFile) -> RowFile:
-        cells = [_cells(text, line, "\t", header) for line in text.lines() if line.text.strip()]
-        if cells and [cell.strip().lower() for cell in cells[0]] != header:
-            raise ValueError(f"{text.path} must start with the header {header}, not {cells[0]}.")
-        return _Rows([row[-len(names) :] for row in cells[1:]])
+        return _rows_of_table(text, Table(text, Options(known_names=names)), names, label="label")
 
     return _source(folder, names, [f"{part}.tsv"], rows)
 
@@ -158,6 +156,28 @@ def _source(
     return source_of(folder.owner, names, texts, list(map(rows, texts)), workers)
 
 
+def _rows_of_table(text: TextFile, table: Table, names: Sequence[str], label: str) -> RowFile:
+    """Return these columns of a table. The column `label`, if it is one, must hold numbers."""
+    held = [name.lower() for name in table.names]
+    if not set(names) <= set(held):
+        raise ValueError(f"{text.path} must have a header with {names}, but starts with {held}.")
+
+    def spans() -> Iterator[tuple[int, int]]:
+        for row in itertools.chain.from_iterable(table.groups(None)):
+            if label in names and not (cell := table.cells_of(row)[held.index(label)]).isdecimal():
+                raise ValueError(
+                    f"{text.path}, line {row.line}: '{label}' must be the number of a class, but "
+                    f"is {checks.describe(cell)}."
+                )
+            yield row.start, row.stop
+
+    def decode(rows: list[bytes]) -> Block:
+        columns = table.decode(rows)
+        return tuple(text_column(list(columns[held.index(name)])) for name in names)
+
+    return SpannedFile(text.path, spans(), decode)
+
+
 def _tagged(folder: Folder, names: Sequence[str], files: Iterable[str]) -> Source:
     """Read files with a line for each word, and an empty line after each sentence."""
 
@@ -165,19 +185,17 @@ def _tagged(folder: Folder, names: Sequence[str], files: Iterable[str]) -> Sourc
         sentences = []
         for is_word, lines in itertools.groupby(text.lines(), lambda line: bool(line.text.strip())):
             if is_word:
-                words = (_cells(text, line, None, names) for line in lines)
+                words = (_cells(text, line, names) for line in lines)
                 sentences.append(list(zip(*words, strict=True)))
         return _Rows(sentences)
 
     return _source(folder, names, files, rows)
 
 
-def _cells(text: TextFile, line: Line, delimiter: str | None, names: Sequence[str]) -> list[str]:
-    cells = line.text.rstrip("\r\n").split(delimiter)
-    if len(cells) != len(names):
-        between = "tabs" if delimiter else "spaces or tabs"
+def _cells(text: TextFile, line: Line, names: Sequence[str]) -> list[str]:
+    if len(cells := line.text.split()) != len(names):
         raise ValueError(
-            f"{text.path}, line {line.number}: expected {list(names)} with {between} between "
+            f"{text.path}, line {line.number}: expected {list(names)} with spaces or tabs between "
             f"them, but found {checks.describe(line.text.strip())}."
         )
     return cells
