@@ -224,7 +224,7 @@ class Cell(CellHints, torch.nn.Module):
 
     def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
         """Name each parameter `prefix` + its attribute path."""
-        self._name_parameters(naming.Names(prefix, prefix), recurse)
+        naming.name_all(self, naming.Names(prefix, prefix), recurse)
 
     def check_names_and_refresh_name(self) -> None:
         """If two parameters have one name, name each by its attribute path."""
@@ -370,23 +370,9 @@ class Cell(CellHints, torch.nn.Module):
     def _rename(self, path: str, mindspores_path: str | None = None) -> None:
         prefix = f"{path}." if path else ""
         theirs = prefix if mindspores_path is None else f"{mindspores_path}."
-        self._name_parameters(naming.Names(prefix, theirs))
+        naming.name_all(self, naming.Names(prefix, theirs))
         for inner_path, cell in self.cells_and_names(name_prefix=path):
             cell._path = inner_path
-
-    def _name_parameters(self, prefixes: naming.Names, recurse: bool = True) -> None:
-        """MindSpore takes each member of a cell's tuples for one of that cell's parameters."""
-        own = {id(p._leaf): path for path, p in self.parameters_and_names(expand=recurse)}
-        named: set[int] = set()
-        for path, cell in self.cells_and_names() if recurse else [("", self)]:
-            for key, parameter in (*cell._listed, *cell._params.items()):
-                if (leaf := id(parameter._leaf)) in named:
-                    continue
-                named.add(leaf)
-                before = naming.names_of(parameter).labkit
-                ours = prefixes.labkit + own[leaf] if leaf in own else before
-                theirs = prefixes.mindspore + join_path(path, key)
-                naming.give(parameter, naming.Names(ours, theirs))
 
     def _before_first_call(self) -> None:
         self._require_init()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from labkit.runtime.settings import is_served
 
 if TYPE_CHECKING:
+    from labkit.core.cell import Cell
     from labkit.core.parameter import Parameter
 
 
@@ -23,6 +24,20 @@ class Names(NamedTuple):
 def give(parameter: "Parameter", names: Names) -> None:
     parameter.name = names.mindspore if is_served() else names.labkit
     vars(parameter)["_names"] = names
+
+
+def name_all(root: "Cell", prefixes: Names, recurse: bool = True) -> None:
+    """Name each parameter by its path. For MindSpore, a cell also owns its tuples' members."""
+    paths = {id(each._leaf): path for path, each in root.parameters_and_names(expand=recurse)}
+    named: set[int] = set()
+    for place, cell in root.cells_and_names() if recurse else [("", root)]:
+        for key, parameter in (*cell._listed, *cell._params.items()):
+            if (leaf := id(parameter._leaf)) not in named:
+                named.add(leaf)
+                is_held = leaf in paths
+                ours = prefixes.labkit + paths[leaf] if is_held else names_of(parameter).labkit
+                theirs = prefixes.mindspore + (f"{place}.{key}" if place else key)
+                give(parameter, Names(ours, theirs))
 
 
 def names_of(parameter: "Parameter") -> Names:

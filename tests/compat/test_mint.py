@@ -145,8 +145,8 @@ def test_a_layer_trains_and_predicts_as_torchs(ms, text, shape):
     theirs.load_state_dict({p.name: p.astorch().cpu() for p in ours.get_parameters()})
     for is_training in (True, True, False):
         x = torch.randn(shape)
-
-    assert_close(ours.set_train(is_training)(ms.Tensor(x.numpy())), theirs.train(is_training)(x))
+        output = ours.set_train(is_training)(ms.Tensor(x.numpy()))
+        assert_close(output, theirs.train(is_training)(x))
     assert_close([p.value() for p in ours.get_parameters()], list(theirs.state_dict().values()))
 
 

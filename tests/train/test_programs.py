@@ -242,3 +242,29 @@ def test_a_model_may_build_its_evaluation_itself():
     assert Inverted(nn.ReLU(), nn.MSELoss(), metrics={"mae"}).eval(data) == {"mae": 2}
     with pytest.raises(ValueError, match="needs metrics"):
         Inverted(nn.ReLU(), nn.MSELoss(), metrics={}).eval(data)
+
+
+def test_data_that_is_its_own_iterator_is_reset_after_each_pass():
+    class Batches:
+        taken = resets = 0
+
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            if self.taken == 3:
+                raise StopIteration
+            self.taken += 1
+            return lk.Tensor([[1.0]]), lk.Tensor([[float(self.taken)]])
+
+        def reset(self):
+            self.taken, self.resets = 0, self.resets + 1
+
+        def get_dataset_size(self):
+            return 3
+
+    net, data = nn.Dense(1, 1, "zeros", has_bias=False), Batches()
+    model = lk.Model(net, nn.MSELoss(), nn.SGD(net.trainable_params(), 0.0), {"mae"})
+    model.train(2, data)
+    assert (model.history["loss"].tolist(), data.resets) == ([1, 4, 9] * 2, 2)
+    assert model.eval(data) == model.eval(data) == {"mae": 2}

@@ -128,9 +128,13 @@ class IterableFeed(Feed):
         self._receiver = receiver
         self.generators = generators_of(batches)
         self._rows: dict[tuple[int, int], Array] = {}  # Of the latest batches.
-        self.restarts = not isinstance(batches, Iterator)
+        # MindSpore's Model takes an object that is its own iterator, and resets it after a pass.
+        self._reset = getattr(batches, "reset", None) if isinstance(batches, Iterator) else None
+        self._open_pass: object | None = None
+        self.restarts = self._reset is not None or not isinstance(batches, Iterator)
+        count = getattr(batches, "get_dataset_size", lambda: None)
         try:
-            self.steps = len(batches) if isinstance(batches, Sized) else None
+            self.steps = len(batches) if isinstance(batches, Sized) else count()
         except TypeError:  # A DataLoader over a stream.
             self.steps = None
 
@@ -151,12 +155,24 @@ class IterableFeed(Feed):
         is_ours = isinstance(getattr(loader, "collate_fn", None), Collator)
         if is_ours and is_of_hugging_face(loader.dataset, ["IterableDataset"]):
             loader.dataset.set_epoch(epoch)  # Or its shuffle would be the same each time.
-        for position, (batch, rows) in enumerate(with_rows(self._batches)):
-            if rows is not None:
-                self._rows[epoch, position] = rows
-                if len(self._rows) > REMEMBERED_BATCHES:
-                    del self._rows[next(iter(self._rows))]
-            yield [as_input(column, narrow) for column in self._receiver.columns("Model", batch)]
+        self._end_pass(self._open_pass)
+        self._open_pass = this_pass = object()
+        try:
+            for position, (batch, rows) in enumerate(with_rows(self._batches)):
+                if rows is not None:
+                    self._rows[epoch, position] = rows
+                    if len(self._rows) > REMEMBERED_BATCHES:
+                        del self._rows[next(iter(self._rows))]
+                yield [as_input(each, narrow) for each in self._receiver.columns("Model", batch)]
+        finally:
+            self._end_pass(this_pass)
+
+    def _end_pass(self, ended: object | None) -> None:
+        """A pass that was abandoned may be closed only while a later one runs."""
+        if ended is not None and ended is self._open_pass:
+            self._open_pass = None
+            if self._reset is not None:
+                self._reset()
 
     def source_rows(self, epoch: int, position: int) -> Array | None:
         rows = self._rows.get((epoch, position))

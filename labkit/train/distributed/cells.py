@@ -115,7 +115,7 @@ class SyncBatchNorm(BatchNorm2d):
             return super().construct(x)
         stored = (each._leaf.detach() for each in (self.moving_mean, self.moving_variance))
         tensors = data, *stored, self.gamma._data, self.beta._data
-        return wrap(batch_norm_over(group, *tensors, momentum=1 - self.momentum, eps=self.eps))
+        return wrap(batch_norm_over(group, *tensors, momentum=self._batch_share, eps=self.eps))
 
     def _group(self) -> Group:
         job.require_joined(self._label)
