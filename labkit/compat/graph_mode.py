@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from labkit.compat.sinking import SunkStep
 from labkit.compat.unpacking import allow_spare_results
 from labkit.core.dialect import Dialect
 from labkit.core.scope import scope
@@ -30,6 +31,9 @@ class GraphDialect(Dialect):
     def empty_concat(self) -> Tensor | None:
         """The compiler dropped unused results unchecked. Any use of this one fails."""
         return wrap(torch.empty(1, device="meta")) if _is_in_a_graph() else None
+
+    def sunk(self, step: Any) -> Any:
+        return SunkStep(step)
 
 
 def _is_in_a_graph() -> bool:

@@ -21,5 +21,9 @@ class Dialect:
         """Return what joining no tensors gives, or None if that is an error."""
         return None
 
+    def sunk(self, step: Any) -> Any:
+        """Return what callbacks get as `train_network` while the data is sunk."""
+        return step
+
 
 current = Dialect()

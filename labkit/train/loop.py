@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from labkit.core import dialect
 from labkit.core.modes import modes_kept
 from labkit.core.tensor import Tensor
 from labkit.kernels.bounds import checking
@@ -173,6 +174,8 @@ class TrainingLoop:
         params.metrics = params.eval_results = {}
         self.writer.set_status("training", position.epoch)
         self._everyone.notify("epoch_begin", self._context)
+        if params.dataset_sink_mode:
+            params.train_network = dialect.current.sunk(self._step.cell)
         if self._has_users_callbacks:
             self._course.left_out.check()
             parts = self._context.settings.parts

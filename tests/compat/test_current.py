@@ -4,17 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from labkit import compat
-
-
-@pytest.fixture
-def ms():
-    compat.install("current")
-    import mindspore
-
-    yield mindspore
-    compat.uninstall()
-
 
 def test_no_gradient_flows_through_data(ms):
     x, p = ms.Tensor([1.0, 2.0]), ms.Parameter([1.0, 2.0], "p")
@@ -54,3 +43,22 @@ def test_devices_and_settings(ms, capsys):
     assert ms.get_context("max_call_depth") == 5
     ms.run_check()
     assert "[3. 8.]" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore:No GPU")
+@pytest.mark.parametrize("target", ["CPU", "Ascend"])
+def test_callbacks_find_the_step_one_level_down_while_data_is_sunk(ms, target, tmp_path):
+    ms.set_context(device_target=target)
+    net, seen = ms.nn.Dense(1, 1), []
+    model = ms.Model(net, ms.nn.MSELoss(), ms.nn.SGD(net.trainable_params()))
+    x = ms.ops.ones((2, 1)).asnumpy()
+    callbacks = [
+        ms.train.LambdaCallback(on_train_epoch_end=lambda run: seen.append(run.original_args())),
+        ms.ModelCheckpoint("net", str(tmp_path)),
+    ]
+    model.train(
+        1, ms.dataset.NumpySlicesDataset((x, x)).batch(2), callbacks, dataset_sink_mode=True
+    )
+    found = seen[0].train_network
+    assert (found if target == "CPU" else found.network) is model.train_network
+    assert {"weight", "bias"} <= ms.load_checkpoint(str(tmp_path / "net-1_1.ckpt")).keys()

@@ -81,7 +81,7 @@ class RDPMonitor(Callback):
         """Print, if that is due."""
         params = run_context.original_args()
         if (step := params.cur_step_num) % self._period == 0:
-            private = vars(params.train_network).get("_private")
+            private = getattr(params.train_network, "_private", None)
             steps = self._described(step) if private is None else private.privacy._ledger.steps
             epsilon, delta = self._spent(steps)
             place = f"epoch: {params.cur_epoch_num} step: {(step - 1) % params.batch_num + 1}"
