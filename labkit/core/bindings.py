@@ -11,10 +11,10 @@ import torch
 from labkit.core.conversion import copy_to_device
 from labkit.core.diagnosis import explain_axis, explain_shapes
 from labkit.core.scope import scope
-from labkit.core.signatures import show_for_users
+from labkit.core.signatures import plain_signature, show_for_users
 from labkit.kernels import arithmetic
 from labkit.runtime.dtypes import as_dtype
-from labkit.runtime.settings import is_classic, is_served
+from labkit.runtime.settings import is_served
 
 if TYPE_CHECKING:
     from labkit.core.tensor import Tensor
@@ -29,10 +29,14 @@ _SPELLINGS = {
     "keepdim": ("keepdims", "keep_dims"),
     "min": ("xmin",),
     "max": ("xmax",),
-    "other": ("x",),
+    "other": ("x", "x2"),
+    "tensor": ("source",),
+    "indices": ("index",),
+    "reps": ("dims",),
+    "split_size_or_sections": ("split_size",),
 }
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_ARITHMETIC = ("+", "-", "*", "/", "//", "%", "**")
+_SCALINGS = (torch.mul, arithmetic.divide)
 _FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 
 
@@ -82,15 +86,18 @@ def operand(value: Any) -> Any:
     return tuple(value) if type(value) is range else value
 
 
-def method(kernel: Callable[..., Any], takes_dim: bool = True) -> Callable[..., Any]:
-    """Return a method that calls `kernel(x, ...)`, and has its signature and docstring."""
+def method(kernel: Callable[..., Any], shown: str = "") -> Callable[..., Any]:
+    """Return a method that calls `kernel(x, ...)`, and has its signature and docstring.
+
+    `shown` lists other names for the first parameters after `x`, which the signature then has.
+    """
     names = inspect.signature(kernel).parameters
     renamed = {
         spelling: name
         for name in names.keys() & _SPELLINGS.keys()
         for spelling in _SPELLINGS[name]
-        if (spelling not in names or spelling == "x") and (takes_dim or name != "axis")
-    }
+        if spelling not in names or spelling == "x"
+    } | dict(zip(shown.split(), list(names)[1:], strict=False))
 
     @functools.wraps(kernel)
     def bound(self: Wrapper, *args: Any, **kwargs: Any) -> Any:
@@ -105,7 +112,7 @@ def method(kernel: Callable[..., Any], takes_dim: bool = True) -> Callable[..., 
         wrap = self._derived
         return tuple(map(wrap, result)) if isinstance(result, tuple) else wrap(result)
 
-    show_for_users(bound, kernel)
+    show_for_users(bound, kernel, f"self {shown}" if shown else "")
     return bound
 
 
@@ -153,8 +160,12 @@ def binary(symbol: str, function: Callable[..., torch.Tensor], reflected: bool =
     """Return an operator with MindSpore's promotion. It gives NotImplemented for strange types."""
 
     def general(mine: torch.Tensor, other: Any) -> "Tensor":
-        if isinstance(other, np.ndarray | list | tuple):
+        if isinstance(other, np.ndarray):
             other = copy_to_device(other)
+        elif isinstance(other, list | tuple):  # Its numbers count as little as a single one.
+            other = copy_to_device(other)
+            if symbol not in _COMPARISONS and torch.can_cast(other.dtype, mine.dtype):
+                other = other.to(mine.dtype)
         elif isinstance(other, int | float | complex | np.generic | torch.SymInt | torch.SymFloat):
             mine, other = _beside_a_number(symbol, mine, operand(other))
         elif hasattr(other, "iloc"):  # Going by position would ignore its index.
@@ -198,22 +209,29 @@ def with_reflection(
     return binary(symbol, function), binary(symbol, function, reflected=True)
 
 
-def named(operator: Operator) -> Operator:
+def named(operator: Operator, name: str = "other") -> Callable[..., "Tensor"]:
     """Return an operator as a method such as `mul`, which must raise for a strange operand."""
 
-    def checked(self: Wrapper, other: Any) -> "Tensor":
+    def checked(self: Wrapper, other: Any = None, **keywords: Any) -> "Tensor":
+        if keywords:
+            if other is not None or keywords.keys() != {name}:
+                raise TypeError(f"Expected only the argument '{name}', but got {sorted(keywords)}.")
+            other = keywords[name]
         result = operator(self, other)
         if result is NotImplemented:
             raise TypeError(f"Expected a number or a tensor, but got {type(other).__name__}.")
         return result
 
     checked.__doc__ = operator.__doc__
+    vars(checked)["__signature__"] = plain_signature("self", name)
     return checked
 
 
-def pairwise(name: str, kernel: Callable[..., torch.Tensor]) -> Operator:
+def pairwise(
+    symbol: str, kernel: Callable[..., torch.Tensor], name: str = "other"
+) -> Callable[..., "Tensor"]:
     """Return a method such as `atan2`, for a kernel that needs two tensors of one type."""
-    made = named(binary(name, arithmetic.paired(kernel)))
+    made = named(binary(symbol, arithmetic.paired(kernel)), name)
     made.__doc__ = _account_of(kernel)
     return made
 
@@ -221,8 +239,8 @@ def pairwise(name: str, kernel: Callable[..., torch.Tensor]) -> Operator:
 def _beside_a_number(symbol: str, mine: torch.Tensor, number: Any) -> tuple[torch.Tensor, Any]:
     if symbol in _COMPARISONS:
         return arithmetic.comparable(mine, number), number
-    if isinstance(number, bool) and symbol in _ARITHMETIC and is_classic():
-        raise TypeError(f"'{symbol}' needs a number or a tensor, but got the bool {number}.")
+    if isinstance(number, bool) and mine.dtype is not torch.bool:  # torch refuses `x - True`.
+        number = int(number)
     if mine.dtype in arithmetic.WIDE_UNSIGNED:
         raise TypeError(
             f"A {as_dtype(mine.dtype)} tensor and a number have no common type. "
@@ -244,7 +262,7 @@ def _combine(
                 half = precision.products
                 return function(left.to(half), right.to(half)).to(precision.dtype)
         if is_mixed:
-            left, right = arithmetic.promote(left, right)
+            left, right = arithmetic.promote(left, right, inspect.unwrap(function) in _SCALINGS)
             if symbol == "@" and left.dtype is not right.dtype:
                 kinds = f"{as_dtype(left.dtype)} and {as_dtype(right.dtype)}"
                 raise TypeError(f"'@' needs tensors of one type, but got {kinds}.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from labkit.core import functions, integers
+from labkit.core import functions, integers, tensor_hooks
 from labkit.core.parameter import Parameter, write_behind
 from labkit.core.scope import Displaced, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
@@ -205,6 +205,7 @@ def _tracked(value: Any, inputs: list[torch.Tensor]) -> Any:
         inputs.append(data.view_as(data))
     else:
         inputs.append(data.detach().requires_grad_(data.is_floating_point() or data.is_complex()))
+        tensor_hooks.hand_on(data, inputs[-1])
     return wrap(inputs[-1].clone())
 
 

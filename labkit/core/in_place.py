@@ -8,7 +8,7 @@ import torch
 
 from labkit.core.bindings import Wrapper, method
 from labkit.core.methods import Methods
-from labkit.kernels import arithmetic, random_draws
+from labkit.kernels import arithmetic, method_forms, overloads, random_draws
 from labkit.runtime.dtypes import as_dtype
 
 
@@ -40,16 +40,17 @@ def _filled(x: torch.Tensor, value: Any) -> torch.Tensor:
     return _copied(x, value)
 
 
-def _uniform(x: torch.Tensor, from_: float = 0, to: float = 1) -> torch.Tensor:
-    return torch.empty_like(x).uniform_(from_, to)
+def _bernoulli(x: torch.Tensor, p: Any = 0.5, *, generator: Any = None) -> torch.Tensor:
+    return random_draws.bernoulli(x, p, random_draws.source_of(generator))
 
 
-def _normal(x: torch.Tensor, mean: float = 0, std: float = 1) -> torch.Tensor:
-    return torch.empty_like(x).normal_(mean, std)
+_add_slices = method(method_forms.index_add, "dim")
 
 
-def _bernoulli(x: torch.Tensor, p: Any = 0.5) -> torch.Tensor:
-    return random_draws.bernoulli(x, p, None)
+def _add_slices_in_place(
+    x: Any, indices: Any, y: Any, axis: int, use_lock: bool = True, check_index_bound: bool = True
+) -> Any:
+    return x.index_add_(axis, indices, y)
 
 
 class InPlaceMethods(Methods):
@@ -72,15 +73,27 @@ class InPlaceMethods(Methods):
     erfinv_ = _in_place("erfinv")
     masked_fill_ = _in_place("masked_fill")
     masked_scatter_ = _in_place("masked_scatter")
-    index_add_ = _in_place("index_add")
+    index_add_ = _in_place("index_add", _add_slices)
+    index_copy_ = _in_place("index_copy", method(method_forms.index_copy))
+    put_ = _in_place("put", method(method_forms.put))
     index_fill_ = _in_place("index_fill")
     index_put_ = _in_place("index_put")
     scatter_ = _in_place("scatter")
-    scatter_add_ = _in_place("scatter_add")
+    scatter_add_ = _in_place("scatter_add", method(overloads.add_elements))
     fill_diagonal_ = _in_place("fill_diagonal")
     copy_ = _in_place("copy", method(_copied))
     fill_ = _in_place("fill", method(_filled))
     zero_ = _in_place("zero", method(lambda x: torch.zeros_like(x)))
-    uniform_ = _in_place("uniform", method(_uniform))
-    normal_ = _in_place("normal", method(_normal))
+    uniform_ = _in_place("uniform", method(random_draws.uniform_like))
+    normal_ = _in_place("normal", method(random_draws.normal_like))
+    exponential_ = _in_place("exponential", method(random_draws.exponential_like))
+    random_ = _in_place("random", method(random_draws.integers_like))
     bernoulli_ = _in_place("bernoulli", method(_bernoulli))
+
+    def index_add(self, *args: Any, **kwargs: Any) -> Any:
+        """Add to the listed slices of a copy, by (dim, index, source, *, alpha=1).
+
+        By (indices, y, axis) it adds **in place**, as `ops.index_add` does.
+        """
+        is_in_place = "y" in kwargs or (bool(args) and isinstance(args[0], Wrapper))
+        return (_add_slices_in_place if is_in_place else _add_slices)(self, *args, **kwargs)

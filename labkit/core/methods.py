@@ -1,6 +1,8 @@
 """The operators and NumPy-style methods of `Tensor`, each bound to its kernel."""
 
+from functools import partial
 from types import FunctionType
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -22,11 +24,26 @@ from labkit.kernels import (
     linear_algebra,
     method_forms,
     norms,
+    overloads,
+    random_draws,
     reductions,
     selection,
     special,
     statistics,
 )
+from labkit.runtime import checks
+
+if TYPE_CHECKING:
+    from labkit.core.tensor import Tensor
+
+
+def _scaled(other: Any, alpha: Any, beside: Wrapper) -> Any:
+    """Return other·alpha. Integers first take the type of the floats that they stand beside."""
+    if alpha == 1:
+        return other
+    if isinstance(other, Wrapper) and not other._data.is_floating_point():
+        other = other._derived(other._data.to(torch.result_type(other._data, beside._data)))
+    return other * alpha
 
 
 class Methods(Wrapper):
@@ -56,15 +73,31 @@ class Methods(Wrapper):
     __abs__ = abs = absolute = unary(arithmetic.absolute)
     __round__ = round = method(arithmetic.round_to)
 
-    mul = multiply = named(__mul__)
+    def add(self, other: Any, *, alpha: Any = 1) -> "Tensor":
+        return self + _scaled(other, alpha, self)
+
+    def sub(self, other: Any = None, *, alpha: Any = 1, y: Any = None) -> "Tensor":
+        if (other is None) == (y is None):
+            raise TypeError("sub takes one operand, as 'other' or as 'y'.")
+        return self - _scaled(y if other is None else other, alpha, self)
+
+    def div(self, other: Any, *, rounding_mode: str | None = None) -> "Tensor":
+        if rounding_mode is None:
+            return self / other
+        checks.one_of("div", "rounding_mode", rounding_mode, ("floor", "trunc"))
+        return named(binary("/", partial(torch.div, rounding_mode=rounding_mode)))(self, other)
+
+    subtract, divide = sub, div
+    mul = named(__mul__)
+    multiply = named(__mul__, "value")
     true_divide = named(__truediv__)
     floor_divide = named(__floordiv__)
-    remainder = named(__mod__)
+    remainder = named(__mod__, "divisor")
     bitwise_and = named(__and__)
     bitwise_or = named(__or__)
     bitwise_xor = named(__xor__)
-    pow = named(__pow__)
-    matmul = named(__matmul__)
+    pow = named(__pow__, "exponent")
+    matmul = named(__matmul__, "tensor2")
     equal = eq = named(__eq__)
     not_equal = ne = named(__ne__)
     less = lt = named(__lt__)
@@ -94,13 +127,13 @@ class Methods(Wrapper):
     igamma = pairwise("igamma", torch.igamma)
     igammac = pairwise("igammac", torch.igammac)
     atan2 = arctan2 = pairwise("atan2", torch.atan2)
-    xdivy = pairwise("xdivy", arithmetic.xdivy)
-    heaviside = pairwise("heaviside", arithmetic.heaviside)
+    xdivy = pairwise("xdivy", arithmetic.xdivy, "y")
+    heaviside = pairwise("heaviside", arithmetic.heaviside, "values")
     addcmul = method(arithmetic.addcmul)
     addcdiv = method(arithmetic.addcdiv)
     lerp = method(arithmetic.lerp)
     isclose = method(arithmetic.isclose)
-    approximate_equal = method(arithmetic.approximate_equal)
+    approximate_equal = method(arithmetic.approximate_equal, "other")
     nan_to_num = method(arithmetic.nan_to_num)
     logit = method(special.logit)
     mvlgamma = method(special.mvlgamma)
@@ -160,7 +193,11 @@ class Methods(Wrapper):
     imag = unary(arithmetic.imaginary_part)
     conj = unary(torch.conj_physical)
     invert = bitwise_not = unary(torch.bitwise_not)
-    nonzero = argwhere = method(method_forms.nonzero)
+    nonzero = method(method_forms.nonzero)
+    argwhere = unary(lambda x: method_forms.nonzero(x))
+    unique = method(method_forms.unique)
+    unique_consecutive = method(method_forms.unique_consecutive)
+    hardshrink = method(method_forms.hardshrink)
     contiguous = unary(torch.Tensor.contiguous)
     detach = unary(torch.detach)
     ravel = unary(torch.flatten)
@@ -168,9 +205,8 @@ class Methods(Wrapper):
     sum = method(reductions.total)
     prod = method(reductions.product)
     mean = method(reductions.mean)
-    # With `dim`, MindSpore's documentation and its results disagree on the divisor.
-    var = method(reductions.variance, takes_dim=False)
-    std = method(reductions.deviation, takes_dim=False)
+    var = method(overloads.spread(reductions.variance))
+    std = method(overloads.spread(reductions.deviation))
     norm = method(norms.norm)
     max = extreme(reductions.maximum)
     min = extreme(reductions.minimum)
@@ -180,7 +216,7 @@ class Methods(Wrapper):
     all = method(reductions.all_true)
     any = method(reductions.any_true)
     cumsum = method(reductions.running_total)
-    cumprod = method(reductions.running_product)
+    cumprod = method(reductions.running_product, "dim")
     trace = method(reductions.trace)
     sort = method(reductions.sort)
     argsort = method(reductions.argsort)
@@ -196,8 +232,8 @@ class Methods(Wrapper):
     cummax = method(reductions.cummax)
     cummin = method(reductions.cummin)
     logcumsumexp = method(reductions.logcumsumexp)
-    argmax_with_value = method(method_forms.argmax_with_value)
-    argmin_with_value = method(method_forms.argmin_with_value)
+    argmax_with_value = method(method_forms.argmax_with_value, "axis keep_dims")
+    argmin_with_value = method(method_forms.argmin_with_value, "axis keep_dims")
     top_k = method(method_forms.top_k)
     median = method(statistics.median)
     nanmedian = method(statistics.nanmedian)
@@ -230,30 +266,37 @@ class Methods(Wrapper):
     cholesky_inverse = method(linear_algebra.cholesky_inverse)
     cholesky_solve = method(linear_algebra.cholesky_solve)
     svd = method(linear_algebra.svd)
+    eigvals = unary(torch.linalg.eigvals)
     cross = method(linear_algebra.cross)
 
-    bernoulli = method(method_forms.bernoulli)
+    bernoulli = method(overloads.bernoulli)
+    uniform = method(random_draws.uniform_like)
+    log_normal = method(random_draws.log_normal_like)
+    cauchy = method(random_draws.cauchy_like)
     multinomial = method(method_forms.multinomial)
 
-    reshape = view = method(arrangement.reshape)
+    reshape = method(overloads.reshape)
+    view = method(overloads.view)
     flatten = method(arrangement.flatten)
-    transpose = method(arrangement.transpose)
-    permute = method(arrangement.permute)
-    swapaxes = swapdims = method(arrangement.swap_axes)
+    transpose = method(overloads.transpose)
+    permute = method(overloads.permute)
+    swapaxes = method(arrangement.swap_axes)
+    swapdims = method(arrangement.swap_axes, "dim0 dim1")
     squeeze = method(arrangement.squeeze)
     expand_dims = unsqueeze = method(arrangement.expand_dims)
     broadcast_to = method(arrangement.broadcast_to)
     expand_as = method(arrangement.expand_as)
-    tile = method(arrangement.tile)
+    tile = method(overloads.tile)
     repeat = method(arrangement.repeat)
     resize = method(arrangement.resize)
-    flip = reverse = method(arrangement.flip)
+    flip = method(arrangement.flip, "dims")
+    reverse = method(arrangement.flip)
     diagonal = method(arrangement.diagonal)
     narrow = method(arrangement.narrow)
     split = method(arrangement.split)
     chunk = method(arrangement.chunk)
     unbind = method(arrangement.unbind)
-    gather = method(arrangement.gather)
+    gather = method(overloads.gather)
     take = method(arrangement.take)
     choose = method(arrangement.choose)
     fill = method(arrangement.fill)
@@ -269,26 +312,33 @@ class Methods(Wrapper):
     expand = method(method_forms.expand)
     repeat_interleave = method(method_forms.repeat_interleave)
     roll = method(method_forms.roll)
-    rot90 = method(method_forms.rot90)
+    rot90 = method(method_forms.rot90, "k dims")
     tensor_split = method(method_forms.tensor_split)
+    vsplit = method(method_forms.splitting(0))
+    hsplit = method(method_forms.splitting(1))
+    dsplit = method(method_forms.splitting(2))
+    diag = method(method_forms.diag)
     diagflat = method(method_forms.diagflat)
     sum_to_size = method(method_forms.sum_to_size)
     new_zeros = method(method_forms.new_zeros)
     new_ones = method(method_forms.new_ones)
+    new_empty = method(method_forms.new_empty)
     new_full = method(method_forms.new_full)
 
-    gather_elements = method(selection.gather_elements)
+    gather_elements = method(selection.gather_elements, "dim")
     gather_nd = method(selection.gather_nd)
-    select = method(method_forms.select)
+    select = method(overloads.select)
     index_select = method(method_forms.index_select)
     masked_select = method(method_forms.masked_select)
     masked_scatter = method(method_forms.masked_scatter)
     index_fill = method(method_forms.index_fill)
-    index_add = method(method_forms.index_add)
     index_put = method(method_forms.index_put)
+    select_scatter = method(method_forms.select_scatter)
+    slice_scatter = method(method_forms.slice_scatter)
+    diagonal_scatter = method(method_forms.diagonal_scatter)
     fill_diagonal = method(method_forms.fill_diagonal)
-    scatter = method(method_forms.scatter)
-    scatter_add = method(method_forms.scatter_add)
+    scatter = method(overloads.scatter)
+    scatter_add = method(overloads.scatter_add)
     scatter_sub = method(method_forms.scatter_by("sub"))
     scatter_mul = method(method_forms.scatter_by("mul"))
     scatter_div = method(method_forms.scatter_by("div"))

@@ -1,17 +1,19 @@
 """Parameters: named tensors that an optimizer may change."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
+from labkit.core import naming
 from labkit.core.hints import refuse_parameter_server
 from labkit.core.initializer import initializer
 from labkit.core.scope import Displaced, forget_passes_that_used, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.kernels.arithmetic import overflowed
-from labkit.runtime import checks
-from labkit.runtime.settings import is_classic
+from labkit.runtime import checks, strictness
+from labkit.runtime.settings import is_classic, is_served
 from labkit.runtime.torch_internals import pytree, shares_memory
 
 UNNAMED = "Parameter"
@@ -41,7 +43,8 @@ class Parameter(Tensor):
     layerwise_parallel = False  # Each rank has values of its own, and its gradient is not shared.
     sliced = False
     # These tell MindSpore how to share a parameter among devices, and cannot change a result.
-    cache_enable = is_param_ps = is_init = unique = False
+    cache_enable = is_param_ps = is_init = False
+    unique = False  # type: ignore[assignment]
     inited_param = None
     parallel_optimizer = True
     comm_fusion = 0
@@ -54,8 +57,16 @@ class Parameter(Tensor):
         requires_grad: bool = True,
         layerwise_parallel: bool = False,
         parallel_optimizer: bool = True,
+        storage_format: str = "",
+        device: str | None = None,
     ) -> None:
-        data = Tensor(default_input)._data.detach()
+        checks.unsupported("Parameter", storage_format=storage_format or None)
+        is_bool = isinstance(default_input, bool)
+        strictness.insist(
+            not is_bool, "Parameter", "default_input", "no bool", default_input, ValueError
+        )
+        dtype = torch.int32 if type(default_input) is int and is_served() else None
+        data = Tensor(default_input, dtype, device=device)._data.detach()
         if isinstance(default_input, torch.Tensor):  # The one kind that Tensor does not copy.
             data = data.clone()
         self._table = {_OWN_SLOT: torch.nn.Parameter(data.contiguous(), requires_grad=False)}
@@ -211,6 +222,12 @@ class Parameter(Tensor):
         """MindSpore's first name for `set_data`."""
         return self.set_data(data, slice_shape)
 
+    def register_hook(self, hook_fn: Callable[[Tensor], Any]) -> RemovableHandle:
+        """Show its gradient to `hook_fn`. What that returns, unless None, is used instead."""
+        if not self._leaf.requires_grad:
+            raise RuntimeError(f"Parameter '{self.name}' has no gradient to hook.")
+        return super().register_hook(hook_fn)
+
     def clone(self, init: Any = "same") -> "Parameter":
         """Return an independent parameter with these values, or with those of an initializer."""
         same = isinstance(init, str) and init == "same"
@@ -261,8 +278,8 @@ class ParameterTuple(tuple[Parameter, ...]):
         if not checks.instance("ParameterTuple.clone", "prefix", prefix, str).strip():
             raise ValueError(checks.complaint("ParameterTuple.clone", "prefix", "a name", prefix))
         clones = ParameterTuple(parameter.clone(init) for parameter in self)
-        for clone in clones:
-            clone.name = f"{prefix}.{clone.name}"
+        for clone, original in zip(clones, self, strict=True):
+            naming.give(clone, naming.names_of(original).after(f"{prefix}."))
         return clones
 
 

@@ -109,7 +109,7 @@ def baddbmm(
     input: torch.Tensor, batch1: torch.Tensor, batch2: torch.Tensor, beta: Any = 1, alpha: Any = 1
 ) -> torch.Tensor:
     """Return beta · input + alpha · bmm(batch1, batch2)."""
-    require_axes("baddbmm", 3, 3, batch1, batch2)
+    require_axes("baddbmm", 2, None, batch1, batch2)
     return _blend(input, beta, bmm(batch1, batch2), alpha)
 
 
@@ -122,7 +122,9 @@ def addbmm(
     alpha: Any = 1,
 ) -> torch.Tensor:
     """Return beta · input + alpha · the sum over the batch of bmm(batch1, batch2)."""
-    require_axes("addbmm", 3, 3, batch1, batch2)
+    require_axes("addbmm", 2, 3, batch1, batch2)
+    if min(batch1.dim(), batch2.dim()) == 2:  # MindSpore then sums over the product's first axis.
+        return _blend(input, beta, bmm(batch1, batch2).sum(0, dtype=batch1.dtype), alpha)
     return _blend(input, beta, contracted("addbmm", batch1, batch2, ([0, 2], [0, 1])), alpha)
 
 

@@ -1,7 +1,7 @@
 """What a tensor tells of its shape and type."""
 
 import math
-from typing import cast
+from typing import Any, cast
 
 from labkit.core.bindings import Wrapper
 from labkit.core.shapes import Count, Shape
@@ -48,6 +48,21 @@ class Properties(Wrapper):
     def strides(self) -> tuple[int, ...]:
         """The steps in bytes along each axis, were the elements stored in row order."""
         return tuple(self.itemsize * math.prod(self.shape[i + 1 :]) for i in range(self.ndim))
+
+    def stride(self, dim: int | None = None) -> Any:
+        """Return the step in elements along an axis, or a list of the steps along all."""
+        return list(self._stored.stride()) if dim is None else self._stored.stride(dim)
+
+    def storage_offset(self) -> int:
+        return int(self._stored.storage_offset())
+
+    def data_ptr(self) -> int:
+        return self._stored.data_ptr()
+
+    @property
+    def is_meta(self) -> bool:
+        """Whether it has a shape and a type, but no values."""
+        return self._stored.is_meta
 
     def numel(self) -> int:
         return self._stored.numel()

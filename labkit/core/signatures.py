@@ -24,8 +24,23 @@ def for_users(signature: inspect.Signature) -> inspect.Signature:
     return signature.replace(parameters=parameters, return_annotation=returned)
 
 
-def show_for_users(function: Callable[..., Any], kernel: Callable[..., Any]) -> None:
-    vars(function)["__signature__"] = for_users(inspect.signature(kernel))
+def show_for_users(
+    function: Callable[..., Any], kernel: Callable[..., Any], shown: str = ""
+) -> None:
+    """Give a function its kernel's signature. `shown` renames its first parameters."""
+    signature = for_users(inspect.signature(kernel))
+    if shown:
+        parameters = list(signature.parameters.values())
+        for place, name in enumerate(shown.split()):
+            parameters[place] = parameters[place].replace(name=name)
+        signature = signature.replace(parameters=parameters)
+    vars(function)["__signature__"] = signature
+
+
+@functools.cache
+def plain_signature(*names: str) -> inspect.Signature:
+    either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Signature([inspect.Parameter(name, either) for name in names])
 
 
 class CallSignature:

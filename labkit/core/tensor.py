@@ -1,19 +1,21 @@
 """The tensor type: a thin wrapper of a torch tensor, with MindSpore's meaning."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import torch
+from torch.utils.hooks import RemovableHandle
 
+from labkit.core import tensor_hooks
 from labkit.core.assignment import assign
-from labkit.core.bindings import Wrapper, binary, named, operand
+from labkit.core.bindings import Wrapper
 from labkit.core.conversion import copy_to_device, share_array
 from labkit.core.in_place import InPlaceMethods
 from labkit.core.properties import Properties
 from labkit.core.scope import forget_passes, scope
 from labkit.core.shapes import Shape
+from labkit.core.subscripts import new_values, torch_index
 from labkit.core.torch_calls import autocast
 from labkit.kernels import indexing, selection
 from labkit.runtime import checks
@@ -158,10 +160,30 @@ class Tensor(Properties, InPlaceMethods):
         wanted = as_dtype(np.float64 if dtype is float else dtype, "astype")
         return self._derived(self._stored.to(wanted.torch, copy=copy))
 
-    def to(self, dtype: Any) -> "Tensor":
-        """Convert to a type. A device's name changes nothing: all tensors share one."""
-        is_device = isinstance(dtype, str) and dtype in _DEVICES
-        return self if is_device else self.astype(dtype, copy=False)
+    def to(
+        self, *targets: Any, non_blocking: bool = False, copy: bool = False, **named: Any
+    ) -> "Tensor":
+        """Convert to a `dtype`, or to that of an `other` tensor. All tensors share one `device`."""
+        if not named.keys() <= {"dtype", "other", "device"}:
+            raise TypeError(f"to takes 'dtype', 'other' and 'device', but got {sorted(named)}.")
+        wanted = None
+        for each in (*targets, *named.values()):
+            if each is not None and not _names_a_device(each):
+                wanted = each.dtype if isinstance(each, Tensor) else each
+        if wanted is None:
+            return self.astype(self.dtype) if copy else self
+        return self.astype(wanted, copy)
+
+    def move_to(self, to: str, blocking: bool = True) -> "Tensor":
+        """Return a copy. All tensors share one device."""
+        checks.one_of("move_to", "to", to, _DEVICES)
+        return self.astype(self.dtype)
+
+    def type(self, dtype: Any = None) -> Any:
+        """Convert to a type, or without one return the name of this tensor's."""
+        if dtype is None:
+            return str(self.dtype)
+        return self.astype(dtype.lower() if isinstance(dtype, str) else dtype)
 
     @property
     def data(self) -> "Tensor":
@@ -189,6 +211,12 @@ class Tensor(Properties, InPlaceMethods):
             self._replace(data.clone())
         return self
 
+    def register_hook(self, hook: Callable[["Tensor"], Any]) -> RemovableHandle:
+        """Show this tensor's gradient to `hook`. What that returns, unless None, flows on."""
+        checks.function("register_hook", "hook", hook)
+        forget_passes()
+        return tensor_hooks.add(self.astorch(), lambda gradient: unwrap_all(hook(wrap(gradient))))
+
     def allclose(
         self, other: "Tensor", rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
     ) -> bool:
@@ -203,20 +231,6 @@ class Tensor(Properties, InPlaceMethods):
     def tolist(self) -> Any:
         return self._stored.tolist()
 
-    def add(self, other: Any, *, alpha: Any = 1) -> "Tensor":
-        return self + (other if alpha == 1 else other * alpha)
-
-    def sub(self, other: Any, *, alpha: Any = 1) -> "Tensor":
-        return self - (other if alpha == 1 else other * alpha)
-
-    def div(self, other: Any, *, rounding_mode: str | None = None) -> "Tensor":
-        if rounding_mode is None:
-            return self / other
-        checks.one_of("div", "rounding_mode", rounding_mode, ("floor", "trunc"))
-        return named(binary("/", partial(torch.div, rounding_mode=rounding_mode)))(self, other)
-
-    subtract, divide = sub, div
-
     def __getitem__(self, index: Any) -> "Tensor":
         if type(index) is int:
             self._refuse_as_a_pair()
@@ -224,13 +238,13 @@ class Tensor(Properties, InPlaceMethods):
         if isinstance(index, Tensor) and indexing.numbers_rows(self._stored, index._stored):
             # MindSpore makes this a Gather, which has its own rule for a row that is not there.
             return self._derived(selection.gather(self._data, index._data, 0))
-        piece = self._derived(indexing.select(self._data, items := _torch_index(index)))
+        piece = self._derived(indexing.select(self._data, items := torch_index(index)))
         if not any(isinstance(item, torch.Tensor) and item.dim() for item in items):
             piece._cut_from = self, items
         return piece
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        index, value = _torch_index(index), _new_values(value, self._data.dtype)
+        index, value = torch_index(index), new_values(value, self._data.dtype)
         assign(self, index, value)
         if self._whole is not None:
             whole, place = self._whole
@@ -328,6 +342,10 @@ class Tensor(Properties, InPlaceMethods):
         return self._stored.item()
 
 
+def _names_a_device(value: Any) -> bool:
+    return isinstance(value, str) and value.partition(":")[0] in _DEVICES
+
+
 class _Placeholder(Tensor):
     """A shape and a type without values. An unknown size is stored as 0, and shown as −1."""
 
@@ -350,25 +368,6 @@ def _initial_values(init: Any, shape: Any, dtype: Any) -> Tensor:
     if init is None and is_classic():
         raise TypeError("Tensor: a 'shape' without None in it needs 'init'.")
     return initializer("zeros" if init is None else init, shape, dtype or float)
-
-
-def _torch_index(index: Any) -> tuple[Any, ...]:
-    items = index if isinstance(index, tuple) else (index,)
-    return tuple(_stacked(i) if isinstance(i, tuple | list | range) else operand(i) for i in items)
-
-
-def _new_values(value: Any, dtype: torch.dtype) -> Any:
-    value = _stacked(value) if isinstance(value, tuple | list) else operand(value)
-    return value if isinstance(value, int | float) else to_torch(value).to(dtype)
-
-
-def _stacked(values: Any) -> torch.Tensor:
-    """Convert a nested list, through whose tensors gradients go on flowing."""
-    if not any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(values)):
-        return copy_to_device(np.array(values))
-    return torch.stack(
-        [_stacked(v) if isinstance(v, tuple | list) else to_torch(v) for v in values]
-    )
 
 
 Wrapper._wrap = wrap

@@ -24,14 +24,19 @@ def is_integer(dtype: torch.dtype) -> bool:
     return not (dtype.is_floating_point or dtype.is_complex or dtype is torch.bool)
 
 
-def promote(left: torch.Tensor, right: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Prepare operands of different types. In the classic profile a 0-d tensor counts fully."""
+def promote(
+    left: torch.Tensor, right: torch.Tensor, is_scaling: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Prepare operands of different types.
+
+    A 0-d tensor counts fully, except in the current profile's `*` and `/`, which follow torch.
+    """
     if left.dtype in WIDE_UNSIGNED or right.dtype in WIDE_UNSIGNED:
         raise TypeError(
             f"{as_dtype(left.dtype)} and {as_dtype(right.dtype)} tensors have no common type. "
             "Convert one of them with astype()."
         )
-    if not is_classic() and torch.bool not in (left.dtype, right.dtype):
+    if is_scaling and not is_classic() and torch.bool not in (left.dtype, right.dtype):
         return left, right
     common = torch.promote_types(left.dtype, right.dtype)
     return left.to(common), right.to(common)

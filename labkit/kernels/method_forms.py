@@ -10,11 +10,7 @@ from labkit.kernels.arithmetic import overflowed, signed
 from labkit.kernels.bounds import checked, require
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
-
-
-def select(x: torch.Tensor, condition: Any, y: Any) -> torch.Tensor:
-    """As `where`. Given two ints (axis, index), return that slice instead."""
-    return x.select(condition, y) if checks.is_int(condition) else torch.where(condition, x, y)
+from labkit.runtime.settings import is_classic
 
 
 def index_select(x: torch.Tensor, axis: int, index: torch.Tensor) -> torch.Tensor:
@@ -64,25 +60,12 @@ def fill_diagonal(x: torch.Tensor, fill_value: Any, wrap: bool = False) -> torch
     return x.clone().fill_diagonal_(overflowed(fill_value, x.dtype), wrap)
 
 
-def scatter(x: torch.Tensor, axis: int, index: torch.Tensor, src: Any) -> torch.Tensor:
-    """Return a copy with single elements overwritten along an axis."""
-    return x.scatter(
-        axis, selection.places_to_write("scatter", x, axis, index), overflowed(src, x.dtype)
-    )
-
-
 def scatter_by(how: selection.Combination) -> Callable[..., torch.Tensor]:
     def combine(x: torch.Tensor, indices: torch.Tensor, updates: torch.Tensor) -> torch.Tensor:
         """Return a copy with `updates` combined into the slices at the coordinates `indices`."""
         return selection.scatter_nd(f"scatter_{how}", x, indices, updates, how)
 
     return combine
-
-
-def scatter_add(x: torch.Tensor, *positional: Any, **named: Any) -> torch.Tensor:
-    """Return a copy with additions: by (indices, updates), or as in torch by (dim, index, src)."""
-    is_torch_form = len(positional) + len(named) == 3
-    return (_add_elements if is_torch_form else scatter_by("add"))(x, *positional, **named)
 
 
 def segments_by(how: selection.Combination) -> Callable[..., torch.Tensor]:
@@ -107,9 +90,17 @@ def reshape_as(x: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
     return arrangement.reshape(x, other.shape)
 
 
-def repeat_interleave(x: torch.Tensor, repeats: Any, axis: int | None = None) -> torch.Tensor:
+def repeat_interleave(
+    x: torch.Tensor, repeats: Any, axis: int | None = None, *, output_size: int | None = None
+) -> torch.Tensor:
     """Repeat each slice by one count, or by its own. Without an axis, flatten first."""
-    return arrangement.repeat(x, repeats=repeats, axis=axis)
+    found = arrangement.repeat(x, repeats=repeats, axis=axis)
+    if output_size not in (None, size := found.size(axis or 0)):
+        expected = f"{size}, the sum of the counts"
+        raise ValueError(
+            checks.complaint("repeat_interleave", "output_size", expected, output_size)
+        )
+    return found
 
 
 def roll(x: torch.Tensor, shifts: Any, axis: Any = None) -> torch.Tensor:
@@ -158,20 +149,111 @@ def new_ones(x: torch.Tensor, size: Any, dtype: Any = None) -> torch.Tensor:
     return new_full(x, size, 1, dtype=dtype)
 
 
+def new_empty(x: torch.Tensor, size: Any, *, dtype: Any = None) -> torch.Tensor:
+    """Make a tensor whose values are yet to be set, by default of this one's type."""
+    return new_zeros(x, size, dtype)
+
+
+def splitting(axis: int) -> Callable[..., arrangement.Pieces]:
+    def split(x: torch.Tensor, indices_or_sections: Any) -> arrangement.Pieces:
+        return x.tensor_split(indices_or_sections, axis)
+
+    split.__doc__ = f"`tensor_split` along axis {axis}."
+    return split
+
+
+def diag(input: torch.Tensor) -> torch.Tensor:
+    """Spread a tensor of shape S over the diagonal of one of shape S + S."""
+    if not input.dim():
+        raise ValueError(checks.complaint("diag", "input", "of rank 1 or more", input))
+    return input.diagflat().reshape(input.shape * 2)
+
+
+def hardshrink(x: torch.Tensor, lambd: float = 0.5) -> torch.Tensor:
+    """x where |x| > lambd, else 0."""
+    return x.hardshrink(lambd)
+
+
+def unique(
+    x: torch.Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """Return the distinct values; on request also each element's place there, and their counts."""
+    return x.detach().unique(sorted, return_inverse, return_counts, dim)
+
+
+def unique_consecutive(
+    input: torch.Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """Keep one of each run of equal values; on request also each one's run, and their lengths."""
+    values, runs, counts = input.unique_consecutive(True, True, dim)
+    extras = [runs] * return_inverse + [counts] * return_counts
+    kind = selection.place_type(input) if is_classic() else torch.int64
+    return (values, *(each.to(kind) for each in extras)) if extras else values
+
+
+def select_scatter(input: torch.Tensor, src: torch.Tensor, axis: int, index: int) -> torch.Tensor:
+    """Return a copy with one slice along an axis replaced."""
+    return input.select_scatter(src, axis, index)
+
+
+def slice_scatter(
+    input: torch.Tensor,
+    src: torch.Tensor,
+    axis: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> torch.Tensor:
+    """Return a copy with `start:end:step` along an axis replaced."""
+    return input.slice_scatter(src, axis, start, end, step)
+
+
+def diagonal_scatter(
+    input: torch.Tensor, src: torch.Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> torch.Tensor:
+    """Return a copy with a diagonal of two axes replaced."""
+    return input.diagonal_scatter(src, offset, dim1, dim2)
+
+
+def index_copy(
+    x: torch.Tensor, dim: int, index: torch.Tensor, tensor: torch.Tensor
+) -> torch.Tensor:
+    """Return a copy with the listed slices replaced."""
+    return x.index_copy(dim, selection.places_to_write("index_copy", x, dim, index), tensor)
+
+
+def put(
+    x: torch.Tensor, index: torch.Tensor, source: torch.Tensor, accumulate: bool = False
+) -> torch.Tensor:
+    """Return a copy with the elements at flat positions replaced, or added to."""
+    return x.put(selection.places_to_write("put", x.flatten(), 0, index), source, accumulate)
+
+
 def nonzero(x: torch.Tensor, *, as_tuple: bool = False) -> Any:
     """Return the coordinates of what is not zero: a row for each, or a vector for each axis."""
     found = signed(x).nonzero()
     return found.unbind(1) if as_tuple else found
 
 
-def argmax_with_value(x: torch.Tensor, axis: int = 0, keepdims: bool = False) -> reductions.Pair:
+def argmax_with_value(
+    x: torch.Tensor, axis: int | None = 0, keepdims: bool = False
+) -> reductions.Pair:
     """Return (**maximum, index**): the other way round from `ops.ArgMaxWithValue`."""
-    return reductions.maximum(x, dim=axis, keepdims=keepdims)
+    return reductions.maximum(x, axis=axis, keepdims=keepdims, return_indices=True)
 
 
-def argmin_with_value(x: torch.Tensor, axis: int = 0, keepdims: bool = False) -> reductions.Pair:
+def argmin_with_value(
+    x: torch.Tensor, axis: int | None = 0, keepdims: bool = False
+) -> reductions.Pair:
     """Return (**minimum, index**): the other way round from `ops.ArgMinWithValue`."""
-    return reductions.minimum(x, dim=axis, keepdims=keepdims)
+    return reductions.minimum(x, axis=axis, keepdims=keepdims, return_indices=True)
 
 
 def top_k(x: torch.Tensor, k: int, sorted: bool = True) -> reductions.Pair:
@@ -184,22 +266,9 @@ def softmax(x: torch.Tensor, axis: int, dtype: Any = None) -> torch.Tensor:
     return x.softmax(axis, None if dtype is None else as_dtype(dtype, "softmax").torch)
 
 
-def bernoulli(x: torch.Tensor, p: Any = 0.5, seed: int | None = None) -> torch.Tensor:
-    """Draw 1 with probability `p`, else 0. **This tensor gives only the shape and type.**"""
-    return random_draws.bernoulli(
-        x, p, random_draws.generator_for("bernoulli", None if seed == -1 else seed)
-    )
-
-
 def multinomial(
     x: torch.Tensor, num_samples: int, replacement: bool = True, seed: int | None = None
 ) -> torch.Tensor:
     """Draw int32 positions by each row's weights: by default **with** replacement."""
     generator = random_draws.generator_for("multinomial", seed)
     return random_draws.multinomial(x, num_samples, replacement, generator)
-
-
-def _add_elements(
-    x: torch.Tensor, dim: int, index: torch.Tensor, src: torch.Tensor
-) -> torch.Tensor:
-    return x.scatter_add(dim, selection.places_to_write("scatter_add", x, dim, index), src)

@@ -28,6 +28,9 @@ def norm(
         raise TypeError(f"norm: the 'ord' of a vector must be a number, but got {ord!r}.")
     if axes and len({axis % max(x.dim(), 1) for axis in axes}) < len(axes):
         raise ValueError(f"norm: 'dim' must name different axes of {tuple(x.shape)}, but is {dim}.")
+    if ord in (math.inf, -math.inf) and len(axes or x.shape) == 1 and x.numel():
+        extreme = torch.max if ord > 0 else torch.min  # The first of equals gets the gradient.
+        return extreme(x.abs(), axes[0] if axes else 0, keepdim)[0]
     if not isinstance(ord, str) and (ord is None or len(axes or x.shape) != 2):
         return torch.linalg.vector_norm(x, 2 if ord is None else ord, axes, keepdim)
     return in_float32(torch.linalg.norm, x, ord, axes, keepdim)

@@ -1,6 +1,7 @@
 """Random draws that an operator's own seed can govern."""
 
 import weakref
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,6 +43,50 @@ def generator_for(owner: str, seed: int | None) -> Generator:
     calls = counts_of_calls()
     calls[key] = calls.get(key, 0) + 1
     return generator_from(seed, seeding.seed or 0, calls[key], *owner.encode())
+
+
+def source_of(generator: Any) -> Generator:
+    """Return torch's generator for a `generator` argument: MindSpore's, torch's or None."""
+    source = getattr(generator, "source", generator)
+    if not isinstance(source, torch.Generator | None):
+        raise TypeError(f"'generator' must be a Generator, but got {checks.describe(generator)}.")
+    return source
+
+
+def uniform_like(
+    x: torch.Tensor, from_: float = 0.0, to: float = 1.0, generator: Any = None
+) -> torch.Tensor:
+    """Draw evenly from [from_, to), in this tensor's shape and type."""
+    return torch.empty_like(x).uniform_(from_, to, generator=source_of(generator))
+
+
+def normal_like(
+    x: torch.Tensor, mean: float = 0, std: float = 1, *, generator: Any = None
+) -> torch.Tensor:
+    """Draw from a normal distribution, in this tensor's shape and type."""
+    return torch.empty_like(x).normal_(mean, std, generator=source_of(generator))
+
+
+def exponential_like(x: torch.Tensor, lambd: float = 1, *, generator: Any = None) -> torch.Tensor:
+    """Draw from an exponential distribution of this rate, in this tensor's shape and type."""
+    return torch.empty_like(x).exponential_(lambd, generator=source_of(generator))
+
+
+def integers_like(
+    x: torch.Tensor, from_: int = 0, to: int | None = None, *, generator: Any = None
+) -> torch.Tensor:
+    """Draw whole numbers from [from_, to): by default up to the greatest that the type holds."""
+    return torch.empty_like(x).random_(from_, to, generator=source_of(generator))
+
+
+def log_normal_like(x: torch.Tensor, mean: float = 1.0, std: float = 2.0) -> torch.Tensor:
+    """Draw numbers whose logarithms are normal, in this tensor's shape and type."""
+    return torch.empty_like(x).log_normal_(mean, std)
+
+
+def cauchy_like(x: torch.Tensor, median: float = 0.0, sigma: float = 1.0) -> torch.Tensor:
+    """Draw from a Cauchy distribution, in this tensor's shape and type."""
+    return torch.empty_like(x).cauchy_(median, sigma)
 
 
 def bernoulli(input: torch.Tensor, p: float | torch.Tensor, generator: Generator) -> torch.Tensor:

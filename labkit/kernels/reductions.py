@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from labkit.kernels.arithmetic import inexact, is_integer, signed
+from labkit.kernels.tracing import is_possible_to_read
 from labkit.runtime import checks
 from labkit.runtime.devices import placed
 from labkit.runtime.dtypes import as_dtype
@@ -128,12 +129,25 @@ def _extreme(
             return with_indices(data, axis, keepdims)[0].to(x.dtype)
         if not return_indices:
             return values(data, as_axes(axis) or (), keepdims).to(x.dtype)
-        if not isinstance(axis, int):
+        if axis is None:
+            found, indices = _overall(values, with_indices, data, keepdims)
+        elif isinstance(axis, int):
+            found, indices = with_indices(data, axis, keepdims)
+        else:
             raise TypeError(f"max and min give indices along one axis, but got the axis {axis}.")
-        found, indices = with_indices(data, axis, keepdims)
         return found.to(x.dtype), indices.int() if is_classic() else indices
 
     return reduce
+
+
+def _overall(
+    values: Callable[..., Any], with_indices: Callable[..., Any], x: torch.Tensor, keepdims: bool
+) -> Pair:
+    """Return the extreme of all elements, and its position in the flattened tensor."""
+    if is_served():  # MindSpore's position is always 0, and it keeps no axes.
+        return values(x), x.new_zeros((), dtype=torch.int64)
+    found = values(x, (), keepdims)
+    return found, with_indices(x.flatten(), 0)[1].reshape(found.shape)
 
 
 maximum = _extreme(torch.amax, torch.max, torch.maximum)
@@ -174,7 +188,9 @@ def amin(
 
 def aminmax(input: torch.Tensor, *, axis: int | None = 0, keepdims: bool = False) -> Pair:
     """Return (minimum, maximum), by default along axis **0**."""
-    return amin(input, axis, keepdims), amax(input, axis, keepdims)
+    return minimum(input, axis=axis, keepdims=keepdims), maximum(
+        input, axis=axis, keepdims=keepdims
+    )
 
 
 def logsumexp(input: torch.Tensor, axis: Axes, keepdims: bool = False) -> torch.Tensor:
@@ -197,10 +213,11 @@ def nanmean(
 
 
 def count_nonzero(
-    x: torch.Tensor, axis: Axes = (), keepdims: bool = False, dtype: Any = torch.int32
+    x: torch.Tensor, axis: Axes = (), keepdims: bool = False, dtype: Any = None
 ) -> torch.Tensor:
-    """Count the elements that are not 0."""
-    return (x != 0).sum(as_axes(axis), keepdims).to(as_dtype(dtype, "count_nonzero").torch)
+    """Count the elements that are not 0, by default as int32."""
+    wanted = torch.int32 if dtype is None else as_dtype(dtype, "count_nonzero").torch
+    return (x != 0).sum(as_axes(axis), keepdims).to(wanted)
 
 
 def argmax(x: torch.Tensor, axis: int | None = None, keepdims: bool = False) -> torch.Tensor:
@@ -260,26 +277,36 @@ def trace(
     return total(x.diagonal(offset, axis1, axis2), -1, dtype)
 
 
-def sort(x: torch.Tensor, axis: int = -1, descending: bool = False) -> Pair:
-    """Return (sorted values, int32 indices). Equal elements keep their order."""
+def sort(x: torch.Tensor, axis: int = -1, descending: bool = False, stable: bool = False) -> Pair:
+    """Return (sorted values, int32 indices). Equal elements keep their order, `stable` or not."""
     values, indices = signed(x).sort(dim=axis, descending=descending, stable=True)
     return values.to(x.dtype), indices.int()
 
 
-def argsort(x: torch.Tensor, axis: int = -1, descending: bool = False) -> torch.Tensor:
-    """Return the int32 indices that sort the values."""
-    return sort(x, axis, descending)[1]
+def argsort(
+    x: torch.Tensor, axis: int = -1, descending: bool = False, stable: bool = False
+) -> torch.Tensor:
+    """Return the int32 indices that sort the values. Equal ones keep their order."""
+    return sort(x, axis, descending, stable)[1]
 
 
 def top_k(
     x: torch.Tensor, k: int, axis: int | None = None, largest: bool = True, sorted: bool = True
 ) -> Pair:
-    """Return (the k largest values, int32 indices), by default along the last axis."""
+    """Return (the k largest values, int32 indices), by default along the last axis.
+
+    If `k` takes a whole row, equal elements keep their order; unless `sorted`, all elements do.
+    """
     axis = -1 if axis is None else axis
     if not x.dim():
         raise ValueError("topk needs a tensor with at least one axis.")
     if not 0 <= k <= x.size(axis):
         raise ValueError(f"topk: 'k' must be from 0 to {x.size(axis)}, but got {k}.")
+    if k == x.size(axis) and not sorted:
+        places = torch.arange(k, dtype=torch.int32, device=x.device)
+        return x.clone(), places.expand_as(x.movedim(axis, -1)).movedim(-1, axis).contiguous()
+    if k == x.size(axis) and is_possible_to_read(x):  # ONNX has no stable sort but its TopK.
+        return sort(x, axis, largest)
     values, indices = signed(x).topk(k, axis, largest, sorted)
     return values.to(x.dtype), indices.int()
 

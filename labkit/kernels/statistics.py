@@ -29,6 +29,15 @@ def kthvalue(input: torch.Tensor, k: int, axis: int = -1, keepdims: bool = False
     return values, indices
 
 
+def shared_among_equals(x: torch.Tensor, picked: torch.Tensor) -> torch.Tensor:
+    """Return what was picked along the last axis. All that equal it share its gradient."""
+    if not picked.requires_grad:
+        return picked
+    is_equal = x == picked.unsqueeze(-1)
+    nothing = (x - x.detach()).where(is_equal & x.isfinite(), 0)
+    return picked.detach() + nothing.sum(-1) / is_equal.sum(-1).clamp_min(1)
+
+
 def quantile(
     input: torch.Tensor, q: Any, axis: int | None = None, keepdims: bool = False
 ) -> torch.Tensor:

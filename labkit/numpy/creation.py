@@ -9,7 +9,7 @@ import torch
 from labkit.core.tensor import Tensor, wrap
 from labkit.numpy.arguments import Array, Shape, Type, as_array, read_type
 from labkit.ops.base import function
-from labkit.ops.forms import Function, also_spelled, published
+from labkit.ops.forms import Function, alias, published
 from labkit.ops.inputs import reader_for
 from labkit.runtime import checks
 from labkit.runtime.devices import widest_float
@@ -81,7 +81,7 @@ def _constant(name: str, value: int) -> tuple[Function, Function]:
 zeros, zeros_like = _constant("zeros", 0)
 ones, ones_like = _constant("ones", 1)
 empty, empty_like = _constant("empty", 0)
-empty_like = also_spelled(prototype="a")(empty_like)
+empty_like = alias(empty_like, "prototype")
 
 
 @function

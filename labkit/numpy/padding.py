@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from labkit.kernels.arithmetic import is_integer
-from labkit.numpy.arguments import as_array
+from labkit.numpy.arguments import Array, as_array
 from labkit.ops.base import function
 from labkit.runtime import checks
 from labkit.runtime.devices import widened, widest_float
@@ -23,7 +23,7 @@ _MODES = ("constant", "empty", "linear_ramp", *_COPYING, *_STATISTICS)
 
 @function
 def pad(
-    arr: torch.Tensor,
+    arr: Array,
     pad_width: Any,
     mode: Any = "constant",
     stat_length: Any = None,

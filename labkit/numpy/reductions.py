@@ -11,13 +11,13 @@ from labkit.ops.base import function
 from labkit.ops.forms import Function, published
 from labkit.ops.inputs import IntOrInts
 from labkit.runtime import checks
-from labkit.runtime.settings import is_classic
+from labkit.runtime.settings import is_classic, is_served
 
 _Axes = int | tuple[int, ...] | None
 
 
 def _over(owner: str, reduce: Function, x: torch.Tensor, axis: _Axes, keep: bool) -> torch.Tensor:
-    axes = all_axes(owner, x, axis)
+    axes = all_axes(owner, x, None if axis == () and is_served() else axis)
     if not axes:  # To torch, no axes mean all of them.
         return reduce(x.unsqueeze(0), (0,), keepdim=False)
     return reduce(x, axes, keepdim=keep)
@@ -161,7 +161,8 @@ def _extreme(name: str, what: str, loser: float) -> tuple[Function, Function, Fu
         return found.masked_fill(has_none, math.nan).to(dtype)
 
     def place(a: Array, axis: int | None = None) -> torch.Tensor:
-        return getattr(torch, f"arg{name}")(a.byte() if a.dtype is torch.bool else a, axis)
+        found = getattr(torch, f"arg{name}")(a.byte() if a.dtype is torch.bool else a, axis)
+        return found.int() if name == "min" and not is_classic() else found
 
     return (
         published(plain, f"a{name}", f"Return the {what} of `initial` and the elements `where`."),

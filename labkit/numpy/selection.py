@@ -102,12 +102,40 @@ def digitize(x: Array, bins: Array, right: bool = False) -> torch.Tensor:
 @function
 def isin(element: Array, test_elements: Array, invert: bool = False) -> torch.Tensor:
     """Tell whether each element is among others."""
-    return torch.isin(element, test_elements, invert=invert)
+    return torch.isin(
+        *(e.byte() if e.dtype is torch.bool else e for e in (element, test_elements)), invert=invert
+    )
 
 
 def in1d(ar1: Any, ar2: Any, invert: bool = False) -> Tensor:
     """`isin`, as a vector."""
     return isin(ar1, ar2, invert).ravel()
+
+
+@function
+def argwhere(a: Array) -> torch.Tensor:
+    """Return a row of coordinates for each element that is not zero."""
+    return a.nonzero()
+
+
+@function
+def intersect1d(
+    ar1: Array, ar2: Array, assume_unique: bool = False, return_indices: bool = False
+) -> Any:
+    """Return the sorted values that both have; on request also where each has them first."""
+    first, second = (each.flatten() for each in common(ar1, ar2))
+    shared = first[torch.isin(first, second, assume_unique=assume_unique)].unique()
+    if not return_indices:
+        return shared
+    ranked = (each.sort(stable=True) for each in (first, second))
+    return shared, *(places[torch.searchsorted(values, shared)].int() for values, places in ranked)
+
+
+@function
+def setdiff1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> torch.Tensor:
+    """Return the distinct values that only the first has: sorted, unless `assume_unique`."""
+    rest = ar1[torch.isin(ar1, ar2, invert=True)].flatten()
+    return rest if assume_unique else rest.unique()
 
 
 def isscalar(element: Any) -> bool:

@@ -16,7 +16,7 @@ from labkit.runtime import checks
 
 
 @function
-def size(a: torch.Tensor, axis: int | None = None) -> int:
+def size(a: Array, axis: int | None = None) -> int:
     """Return the number of elements, in all or along an axis."""
     return a.numel() if axis is None else a.size(axis)
 
@@ -114,7 +114,7 @@ def tile(a: torch.Tensor, reps: Shape) -> torch.Tensor:
 
 
 @function
-def repeat(a: torch.Tensor, repeats: IntOrInts, axis: int | None = None) -> torch.Tensor:
+def repeat(a: Array, repeats: IntOrInts, axis: int | None = None) -> torch.Tensor:
     """Repeat each slice by one count, or by its own. Without an axis, flatten first."""
     return kernels.repeat(a, repeats=repeats, axis=axis)
 

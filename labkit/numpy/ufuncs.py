@@ -8,7 +8,7 @@ from labkit.kernels import arithmetic
 from labkit.kernels.arithmetic import inexact
 from labkit.numpy.arguments import Array, Type, as_array, common
 from labkit.ops.base import function
-from labkit.ops.forms import Function, also_spelled, published
+from labkit.ops.forms import Function, alias, published
 from labkit.runtime.devices import widened
 
 
@@ -36,14 +36,22 @@ def _cube_root(x: torch.Tensor) -> torch.Tensor:
     return x.sign() * x.abs() ** (1 / 3)
 
 
+def _with_sign(x: torch.Tensor, sign: torch.Tensor) -> torch.Tensor:
+    if x.is_floating_point():
+        return x.copysign(sign)
+    return torch.where(sign < 0, -x.abs(), x.abs())
+
+
 def _step(x: torch.Tensor, at_zero: torch.Tensor) -> torch.Tensor:
     return torch.where(x == 0, at_zero, torch.where(x.isnan(), x, (x > 0).to(x.dtype)))
 
 
-_on_a = also_spelled(a="x")  # MindSpore names the argument of three functions so.
+def _on_a(ufunc: Function) -> Function:
+    """MindSpore names the argument of three functions so."""
+    return alias(ufunc, "a")
 
 
-absolute = abs = fabs = _unary("absolute", "The absolute value.")
+absolute = abs = fabs = _unary("absolute", "The absolute value.", arithmetic.absolute)
 negative = _on_a(_unary("negative", "−x."))
 positive = _on_a(_unary("positive", "+x."))
 sign = _unary("sign", "−1, 0 or 1. NaN stays.", lambda x: torch.where(x.isnan(), x, x.sign()))
@@ -65,7 +73,7 @@ sin = _unary("sin", "The sine.")
 cos = _unary("cos", "The cosine.")
 tan = _unary("tan", "The tangent.")
 arcsin = _unary("arcsin", "The inverse sine.")
-arccos = _unary("arccos", "The inverse cosine.")
+arccos = alias(_unary("arccos", "The inverse cosine."), "input")
 arctan = _unary("arctan", "The inverse tangent.")
 sinh = _unary("sinh", "The hyperbolic sine.")
 cosh = _unary("cosh", "The hyperbolic cosine.")
@@ -102,7 +110,7 @@ maximum = _binary("maximum", "The greater of the two.")
 minimum = _binary("minimum", "The lesser of the two.")
 hypot = _binary("hypot", "√(x1² + x2²).", floats=True)
 arctan2 = _binary("arctan2", "The angle of the point (x2, x1).")
-copysign = _binary("copysign", "x1 with the sign of x2.")
+copysign = _binary("copysign", "x1 with the sign of x2.", _with_sign)
 heaviside = _binary("heaviside", "0 below zero, 1 above it, and x2 at it.", _step)
 logaddexp = _binary("logaddexp", "log(exp(x1) + exp(x2)).", floats=True)
 logaddexp2 = _binary("logaddexp2", "`logaddexp` to base 2.", floats=True)
@@ -142,4 +150,5 @@ round = around
 def clip(x: Array, xmin: Any, xmax: Any, dtype: Type | None = None) -> torch.Tensor:
     """Limit the values to bounds, one of which may be None. The type stays."""
     low, high = (as_array(b) if isinstance(b, tuple | list) else b for b in (xmin, xmax))
-    return arithmetic.clip(x, low, high).to(dtype or x.dtype)
+    clip = arithmetic.clip_by_value if x.requires_grad else arithmetic.clip
+    return clip(x, low, high).to(dtype or x.dtype)

@@ -32,7 +32,9 @@ _ABOUT_TYPES = re.compile(
 class Binding:
     """A function on torch tensors, callable with labkit's. Its annotations check the arguments."""
 
-    def __init__(self, kernel: Callable[..., Any], is_method: bool = False) -> None:
+    def __init__(
+        self, kernel: Callable[..., Any], is_method: bool = False, shown: str = ""
+    ) -> None:
         self.kernel = kernel
         parameters = list(inspect.signature(kernel).parameters.values())[is_method:]
         self.readers = {each.name: reader_for(each.annotation) for each in parameters}
@@ -49,7 +51,8 @@ class Binding:
             for name in group
             for spelling in group
             if name in self.readers and spelling not in self.readers
-        }
+        } | dict(zip(shown.split(), self.readers, strict=False))
+        self.renamed |= getattr(kernel, "spellings", {})
 
     def call(
         self, owner: str, leading: tuple[Any, ...], inputs: tuple[Any, ...], named: dict[str, Any]
@@ -87,15 +90,20 @@ class Binding:
 _binding = functools.cache(Binding)  # At the first call: reading all signatures slows the import.
 
 
-def function(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a public function from one on torch tensors, which stays at hand as `__wrapped__`."""
-    name = kernel.__name__
+def function(kernel: Callable[..., Any], shown: str = "") -> Callable[..., Any]:
+    """Make a public function from one on torch tensors, which stays at hand as `__wrapped__`.
+
+    `shown` lists other names for the first parameters, which the signature then has.
+    """
+    name, binding = kernel.__name__, None
 
     @functools.wraps(kernel)
     def on_labkit_tensors(*inputs: Any, **named: Any) -> Any:
-        return _binding(kernel).call(name, (), inputs, named)
+        nonlocal binding
+        binding = binding or Binding(kernel, shown=shown)
+        return binding.call(name, (), inputs, named)
 
-    show_for_users(on_labkit_tensors, kernel)
+    show_for_users(on_labkit_tensors, kernel, shown)
     return on_labkit_tensors
 
 
@@ -123,7 +131,10 @@ class Operator(Primitive):
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            reader_for(field.type)(self.name, field.name, getattr(self, field.name))
+            given = getattr(self, field.name)
+            value = reader_for(field.type)(self.name, field.name, given)
+            if isinstance(given, Tensor) and isinstance(value, int | float | tuple):
+                setattr(self, field.name, value)  # A size or an axis that was computed.
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
         """Store a setting. One that the constructor takes is checked, and takes effect."""

@@ -6,7 +6,6 @@ A subclass names its kernel and the element types that it takes:
     exp = Exp.as_function("exp")
 """
 
-import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -14,6 +13,7 @@ import torch
 
 from labkit.core import bindings
 from labkit.core.bindings import operand
+from labkit.core.signatures import plain_signature
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.arithmetic import WIDE_UNSIGNED, as_tensor, signed
 from labkit.ops.base import Operator, explain
@@ -21,40 +21,46 @@ from labkit.ops.inputs import ANYTHING, NUMBERS, OfType
 from labkit.runtime import checks
 
 Kernel = Callable[..., torch.Tensor]
+Names = list[str]
 _NUMBERS = (float, int)
 _POSITIONS = {"input": 0, "x": 0, "input_x": 0, "other": 1, "y": 1, "exponent": 1}
 
 
 class _Elementwise(Operator):
-    _inputs: ClassVar[tuple[str, ...]]
-    _make: ClassVar[Callable[[str], Callable[..., Tensor]]]
+    _inputs: ClassVar[str]
+    _make: ClassVar[Callable[[str, Names], Callable[..., Tensor]]]
 
     @classmethod
-    def as_function(cls, name: str) -> Callable[..., Tensor]:
-        """Return the function that does the same."""
-        made = cls._make(name)
+    def as_function(cls, name: str, inputs: str = "") -> Callable[..., Tensor]:
+        """Return the function that does the same. `inputs` lists its parameters' names."""
+        made = cls._call(name, inputs)
         made.__name__ = made.__qualname__ = name
         made.__doc__, made.__module__ = cls.__doc__, cls.__module__
-        vars(made)["__signature__"] = _signature(*cls._inputs)
         return made
 
     @classmethod
-    def _define(cls, make: Callable[[str], Callable[..., Tensor]]) -> None:
-        call = make(cls.__name__)
-        vars(call)["__signature__"] = _signature(*cls._inputs)
+    def _call(cls, owner: str, inputs: str) -> Callable[..., Tensor]:
+        names = (inputs or cls._inputs).split()
+        call = cls._make(owner, names)
+        vars(call)["__signature__"] = plain_signature(*names)
+        return call
+
+    @classmethod
+    def _define(cls, make: Callable[[str, Names], Callable[..., Tensor]]) -> None:
         cls._make = make
+        call = cls._call(cls.__name__, "")
         cls.__call__ = cls.compute = staticmethod(call)  # type: ignore[method-assign]
 
 
 class Unary(_Elementwise):
     """An operator on one tensor."""
 
-    _inputs = ("input",)
+    _inputs = "input"
 
     def __init_subclass__(cls, kernel: Kernel | None = None, takes: OfType = ANYTHING) -> None:
         super().__init_subclass__()
         if kernel is not None:
-            cls._define(lambda owner: _unary(owner, kernel, takes))
+            cls._define(lambda owner, names: _unary(owner, names, kernel, takes))
 
 
 class Binary(_Elementwise):
@@ -64,45 +70,44 @@ class Binary(_Elementwise):
     take a number as its second operand; any other is given two tensors of one type.
     """
 
-    _inputs = ("input", "other")
+    _inputs = "input other"
 
     def __init_subclass__(
         cls, kernel: Kernel | None = None, takes: OfType = ANYTHING, symbol: str = ""
     ) -> None:
         super().__init_subclass__()
         if kernel is not None:
-            cls._define(lambda owner: _binary(owner, kernel, takes, symbol))
+            cls._define(lambda owner, names: _binary(owner, names, kernel, takes, symbol))
 
 
-def _signature(*names: str) -> inspect.Signature:
-    either = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    return inspect.Signature([inspect.Parameter(name, either) for name in names])
-
-
-def unary(name: str, kernel: Kernel, doc: str, takes: OfType = NUMBERS) -> Callable[..., Tensor]:
+def unary(
+    name: str, kernel: Kernel, doc: str, takes: OfType = NUMBERS, inputs: str = ""
+) -> Callable[..., Tensor]:
     """Make a function for which MindSpore has no operator class."""
 
     class Function(Unary, kernel=kernel, takes=takes):
         __doc__ = doc
 
-    return Function.as_function(name)
+    return Function.as_function(name, inputs)
 
 
-def binary(name: str, kernel: Kernel, doc: str, takes: OfType = NUMBERS) -> Callable[..., Tensor]:
+def binary(
+    name: str, kernel: Kernel, doc: str, takes: OfType = NUMBERS, inputs: str = ""
+) -> Callable[..., Tensor]:
     """As `unary`, for two operands."""
 
     class Function(Binary, kernel=kernel, takes=takes):
         __doc__ = doc
 
-    return Function.as_function(name)
+    return Function.as_function(name, inputs)
 
 
-def _unary(owner: str, kernel: Kernel, takes: OfType) -> Callable[..., Tensor]:
+def _unary(owner: str, names: Names, kernel: Kernel, takes: OfType) -> Callable[..., Tensor]:
     usual = takes.dtypes.difference(WIDE_UNSIGNED)
 
     def call(*inputs: Any, **named: Any) -> Tensor:
         if named or len(inputs) != 1:
-            inputs = _in_order(owner, 1, inputs, named)
+            inputs = _in_order(owner, names, inputs, named)
         x = inputs[0]
         try:
             if type(x) is Tensor and (data := x._data).dtype in usual:
@@ -120,13 +125,15 @@ def _unary(owner: str, kernel: Kernel, takes: OfType) -> Callable[..., Tensor]:
     return call
 
 
-def _binary(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callable[..., Tensor]:
+def _binary(
+    owner: str, names: Names, kernel: Kernel, takes: OfType, symbol: str
+) -> Callable[..., Tensor]:
     usual = takes.dtypes.difference(WIDE_UNSIGNED)
     beside_numbers = {dtype for dtype in usual if dtype.is_floating_point}
     general = _promoting(owner, kernel, takes, symbol)
 
     def call(*inputs: Any, **named: Any) -> Tensor:
-        x, y = inputs if len(inputs) == 2 and not named else _in_order(owner, 2, inputs, named)
+        x, y = inputs if len(inputs) == 2 and not named else _in_order(owner, names, inputs, named)
         left: Any
         try:
             if isinstance(x, Tensor):
@@ -167,6 +174,7 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
         takes(owner, "x", left if left.dtype is dtype else left.new_empty(0, dtype=dtype))
         return kernel(left, right)
 
+    vars(on_one_type)["__wrapped__"] = kernel  # The rule of promotion goes by it.
     forward = bindings.binary(symbol or owner, on_one_type)
     reflected = bindings.binary(symbol or owner, on_one_type, reflected=True)
 
@@ -175,8 +183,6 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
         for name, value in (("x", left), ("y", right)):
             if not isinstance(value, torch.Tensor | int | float | complex):
                 raise TypeError(checks.complaint(owner, name, "a Tensor or a number", value))
-        if symbol:  # Unlike the classic `x + True`, the operators take a bool.
-            left, right = _unless_bool(left, right), _unless_bool(right, left)
         try:
             if isinstance(left, torch.Tensor):
                 return forward(wrap(left), right)
@@ -189,18 +195,13 @@ def _promoting(owner: str, kernel: Kernel, takes: OfType, symbol: str) -> Callab
     return call
 
 
-def _unless_bool(value: Any, other: Any) -> Any:
-    """Return a bool as an int if it stands beside a tensor of numbers."""
-    is_beside_numbers = isinstance(other, torch.Tensor) and other.dtype is not torch.bool
-    return int(value) if isinstance(value, bool) and is_beside_numbers else value
-
-
 def _in_order(
-    owner: str, count: int, inputs: tuple[Any, ...], named: dict[str, Any]
+    owner: str, names: Names, inputs: tuple[Any, ...], named: dict[str, Any]
 ) -> tuple[Any, ...]:
+    count, positions = len(names), _POSITIONS | {name: place for place, name in enumerate(names)}
     for key in named:
-        if not len(inputs) <= _POSITIONS.get(key, count) < count:
+        if not len(inputs) <= positions.get(key, count) < count:
             raise TypeError(f"{owner} got an unexpected keyword argument {key!r}.")
     if len(inputs) + len(named) != count:
         raise TypeError(f"{owner} takes {count} input(s), but got {len(inputs) + len(named)}.")
-    return (*inputs, *(named[key] for key in sorted(named, key=_POSITIONS.__getitem__)))
+    return (*inputs, *(named[key] for key in sorted(named, key=positions.__getitem__)))

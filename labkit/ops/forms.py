@@ -18,6 +18,21 @@ def published(kernel: Function, name: str, doc: str | None = None) -> Function:
     return base.function(kernel)
 
 
+def alias(function: Function, shown: str) -> Function:
+    """Return a public function again, with other names for its first parameters."""
+    return base.function(inspect.unwrap(function), shown)
+
+
+def inputs_also_spelled(**spellings: str) -> Callable[[Function], Function]:
+    """Let an operator's `compute` take the keywords of MindSpore, each as `theirs="ours"`."""
+
+    def decorate(compute: Function) -> Function:
+        vars(compute)["spellings"] = spellings
+        return compute
+
+    return decorate
+
+
 def calls(function: Function, *settings: str, **renamed: str) -> Function:
     """Return a `compute` that runs a public function's kernel, with the operator's settings.
 
@@ -35,7 +50,7 @@ def calls(function: Function, *settings: str, **renamed: str) -> Function:
     rest = inspect.signature(kernel).parameters.values()
     signature = inspect.Signature([own, *(each for each in rest if each.name not in fields)])
     compute.__signature__ = signature  # type: ignore[attr-defined]
-    return compute
+    return inputs_also_spelled(**getattr(function, "spellings", {}))(compute)
 
 
 def also_spelled(**spellings: str) -> Callable[[Function], Function]:
@@ -50,7 +65,7 @@ def also_spelled(**spellings: str) -> Callable[[Function], Function]:
             return function(*inputs, **ours)
 
         renaming.__wrapped__ = inspect.unwrap(function)
-        return renaming
+        return inputs_also_spelled(**spellings)(renaming)
 
     return decorate
 

@@ -1,5 +1,6 @@
 """A second try at calls that torch refuses and MindSpore takes. The usual call pays nothing."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from labkit.runtime.torch_internals import pytree
 
 # Runs the kernel with each of its arguments, and each item of a list, passed through a function.
 Run = Callable[[Callable[[Any], Any]], Any]
+_LACKS_HALVES = re.compile(r"not implemented for '(Half|BFloat16)'|Low precision dtypes")
 
 
 def retried(
@@ -34,6 +36,8 @@ def retried(
             return run(_converting(floats, scope.precision.dtype))
         if len(floats) == 1 and "without overflow" in str(error):
             return run(lambda each: overflowed(each, *floats))
+        if len(floats) == 1 and _LACKS_HALVES.search(str(error)):
+            return _in_float32(run, *floats)
         if len(unsigned) == 1 and isinstance(error, RuntimeError):
             return _on_signed_integers(run, *unsigned)
     except (RuntimeError, IndexError, TypeError):
@@ -43,6 +47,13 @@ def retried(
 
 def _converting(types: set[torch.dtype], target: torch.dtype) -> Callable[[Any], Any]:
     return lambda x: x.to(target) if isinstance(x, torch.Tensor) and x.dtype in types else x
+
+
+def _in_float32(run: Run, half: torch.dtype) -> Any:
+    """Torch has no linear algebra in half precision."""
+    return pytree.tree_map(
+        _converting({torch.float32}, half), run(_converting({half}, torch.float32))
+    )
 
 
 def _on_signed_integers(run: Run, unsigned: torch.dtype) -> Any:

@@ -195,7 +195,6 @@ def test_a_keyword_tells_the_form_of_max_as_in_mindspore_2_10(profile):
         (lambda x: x.take([6], mode="raise"), IndexError, "6 is outside the size"),
         (lambda x: x.split([1, 1], 1), ValueError, "add up to 3"),
         (lambda x: x.mul("2"), TypeError, "but got str"),
-        (lambda x: x + True, TypeError, "the bool True"),
         (lambda x: x + x.astype(lk.uint16), TypeError, "Float32 and UInt16"),
         (lambda x: x.requires_grad_(), AttributeError, "requires_grad_"),
         (bool, ValueError, r"one element, but got shape \(2, 3\)"),

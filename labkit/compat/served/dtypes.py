@@ -1,5 +1,6 @@
 """Other spellings of the element types, and questions about types."""
 
+import builtins
 from typing import Any
 
 from labkit.core.tensor import Tensor
@@ -11,7 +12,8 @@ QuantDtype = observer.QuantDtype
 byte, short, intc, intp = dtypes.int_type
 ubyte, ushort, uintc, uintp = dtypes.uint_type
 half, single, double = dtypes.float16, dtypes.float32, dtypes.float64
-bool = dtypes.bool_
+bool, int, long, float = dtypes.bool_, dtypes.int32, dtypes.int64, dtypes.float32
+cfloat, cdouble = dtypes.complex64, dtypes.complex128
 # Families, for `issubclass_` and `in`.
 int_, uint, float_, number = (
     dtypes.int_type,
@@ -27,15 +29,20 @@ __all__ = [
     "Type",
     "bool",
     "byte",
+    "cdouble",
+    "cfloat",
     "double",
+    "float",
     "float_",
     "get_py_obj_dtype",
     "half",
+    "int",
     "int_",
     "intc",
     "intp",
     "issubclass_",
     "list_",
+    "long",
     "number",
     "short",
     "single",
@@ -53,7 +60,7 @@ __all__ = [
 
 def get_py_obj_dtype(obj: Any) -> Any:
     """Return the dtype of a number or of a type, and the class of anything else."""
-    if isinstance(obj, int | float | complex | type | Type):
+    if isinstance(obj, builtins.int | builtins.float | complex | type | Type):
         return dtypes.pytype_to_dtype(obj if isinstance(obj, type | Type) else type(obj))
     return Tensor if isinstance(obj, Tensor) else type(obj)
 

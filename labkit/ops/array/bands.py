@@ -4,13 +4,14 @@
 diagonal is pushed: first for those above the main one, then for those below.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import torch
 
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import calls
 from labkit.ops.inputs import IntOrInts
+from labkit.ops.settings import words
 from labkit.runtime import checks
 from labkit.runtime.devices import placed
 
@@ -57,7 +58,7 @@ def matrix_diag_part(
 
 
 class _Aligned(Operator):
-    align: _Align = "RIGHT_LEFT"
+    align: Annotated[str, words(*get_args(_Align))] = "RIGHT_LEFT"
 
 
 class MatrixDiagV3(_Aligned):

@@ -9,7 +9,7 @@ from labkit.kernels import arrangement
 from labkit.kernels.arrangement import Pieces
 from labkit.kernels.selection import from_start
 from labkit.ops.base import Operator, function
-from labkit.ops.forms import also_spelled, calls
+from labkit.ops.forms import alias, also_spelled, calls
 from labkit.ops.inputs import IntOrInts, Ints, Tensors
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
@@ -52,10 +52,11 @@ def vstack(inputs: Tensors) -> torch.Tensor:
 
 
 @also_spelled(tensors="inputs")
+@also_spelled(inputs="tensors")
 @function
-def dstack(inputs: Tensors) -> torch.Tensor:
+def dstack(tensors: Tensors) -> torch.Tensor:
     """Join along the third axis."""
-    return torch.dstack(inputs)
+    return torch.dstack(tensors)
 
 
 @function
@@ -121,7 +122,8 @@ def dsplit(input: torch.Tensor, indices_or_sections: IntOrInts) -> Pieces:
 
 
 cat = concat
-unbind = unstack
+row_stack = alias(vstack, "tensors")
+unbind = alias(unstack, "input dim")
 
 
 class Concat(Operator):

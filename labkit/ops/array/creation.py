@@ -1,7 +1,8 @@
 """Making tensors: of one value, of evenly spaced values, grids and one-hot codes."""
 
 import math
-from typing import Any, Literal
+import warnings
+from typing import Annotated, Any
 
 import torch
 
@@ -9,10 +10,12 @@ from labkit.kernels.arithmetic import is_integer, overflowed, signed
 from labkit.kernels.selection import checked_rows
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import also_spelled, calls
-from labkit.ops.inputs import ElementType, Floats, Integers, IntOrInts, Tensors, reader_for
-from labkit.runtime import checks
+from labkit.ops.inputs import ElementType, Floats, Integers, IntOrInts, Reals, Tensors, reader_for
+from labkit.ops.settings import Count, words
+from labkit.runtime import checks, strictness
 from labkit.runtime.devices import placed, sent, widened, widest_float
-from labkit.runtime.settings import compute_device, is_classic
+from labkit.runtime.dtypes import as_dtype
+from labkit.runtime.settings import compute_device, is_classic, is_served
 
 _read_number = reader_for(float)
 
@@ -34,9 +37,15 @@ def ones(shape: IntOrInts, dtype: ElementType | None = None) -> torch.Tensor:
 @function
 def full(size: IntOrInts, fill_value: Any, *, dtype: ElementType | None = None) -> torch.Tensor:
     """Make a tensor full of one value, by default of that value's type."""
+    if dtype is None and is_served():
+        dtype = torch.int64
+        if isinstance(fill_value, float) and not fill_value.is_integer():
+            message = f"full: without 'dtype' the result is Int64, which cannot hold {fill_value}."
+            warnings.warn(message, stacklevel=4)
     return _filled("full", size, fill_value, dtype)
 
 
+@also_spelled(dtype="type", dims="shape", x="value")
 @function
 def fill(type: ElementType, shape: IntOrInts, value: Any) -> torch.Tensor:
     """Make a tensor full of one value."""
@@ -150,6 +159,16 @@ def sequence_mask(lengths: Integers, maxlen: int | None = None) -> torch.Tensor:
     return torch.arange(longest, device=lengths.device) < lengths.unsqueeze(-1)
 
 
+@function
+def vander(x: Reals, N: int | None = None) -> torch.Tensor:
+    """Return the powers N − 1 down to 0 of a vector as columns; by default a square matrix."""
+    if x.dim() != 1:
+        raise ValueError(checks.complaint("vander", "x", "a vector", x))
+    count = len(x) if N is None else checks.integer("vander", "N", N, 1)
+    powers = x[:, None] ** torch.arange(count - 1, -1, -1, device=x.device)
+    return powers if is_integer(x.dtype) else powers.to(x.dtype)
+
+
 class Zeros(Operator):
     """Make zeros of (shape, type)."""
 
@@ -176,7 +195,8 @@ class Fill(Operator):
 class FillV2(Operator):
     """Make a tensor of (shape, value), in the value's type."""
 
-    compute = calls(full)
+    def compute(self, shape: IntOrInts, value: Any) -> torch.Tensor:
+        return _filled(self.name, shape, value, None)
 
 
 class ZerosLike(Operator):
@@ -197,6 +217,11 @@ class Eps(Operator):
     def compute(self, x: Floats) -> torch.Tensor:
         classic = {torch.float16: 2.0**-14, torch.float32: 2.0**-16} if is_classic() else {}
         return torch.full_like(x, classic.get(x.dtype, torch.finfo(x.dtype).eps))
+
+
+def eps(x: Any) -> Any:
+    """`Eps` as a function."""
+    return Eps()(x)
 
 
 class Eye(Operator):
@@ -224,7 +249,7 @@ class LinSpace(Operator):
 class Meshgrid(Operator):
     """Spread a tuple of vectors over a grid."""
 
-    indexing: Literal["xy", "ij"] = "xy"
+    indexing: Annotated[str, words("xy", "ij")] = "xy"
 
     def compute(self, inputs: Tensors) -> tuple[torch.Tensor, ...]:
         return torch.meshgrid(*inputs, indexing=self.indexing)
@@ -240,9 +265,20 @@ class OneHot(Operator):
 class LogSpace(Operator):
     """Return `base` to the power of `steps` evenly spaced values, by (start, end)."""
 
-    steps: int = 10
-    base: int = 10
+    steps: Count = 10
+    base: Count = 10
     dtype: ElementType | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        strictness.insist(
+            self.dtype is None or as_dtype(self.dtype).torch.is_floating_point,
+            self.name,
+            "dtype",
+            "a floating-point type",
+            self.dtype,
+            TypeError,
+        )
 
     def __call__(self, start: Any, end: Any) -> Any:
         return logspace(start, end, self.steps, self.base, dtype=self.dtype)

@@ -2,7 +2,7 @@
 
 import torch
 
-from labkit.kernels import arrangement
+from labkit.kernels import arrangement, method_forms
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import calls
 from labkit.runtime import checks
@@ -28,12 +28,7 @@ def matrix_band_part(x: torch.Tensor, lower: int, upper: int) -> torch.Tensor:
     return x if upper < 0 else arrangement.lower_triangle(x, upper)
 
 
-@function
-def diag(input: torch.Tensor) -> torch.Tensor:
-    """Spread a tensor of shape S over the diagonal of one of shape S + S."""
-    if not input.dim():
-        raise ValueError(checks.complaint("diag", "input", "of rank 1 or more", input))
-    return input.diagflat().reshape(input.shape * 2)
+diag = function(method_forms.diag)
 
 
 @function

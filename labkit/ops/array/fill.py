@@ -1,6 +1,6 @@
 """Writing to chosen elements, or to the slices along one axis."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 
@@ -9,13 +9,15 @@ from labkit.kernels import method_forms, selection
 from labkit.kernels.selection import Combination, from_start
 from labkit.ops.array.assignment import overwrite
 from labkit.ops.base import Operator, function
-from labkit.ops.forms import calls
-from labkit.ops.inputs import INTEGERS, Bools, Integers, IntOrInts, Tensors
+from labkit.ops.forms import also_spelled, calls, inputs_also_spelled
+from labkit.ops.inputs import INTEGERS, Bools, Integers, IntOrInts, TensorOrNumber, Tensors
 from labkit.ops.requirements import require_one_type, require_rank
+from labkit.ops.settings import IntOrTuple, StrictFloat, words
 from labkit.runtime import checks
 from labkit.runtime.devices import placed
 
 
+@also_spelled(data="input_x")
 @function
 def tensor_scatter_elements(
     input_x: torch.Tensor,
@@ -29,9 +31,15 @@ def tensor_scatter_elements(
 
 
 @function
-def scatter(input: torch.Tensor, axis: int, index: Integers, src: torch.Tensor) -> torch.Tensor:
+def scatter(input: torch.Tensor, axis: int, index: Integers, src: TensorOrNumber) -> torch.Tensor:
     """Return a copy with single elements overwritten along an axis."""
+    src = src if src.dim() else src.to(input.dtype).expand_as(index)
     return _scattered(input, axis, index, src, False)
+
+
+select_scatter = function(method_forms.select_scatter)
+slice_scatter = function(method_forms.slice_scatter)
+diagonal_scatter = function(method_forms.diagonal_scatter)
 
 
 @function
@@ -82,7 +90,7 @@ class TensorScatterElements(Operator):
     """Overwrite or add to single elements of a copy, by (x, indices, updates)."""
 
     axis: int = 0
-    reduction: Literal["none", "add"] = "none"
+    reduction: Annotated[str, words("none", "add")] = "none"
     compute = calls(tensor_scatter_elements, "axis", "reduction")
 
 
@@ -104,7 +112,7 @@ class IndexFill(Operator):
 class InplaceUpdate(Operator):
     """Return a copy of `x` with the listed rows overwritten by those of `v`."""
 
-    indices: IntOrInts
+    indices: IntOrTuple
     compute = calls(inplace_update, "indices")
 
 
@@ -118,20 +126,21 @@ class InplaceUpdateV2(Operator):
 class InplaceAdd(Operator):
     """Return a copy of `x` with the listed rows increased by those of `v`."""
 
-    indices: IntOrInts
+    indices: IntOrTuple
     compute = calls(inplace_add, "indices")
 
 
 class InplaceSub(Operator):
     """Return a copy of `x` with the listed rows decreased by those of `v`."""
 
-    indices: IntOrInts
+    indices: IntOrTuple
     compute = calls(inplace_sub, "indices")
 
 
 class MaskedScatter(Operator):
     """Return a copy in which the places that a mask marks hold `updates`, in order."""
 
+    @inputs_also_spelled(source="updates")
     def compute(self, x: torch.Tensor, mask: Bools, updates: torch.Tensor) -> torch.Tensor:
         require_one_type(self.name, x=x, updates=updates)
         return method_forms.masked_scatter(x, mask.expand_as(x), updates)
@@ -176,7 +185,7 @@ class Fills(Operator):
 class FillDiagonal(Operator):
     """Return a copy with its diagonal set. `wrap` starts it again further down a tall matrix."""
 
-    fill_value: float
+    fill_value: StrictFloat
     wrap: bool = False
 
     def compute(self, input_x: torch.Tensor) -> torch.Tensor:

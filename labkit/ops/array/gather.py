@@ -3,17 +3,19 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
-from labkit.core.tensor import wrap
+from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import arithmetic, method_forms
 from labkit.kernels import selection as kernels
+from labkit.kernels.bounds import checked
 from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
 from labkit.ops.distributed import split_forms
-from labkit.ops.forms import also_spelled, calls, settings_also_spelled
-from labkit.ops.inputs import Bools, Integers
+from labkit.ops.forms import alias, also_spelled, calls, settings_also_spelled
+from labkit.ops.inputs import FLOATS, INTEGERS, Bools, Integers
+from labkit.ops.requirements import require_rank
 from labkit.runtime import checks
-from labkit.runtime.settings import is_classic
 
 
 @function
@@ -47,9 +49,13 @@ def index_select(input: torch.Tensor, axis: int, index: Integers) -> torch.Tenso
 
 @also_spelled(cond="condition")
 @function
-def select(condition: Bools, x: Any, y: Any) -> torch.Tensor:
-    """Take `x` where the condition holds, and `y` elsewhere. Either may be a number."""
-    return torch.where(condition, _beside("select", x, y), _beside("select", y, x))
+def select(condition: Bools, input: Any, other: Any) -> torch.Tensor:
+    """Take `input` where the condition holds, and `other` elsewhere. Either may be a number."""
+    chosen, rest = _beside("select", input, other), _beside("select", other, input)
+    if isinstance(input, torch.Tensor) and isinstance(other, torch.Tensor):
+        common = torch.promote_types(input.dtype, other.dtype)  # A 0-d tensor counts fully.
+        chosen, rest = chosen.to(common), rest.to(common)
+    return torch.where(condition, chosen, rest)
 
 
 @function
@@ -90,24 +96,52 @@ def unique_with_pad(x: torch.Tensor, pad_num: float) -> Pair:
     return filled, places
 
 
-@also_spelled(return_inverse="return_idx")
 @function
-def unique_consecutive(
-    input: torch.Tensor,
-    return_idx: bool = False,
-    return_counts: bool = False,
-    axis: int | None = None,
-) -> Any:
-    """Keep one of each run of equal values; on request also each one's run, and their lengths."""
-    values, runs, counts = input.unique_consecutive(True, True, axis)
-    extras = [runs] * return_idx + [counts] * return_counts
-    kind = kernels.place_type(input) if is_classic() else torch.int64
-    return (values, *(each.to(kind) for each in extras)) if extras else values
+def take(input: torch.Tensor, index: Integers) -> torch.Tensor:
+    """Pick elements by their positions in the flattened tensor."""
+    return kernels.gather(input.flatten(), index, 0)
 
 
-gather_d = gather_elements
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+) -> Tensor:
+    """Pick rows of a table. Those whose norm exceeds `max_norm` are first scaled down **in place**.
+
+    The row `padding_idx` gets no gradient. `scale_grad_by_freq` averages that of a repeated row.
+    """
+    ids = INTEGERS("embedding", "input", input).long()
+    table = FLOATS("embedding", "weight", weight)
+    require_rank("embedding", "weight", table, 2)
+    ids = checked("embedding", table, ids, len(table))
+    if max_norm is not None:
+        weight[wrap(ids)] = wrap(
+            table.detach()[ids.flatten()].renorm(norm_type, 0, max_norm).reshape(*ids.shape, -1)
+        )
+    return wrap(F.embedding(ids, weight._data, padding_idx, None, norm_type, scale_grad_by_freq))
+
+
+unique_consecutive = also_spelled(return_idx="return_inverse")(
+    function(method_forms.unique_consecutive)
+)
+gather_d = alias(gather_elements, "x")
 where = select
-argwhere = nonzero
+
+
+@function
+def argwhere(input: torch.Tensor) -> torch.Tensor:
+    """Return a row of coordinates for each element that is not zero."""
+    return method_forms.nonzero(input)
+
+
+@function
+def is_nonzero(input: torch.Tensor) -> bool:
+    """Tell whether the only element is not zero."""
+    return input.is_nonzero()
 
 
 class _Gathering(Operator):
@@ -201,20 +235,20 @@ class UniqueWithPad(Operator):
     compute = calls(unique_with_pad)
 
 
-@settings_also_spelled(return_inverse="return_idx", dim="axis")
+@settings_also_spelled(return_idx="return_inverse", axis="dim")
 class UniqueConsecutive(Operator):
     """Return one of each run of equal values, each element's run, and the runs' lengths.
 
     The last two are empty unless they are asked for.
     """
 
-    return_idx: bool = False
+    return_inverse: bool = False
     return_counts: bool = False
-    axis: int | None = None
+    dim: int | None = None
 
     def compute(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        values, runs, counts = (each._data for each in unique_consecutive(x, True, True, self.axis))
-        runs = runs if self.return_idx else runs.new_empty(0)
+        values, runs, counts = (each._data for each in unique_consecutive(x, True, True, self.dim))
+        runs = runs if self.return_inverse else runs.new_empty(0)
         return values, runs, counts if self.return_counts else counts[:0]
 
 

@@ -9,6 +9,7 @@ from labkit.kernels.padding import Margins
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import calls
 from labkit.ops.inputs import Ints
+from labkit.ops.settings import Positive, Word, no_list
 from labkit.runtime import checks
 
 
@@ -46,7 +47,9 @@ class Pad(Operator):
     paddings: Any
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._margins = kernels.as_margins(self.name, "paddings", self.paddings)
+        no_list(self.name, "paddings", self.paddings)
 
     def compute(self, x: torch.Tensor) -> torch.Tensor:
         return kernels.pad(x, _for_each_axis(self.name, x, self._margins))
@@ -55,7 +58,7 @@ class Pad(Operator):
 class MirrorPad(Operator):
     """Pad by (x, a pair for each axis) with mirror images. "SYMMETRIC" repeats the edge."""
 
-    mode: str = "REFLECT"
+    mode: Word = "REFLECT"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,7 +94,7 @@ class PadV3(Operator):
 class Padding(Operator):
     """Extend a last axis of size 1 with zeros."""
 
-    pad_dim_size: int = 8
+    pad_dim_size: Positive = 8
     compute = calls(padding, "pad_dim_size")
 
 

@@ -7,7 +7,7 @@ import torch
 from labkit.core import dialect
 from labkit.core.tensor import Tensor, wrap
 from labkit.ops.base import Operator, function
-from labkit.ops.forms import also_spelled, calls
+from labkit.ops.forms import alias, also_spelled, calls
 from labkit.ops.inputs import ElementType, Ints, Stored
 from labkit.runtime import checks, dtypes
 from labkit.runtime.devices import placed
@@ -39,9 +39,9 @@ def size(input_x: torch.Tensor) -> int:
 
 
 @function
-def dtype(input_x: Tensor) -> dtypes.DType:
+def dtype(x: Tensor) -> dtypes.DType:
     """Return a tensor's element type."""
-    return input_x.dtype
+    return x.dtype
 
 
 @also_spelled(type="dtype")
@@ -53,13 +53,13 @@ def cast(input: Stored, dtype: ElementType) -> torch.Tensor | None:
     return input.to(dtype) if isinstance(input, torch.Tensor) else Tensor(input, dtype)._data
 
 
-def mixed_precision_cast(dst_type: Any, x: Any) -> Any:
+def mixed_precision_cast(dst_dtype: Any, x: Any) -> Any:
     """Convert the floating-point tensors in a nest of tuples, lists and dicts; leave the rest."""
     if isinstance(x, dict):
-        return {key: mixed_precision_cast(dst_type, value) for key, value in x.items()}
+        return {key: mixed_precision_cast(dst_dtype, value) for key, value in x.items()}
     if type(x) in (tuple, list):
-        return type(x)(mixed_precision_cast(dst_type, each) for each in x)
-    return cast(x, dst_type) if isinstance(x, Tensor) and x._stored.is_floating_point() else x
+        return type(x)(mixed_precision_cast(dst_dtype, each) for each in x)
+    return cast(x, dst_dtype) if isinstance(x, Tensor) and x._stored.is_floating_point() else x
 
 
 @function
@@ -93,12 +93,24 @@ def tuple_to_array(input_x: Any) -> torch.Tensor:
     return _as_array([_number("tuple_to_array", each) for each in input_x])
 
 
+@function
+def type_as(input: Stored, other: torch.Tensor) -> torch.Tensor:
+    """Convert to the type of `other`."""
+    return input.to(other.dtype)
+
+
+@function
+def deepcopy(input_x: torch.Tensor) -> torch.Tensor:
+    """Return a copy."""
+    return input_x.clone()
+
+
 def identity(x: Any) -> Any:
     """Return the argument itself, whatever it is."""
     return x
 
 
-numel = size
+numel = alias(size, "input")
 
 
 class Shape(Operator):

@@ -7,7 +7,7 @@ import torch
 from labkit.kernels import arrangement
 from labkit.kernels.selection import from_start
 from labkit.ops.base import Operator, function
-from labkit.ops.forms import also_spelled, calls
+from labkit.ops.forms import alias, also_spelled, calls
 from labkit.ops.inputs import IntOrInts, Ints
 from labkit.runtime import checks
 
@@ -47,11 +47,11 @@ def ravel(input: torch.Tensor) -> torch.Tensor:
     return input.reshape(-1)
 
 
-@also_spelled(dims="input_perm")
+@also_spelled(input_perm="dims")
 @function
-def transpose(input: torch.Tensor, input_perm: Ints) -> torch.Tensor:
+def transpose(input: torch.Tensor, dims: Ints) -> torch.Tensor:
     """Put the axes in the given order."""
-    return arrangement.permute(input, input_perm)
+    return arrangement.permute(input, dims)
 
 
 @function
@@ -79,11 +79,11 @@ def t(input: torch.Tensor) -> torch.Tensor:
     return input.t()
 
 
-@also_spelled(dims="multiples")
+@also_spelled(multiples="dims")
 @function
-def tile(input: torch.Tensor, multiples: Ints) -> torch.Tensor:
+def tile(input: torch.Tensor, dims: Ints) -> torch.Tensor:
     """Repeat the whole tensor so many times along each of the last axes."""
-    return input.tile(multiples)
+    return input.tile(dims)
 
 
 @also_spelled(size="shape")
@@ -123,10 +123,22 @@ def atleast_3d(inputs: Any) -> Any:
     return torch.atleast_3d(inputs)
 
 
-unsqueeze = expand_dims
-swapdims = swapaxes
+@function
+def expand_as(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Broadcast to the shape of `other`."""
+    return arrangement.expand_as(input, other)
+
+
+@function
+def view_as(input: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
+    """Reshape to the shape of `other`."""
+    return arrangement.reshape(input, other.shape)
+
+
+unsqueeze = alias(expand_dims, "input dim")
+swapdims = alias(swapaxes, "input dim0 dim1")
 movedim = moveaxis
-expand = broadcast_to
+expand = alias(broadcast_to, "input_x size")
 
 
 class Reshape(Operator):
@@ -146,6 +158,10 @@ class Squeeze(Operator):
 
     axis: IntOrInts = ()
     compute = calls(squeeze, "axis")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.axis = (self.axis,) if isinstance(self.axis, int) else self.axis
 
 
 class Flatten(Operator):

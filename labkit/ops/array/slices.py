@@ -8,7 +8,7 @@ import torch
 from labkit.kernels import arrangement, indexing
 from labkit.kernels.selection import from_start, gather_elements
 from labkit.ops.base import Operator, function
-from labkit.ops.forms import calls, settings_also_spelled
+from labkit.ops.forms import alias, calls, settings_also_spelled
 from labkit.ops.inputs import Integers, IntOrInts, Ints
 from labkit.runtime import checks
 
@@ -118,7 +118,7 @@ def rot90(input: torch.Tensor, k: int, dims: Ints) -> torch.Tensor:
     return input.rot90(k, dims)
 
 
-flip = reverse
+flip = alias(reverse, "input dims")
 
 
 class Slice(Operator):
@@ -157,13 +157,18 @@ class ReverseSequence(Operator):
     compute = calls(reverse_sequence, "seq_dim", "batch_dim")
 
 
-@settings_also_spelled(shifts="shift", dims="axis")
+@settings_also_spelled(shift="shifts", axis="dims")
 class Roll(Operator):
     """Shift along axes, with what leaves one end entering the other; by default as if flat."""
 
-    shift: IntOrInts
-    axis: IntOrInts | None = None
-    compute = calls(roll, shifts="shift", dims="axis")
+    shifts: IntOrInts
+    dims: IntOrInts | None = None
+    compute = calls(roll, "shifts", "dims")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.shifts = (self.shifts,) if isinstance(self.shifts, int) else self.shifts
+        self.dims = (self.dims,) if isinstance(self.dims, int) else self.dims
 
 
 def _check_masks(*masks: int) -> None:

@@ -10,6 +10,7 @@ from labkit.ops.base import Operator, function
 from labkit.ops.inputs import ElementType, Floats, Integers, Reals
 from labkit.runtime import checks, dtypes
 from labkit.runtime.devices import placed
+from labkit.runtime.settings import is_served
 
 
 class Sort(Operator):
@@ -42,7 +43,8 @@ class InTopK(Operator):
             raise ValueError(f"InTopK needs shapes (N, classes) and (N,), but got {shapes}.")
         classes = x2.long().clamp(0, x1.size(1) - 1)
         own = x1.gather(1, classes[:, None])
-        return ((x1 > own).sum(1) < self.k) & (classes == x2) & own[:, 0].isfinite()
+        is_known = (x1 if is_served() else own).isfinite().all(1) & ~x1.isnan().any(1)
+        return ((x1 > own).sum(1) < self.k) & (classes == x2) & is_known
 
 
 class NthElement(Operator):
@@ -52,7 +54,8 @@ class NthElement(Operator):
 
     def compute(self, input: Reals, n: int) -> torch.Tensor:
         checks.integer(self.name, "n", n, 0, input.size(-1) - 1)
-        return statistics.kthvalue(input, input.size(-1) - n if self.reverse else n + 1)[0]
+        place = input.size(-1) - n if self.reverse else n + 1
+        return statistics.shared_among_equals(input, statistics.kthvalue(input, place)[0])
 
 
 class SearchSorted(Operator):
@@ -74,12 +77,20 @@ class Bucketize(Operator):
 
     boundaries: list[float]
 
+    def __post_init__(self) -> None:
+        _check_boundaries(self.name, self.boundaries)
+
     def compute(self, input: Reals) -> torch.Tensor:
         return _bucket_of(self.name, input, self.boundaries, right=True)
 
 
-argsort = function(reductions.argsort)
 msort = function(statistics.msort)
+
+
+@function
+def argsort(input: torch.Tensor, axis: int = -1, descending: bool = False) -> torch.Tensor:
+    """Return the int32 indices that sort the values. Equal ones keep their order."""
+    return reductions.argsort(input, axis, descending)
 
 
 @function
@@ -130,10 +141,15 @@ def bucketize(input: Reals, boundaries: list[float], *, right: bool = False) -> 
     return _bucket_of("bucketize", input, boundaries, right)
 
 
-def _bucket_of(owner: str, x: torch.Tensor, boundaries: Any, right: bool) -> torch.Tensor:
-    checks.instance(owner, "boundaries", boundaries, list)
-    if boundaries != sorted(boundaries):
+def _check_boundaries(owner: str, boundaries: Any) -> None:
+    if not isinstance(boundaries, list | tuple):
+        raise TypeError(checks.complaint(owner, "boundaries", "a list of numbers", boundaries))
+    if list(boundaries) != sorted(boundaries):
         raise ValueError(checks.complaint(owner, "boundaries", "in order", boundaries))
+
+
+def _bucket_of(owner: str, x: torch.Tensor, boundaries: Any, right: bool) -> torch.Tensor:
+    _check_boundaries(owner, boundaries)
     dtype = x.dtype if x.is_floating_point() else torch.float64
     edges = placed(boundaries, x.device, dtype)
     return torch.bucketize(x.contiguous(), edges, out_int32=True, right=right)

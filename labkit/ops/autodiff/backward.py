@@ -317,7 +317,7 @@ class SigmoidCrossEntropyWithLogitsGrad(Operator):
 class SmoothL1LossGrad(losses.SmoothL1Loss):
     """The gradient of `SmoothL1Loss` for the logits."""
 
-    def compute(self, logits: Floats, labels: Floats, dy: Floats) -> Any:  # type: ignore[override]
+    def compute(self, logits: Floats, labels: Floats, dy: Floats) -> Any:
         forward = super().compute
         return _pulled_back(lambda x: forward(x, labels), dy, logits)[0]
 
@@ -325,7 +325,7 @@ class SmoothL1LossGrad(losses.SmoothL1Loss):
 class BinaryCrossEntropyGrad(losses.BinaryCrossEntropy):
     """The gradient of `BinaryCrossEntropy` for the probabilities."""
 
-    def compute(  # type: ignore[override]
+    def compute(
         self, logits: Floats, labels: Floats, dy: Floats, weight: Floats | None = None
     ) -> torch.Tensor:
         forward = super().compute

@@ -24,7 +24,19 @@ class ReduceOp:
     PROD = "prod"
 
 
-class AllReduce(Operator):
+class _Collective(Operator):
+    @property
+    def rank(self) -> int:
+        """This process's number within the group."""
+        return job.group(self.name, self.attrs["group"]).rank
+
+    @property
+    def rank_size(self) -> int:
+        """How many processes the group has."""
+        return job.group(self.name, self.attrs["group"]).size
+
+
+class AllReduce(_Collective):
     """Give each process the combination of all their tensors."""
 
     op: str = ReduceOp.SUM
@@ -54,7 +66,7 @@ class ReduceScatter(AllReduce):
         return collectives.reduce_scatter(shares, group, self.op)
 
 
-class AllGather(Operator):
+class AllGather(_Collective):
     """Give each process all their tensors, joined along axis 0."""
 
     group: str = _WORLD

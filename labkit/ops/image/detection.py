@@ -9,7 +9,8 @@ from labkit.kernels.precision import at_least_float32, in_float32
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Ints, OnlyFloat, Reals
 from labkit.ops.requirements import require_shape
-from labkit.runtime import checks
+from labkit.ops.settings import Tuple, no_list
+from labkit.runtime import checks, strictness
 
 _Four = tuple[float, ...]
 
@@ -81,7 +82,7 @@ class BoundingBoxDecode(Operator):
     A side shrinks at most to `wh_ratio_clip` times the anchor's, and grows at most by its inverse.
     """
 
-    max_shape: Ints
+    max_shape: Tuple
     means: _Four = (0.0, 0.0, 0.0, 0.0)
     stds: _Four = (1.0, 1.0, 1.0, 1.0)
     wh_ratio_clip: OnlyFloat = 0.016
@@ -195,5 +196,8 @@ def _check_scaling(owner: str, **settings: Any) -> None:
     for name, values in settings.items():
         if not isinstance(values, tuple | list):
             raise TypeError(checks.complaint(owner, name, "a tuple of 4 numbers", values))
+        no_list(owner, name, values)
+        for each in values:
+            strictness.floats(owner, **{name: each})
         if len([checks.number(owner, name, each) for each in values]) != 4:
             raise ValueError(checks.complaint(owner, name, "a tuple of 4 numbers", values))

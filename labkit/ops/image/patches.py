@@ -45,8 +45,10 @@ class ExtractVolumePatches(Operator):
     padding: str
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         mode = choice(self.name, "padding", self.padding, ("valid", "same"))
         self._window = geometry.window(self.name, 3, self.kernel_size, self.strides, mode)
+        self.kernel_size, self.strides = geometry.in_full(self._window.size, self._window.stride)
 
     def compute(self, input_x: Numbers) -> torch.Tensor:
         return patches(_fitting(self.name, input_x, self._window), self._window)
@@ -61,8 +63,12 @@ class Im2Col(Operator):
     pads: IntOrInts = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         settings = self.ksizes, self.strides, "pad", self.pads, self.dilations
         self._window = geometry.window(self.name, 2, *settings)
+        self.ksizes, self.strides = self._window.size, self._window.stride
+        self.dilations = self._window.dilation
+        self.pads = (self.pads,) * 2 if isinstance(self.pads, int) else tuple(self.pads)
 
     def compute(self, x: Numbers) -> torch.Tensor:
         return contents(_fitting(self.name, x, self._window), self._window).flatten(3)
@@ -92,6 +98,10 @@ class Col2Im(Operator):
     padding: IntOrInts = 0
     stride: IntOrInts = 1
     compute = calls(col2im, "kernel_size", "dilation", "stride", padding_value="padding")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _geometry(self.name, self.kernel_size, self.dilation, self.padding, self.stride)
 
 
 @function

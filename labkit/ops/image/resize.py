@@ -11,6 +11,7 @@ from labkit.core.tensor import Tensor
 from labkit.kernels import interpolation
 from labkit.kernels.precision import in_float32
 from labkit.ops.base import Binding, Operator
+from labkit.ops.forms import inputs_also_spelled
 from labkit.ops.inputs import Floats, IntOrInts, Ints, Reals
 from labkit.ops.nn.geometry import is_channels_last
 from labkit.ops.requirements import require_rank, require_shape
@@ -73,6 +74,7 @@ class _ToGivenSize(Operator):
 class ResizeBilinearV2(_ToGivenSize):
     """`ResizeBilinear`, with the size as an input."""
 
+    @inputs_also_spelled(image="x")
     def compute(self, x: Floats, size: Ints) -> torch.Tensor:
         return interpolation.bilinear(*_arguments(self, x, size))
 
@@ -85,6 +87,7 @@ class ResizeNearestNeighborV2(_ToGivenSize):
 
     data_format: str | None = None
 
+    @inputs_also_spelled(image="x")
     def compute(self, x: torch.Tensor, size: Ints) -> torch.Tensor:
         layout = self.data_format or ("NHWC" if is_classic() else "NCHW")
         channels = -1 if is_channels_last(self.name, layout) else 1
@@ -95,8 +98,19 @@ class ResizeNearestNeighborV2(_ToGivenSize):
 class ResizeBicubic(_ToGivenSize):
     """`ResizeBilinearV2` with a cubic kernel: a = −0.75, or −0.5 with `half_pixel_centers`."""
 
+    @inputs_also_spelled(image="images")
     def compute(self, images: Floats, size: Ints) -> torch.Tensor:
         return in_float32(interpolation.bicubic, *_arguments(self, images, size))
+
+
+class ResizeLinear1D(Operator):
+    """Resize (N, C, L) sequences linearly, to a size of one item."""
+
+    coordinate_transformation_mode: Literal["align_corners", "half_pixel"] = "align_corners"
+
+    def compute(self, x: Floats, size: Ints) -> torch.Tensor:
+        extent = checks.int_tuple(self.name, "size", size, 1, 1)
+        return _resized(x, extent, "linear", self.coordinate_transformation_mode)
 
 
 def interpolate(input: Tensor, *arguments: Any, **named: Any) -> Tensor:

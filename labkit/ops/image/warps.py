@@ -8,6 +8,7 @@ from labkit.kernels.precision import in_float32
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Integers, Ints, Reals
 from labkit.ops.requirements import choice, require_rank, require_shape
+from labkit.ops.settings import StrictFloat
 from labkit.runtime import checks
 
 
@@ -75,7 +76,7 @@ class CropAndResize(Operator):
     """
 
     method: str = "bilinear"
-    extrapolation_value: float = 0.0
+    extrapolation_value: StrictFloat = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,7 +8,7 @@ from labkit.core.tensor import Tensor
 from labkit.kernels import arithmetic
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Binary, Unary, binary, unary
-from labkit.ops.forms import also_spelled, calls
+from labkit.ops.forms import also_spelled, calls, inputs_also_spelled
 from labkit.ops.inputs import (
     FLOATS,
     INEXACT,
@@ -144,8 +144,11 @@ class Trunc(Unary, kernel=torch.trunc, takes=REALS):
     """Round towards 0."""
 
 
-class Round(Unary, kernel=torch.round, takes=REALS):
-    """Round, with halves going to the even neighbour."""
+class Round(Operator):
+    """Round to `decimals` places, with halves going to the even neighbour."""
+
+    def compute(self, input: Reals, decimals: int = 0) -> torch.Tensor:
+        return arithmetic.round_to(input, decimals)
 
 
 class Rint(Unary, kernel=torch.round, takes=FLOATS):
@@ -155,6 +158,7 @@ class Rint(Unary, kernel=torch.round, takes=FLOATS):
 class Addcmul(Operator):
     """input_data + value · x1 · x2."""
 
+    @inputs_also_spelled(input="input_data", tensor1="x1", tensor2="x2")
     def compute(self, input_data: Numbers, x1: Numbers, x2: Numbers, value: Any) -> torch.Tensor:
         return arithmetic.addcmul(input_data, x1, x2, value)
 
@@ -162,6 +166,7 @@ class Addcmul(Operator):
 class Addcdiv(Operator):
     """input_data + value · x1 / x2."""
 
+    @inputs_also_spelled(input="input_data", tensor1="x1", tensor2="x2")
     def compute(self, input_data: Numbers, x1: Numbers, x2: Numbers, value: Any) -> torch.Tensor:
         return arithmetic.addcdiv(input_data, x1, x2, value)
 
@@ -169,6 +174,7 @@ class Addcdiv(Operator):
 class Lerp(Operator):
     """start + weight · (end − start)."""
 
+    @inputs_also_spelled(input="start")
     def compute(self, start: Floats, end: Floats, weight: Any) -> torch.Tensor:
         return arithmetic.lerp(start, end, weight)
 
@@ -184,34 +190,40 @@ class NanToNum(Operator):
         return arithmetic.nan_to_num(x, self.nan, self.posinf, self.neginf)
 
 
+def _fraction(x: torch.Tensor) -> torch.Tensor:
+    return x.frac() if x.is_floating_point() else torch.zeros_like(x)
+
+
 add = Add.as_function("add")
 sub = Sub.as_function("sub")
 mul = multiply = Mul.as_function("mul")
-floor_div = floor_divide = FloorDiv.as_function("floor_div")
-truncate_div = TruncateDiv.as_function("truncate_div")
-floor_mod = remainder = FloorMod.as_function("floor_mod")
+floor_div = FloorDiv.as_function("floor_div", "x y")
+floor_divide = FloorDiv.as_function("floor_divide")
+truncate_div = TruncateDiv.as_function("truncate_div", "x y")
+floor_mod = FloorMod.as_function("floor_mod", "x y")
+remainder = FloorMod.as_function("remainder")
 fmod = Mod.as_function("fmod")
-truncate_mod = TruncateMod.as_function("truncate_mod")
-xdivy = Xdivy.as_function("xdivy")
+truncate_mod = TruncateMod.as_function("truncate_mod", "x y")
+xdivy = Xdivy.as_function("xdivy", "x y")
 maximum = Maximum.as_function("maximum")
 minimum = Minimum.as_function("minimum")
 fmax = Fmax.as_function("fmax")
 fmin = Fmin.as_function("fmin")
 gcd = Gcd.as_function("gcd")
 lcm = Lcm.as_function("lcm")
-heaviside = also_spelled(values="other")(Heaviside.as_function("heaviside"))
+heaviside = Heaviside.as_function("heaviside", "input values")
 nextafter = NextAfter.as_function("nextafter")
 neg = negative = Neg.as_function("neg")
 abs = absolute = Abs.as_function("abs")
 sign = sgn = Sign.as_function("sign")
 reciprocal = unary("reciprocal", torch.reciprocal, "1 / x. Integers give float32.")
-inv = Inv.as_function("inv")
+inv = Inv.as_function("inv", "x")
 floor = Floor.as_function("floor")
 ceil = Ceil.as_function("ceil")
 trunc = Trunc.as_function("trunc")
 positive = unary("positive", torch.positive, "+x.")
-frac = unary("frac", torch.frac, "x − trunc(x).", FLOATS)
-copysign = binary("copysign", torch.copysign, "|x| with the sign of y.", REALS)
+frac = unary("frac", _fraction, "x − trunc(x).", REALS, "x")
+copysign = binary("copysign", torch.copysign, "|x| with the sign of y.", REALS, "x other")
 addcmul = function(arithmetic.addcmul)
 addcdiv = function(arithmetic.addcdiv)
 lerp = function(arithmetic.lerp)

@@ -5,16 +5,19 @@ import torch
 from labkit.kernels import arithmetic
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Binary, Unary, unary
-from labkit.ops.forms import also_spelled
 from labkit.ops.inputs import ANYTHING, FLOATS, INEXACT, Ints
 
 
 class Complex(Binary, kernel=torch.complex, takes=FLOATS):
     """x + iy."""
 
+    _inputs = "real imag"
+
 
 class Polar(Binary, kernel=torch.polar, takes=FLOATS):
     """The complex number of magnitude x and angle y."""
+
+    _inputs = "abs angle"
 
 
 class Real(Unary, kernel=torch.real):
@@ -37,7 +40,7 @@ class ComplexAbs(Unary, kernel=torch.abs, takes=INEXACT):
     """The magnitude."""
 
 
-polar = also_spelled(abs="input", angle="other")(Polar.as_function("polar"))
+polar = Polar.as_function("polar")
 real = Real.as_function("real")
 imag = Imag.as_function("imag")
 conj = Conj.as_function("conj")

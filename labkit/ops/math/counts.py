@@ -7,8 +7,9 @@ import torch
 from labkit.kernels.bounds import checked
 from labkit.kernels.reductions import index_type
 from labkit.ops.base import Operator, function
-from labkit.ops.inputs import ElementType, Integers, Reals
+from labkit.ops.inputs import Integers, Reals
 from labkit.ops.requirements import require_one_type, require_rank, require_shape
+from labkit.ops.settings import Count, IndexType
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import compute_device
@@ -72,7 +73,7 @@ class UnravelIndex(Operator):
 
 class _Bound(Operator):
     _is_upper: ClassVar[bool]
-    out_type: ElementType = _INT32
+    out_type: IndexType = _INT32
 
     def compute(self, sorted_x: Reals, values: Reals) -> torch.Tensor:
         require_one_type(self.name, sorted_x=sorted_x, values=values)
@@ -109,10 +110,10 @@ def triu_indices(row: int, col: int, offset: int = 0, *, dtype: Any = None) -> t
 
 
 class _TriangleIndices(Operator):
-    row: int
-    col: int
+    row: Count
+    col: Count
     offset: int = 0
-    dtype: ElementType = _INT32
+    dtype: IndexType = _INT32
 
 
 class TrilIndices(_TriangleIndices):
@@ -136,6 +137,6 @@ def cartesian_prod(*inputs: torch.Tensor) -> torch.Tensor:
 
 
 @function
-def combinations(x: torch.Tensor, r: int = 2, with_replacement: bool = False) -> torch.Tensor:
+def combinations(input: torch.Tensor, r: int = 2, with_replacement: bool = False) -> torch.Tensor:
     """Return a row for each way to choose `r` elements of a vector."""
-    return torch.combinations(x, r, with_replacement)
+    return torch.combinations(input, r, with_replacement)

@@ -4,18 +4,20 @@ import torch
 
 from labkit.kernels import arithmetic
 from labkit.ops.elementwise import Binary, Unary, binary, unary
-from labkit.ops.inputs import FLOATS, INEXACT, NUMBERS, REALS
+from labkit.ops.inputs import ANYTHING, FLOATS, INEXACT, NUMBERS, REALS
 
 
 class Pow(Binary, kernel=arithmetic.power, takes=NUMBERS, symbol="**"):
     """x to the power y."""
+
+    _inputs = "input exponent"
 
 
 class Square(Unary, kernel=torch.square, takes=NUMBERS):
     """x²."""
 
 
-class Sqrt(Unary, kernel=torch.sqrt, takes=NUMBERS):
+class Sqrt(Unary, kernel=torch.sqrt):
     """√x."""
 
 
@@ -101,7 +103,7 @@ class Sinc(Unary, kernel=torch.sinc):
 
 pow = pows = Pow.as_function("pow")
 square = Square.as_function("square")
-sqrt = Sqrt.as_function("sqrt")
+sqrt = Sqrt.as_function("sqrt", "x")
 rsqrt = Rsqrt.as_function("rsqrt")
 hypot = Hypot.as_function("hypot")
 exp = Exp.as_function("exp")
@@ -112,7 +114,8 @@ xlogy = Xlogy.as_function("xlogy")
 sin = Sin.as_function("sin")
 cos = Cos.as_function("cos")
 tan = Tan.as_function("tan")
-asin = arcsin = Asin.as_function("asin")
+asin = Asin.as_function("asin")
+arcsin = Asin.as_function("arcsin", "x")
 acos = arccos = ACos.as_function("acos")
 atan = arctan = Atan.as_function("atan")
 atan2 = arctan2 = Atan2.as_function("atan2")
@@ -122,12 +125,14 @@ asinh = arcsinh = Asinh.as_function("asinh")
 acosh = arccosh = Acosh.as_function("acosh")
 atanh = arctanh = Atanh.as_function("atanh")
 sinc = Sinc.as_function("sinc")
-exp2 = unary("exp2", torch.exp2, "2ˣ.")
+exp2 = unary("exp2", torch.exp2, "2ˣ.", ANYTHING)
 log2 = unary("log2", torch.log2, "The logarithm to base 2.")
 log10 = unary("log10", torch.log10, "The logarithm to base 10.")
-deg2rad = unary("deg2rad", torch.deg2rad, "Convert degrees to radians.", REALS)
-rad2deg = unary("rad2deg", torch.rad2deg, "Convert radians to degrees.", REALS)
+deg2rad = unary("deg2rad", torch.deg2rad, "Convert degrees to radians.", REALS, "x")
+rad2deg = unary("rad2deg", torch.rad2deg, "Convert radians to degrees.", REALS, "x")
 logaddexp = binary("logaddexp", torch.logaddexp, "log(eˣ + eʸ), without overflow.", FLOATS)
 logaddexp2 = binary("logaddexp2", torch.logaddexp2, "log₂(2ˣ + 2ʸ), without overflow.", FLOATS)
-ldexp = binary("ldexp", torch.ldexp, "x · 2ʸ.", REALS)
-float_power = binary("float_power", torch.float_power, "x to the power y, in float64.")
+ldexp = binary("ldexp", torch.ldexp, "x · 2ʸ.", REALS, "x other")
+float_power = binary(
+    "float_power", torch.float_power, "x to the power y, in float64.", inputs="input exponent"
+)

@@ -7,6 +7,7 @@ from labkit.kernels import linear_algebra
 from labkit.kernels.reductions import Pair
 from labkit.ops import requirements
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import inputs_also_spelled
 from labkit.ops.inputs import Inexact, Integers, Numbers
 from labkit.runtime.devices import widest_float
 
@@ -131,6 +132,7 @@ class Cross(Operator):
 
     dim: int = _FIRST_OF_SIZE_3
 
+    @inputs_also_spelled(input="x1", other="x2")
     def compute(self, x1: Numbers, x2: Numbers) -> torch.Tensor:
         return linear_algebra.cross(x1, x2, None if self.dim == _FIRST_OF_SIZE_3 else self.dim)
 
@@ -178,6 +180,12 @@ def pinv(
 def eig(A: Inexact) -> Pair:
     """Return (eigenvalues, eigenvectors as columns), both complex."""
     return torch.linalg.eig(A)
+
+
+@function
+def eigvals(A: Inexact) -> torch.Tensor:
+    """Return the eigenvalues, as complex numbers."""
+    return torch.linalg.eigvals(A)
 
 
 @function

@@ -8,6 +8,7 @@ from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Binary, Kernel, Unary, binary, unary
 from labkit.ops.forms import also_spelled
 from labkit.ops.inputs import ANYTHING, BITS, INTEGERS, REALS, Floats, Integers, Reals
+from labkit.ops.settings import StrictFloat
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
 from labkit.runtime.settings import is_classic
@@ -95,9 +96,13 @@ class Invert(Unary, kernel=torch.bitwise_not, takes=BITS):
 class LeftShift(Binary, kernel=torch.bitwise_left_shift, takes=INTEGERS):
     """x << y."""
 
+    _inputs = "x1 x2"
+
 
 class RightShift(Binary, kernel=torch.bitwise_right_shift, takes=INTEGERS):
     """x >> y."""
+
+    _inputs = "input_x input_y"
 
 
 class PopulationCount(Operator):
@@ -124,7 +129,7 @@ class EqualCount(Operator):
 class ApproximateEqual(Operator):
     """Tell where |x − y| < tolerance."""
 
-    tolerance: float = 1e-5
+    tolerance: StrictFloat = 1e-5
 
     def compute(self, x: Floats, y: Floats) -> torch.Tensor:
         return arithmetic.approximate_equal(x, y, self.tolerance)
@@ -154,9 +159,9 @@ isfinite = IsFinite.as_function("isfinite")
 bitwise_and = BitwiseAnd.as_function("bitwise_and")
 bitwise_or = BitwiseOr.as_function("bitwise_or")
 bitwise_xor = BitwiseXor.as_function("bitwise_xor")
-invert = Invert.as_function("invert")
-bitwise_left_shift = LeftShift.as_function("bitwise_left_shift")
-bitwise_right_shift = RightShift.as_function("bitwise_right_shift")
+invert = Invert.as_function("invert", "x")
+bitwise_left_shift = LeftShift.as_function("bitwise_left_shift", "input other")
+bitwise_right_shift = RightShift.as_function("bitwise_right_shift", "input other")
 logical_and = binary("logical_and", torch.logical_and, "x and y.", ANYTHING)
 logical_or = binary("logical_or", torch.logical_or, "x or y.", ANYTHING)
 logical_xor = binary("logical_xor", torch.logical_xor, "x or y, but not both.", ANYTHING)

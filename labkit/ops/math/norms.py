@@ -6,7 +6,10 @@ from labkit.kernels import norms
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import Axes, Pair
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import inputs_also_spelled
 from labkit.ops.inputs import Floats, Inexact, IntOrInts
+from labkit.ops.settings import NonNegative, StrictFloat
+from labkit.runtime import checks, strictness
 
 
 class LpNorm(Operator):
@@ -15,7 +18,11 @@ class LpNorm(Operator):
     axis: IntOrInts
     p: int = 2
     keep_dims: bool = False
-    epsilon: float = 1e-12
+    epsilon: NonNegative = 1e-12
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        strictness.insist(self.p >= 0, self.name, "p", "at least 0", self.p, ValueError)
 
     def compute(self, input: Floats) -> torch.Tensor:
         return norms.lp_norm(input, self.axis, self.p, self.keep_dims, self.epsilon)
@@ -52,7 +59,12 @@ class Renorm(Operator):
 
     p: float
     dim: int
-    maxnorm: float
+    maxnorm: StrictFloat
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number(self.name, "p", self.p, above=0)
+        strictness.insist(checks.is_int(self.p), self.name, "p", "an int", self.p, TypeError)
 
     def compute(self, x: Floats) -> torch.Tensor:
         return norms.renorm(x, self.p, self.dim, self.maxnorm)
@@ -63,6 +75,7 @@ class Cdist(Operator):
 
     p: float = 2.0
 
+    @inputs_also_spelled(x1="input_x", x2="input_y")
     def compute(self, input_x: Floats, input_y: Floats) -> torch.Tensor:
         return norms.cdist(input_x, input_y, self.p)
 
@@ -70,7 +83,7 @@ class Cdist(Operator):
 class Pdist(Operator):
     """The p-norm distances between rows (0, 1), (0, 2), ..., (1, 2), ..."""
 
-    p: float = 2.0
+    p: NonNegative = 2.0
 
     def compute(self, x: Floats) -> torch.Tensor:
         return norms.pdist(x, self.p)

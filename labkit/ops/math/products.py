@@ -10,7 +10,7 @@ from labkit.core.products import multiplied, require_axes
 from labkit.core.tensor import Tensor
 from labkit.ops.base import Operator, function
 from labkit.ops.distributed import split_forms
-from labkit.ops.forms import also_spelled
+from labkit.ops.forms import also_spelled, inputs_also_spelled
 from labkit.ops.inputs import IntOrInts, Numbers, Tensors
 from labkit.runtime import checks
 
@@ -34,6 +34,7 @@ class _Product(Operator):
 class MatMul(_Product):
     """Multiply two matrices, either of them transposed first."""
 
+    @inputs_also_spelled(input="a", mat2="b")
     def compute(self, a: Numbers, b: Numbers) -> torch.Tensor:
         require_axes("MatMul", 2, 2, a, b)
         return self._multiply(a, b)
@@ -129,4 +130,4 @@ def kron(input: Numbers, other: Numbers) -> torch.Tensor:
 @function
 def vecdot(x: Numbers, y: Numbers, *, axis: int = -1) -> torch.Tensor:
     """Return Σ conj(x) · y along an axis."""
-    return torch.linalg.vecdot(x, y, dim=axis)
+    return (x.conj() * y).sum(axis)

@@ -11,7 +11,7 @@ from labkit.kernels.reductions import Axes, Pair, index_type
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import BOOLS, ElementType, Floats, Inexact, Numbers
 from labkit.runtime import dtypes
-from labkit.runtime.settings import is_classic, is_served
+from labkit.runtime.settings import is_classic
 
 
 class ReduceSum(Operator):
@@ -97,6 +97,10 @@ class ReduceStd(Operator):
     unbiased: bool = True
     keep_dims: bool = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.axis = reductions.as_axes(self.axis) or ()
+
     def compute(self, x: Floats) -> Pair:
         axes = reductions.as_axes(self.axis)
         return torch.std_mean(x, axes, correction=int(self.unbiased), keepdim=self.keep_dims)
@@ -106,6 +110,10 @@ class CountNonZero(Operator):
     """Count the elements that are not 0, as int64."""
 
     dims: Axes = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        reductions.as_axes(self.dims)
 
     def compute(self, x: torch.Tensor) -> torch.Tensor:
         return reductions.count_nonzero(x, self.dims, dtype=torch.int64)
@@ -213,16 +221,16 @@ reduce_mean = ReduceMean()
 reduce_max = ReduceMax()
 reduce_min = ReduceMin()
 
-mean = function(reductions.mean)
+mean = function(reductions.mean, "x axis keep_dims")
 amax = function(reductions.amax)
 amin = function(reductions.amin)
 aminmax = function(reductions.aminmax)
-argmax = function(reductions.argmax)
-argmin = function(reductions.argmin)
-logsumexp = function(reductions.logsumexp)
+argmax = function(reductions.argmax, "input dim keepdim")
+argmin = function(reductions.argmin, "input")
+logsumexp = function(reductions.logsumexp, "input dim keepdim")
 nansum = function(reductions.nansum)
 nanmean = function(reductions.nanmean)
-count_nonzero = function(reductions.count_nonzero)
+count_nonzero = function(reductions.count_nonzero, "x axis keep_dims")
 cummax = function(reductions.cummax)
 cummin = function(reductions.cummin)
 logcumsumexp = function(reductions.logcumsumexp)
@@ -327,13 +335,4 @@ def _with_index(
     where: Any,
 ) -> Pair:
     options = {"initial": initial, "where": True if where is None else where}
-    if axis is not None:
-        return extreme(x, dim=axis, keepdims=keepdims, **options)
-    if is_served():  # MindSpore's index is always 0.
-        index = x.new_zeros((), dtype=torch.int32 if is_classic() else torch.int64)
-        return extreme(x, **options), index
-    is_masked = isinstance(where, torch.Tensor)
-    flat = options | {"where": where.expand_as(x).flatten()} if is_masked else options
-    pair = extreme(x, **options), extreme(x.flatten(), dim=0, **flat)[1]
-    shape = (1,) * x.dim() if keepdims else ()
-    return pair[0].reshape(shape), pair[1].reshape(shape)
+    return extreme(x, axis=axis, keepdims=keepdims, return_indices=True, **options)

@@ -14,9 +14,13 @@ from labkit.runtime import checks
 
 
 @function
-def unsorted_segment_sum(x: Numbers, segment_ids: Integers, num_segments: int) -> torch.Tensor:
+def unsorted_segment_sum(
+    input_x: Numbers, segment_ids: Integers, num_segments: int
+) -> torch.Tensor:
     """Add up the slices with one id. An empty segment holds 0."""
-    return selection.reduce_segments("unsorted_segment_sum", x, segment_ids, num_segments, "add")
+    return selection.reduce_segments(
+        "unsorted_segment_sum", input_x, segment_ids, num_segments, "add"
+    )
 
 
 @function

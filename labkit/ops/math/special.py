@@ -5,7 +5,8 @@ import torch
 from labkit.kernels import special
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Binary, Unary
-from labkit.ops.inputs import FLOATS, Floats
+from labkit.ops.inputs import FLOATS, REALS, Floats
+from labkit.ops.settings import Positive
 
 
 class Erf(Unary, kernel=torch.erf, takes=FLOATS):
@@ -20,7 +21,7 @@ class Erfinv(Unary, kernel=torch.erfinv, takes=FLOATS):
     """The inverse of the error function."""
 
 
-class Lgamma(Unary, kernel=torch.lgamma, takes=FLOATS):
+class Lgamma(Unary, kernel=torch.lgamma, takes=REALS):
     """log |Γ(x)|."""
 
 
@@ -100,7 +101,7 @@ class Logit(Operator):
 class Mvlgamma(Operator):
     """The logarithm of the multivariate gamma function of dimension `p`."""
 
-    p: int
+    p: Positive
 
     def compute(self, x: Floats) -> torch.Tensor:
         return special.mvlgamma(x, self.p)
@@ -121,18 +122,19 @@ digamma = Digamma.as_function("digamma")
 igamma = Igamma.as_function("igamma")
 igammac = Igammac.as_function("igammac")
 zeta = Zeta.as_function("zeta")
-bessel_i0 = i0 = BesselI0.as_function("bessel_i0")
-bessel_i0e = BesselI0e.as_function("bessel_i0e")
-bessel_i1 = BesselI1.as_function("bessel_i1")
-bessel_i1e = BesselI1e.as_function("bessel_i1e")
-bessel_j0 = BesselJ0.as_function("bessel_j0")
-bessel_j1 = BesselJ1.as_function("bessel_j1")
-bessel_y0 = BesselY0.as_function("bessel_y0")
-bessel_y1 = BesselY1.as_function("bessel_y1")
-bessel_k0 = BesselK0.as_function("bessel_k0")
-bessel_k0e = BesselK0e.as_function("bessel_k0e")
-bessel_k1 = BesselK1.as_function("bessel_k1")
-bessel_k1e = BesselK1e.as_function("bessel_k1e")
+i0 = BesselI0.as_function("i0")
+bessel_i0 = BesselI0.as_function("bessel_i0", "x")
+bessel_i0e = BesselI0e.as_function("bessel_i0e", "x")
+bessel_i1 = BesselI1.as_function("bessel_i1", "x")
+bessel_i1e = BesselI1e.as_function("bessel_i1e", "x")
+bessel_j0 = BesselJ0.as_function("bessel_j0", "x")
+bessel_j1 = BesselJ1.as_function("bessel_j1", "x")
+bessel_y0 = BesselY0.as_function("bessel_y0", "x")
+bessel_y1 = BesselY1.as_function("bessel_y1", "x")
+bessel_k0 = BesselK0.as_function("bessel_k0", "x")
+bessel_k0e = BesselK0e.as_function("bessel_k0e", "x")
+bessel_k1 = BesselK1.as_function("bessel_k1", "x")
+bessel_k1e = BesselK1e.as_function("bessel_k1e", "x")
 logit = function(special.logit)
 mvlgamma = function(special.mvlgamma)
 

@@ -7,7 +7,8 @@ import torch
 
 from labkit.kernels.precision import at_least_float32
 from labkit.ops.base import function
-from labkit.ops.inputs import ElementType, Inexact, Ints, Numbers
+from labkit.ops.forms import Function, published
+from labkit.ops.inputs import ElementType, Inexact, IntOrInts, Ints, Numbers
 from labkit.ops.requirements import choice
 from labkit.runtime import checks
 from labkit.runtime.devices import sent
@@ -16,52 +17,66 @@ from labkit.runtime.settings import compute_device
 _Norm = Literal["backward", "forward", "ortho"]
 
 
-@function
-def fft(
-    input: Numbers, n: int | None = None, dim: int = -1, norm: _Norm | None = None
-) -> torch.Tensor:
-    """The discrete Fourier transform along an axis, which is cut or padded to `n` first."""
-    return torch.fft.fft(at_least_float32(input), n, dim, norm)
+def _transforms(stem: str, doc: str) -> list[Function]:
+    """Return a transform of `torch.fft` for one axis, for two, and for several."""
+
+    def run(suffix: str, input: torch.Tensor, *options: Any) -> torch.Tensor:
+        return getattr(torch.fft, stem + suffix)(at_least_float32(input), *options).resolve_conj()
+
+    def one(
+        input: Numbers, n: int | None = None, dim: int = -1, norm: _Norm | None = None
+    ) -> torch.Tensor:
+        return run("", input, n, dim, norm)
+
+    def two(
+        input: Numbers, s: Ints | None = None, dim: Ints = (-2, -1), norm: _Norm | None = None
+    ) -> torch.Tensor:
+        return run("2", input, s, dim, norm)
+
+    def several(
+        input: Numbers, s: Ints | None = None, dim: Ints | None = None, norm: _Norm | None = None
+    ) -> torch.Tensor:
+        return run("n", input, s, dim, norm)
+
+    return [
+        published(one, stem, doc),
+        published(two, f"{stem}2", f"`{stem}` along two axes, of the lengths `s`."),
+        published(several, f"{stem}n", f"`{stem}` along several axes, by default all."),
+    ]
+
+
+fft, fft2, fftn = _transforms(
+    "fft", "The discrete Fourier transform along an axis, which is cut or padded to `n` first."
+)
+ifft, ifft2, ifftn = _transforms("ifft", "The inverse of `fft`.")
+rfft, rfft2, rfftn = _transforms("rfft", "`fft` of real values, without the negative frequencies.")
+irfft, irfft2, irfftn = _transforms("irfft", "The inverse of `rfft`.")
+hfft, hfft2, hfftn = _transforms("hfft", "`fft` of a Hermitian signal, given by its first half.")
+ihfft, ihfft2, ihfftn = _transforms("ihfft", "The inverse of `hfft`.")
 
 
 @function
-def ifft(
-    input: Numbers, n: int | None = None, dim: int = -1, norm: _Norm | None = None
-) -> torch.Tensor:
-    """The inverse of `fft`."""
-    return torch.fft.ifft(at_least_float32(input), n, dim, norm).resolve_conj()
+def fftshift(input: torch.Tensor, dim: IntOrInts | None = None) -> torch.Tensor:
+    """Move the frequency 0 to the middle, by default on all axes."""
+    return torch.fft.fftshift(input, dim)
 
 
 @function
-def fft2(
-    input: Numbers, s: Ints | None = None, dim: Ints = (-2, -1), norm: _Norm | None = None
-) -> torch.Tensor:
-    """`fft` along two axes, of the lengths `s`."""
-    return torch.fft.fft2(at_least_float32(input), s, dim, norm)
+def ifftshift(input: torch.Tensor, dim: IntOrInts | None = None) -> torch.Tensor:
+    """The inverse of `fftshift`."""
+    return torch.fft.ifftshift(input, dim)
 
 
 @function
-def ifft2(
-    input: Numbers, s: Ints | None = None, dim: Ints = (-2, -1), norm: _Norm | None = None
-) -> torch.Tensor:
-    """The inverse of `fft2`."""
-    return torch.fft.ifft2(at_least_float32(input), s, dim, norm).resolve_conj()
+def fftfreq(n: int, d: float = 1.0, dtype: ElementType | None = None) -> torch.Tensor:
+    """The frequencies of `fft`, for `n` samples that are `d` apart."""
+    return torch.fft.fftfreq(n, d, dtype=dtype or torch.float32, device=compute_device())
 
 
 @function
-def fftn(
-    input: Numbers, s: Ints | None = None, dim: Ints | None = None, norm: _Norm | None = None
-) -> torch.Tensor:
-    """`fft` along several axes, by default all."""
-    return torch.fft.fftn(at_least_float32(input), s, dim, norm)
-
-
-@function
-def ifftn(
-    input: Numbers, s: Ints | None = None, dim: Ints | None = None, norm: _Norm | None = None
-) -> torch.Tensor:
-    """The inverse of `fftn`."""
-    return torch.fft.ifftn(at_least_float32(input), s, dim, norm).resolve_conj()
+def rfftfreq(n: int, d: float = 1.0, dtype: ElementType | None = None) -> torch.Tensor:
+    """The frequencies of `rfft`, for `n` samples that are `d` apart."""
+    return torch.fft.rfftfreq(n, d, dtype=dtype or torch.float32, device=compute_device())
 
 
 @function

@@ -9,6 +9,7 @@ from labkit.kernels.bounds import checked
 from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Reals
+from labkit.ops.settings import Positive, StrictFloat
 from labkit.runtime import checks
 from labkit.runtime.devices import widened
 
@@ -28,7 +29,7 @@ class Median(Operator):
         if self.axis or self.keep_dims:
             raise ValueError("Median: 'global_median' excludes 'axis' and 'keep_dims'.")
         value, index = find(x.flatten())
-        return value, torch.zeros_like(index)
+        return statistics.shared_among_equals(x.flatten(), value), torch.zeros_like(index)
 
 
 class Quantile(Operator):
@@ -46,9 +47,13 @@ class Quantile(Operator):
 class Histogram(Operator):
     """Count the values in equal bins from `min` to `max`; if both are 0, over all values."""
 
-    bins: int = 100
-    min: float = 0.0
-    max: float = 0.0
+    bins: Positive = 100
+    min: StrictFloat = 0.0
+    max: StrictFloat = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number(self.name, "max", self.max, minimum=self.min)
 
     def compute(self, x: Reals) -> torch.Tensor:
         return statistics.histc(x, self.bins, self.min, self.max)

@@ -6,12 +6,14 @@ from typing import Literal
 import torch
 import torch.nn.functional as F
 
-from labkit.kernels import activations
+from labkit.kernels import activations, arithmetic
 from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
 from labkit.ops.elementwise import Unary
+from labkit.ops.forms import inputs_also_spelled
 from labkit.ops.inputs import FLOATS, INEXACT, REALS, ElementType, Floats, IntOrInts, Reals
 from labkit.ops.requirements import require_rank
+from labkit.ops.settings import IntOrTuple
 from labkit.runtime import checks
 from labkit.runtime.devices import widened
 from labkit.runtime.settings import is_served
@@ -84,15 +86,15 @@ class Mish(Unary, kernel=F.mish, takes=FLOATS):
     """x·tanh(log(1 + eˣ))."""
 
 
-relu6 = ReLU6.as_function("relu6")
+relu6 = ReLU6.as_function("relu6", "x")
 sigmoid = Sigmoid.as_function("sigmoid")
 tanh = Tanh.as_function("tanh")
-softsign = Softsign.as_function("softsign")
-selu = SeLU.as_function("selu")
-fast_gelu = FastGeLU.as_function("fast_gelu")
+softsign = Softsign.as_function("softsign", "x")
+selu = SeLU.as_function("selu", "input_x")
+fast_gelu = FastGeLU.as_function("fast_gelu", "x")
 hardswish = HSwish.as_function("hardswish")
 hardsigmoid = HSigmoid.as_function("hardsigmoid")
-mish = Mish.as_function("mish")
+mish = Mish.as_function("mish", "x")
 
 
 class ReLUV2(Operator):
@@ -162,8 +164,13 @@ class PReLU(Operator):
 class Softmax(Operator):
     """eˣ / Σ eˣ along an axis."""
 
-    axis: IntOrInts = -1
+    axis: IntOrTuple = -1
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.axis = (self.axis,) if isinstance(self.axis, int) else tuple(self.axis)
+
+    @inputs_also_spelled(input="logits")
     def compute(self, logits: Floats) -> torch.Tensor:
         return logits.softmax(_single(self.name, self.axis))
 
@@ -260,11 +267,13 @@ def softplus(input: Floats, beta: float = 1, threshold: float = 20) -> torch.Ten
 @function
 def hardtanh(input: Reals, min_val: float = -1.0, max_val: float = 1.0) -> torch.Tensor:
     """min(max(x, min_val), max_val)."""
-    return F.hardtanh(input, min_val, max_val)
+    if min_val > max_val:
+        raise ValueError(checks.complaint("hardtanh", "min_val", f"at most {max_val}", min_val))
+    return arithmetic.clip_by_value(input, min_val, max_val)
 
 
 @function
-def threshold(input: Floats, thr: float, value: float) -> torch.Tensor:
+def threshold(input: Reals, thr: float, value: float) -> torch.Tensor:
     """x where x > thr, else `value`."""
     return F.threshold(input, thr, value)
 
@@ -285,6 +294,15 @@ def softshrink(input: Floats, lambd: float = 0.5) -> torch.Tensor:
 def tanhshrink(input: Reals) -> torch.Tensor:
     """x − tanh(x)."""
     return input - input.tanh()
+
+
+@function
+def swiglu(input: Floats, dim: int = -1) -> torch.Tensor:
+    """silu(a)·b, where a and b are the two halves along an axis."""
+    if input.size(dim) % 2:
+        raise ValueError(checks.complaint("swiglu", "input", f"of even size on axis {dim}", input))
+    gate, values = input.chunk(2, dim)
+    return F.silu(gate) * values
 
 
 @function

@@ -9,6 +9,7 @@ from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Ints
 from labkit.ops.requirements import require_rank
+from labkit.ops.settings import no_list
 from labkit.runtime import checks
 
 
@@ -17,6 +18,9 @@ class _AdaptivePool(Operator):
     output_size: Any
 
     def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self, AdaptiveMaxPool2D):
+            no_list(self.name, "output_size", self.output_size)
         _adaptive_sizes(self.name, self.output_size, (1,) * self._axes)
 
     def _arguments(self, x: torch.Tensor) -> tuple[torch.Tensor, Any]:
@@ -55,6 +59,7 @@ class AdaptiveMaxPool3D(Operator):
 
 
 def _adaptive_sizes(owner: str, sizes: Any, extent: tuple[int, ...]) -> tuple[int, ...]:
+    sizes = sizes.tolist() if isinstance(sizes, torch.Tensor) else sizes
     if isinstance(sizes, tuple | list) and len(sizes) == len(extent):
         sizes = [old if new is None else new for new, old in zip(sizes, extent, strict=True)]
     return checks.int_tuple(owner, "output_size", sizes, len(extent), 1)

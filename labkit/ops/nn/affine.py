@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from labkit.kernels.dense import linear_for
 from labkit.kernels.precision import with_wide_sums
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import inputs_also_spelled
 from labkit.ops.inputs import Numbers
 from labkit.ops.requirements import choice, require_one_type, require_rank, require_shape
 
@@ -26,6 +27,7 @@ class BiasAdd(Operator):
 class Dense(Operator):
     """x·wᵀ + b, where b may be None."""
 
+    @inputs_also_spelled(weight="w", bias="b")
     def compute(self, x: Numbers, w: Numbers, b: Numbers | None = None) -> torch.Tensor:
         return with_wide_sums(linear_for(x, w), x, w, b)
 

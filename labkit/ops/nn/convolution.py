@@ -12,7 +12,8 @@ from labkit.ops.forms import published
 from labkit.ops.inputs import Floats, IntOrInts, Ints
 from labkit.ops.nn import geometry
 from labkit.ops.requirements import require_rank, require_shape
-from labkit.runtime import checks
+from labkit.ops.settings import Layout, Sizes
+from labkit.runtime import checks, strictness
 
 
 class _Convolution(Operator):
@@ -20,6 +21,7 @@ class _Convolution(Operator):
     _mode: ClassVar[int] = 1
 
     def __post_init__(self: Any) -> None:
+        super().__post_init__()
         name, axes = self.name, self._axes
         for count in ("in_channel", "out_channel", "channel_multiplier", "group"):
             checks.integer(name, count, getattr(self, count, 1), 1)
@@ -31,12 +33,21 @@ class _Convolution(Operator):
         self._window: Window = geometry.window(
             name, axes, self.kernel_size, self.stride, pad_mode, pad, self.dilation
         )
-        if getattr(self, "pad_list", None) and any(self.pad_list):
+        pad = geometry.sides(self._window)
+        if axes == 2 and getattr(self, "pad_list", None) and any(checks.as_list(self.pad_list)):
             self._window = geometry.window(
                 name, axes, self.kernel_size, self.stride, "pad", self.pad_list, self.dilation
             )
         layout = getattr(self, "data_format", "NCHW")
         self._channels_last: bool = geometry.is_channels_last(name, layout, axes)
+        stride, dilation = geometry.in_full(self._window.stride, self._window.dilation)
+        vars(self).update(kernel_size=self._window.size, stride=stride, dilation=dilation, pad=pad)
+        vars(self).update(padding=pad, format=layout, groups=self.group)  # MindSpore has both.
+        if axes == 3:
+            vars(self).update(strides=stride, dilations=dilation)
+            if self.out_channel % self.group:
+                expected = f"a divisor of 'out_channel', {self.out_channel}"
+                raise ValueError(checks.complaint(name, "group", expected, self.group))
 
     def _channels_first(self, name: str, x: torch.Tensor) -> torch.Tensor:
         require_rank(self.name, name, x, self._axes + 2)
@@ -58,14 +69,25 @@ class Conv2D(_Convolution):
     """
 
     out_channel: int
-    kernel_size: IntOrInts
+    kernel_size: Sizes
     mode: int = 1
     pad_mode: str = "valid"
-    pad: IntOrInts = 0
-    stride: IntOrInts = 1
-    dilation: IntOrInts = 1
+    pad: Sizes = 0
+    stride: Sizes = 1
+    dilation: Sizes = 1
     group: int = 1
-    data_format: str = "NCHW"
+    data_format: Layout = "NCHW"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        strictness.insist(
+            self._axes == 3 or self.pad_mode.islower(),
+            self.name,
+            "pad_mode",
+            "in lower case",
+            self.pad_mode,
+            ValueError,
+        )
 
     def compute(self, x: Floats, weight: Floats) -> torch.Tensor:
         x, weight = self._channels_first("x", x), self._kernels(weight, self.out_channel, "C")
@@ -76,7 +98,7 @@ class Conv3D(Conv2D):
     """`Conv2D` for (N, C, D, H, W) volumes. Six paddings start with (front, back)."""
 
     _axes = 3
-    data_format: str = "NCDHW"
+    data_format: Layout = "NCDHW"
 
 
 class DepthwiseConv2dNative(_Convolution):
@@ -84,12 +106,12 @@ class DepthwiseConv2dNative(_Convolution):
 
     _mode = 3
     channel_multiplier: int
-    kernel_size: IntOrInts
+    kernel_size: Sizes
     mode: int = 3
     pad_mode: str = "valid"
-    pad: IntOrInts = 0
-    stride: IntOrInts = 1
-    dilation: IntOrInts = 1
+    pad: Sizes = 0
+    stride: Sizes = 1
+    dilation: Sizes = 1
     group: int = 1
 
     def compute(self, x: Floats, weight: Floats) -> torch.Tensor:
@@ -103,15 +125,19 @@ class Conv2DBackpropInput(_Convolution):
     """The gradient of `Conv2D` for an input of shape `input_size`. `pad_list` overrides `pad`."""
 
     out_channel: int
-    kernel_size: IntOrInts
+    kernel_size: Sizes
     pad_mode: str = "valid"
-    pad: IntOrInts = 0
-    pad_list: Ints | None = None
+    pad: Sizes = 0
+    pad_list: IntOrInts | None = None
     mode: int = 1
-    stride: IntOrInts = 1
-    dilation: IntOrInts = 1
+    stride: Sizes = 1
+    dilation: Sizes = 1
     group: int = 1
-    data_format: str = "NCHW"
+    data_format: Layout = "NCHW"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.pad_mode = self.pad_mode.upper()
 
     def compute(self, dout: Floats, weight: Floats, input_size: Ints) -> torch.Tensor:
         dout, weight = self._channels_first("dout", dout), self._kernels(weight, "K", "C")
@@ -138,15 +164,15 @@ class Conv3DTranspose(_Convolution):
     _axes = 3
     in_channel: int
     out_channel: int
-    kernel_size: IntOrInts
+    kernel_size: Sizes
     mode: int = 1
     pad_mode: str = "valid"
-    pad: IntOrInts = 0
-    stride: IntOrInts = 1
-    dilation: IntOrInts = 1
+    pad: Sizes = 0
+    stride: Sizes = 1
+    dilation: Sizes = 1
     group: int = 1
-    output_padding: IntOrInts = 0
-    data_format: str = "NCDHW"
+    output_padding: Sizes = 0
+    data_format: Layout = "NCDHW"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -156,6 +182,7 @@ class Conv3DTranspose(_Convolution):
         if any(self._extra) and not is_allowed:
             expected = "0, or with pad_mode='pad' below the larger of the stride and the dilation"
             raise ValueError(checks.complaint(self.name, "output_padding", expected, self._extra))
+        self.pad_list = self.pad
 
     def compute(self, dout: Floats, weight: Floats) -> torch.Tensor:
         dout, window = self._channels_first("dout", dout), self._window

@@ -11,6 +11,7 @@ from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Integers, Ints, Reals, TensorOrNumber
 from labkit.ops.random.seeded import Seeded
 from labkit.ops.requirements import require_rank
+from labkit.ops.settings import StrictFloat
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device
 
@@ -42,9 +43,10 @@ class Dropout2D(Operator):
     """Return (output, a Bool mask), **keeping** each channel of each image with `keep_prob`."""
 
     _rank: ClassVar[int] = 4
-    keep_prob: float = 0.5
+    keep_prob: StrictFloat = 0.5
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.number(self.name, "keep_prob", self.keep_prob, minimum=0, maximum=1)
 
     def compute(self, x: Reals) -> Pair:

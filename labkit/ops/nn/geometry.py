@@ -23,12 +23,22 @@ def sizes(owner: str, name: str, value: Any, axes: int, minimum: int = 1) -> tup
     return checks.int_tuple(owner, name, value, axes, minimum)
 
 
+def in_full(*spatial: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Return sizes as an operator's attributes have them: after 1s for batch and channels."""
+    return [(1, 1, *each) for each in spatial]
+
+
+def sides(window: Window) -> tuple[int, ...]:
+    """Return the padding at each end of each axis; zeros where the input's size decides it."""
+    return tuple(side for pair in window.padding or [(0, 0)] * len(window.size) for side in pair)
+
+
 def margins(owner: str, value: Any, axes: int) -> Margins:
     """Read a padding for all sides, for each axis, or for each end of each axis."""
     if isinstance(value, tuple | list) and len(value) in (1, axes):
         return tuple((side, side) for side in sizes(owner, "pad", value, axes, 0))
-    sides = checks.int_tuple(owner, "pad", value, 2 * axes, 0)
-    return tuple(zip(sides[::2], sides[1::2], strict=True))
+    ends = checks.int_tuple(owner, "pad", value, 2 * axes, 0)
+    return tuple(zip(ends[::2], ends[1::2], strict=True))
 
 
 def window(

@@ -10,9 +10,12 @@ from labkit.kernels.bounds import nan_where
 from labkit.kernels.precision import in_float32
 from labkit.kernels.reductions import Pair
 from labkit.ops.base import Operator
+from labkit.ops.forms import inputs_also_spelled
 from labkit.ops.inputs import Floats, Integers, Reals
 from labkit.ops.requirements import choice, require_rank, require_shape
+from labkit.ops.settings import Word
 from labkit.runtime import checks
+from labkit.runtime.settings import is_classic
 
 
 def _like(owner: str, logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -63,6 +66,7 @@ class SmoothL1Loss(Operator):
         checks.number(self.name, "beta", self.beta, minimum=0)
         self._reduction = choice(self.name, "reduction", self.reduction, losses.REDUCTIONS)
 
+    @inputs_also_spelled(prediction="logits", target="labels")
     def compute(self, logits: Floats, labels: Reals) -> torch.Tensor:
         labels = _like(self.name, logits, labels)
         return F.smooth_l1_loss(logits, labels, reduction=self._reduction, beta=self.beta)
@@ -80,9 +84,11 @@ class _Reducing(Operator):
 class BinaryCrossEntropy(_Reducing):
     """−weight·(y·log p + (1 − y)·log(1 − p)), for probabilities p. `weight` may be None."""
 
+    @inputs_also_spelled(input="logits", target="labels")
     def compute(self, logits: Floats, labels: Floats, weight: Floats | None = None) -> torch.Tensor:
         losses.check_probabilities(self.name, logits)
-        each = losses.binary_cross_entropy(logits, _like(self.name, logits, labels).detach())
+        labels = _like(self.name, logits, labels)
+        each = losses.binary_cross_entropy(logits, labels.detach() if is_classic() else labels)
         if weight is not None:
             each = each * weight.detach().to(each.dtype).expand_as(each)
         return losses.reduce(each, self._reduction)
@@ -91,6 +97,7 @@ class BinaryCrossEntropy(_Reducing):
 class BCEWithLogitsLoss(_Reducing):
     """`BinaryCrossEntropy` of the sigmoid. `pos_weight` scales the positive term."""
 
+    @inputs_also_spelled(input="logits", target="label", posWeight="pos_weight")
     def compute(
         self,
         logits: Floats,
@@ -121,6 +128,7 @@ class KLDivLoss(_Reducing):
     """labels·(log labels − logits). `"batchmean"` divides the sum by the batch's size."""
 
     _reductions = (*losses.REDUCTIONS, "batchmean")
+    reduction: Word = "mean"
 
     def compute(self, logits: Floats, labels: Floats) -> Any:
         labels = _like(self.name, logits, labels).detach()
@@ -130,6 +138,7 @@ class KLDivLoss(_Reducing):
 class SoftMarginLoss(_Reducing):
     """log(1 + exp(−labels·logits)), for labels of 1 or −1."""
 
+    @inputs_also_spelled(input="logits", target="labels")
     def compute(self, logits: Floats, labels: Floats) -> torch.Tensor:
         each = losses.soft_margin(logits, _like(self.name, logits, labels))
         return losses.reduce(each, self._reduction)

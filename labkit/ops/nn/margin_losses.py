@@ -10,6 +10,7 @@ from labkit.ops.base import Operator, function
 from labkit.ops.inputs import Floats, Integers, Reals
 from labkit.ops.nn.loss_functions import Reduction
 from labkit.ops.requirements import require_rank, require_shape
+from labkit.ops.settings import StrictFloat
 from labkit.runtime import checks
 
 
@@ -116,8 +117,12 @@ class MultiMarginLoss(Operator):
     """The class of `multi_margin_loss`, called with (x, target, weight)."""
 
     p: int = 1
-    margin: float = 1.0
+    margin: StrictFloat = 1.0
     reduction: Reduction = "mean"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.one_of(self.name, "p", self.p, (1, 2))
 
     def __call__(self, x: Any, target: Any, weight: Any = None) -> Any:
         return multi_margin_loss(x, target, self.p, self.margin, weight, self.reduction)
@@ -128,7 +133,7 @@ class TripletMarginLoss(Operator):
 
     p: int = 2
     swap: bool = False
-    eps: float = 1e-6
+    eps: StrictFloat = 1e-6
     reduction: Reduction = "mean"
 
     def __call__(self, x: Any, positive: Any, negative: Any, margin: Any) -> Any:

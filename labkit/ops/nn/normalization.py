@@ -11,10 +11,11 @@ from labkit.kernels import normalization
 from labkit.kernels.precision import at_least_float32, in_float32
 from labkit.kernels.reductions import as_axes
 from labkit.ops.base import Operator, function
+from labkit.ops.forms import calls
 from labkit.ops.inputs import Floats, IntOrInts, Ints, OnlyFloat
 from labkit.ops.nn.geometry import is_channels_last
 from labkit.ops.requirements import require_rank, require_shape
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 from labkit.runtime.settings import is_served
 
 
@@ -132,6 +133,11 @@ class L2Normalize(Operator):
     axis: IntOrInts = 0
     epsilon: float = 1e-4
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_single = len(checks.as_list(self.axis)) == 1
+        strictness.insist(is_single, self.name, "axis", "one axis", self.axis, TypeError)
+
     def compute(self, x: Floats) -> torch.Tensor:
         wide = at_least_float32(x)
         squares = wide.square().sum(as_axes(self.axis), keepdim=True)
@@ -204,3 +210,10 @@ def rms_norm(x: Floats, gamma: Floats, epsilon: float = 1e-6) -> tuple[torch.Ten
     wide = at_least_float32(x)
     factor = (wide.square().mean(list(range(-gamma.dim(), 0)), keepdim=True) + epsilon).rsqrt()
     return (wide * factor * gamma).to(x.dtype), factor
+
+
+class RmsNorm(Operator):
+    """The class of `rms_norm`."""
+
+    epsilon: float = 1e-6
+    compute = calls(rms_norm, "epsilon")

@@ -1,6 +1,6 @@
 """Pooling by a window that slides."""
 
-from typing import Any, Literal
+from typing import Annotated, Any
 
 import torch
 
@@ -14,9 +14,10 @@ from labkit.kernels.windows import (
 )
 from labkit.ops.base import Operator, function
 from labkit.ops.forms import published
-from labkit.ops.inputs import ElementType, Floats, IntOrInts, Reals
+from labkit.ops.inputs import Floats, IntOrInts, Reals
 from labkit.ops.nn import geometry
 from labkit.ops.requirements import choice, require_rank
+from labkit.ops.settings import IndexType, Layout, Sizes, words
 from labkit.runtime import checks, dtypes
 from labkit.runtime.devices import has_float64
 
@@ -28,9 +29,11 @@ class _Pool(Operator):
     data_format: str = "NCHW"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         choice(self.name, "pad_mode", self.pad_mode, ("valid", "same"))
         self._window = geometry.window(self.name, 2, self.kernel_size, self.strides, self.pad_mode)
         self._channels_last = geometry.is_channels_last(self.name, self.data_format)
+        self.kernel_size, self.strides = self._window.size, self._window.stride
 
     def _channels_first(self, x: torch.Tensor) -> torch.Tensor:
         require_rank(self.name, "x", x, 4)
@@ -40,7 +43,18 @@ class _Pool(Operator):
         return y.movedim(1, -1) if self._channels_last else y
 
 
-class MaxPool(_Pool):
+class _MaxPool(_Pool):
+    kernel_size: Sizes = 1
+    strides: Sizes = 1
+    data_format: Layout = "NCHW"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.kernel_size, self.strides = geometry.in_full(self._window.size, self._window.stride)
+        self.pad_mode, self.format = self.pad_mode.upper(), self.data_format
+
+
+class MaxPool(_MaxPool):
     """Take the maximum of each window. The stride defaults to 1, not to the kernel's size."""
 
     def compute(self, x: Reals) -> torch.Tensor:
@@ -48,7 +62,7 @@ class MaxPool(_Pool):
         return self._in_data_format(maxima.to(x))
 
 
-class MaxPoolWithArgmax(_Pool):
+class MaxPoolWithArgmax(_MaxPool):
     """Return (`MaxPool`, the int32 position of each maximum within its flattened image)."""
 
     def compute(self, x: Reals) -> Pair:
@@ -72,12 +86,19 @@ class AvgPool(_Pool):
 class MaxPoolWithArgmaxV2(Operator):
     """Return (each window's maximum, its position within its flattened channel)."""
 
-    kernel_size: IntOrInts
-    strides: IntOrInts | None = None
-    pads: IntOrInts = 0
-    dilation: IntOrInts = (1, 1)
+    kernel_size: Sizes
+    strides: Sizes | None = None
+    pads: Sizes = 0
+    dilation: Sizes = (1, 1)
     ceil_mode: bool = False
-    argmax_type: ElementType = dtypes.int64
+    argmax_type: IndexType = dtypes.int64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.kernel_size, self.strides, self.pads, self.dilation
+        self.kernel_size, self.strides, self.pads, self.dilation = geometry.in_full(
+            *_checked(self.name, 2, *given)
+        )
 
     def compute(self, x: Reals) -> Pair:
         settings = self.kernel_size, self.strides, self.pads, self.dilation
@@ -88,13 +109,18 @@ class MaxPoolWithArgmaxV2(Operator):
 class MaxPool3DWithArgmax(Operator):
     """`MaxPoolWithArgmaxV2` for (N, C, D, H, W) volumes."""
 
-    ksize: IntOrInts
-    strides: IntOrInts
-    pads: IntOrInts
-    dilation: IntOrInts = (1, 1, 1)
+    ksize: Sizes
+    strides: Sizes
+    pads: Sizes
+    dilation: Sizes = (1, 1, 1)
     ceil_mode: bool = False
-    data_format: Literal["NCDHW"] = "NCDHW"
-    argmax_type: ElementType = dtypes.int64
+    data_format: Annotated[str, words("NCDHW")] = "NCDHW"
+    argmax_type: IndexType = dtypes.int64
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.ksize, self.strides, self.pads, self.dilation
+        self.ksize, self.strides, self.pads, self.dilation = _checked(self.name, 3, *given)
 
     def compute(self, x: Reals) -> Pair:
         settings = self.ksize, self.strides, self.pads, self.dilation
@@ -105,12 +131,12 @@ class MaxPool3DWithArgmax(Operator):
 class MaxPool3D(Operator):
     """`MaxPool` for (N, C, D, H, W) volumes. `pad_list` and `ceil_mode` need pad_mode='pad'."""
 
-    kernel_size: IntOrInts = 1
-    strides: IntOrInts = 1
+    kernel_size: Sizes = 1
+    strides: Sizes = 1
     pad_mode: str = "VALID"
-    pad_list: IntOrInts = 0
+    pad_list: Sizes = 0
     ceil_mode: bool | None = None
-    data_format: str = "NCDHW"
+    data_format: Layout = "NCDHW"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -118,6 +144,8 @@ class MaxPool3D(Operator):
         if self.ceil_mode is not None and self.pad_mode.lower() != "pad":
             expected = "None unless pad_mode is 'pad'"
             raise ValueError(checks.complaint(self.name, "ceil_mode", expected, self.ceil_mode))
+        self.kernel_size, self.strides = geometry.in_full(self._window.size, self._window.stride)
+        self.pad_list = geometry.sides(self._window)
 
     def compute(self, x: Floats) -> Any:
         require_rank(self.name, "x", x, 5)
@@ -127,19 +155,22 @@ class MaxPool3D(Operator):
 class AvgPool3D(Operator):
     """`AvgPool` for (N, C, D, H, W) volumes, where 'same' padding counts like any other."""
 
-    kernel_size: IntOrInts = 1
-    strides: IntOrInts = 1
+    kernel_size: Sizes = 1
+    strides: Sizes = 1
     pad_mode: str = "valid"
-    pad: IntOrInts = 0
+    pad: Sizes = 0
     ceil_mode: bool = False
     count_include_pad: bool = True
     divisor_override: int = 0
-    data_format: str = "NCDHW"
+    data_format: Layout = "NCDHW"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._window = _volume_window(self, self.pad)
         checks.integer(self.name, "divisor_override", self.divisor_override, 0)
+        self.kernel_size, self.strides = geometry.in_full(self._window.size, self._window.stride)
+        self.pad_mode, self.format = self.pad_mode.upper(), self.data_format
+        self.pad_list = geometry.sides(self._window)
 
     def compute(self, x: Floats) -> torch.Tensor:
         require_rank(self.name, "x", x, 5)
@@ -180,6 +211,17 @@ def max_pool3d(
     """`max_pool2d` for volumes. Its last two arguments come in the other order."""
     settings = kernel_size, stride, padding, dilation
     return _maxima("max_pool3d", 3, x, *settings, ceil_mode, return_indices)
+
+
+def _checked(
+    owner: str, axes: int, size: Any, stride: Any, pads: Any, dilation: Any
+) -> tuple[tuple[int, ...], ...]:
+    """Return the settings, each with an int for each axis."""
+    sides = geometry.sizes(owner, "padding", pads, axes, 0)
+    window = geometry.window(
+        owner, axes, size, size if stride is None else stride, "pad", 0, dilation
+    )
+    return window.size, window.stride, sides, window.dilation
 
 
 def _maxima(

@@ -6,6 +6,7 @@ from labkit.kernels import recurrent
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Floats, Integers
 from labkit.ops.requirements import require_shape
+from labkit.ops.settings import Count, Fraction, StrictFloat, Word
 from labkit.runtime import checks
 from labkit.runtime.settings import settings
 
@@ -24,8 +25,8 @@ class LSTM(Operator):
     num_layers: int
     has_bias: bool
     bidirectional: bool
-    dropout: float
-    proj_size: int = 0
+    dropout: StrictFloat
+    proj_size: Count = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -33,6 +34,7 @@ class LSTM(Operator):
             checks.integer(self.name, name, getattr(self, name), 1)
         checks.number(self.name, "dropout", self.dropout, minimum=0, maximum=1)
         checks.unsupported(self.name, proj_size=self.proj_size or None)
+        self.num_directions = 1 + self.bidirectional
 
     def compute(self, input: Floats, h: Floats, c: Floats, w: Floats) -> _Results:
         require_shape(self.name, "input", input, "T", "N", self.input_size)
@@ -88,12 +90,12 @@ class DynamicRNN(_Unrolled):
     direction: str = "UNIDIRECTIONAL"
     cell_depth: int = 1
     use_peephole: bool = False
-    keep_prob: float = 1.0
-    cell_clip: float = -1.0
-    num_proj: int = 0
+    keep_prob: Fraction = 1.0
+    cell_clip: StrictFloat = -1.0
+    num_proj: Count = 0
     time_major: bool = True
     activation: str = "tanh"
-    forget_bias: float = 0.0
+    forget_bias: StrictFloat = 0.0
     is_training: bool = True
 
     def compute(
@@ -116,10 +118,10 @@ class DynamicRNN(_Unrolled):
 class BasicLSTMCell(_Unrolled):
     """One step of `DynamicRNN` on (N, input). Returns (c, h, i, j, f, o, tanh c)."""
 
-    keep_prob: float = 1.0
-    forget_bias: float = 1.0
+    keep_prob: Fraction = 1.0
+    forget_bias: StrictFloat = 1.0
     state_is_tuple: bool = True
-    activation: str = "tanh"
+    activation: Word = "tanh"
 
     def compute(self, x: Floats, h: Floats, c: Floats, w: Floats, b: Floats) -> _Results:
         require_shape(self.name, "x", x, "N", "I")
@@ -145,14 +147,14 @@ class DynamicGRUV2(_Unrolled):
     `reset_after`, the reset gate scales the state before its product with the weight.
     """
 
-    direction: str = "UNIDIRECTIONAL"
+    direction: Word = "UNIDIRECTIONAL"
     cell_depth: int = 1
-    keep_prob: float = 1.0
-    cell_clip: float = -1.0
-    num_proj: int = 0
+    keep_prob: StrictFloat = 1.0
+    cell_clip: StrictFloat = -1.0
+    num_proj: Count = 0
     time_major: bool = True
-    activation: str = "tanh"
-    gate_order: str = "rzh"
+    activation: Word = "tanh"
+    gate_order: Word = "rzh"
     reset_after: bool = True
     is_training: bool = True
 

@@ -10,6 +10,7 @@ from labkit.ops.forms import published
 from labkit.ops.inputs import Integers, IntOrInts, Ints, Reals
 from labkit.ops.nn import geometry
 from labkit.ops.requirements import choice, require_rank, require_shape
+from labkit.ops.settings import Layout, Sizes, Tuple
 from labkit.runtime import checks
 
 
@@ -39,25 +40,36 @@ max_unpool3d = _unpooling("max_unpool3d", 3)
 
 class _Unpooling(Operator):
     _axes: ClassVar[int]
-    ksize: IntOrInts
-    strides: IntOrInts = 0
-    pads: IntOrInts = 0
-    output_shape: Ints = ()
-    data_format: str = "NCHW"
+    ksize: Sizes
+    strides: Sizes = 0
+    pads: Sizes = 0
+    output_shape: Tuple = ()
+    data_format: Layout = "NCHW"
 
-    def compute(self, x: Reals, argmax: Integers) -> torch.Tensor:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         name, axes = self.name, self._axes
         formats = ("nchw", "nhwc") if axes == 2 else ("ncdhw", "ndhwc")
-        channels = 1 if choice(name, "data_format", self.data_format, formats) == formats[0] else -1
+        self._channels = (
+            1 if choice(name, "data_format", self.data_format, formats) == formats[0] else -1
+        )
+        size = geometry.sizes(name, "ksize", self.ksize, axes)
+        strides = geometry.sizes(name, "strides", self.strides, axes, 0)
+        pads = geometry.sizes(name, "pads", self.pads, axes, 0)
+        self.ksize, self.strides, self.pads = geometry.in_full(
+            size, strides if any(strides) else size, pads
+        )
+
+    def compute(self, x: Reals, argmax: Integers) -> torch.Tensor:
+        name, axes, channels = self.name, self._axes, self._channels
         require_rank(name, "x", x, axes + 2)
         x, argmax = x.movedim(channels, 1), argmax.movedim(channels, 1)
         extent = list(self.output_shape)
         if extent and (len(extent), extent[0], extent.pop(channels)) != (axes + 2, *x.shape[:2]):
             expected = "of the input's rank, batch and channels"
             raise ValueError(checks.complaint(name, "output_shape", expected, self.output_shape))
-        strides = geometry.sizes(name, "strides", self.strides, axes, 0)
         kernel = (max_unpool2d if axes == 2 else max_unpool3d).__wrapped__
-        found = kernel(x, argmax, self.ksize, strides if any(strides) else None, self.pads, extent)
+        found = kernel(x, argmax, self.ksize, self.strides, self.pads, extent)
         return found.movedim(1, channels)
 
 
@@ -71,4 +83,4 @@ class MaxUnpool3D(_Unpooling):
     """The class of `max_unpool3d`. Strides of 0 stand for the kernel's size."""
 
     _axes = 3
-    data_format: str = "NCDHW"
+    data_format: Layout = "NCDHW"

@@ -1,5 +1,7 @@
 """Steps with a rate for each element, for hand-written optimizers. `use_locking` has no effect."""
 
+from typing import Any
+
 import torch
 
 from labkit.core.tensor import Tensor, wrap
@@ -7,6 +9,8 @@ from labkit.kernels import updates
 from labkit.kernels.updates import Values
 from labkit.ops.array.assignment import values_of
 from labkit.ops.optim.base import Gradient, Scalar, Update
+from labkit.ops.settings import StrictFloat
+from labkit.runtime.settings import is_classic
 
 
 class Adam(Update):
@@ -103,9 +107,9 @@ class FusedCastAdamWeightDecay(AdamWeightDecay):
 class ApplyAdamWithAmsgrad(Update):
     """`Adam` that divides by the greatest v so far, which is kept in `vhat`."""
 
-    beta1: float = 0.9
-    beta2: float = 0.999
-    epsilon: float = 1e-8
+    beta1: StrictFloat = 0.9
+    beta2: StrictFloat = 0.999
+    epsilon: StrictFloat = 1e-8
     use_locking: bool = False
 
     def compute(
@@ -179,7 +183,7 @@ class ApplyAdagrad(Update):
 class ApplyAdagradV2(Update):
     """`ApplyAdagrad` that divides by √accum + epsilon."""
 
-    epsilon: float
+    epsilon: StrictFloat
     update_slots: bool = True
 
     def compute(self, var: Tensor, accum: Tensor, lr: Scalar, grad: Gradient) -> Values:
@@ -201,7 +205,7 @@ class ApplyAdagradDA(Update):
         l1: Scalar,
         l2: Scalar,
         global_step: Scalar,
-    ) -> Values:
+    ) -> Any:
         def rule(
             w: torch.Tensor, total: torch.Tensor, squares: torch.Tensor, g: torch.Tensor
         ) -> Values:
@@ -209,7 +213,8 @@ class ApplyAdagradDA(Update):
             pull = updates.shrunk(total, l1.clamp_min(0) * global_step)
             return -lr * pull / (l2 * global_step * lr + squares.sqrt()), total, squares
 
-        return self._apply(rule, (var, total, squares), grad)
+        updated = self._apply(rule, (var, total, squares), grad)
+        return updated if is_classic() else updated[0]
 
 
 class ApplyProximalAdagrad(Update):

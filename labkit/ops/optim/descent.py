@@ -6,6 +6,7 @@ from labkit.core.tensor import Tensor
 from labkit.kernels import updates
 from labkit.kernels.updates import Values
 from labkit.ops.optim.base import Gradient, Scalar, Update
+from labkit.ops.settings import StrictFloat
 from labkit.runtime import checks
 
 
@@ -30,7 +31,7 @@ class ApplyMomentum(Update):
 
     use_nesterov: bool = False
     use_locking: bool = False
-    gradient_scale: float = 1.0
+    gradient_scale: StrictFloat = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,6 +8,7 @@ from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.scaling import lars_gradient
 from labkit.ops.base import Operator
 from labkit.ops.optim.base import Gradient, Scalar
+from labkit.ops.settings import StrictFloat
 from labkit.runtime import checks
 
 
@@ -34,8 +35,8 @@ class Lars:
 class LARSUpdate(Operator):
     """Return the gradient as LARS rescales it. The two norms are given as sums of squares."""
 
-    epsilon: float = 1e-5
-    hyperpara: float = 1e-3
+    epsilon: StrictFloat = 1e-5
+    hyperpara: StrictFloat = 1e-3
     use_clip: bool = False
 
     def compute(

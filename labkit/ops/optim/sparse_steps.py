@@ -9,6 +9,7 @@ from labkit.kernels.updates import Values
 from labkit.ops.array.assignment import values_of
 from labkit.ops.inputs import Integers
 from labkit.ops.optim.base import Gradient, Scalar, Update
+from labkit.ops.settings import Fraction, NonNegative, StrictFloat
 from labkit.runtime import checks
 
 
@@ -64,7 +65,7 @@ class FusedSparseLazyAdam(Update):
 class SparseApplyAdagrad(Update):
     """`ApplyAdagrad` on the given rows."""
 
-    lr: float
+    lr: StrictFloat
     update_slots: bool = True
     use_locking: bool = False
 
@@ -76,8 +77,8 @@ class SparseApplyAdagrad(Update):
 class SparseApplyAdagradV2(Update):
     """`ApplyAdagradV2` on the given rows."""
 
-    lr: float
-    epsilon: float
+    lr: StrictFloat
+    epsilon: StrictFloat
     use_locking: bool = False
     update_slots: bool = True
 
@@ -89,7 +90,7 @@ class SparseApplyAdagradV2(Update):
 class SparseApplyAdadelta(Update):
     """`ApplyAdadelta` on the given rows."""
 
-    epsilon: float
+    epsilon: NonNegative
     use_locking: bool = False
 
     def compute(
@@ -109,9 +110,9 @@ class SparseApplyAdadelta(Update):
 class SparseApplyRMSProp(Update):
     """`ApplyRMSProp` on the given rows."""
 
-    rho: float
-    momentum: float
-    epsilon: float
+    rho: Fraction
+    momentum: NonNegative
+    epsilon: NonNegative
     use_locking: bool = False
 
     def compute(
@@ -146,9 +147,9 @@ class FusedSparseProximalAdagrad(SparseApplyProximalAdagrad):
 class _Ftrl(Update):
     """The settings that the FTRL operators begin with."""
 
-    lr: float
-    l1: float
-    l2: float
+    lr: StrictFloat
+    l1: StrictFloat
+    l2: StrictFloat
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -168,7 +169,7 @@ class _Ftrl(Update):
 class SparseApplyFtrl(_Ftrl):
     """`ApplyFtrl` on the given rows."""
 
-    lr_power: float
+    lr_power: StrictFloat
     use_locking: bool = False
 
 
@@ -179,6 +180,6 @@ class FusedSparseFtrl(SparseApplyFtrl):
 class SparseApplyFtrlV2(_Ftrl):
     """`SparseApplyFtrl` that adds 2·l2_shrinkage·var to the gradient of `linear`."""
 
-    l2_shrinkage: float
-    lr_power: float
+    l2_shrinkage: StrictFloat
+    lr_power: StrictFloat
     use_locking: bool = False

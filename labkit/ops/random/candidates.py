@@ -8,6 +8,7 @@ import torch
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Integers
 from labkit.ops.random.seeded import Seeded
+from labkit.ops.settings import Positive
 from labkit.runtime import checks
 from labkit.runtime.devices import widened, widest_float
 
@@ -89,7 +90,7 @@ class LogUniformCandidateSampler(_CandidateSampler):
 class ComputeAccidentalHits(Operator):
     """Return (row, position among the candidates, −float32's maximum) for each true candidate."""
 
-    num_true: int = 1
+    num_true: Positive = 1
 
     def compute(self, true_classes: Integers, sampled_candidates: Integers) -> _Triple:
         _check_rows(self.name, true_classes, self.num_true)

@@ -11,6 +11,7 @@ from labkit.kernels.reductions import index_type
 from labkit.ops.base import Operator
 from labkit.ops.inputs import Bools, ElementType, Floats, Ints, Reals
 from labkit.ops.random.seeded import Seeded, TwoSeeds
+from labkit.ops.settings import FloatType, WideType
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import compute_device
 
@@ -46,7 +47,7 @@ class StandardLaplace(TwoSeeds):
 class TruncatedNormal(Seeded):
     """Draw from the part of N(0, 1) that lies within ±2."""
 
-    dtype: ElementType = dtypes.float32
+    dtype: FloatType = dtypes.float32
     seed: int = 0
     seed2: int = 0
 
@@ -83,7 +84,7 @@ class Poisson(TwoSeeds):
 class RandomPoisson(TwoSeeds):
     """Draw `shape` counts for each `rate`, whose axes come last."""
 
-    dtype: ElementType = dtypes.int64
+    dtype: WideType = dtypes.int64
 
     def compute(self, shape: Ints, rate: Reals) -> torch.Tensor:
         found = random_draws.poisson((*shape, *rate.shape), rate, self._generator())

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from labkit.kernels import method_forms, random_draws
+from labkit.kernels import method_forms, overloads, random_draws
 from labkit.kernels.arithmetic import is_integer
 from labkit.kernels.arrangement import as_varargs
 from labkit.kernels.random_draws import generator_for
@@ -120,7 +120,7 @@ def random_categorical(
 @function
 def bernoulli(input: torch.Tensor, p: Any = 0.5, seed: int | None = None) -> torch.Tensor:
     """Draw 1 with probability `p`, else 0. **The input gives only the shape and type.**"""
-    return method_forms.bernoulli(input, p, seed)
+    return overloads.bernoulli(input, p, seed)
 
 
 @function
