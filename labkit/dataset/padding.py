@@ -22,6 +22,8 @@ class Pad:
     def apply(self, name: str, column: Column, open_length: int | None = None) -> Column:
         """Pad or cut the rows. `open_length` is what a None within the shape stands for."""
         rows = list(blocks.rows_of(column))
+        if isinstance(rows[0], dict):
+            raise TypeError(f"Column '{name}' holds dicts, which cannot be padded.")
         ranks = {row.ndim for row in rows} | (set() if self.shape is None else {len(self.shape)})
         if len(ranks) > 1:
             raise ValueError(

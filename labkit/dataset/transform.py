@@ -103,6 +103,8 @@ class Transform(Operator):
 
     def _on_column(self, column: Values, chance: Array) -> Values:
         if len(column) and not is_pillow(column[0]):
+            if isinstance(column[0], dict):
+                raise TypeError(f"{self} takes arrays, but got a dict. Use a function of your own.")
             self._expect_channels_last(column[0].shape)
         if isinstance(column, np.ndarray):
             return self._apply(column, chance)

@@ -35,6 +35,8 @@ def save_rows(
 
 
 def _field(name: str, value: Array) -> dict[str, Any]:
+    if isinstance(value, dict):
+        raise TypeError(f"save: MindRecord has no type for '{name}', which holds dicts.")
     if value.dtype.kind in "US" and not value.ndim:
         return {"type": "string" if value.dtype.kind == "U" else "bytes"}
     if value.dtype == np.uint8 and value.ndim == 1 and is_classic():

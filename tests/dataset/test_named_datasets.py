@@ -141,3 +141,28 @@ def test_only_the_current_profile_tells_a_tuple_from_a_list():
         assert vision.Pad(1, [1, 2, 3]).fill_value == (1, 2, 3)
     finally:
         compat.uninstall()
+
+
+def test_a_wrong_keyword_is_found_without_running(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "import mindspore.dataset as ds\nds.SVHNDataset('.', usag=1)"
+    )
+    (finding,) = compat.check(tmp_path)
+    assert "Did you mean 'usage'?" in str(finding)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data, path: list(data.padded_batch(2)),
+        lambda data, path: list(data.map(vision.Invert())),
+        lambda data, path: data.save(path),
+    ],
+)
+def test_steps_that_need_arrays_refuse_dicts(use, tmp_path):
+    compat.install("current")
+    try:
+        with pytest.raises(TypeError, match="dict"):
+            use(GeneratorDataset([({"a": 1},)] * 2, "x"), tmp_path / "rows")
+    finally:
+        compat.uninstall()

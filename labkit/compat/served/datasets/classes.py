@@ -64,24 +64,14 @@ class Folder:
 class NamedDataset(Dataset):
     """The folder of a well-known dataset. Its own arguments are also its attributes."""
 
-    __signature__: inspect.Signature
-    _read: Callable[..., Source]
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        owner = type(self).__name__
-        try:
-            bound = self.__signature__.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{owner}: {error}.") from None
-        bound.apply_defaults()
-        given = bound.arguments
+    def __init__(self, owner: str, read: Callable[..., Source], given: Mapping[str, Any]) -> None:
         check_cache(owner, given.get("cache"))
         workers = given["num_parallel_workers"]
         as_workers(owner, workers)
         decode = as_flag(owner, "decode", given.get("decode"))
         folder = Folder(owner, as_folder(owner, given["dataset_dir"]).absolute(), decode, workers)
-        own = list(inspect.signature(type(self)._read).parameters)[1:]
-        source = type(self)._read(folder, *(given[name] for name in own))
+        own = list(inspect.signature(read).parameters)[1:]
+        source = read(folder, *(given[name] for name in own))
         if not source.size():
             raise ValueError(f"{owner}: found no rows in {folder.root}.")
         super().__init__(sampled(source, **{name: given.get(name) for name in _ROW_CHOICE}))
@@ -103,12 +93,22 @@ def dataset_class(name: str, read: Callable[..., Source], shared: str, **default
     These are None by default, and `decode` is False, unless `defaults` says otherwise.
     """
     kind, defaults = inspect.Parameter.POSITIONAL_OR_KEYWORD, {"decode": False} | defaults
-    parameters = [
-        inspect.Parameter("dataset_dir", kind),
-        *list(inspect.signature(read).parameters.values())[1:],
-        *(inspect.Parameter(each, kind, default=defaults.get(each)) for each in shared.split()),
-    ]
-    members = {"__signature__": inspect.Signature(parameters), "_read": read}
-    return type(
-        name, (NamedDataset,), members | {"__doc__": read.__doc__, "__module__": __package__}
+    signature = inspect.Signature(
+        [
+            *(inspect.Parameter(each, kind) for each in ("self", "dataset_dir")),
+            *list(inspect.signature(read).parameters.values())[1:],
+            *(inspect.Parameter(each, kind, default=defaults.get(each)) for each in shared.split()),
+        ]
     )
+
+    def __init__(self: NamedDataset, *args: Any, **kwargs: Any) -> None:
+        try:
+            bound = signature.bind(self, *args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{name}: {error}.") from None
+        bound.apply_defaults()
+        NamedDataset.__init__(self, name, read, bound.arguments)
+
+    vars(__init__)["__signature__"] = signature
+    members = {"__init__": __init__, "__doc__": read.__doc__, "__module__": __package__}
+    return type(name, (NamedDataset,), members)
