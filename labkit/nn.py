@@ -40,6 +40,8 @@ from labkit.layers.adaptive_pooling import (
     AdaptiveMaxPool1d,
     AdaptiveMaxPool2d,
     AdaptiveMaxPool3d,
+    FractionalMaxPool2d,
+    FractionalMaxPool3d,
 )
 from labkit.layers.attention import MultiheadAttention
 from labkit.layers.basic import BiDense, ClipByNorm, Dense, Identity
@@ -88,6 +90,7 @@ from labkit.layers.margin_losses import (
     MultiMarginLoss,
     SoftMarginLoss,
     TripletMarginLoss,
+    TripletMarginWithDistanceLoss,
 )
 from labkit.layers.mathematics import (
     DiGamma,
@@ -324,6 +327,8 @@ __all__ = [
     "Flatten",
     "FocalLoss",
     "ForwardValueAndGrad",
+    "FractionalMaxPool2d",
+    "FractionalMaxPool3d",
     "GRUCell",
     "GaussianNLLLoss",
     "GraphCell",
@@ -453,6 +458,7 @@ __all__ = [
     "TransformerEncoderLayer",
     "Tril",
     "TripletMarginLoss",
+    "TripletMarginWithDistanceLoss",
     "Triu",
     "Unflatten",
     "Unfold",

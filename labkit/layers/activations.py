@@ -7,9 +7,9 @@ import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.activations import fast_gelu, randomly_leaky
-from labkit.layers.base import Layer
+from labkit.layers.base import Layer, ServedForm
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import is_served
+from labkit.runtime.settings import is_classic, is_served
 
 
 class ReLU(Layer):
@@ -108,12 +108,18 @@ class SeLU(Layer):
 class GELU(Layer):
     """x·Φ(x): by default in its tanh approximation, unlike torch."""
 
+    approximate = ServedForm(
+        lambda _, is_tanh: is_tanh if is_classic() else "tanh" if is_tanh else "none",
+        lambda value: value not in (False, "none"),
+    )
+
     def __init__(self, approximate: bool = True) -> None:
         super().__init__()
         self.approximate = checks.boolean(self._kind, "approximate", approximate)
 
     def construct(self, x: Tensor) -> Tensor:
-        return wrap(F.gelu(self._floats(x), approximate="tanh" if self.approximate else "none"))
+        form = "tanh" if vars(self)["approximate"] else "none"
+        return wrap(F.gelu(self._floats(x), approximate=form))
 
 
 class FastGelu(Layer):

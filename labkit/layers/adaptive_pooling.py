@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 from labkit.core.tensor import Tensor, wrap
 from labkit.layers.base import AXIS_NAMES, Layer
+from labkit.ops.nn.fractional_pooling import fractional_max_pool2d, fractional_max_pool3d
 from labkit.runtime import checks
 
 
@@ -76,7 +77,7 @@ class _AdaptiveMaxPool(_AdaptivePool):
         self, output_size: int | tuple[int | None, ...], return_indices: bool = False
     ) -> None:
         super().__init__(output_size)
-        self.return_indices = checks.boolean(self._kind, "return_indices", return_indices)
+        self.return_indices = checks.flag(self._kind, "return_indices", return_indices)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPool):
@@ -97,3 +98,44 @@ class AdaptiveMaxPool3d(_AdaptiveMaxPool):
     def construct(self, x: Tensor) -> Any:
         maxima, indices = F.adaptive_max_pool3d_with_indices(*self._input_and_sizes(x))
         return (wrap(maxima), wrap(indices.int())) if self.return_indices else wrap(maxima)
+
+
+class _FractionalMaxPool(Layer):
+    _spatial_axes: int
+
+    def __init__(
+        self,
+        kernel_size: int | tuple[int, ...],
+        output_size: int | tuple[int, ...] | None = None,
+        output_ratio: float | tuple[float, ...] | None = None,
+        return_indices: bool = False,
+        _random_samples: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        checks.int_tuple(self._kind, "kernel_size", kernel_size, self._spatial_axes, 1)
+        if output_size is None and output_ratio is None:
+            raise ValueError(f"{self._kind}: give 'output_size' or 'output_ratio'.")
+        self.kernel_size, self.output_size, self.output_ratio = (
+            kernel_size,
+            output_size,
+            output_ratio,
+        )
+        self.return_indices = checks.flag(self._kind, "return_indices", return_indices)
+        self._random_samples = _random_samples
+
+    def construct(self, input: Tensor) -> Any:
+        pool = fractional_max_pool2d if self._spatial_axes == 2 else fractional_max_pool3d
+        sizes = self.kernel_size, self.output_size, self.output_ratio
+        return pool(input, *sizes, self.return_indices, self._random_samples)
+
+
+class FractionalMaxPool2d(_FractionalMaxPool):
+    """Take the maxima of windows at random places, as `ops.fractional_max_pool2d` does."""
+
+    _spatial_axes = 2
+
+
+class FractionalMaxPool3d(_FractionalMaxPool):
+    """`FractionalMaxPool2d` for (N, C, D, H, W) volumes."""
+
+    _spatial_axes = 3

@@ -52,10 +52,10 @@ class MultiheadAttention(Layer):
             raise ValueError(checks.complaint(owner, "embed_dim", expected, size))
         self.head_dim = size // num_heads
         self.dropout = checks.number(owner, "dropout", dropout, minimum=0, maximum=1)
-        self.add_zero_attn = checks.boolean(owner, "add_zero_attn", add_zero_attn)
+        self.add_zero_attn = checks.flag(owner, "add_zero_attn", add_zero_attn)
         self.kdim = size if kdim is None else checks.integer(owner, "kdim", kdim, 1)
         self.vdim = size if vdim is None else checks.integer(owner, "vdim", vdim, 1)
-        self.batch_first = checks.boolean(owner, "batch_first", batch_first)
+        self.batch_first = checks.flag(owner, "batch_first", batch_first)
 
         def add(name: str, is_used: bool, init: str, *shape: int) -> None:
             setattr(
@@ -69,9 +69,7 @@ class MultiheadAttention(Layer):
         add("in_proj_bias", checks.boolean(owner, "has_bias", has_bias), "zeros", 3 * size)
         self.out_proj = fan_in_dense(size, size, dtype, has_bias)
         for name in ("bias_k", "bias_v"):
-            add(
-                name, checks.boolean(owner, "add_bias_kv", add_bias_kv), "xavier_normal", 1, 1, size
-            )
+            add(name, checks.flag(owner, "add_bias_kv", add_bias_kv), "xavier_normal", 1, 1, size)
 
     def construct(
         self,

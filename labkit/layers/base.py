@@ -1,7 +1,9 @@
 """What the built-in layers share: input checks, weight creation and their printed form."""
 
+import contextlib
 import inspect
 import math
+from collections.abc import Callable
 from types import UnionType
 from typing import Any, NoReturn
 
@@ -13,18 +15,65 @@ from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import as_dtype
-from labkit.runtime.settings import settings
+from labkit.runtime.settings import is_served, settings
+from labkit.runtime.strict_arguments import Checked
 
 # How errors name the spatial axes, by their number.
 AXIS_NAMES = {1: "L", 2: "H, W", 3: "D, H, W"}
 
 
-class Layer(Cell):
+class ServedForm:
+    """An attribute that a served program reads in MindSpore's form. `vars` has labkit's.
+
+    Settings are compared through `vars`, so a checkpoint means the same to both kinds of program.
+    """
+
+    def __init__(
+        self, shown: Callable[[Any, Any], Any], kept: Callable[[Any], Any] | None = None
+    ) -> None:
+        self._shown, self._kept = shown, kept
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, layer: Any, owner: type) -> Any:
+        if layer is None:
+            return self
+        if self._name not in vars(layer):
+            raise AttributeError(self._name)
+        value = vars(layer)[self._name]
+        return self._shown(layer, value) if is_served() else value
+
+    def __set__(self, layer: Any, value: Any) -> None:
+        vars(layer)[self._name] = self._kept(value) if self._kept and is_served() else value
+
+
+def as_given(name: str) -> ServedForm:
+    """The form of an argument that MindSpore stores as it came. The layer notes it in `_given`."""
+    return ServedForm(lambda layer, kept: vars(layer).get("_given", {}).get(name, kept))
+
+
+class Layer(Checked, Cell):
     """A cell whose errors name it, what it expected and what came."""
 
     def __init_subclass__(cls) -> None:
         if "forward" in vars(cls) and cls.construct.__module__.startswith("labkit."):
             raise TypeError(f"{cls.__name__} must define 'construct'. Rename its 'forward'.")
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return torch.nn.Module.__getattr__(self, name)
+        except AttributeError:
+            if name.startswith("_"):
+                raise
+            from labkit.layers.held import held_by  # Few programs need it.
+
+            with contextlib.suppress(KeyError):
+                return held_by(self, name)
+            raise
+
+    def _note_given(self, **arguments: Any) -> None:
+        vars(self).setdefault("_given", {}).update(arguments)
 
     @property
     def _kind(self) -> str:
@@ -81,13 +130,17 @@ class Layer(Cell):
     def _parameter(
         self, argument: str, init: Any, shape: tuple[int, ...], dtype: Any, name: str
     ) -> Parameter:
-        return Parameter(initial_values(self._kind, argument, init, shape, dtype), name)
+        parameter = Parameter(initial_values(self._kind, argument, init, shape, dtype), name)
+        if is_served() and argument.endswith("_init"):  # An array is not held a second time.
+            self._note_given(**{argument: parameter if hasattr(init, "shape") else init})
+        return parameter
 
     def _add_weight_and_bias(
         self, shape: tuple[int, ...], weight_init: Any, bias_init: Any, has_bias: bool, dtype: Any
     ) -> None:
         """Create `weight`, and `bias` for each of `out_channels`, or None."""
         self.has_bias = checks.boolean(self._kind, "has_bias", has_bias)
+        given_bias_init = bias_init
         fan_in_rule = Uniform(1 / math.sqrt(math.prod(shape[1:])))
         by_fan_in = settings.default_init == "fan_in"
         if weight_init is None:
@@ -95,6 +148,8 @@ class Layer(Cell):
         if bias_init is None:
             bias_init = fan_in_rule if by_fan_in else Zero()
         self.weight = self._parameter("weight_init", weight_init, shape, dtype, "weight")
+        if is_served() and not has_bias:
+            self._note_given(bias_init=given_bias_init)
         outputs = (self.out_channels,)
         self.bias = (
             self._parameter("bias_init", bias_init, outputs, dtype, "bias") if has_bias else None

@@ -1,11 +1,9 @@
 """Dense layers, the identity, and clipping by norm."""
 
-import functools
 from typing import Any, Self
 
 import torch
 
-from labkit import ops
 from labkit.core.initializer import Uniform
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.dense import linear_for
@@ -39,16 +37,6 @@ class Dense(Layer):
         self._add_weight_and_bias(shape, weight_init, bias_init, has_bias, dtype)
         self.activation = as_activation(self._kind, activation)
         self.activation_flag = self.activation is not None
-
-    @functools.cached_property
-    def matmul(self) -> ops.MatMul:
-        """For subclasses, and for a strategy."""
-        return ops.MatMul(transpose_b=True)
-
-    @functools.cached_property
-    def bias_add(self) -> ops.BiasAdd:
-        """For subclasses."""
-        return ops.BiasAdd()
 
     def shard(self, in_strategy: Any) -> Self:
         """Give `matmul` a strategy: ((rows, in), (out, in)). The bias stays whole."""
@@ -115,7 +103,10 @@ class BiDense(Layer):
 
 
 class Identity(Layer):
-    """Return the input."""
+    """Return the input. It takes any arguments and ignores them, so it can replace any layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
 
     def construct(self, x: Tensor) -> Tensor:
         return x

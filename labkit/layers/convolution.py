@@ -6,10 +6,10 @@ from typing import Any, ParamSpec
 
 import torch
 
-from labkit import ops
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.padding import Margins, pad
 from labkit.kernels.windows import convolve, convolve_transposed
+from labkit.layers.base import ServedForm, as_given
 from labkit.layers.windows import SlidingLayer
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import is_classic
@@ -18,19 +18,8 @@ Arguments = ParamSpec("Arguments")
 
 
 class _Convolution(SlidingLayer):
-    # MindSpore's layers hold their operators, and subclasses such as spectral norms call them.
-    bias_add, expand_dims, squeeze = ops.BiasAdd(), ops.ExpandDims(), ops.Squeeze(2)
-
     def construct(self, x: Tensor) -> Tensor:
         return self._applied(x, self.weight._data, None if self.bias is None else self.bias._data)
-
-    def conv2d(self, x: Tensor, weight: Tensor) -> Tensor:
-        """Apply another weight, without the bias. For one spatial axis `x` is (N, C, 1, L)."""
-        if self._spatial_axes == 1:
-            return self._applied(x.squeeze(2), weight._data, None).expand_dims(2)
-        return self._applied(x, weight._data, None)
-
-    conv3d = conv2d
 
     def _applied(self, x: Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> Tensor:
         data = self._channels_first(self._floats(x, weight), self.in_channels)
@@ -50,7 +39,7 @@ class _Convolution(SlidingLayer):
         return self.out_channels, self.in_channels // self.group
 
     def _add_kernel(self, weight_init: Any, bias_init: Any, has_bias: bool, dtype: Any) -> None:
-        shape = (*self._weight_channels, *self.kernel_size)
+        shape = (*self._weight_channels, *self._window.size)
         if self._spatial_axes == 1:
             shape = (*shape[:2], 1, shape[2])
             if len(getattr(weight_init, "shape", ())) == 3:
@@ -71,6 +60,16 @@ class _Convolution(SlidingLayer):
         """Read a padding for each end of each axis."""
         sides = checks.int_tuple(self._kind, "padding", padding, 2 * self._spatial_axes, 0)
         return tuple(zip(sides[::2], sides[1::2], strict=True))
+
+
+class _OneRow(_Convolution):
+    """MindSpore convolves a sequence as an image of one row, and stores its geometry so."""
+
+    _spatial_axes = 1
+    kernel_size = ServedForm(lambda _, sizes: (1, *sizes))
+    stride = ServedForm(lambda _, sizes: (1, *sizes))
+    dilation = ServedForm(lambda _, sizes: (1, *sizes))
+    padding = ServedForm(lambda layer, padding: (0, 0, *layer._read_padding(padding)[0]))
 
 
 class Conv2d(_Convolution):
@@ -112,11 +111,8 @@ class Conv2d(_Convolution):
         self._add_kernel(weight_init, bias_init, has_bias, dtype)
 
 
-class Conv1d(_Convolution):
+class Conv1d(_OneRow):
     """`Conv2d` for (N, C, L) sequences. As in MindSpore, `weight` is (out, in, 1, k)."""
-
-    _spatial_axes = 1
-    shape = ops.Shape()
 
     def __init__(
         self,
@@ -171,7 +167,7 @@ class _Transposed(_Convolution):
 
     def _set_output_padding(self, given: Any) -> None:
         extra = checks.int_tuple(self._kind, "output_padding", given, self._spatial_axes, 0)
-        limits = tuple(map(max, self.stride, self.dilation))
+        limits = tuple(map(max, self._window.stride, self._window.dilation))
         if any(extra) and self.pad_mode != "pad":
             expected = f"0 with pad_mode={self.pad_mode!r} (use pad_mode='pad' to set it)"
             raise ValueError(checks.complaint(self._kind, "output_padding", expected, given))
@@ -179,6 +175,11 @@ class _Transposed(_Convolution):
             expected = f"below {limits}, the larger of the stride and the dilation"
             raise ValueError(checks.complaint(self._kind, "output_padding", expected, given))
         self.output_padding = extra
+        self._note_given(output_padding=given)
+
+    @property
+    def _output_padding(self) -> tuple[int, ...]:
+        return vars(self)["output_padding"]
 
     def _convolve(
         self, data: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
@@ -224,6 +225,7 @@ class Conv2dTranspose(_Transposed):
     """
 
     _spatial_axes = 2
+    output_padding = as_given("output_padding")
 
     @_also_in_the_order_of_1x
     def __init__(
@@ -251,15 +253,13 @@ class Conv2dTranspose(_Transposed):
         self, data: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
     ) -> torch.Tensor:
         output = super()._convolve(data, weight, bias)
-        if any(self.output_padding):
-            return pad(output, tuple((0, extra) for extra in self.output_padding))
+        if any(self._output_padding):
+            return pad(output, tuple((0, extra) for extra in self._output_padding))
         return output
 
 
-class Conv1dTranspose(_Transposed):
+class Conv1dTranspose(_OneRow, _Transposed):
     """`Conv2dTranspose` for (N, C, L) sequences. As in MindSpore, `weight` is (in, out, 1, k)."""
-
-    _spatial_axes = 1
 
     def __init__(
         self,
@@ -309,4 +309,4 @@ class Conv3dTranspose(_Transposed):
         self._add_kernel(weight_init, bias_init, has_bias, dtype)
 
     def _output_extent(self, data: torch.Tensor) -> tuple[int, ...]:
-        return tuple(map(int.__add__, super()._output_extent(data), self.output_padding))
+        return tuple(map(int.__add__, super()._output_extent(data), self._output_padding))

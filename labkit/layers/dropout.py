@@ -7,6 +7,7 @@ import torch
 from labkit.core.tensor import Tensor, wrap
 from labkit.layers.base import AXIS_NAMES, Layer
 from labkit.runtime import checks, dtypes
+from labkit.runtime.pitfalls import refuse
 
 
 class Dropout(Layer):
@@ -27,10 +28,10 @@ class Dropout(Layer):
         if p is None:
             keep = 0.5 if keep_prob is None else keep_prob
             self.keep_prob = checks.number(self._kind, "keep_prob", keep, above=0, maximum=1)
-        elif keep_prob is None:
-            self.p = p
-        else:
-            raise ValueError(f"{self._kind}: give 'keep_prob' or 'p', not both.")
+            return
+        if keep_prob is not None:
+            refuse(f"{self._kind}: give 'keep_prob' or 'p', not both. With both, only 'p' counts.")
+        self.p = p
 
     @property
     def p(self) -> float:

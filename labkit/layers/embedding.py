@@ -1,13 +1,11 @@
 """Layers that turn integer ids into vectors."""
 
-import functools
 import numbers
 from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
 
-from labkit import ops
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.bounds import for_reading, nan_where
@@ -26,11 +24,6 @@ class _Table(Layer):
         self.embedding_size = checks.integer(self._kind, "embedding_size", embedding_size, 1)
         shape = (self.vocab_size, self.embedding_size)
         self.embedding_table = self._parameter(argument, init, shape, dtype, "embedding_table")
-
-    @functools.cached_property
-    def gather(self) -> ops.Gather:
-        """For subclasses, and for a strategy."""
-        return ops.Gather()
 
     def shard(self, in_strategy: Any) -> Self:
         """Give `gather` a strategy: ((table's rows, columns), (ids,))."""

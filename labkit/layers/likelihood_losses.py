@@ -40,8 +40,8 @@ class PoissonNLLLoss(LossBase):
         self, log_input: bool = True, full: bool = False, eps: float = 1e-8, reduction: str = "mean"
     ) -> None:
         super().__init__(reduction)
-        self.log_input = checks.boolean(self._kind, "log_input", log_input)
-        self.full = checks.boolean(self._kind, "full", full)
+        self.log_input = checks.flag(self._kind, "log_input", log_input)
+        self.full = checks.flag(self._kind, "full", full)
         self.eps = checks.number(self._kind, "eps", eps, minimum=0)
 
     def construct(self, input: Tensor, target: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class CTCLoss(LossBase):
     ) -> None:
         super().__init__(reduction)
         self.blank = checks.integer(self._kind, "blank", blank, 0)
-        self.zero_infinity = checks.boolean(self._kind, "zero_infinity", zero_infinity)
+        self.zero_infinity = checks.flag(self._kind, "zero_infinity", zero_infinity)
 
     def construct(
         self, log_probs: Tensor, targets: Tensor, input_lengths: Lengths, target_lengths: Lengths

@@ -37,6 +37,11 @@ class LossBase(Layer):
         self.reduction = checks.one_of(self._kind, "reduction", chosen, self._reductions)
         self.reduce, self.average = chosen != "none", chosen != "sum"
 
+    def __getattr__(self, name: str) -> Any:
+        found = super().__getattr__(name)
+        is_constant = is_served() and name in vars(self).get("_constants", ()) and found is not None
+        return wrap(found) if is_constant else found
+
     def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
         """Weight and reduce elementwise losses, in float32 or better."""
         data = self._tensor(x)
@@ -73,8 +78,12 @@ class LossBase(Layer):
         except losses.LabelRangeError as error:
             raise ValueError(f"{self._label}: {error}") from None
 
-    def _class_weight(self, scores: torch.Tensor) -> torch.Tensor | None:
+    def _class_weight(
+        self, scores: torch.Tensor, otherwise: Tensor | None = None
+    ) -> torch.Tensor | None:
         weight, classes = self._constant("weight", scores), scores.shape[1]
+        if weight is None and otherwise is not None:
+            weight = self._tensor(otherwise, "weight").to(scores.dtype)
         if weight is not None and weight.shape != (classes,):
             self._wrong_shape(f"of shape ({classes},), one for each class", weight, "weight")
         return weight
@@ -94,6 +103,7 @@ class LossBase(Layer):
         """Store an optional tensor so that it follows the loss from device to device."""
         data = None if value is None else sent(to_torch(value), compute_device())
         self.register_buffer(name, data, persistent=False)
+        self._constants = (*vars(self).get("_constants", ()), name)
 
     def _constant(self, name: str, like: torch.Tensor) -> torch.Tensor | None:
         value = own_buffers(self)[name]

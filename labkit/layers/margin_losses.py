@@ -1,10 +1,11 @@
 """Losses that want a margin: between classes, or between distances."""
 
 import contextlib
+from collections.abc import Callable
 
 import torch
 
-from labkit.core.tensor import Tensor
+from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import losses
 from labkit.layers.base import broadcasts_to
 from labkit.layers.losses import LossBase
@@ -32,7 +33,10 @@ class MultiLabelSoftMarginLoss(LossBase):
 
 
 class MultiMarginLoss(LossBase):
-    """weight[y]·Σ max(margin − x[y] + x[i], 0)ᵖ / C over the classes i ≠ y of (N, C) scores."""
+    """weight[y]·Σ max(margin − x[y] + x[i], 0)ᵖ / C over the classes i ≠ y of (N, C) scores.
+
+    A weight given in the call counts unless the constructor was given one.
+    """
 
     def __init__(
         self, p: int = 1, margin: float = 1.0, reduction: str = "mean", weight: Tensor | None = None
@@ -42,12 +46,12 @@ class MultiMarginLoss(LossBase):
         self.margin = checks.number(self._kind, "margin", margin)
         self._keep_constant("weight", weight)
 
-    def construct(self, x: Tensor, target: Tensor) -> Tensor:
+    def construct(self, x: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
         scores, labels = self._floats(x, role="logits"), self._integers(target, "labels")
         if scores.dim() != 2:
             self._wrong_shape("of shape (N, C)", scores, "logits")
         self._at_labels(scores, labels)  # Checks the labels.
-        options = self.p, self.margin, self._class_weight(scores)
+        options = self.p, self.margin, self._class_weight(scores, weight)
         return self._reduced(losses.multi_margin, scores, labels, *options)
 
 
@@ -135,7 +139,7 @@ class TripletMarginLoss(LossBase):
     ) -> None:
         super().__init__(reduction)
         self.p = checks.integer(self._kind, "p", p, 0)
-        self.swap = checks.boolean(self._kind, "swap", swap)
+        self.swap = checks.flag(self._kind, "swap", swap)
         self.eps = checks.number(self._kind, "eps", eps)
         self.margin = float(self._margin(margin))
 
@@ -162,3 +166,32 @@ class TripletMarginLoss(LossBase):
                 f"but got shapes {', '.join(map(str, shapes))}."
             )
         return self._reduced(losses.triplet, *triplet, wanted, self.p, self.eps, self.swap)
+
+
+class TripletMarginWithDistanceLoss(LossBase):
+    """`TripletMarginLoss` with any function of two tensors as d; by default ‖a − b‖₂ on axis 1."""
+
+    def __init__(
+        self,
+        distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+        swap: bool = False,
+        reduction: str = "mean",
+        margin: float = 1.0,
+    ) -> None:
+        super().__init__(reduction)
+        chosen = _euclidean if distance_function is None else distance_function
+        self.distance_function = checks.function(self._kind, "distance_function", chosen)
+        self.swap = checks.boolean(self._kind, "swap", swap)
+        self.margin = checks.number(self._kind, "margin", margin)
+
+    def construct(self, x: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        for role, given in {"input": x, "positive": positive, "negative": negative}.items():
+            self._tensor(given, role)
+        near, far = (self.distance_function(x, other)._data for other in (positive, negative))
+        if self.swap:
+            far = torch.minimum(far, self.distance_function(positive, negative)._data)
+        return self.get_loss(wrap((near - far + self.margin).relu()))
+
+
+def _euclidean(first: Tensor, second: Tensor) -> Tensor:
+    return wrap(torch.linalg.vector_norm((first - second)._data, dim=1))

@@ -11,7 +11,7 @@ from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import normalization
 from labkit.kernels.precision import at_least_float32
-from labkit.layers.base import AXIS_NAMES, Layer, is_channels_last
+from labkit.layers.base import AXIS_NAMES, Layer, ServedForm, is_channels_last
 from labkit.runtime import checks, dtypes
 from labkit.runtime.settings import is_served
 
@@ -19,6 +19,7 @@ from labkit.runtime.settings import is_served
 class _BatchNorm(Layer):
     _layouts: dict[int, str]  # The axes after the channels, for each accepted rank.
     _widens_by_itself = True
+    momentum = ServedForm(lambda _, kept: 1 - kept, lambda given: 1 - given)
 
     def __init__(
         self,
@@ -38,7 +39,7 @@ class _BatchNorm(Layer):
         kind = self._kind
         self.num_features = checks.integer(kind, "num_features", num_features, 1)
         self.eps = checks.number(kind, "eps", eps, above=0)
-        self.momentum = checks.number(kind, "momentum", momentum, minimum=0, maximum=1)
+        vars(self)["momentum"] = checks.number(kind, "momentum", momentum, minimum=0, maximum=1)
         self.affine = checks.boolean(kind, "affine", affine)
         if use_batch_statistics is not None:
             checks.boolean(kind, "use_batch_statistics", use_batch_statistics)
@@ -56,6 +57,10 @@ class _BatchNorm(Layer):
         self.beta = self._parameter("beta_init", beta_init, shape, dtype, "beta")
         self.moving_mean.requires_grad = self.moving_variance.requires_grad = False
         self.gamma.requires_grad = self.beta.requires_grad = self.affine
+
+    @property
+    def _batch_share(self) -> float:
+        return 1 - vars(self)["momentum"]
 
     def construct(self, x: Tensor) -> Tensor:
         given, mean = self._tensor(x), self.moving_mean._leaf.detach()
@@ -85,7 +90,7 @@ class _BatchNorm(Layer):
         is_guarded = from_batch and scope.precision is not None
         moved = [each.clone() for each in stored] if is_guarded else stored
         output = F.batch_norm(
-            data, moved[0], moved[1], gamma, beta, from_batch, 1 - self.momentum, self.eps
+            data, moved[0], moved[1], gamma, beta, from_batch, self._batch_share, self.eps
         )
         for old, new in zip(stored, moved, strict=True) if is_guarded else ():
             old.copy_(torch.where(new.isfinite(), new, old))
@@ -225,10 +230,6 @@ class InstanceNorm3d(_InstanceNorm):
 class GroupNorm(Layer):
     """Normalise each group of channels of each (C, ...) sample, then scale and shift by channel."""
 
-    # MindSpore's layer holds these, and subclasses call them.
-    shape, reshape, square, sqrt = ops.Shape(), ops.Reshape(), ops.Square(), ops.Sqrt()
-    reduce_mean, reduce_sum = ops.ReduceMean(True), ops.ReduceSum(True)
-
     def __init__(
         self,
         num_groups: int,
@@ -289,12 +290,6 @@ class LayerNorm(Layer):
         self.epsilon = checks.number(kind, "epsilon", epsilon, above=0)
         self.gamma = self._parameter("gamma_init", gamma_init, shape, dtype, "gamma")
         self.beta = self._parameter("beta_init", beta_init, shape, dtype, "beta")
-
-    def layer_norm(self, x: Tensor, gamma: Tensor, beta: Tensor) -> tuple[Tensor, ...]:
-        """`ops.LayerNorm` with this layer's settings, for subclasses."""
-        return ops.LayerNorm(self.begin_norm_axis, self.begin_params_axis, self.epsilon)(
-            x, gamma, beta
-        )
 
     def construct(self, input_x: Tensor) -> Tensor:
         gamma, beta = self.gamma._data, self.beta._data

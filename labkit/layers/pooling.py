@@ -7,7 +7,7 @@ import torch
 
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels.windows import Window, average_pool, max_pool, max_unpool, power_pool
-from labkit.layers.base import AXIS_NAMES, Layer
+from labkit.layers.base import AXIS_NAMES, Layer, ServedForm, as_given
 from labkit.layers.windows import SlidingLayer
 from labkit.runtime import checks
 
@@ -15,6 +15,9 @@ Sizes = int | tuple[int, ...]
 
 
 class _Pool(SlidingLayer):
+    kernel_size, stride = as_given("kernel_size"), as_given("stride")
+    pad_mode = ServedForm(lambda _, mode: mode.upper())
+
     def __init__(
         self,
         kernel_size: Sizes,
@@ -28,19 +31,11 @@ class _Pool(SlidingLayer):
         kernel_size, padding, dilation = map(_for_all_axes, (kernel_size, padding, dilation))
         stride = kernel_size if stride is None else _for_all_axes(stride)
         super().__init__(kernel_size, stride, pad_mode, padding, dilation, data_format)
-        self.ceil_mode = checks.boolean(self._kind, "ceil_mode", ceil_mode)
-        margins = self._read_padding(self.padding)
-        if any(2 * m[0] > k for m, k in zip(margins, self.kernel_size, strict=True)):
-            expected = f"at most half of the kernel {self.kernel_size}"
-            raise ValueError(checks.complaint(self._kind, "padding", expected, self.padding))
-
-    def _check_pad_mode_options(self, **changed_from_default: bool) -> None:
-        for name, is_changed in changed_from_default.items():
-            if is_changed and self.pad_mode != "pad":
-                raise ValueError(
-                    f"{self._kind}: '{name}' can be set only with pad_mode='pad', "
-                    f"but pad_mode is {self.pad_mode!r}."
-                )
+        self.ceil_mode = checks.flag(self._kind, "ceil_mode", ceil_mode)
+        margins, size = self._read_padding(padding), self._window.size
+        if any(2 * m[0] > k for m, k in zip(margins, size, strict=True)):
+            expected = f"at most half of the kernel {size}"
+            raise ValueError(checks.complaint(self._kind, "padding", expected, padding))
 
     def _pool(self, kernel: Callable[..., Any], x: Tensor, *options: Any) -> Any:
         """Pool a batch, or one sample without a batch axis."""
@@ -60,12 +55,28 @@ def _for_all_axes(sizes: Sizes) -> Sizes:
     return sizes[0] if isinstance(sizes, tuple | list) and len(sizes) == 1 else sizes
 
 
+def _in_a_row(layer: _Pool, sizes: tuple[int]) -> Sizes:
+    """MindSpore pools a sequence as an image of one row; with 'pad', as a volume."""
+    if layer._mode != "pad":
+        return (1, *sizes)
+    return (1, 1, *sizes) if isinstance(layer, _MaxPool) else sizes[0]
+
+
 class _MaxPool(_Pool):
     def _set_return_indices(self, return_indices: bool) -> None:
-        self.return_indices = checks.boolean(self._kind, "return_indices", return_indices)
-        self._check_pad_mode_options(
-            dilation=max(self.dilation) > 1, return_indices=return_indices, ceil_mode=self.ceil_mode
-        )
+        self.return_indices = checks.flag(self._kind, "return_indices", return_indices)
+        is_dilated = max(self.dilation) > 1
+        options = {
+            "dilation": is_dilated,
+            "return_indices": return_indices,
+            "ceil_mode": self.ceil_mode,
+        }
+        for name, is_set in options.items():
+            if is_set and self._mode != "pad":
+                raise ValueError(
+                    f"{self._kind}: '{name}' can be set only with pad_mode='pad', "
+                    f"but pad_mode is {self._mode!r}."
+                )
 
     def construct(self, x: Tensor) -> Any:
         return self._pool(max_pool, x, self.return_indices)
@@ -99,6 +110,7 @@ class MaxPool1d(_MaxPool):
     """`MaxPool2d` for (N, C, L) sequences."""
 
     _spatial_axes = 1
+    kernel_size, stride = ServedForm(_in_a_row), ServedForm(_in_a_row)
 
     def __init__(
         self,
@@ -134,16 +146,16 @@ class MaxPool3d(_MaxPool):
 
 
 class _AvgPool(_Pool):
-    _counts_same_padding = False
-
     def _set_divisor(self, count_include_pad: bool, divisor_override: int | None) -> None:
-        self.count_include_pad = checks.boolean(self._kind, "count_include_pad", count_include_pad)
+        self.count_include_pad = checks.flag(self._kind, "count_include_pad", count_include_pad)
         if divisor_override is not None:
             checks.integer(self._kind, "divisor_override", divisor_override, 1)
         self.divisor_override = divisor_override
 
     def construct(self, x: Tensor) -> Tensor:
-        may_count = self._counts_same_padding or self.pad_mode != "same"
+        # With either option MindSpore pools as `AvgPool3d` does.
+        is_as_volume = self._spatial_axes == 3 or self.ceil_mode or bool(self.divisor_override)
+        may_count = is_as_volume or self._mode != "same"
         count_padding = self.count_include_pad and may_count
         return self._pool(average_pool, x, count_padding, self.divisor_override)
 
@@ -166,17 +178,13 @@ class AvgPool2d(_AvgPool):
     ) -> None:
         super().__init__(kernel_size, stride, pad_mode, padding, 1, ceil_mode, data_format)
         self._set_divisor(count_include_pad, divisor_override)
-        self._check_pad_mode_options(
-            ceil_mode=ceil_mode,
-            count_include_pad=not count_include_pad,
-            divisor_override=divisor_override is not None,
-        )
 
 
 class AvgPool1d(_AvgPool):
     """`AvgPool2d` for (N, C, L) sequences."""
 
     _spatial_axes = 1
+    kernel_size, stride = ServedForm(_in_a_row), ServedForm(_in_a_row)
 
     def __init__(
         self,
@@ -195,7 +203,6 @@ class AvgPool3d(_AvgPool):
     """`AvgPool2d` for (N, C, D, H, W) volumes, where 'same' padding counts like any other."""
 
     _spatial_axes = 3
-    _counts_same_padding = True
 
     def __init__(
         self,
@@ -213,10 +220,19 @@ class AvgPool3d(_AvgPool):
 
 class _Windowed(Layer):
     _rank: int
+    kernel_size, stride, padding = map(as_given, ("kernel_size", "stride", "padding"))
 
-    def _set_window(self, kernel_size: Sizes, stride: Sizes | None) -> None:
-        self.kernel_size = checks.int_tuple(self._kind, "kernel_size", kernel_size, self._rank, 1)
-        self.stride = checks.int_tuple(self._kind, "stride", stride or kernel_size, self._rank, 1)
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("kernel_size", "stride", "padding"):
+            self._note_given(**{name: value})
+            if name == "stride":
+                value = value or vars(self)["kernel_size"]
+            value = checks.int_tuple(self._kind, name, value, self._rank, int(name != "padding"))
+        super().__setattr__(name, value)
+
+    @property
+    def _geometry(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return vars(self)["kernel_size"], vars(self)["stride"]
 
     def _require_rank(self, data: torch.Tensor) -> None:
         if data.dim() - self._rank not in (1, 2):
@@ -236,15 +252,16 @@ class _LPPool(_Windowed):
         self.norm_type = checks.number(self._kind, "norm_type", norm_type)
         if not norm_type:
             raise ValueError(checks.complaint(self._kind, "norm_type", "other than 0", norm_type))
-        self._set_window(kernel_size, stride)
-        self.ceil_mode = checks.boolean(self._kind, "ceil_mode", ceil_mode)
+        self.kernel_size, self.stride = kernel_size, stride
+        self.ceil_mode = checks.flag(self._kind, "ceil_mode", ceil_mode)
 
     def construct(self, x: Tensor) -> Tensor:
         data = self._floats(x)
         self._require_rank(data)
-        if any(map(int.__lt__, data.shape[-self._rank :], self.kernel_size)):
-            self._wrong_shape(f"no smaller than the window, {self.kernel_size}", data)
-        return wrap(power_pool(data, self.norm_type, self.kernel_size, self.stride, self.ceil_mode))
+        size, stride = self._geometry
+        if any(map(int.__lt__, data.shape[-self._rank :], size)):
+            self._wrong_shape(f"no smaller than the window, {size}", data)
+        return wrap(power_pool(data, self.norm_type, size, stride, self.ceil_mode))
 
 
 class LPPool1d(_LPPool):
@@ -262,8 +279,7 @@ class LPPool2d(_LPPool):
 class _MaxUnpool(_Windowed):
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
         super().__init__()
-        self._set_window(kernel_size, stride)
-        self.padding = checks.int_tuple(self._kind, "padding", padding, self._rank, 0)
+        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
 
     def construct(
         self, x: Tensor, indices: Tensor, output_size: tuple[int, ...] | None = None
@@ -272,8 +288,8 @@ class _MaxUnpool(_Windowed):
         self._require_rank(data)
         if positions.shape != data.shape:
             self._wrong_shape(f"of the input's shape {tuple(data.shape)}", positions, "indices")
-        margins = tuple((side, side) for side in self.padding)
-        window = Window(self.kernel_size, self.stride, (1,) * self._rank, margins)
+        margins = tuple((side, side) for side in vars(self)["padding"])
+        window = Window(*self._geometry, (1,) * self._rank, margins)
         return wrap(max_unpool(self._label, data, positions, window, output_size))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from labkit.core.initializer import Uniform
+from labkit.core.initializer import Uniform, initializer
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import recurrent
@@ -133,7 +133,7 @@ class _Stacked(_Recurrent):
     def __getattr__(self, name: str) -> Any:
         if name in _LISTS:
             return ParameterTuple(self._params[slot] for slot in self._slots_of(name))
-        return torch.nn.Module.__getattr__(self, name)
+        return super().__getattr__(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in _LISTS:
@@ -203,6 +203,12 @@ class _Step(_Recurrent):
         if not has_bias:
             self.bias_ih = self.bias_hh = None
         self._add_weights({"": input_size}, dtype)
+
+    def reset_parameters(self) -> None:
+        """Draw all the weights again."""
+        for weight in self.get_parameters():
+            rule = Uniform(1 / math.sqrt(self.hidden_size))
+            weight.set_data(initializer(rule, weight.shape, weight.dtype))
 
     def _step(self, x: Tensor, hx: Any) -> Any:
         weights = self._weights("")

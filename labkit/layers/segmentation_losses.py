@@ -44,7 +44,7 @@ class MultiClassDiceLoss(LossBase):
         super().__init__()
         kind = self._kind
         self._keep_constant("weights", weights)
-        if weights is not None and self.weights.dim() != 2:
+        if weights is not None and self.weights.ndim != 2:
             raise ValueError(checks.complaint(kind, "weights", "of shape (C, K)", weights))
         self.ignore_indiex = ignore_indiex
         if ignore_indiex is not None:
@@ -89,7 +89,7 @@ class FocalLoss(LossBase):
     ) -> None:
         super().__init__(reduction)
         self._keep_constant("weight", weight)
-        if weight is not None and self.weight.dim() != 1:
+        if weight is not None and self.weight.ndim != 1:
             raise ValueError(checks.complaint(self._kind, "weight", "of shape (C,)", weight))
         self.gamma = checks.number(self._kind, "gamma", gamma)
 

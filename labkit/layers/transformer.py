@@ -35,7 +35,7 @@ class _Block(Layer):
         dtype: Any = dtypes.float32,
     ) -> None:
         super().__init__()
-        self.norm_first = checks.boolean(self._kind, "norm_first", norm_first)
+        self.norm_first = checks.flag(self._kind, "norm_first", norm_first)
         for name in self._attentions:
             layer = MultiheadAttention(
                 d_model, nhead, dropout, batch_first=batch_first, dtype=dtype

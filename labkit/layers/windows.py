@@ -33,7 +33,7 @@ class SlidingLayer(Layer):
         self.dilation: Any = dilation
         self.pad_mode = pad_mode
         self.padding = padding
-        if self.pad_mode != "pad" and any(map(any, self._read_padding(padding))):
+        if self._mode != "pad" and any(map(any, self._read_padding(padding))):
             expected = f"0 with pad_mode={pad_mode!r} (use pad_mode='pad' to set it)"
             raise ValueError(checks.complaint(self._kind, "padding", expected, padding))
         self.data_format = data_format
@@ -48,6 +48,9 @@ class SlidingLayer(Layer):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Checked here, because editing a built network's strides or dilation is common.
+        if name in _GEOMETRY:
+            value = self._without_the_row(name, value) if name in vars(self) else value
+            self._note_given(**{name: value})
         if name in ("kernel_size", "stride", "dilation"):
             value = checks.int_tuple(self._label, name, value, self._spatial_axes, 1)
         elif name == "pad_mode":
@@ -55,9 +58,21 @@ class SlidingLayer(Layer):
             value = checks.one_of(self._label, name, mode, ("same", "valid", "pad"))
         super().__setattr__(name, value)
         if name in _GEOMETRY and all(each in vars(self) for each in _GEOMETRY):
-            margins = self._read_padding(self.padding if self.pad_mode == "pad" else 0)
-            geometry = self.kernel_size, self.stride, self.dilation
-            self._window = Window(*geometry, None if self.pad_mode == "same" else margins)
+            size, stride, dilation, mode, padding = (vars(self)[each] for each in _GEOMETRY)
+            margins = self._read_padding(padding if mode == "pad" else 0)
+            self._window = Window(size, stride, dilation, None if mode == "same" else margins)
+
+    @property
+    def _mode(self) -> str:
+        return vars(self)["pad_mode"]
+
+    def _without_the_row(self, name: str, value: Any) -> Any:
+        """Take back what a served program has read, where a sequence is an image of one row."""
+        if self._spatial_axes > 1 or not isinstance(value, tuple):
+            return value
+        if name == "padding":
+            return value[2:] if len(value) > 2 and value[:2] == (0, 0) else value
+        return value[-1] if set(value[:-1]) == {1} else value
 
     def _channels_first(self, data: torch.Tensor, channels: int | None = None) -> torch.Tensor:
         """Check a batch, and return it as (N, C, ...)."""

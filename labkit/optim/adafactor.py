@@ -54,10 +54,11 @@ class AdaFactor(Optimizer):
         owner = "AdaFactor"
         if checks.boolean(owner, "relative_step", relative_step) != (learning_rate is None):
             raise ValueError(f"{owner}: give either a 'learning_rate' or relative_step=True.")
-        if checks.boolean(owner, "warmup_init", warmup_init) and not relative_step:
+        if checks.flag(owner, "warmup_init", warmup_init) and not relative_step:
             raise ValueError(f"{owner}: 'warmup_init' needs relative_step=True.")
         rate = _RelativeStep(warmup_init) if relative_step else learning_rate
         super().__init__(rate, params, weight_decay, loss_scale)
+        self.relative_step, self.warmup_init = relative_step, bool(warmup_init)
         if not isinstance(eps, tuple | list):
             raise TypeError(checks.complaint(owner, "eps", "a pair of numbers", eps))
         if len(eps) != 2:

@@ -14,6 +14,7 @@ from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.bounds import for_reading, is_free_to_read, nan_where
+from labkit.layers.containers import CellList
 from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import UpdatePlan
 from labkit.optim.rates import ConstantRate, Rate, RateTable, ScaledDecay, as_decay, as_rate
@@ -298,7 +299,8 @@ class Optimizer(Updater, SubclassSupport):
         if all(isinstance(rate, Parameter) for rate in rates):
             self.learning_rate = ParameterTuple(rates)
         else:
-            self.learning_rate = tuple(r if isinstance(r, Cell) else ConstantRate(r) for r in rates)
+            cells = [rate if isinstance(rate, Cell) else ConstantRate(rate) for rate in rates]
+            vars(self)["learning_rate"] = CellList(cells, auto_prefix=False)  # Parts already.
 
     def _set_decay(self, weight_decay: float | Cell, grouping: Grouping) -> None:
         def scaled(decay: float | Cell) -> float | Cell:

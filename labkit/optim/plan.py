@@ -8,6 +8,7 @@ from typing import Any
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
+from labkit.layers.containers import CellList
 from labkit.optim.rates import Rate, RateTable, as_decay, as_rate
 
 
@@ -36,7 +37,8 @@ class UpdatePlan:
         self.settings = learning_rate, weight_decay, decay_flags, loss_scale
 
         def for_each(setting: Any) -> tuple[Any, ...]:
-            return setting if isinstance(setting, tuple) else (setting,) * len(parameters)
+            is_each = isinstance(setting, tuple | CellList)
+            return tuple(setting) if is_each else (setting,) * len(parameters)
 
         self.rates: list[Rate] = [
             rate if isinstance(rate, Parameter) else as_rate(owner, "learning_rate", rate, "rate")

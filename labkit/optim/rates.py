@@ -26,7 +26,7 @@ class RateTable(Cell):
     def construct(self, global_step: Tensor) -> Tensor:
         rates, step = self.learning_rate._data, global_step._data.reshape(1).long()
         rate = rates.index_select(0, step.clamp(max=len(rates) - 1)) * (step < len(rates))
-        return Tensor(rate.reshape(()))
+        return Tensor(rate.reshape(global_step.shape))
 
 
 class ConstantRate(Cell):

@@ -11,15 +11,16 @@ import torch
 
 from labkit.core.cell import Cell
 from labkit.core.tensor import Tensor, to_torch, wrap
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 from labkit.runtime.devices import widened
+from labkit.runtime.strict_arguments import Checked
 
 
 class LearningRateSchedule(Cell):
     """Base class of schedules. `construct(global_step)` gives a step's rate, counting from 0."""
 
 
-class _Formula(LearningRateSchedule):
+class _Formula(Checked, LearningRateSchedule):
     def construct(self, global_step: Any) -> Tensor:
         return wrap(self._rate(widened(to_torch(global_step))).float())
 
@@ -154,6 +155,7 @@ def piecewise_constant_lr(milestone: Sequence[int], learning_rates: Sequence[flo
     rates: list[float] = []
     for index, (end, rate) in enumerate(zip(milestone, learning_rates, strict=True)):
         checks.integer(owner, f"milestone[{index}]", end, max(len(rates), 1))
+        strictness.floats(owner, **{f"learning_rates[{index}]": rate})
         rates += [checks.number(owner, f"learning_rates[{index}]", rate, minimum=0)] * (
             end - len(rates)
         )

@@ -10,7 +10,7 @@ from labkit.core.parameter import ParameterTuple
 from labkit.core.tensor import Tensor
 from labkit.ops import HyperMap, Map
 from labkit.runtime import checks, dtypes
-from labkit.runtime.settings import is_classic, settings
+from labkit.runtime.settings import get_context, is_classic
 from labkit.runtime.strictness import is_strict
 
 # Each optimizer's `opt`, the operator that updates one parameter.
@@ -129,6 +129,10 @@ class SubclassSupport:
         raise AttributeError("opt")
 
     @cached_property
+    def fused_opt(self) -> ops.AdamWeightDecay:
+        return ops.AdamWeightDecay()
+
+    @cached_property
     def params(self) -> Any:
         return self.parameters
 
@@ -201,7 +205,7 @@ class SubclassSupport:
     @property
     def target(self) -> Any:
         """Where MindSpore would run a sparse update. Here it runs where the weights are."""
-        return vars(self).get("_target", settings.device_target)
+        return vars(self).get("_target", get_context("device_target"))
 
     @target.setter
     def target(self, value: str) -> None:

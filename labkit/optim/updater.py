@@ -9,9 +9,10 @@ from labkit.core.cell import Cell
 from labkit.core.gradients import zeros_for_none
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.tensor import wrap
+from labkit.runtime.strict_arguments import Checked
 
 
-class Updater(Cell):
+class Updater(Checked, Cell):
     """What a training step needs of an optimizer, whether labkit's or torch's."""
 
     _updates_weights = True

@@ -213,7 +213,7 @@ class QuantizationAwareTraining:
                 else weighted.Conv2dBnFoldQuant
             )
             freeze_bn = 0 if norm.use_batch_statistics is False else self.freeze_bn
-            new = kind(*shape, norm.eps, norm.momentum, **shared, freeze_bn=freeze_bn)
+            new = kind(*shape, norm.eps, vars(norm)["momentum"], **shared, freeze_bn=freeze_bn)
             _given_weights_of(norm, new, _STATISTICS)
         return _in_place_of(old, new)
 

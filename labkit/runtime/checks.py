@@ -155,3 +155,10 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def flag(owner: str, name: str, value: Any) -> bool:
+    """Check a switch that MindSpore only tests for truth, so that programs give it 0, 1 or None."""
+    if value is None or (is_int(value) and value in (0, 1)):
+        return bool(value)
+    return boolean(owner, name, value)

@@ -8,6 +8,7 @@ from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.optim.rates import as_written
 from labkit.runtime import checks
+from labkit.runtime.strict_arguments import check_arguments
 from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.callbacks.plateau import PlateauCallback
 from labkit.train.context import TrainContext
@@ -65,6 +66,7 @@ class ReduceLROnPlateau(PlateauCallback):
         min_lr: float = 0,
     ) -> None:
         super().__init__(monitor, min_delta, patience, mode)
+        check_arguments("ReduceLROnPlateau", {"factor": factor, "cooldown": cooldown})
         self.factor = checks.number(self._owner, "factor", factor, above=0, below=1)
         self.verbose = checks.boolean(self._owner, "verbose", verbose)
         self.cooldown = checks.integer(self._owner, "cooldown", cooldown, 0)

@@ -5,6 +5,8 @@ import time
 from typing import Any
 
 from labkit.runtime import checks
+from labkit.runtime.settings import is_served
+from labkit.runtime.strict_arguments import check_arguments
 from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.context import TrainContext
 from labkit.train.step.outputs import loss_of
@@ -17,6 +19,7 @@ class LossMonitor(Callback):
     """
 
     def __init__(self, per_print_times: int = 1) -> None:
+        check_arguments("LossMonitor", {"per_print_times": per_print_times})
         self._per_print_times = checks.integer("LossMonitor", "per_print_times", per_print_times, 0)
         self._printed_at = self._epoch_began_at = 0
 
@@ -57,28 +60,43 @@ class TimeMonitor(Callback):
 
     Args:
         data_size: Accepted; as in MindSpore, the run's own count of steps takes precedence.
+        data_time: Also print how long a training step has waited for its batch, on average.
     """
 
-    def __init__(self, data_size: int | None = None) -> None:
-        self.data_size = (
-            data_size
-            if data_size is None
-            else checks.integer("TimeMonitor", "data_size", data_size, 1)
-        )
+    def __init__(self, data_size: int | None = None, data_time: bool = False) -> None:
+        if data_size is not None and not is_served():  # MindSpore never looks at it.
+            checks.integer("TimeMonitor", "data_size", data_size, 1)
+        self.data_size, self.epoch_time = data_size, time.time()
+        self.data_time = checks.boolean("TimeMonitor", "data_time", data_time)
+        self.data_time_sum = self._waits_since = 0.0
+        if data_time:  # Otherwise the loop need not call it at each step.
+            vars(self).update(
+                on_train_step_begin=self._end_wait, on_train_step_end=self._begin_wait
+            )
+
+    def _end_wait(self, run_context: RunContext) -> None:
+        self.data_time_sum += time.perf_counter() - self._waits_since
+        type(self).on_train_step_begin(self, run_context)
+
+    def _begin_wait(self, run_context: RunContext) -> None:
+        type(self).on_train_step_end(self, run_context)
+        self._waits_since = time.perf_counter()
 
     def epoch_begin(self, run_context: RunContext) -> None:
         self.epoch_time = time.time()  # For subclasses.
         self._began = time.perf_counter(), run_context.original_args().cur_step_num
+        self.data_time_sum, self._waits_since = 0.0, self._began[0]
 
     def epoch_end(self, run_context: RunContext) -> None:
         run = run_context.original_args()
         milliseconds = 1000 * (time.perf_counter() - self._began[0])
         steps = max(1, run.cur_step_num - self._began[1])
-        print(
-            f"{run.get('mode', 'train').title()} epoch time: {milliseconds:.3f} ms, "
-            f"per step time: {milliseconds / steps:.3f} ms",
-            flush=True,
-        )
+        mode = run.get("mode", "train")
+        line = f"{mode.title()} epoch time: {milliseconds:.3f} ms, "
+        line += f"per step time: {milliseconds / steps:.3f} ms"
+        if getattr(self, "data_time", False) and mode == "train":  # A subclass may skip __init__.
+            line += f" (data time: {1000 * self.data_time_sum / steps:.3f} ms)"
+        print(line, flush=True)
 
 
 class History(Callback):

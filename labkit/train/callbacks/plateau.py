@@ -6,6 +6,8 @@ import numpy as np
 
 from labkit.runs.history import VALIDATION_LOSS, modes_by_name
 from labkit.runtime import checks
+from labkit.runtime.pitfalls import refuse
+from labkit.runtime.strict_arguments import check_arguments
 from labkit.train.callbacks.base import Callback, RunContext
 from labkit.train.step.outputs import loss_of
 
@@ -15,17 +17,19 @@ class PlateauCallback(Callback):
 
     def __init__(self, monitor: str, min_delta: float, patience: int, mode: str) -> None:
         self._owner = owner = type(self).__name__
+        check_arguments("EarlyStopping", {"patience": patience, "mode": mode})
         self.monitor = checks.instance(owner, "monitor", monitor, str)
         self.min_delta = abs(checks.number(owner, "min_delta", min_delta))
         self.patience = checks.integer(owner, "patience", patience, 0)
-        if checks.one_of(owner, "mode", mode, ("auto", "min", "max")) == "auto":
+        self.mode = checks.one_of(owner, "mode", mode, ("auto", "min", "max"))
+        if mode == "auto":
             modes = modes_by_name(monitor)
             if len(modes) != 1:
-                raise ValueError(
+                refuse(
                     f"{self._owner} cannot tell whether {monitor!r} is better when lower or "
                     "higher. Pass mode='min' or mode='max'."
                 )
-            mode = modes[0]
+            mode = modes[0] if len(modes) == 1 else "max"  # As in MindSpore.
         self._sign = 1 if mode == "max" else -1
 
     def _require_figure(self, run_context: RunContext) -> None:

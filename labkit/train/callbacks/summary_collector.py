@@ -44,6 +44,7 @@ class SummaryCollector(Callback):
         keep_default_action: Whether what is not specified is collected.
         custom_lineage_data: More settings to write, as a dict.
         collect_tensor_freq: For `TensorSummary`. By default it is written 20 times at most.
+        num_process: How many processes MindSpore would write with. Here one writes the same.
     """
 
     _is_rewound = False
@@ -58,7 +59,10 @@ class SummaryCollector(Callback):
         collect_tensor_freq: int | None = None,
         max_file_size: int | None = None,
         export_options: dict[str, Any] | None = None,
+        *,
+        num_process: int = 32,
     ) -> None:
+        checks.integer(_OWNER, "num_process", num_process, 1)
         self._folder = checks.path(_OWNER, "summary_dir", summary_dir).resolve()
         self._every = checks.integer(_OWNER, "collect_freq", collect_freq, 1)
         self._by_default = checks.boolean(_OWNER, "keep_default_action", keep_default_action)

@@ -11,6 +11,7 @@ from labkit.core.tensor import Tensor
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
 from labkit.runtime.settings import is_served
+from labkit.runtime.strict_arguments import check_arguments
 from labkit.train.data.labels import Task
 
 EVAL_TYPES = ("classification", "multilabel")
@@ -214,6 +215,7 @@ class Accuracy(_ShareRight):
 
     def __init__(self, eval_type: str = "classification") -> None:
         super().__init__()
+        check_arguments("Accuracy", {"eval_type": eval_type})
         self.eval_type = checks.one_of("Accuracy", "eval_type", eval_type, EVAL_TYPES)
 
     @rearrange_inputs
@@ -233,6 +235,7 @@ class TopKCategoricalAccuracy(_ShareRight):
 
     def __init__(self, k: int) -> None:
         super().__init__()
+        check_arguments("TopKCategoricalAccuracy", {"k": k})
         self.k = checks.integer(type(self).__name__, "k", k, 1)
 
     @rearrange_inputs

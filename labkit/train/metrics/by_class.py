@@ -6,6 +6,7 @@ import numpy as np
 
 from labkit.runtime import checks
 from labkit.runtime.dtypes import Array
+from labkit.runtime.strict_arguments import check_arguments
 from labkit.train.metrics.basic import (
     EVAL_TYPES,
     BuiltInMetric,
@@ -20,6 +21,7 @@ class _FromCounts(OfClasses):
 
     def __init__(self, eval_type: str = "classification") -> None:
         super().__init__()
+        check_arguments(type(self).__name__, {"eval_type": eval_type})
         self.eval_type = checks.one_of(type(self).__name__, "eval_type", eval_type, EVAL_TYPES)
 
     def clear(self) -> None:
@@ -107,6 +109,7 @@ class ConfusionMatrix(BuiltInMetric):
         self, num_classes: int, normalize: str = "no_norm", threshold: float = 0.5
     ) -> None:
         owner = "ConfusionMatrix"
+        check_arguments(owner, {"threshold": threshold})
         self.num_classes = checks.integer(owner, "num_classes", num_classes, 1)
         self.normalize = checks.one_of(owner, "normalize", normalize, ("no_norm", *_SUMMED_AXES))
         self.threshold = checks.number(owner, "threshold", threshold)

@@ -46,7 +46,7 @@ class FixedLossScaleManager(LossScaleManager):
     def __init__(self, loss_scale: float = 128.0, drop_overflow_update: bool = True) -> None:
         owner = type(self).__name__
         self._loss_scale = checks.number(owner, "loss_scale", loss_scale, minimum=1)
-        self._drops = checks.boolean(owner, "drop_overflow_update", drop_overflow_update)
+        self._drops = checks.flag(owner, "drop_overflow_update", drop_overflow_update)
 
     def get_loss_scale(self) -> float:
         return self._loss_scale

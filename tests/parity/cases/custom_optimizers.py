@@ -75,7 +75,7 @@ for grouped in (False, True):
 def reading_case(text, arguments, group, ms, random):
     weights, params = weights_and_groups(ms, random, group)
     optimizer = getattr(ms.nn, arguments[0])(params, [0.1, 0.2], weight_decay=0.5)
-    return flattened(eval(text, {"o": optimizer, "w": weights}))
+    return flattened(eval(text, {"o": optimizer, "w": weights, "nn": ms.nn}))
 
 
 for kind in ("Adam", "AdamWeightDecay"):
@@ -83,5 +83,7 @@ for kind in ("Adam", "AdamWeightDecay"):
 for text in (
     "o.weight_decay, o.dynamic_decay_flags, o.group_weight_decay, o.grad_centralization_flags",
     "o.get_lr_parameter(w), [p.name for p in o._parameters], len(o.opt)",
+    "isinstance(o.learning_rate, nn.CellList), o.learning_rate[1](o.global_step + 1)",
+    "[p.name for p in o.learning_rate.get_parameters() if p.ndim]",
 ):
     CASES.add("reading", text, reading_case, "SGD", lr=0.5, grad_centralization=True)
