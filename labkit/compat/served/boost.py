@@ -28,13 +28,13 @@ def _clear(total: Parameter) -> Parameter:
 class GradientAccumulation(Cell):
     """Called with a loss and gradients, it updates by their mean once it has enough of them."""
 
-    def __init__(self, max_accumulation_step: int, optimizer: Cell) -> None:
+    def __init__(self, max_accumulation_step: int, optimizer: Any) -> None:
         super().__init__()
         self._max_accumulation_step = checks.integer(
             "GradientAccumulation", "max_accumulation_step", max_accumulation_step, 1
         )
         self.optimizer = optimizer
-        self.weights: Any = optimizer.parameters
+        self.weights = optimizer.parameters
         self.hyper_map = HyperMap()
         self._grad_accumulation = self.weights.clone("grad_accumulation", "zeros")
         self._accumulation_step = Parameter(Tensor(0, dtypes.int32), "accumulation_step")

@@ -54,6 +54,7 @@ compare.refusals(
     msd.Normal(0.0, 0.0)  msd.Normal(0.0, 1.0, dtype=ms.int32)  msd.Normal().mean()
     msd.Uniform(1.0, 1.0)  msd.Bernoulli(1.0)  msd.Categorical([0.2, 0.2])  msd.Beta([-1.0], [1.0])
     msd.Poisson([0.0])  msd.Exponential(-1.0)  msd.Cauchy(0.0, 1.0).mean()  msd.Normal(True, 1.0)
-    msd.Normal(0.0, 1.0).sample([2])  msd.Normal(0.0, 1.0, seed=-1)
+    msd.Normal(0.0, 1.0).sample([2])  msd.Normal(0.0, 1.0, seed=-1)  msd.Poisson(1.0)
+    msd.Normal((0.0,), 1.0)
     """,
 )

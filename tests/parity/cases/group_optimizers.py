@@ -95,6 +95,7 @@ for text in [
     *("s.StepLR(ms.nn.SGD(w), 2)", "s.LinearLR(o, 1.5)", "s.MultiStepLR(o, [1.5])"),
     *("s.ReduceLROnPlateau(o, 'best')", "s.LambdaLR(o, [abs, abs])", "s.StepLR(o, 2, 1)"),
     *("s.SequentialLR(o, [s.StepLR(o, 2)], [1])", "s.CosineAnnealingWarmRestarts(o, 0)"),
+    *("optim.RAdam(w, 0.0)", "optim.ASGD(w, t0=5)", "s.MultiStepLR(o, (1, 2))"),
 ]:
     CASES.add("refusal", text, refusal)
 

@@ -84,7 +84,9 @@ compare.refusals(
     mint.nn.Conv2d(3, 4, 3, groups=2)  mint.nn.Conv2d(3, 4, 3, 2, 'same')  mint.nn.Conv2d(3, 4, 0)
     mint.nn.Conv2d(3, 4, 3, padding_mode='edge')  mint.nn.GroupNorm(2, 3)  mint.nn.LayerNorm(())
     mint.nn.Embedding(3, 2, sparse=True)  mint.nn.Embedding(3, 2, 3)  mint.nn.LayerNorm(2.0)
-    mint.nn.Embedding(3, 2, _weight=m)  mint.sum(m, axis=1)
+    mint.nn.Embedding(3, 2, _weight=m)  mint.sum(m, axis=1)  mint.nn.L1Loss('all')
+    mint.nn.ZeroPad2d(1.0)  mint.nn.ReflectionPad1d(0)  mint.nn.Embedding(3, 2, max_norm=1)
+    mint.nn.Hardshrink('1')  mint.optim.Adam([P(v)], lr=1)
     """,
 )
 

@@ -30,6 +30,7 @@ class Adam(_WithMoments):
 
     _states = "exp_avg", "exp_avg_sq", "max_exp_avg_sq"
     _counter = "state_step"
+    _positive = ()
     _corrects_first = False
 
     def __init__(

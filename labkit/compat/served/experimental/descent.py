@@ -1,12 +1,12 @@
 """SGD and the optimizers that scale its step, with torch's arguments and formulas."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
 from labkit.compat.served.experimental.optimizer import Group, WithRule
 from labkit.optim import rules
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 
 __all__ = ["ASGD", "SGD", "Adadelta", "Adagrad", "RMSprop", "Rprop"]
 
@@ -14,7 +14,9 @@ __all__ = ["ASGD", "SGD", "Adadelta", "Adagrad", "RMSprop", "Rprop"]
 class SGD(WithRule):
     """m ← μm + (1 − dampening)·g, starting from g; w ← w − lr·m."""
 
-    _states, _counter = ("accum",), None
+    _states = ("accum",)
+    _counter: ClassVar[str | None] = None
+    _positive = ()
 
     def __init__(
         self,
@@ -33,8 +35,8 @@ class SGD(WithRule):
             momentum=checks.number("SGD", "momentum", momentum, minimum=0),
             dampening=checks.number("SGD", "dampening", dampening),
             weight_decay=weight_decay,
-            nesterov=nesterov,
-            maximize=maximize,
+            nesterov=checks.boolean("SGD", "nesterov", nesterov),
+            maximize=checks.boolean("SGD", "maximize", maximize),
         )
         if nesterov and (not momentum or dampening):
             raise ValueError("SGD: 'nesterov' needs a 'momentum' above 0, and no 'dampening'.")
@@ -72,6 +74,7 @@ class ASGD(WithRule):
         maximize: bool = False,
     ) -> None:
         options = {"lambd": lambd, "alpha": alpha, "t0": t0}
+        strictness.floats("ASGD", lambd=lambd, t0=t0)
         options = {name: checks.number("ASGD", name, value) for name, value in options.items()}
         super().__init__(params, lr=lr, **options, weight_decay=weight_decay, maximize=maximize)
 
@@ -99,6 +102,7 @@ class Adadelta(WithRule):
         *,
         maximize: bool = False,
     ) -> None:
+        strictness.floats("Adadelta", rho=rho)
         super().__init__(
             params,
             lr=lr,

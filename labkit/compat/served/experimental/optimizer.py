@@ -12,13 +12,12 @@ from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.tensor import Tensor
 from labkit.optim import optimizer, rules
 from labkit.optim.plan import UpdatePlan
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks, dtypes, strictness
 from labkit.runtime.torch_internals import foreach_add, foreach_div
 
 __all__ = ["Optimizer"]
 
 Group = dict[str, Any]
-_FLAGS = {"amsgrad", "centered", "maximize", "nesterov"}
 
 
 class Optimizer(optimizer.Optimizer):
@@ -110,9 +109,18 @@ class WithRule(Optimizer):
     _scalars: ClassVar[tuple[str, ...]] = ()  # One number for each weight, which starts at 1.
     _counter: ClassVar[str | None] = "step_t"
     _decay_is_decoupled = False
+    _positive: ClassVar[tuple[str, ...]] = ("lr", "eps")  # MindSpore refuses 0 for these.
+    _types: ClassVar[dict[str, type]] = {}  # The settings whose type it checks.
 
     def __init__(self, params: Any, **defaults: Any) -> None:
+        owner = type(self).__name__
+        for name, kind in self._types.items():
+            value, expected = defaults[name], f"a {kind.__name__}"
+            strictness.insist(isinstance(value, kind), owner, name, expected, value, TypeError)
         super().__init__(params, defaults)
+        for name in defaults.keys() & self._positive:
+            value = defaults[name]
+            strictness.insist(bool(value != 0), owner, name, "above 0", value, ValueError)
         for name in self._states:
             setattr(self, name, self._new_state(name))
         for name in self._scalars:
@@ -145,7 +153,8 @@ class WithRule(Optimizer):
         if group.get("maximize"):
             gradients = list(foreach_div(gradients, -1))
         if update.is_decayed and not self._decay_is_decoupled:
-            gradients = list(foreach_add(gradients, update.weights, alpha=update.weight_decay))
+            decay = float(update.weight_decay)
+            gradients = list(foreach_add(gradients, update.weights, alpha=decay))
             update = dataclasses.replace(update, is_decayed=False)
         states = [update.state(getattr(self, name)) for name in (*self._states, *self._scalars)]
         self._update_group(dataclasses.replace(update, gradients=gradients), group, *states)
@@ -180,11 +189,10 @@ def _read_group(owner: str, given: Any, defaults: Group) -> Group:
     params = group["params"]
     if isinstance(params, set):
         raise TypeError(checks.complaint(owner, "params", "in a fixed order", params))
-    group["params"] = [params] if isinstance(params, Parameter) else list(params)
+    listed = [params] if isinstance(params, Parameter) else params
+    group["params"] = [checks.instance(owner, "each of params", e, Parameter) for e in listed]
     group["lr"] = _checked_rate(owner, group["lr"])
     group["weight_decay"] = checks.number(owner, "weight_decay", group["weight_decay"], minimum=0)
-    for name in _FLAGS & group.keys():
-        checks.boolean(owner, name, group[name])
     return group
 
 

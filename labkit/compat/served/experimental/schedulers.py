@@ -98,11 +98,8 @@ class _OverTorch(LRScheduler):
         if cls.__module__ == __name__:
             cls._kind = getattr(lr_scheduler, cls.__name__)
             parameters = inspect.signature(cls._kind).parameters.values()
-            cls._settings = inspect.Signature(
-                each.replace(annotation=each.empty)
-                for each in parameters
-                if each.name not in _NOT_IN_MINDSPORE
-            )
+            kept = (each for each in parameters if each.name not in _NOT_IN_MINDSPORE)
+            cls._settings = inspect.Signature([e.replace(annotation=e.empty) for e in kept])
             cls.__signature__ = cls._settings  # type: ignore[attr-defined]
             cls.__doc__ = f"Torch's `{cls.__name__}`."
 
@@ -233,10 +230,13 @@ def _checked(owner: str, settings: dict[str, Any]) -> dict[str, Any]:
         if name in _COUNTS:
             checks.integer(owner, name, value, _COUNTS[name])
         elif name in _NUMBERS:
-            checks.number(owner, name, value, minimum=0)
             if (owner, name) in _ONLY_FLOATS:
                 strictness.floats(owner, **{name: value})
+            checks.number(owner, name, value, minimum=0)
+        elif name in ("mode", "threshold_mode") and not isinstance(value, str):
+            raise ValueError(checks.complaint(owner, name, "one of its words", value))
         elif name == "milestones":
+            strictness.insist(isinstance(value, list), owner, name, "a list", value, TypeError)
             for each in value:
                 checks.integer(owner, "each of milestones", each)
     return dict(settings)

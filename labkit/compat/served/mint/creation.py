@@ -12,8 +12,8 @@ Size = int | tuple[int, ...] | list[int]
 
 
 def arange(start: float = 0, end: Any = None, step: float = 1, *, dtype: Any = None) -> Any:
-    bounds = (0, start) if end is None else (start, end)
-    return torch.arange(*bounds, step, **_placed(dtype))
+    start, end = (0, start) if end is None else (start, end)
+    return torch.arange(start, end, step, **_placed(dtype))
 
 
 def linspace(start: float, end: float, steps: int, *, dtype: Any = None) -> Any:
@@ -69,14 +69,26 @@ def randn_like(input: torch.Tensor, *, dtype: Any = None, device: Any = None) ->
     return randn(*input.shape, dtype=dtype or input.dtype, device=device)
 
 
-def randint(*args: Any, dtype: Any = None, device: Any = None, **kwargs: Any) -> Any:
-    return torch.randint(*args, **kwargs, **_placed(dtype, device))
+def randint(
+    low: int = 0,
+    high: Any = None,
+    size: Any = None,
+    *,
+    generator: Any = None,
+    dtype: Any = None,
+    device: Any = None,
+) -> Any:
+    if size is None:  # It was called as randint(high, size).
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    return torch.randint(low, high, _shape(size), generator=generator, **_placed(dtype, device))
 
 
 def randint_like(
-    input: torch.Tensor, *args: Any, dtype: Any = None, device: Any = None, **kwargs: Any
+    input: torch.Tensor, low: int = 0, high: Any = None, *, dtype: Any = None, device: Any = None
 ) -> Any:
-    return torch.randint_like(input, *args, **kwargs, **_placed(dtype, device))
+    return randint(low, high, tuple(input.shape), dtype=dtype or input.dtype, device=device)
 
 
 def randperm(n: int, *, generator: Any = None, dtype: Any = None) -> Any:

@@ -6,9 +6,10 @@ from typing import Any
 
 from labkit.compat.served.mint import binding, functional
 from labkit.core.tensor import Tensor
+from labkit.kernels.losses import REDUCTIONS
 from labkit.layers.base import Layer
 from labkit.layers.losses import LossBase
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 
 F: Any = functional
 
@@ -67,6 +68,16 @@ def _nearest(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tenso
     return F.interpolate(input, size, scale_factor, "nearest")
 
 
+def _checked(owner: str, name: str, value: Any) -> Any:
+    """The other settings are checked by the function, as in MindSpore."""
+    if name == "reduction":
+        extra = ("batchmean",) if owner == "KLDivLoss" else ()
+        checks.one_of(owner, name, value, (*REDUCTIONS, *extra))
+    elif name == "lambd":
+        checks.number(owner, name, value)
+    return value
+
+
 def _cell(name: str, function: Callable[..., Any], base: type[Any] = Layer) -> type:
     parameters = inspect.signature(function).parameters.values()
     inputs = [each for each in parameters if each.name in _INPUTS]
@@ -81,7 +92,9 @@ def _cell(name: str, function: Callable[..., Any], base: type[Any] = Layer) -> t
             raise TypeError(f"{name}: {error}.") from None
         bound.apply_defaults()
         for key, value in bound.arguments.items():
-            setattr(self, key, value)
+            setattr(self, key, _checked(name, key, value))
+        if name == "MaxPool2d" and self.stride is None:
+            self.stride = self.kernel_size
 
     def construct(self: Any, *tensors: Any, **named: Any) -> Any:
         if named or len(tensors) != len(inputs):
@@ -109,7 +122,14 @@ class _Pad(Layer):
 
     def __init__(self, padding: Any) -> None:
         super().__init__()
-        self.padding = checks.int_tuple(self._kind, "padding", padding, 2 * self._axes, -(2**31))
+        count = 2 * self._axes
+        sizes = tuple(padding) if isinstance(padding, tuple | list) else (padding,) * count
+        if len(sizes) != count or not all(map(checks.is_int, sizes)):
+            expected = f"an int or a tuple of {count} ints"
+            raise ValueError(checks.complaint(self._kind, "padding", expected, padding))
+        is_fit = self._mode == "constant" or not checks.is_int(padding) or padding > 0
+        strictness.insist(is_fit, self._kind, "padding", "above 0", padding, ValueError)
+        self.padding = sizes
 
     def construct(self, input: Tensor) -> Tensor:
         return F.pad(input, self.padding, self._mode, self.value)
@@ -143,7 +163,7 @@ class _Dropout(Layer):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
         self.p = checks.number(self._kind, "p", p, minimum=0, maximum=1)
-        self.inplace = checks.boolean(self._kind, "inplace", inplace)
+        self.inplace = inplace
 
 
 class Dropout(_Dropout):
@@ -172,7 +192,7 @@ class MaxUnpool2d(Layer):
         return F.max_unpool2d(input, indices, *window, output_size)
 
 
-_OTHERS = {
+_OTHERS: dict[str, Callable[..., Any]] = {
     "Flatten": _flatten,
     "GELU": _gelu,
     "LogSoftmax": _log_softmax,

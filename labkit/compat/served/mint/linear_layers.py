@@ -8,7 +8,7 @@ from labkit.core.initializer import Normal, Uniform
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.layers.base import Layer
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks, dtypes, strictness
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose2d", "Embedding", "Linear", "PReLU"]
 
@@ -25,7 +25,7 @@ class _Affine(Layer):
         inits: tuple[Any, Any] = (None, None),
     ) -> None:
         """These start from U(±1/√fan_in) in either profile."""
-        rule = Uniform(1 / math.sqrt(max(math.prod(shape[1:]), 1)))
+        rule = Uniform(1 / math.sqrt(math.prod(shape[1:])))
         weight_init, bias_init = (rule if each is None else each for each in inits)
         dtype = dtype or dtypes.float32
         self.has_bias = checks.boolean(self._kind, "bias", bias)
@@ -76,8 +76,8 @@ class _Convolution(_Affine):
     ) -> None:
         super().__init__()
         kind = self._kind
-        self.in_channels = checks.integer(kind, "in_channels", in_channels, 0)
-        self.out_channels = checks.integer(kind, "out_channels", out_channels, 0)
+        self.in_channels = checks.integer(kind, "in_channels", in_channels, 1)
+        self.out_channels = checks.integer(kind, "out_channels", out_channels, 1)
         self.groups = checks.integer(kind, "groups", groups, 1)
         if in_channels % groups or out_channels % groups:
             expected = f"a divisor of {in_channels} and of {out_channels}"
@@ -206,6 +206,11 @@ class Embedding(Layer):
         self.embedding_dim = checks.integer(kind, "embedding_dim", embedding_dim, 0)
         if padding_idx is not None:
             checks.integer(kind, "padding_idx", padding_idx, -count, count - 1)
+        norms = {"max_norm": max_norm, "norm_type": norm_type}
+        for name, value in norms.items():
+            if value is not None:
+                checks.number(kind, name, value)
+        strictness.floats(kind, **norms)
         self.padding_idx, self.max_norm, self.norm_type = padding_idx, max_norm, norm_type
         self.scale_grad_by_freq = checks.boolean(kind, "scale_grad_by_freq", scale_grad_by_freq)
         self.dtype = dtype or dtypes.float32

@@ -111,10 +111,10 @@ def _class_loss(
     return losses.class_loss(scores, labels, reduction, ignored, weight, smoothing)
 
 
-def _alike(input: torch.Tensor, target: torch.Tensor) -> list[torch.Tensor]:
+def _alike(input: torch.Tensor, target: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Torch's backward pass wants one type."""
     dtype = torch.result_type(input, target)
-    return [input.to(dtype), target.to(dtype)]
+    return input.to(dtype), target.to(dtype)
 
 
 KERNELS = (

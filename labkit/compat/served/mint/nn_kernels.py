@@ -71,7 +71,8 @@ def batch_norm(
     moved: list[Any] = [each.clone() for each in stored] if is_guarded else stored
     dtype = stored[0].dtype if stored else input.dtype
     weight, bias = (None if each is None else each.to(dtype) for each in (weight, bias))
-    output = F.batch_norm(input, *(moved or (None, None)), weight, bias, training, momentum, eps)
+    mean, variance = moved or (None, None)
+    output = F.batch_norm(input, mean, variance, weight, bias, training, momentum, eps)
     for old, new in zip(stored, moved, strict=True) if is_guarded else ():
         old.copy_(torch.where(new.isfinite(), new, old))
     return output

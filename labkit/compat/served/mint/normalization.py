@@ -5,11 +5,10 @@ from typing import Any
 import torch
 
 from labkit.compat.served.mint import functional, nn_kernels
-from labkit.core.parameter import Parameter
 from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.layers.base import Layer
-from labkit.runtime import checks, dtypes
+from labkit.runtime import checks, dtypes, strictness
 from labkit.runtime.job import job
 from labkit.train.distributed.cells import batch_norm_over
 
@@ -19,8 +18,8 @@ F: Any = functional
 
 
 class _Normalization(Layer):
-    weight: Parameter | None = None
-    bias: Parameter | None = None
+    weight: Any = None
+    bias: Any = None
 
     def _add(self, name: str, init: str, shape: Any, dtype: Any, is_trained: bool = True) -> None:
         parameter = self._parameter(name, init, shape, dtype or dtypes.float32, name)
@@ -158,6 +157,7 @@ class GroupNorm(_Normalization):
         if num_channels % num_groups:
             expected = f"a divisor of {num_channels}"
             raise ValueError(checks.complaint(kind, "num_groups", expected, num_groups))
+        strictness.floats(kind, eps=eps)
         self.eps = checks.number(kind, "eps", eps, minimum=0)
         self.affine = checks.boolean(kind, "affine", affine)
         self._add("weight", "ones", (num_channels,), dtype, affine)

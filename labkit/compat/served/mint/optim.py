@@ -8,11 +8,13 @@ from labkit.optim import rules
 
 __all__ = ["SGD", "Adam", "AdamW", "FusedAdamW"]
 
+_TYPES = {"lr": float, "eps": float, "weight_decay": float, "amsgrad": bool, "maximize": bool}
+
 
 class Adam(adam.Adam):
     """Torch's Adam."""
 
-    _corrects_first = True
+    _corrects_first, _types = True, _TYPES
 
     def _first_count(self) -> Tensor:
         return Tensor([0.0])
@@ -20,6 +22,8 @@ class Adam(adam.Adam):
 
 class AdamW(adam.AdamW):
     """Torch's AdamW."""
+
+    _types = _TYPES
 
     def _first_count(self) -> Tensor:
         return Tensor([-1.0])

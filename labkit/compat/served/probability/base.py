@@ -1,6 +1,7 @@
 """What every distribution can do, given torch's distribution for its parameters."""
 
 import math
+import operator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import distributions
 from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor, to_torch, wrap
-from labkit.runtime import checks, dtypes, seeds
+from labkit.runtime import checks, dtypes, seeds, strictness
 
 __all__ = ["Distribution"]
 
@@ -28,6 +29,7 @@ class Distribution(Cell):
     _parameter_names: ClassVar[tuple[str, ...]] = ()
     _lowest = -math.inf  # Of the values that can occur.
     _is_discrete = False
+    _takes_numbers = True  # Or else MindSpore wants a list or a tensor for each parameter.
 
     def __init__(self, values: tuple[Any, ...], seed: int | None, dtype: Any, name: str) -> None:
         super().__init__()
@@ -37,6 +39,8 @@ class Distribution(Cell):
             raise TypeError(checks.complaint(name, "dtype", "floating-point", dtype))
         self._draws = 0
         for key, value in zip(self._parameter_names, values, strict=True):
+            is_plain = isinstance(value, tuple if self._takes_numbers else tuple | int | float)
+            strictness.insist(not is_plain, name, key, "a list or a Tensor", value, TypeError)
             setattr(self, _attribute(key), _as_parameter(name, key, value))
         if all(each is not None for each in values):
             self._check(*(getattr(self, _attribute(key))._data for key in self._parameter_names))
@@ -44,7 +48,7 @@ class Distribution(Cell):
     def __init_subclass__(cls) -> None:
         for key in vars(cls).get("_parameter_names", ()):
             if not hasattr(cls, key):
-                setattr(cls, key, property(lambda self, key=key: getattr(self, _attribute(key))))
+                setattr(cls, key, property(operator.attrgetter(_attribute(key))))
 
     def construct(self, name: str, *args: Any, **kwargs: Any) -> Any:
         method = checks.one_of(self.name, "name", name, _METHODS.split())

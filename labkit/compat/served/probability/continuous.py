@@ -87,6 +87,7 @@ class Beta(Distribution):
     """A distribution on (0, 1)."""
 
     _parameter_names = "concentration1", "concentration0"
+    _takes_numbers = False
 
     def __init__(
         self,
@@ -114,6 +115,7 @@ class Gamma(Distribution):
     """The gamma distribution, by its shape and its rate."""
 
     _parameter_names = "concentration", "rate"
+    _takes_numbers = False
     _lowest = 0
 
     def __init__(

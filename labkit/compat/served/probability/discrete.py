@@ -122,6 +122,7 @@ class Poisson(_Discrete):
     """The number of events, when `rate` of them are expected."""
 
     _parameter_names = ("rate",)
+    _takes_numbers = False
 
     def __init__(
         self,

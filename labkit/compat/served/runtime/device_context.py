@@ -30,8 +30,9 @@ def threads_num(num: int) -> None:
 def _setter(config: str, name: str, kind: type) -> Callable[..., None]:
     def store(*args: Any, **kwargs: Any) -> None:
         (value,) = (*args, *kwargs.values())  # MindSpore has four names for the one parameter.
-        entry = {name: checks.instance(name, "its argument", value, kind)}
-        set_context(**{config: (get_context(config) or {}) | entry})
+        checks.instance(name, "its argument", value, kind)
+        options: dict[str, Any] = {config: (get_context(config) or {}) | {name: value}}
+        set_context(**options)
 
     store.__name__, store.__doc__ = name, f"Store `{name}` in `{config}`."
     return store
