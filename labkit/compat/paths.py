@@ -38,7 +38,8 @@ _COMMON = Area(("",)) + _served("common generators") + _DTYPE
 _RUNTIME = _served("runtime.memory runtime.streams runtime.launching")
 _TOP = _COMMON + _TRAIN + _CONTEXT + _served("top") + _RUNTIME
 _NN = (
-    Area(("nn", "compat.served.obsolete_cells", "compat.served.cells"))
+    Area(("nn",))
+    + _served("obsolete_cells cells mint.in_nn")
     + _aliases("_Loss=LossBase")
     + _without(_THOR, "thor THOR DenseThor Conv2dThor EmbeddingThor")
     + _without(_PIPELINES, "PipelineCell MicroBatchInterleaved")

@@ -1,5 +1,6 @@
 """Private and obsolete cells and decorators of `mindspore.nn`."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ __all__ = [
     "_grad_scale",
     "cell_attr_register",
     "grad_scale",
+    "no_init_parameters",
     "opt_init_args_register",
 ]
 
@@ -33,6 +35,11 @@ class _VirtualDatasetCell(Cell):
 
     def construct(self, *inputs: Any) -> Any:
         return self._backbone(*inputs)
+
+
+def no_init_parameters() -> contextlib.AbstractContextManager[None]:
+    """Within this block MindSpore puts off drawing weights. Here they are drawn at once."""
+    return contextlib.nullcontext()
 
 
 def opt_init_args_register(fn: Callable[..., None]) -> Callable[..., None]:
