@@ -202,6 +202,7 @@ def _keywords_of(called: Any) -> tuple[str, ...] | None:
     """Return the keywords that a call may use, or None if that cannot be told."""
     if not (isinstance(called, type) and called.__module__.startswith("labkit.")):
         return _KEYS.get(called) if inspect.isfunction(called) else None
-    parameters = inspect.signature(called.__init__, follow_wrapped=False).parameters  # type: ignore[misc]
+    stated = called if "__signature__" in vars(called) else called.__init__  # type: ignore[misc]
+    parameters = inspect.signature(stated, follow_wrapped=False).parameters
     is_open = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return None if is_open else tuple(parameters)

@@ -127,3 +127,19 @@ def test_optional_imports_and_a_comprehensions_own_names(tmp_path):
     (tmp_path / "a.py").write_text("\n".join(lines))
     found = [each.name.rpartition(".")[2] for each in compat.check(tmp_path)]
     assert found == ["InTry", "Fallback", "Needed", "Source", "After"]
+
+
+def test_the_names_of_mindspore_2(tmp_path):
+    (tmp_path / "train.py").write_text(
+        "from mindspore import boost, device_context, hal, mint, runtime\n"
+        "from mindspore.experimental.optim.lr_scheduler import StepLR\n"
+        "import mindspore.nn.probability.distribution as msd\n"
+        "mint.linalg.qr, mint.nn.functional.relu_, hal.Event, runtime.set_memory, msd.Normal\n"
+        "device_context.gpu.op_precision.conv_allow_tf32, mint.nn.AvgPool2d(2, ceil_mode=True)\n"
+        "mint.nn.Conv2d(1, 2, 3, has_bias=True), StepLR(None, steps=3), boost.LessBN\n"
+    )
+    assert [name for *_, name in found(tmp_path)] == [
+        "mindspore.boost.LessBN",
+        "mindspore.experimental.optim.lr_scheduler.StepLR(steps=)",
+        "mindspore.mint.nn.Conv2d(has_bias=)",
+    ]
