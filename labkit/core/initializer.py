@@ -123,13 +123,11 @@ class _He(Initializer):
     ) -> None:
         owner = type(self).__name__
         self.negative_slope = checks.number(owner, "negative_slope", negative_slope)
+        mode = mode.lower() if isinstance(mode, str) else mode
         self.mode = checks.one_of(owner, "mode", mode, ("fan_in", "fan_out"))
-        self.nonlinearity = checks.one_of(
-            owner,
-            "nonlinearity",
-            nonlinearity,
-            ("leaky_relu", "relu", "tanh", "sigmoid", "linear", "conv1d", "conv2d", "conv3d"),
-        )
+        linear = [f"conv{kind}{axes}d" for kind in ("", "_transpose") for axes in (1, 2, 3)]
+        known = "leaky_relu", "relu", "tanh", "sigmoid", "linear", *linear
+        self.nonlinearity = checks.one_of(owner, "nonlinearity", nonlinearity, known)
 
     def _sigma(self, arr: Array) -> float:
         gain = torch.nn.init.calculate_gain(self.nonlinearity, self.negative_slope)  # type: ignore[arg-type]

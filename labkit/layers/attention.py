@@ -16,7 +16,9 @@ from labkit.runtime import checks, dtypes
 def fan_in_dense(inputs: int, outputs: int, dtype: Any, has_bias: bool = True) -> Dense:
     """Return a `Dense` that starts within ±1/√inputs, whatever the default initializer is."""
     rule = Uniform(checks.integer("Dense", "in_channels", inputs, 1) ** -0.5)
-    return Dense(inputs, outputs, rule, rule, has_bias, dtype=dtype)
+    return Dense(
+        inputs, outputs, rule, rule, has_bias, dtype=dtypes.float32 if dtype is None else dtype
+    )
 
 
 class MultiheadAttention(Layer):

@@ -14,7 +14,7 @@ from labkit.core.initializer import Normal, Uniform, Zero, initial_values
 from labkit.core.parameter import Parameter
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks
-from labkit.runtime.dtypes import as_dtype
+from labkit.runtime.dtypes import as_dtype, float32
 from labkit.runtime.settings import is_served, settings
 from labkit.runtime.strict_arguments import Checked
 
@@ -130,9 +130,10 @@ class Layer(Checked, Cell):
     def _parameter(
         self, argument: str, init: Any, shape: tuple[int, ...], dtype: Any, name: str
     ) -> Parameter:
+        dtype = float32 if dtype is None else dtype
         parameter = Parameter(initial_values(self._kind, argument, init, shape, dtype), name)
         if is_served() and argument.endswith("_init"):  # An array is not held a second time.
-            self._note_given(**{argument: parameter if hasattr(init, "shape") else init})
+            self._note_given(**{argument: parameter if getattr(init, "ndim", 0) else init})
         return parameter
 
     def _add_weight_and_bias(

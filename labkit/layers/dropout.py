@@ -24,7 +24,8 @@ class Dropout(Layer):
         self, keep_prob: float | None = None, p: float | None = None, dtype: Any = dtypes.float32
     ) -> None:
         super().__init__()
-        dtypes.as_dtype(dtype, self._kind)  # As in MindSpore, the output has the input's type.
+        if dtype is not None:
+            dtypes.as_dtype(dtype, self._kind)  # As in MindSpore, the output has the input's type.
         if p is None:
             keep = 0.5 if keep_prob is None else keep_prob
             self.keep_prob = checks.number(self._kind, "keep_prob", keep, above=0, maximum=1)

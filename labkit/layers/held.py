@@ -39,7 +39,8 @@ def _window(layer: Any) -> dict[str, Any]:
 
 def _pool(kind: Any) -> Callable[[Any], Any]:
     def make(layer: Any) -> Any:
-        if layer._mode == "pad":  # MindSpore then pools in three dimensions.
+        options = layer.ceil_mode, vars(layer).get("divisor_override")
+        if layer._mode == "pad" or any(options):  # MindSpore then pools in three dimensions.
             raise KeyError(kind)
         row = (1,) * (layer._spatial_axes == 1)
         return kind(

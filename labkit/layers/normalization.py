@@ -247,7 +247,7 @@ class GroupNorm(Layer):
         if num_channels % num_groups:
             expected = f"a divisor of the {num_channels} channels"
             raise ValueError(checks.complaint(kind, "num_groups", expected, num_groups))
-        self.eps = checks.number(kind, "eps", eps, above=0)
+        self.eps = checks.number(kind, "eps", eps, minimum=0)
         self.affine = checks.boolean(kind, "affine", affine)
         shape = (self.num_channels,)
         self.gamma = self._parameter("gamma_init", gamma_init, shape, dtype, "gamma")
@@ -287,7 +287,7 @@ class LayerNorm(Layer):
         self.normalized_shape = shape
         self.begin_norm_axis = checks.integer(kind, "begin_norm_axis", begin_norm_axis)
         self.begin_params_axis = checks.integer(kind, "begin_params_axis", begin_params_axis)
-        self.epsilon = checks.number(kind, "epsilon", epsilon, above=0)
+        self.epsilon = checks.number(kind, "epsilon", epsilon, minimum=0)
         self.gamma = self._parameter("gamma_init", gamma_init, shape, dtype, "gamma")
         self.beta = self._parameter("beta_init", beta_init, shape, dtype, "beta")
 

@@ -55,6 +55,13 @@ def _for_all_axes(sizes: Sizes) -> Sizes:
     return sizes[0] if isinstance(sizes, tuple | list) and len(sizes) == 1 else sizes
 
 
+def _of_the_image(sizes: Any) -> Any:
+    """Read (1, 1, H, W) as (H, W)."""
+    return (
+        sizes[2:] if isinstance(sizes, tuple) and len(sizes) == 4 and sizes[:2] == (1, 1) else sizes
+    )
+
+
 def _in_a_row(layer: _Pool, sizes: tuple[int]) -> Sizes:
     """MindSpore pools a sequence as an image of one row; with 'pad', as a volume."""
     if layer._mode != "pad":
@@ -62,7 +69,15 @@ def _in_a_row(layer: _Pool, sizes: tuple[int]) -> Sizes:
     return (1, 1, *sizes) if isinstance(layer, _MaxPool) else sizes[0]
 
 
+def _as_of_a_volume(layer: _Pool, padding: Sizes) -> Sizes:
+    if layer._mode != "pad" or layer._spatial_axes == 3:
+        return padding
+    return (0, 0, *(before for before, _ in layer._read_padding(padding)))[-3:]
+
+
 class _MaxPool(_Pool):
+    padding = ServedForm(_as_of_a_volume)
+
     def _set_return_indices(self, return_indices: bool) -> None:
         self.return_indices = checks.flag(self._kind, "return_indices", return_indices)
         is_dilated = max(self.dilation) > 1
@@ -176,6 +191,7 @@ class AvgPool2d(_AvgPool):
         divisor_override: int | None = None,
         data_format: str = "NCHW",
     ) -> None:
+        kernel_size, stride = _of_the_image(kernel_size), _of_the_image(stride)
         super().__init__(kernel_size, stride, pad_mode, padding, 1, ceil_mode, data_format)
         self._set_divisor(count_include_pad, divisor_override)
 
@@ -279,7 +295,8 @@ class LPPool2d(_LPPool):
 class _MaxUnpool(_Windowed):
     def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
         super().__init__()
-        self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
+        self.kernel_size, self.padding = kernel_size, padding
+        self.stride = kernel_size if stride is None else stride
 
     def construct(
         self, x: Tensor, indices: Tensor, output_size: tuple[int, ...] | None = None

@@ -67,11 +67,16 @@ class SlidingLayer(Layer):
         return vars(self)["pad_mode"]
 
     def _without_the_row(self, name: str, value: Any) -> Any:
-        """Take back what a served program has read, where a sequence is an image of one row."""
-        if self._spatial_axes > 1 or not isinstance(value, tuple):
+        """Take back what a served program has read, where MindSpore has added axes of size 1."""
+        if not isinstance(value, tuple):
+            return value
+        if name == "padding" and len(value) == 3 > self._spatial_axes:  # A max pool's.
+            added = 3 - self._spatial_axes
+            return value if any(value[:added]) else value[added:]
+        if self._spatial_axes > 1:
             return value
         if name == "padding":
-            return value[2:] if len(value) > 2 and value[:2] == (0, 0) else value
+            return value[2:] if len(value) == 4 and value[:2] == (0, 0) else value
         return value[-1] if set(value[:-1]) == {1} else value
 
     def _channels_first(self, data: torch.Tensor, channels: int | None = None) -> torch.Tensor:

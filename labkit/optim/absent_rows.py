@@ -6,7 +6,8 @@ import torch
 
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.tensor import Tensor
-from labkit.optim.optimizer import Optimizer, is_sparse
+from labkit.optim.gradients import is_sparse
+from labkit.optim.optimizer import Optimizer
 from labkit.optim.rules import Tensors, Update
 
 

@@ -4,6 +4,8 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -13,13 +15,14 @@ from labkit.core.cell import Cell
 from labkit.core.parameter import Parameter, ParameterTuple
 from labkit.core.scope import forget_passes
 from labkit.core.tensor import Tensor, to_torch, wrap
-from labkit.kernels.bounds import for_reading, is_free_to_read, nan_where
+from labkit.kernels.bounds import is_free_to_read
 from labkit.layers.containers import CellList
+from labkit.optim.gradients import _as_torch, laid_out_like
 from labkit.optim.groups import Grouping, read_groups
-from labkit.optim.plan import UpdatePlan
+from labkit.optim.plan import Bucket, UpdatePlan
 from labkit.optim.rates import ConstantRate, Rate, RateTable, ScaledDecay, as_decay, as_rate
 from labkit.optim.rules import Tensors, Update
-from labkit.optim.subclass_api import SubclassSupport
+from labkit.optim.subclass_api import SubclassSupport, overrides
 from labkit.optim.updater import Updater
 from labkit.runtime import checks, dtypes, strictness
 from labkit.runtime.pitfalls import refuse
@@ -47,7 +50,8 @@ class Optimizer(Updater, SubclassSupport):
 
     A subclass defines `construct(self, gradients)`, and may use `decay_weight`,
     `gradients_centralization`, `scale_grad` and `get_lr`, in that order. Its steps are counted
-    for it, unless it moves `global_step` itself.
+    for it, unless it moves `global_step` itself. A subclass of a built-in optimizer may instead
+    override any of those four.
 
     >>> class SignDescent(Optimizer):
     ...     def construct(self, gradients):
@@ -95,16 +99,12 @@ class Optimizer(Updater, SubclassSupport):
             self._check_rate_lists()
         with torch.no_grad():
             weights = [parameter._leaf for parameter in self.parameters]
-            prepared = self._unscaled(self._checked(gradients))
-            prepared = self._centralized(
-                prepared if self._decays_by_itself else self._decayed(prepared)
-            )
+            prepared = self._prepared(gradients)
             skipped = None if skip is None else to_torch(skip).reshape(()).bool().float()
             factor = self._begin_update(skipped)
             frozen = self._frozen()
-            for bucket in plan.buckets:
-                rate = self._rate_now(bucket.rate)
-                if bucket is plan.buckets[0]:
+            for number, (bucket, rate) in enumerate(self._buckets_with_rates(plan)):
+                if not number:
                     vars(self)["_last_rate"] = rate  # Quicker than a cell's own assignment.
                 at = [i for i in bucket.positions if i not in frozen]
                 rate = rate if factor is None else rate * factor
@@ -120,6 +120,27 @@ class Optimizer(Updater, SubclassSupport):
         vars(self)["_steps_counted"] = self._steps_counted + 1
         forget_passes()
         return (True,) * len(weights)
+
+    def _prepared(self, gradients: Sequence[Tensor]) -> Tensors:
+        if not overrides(type(self), "decay_weight", "gradients_centralization", "scale_grad"):
+            prepared = self._unscaled(self._checked(gradients))
+            return self._centralized(
+                prepared if self._decays_by_itself else self._decayed(prepared)
+            )
+        gradients = tuple(map(wrap, self._checked(gradients)))
+        decayed = gradients if self._decays_by_itself else self.decay_weight(gradients)
+        return self._checked(self.scale_grad(self.gradients_centralization(decayed)))
+
+    def _buckets_with_rates(self, plan: UpdatePlan) -> list[tuple[Bucket, torch.Tensor]]:
+        if not overrides(type(self), "get_lr"):
+            return [(bucket, self._rate_now(bucket.rate)) for bucket in plan.buckets]
+        given = self.get_lr()
+        each = given if isinstance(given, tuple | list) else [given]
+        rates = [to_torch(rate).reshape(()).float() for rate in each]
+        if len(rates) == 1:
+            return [(bucket, rates[0]) for bucket in plan.buckets]
+        alone = [replace(b, positions=[at]) for b in plan.buckets for at in b.positions]
+        return [(bucket, rates[bucket.positions[0]]) for bucket in alone]
 
     @property
     def dynamic_lr(self) -> bool:
@@ -341,7 +362,7 @@ class Optimizer(Updater, SubclassSupport):
                 f"one for each parameter, but got {got}."
             )
         given = [each._data if type(each) is Tensor else _as_torch(each) for each in gradients]
-        return list(map(self._laid_out_like, given, self.parameters))
+        return list(map(laid_out_like, repeat(self._label), given, self.parameters))
 
     def _unscaled(self, gradients: Tensors) -> Tensors:
         if self.loss_scale == 1:
@@ -361,38 +382,13 @@ class Optimizer(Updater, SubclassSupport):
 
     def _centralized(self, gradients: Tensors) -> Tensors:
         for position in self._to_centralize:
-            if (gradient := gradients[position]).dim() > 1:
+            gradient = gradients[position]
+            # MindSpore's kernel needs a multiple of 16 inputs, and other weights are passed over.
+            if gradient.dim() > 1 and not (is_served() and gradient.shape[1] % 16):
                 gradients[position] = gradient - gradient.mean(
                     tuple(range(1, gradient.dim())), True
                 )
         return gradients
-
-    def _laid_out_like(self, gradient: torch.Tensor, parameter: Parameter) -> torch.Tensor:
-        weight = parameter._leaf
-        if gradient.shape != weight.shape:
-            raise ValueError(
-                f"{self._label}: expected a gradient of shape {parameter.shape} for "
-                f"'{parameter.name}', but got shape {tuple(gradient.shape)}."
-            )
-        if gradient.is_sparse:
-            gradient = gradient.to_dense()
-        if gradient.stride() == weight.stride() and gradient.dtype is weight.dtype:
-            return gradient
-        return torch.empty_like(weight).copy_(gradient)
-
-
-def is_sparse(gradient: Any) -> bool:
-    """Whether a gradient lists only some rows: a `RowTensor`, or a sparse tensor of torch's."""
-    return hasattr(gradient, "dense_shape") or to_torch(gradient).is_sparse
-
-
-def _as_torch(gradient: Any) -> torch.Tensor:
-    if isinstance(gradient, Tensor) or not hasattr(gradient, "dense_shape"):
-        return to_torch(gradient)
-    values, rows = to_torch(gradient.values), to_torch(gradient.indices)
-    rows, is_outside = for_reading("RowTensor", values, rows, gradient.dense_shape[0])
-    values = values if is_outside is None else nan_where(is_outside.any(), values)
-    return values.new_zeros(gradient.dense_shape).index_add_(0, rows, values)
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """What optimizers written for MindSpore read from their base class."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from labkit import ops
@@ -33,6 +33,12 @@ def _sgd_operators(optimizer: Any) -> Any:
         decay = 0.0 if optimizer.is_group else optimizer.weight_decay
         return ops.SGD(optimizer.dampening, decay, optimizer.nesterov)
     return (ops.SGD(optimizer.dampening, 0.0, optimizer.nesterov),) * len(optimizer.parameters)
+
+
+@cache
+def overrides(kind: type, *methods: str) -> bool:
+    """Tell whether a user's subclass has replaced any of these methods."""
+    return any(not getattr(kind, name).__module__.startswith("labkit.") for name in methods)
 
 
 class TensorSetting:
@@ -123,7 +129,8 @@ class SubclassSupport:
 
     @cached_property
     def opt(self) -> Any:
-        for kind in type(self).__mro__:
+        kinds = () if vars(self).get("use_amsgrad") else type(self).__mro__  # No operator has it.
+        for kind in kinds:
             if kind.__name__ in _OPERATORS and kind.__module__.startswith("labkit.optim."):
                 return _OPERATORS[kind.__name__](self)
         raise AttributeError("opt")

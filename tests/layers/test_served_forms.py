@@ -51,6 +51,15 @@ def test_what_a_served_program_assigns_has_mindspores_meaning(as_mindspore):
     assert norm.moving_mean.item() == 1
 
 
+@pytest.mark.parametrize("kind", [nn.MaxPool1d, nn.MaxPool2d, nn.AvgPool1d, nn.MaxPool3d])
+def test_a_pools_geometry_can_be_assigned_as_it_was_read(kind, as_mindspore):
+    source, pool = kind(3, 2, "pad", 1), kind()
+    for name in ("pad_mode", "kernel_size", "stride", "padding"):
+        setattr(pool, name, getattr(source, name))
+    axes = int(kind.__name__[-2])
+    assert pool(Tensor(torch.ones(1, 1, *[7] * axes))).shape == (1, 1, *[4] * axes)
+
+
 def test_an_operator_is_kept_and_goes_with_a_copy():
     layer = nn.Softmax(0)
     assert "softmax" not in vars(layer)
@@ -93,3 +102,8 @@ def test_a_cell_draws_its_weights_again():
     cell.weight_hh.set_data(9.0)
     cell.reset_parameters()
     assert 0.2 < np.abs(cell.weight_hh.asnumpy()).max() <= 0.25
+
+
+def test_an_operator_that_would_compute_something_else_is_not_offered():
+    assert not hasattr(nn.AvgPool2d(2, ceil_mode=True), "avg_pool")
+    assert not hasattr(nn.Adam([Parameter([1.0])], use_amsgrad=True), "opt")

@@ -34,7 +34,7 @@ class PlateauCallback(Callback):
 
     def _require_figure(self, run_context: RunContext) -> None:
         if self.monitor != "loss" and run_context.original_args().valid_dataset is None:
-            raise ValueError(
+            refuse(
                 f"{self._owner} watches {self.monitor!r}, but the run has no validation. Use "
                 "fit() with a 'valid_dataset', or monitor='loss'."
             )

@@ -68,6 +68,7 @@ class CheckpointConfig:
         self.append_dict = _as_dict(append_info)
         self.integrated_save, self.async_save = integrated_save, async_save
         self.enc_key, self.enc_mode, self.crc_check = enc_key, enc_mode, crc_check
+        self.remove_redundancy = False
         self.exception_save = checks.boolean(_OWNER, "exception_save", exception_save)
         self.format = checks.one_of(_OWNER, "format", format, files.FORMATS)
 

@@ -85,6 +85,19 @@ class DynamicLossScaleManager(LossScaleManager):
         self._catch_up()
         return self._loss_scale
 
+    @loss_scale.setter
+    def loss_scale(self, value: float) -> None:
+        self._catch_up()
+        self._loss_scale = checks.number(type(self).__name__, "loss_scale", value, minimum=1)
+
+    @property
+    def increase_ratio(self) -> float:
+        return self.scale_factor
+
+    @property
+    def decrease_ratio(self) -> float:
+        return 1 / self.scale_factor
+
     def get_loss_scale(self) -> float:
         return self.loss_scale
 

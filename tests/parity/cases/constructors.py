@@ -45,6 +45,10 @@ expressions.values(
     nn.AvgPool2d(2, 2, ceil_mode=True)(x)  nn.AvgPool2d(2, 2, 'same', ceil_mode=True)(x)
     nn.AvgPool2d(2, 2, 'same', count_include_pad=False)(x)
     nn.AvgPool2d(2, 2, divisor_override=3)(x)  nn.AvgPool2d(2, 2, 'same', divisor_override=3)(x)
+    nn.AvgPool2d((1, 1, 2, 3), (1, 1, 2, 1))(x)  nn.LayerNorm([4], epsilon=0.0)(m)
+    nn.GroupNorm(1, 3, 0.0)(x)  nn.Dropout(dtype=None)(m)  nn.GRU(4, 2, dtype=None)(c)[0].shape
+    nn.MultiheadAttention(4, 2, batch_first=1, dtype=None)(c, c, c)[1].shape
+    ms.train.DynamicLossScaleManager(8, 4).decrease_ratio
     nn.MultiMarginLoss()(m, k.astype(ms.int64), v)
     nn.MultiMarginLoss(weight=v)(m, k.astype(ms.int64), v * 2)
     nn.FractionalMaxPool2d(2, (2, 3), None, True, T([[[0.3, 0.6]]]))(x[:1, :1])

@@ -53,6 +53,33 @@ for rate in (0.1, [0.1, 0.2, 0.3]):
         CASES.add("subclass", "Averaged", subclass_case, rate, profiles=BOTH, **group)
 
 
+def override_case(name, arguments, group, ms, random):
+    class Tempered(getattr(ms.nn, name)):
+        def get_lr(self):
+            rate = super().get_lr()
+            return (rate[0], rate[1] * 0.5, rate[2] * 0.25) if self.is_group_lr else rate * 0.5
+
+        def scale_grad(self, gradients):
+            return tuple(each * each for each in gradients)
+
+    weights, params = weights_and_groups(ms, random, group)
+    return trail(ms, random, Tempered(params, *arguments, weight_decay=0.1), weights)
+
+
+CASES.add("override", "Momentum", override_case, 0.1, 0.9)
+CASES.add("override", "Momentum", override_case, 0.1, 0.9, lr=0.3)
+CASES.add("override", "Adam", override_case, [0.1, 0.2, 0.3])
+
+
+def centralization_case(name, arguments, options, ms, random):
+    """MindSpore passes over a weight unless its inputs are a multiple of 16."""
+    weights, params = weights_and_groups(ms, random, {"grad_centralization": True})
+    return trail(ms, random, ms.nn.Momentum(params, 0.1, 0.9), weights)
+
+
+CASES.add("centralization", "Momentum", centralization_case)
+
+
 def decay_case(name, arguments, options, ms, random):
     schedule = ms.nn.ExponentialDecayLR(0.5, 0.5, 1)
     is_grouped = options["grouped"]

@@ -23,6 +23,9 @@ for pool in ("MaxPool", "AvgPool"):
     attributes(f"nn.{pool}3d(3, 2)", WINDOW)
     attributes(f"nn.{pool}1d(3, 2)", WINDOW)
     attributes(f"nn.{pool}1d(3, 2, 'pad', 1)", WINDOW)
+attributes("nn.MaxPool1d(3, 2, 'pad', 1)", "padding")
+attributes("nn.MaxPool2d(3, 2, 'pad', (1, 0))", "padding")
+attributes("nn.MaxUnpool2d(3)", "stride", CURRENT)
 attributes("nn.LPPool2d(2, 3)", "kernel_size stride")
 attributes("nn.MaxUnpool2d(3, (2, 2))", "kernel_size stride padding")
 for kind in ("Conv1d", "Conv2d", "Conv1dTranspose", "Conv2dTranspose", "Conv3d"):

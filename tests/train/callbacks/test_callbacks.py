@@ -6,13 +6,15 @@ import signal
 import subprocess
 import sys
 import termios
+from types import SimpleNamespace
 
 import pytest
 
 import labkit as lk
 from labkit import nn
 from labkit.train import Callback, LossMonitor, TimeMonitor
-from labkit.train.callbacks.base import EVENTS
+from labkit.train.callbacks import monitors
+from labkit.train.callbacks.base import EVENTS, CallbackParams, RunContext
 
 
 class Diary(Callback):
@@ -150,6 +152,29 @@ def test_monitors_print(model, data, capsys):
     assert [float(line[2]) for line in lines] == pytest.approx(model.history.loss[1::2].tolist())
     assert re.findall(r"Eval result: epoch (\d), metrics: {'acc'", output) == ["2"]
     assert output.count("Train epoch time:") == 2
+
+
+def test_time_monitor_counts_the_time_between_steps_as_data_time(monkeypatch, capsys):
+    monitor, run = TimeMonitor(data_time=True), CallbackParams(mode="train", cur_step_num=0)
+    clock = iter([0.0, 1.0, 4.0, 7.0, 9.0, 10.0])
+    monkeypatch.setattr(monitors, "time", SimpleNamespace(perf_counter=clock.__next__, time=float))
+    monitor.on_train_epoch_begin(RunContext(run))
+    for run.cur_step_num in (1, 2):
+        monitor.on_train_step_begin(RunContext(run))
+        monitor.on_train_step_end(RunContext(run))
+    monitor.on_train_epoch_end(RunContext(run))
+    assert "per step time: 5000.000 ms (data time: 2000.000 ms)" in capsys.readouterr().out
+
+
+def test_a_served_program_is_only_warned_of_what_early_stopping_cannot_watch(
+    model, data, as_mindspore
+):
+    with pytest.warns(UserWarning, match="cannot tell whether 'kappa'"):
+        stopper = lk.train.EarlyStopping("kappa")
+    assert stopper.best == -math.inf  # MindSpore takes an unknown figure to be better when higher.
+    with pytest.warns(UserWarning, match="no validation"):
+        model.train(2, data, [stopper, TimeMonitor(data_time=True)])
+    assert len(model.history.loss) == 6
 
 
 def test_loss_monitor_stops_at_nan(model, arrays):
