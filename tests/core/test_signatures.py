@@ -10,12 +10,12 @@ from labkit import nn, ops
     ("called", "shown"),
     [
         (ops.gather_nd, "(input_x: Tensor, indices: Tensor) -> Tensor"),
-        (ops.select, "(condition: Tensor, x: Any, y: Any) -> Tensor"),
+        (ops.select, "(condition: Tensor, input: Any, other: Any) -> Tensor"),
         (ops.Gather, "(batch_dims: int = 0) -> None"),
         (ops.GatherNd(), "(input_x: Tensor, indices: Tensor)"),
         (ops.Add(), "(input, other)"),
         (nn.Dense(1, 1), "(x: Tensor) -> Tensor"),
-        (lk.Tensor([1.0]).reshape, "(*shape: Any) -> Tensor"),
+        (lk.Tensor([1.0]).reshape, "(*sizes: Any, shape: Any = None) -> Tensor"),
     ],
 )
 def test_help_shows_what_a_user_passes(called, shown):

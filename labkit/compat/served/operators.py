@@ -11,6 +11,7 @@ from labkit.core.tensor import Tensor
 from labkit.ops.composite import HyperMap, add_flags, depend
 from labkit.ops.forms import also_spelled
 from labkit.ops.nn import pooling
+from labkit.ops.nn.attention import multi_head_attention_forward
 from labkit.ops.primitive import Primitive
 from labkit.runtime import checks
 
@@ -36,7 +37,8 @@ __all__ = [
     "bool_and", "bool_eq", "bool_not", "bool_or",
     "control_depend", "core", "dict_getitem", "hyper_add", "is_", "is_not", "isconstant",
     "issubclass_", "list_getitem", "list_len", "make_list", "make_range", "make_slice",
-    "make_tuple", "scalar_add", "scalar_div", "scalar_eq", "scalar_floordiv", "scalar_ge",
+    "make_tuple", "multi_head_attention_forward",
+    "scalar_add", "scalar_div", "scalar_eq", "scalar_floordiv", "scalar_ge",
     "scalar_gt", "scalar_le", "scalar_log", "scalar_lt", "scalar_mod", "scalar_mul", "scalar_ne",
     "scalar_pow", "scalar_sub", "scalar_uadd", "scalar_usub", "shape_mul", "switch", "tail",
     "tuple_getitem", "tuple_len", "tuple_reversed", "typeof", "zip_operation",

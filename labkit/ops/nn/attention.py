@@ -1,11 +1,13 @@
 """Attention, on torch's fused kernels."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 
 from labkit.core.products import multiplied, require_axes
 from labkit.ops.base import function
-from labkit.ops.inputs import Floats
+from labkit.ops.inputs import ElementType, Floats
 from labkit.runtime import checks
 
 
@@ -42,3 +44,54 @@ def scaled_dot_product_attention(
         return F.scaled_dot_product_attention(q, k, v, mask, dropout_p)
 
     return multiplied(owner, attend, query, key, value)
+
+
+@function
+def multi_head_attention_forward(
+    query: Floats,
+    key: Floats,
+    value: Floats,
+    embed_dim_to_check: int,
+    num_heads: int,
+    in_proj_weight: Floats | None,
+    in_proj_bias: Floats | None,
+    bias_k: Floats | None,
+    bias_v: Floats | None,
+    add_zero_attn: bool,
+    dropout_p: float,
+    out_proj_weight: Floats,
+    out_proj_bias: Floats | None,
+    training: bool = True,
+    key_padding_mask: torch.Tensor | None = None,
+    attn_mask: torch.Tensor | None = None,
+    use_separate_proj_weight: bool = False,
+    q_proj_weight: Floats | None = None,
+    k_proj_weight: Floats | None = None,
+    v_proj_weight: Floats | None = None,
+    static_k: Floats | None = None,
+    static_v: Floats | None = None,
+    average_attn_weights: bool = True,
+    is_causal: bool = False,
+    k_is_v: bool = False,
+    q_is_k: bool = False,
+    dtype: ElementType | None = None,
+) -> Any:
+    """Return the (output, weights) of `nn.MultiheadAttention`, with its weights as arguments.
+
+    `k_is_v` and `q_is_k` promise that those inputs are equal. The inputs' type overrides `dtype`.
+    """
+    if is_causal:
+        if attn_mask is not None:
+            raise ValueError("multi_head_attention_forward: give 'attn_mask' or 'is_causal'.")
+        attn_mask = query.new_ones((len(query), len(key)), dtype=torch.bool).triu(1)
+    key = query if q_is_k else key
+    inputs = query, key, key if k_is_v else value, embed_dim_to_check, num_heads
+    packed = in_proj_weight, in_proj_bias, bias_k, bias_v, add_zero_attn, dropout_p
+    rest = out_proj_weight, out_proj_bias, training, key_padding_mask, True, attn_mask
+    separate = use_separate_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight
+    try:
+        return F.multi_head_attention_forward(
+            *inputs, *packed, *rest, *separate, static_k, static_v, average_attn_weights
+        )
+    except AssertionError as error:  # Torch checks the shapes so.
+        raise ValueError(f"multi_head_attention_forward: {error}") from error

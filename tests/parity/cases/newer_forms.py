@@ -5,7 +5,7 @@ import numpy as np
 from tests.parity.expressions import CURRENT, Expressions
 from tests.parity.table import Table
 
-CASES = Table()
+CASES = Table(is_served=True)
 compare = Expressions(
     CASES,
     g=lambda random: np.int64([[2, 0, 1, 0]]),  # Rows of m, one for each column.
@@ -52,5 +52,15 @@ compare.values(
     ops.ApplyAdagradDA()(P(m), P(n * 0), P(p), u, 0.1, 0.0, 0.0, T(1, ms.int32)).shape
     mnp.argwhere(i), mnp.intersect1d(i, j, return_indices=True), mnp.setdiff1d(i, j)
     mnp.sum(m, ()), mnp.amax(m, ()), mnp.copysign(i, -j), mnp.repeat([1, 2], 2), mnp.isin(b, [0])
+    """,
+)
+
+ATTEND = "ops.function.nn_func.multi_head_attention_forward"
+REST = "None, None, False, 0.0, s, v"
+compare.gradients(
+    CURRENT,
+    f"""
+    {ATTEND}(c, c, c, 4, 2, ops.cat([s, s * 2, s.T]), None, {REST}, attn_mask=a < 1)
+    {ATTEND}(c[:1], c, c, 4, 2, None, m.flatten(), {REST}, True, None, None, True, s, s.T, -s)
     """,
 )
