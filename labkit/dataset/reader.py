@@ -1,6 +1,7 @@
 """The half of `Dataset` that reads its plan: iterators, sizes, shapes and the summary."""
 
 import contextlib
+import functools
 import itertools
 import secrets
 from collections.abc import Callable, Iterator, Sequence
@@ -84,6 +85,16 @@ class ReadablePlan:
     def is_sharded(self) -> bool:
         """Tell whether the rows are one of several shards."""
         return any(isinstance(each, Shard) and each.shards > 1 for each in self._plan.walk())
+
+    @functools.cached_property
+    def num_shards(self) -> int:
+        """Into how many shards the rows are dealt."""
+        return next((each.shards for each in self._plan.walk() if isinstance(each, Shard)), 1)
+
+    @functools.cached_property
+    def shard_id(self) -> int:
+        """Which of the shards this dataset gives."""
+        return next((each.number for each in self._plan.walk() if isinstance(each, Shard)), 0)
 
     def output_shapes(self, estimate: bool = False) -> list[list[Any]]:
         """Return the shape of each column of the first row.

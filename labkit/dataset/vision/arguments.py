@@ -33,11 +33,10 @@ def sequence(owner: str, name: str, value: Any, lengths: Sequence[int], expected
     return list(value)
 
 
-def check_length(owner: str, name: str, value: Any, *lengths: int) -> None:
+def check_length(owner: str, name: str, value: Any, length: int) -> None:
     """For the few sequences whose wrong length MindSpore takes for a wrong value."""
-    if isinstance(value, tuple | list) and len(value) not in lengths:
-        expected = f"{' or '.join(map(str, lengths))} numbers"
-        raise ValueError(checks.complaint(owner, name, expected, value))
+    if isinstance(value, tuple | list) and len(value) != length:
+        raise ValueError(checks.complaint(owner, name, f"{length} numbers", value))
 
 
 def span(owner: str, name: str, value: Any, **bounds: float) -> Span:

@@ -151,7 +151,8 @@ def _padded(images: Array, margins: Sequence[int], colour: tuple[int, ...], mode
 def _margins(owner: str, padding: Size) -> tuple[int, ...]:
     """Return (left, top, right, bottom)."""
     if isinstance(padding, tuple | list):
-        arguments.check_length(owner, "padding", padding, 2, 4)
+        if len(padding) not in (2, 4):
+            raise ValueError(checks.complaint(owner, "padding", "an int, or 2 or 4 ints", padding))
         padding = list(padding) * (4 // len(padding))
     return checks.int_tuple(owner, "padding", padding, 4, 0)
 

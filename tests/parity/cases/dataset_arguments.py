@@ -138,6 +138,7 @@ numbers.batch(2, per_batch_map=lambda x, info: ({"rows": x},))
 [(each.batch_size, each.drop_remainder, len(each.children)) for each in [numbers.batch(3, True)]]
 [(each.is_shuffled(), each.is_sharded()) for each in (numbers, ds.GeneratorDataset(rows, "x"))]
 generated(rows, "x", num_shards=2, shard_id=0).batch(2).is_sharded()
+[(d.num_shards, d.shard_id) for d in (numbers, generated(rows, "x", num_shards=3, shard_id=2))]
 ds.SubsetSampler([3, 1]).get_num_samples()
 len(ds.GeneratorDataset(rows, "x", sampler=ds.RandomSampler(shuffle=ds.Shuffle.GLOBAL)))
 ds.GeneratorDataset(rows, "x", sampler=ds.DistributedSampler(2, 1, ds.Shuffle.FALSE))
