@@ -102,7 +102,7 @@ _HELD: dict[str, Makers] = {
         "is_pad": lambda layer: layer._mode == "pad",
     },
     "Conv2dTranspose": {
-        f"padding_{side}": lambda layer, at=at: _window(layer)["pad"][at]  # type: ignore[misc]
+        f"padding_{side}": lambda layer, at=at: _window(layer)["pad"][at]
         for at, side in enumerate(("top", "bottom", "left", "right"))
     },
     "Conv3dTranspose": {

@@ -42,6 +42,7 @@ class TextLSTM(nn.Cell):
         checks.integer(owner, "hidden_size", hidden_size, 1)
         checks.integer(owner, "num_layers", num_layers, 1)
         self.embedding = WordVectors(owner, vocab_size, embedding_size, vectors, freeze, pad_id)
+        dropout = checks.number(owner, "dropout", dropout, minimum=0, below=1)
         self.lstm = nn.LSTM(
             embedding_size,
             hidden_size,

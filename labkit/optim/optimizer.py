@@ -17,12 +17,13 @@ from labkit.core.scope import forget_passes
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.bounds import is_free_to_read
 from labkit.layers.containers import CellList
-from labkit.optim.gradients import _as_torch, laid_out_like
+from labkit.optim.gradients import _as_torch as _as_torch
+from labkit.optim.gradients import laid_out_like
 from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import Bucket, UpdatePlan
 from labkit.optim.rates import ConstantRate, Rate, RateTable, ScaledDecay, as_decay, as_rate
 from labkit.optim.rules import Tensors, Update
-from labkit.optim.subclass_api import SubclassSupport, overrides
+from labkit.optim.subclass_api import SubclassSupport
 from labkit.optim.updater import Updater
 from labkit.runtime import checks, dtypes, strictness
 from labkit.runtime.pitfalls import refuse
@@ -122,7 +123,7 @@ class Optimizer(Updater, SubclassSupport):
         return (True,) * len(weights)
 
     def _prepared(self, gradients: Sequence[Tensor]) -> Tensors:
-        if not overrides(type(self), "decay_weight", "gradients_centralization", "scale_grad"):
+        if not self._overrides("decay_weight", "gradients_centralization", "scale_grad"):
             prepared = self._unscaled(self._checked(gradients))
             return self._centralized(
                 prepared if self._decays_by_itself else self._decayed(prepared)
@@ -132,7 +133,7 @@ class Optimizer(Updater, SubclassSupport):
         return self._checked(self.scale_grad(self.gradients_centralization(decayed)))
 
     def _buckets_with_rates(self, plan: UpdatePlan) -> list[tuple[Bucket, torch.Tensor]]:
-        if not overrides(type(self), "get_lr"):
+        if not self._overrides("get_lr"):
             return [(bucket, self._rate_now(bucket.rate)) for bucket in plan.buckets]
         given = self.get_lr()
         each = given if isinstance(given, tuple | list) else [given]
@@ -146,6 +147,9 @@ class Optimizer(Updater, SubclassSupport):
     def dynamic_lr(self) -> bool:
         """Whether a rate changes with the step."""
         return any(isinstance(rate, Cell) for rate in self._plan().rates)
+
+    def _is_dynamic_lr_or_weight_decay(self) -> bool:
+        return self.dynamic_lr or self.dynamic_weight_decay
 
     def get_lr(self) -> Tensor | tuple[Tensor, ...]:
         """Return the rate of the next update; with group rates, one for each parameter."""

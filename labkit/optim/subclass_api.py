@@ -36,7 +36,7 @@ def _sgd_operators(optimizer: Any) -> Any:
 
 
 @cache
-def overrides(kind: type, *methods: str) -> bool:
+def _are_overridden(kind: type, *methods: str) -> bool:
     """Tell whether a user's subclass has replaced any of these methods."""
     return any(not getattr(kind, name).__module__.startswith("labkit.") for name in methods)
 
@@ -105,7 +105,6 @@ class SubclassSupport:
     loss_scale: float
     weight_decay = TensorSetting()
     decay_flags: tuple[bool, ...]
-    dynamic_lr: bool
     is_group: bool
     global_step: Any
     _to_centralize: list[int]
@@ -232,8 +231,9 @@ class SubclassSupport:
             return tuple(d(self.global_step) if isinstance(d, Cell) else d for d in decay)
         return decay(self.global_step)
 
-    def _is_dynamic_lr_or_weight_decay(self) -> bool:
-        return self.dynamic_lr or self.dynamic_weight_decay
+    def _overrides(self, *methods: str) -> bool:
+        kind: type = type(self)
+        return _are_overridden(kind, *methods)
 
     def flatten_gradients(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
         """Return the gradients as they are: parameters are never merged into one buffer."""
