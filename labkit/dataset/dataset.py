@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from labkit.dataset import batch_stages, classes, config, planner, samplers, splits
+from labkit.dataset import batch_stages, classes, config, feedback, planner, samplers, splits
 from labkit.dataset.arguments import (
     Names,
     as_count,
@@ -20,7 +20,6 @@ from labkit.dataset.arguments import (
 from labkit.dataset.axes import check_channel_order
 from labkit.dataset.cache import DatasetCache, check_cache
 from labkit.dataset.combinations import Concat, Zip
-from labkit.dataset.feedback import SyncWait, conditions
 from labkit.dataset.filters import Columns, Filter, placed
 from labkit.dataset.map_stage import Map
 from labkit.dataset.order_stages import Batch, Part, Repeat, Shuffle, Skip, Take
@@ -346,25 +345,13 @@ class Dataset(ReadablePlan):
 
         Without workers, no row is read before it is asked for, so any `num_batch` is kept to.
         """
-        checks.instance("sync_wait", "condition_name", condition_name, str)
-        checks.integer("sync_wait", "num_batch", num_batch, 1)
-        if callback is not None:
-            checks.function("sync_wait", "callback", callback)
-        if condition_name in conditions(self._plan):
-            raise RuntimeError(f"sync_wait: the name {condition_name!r} is in use already.")
-        return self._then(SyncWait(self._plan, condition_name, callback))
+        return self._then(feedback.waiting(self._plan, condition_name, num_batch, callback))
 
     def sync_update(
         self, condition_name: str, num_batch: int | None = None, data: Any = None
     ) -> None:
         """Pass `data` to the callback that `sync_wait` was given under that name."""
-        checks.instance("sync_update", "condition_name", condition_name, str)
-        if num_batch is not None:
-            checks.integer("sync_update", "num_batch", num_batch, 1)
-        if (waiting := conditions(self._plan).get(condition_name)) is None:
-            raise RuntimeError(f"sync_update: no sync_wait has the name {condition_name!r}.")
-        if waiting.callback is not None:
-            waiting.callback(data)
+        feedback.update(self._plan, condition_name, num_batch, data)
 
     def num_classes(self) -> int | None:
         """Return the number of classes, if the source knows it."""
