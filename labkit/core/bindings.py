@@ -36,6 +36,7 @@ _SPELLINGS = {
     "split_size_or_sections": ("split_size",),
 }
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_NOT_FOR_BOOLS = (torch.sub, arithmetic.floor_divide)
 _SCALINGS = (torch.mul, arithmetic.divide)
 _FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 
@@ -266,6 +267,9 @@ def _combine(
             if symbol == "@" and left.dtype is not right.dtype:
                 kinds = f"{as_dtype(left.dtype)} and {as_dtype(right.dtype)}"
                 raise TypeError(f"'@' needs tensors of one type, but got {kinds}.")
+    if function in _NOT_FOR_BOOLS and dtype is torch.result_type(left, right) is torch.bool:
+        whole = (int(each) if isinstance(each, bool) else each.char() for each in (left, right))
+        return function(*whole).bool()
     if dtype not in arithmetic.WIDE_UNSIGNED:
         return function(left, right)
     result = function(arithmetic.signed(left), arithmetic.signed(right))

@@ -85,10 +85,10 @@ def multi_head_attention_forward(
             raise ValueError("multi_head_attention_forward: give 'attn_mask' or 'is_causal'.")
         attn_mask = query.new_ones((len(query), len(key)), dtype=torch.bool).triu(1)
     key = query if q_is_k else key
-    inputs = query, key, key if k_is_v else value, embed_dim_to_check, num_heads
-    packed = in_proj_weight, in_proj_bias, bias_k, bias_v, add_zero_attn, dropout_p
-    rest = out_proj_weight, out_proj_bias, training, key_padding_mask, True, attn_mask
-    separate = use_separate_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight
+    inputs: Any = query, key, key if k_is_v else value, embed_dim_to_check, num_heads
+    packed: Any = in_proj_weight, in_proj_bias, bias_k, bias_v, add_zero_attn, dropout_p
+    rest: Any = out_proj_weight, out_proj_bias, training, key_padding_mask, True, attn_mask
+    separate: Any = use_separate_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight
     try:
         return F.multi_head_attention_forward(
             *inputs, *packed, *rest, *separate, static_k, static_v, average_attn_weights

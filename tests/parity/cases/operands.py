@@ -24,6 +24,7 @@ compare.values(
     CURRENT,
     """
     ops.where(b, h, T(2.0)), ops.div(h, T(2.0)), h.sub(T(2, ms.int32), alpha=0.5)
+    b - b[0], b - True, b // True
     T([1.1], ms.float16) == T(1.1)  P(1)  ops.full((2,), 3.0), ops.full((2,), True)
     """,
 )
