@@ -89,9 +89,8 @@ def multi_head_attention_forward(
     packed: Any = in_proj_weight, in_proj_bias, bias_k, bias_v, add_zero_attn, dropout_p
     rest: Any = out_proj_weight, out_proj_bias, training, key_padding_mask, True, attn_mask
     separate: Any = use_separate_proj_weight, q_proj_weight, k_proj_weight, v_proj_weight
+    last: Any = static_k, static_v, average_attn_weights
     try:
-        return F.multi_head_attention_forward(
-            *inputs, *packed, *rest, *separate, static_k, static_v, average_attn_weights
-        )
+        return F.multi_head_attention_forward(*inputs, *packed, *rest, *separate, *last)
     except AssertionError as error:  # Torch checks the shapes so.
         raise ValueError(f"multi_head_attention_forward: {error}") from error
