@@ -50,9 +50,9 @@ _OPS = (
         """
         TensorAdd=Add GatherV2=Gather Gelu=GeLU FastGelu=FastGeLU Pack=Stack Unpack=Unstack
         tensor_add=add tensor_sub=sub tensor_mul=mul tensor_div=div tensor_pow=pow
-        tensor_floordiv=floor_div tensor_mod=floor_mod tensor_exp=exp tensor_expm1=expm1
+        tensor_floordiv=floor_divide tensor_mod=floor_mod tensor_exp=exp tensor_expm1=expm1
         tensor_lt=less tensor_le=less_equal tensor_gt=greater tensor_ge=greater_equal
-        neg_tensor=neg floordiv=floor_div floormod=floor_mod matrix_determinant=det
+        neg_tensor=neg floordiv=floor_divide floormod=floor_mod matrix_determinant=det
         log_matrix_determinant=slogdet DynamicShape=TensorShape pack=stack fills=full_like
         tensor_slice=slice soft_shrink=softshrink
         """
@@ -145,7 +145,7 @@ _TABLE = {
     "mindspore.dtype mindspore.common.dtype": _DTYPE,
     "mindspore.context mindspore.dataset.context mindspore.train.serialization.context": _CONTEXT,
     "mindspore.log": Area(("log", "compat.served.logs")),
-    "mindspore.numpy": Area(("numpy",)) + _aliases("PINF=inf"),
+    "mindspore.numpy": Area(("numpy",)) + _served("infinities"),
     "mindspore.mindrecord": Area(("mindrecord", "compat.served.datasets.cifar_records")),
     "mindspore.profiler{profiling}": Area(("train.profiler",)),
     "mindspore.communication{management}": Area(("communication",)),

@@ -117,6 +117,9 @@ class TorchCell(Cell):
     def register_backward_hook(self, hook_fn: Callable[..., Any]) -> RemovableHandle:
         return self._module.register_full_backward_hook(hook_fn)
 
+    def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> RemovableHandle:
+        return self._module.register_full_backward_pre_hook(hook_fn)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or "_module" not in vars(self):  # As while it is unpickled.
             raise AttributeError(name)

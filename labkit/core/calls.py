@@ -12,8 +12,14 @@ from labkit.core.gradients import record_pass
 from labkit.core.parameter import Parameter
 from labkit.core.scope import forget_passes, recording, scope
 from labkit.core.tensor import Tensor, unwrap_all, wrap_all
-from labkit.runtime.settings import GRAPH_MODE, settings
-from labkit.runtime.torch_internals import backward_hooks, forward_hooks, forward_pre_hooks, pytree
+from labkit.runtime.settings import GRAPH_MODE, is_classic, settings
+from labkit.runtime.torch_internals import (
+    backward_hooks,
+    backward_pre_hooks,
+    forward_hooks,
+    forward_pre_hooks,
+    pytree,
+)
 
 if TYPE_CHECKING:
     from labkit.core.cell import Cell
@@ -80,10 +86,24 @@ def run_with_hooks(cell: "Cell", *args: Any, **kwargs: Any) -> Any:
         elif (replaced := hook(cell, args)) is not None:
             args = replaced if isinstance(replaced, tuple) else (replaced,)
     run = functools.partial(hooks.run_with_bprop, cell) if cell._has_bprop else cell.construct
+    is_outermost = not is_classic()  # Whether the backward hooks also enclose the forward ones.
+
+    def forward(*inputs: Any) -> Any:
+        output = run(*inputs, **kwargs)
+        return _after_hooks(cell, inputs, kwargs, output) if is_outermost else output
+
     if backward_hooks(cell) and scope.recording:
-        output = hooks.run_with_backward_hooks(cell, functools.partial(run, **kwargs), args)
+        output = hooks.run_with_backward_hooks(cell, forward, args)
     else:
-        output = run(*args, **kwargs)
+        output = forward(*args)
+    output = output if is_outermost else _after_hooks(cell, args, kwargs, output)
+    for hook in reversed(backward_pre_hooks(cell).values()):  # So that they run in order.
+        owner = f"A backward pre-hook of {cell._label}"
+        output = hooks.intercept(output, owner, functools.partial(hook, cell))
+    return output
+
+
+def _after_hooks(cell: "Cell", args: Args, kwargs: Kwargs, output: Any) -> Any:
     for hook, takes_keywords in forward_hooks(cell):
         inputs = (args, kwargs) if takes_keywords else (args,)
         if (replaced := hook(cell, *inputs, output)) is not None:

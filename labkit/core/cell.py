@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
-from torch.utils.hooks import RemovableHandle
 
-from labkit.core import calls, dialect, hooks, naming
+from labkit.core import calls, dialect, naming
 from labkit.core.hints import CellHints
+from labkit.core.hooks import BackwardHooks
 from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
 from labkit.core.precision import Precision, run_in_precision
 from labkit.core.rehearsal import rehearse
@@ -18,7 +18,7 @@ from labkit.core.tensor import Tensor
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
 from labkit.runtime.strictness import is_strict
-from labkit.runtime.torch_internals import backward_hooks, own_buffers, own_modules, own_parameters
+from labkit.runtime.torch_internals import own_buffers, own_modules, own_parameters
 
 if TYPE_CHECKING:
     from labkit.core.summary import Summary
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _COMPUTE_TYPES = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
 
 
-class Cell(CellHints, torch.nn.Module):
+class Cell(CellHints, BackwardHooks, torch.nn.Module):
     """A layer or a network. Assign its parts in `__init__`, and compute in `construct`.
 
     A cell is also a torch module: called with torch tensors, it returns torch tensors and records
@@ -112,6 +112,7 @@ class Cell(CellHints, torch.nn.Module):
             self._forward_hooks
             or self._forward_pre_hooks
             or self._backward_hooks
+            or self._backward_pre_hooks
             or self._has_bprop
         ):
             run = functools.partial(calls.run_with_hooks, self)
@@ -151,28 +152,6 @@ class Cell(CellHints, torch.nn.Module):
         vars(self)["_has_own_precision"] = True
         forget_passes()
         return self
-
-    def register_backward_hook(self, hook_fn: Callable[..., Any]) -> RemovableHandle:
-        """Call a function with tuples of the gradients on both sides of this cell.
-
-        In the classic profile it is given (id string, arriving at the output, leaving to the
-        inputs); in the current one (cell, leaving, arriving). What it returns, unless None, leaves
-        instead. The handle's `remove()` ends it.
-        """
-        checks.function(self._label, "hook_fn", hook_fn)
-        handle = RemovableHandle(backward_hooks(self))
-        backward_hooks(self)[handle.id] = hook_fn
-        forget_passes()
-        return handle
-
-    def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> RemovableHandle:
-        """Call a function with (cell, the tuple of gradients that arrive at its output).
-
-        What it returns, unless None, arrives instead. The handle's `remove()` ends it.
-        """
-        checks.function(self._label, "hook_fn", hook_fn)
-        forget_passes()
-        return self.register_forward_hook(functools.partial(_show_gradients, hook_fn))
 
     def name_cells(self) -> dict[str, "Cell"]:
         """Return the direct parts by name. A shared cell is listed once."""
@@ -337,13 +316,6 @@ class Cell(CellHints, torch.nn.Module):
     def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
         setattr(self, name, param)
 
-    def _no_full_backward_hooks(self, *args: Any, **kwargs: Any) -> NoReturn:
-        # Torch's versions, which a cell would inherit, cannot see into labkit tensors.
-        raise NotImplementedError("On a cell, use register_backward_hook.")
-
-    register_full_backward_hook = _no_full_backward_hooks
-    register_full_backward_pre_hook = _no_full_backward_hooks
-
     @property
     def _module_that_runs(self) -> torch.nn.Module:
         """The module that torch sees in this place, and whose hooks fire."""
@@ -413,11 +385,6 @@ class Cell(CellHints, torch.nn.Module):
             raise AttributeError(
                 f"{type(self).__name__}.__init__ must call super().__init__() before anything else."
             )
-
-
-def _show_gradients(hook: Callable[..., Any], cell: Cell, inputs: Any, output: Any) -> Any:
-    owner = f"A backward pre-hook of {cell._label}"
-    return hooks.intercept(output, owner, functools.partial(hook, cell))
 
 
 def join_path(path: str, name: str) -> str:

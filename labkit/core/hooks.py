@@ -1,23 +1,58 @@
 """Stepping into the backward pass: gradient hooks, and a cell's own `bprop`."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from labkit.core import integers
 from labkit.core.gradients import refuse_vectorising
-from labkit.core.scope import in_precision, recording, scope
+from labkit.core.scope import forget_passes, in_precision, recording, scope
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.runtime import checks
 from labkit.runtime.devices import widened
 from labkit.runtime.settings import is_classic
-from labkit.runtime.torch_internals import backward_hooks, pytree
+from labkit.runtime.torch_internals import backward_hooks, backward_pre_hooks, pytree
 
 if TYPE_CHECKING:
     from labkit.core.cell import Cell
 
 Gradients = tuple[Tensor, ...]
+
+
+class BackwardHooks:
+    """Methods of `Cell`."""
+
+    def register_backward_hook(self: Any, hook_fn: Callable[..., Any]) -> RemovableHandle:
+        """Call a function with tuples of the gradients on both sides of this cell.
+
+        In the classic profile it is given (id string, arriving at the output, leaving to the
+        inputs); in the current one (cell, leaving, arriving). What it returns, unless None, leaves
+        instead. The handle's `remove()` ends it.
+        """
+        return _added(self, backward_hooks(self), hook_fn)
+
+    def register_backward_pre_hook(self: Any, hook_fn: Callable[..., Any]) -> RemovableHandle:
+        """Call a function with (cell, the tuple of gradients that arrive at its output).
+
+        What it returns, unless None, arrives instead. The handle's `remove()` ends it.
+        """
+        return _added(self, backward_pre_hooks(self), hook_fn)
+
+    def _no_full_backward_hooks(self, *args: Any, **kwargs: Any) -> NoReturn:
+        # Torch's versions, which a cell would inherit, cannot see into labkit tensors.
+        raise NotImplementedError("On a cell, use register_backward_hook.")
+
+    register_full_backward_hook = _no_full_backward_hooks
+    register_full_backward_pre_hook = _no_full_backward_hooks
+
+
+def _added(cell: "Cell", table: dict[int, Any], hook: Callable[..., Any]) -> RemovableHandle:
+    handle = RemovableHandle(table)
+    table[handle.id] = checks.function(cell._label, "hook_fn", hook)
+    forget_passes()
+    return handle
 
 
 def intercept(

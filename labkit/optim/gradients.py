@@ -14,7 +14,7 @@ def is_sparse(gradient: Any) -> bool:
     return hasattr(gradient, "dense_shape") or to_torch(gradient).is_sparse
 
 
-def _as_torch(gradient: Any) -> torch.Tensor:
+def as_torch(gradient: Any) -> torch.Tensor:
     if isinstance(gradient, Tensor) or not hasattr(gradient, "dense_shape"):
         return to_torch(gradient)
     values, rows = to_torch(gradient.values), to_torch(gradient.indices)

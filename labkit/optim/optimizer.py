@@ -17,8 +17,7 @@ from labkit.core.scope import forget_passes
 from labkit.core.tensor import Tensor, to_torch, wrap
 from labkit.kernels.bounds import is_free_to_read
 from labkit.layers.containers import CellList
-from labkit.optim.gradients import _as_torch as _as_torch
-from labkit.optim.gradients import laid_out_like
+from labkit.optim.gradients import as_torch, laid_out_like
 from labkit.optim.groups import Grouping, read_groups
 from labkit.optim.plan import Bucket, UpdatePlan
 from labkit.optim.rates import ConstantRate, Rate, RateTable, ScaledDecay, as_decay, as_rate
@@ -365,7 +364,7 @@ class Optimizer(Updater, SubclassSupport):
                 f"{self._label}: 'gradients' must be a tuple of {len(self.parameters)} tensors, "
                 f"one for each parameter, but got {got}."
             )
-        given = [each._data if type(each) is Tensor else _as_torch(each) for each in gradients]
+        given = [each._data if type(each) is Tensor else as_torch(each) for each in gradients]
         return list(map(laid_out_like, repeat(self._label), given, self.parameters))
 
     def _unscaled(self, gradients: Tensors) -> Tensors:

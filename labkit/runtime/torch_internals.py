@@ -98,6 +98,7 @@ own_parameters: Callable[[Module], dict[str, Any]] = lambda module: vars(module)
 own_buffers: Callable[[Module], dict[str, Any]] = operator.attrgetter("_buffers")
 own_modules: Callable[[Module], dict[str, Any]] = operator.attrgetter("_modules")
 backward_hooks: Callable[[Module], dict[int, Hook]] = operator.attrgetter("_backward_hooks")
+backward_pre_hooks: Callable[[Module], dict[int, Hook]] = operator.attrgetter("_backward_pre_hooks")
 
 
 def share_tables(module: Module, source: Module) -> None:

@@ -7,12 +7,13 @@ import torch
 
 import labkit
 from labkit.core.tensor import Tensor
-from labkit.ops import is_tensor
+from labkit.ops import constexpr, is_tensor
 from labkit.runtime import checks
 from labkit.runtime.settings import compute_device, get_context, set_context
 
 __all__ = [
     "_no_grad",
+    "constexpr",
     "from_numpy",
     "get_current_device",
     "is_tensor",

@@ -12,7 +12,7 @@ from labkit.core.scope import scope
 from labkit.core.tensor import Tensor, wrap
 from labkit.kernels import collectives
 from labkit.layers.normalization import BatchNorm2d
-from labkit.optim.optimizer import _as_torch
+from labkit.optim.gradients import as_torch
 from labkit.runtime import barrier, checks, dtypes, parallel
 from labkit.runtime.job import WORLD_GROUPS, Group, job
 
@@ -58,7 +58,7 @@ class DistributedGradReducer(Cell):
         if not isinstance(grads, tuple | list) or len(grads) != len(weights):
             expected = f"a tuple of {len(weights)} tensors, one for each parameter"
             raise ValueError(checks.complaint(self._label, "grads", expected, grads))
-        dense = [_as_torch(each).to_dense() for each in grads]
+        dense = [as_torch(each).to_dense() for each in grads]
         if self._must_compare:
             self._must_compare = False
             replicas.check_alike(weights)

@@ -50,12 +50,16 @@ def hook_case(name, arguments, options, ms, random):
             return (x + out * dout,)
 
     net = WithBprop() if name == "bprop" else Net()
-    if name == "register_backward_hook":
+    if name == "all of a cell's hooks":
+        net.register_forward_hook(lambda cell, inputs, output: output * 2)
+        net.register_backward_pre_hook(lambda cell, arriving: (triple(arriving),))
+        net.register_backward_pre_hook(lambda cell, arriving: (triple(arriving) + 1,))
+    if name in ("register_backward_hook", "all of a cell's hooks"):
         net.register_backward_hook(lambda cell, *sides: (triple(sides[0] + sides[1]),))
     tap = getattr(ms.ops, name)(triple) if name == "InsertGradientOf" else lambda x: x
     gradients = ms.grad(lambda x: tap(net(x * 2)) * 5, 0, [net.w])(ms.Tensor(normal(random, 2)))
     return flattened([shown, gradients])
 
 
-for way in ("register_backward_hook", "InsertGradientOf", "bprop"):
+for way in ("register_backward_hook", "InsertGradientOf", "bprop", "all of a cell's hooks"):
     CASES.add("hook", way, hook_case)
