@@ -17,7 +17,6 @@ from labkit.core.signatures import CallSignature
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks, dtypes
 from labkit.runtime.pitfalls import refuse
-from labkit.runtime.strictness import is_strict
 from labkit.runtime.torch_internals import own_buffers, own_modules, own_parameters
 
 if TYPE_CHECKING:
@@ -58,7 +57,6 @@ class Cell(CellHints, BackwardHooks, torch.nn.Module):
     _params: dict[str, Parameter]
     _listed: tuple[tuple[str, Parameter], ...] = ()  # Its tuples' members, by MindSpore's names.
     _path = ""
-    _has_been_called = False
     _updates_weights = False  # True of optimizers, and of cells that hold one.
     _has_bprop: bool
     _precision: Precision | None = None
@@ -90,8 +88,6 @@ class Cell(CellHints, BackwardHooks, torch.nn.Module):
         raise NotImplementedError(f"{type(self).__name__} must define 'construct'.{hint}")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not self._has_been_called:
-            self._before_first_call()
         if args and type(args[-1]) is calls.Keywords and args[-1].cell is self:
             args, kwargs = args[:-1], args[-1] | kwargs
         if not (args and type(args[0]) is Tensor) and isinstance(
@@ -100,6 +96,7 @@ class Cell(CellHints, BackwardHooks, torch.nn.Module):
             return calls.call_from_torch(self, args, kwargs)
         if not scope.recording:
             if not scope.inside_cell:
+                self._require_init()
                 return calls.call_outermost(self, args, kwargs)
             if calls.expects_gradient(self, args):
                 return calls.call_and_keep(self, args, kwargs)
@@ -345,12 +342,6 @@ class Cell(CellHints, BackwardHooks, torch.nn.Module):
         naming.name_all(self, naming.Names(prefix, theirs))
         for inner_path, cell in self.cells_and_names(name_prefix=path):
             cell._path = inner_path
-
-    def _before_first_call(self) -> None:
-        self._require_init()
-        vars(self)["_has_been_called"] = True
-        if is_strict() and self.auto_prefix and not self._updates_weights:
-            self.check_names_and_refresh_name()
 
     def _register_tuple(self, name: str, parameters: ParameterTuple) -> None:
         """Take in the members that no cell holds yet; the others are only referred to."""

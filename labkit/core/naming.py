@@ -27,17 +27,20 @@ def give(parameter: "Parameter", names: Names) -> None:
 
 
 def name_all(root: "Cell", prefixes: Names, recurse: bool = True) -> None:
-    """Name each parameter by its path. For MindSpore, a cell also owns its tuples' members."""
+    """Name each parameter by its path."""
     paths = {id(each._leaf): path for path, each in root.parameters_and_names(expand=recurse)}
-    named: set[int] = set()
+    for leaf, (theirs, parameter) in mindspores_paths(root, recurse).items():
+        ours = prefixes.labkit + paths[leaf] if leaf in paths else names_of(parameter).labkit
+        give(parameter, Names(ours, prefixes.mindspore + theirs))
+
+
+def mindspores_paths(root: "Cell", recurse: bool = True) -> dict[int, tuple[str, "Parameter"]]:
+    """Return (path, parameter) by its tensor's id. There, a cell also owns its tuples' members."""
+    found: dict[int, tuple[str, Parameter]] = {}
     for place, cell in root.cells_and_names() if recurse else [("", root)]:
         for key, parameter in (*cell._listed, *cell._params.items()):
-            if (leaf := id(parameter._leaf)) not in named:
-                named.add(leaf)
-                is_held = leaf in paths
-                ours = prefixes.labkit + paths[leaf] if is_held else names_of(parameter).labkit
-                theirs = prefixes.mindspore + (f"{place}.{key}" if place else key)
-                give(parameter, Names(ours, theirs))
+            found.setdefault(id(parameter._leaf), (f"{place}.{key}" if place else key, parameter))
+    return found
 
 
 def names_of(parameter: "Parameter") -> Names:

@@ -42,6 +42,7 @@ class Parameter(Tensor):
     _key: str
     layerwise_parallel = False  # Each rank has values of its own, and its gradient is not shared.
     sliced = False
+    _is_only_for_runs = False  # Resuming and rewinding restore it, but no plain checkpoint does.
     # These tell MindSpore how to share a parameter among devices, and cannot change a result.
     cache_enable = is_param_ps = is_init = False
     unique = False  # type: ignore[assignment]

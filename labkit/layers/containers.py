@@ -16,11 +16,13 @@ class _Container(Cell):
 
     def _put(self, name: str, cell: Any, prefix: str | None = None) -> None:
         self._check_member(cell)
-        theirs = (self._mindspores_prefix() if prefix is None else prefix) + name
+        if prefix is None:
+            has_weights = next(torch.nn.Module.parameters(cell), None) is not None
+            prefix = self._mindspores_prefix() if has_weights else ""
         self.insert_child_to_cell(name, cell)
         if self.auto_prefix:
             # With this container's own path, so that a late member's names cannot collide.
-            self._cells[name]._rename(join_path(self._path, name), theirs)
+            self._cells[name]._rename(join_path(self._path, name), prefix + name)
 
     def _mindspores_prefix(self) -> str:
         """MindSpore guesses a container's path from where its keys stand in its weights' names.

@@ -39,6 +39,13 @@ class TorchUpdater(Updater):
         """Read afresh, since groups may be added during training."""
         return [tensor for group in self.optimizer.param_groups for tensor in group["params"]]
 
+    def _settings(self) -> Any:
+        """A callback may add a group, and the optimizer's earlier state would then not fit."""
+        return list(self.optimizer.param_groups)
+
+    def _restore_settings(self, settings: Any) -> None:
+        self.optimizer.param_groups = list(settings)
+
     def _set_multiplier(self, multiplier: float) -> None:
         self._multiplier = multiplier
 

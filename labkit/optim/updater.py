@@ -1,7 +1,7 @@
 """The interface that labkit's optimizers and torch's have in common."""
 
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import torch
 
@@ -44,6 +44,12 @@ class Updater(Checked, Cell):
     def _next_rate(self) -> torch.Tensor | float:
         """Return what `_last_rate` will be after the next update."""
         raise NotImplementedError
+
+    def _settings(self) -> Any:
+        """Return the settings that are neither Parameters nor plain attributes, for a rewind."""
+
+    def _restore_settings(self, settings: Any) -> None:
+        """Go back to what `_settings` has returned."""
 
     def _read_settings(self) -> None:
         """Copy to the host the Parameters that kernels take as numbers, if they have changed."""

@@ -63,7 +63,7 @@ def state_of_a_run(
 def changing_parameters(step: Cell, saved: Collection[str] = ()) -> dict[str, Parameter]:
     """Leave out lists of rates: they are settings, and a longer run needs a longer one."""
     tables = {id(table.learning_rate) for table in parts_of(step, RateTable)}
-    named = named_parameters("resume", "network", step, saved)
+    named = named_parameters("resume", "network", step, saved, is_for_a_run=True)
     return {name: each for name, each in named.items() if id(each) not in tables}
 
 

@@ -110,3 +110,41 @@ def test_a_scheduler_that_steps_within_a_replayed_cell_keeps_counting(ms):
     x = np.ones((80, 3), np.float32)
     lk.Model(step).fit(1, (x, x[:, :1]), batch_size=2)
     assert optimizer.lrs[0].item() == pytest.approx(0.1 / 16)
+
+
+def test_a_plain_checkpoint_leaves_the_schedule_to_the_program(ms, tmp_path):
+    """In MindSpore 2.10 it holds neither the rate nor the scheduler's place."""
+    file = str(tmp_path / "optimizer.ckpt")
+    for is_restarted in (False, True):
+        optimizer = ms.mint.optim.AdamW([ms.Parameter([1.0], "w")], 0.1)
+        scheduler = ms.experimental.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)
+        if is_restarted:
+            assert ms.load_param_into_net(optimizer, ms.load_checkpoint(file)) == ([], [])
+        scheduler.step()
+        ms.save_checkpoint(optimizer, file)
+    assert scheduler.get_last_lr()[0].item() == pytest.approx(0.05)
+    assert ms.load_checkpoint(file).keys() == {"w", "exp_avg.w", "exp_avg_sq.w", "state_step"}
+
+
+def test_a_rewind_undoes_what_a_callback_has_put_into_the_groups(ms):
+    net, x = ms.mint.nn.Linear(3, 1), np.random.RandomState(0).randn(8, 3).astype(np.float32)
+    optimizer = ms.mint.optim.AdamW(net.trainable_params(), 0.1)
+
+    def change(context):
+        if context.original_args().cur_step_num == 5:
+            optimizer.param_groups[0].update(lr=0.05, weight_decay=0.3, betas=(0.5, 0.9))
+
+    model = lk.Model(net, ms.mint.nn.MSELoss(), optimizer)
+    callbacks = [ms.train.LambdaCallback(on_train_step_end=change)]
+    model.fit(4, (x, x[:, :1]), batch_size=4, callbacks=callbacks)
+    model.rewind(2)
+    group = optimizer.param_groups[0]
+    assert (float(group["lr"]), group["weight_decay"]) == pytest.approx((0.1, 0.01))
+
+
+def test_an_update_is_replayed(ms):
+    lk.set_context(capture="on")
+    net, x = ms.mint.nn.Linear(3, 1), np.ones((80, 3), np.float32)
+    model = lk.Model(net, ms.mint.nn.MSELoss(), ms.mint.optim.AdamW(net.trainable_params()))
+    model.fit(1, (x, x[:, :1]), batch_size=2)
+    assert "eagerly" not in str(model.explain())

@@ -228,3 +228,9 @@ def test_cells_and_functions_can_be_pickled(ms):
     for twin in (pickle.loads(pickle.dumps(net)), copy.deepcopy(net)):
         assert twin.squash is ms.mint.tanh
         assert ms.mint.equal(twin(x), net(x))
+
+
+def test_max_norm_shrinks_the_stored_rows_in_half_precision_too(ms):
+    layer = ms.mint.nn.Embedding(2, 2, max_norm=1.0, _weight=ms.Tensor([[3.0, 4.0], [6.0, 8.0]]))
+    layer.to_float(ms.float16)(ms.Tensor([0]))
+    np.testing.assert_allclose(layer.weight.asnumpy(), [[0.6, 0.8], [6, 8]], rtol=1e-6)

@@ -41,7 +41,7 @@ def ints(*values):
         (lambda x: ops.ScatterNd()(ints([3], [1], [-1]), x[0], (2, 4)), np.stack([0 * M[1], M[1]])),
         (lambda x: ops.ScatterNonAliasingAdd()(Parameter(x), ints((0,), (1,)), x), 2 * X),
         (lambda x: ops.masked_fill(x.half(), x > 0, -1e9), np.float16(np.where(X, -np.inf, 0))),
-            (lambda x: ops.SameTypeShape()(x, -x), X),
+        (lambda x: ops.SameTypeShape()(x, -x), X),
         (lambda x: ops.mixed_precision_cast(lk.float16, {"a": [x]})["a"][0], X.astype(np.float16)),
         (lambda x: ops.mixed_precision_cast(lk.float16, (x.int(),))[0], X.astype(np.int32)),
     ],

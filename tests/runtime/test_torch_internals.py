@@ -20,8 +20,12 @@ HOME = PACKAGE / "runtime" / "torch_internals.py"
 # A Cell is a torch module: it reads its hook tables at every call, and overrides one method.
 ALLOWED = {
     "core/cell.py": {
-        *("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_load_from_state_dict")
+        *("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"),
+        "_load_from_state_dict",
     },
+    # These are MindSpore's names too, which its programs' subclasses use.
+    "optim/subclass_api.py": {"_parameters"},
+    "compat/served/experimental/schedulers.py": {"_get_closed_form_lr"},
 }
 
 IN_MODULES = {

@@ -77,8 +77,8 @@ def _check_layers(objective: Objective) -> None:
             raise ValueError(
                 f"{OWNER} cannot use BatchNorm ('{name}'): it mixes the rows of a batch, and keeps "
                 "their statistics without noise. Use GroupNorm or LayerNorm in its place. To keep "
-                "pretrained statistics fixed, give it use_batch_statistics=False, or keep a torch "
-                "layer in eval mode."
+                "pretrained statistics fixed, give it use_batch_statistics=False, or keep a layer "
+                "that lacks that setting in eval mode."
             )
     loss = as_given(objective.loss_fn)
     is_weighted = hasattr(loss, "ignore_index") and getattr(loss, "weight", None) is not None

@@ -30,11 +30,12 @@ def is_optimizer_state(name: str) -> bool:
 
 
 def named_parameters(
-    owner: str, name: str, network: Any, saved: Collection[str] = ()
+    owner: str, name: str, network: Any, saved: Collection[str] = (), is_for_a_run: bool = False
 ) -> dict[str, Parameter]:
     """Return a network's parameters by `name`; by attribute path, those that share a name.
 
     If the `saved` names have more of labkit's names, or of MindSpore's, those are used instead.
+    Only a run's state has the parameters that MindSpore's checkpoints are not expected to restore.
     """
     checks.instance(owner, name, network, torch.nn.Module, "a Cell or a torch module")
     if not isinstance(network, Cell):  # Not `as_cell`, which would move it to the compute device.
@@ -43,11 +44,15 @@ def named_parameters(
     found = list(network.parameters_and_names())
     if isinstance(network, Optimizer):  # In MindSpore its weights count as its own.
         found += [(f"parameters.{i}", weight) for i, weight in enumerate(network.parameters)]
+    found = [pair for pair in found if is_for_a_run or not pair[1]._is_only_for_runs]
     named = _by_name(owner, found, [parameter.name for _, parameter in found])
     if not saved or all(key in saved for key in named):
         return named
-    both = zip(*(naming.names_of(parameter) for _, parameter in found), strict=True)
-    others = [_by_name(owner, found, names) for names in both]
+    spellings = list(zip(*(naming.names_of(each) for _, each in found), strict=True))
+    if len(set(spellings[-1])) < len(found):  # MindSpore then renames all, at the first call.
+        paths = naming.mindspores_paths(network)
+        spellings.append(tuple(paths.get(id(each._leaf), (path,))[0] for path, each in found))
+    others = [_by_name(owner, found, names) for names in spellings]
     return max(named, *others, key=lambda each: sum(key in saved for key in each))
 
 

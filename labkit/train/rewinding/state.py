@@ -1,7 +1,7 @@
 """What a rewind puts back: a checkpoint's parts, and those that only memory can hold."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -9,6 +9,7 @@ import torch
 from labkit.core.cell import Cell
 from labkit.core.state import Copier, TrainState
 from labkit.optim.torch_adapter import TorchUpdater
+from labkit.optim.updater import Updater
 from labkit.train.callbacks.base import Callback, is_users
 from labkit.train.rewinding.held import SCALARS, Freezer, thawed
 from labkit.train.settings import fingerprints
@@ -41,7 +42,7 @@ def state_to_rewind(context: "TrainContext", callbacks: list[Callback], manager:
         return Freezer([*torch.nn.Module.modules(step), *optimizers], weights, copier)
 
     return TrainState(
-        groups=ParameterGroups(optimizers),
+        groups=ParameterGroups(context.step.optimizers),
         **parts,
         attributes=Attributes(step, new_freezer),
         modes=Modes(step),
@@ -51,17 +52,15 @@ def state_to_rewind(context: "TrainContext", callbacks: list[Callback], manager:
 
 
 class ParameterGroups:
-    """A callback may add one to a torch optimizer, whose earlier state would then not fit."""
-
-    def __init__(self, optimizers: list[torch.optim.Optimizer]) -> None:
+    def __init__(self, optimizers: Sequence[Updater]) -> None:
         self._optimizers = optimizers
 
     def capture(self, copier: Copier) -> list[Any]:
-        return [list(each.param_groups) for each in self._optimizers]
+        return [each._settings() for each in self._optimizers]
 
     def restore(self, state: list[Any]) -> None:
-        for optimizer, groups in zip(self._optimizers, state, strict=True):
-            optimizer.param_groups = list(groups)
+        for optimizer, settings in zip(self._optimizers, state, strict=True):
+            optimizer._restore_settings(settings)
 
 
 class Attributes:

@@ -38,6 +38,7 @@ compare.gradients(
     """
     msd.Normal().log_prob(m, n, p)  msd.Normal()('kl_loss', 'Normal', m, p, n, u)
     msd.Normal(0.0, 1.0).log_prob(m, sd=p)  msd.Bernoulli()('log_prob', u, p / 4)
+    msd.Categorical().log_prob(k, ops.softmax(m))  msd.Categorical().entropy(ops.softmax(m))
     """,
 )
 compare.values(
@@ -45,7 +46,10 @@ compare.values(
     """
     msd.Normal(0.0, 1.0).sample((2,), m, p).shape  msd.Bernoulli(0.5).sample((2, 3)).shape
     str(msd.Bernoulli(0.5).sample((2,)).dtype)  msd.Normal(1.0, 2.0).get_dist_args()
-    msd.Gamma([1.0], [2.0]).rate  msd.Normal().get_dist_type()
+    msd.Gamma([1.0], [2.0]).rate  msd.Normal().get_dist_type()  msd.Poisson([2.0]).prob(p)
+    msd.Bernoulli().log_prob(b.float(), probs1=b[:1].float())  msd.Normal(m, 1.0).batch_shape
+    msd.Exponential(1.0).log_survival(p * 20)  msd.Logistic(0.0, 1.0).log_survival(p * 20)
+    msd.Normal(0.0, 1.0, dtype=ms.float64).log_prob(m)  msd.Normal(0.0, 1.0).is_scalar_batch
     """,
 )
 compare.refusals(

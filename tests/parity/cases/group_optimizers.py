@@ -48,15 +48,28 @@ for name, options in [
     CASES.add("update", name, update, **options)
 
 
+def floored(kind):
+    class Floored(kind):
+        def get_lr(self):
+            return [rate.clip(0.04, 1.0) for rate in super().get_lr()]
+
+    return Floored
+
+
+def changed(scheduler, **settings):
+    vars(scheduler).update(settings)
+    return scheduler
+
+
 def schedule(text, arguments, options, ms, random):
     weights = weights_of(ms, random)
     optimizer = optim_of(ms).SGD([{"params": weights[:1]}, {"params": weights[1:], "lr": 0.5}], 0.1)
     module = importlib.import_module(f"{optim_of(ms).__name__}.lr_scheduler")
     names = {name: getattr(module, name) for name in module.__all__}
-    scheduler, rates = eval(text, {**names, "o": optimizer, "ms": ms}), []
+    scheduler, rates = eval(text, {**globals(), **names, "o": optimizer, "ms": ms}), []
     for step in range(12):
         rates += arrays(scheduler.get_last_lr()) + arrays([optimizer.param_groups[1]["lr"]])
-        scheduler.step(*([abs(step - 3) * 1.0] if "Plateau" in text else []))
+        scheduler.step(*([min(abs(step - 3), 1) * 0.7] if "Plateau" in text else []))
     return rates
 
 
@@ -69,6 +82,9 @@ SCHEDULES = """
     CyclicLR(o, 0.1, 0.5, 2, mode='exp_range', gamma=0.9)
     ReduceLROnPlateau(o, 'min', 0.5, 1, cooldown=1, min_lr=0.03)
     SequentialLR(o, [LinearLR(o, 0.1, 1.0, 3), CosineAnnealingLR(o, 6), StepLR(o, 2)], [3, 8])
+    SequentialLR(o, [ExponentialLR(o, 0.5), MultiplicativeLR(o, lambda e: 0.8)], [4])
+    floored(ExponentialLR)(o, 0.5)  changed(StepLR(o, 1, 0.5), gamma=0.8)
+    ReduceLROnPlateau(o, 'max', 0.5, 0, threshold=0.0)
 """
 for text in re.split(r"\s{2,}", SCHEDULES.strip()):
     CASES.add("schedule", text, schedule)

@@ -74,7 +74,7 @@ compare.values(
     mint.searchsorted(mint.abs(v).cumsum(0), p, right=True)  mint.max(i, 1)
     mint.real(mint.polar(p, m))  mint.imag(mint.polar(p, m))  mint.eye(2, 3)  mint.zeros((2, 3))
     mint.ones((2,), dtype=ms.int32)  F.softplus(m, 2, 1)
-    F.softmax(c), F.softmax(x), F.softmax(v)
+    F.softmax(c), F.softmax(x), F.softmax(v)  mint.squeeze(y, ())  mint.reshape(m, T([2, 6]))
     """,
 )
 compare.refusals(

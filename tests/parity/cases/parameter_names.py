@@ -42,7 +42,5 @@ for code in [
 for code in [
     "net.a = nn.CellDict(); net.a['x'] = dense()",
     "net.a = ms.ParameterTuple([weight(), weight('w'), weight()])",
-    "net.a, net.b = nn.CellList(), nn.CellList(); net.a += [dense()]; net(weight())",
-    "net.a, net.b = nn.CellList(), nn.CellList(); [c.append(dense()) for c in net.cells()]; net(1)",
 ]:
     CASES.add("names", code, names, profiles=CURRENT)

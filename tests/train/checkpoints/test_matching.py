@@ -136,3 +136,28 @@ def test_weights_and_runs_open_under_either_name(tmp_path, is_saved_by_a_served_
     net = Stages()
     assert lk.load_param_into_net(net, lk.load_checkpoint(tmp_path / "net.ckpt"), True) == []
     assert net(lk.Tensor(x)).tolist() == first.predict(x).tolist()
+
+
+@pytest.mark.usefixtures("as_mindspore")
+def test_a_network_whose_names_collide_resumes_and_takes_mindspores_paths(tmp_path):
+    class Twins(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.scale = lk.Parameter([1.0], "w")
+            self.a, self.b = nn.CellList(), nn.CellList()
+            for part in (self.a, self.b):
+                part.append(nn.Dense(1, 1, has_bias=False))
+
+        def construct(self, x):
+            return self.b[0](self.a[0](x)) * self.scale
+
+    lk.set_context(profile="current")
+    x = np.ones((2, 1), np.float32)
+    for epochs in (1, 2):
+        net = Twins()
+        model = lk.Model(net, nn.MSELoss(), nn.Adam(net.trainable_params()))
+        model.fit(epochs, (x, x), resume=tmp_path)
+    assert len(model.history) == 2
+    saved = {"scale": [2.0], "a.0.weight": [[3.0]], "b.0.weight": [[5.0]]}
+    assert load_param_into_net(net, {k: lk.Tensor(v) for k, v in saved.items()}) == ([], [])
+    assert net(lk.Tensor(x)).tolist() == [[30], [30]]

@@ -52,6 +52,8 @@ class Adam(_WithMoments):
         (beta1, beta2), step = group["betas"], self._this_step().clamp_min(1)
         if not self._corrects_first:
             update.rate = update.rate * (1 - beta2**step).sqrt() / (1 - beta1**step)
+        if group["amsgrad"] and not peaks:
+            raise ValueError(f"{self._label}: 'amsgrad' cannot be turned on once it is built.")
         peaks = peaks if group["amsgrad"] else []
         count = step if self._corrects_first else None
         rules.adam(update, means, squares, peaks, (beta1, beta2), group["eps"], step=count)
@@ -105,7 +107,7 @@ class Adamax(_WithMoments):
 class NAdam(_WithMoments):
     """Adam with Nesterov's momentum, which grows over the run."""
 
-    _states, _scalars = ("exp_avg", "exp_avg_sq"), ("mu_product",)
+    _states, _scalars = ("exp_avg", "exp_avg_sq"), {"mu_product": 1.0}
 
     def __init__(
         self,

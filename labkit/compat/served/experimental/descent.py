@@ -17,6 +17,7 @@ class SGD(WithRule):
     _states = ("accum",)
     _counter: ClassVar[str | None] = None
     _positive = ()
+    _started: frozenset[int] = frozenset()
 
     def __init__(
         self,
@@ -47,6 +48,9 @@ class SGD(WithRule):
         if group["momentum"] and group["dampening"]:
             shares = (1 - group["dampening"] * (1 - each) for each in self._are_new(update))
             update.gradients = [g * s for g, s in zip(update.gradients, shares, strict=True)]
+        elif group["momentum"] and not self._started.issuperset(update.positions):
+            self._are_new(update)  # Once, for a checkpoint that MindSpore may read.
+            self._started |= set(update.positions)
         rules.momentum(update, states[0], group["momentum"], group["nesterov"])
 
     def _are_new(self, update: rules.Update) -> rules.Tensors:
@@ -61,7 +65,7 @@ class SGD(WithRule):
 class ASGD(WithRule):
     """SGD with a decaying rate. `ax` holds the mean of the weights from step `t0` on."""
 
-    _states, _scalars = ("ax",), ("eta", "mu")
+    _states, _scalars = ("ax",), {"eta": 0.0, "mu": 1.0}
 
     def __init__(
         self,
@@ -80,7 +84,7 @@ class ASGD(WithRule):
 
     def _rule(self, group: Group, *tensors: torch.Tensor) -> None:
         rate, step, w, g, mean, eta, mu = tensors
-        now = torch.where(step == 1, rate, eta)
+        now = torch.where(eta == 0, rate, eta)  # At first, and after a checkpoint of MindSpore's.
         w.mul_(1 - group["lambd"] * now).sub_(now * g)
         mean.lerp_(w, mu)
         eta.copy_(rate / (1 + group["lambd"] * rate * step) ** group["alpha"])

@@ -39,6 +39,7 @@ class Optimizer(optimizer.Optimizer):
         _check_distinct(owner, [weight for group in groups for weight in group["params"]])
         keys = "params", "lr", "weight_decay"
         super().__init__(0.0, [{key: g[key] for key in keys} for g in groups if g["params"]])
+        self.global_step._is_only_for_runs = True
         self.defaults, self.group_start_id = defaults, [0]
         self.param_groups: list[Group] = []
         self.lrs: list[Parameter] = []
@@ -69,7 +70,8 @@ class Optimizer(optimizer.Optimizer):
         self._take_decays()
 
     def _note(self, group: Group, rate: Parameter) -> None:
-        group["lr"] = rate
+        # A program that loads its optimizer brings its schedule up to date by itself.
+        group["lr"], rate._is_only_for_runs = rate, True
         self.param_groups.append(group)
         self.lrs.append(rate)
         self.group_start_id.append(self.group_start_id[-1] + len(group["params"]))
@@ -89,12 +91,23 @@ class Optimizer(optimizer.Optimizer):
         """Take up what has been put into the groups."""
         for index, group in enumerate(vars(self).get("param_groups", ())):
             rate, decay = self._taken[index]
-            if group["lr"] is not rate:
-                self.lrs[index].set_data(_checked_rate(self._label, group["lr"]))
-            if group["weight_decay"] != decay:
-                self._take_decays()
-            self._taken[index] = group["lr"], group["weight_decay"]
+            if group["lr"] is not rate or group["weight_decay"] != decay:
+                if group["lr"] is not rate:
+                    self.lrs[index].set_data(_checked_rate(self._label, group["lr"]))
+                if group["weight_decay"] != decay:
+                    self._take_decays()
+                self._taken[index] = group["lr"], group["weight_decay"]
         return super()._plan()
+
+    def _settings(self) -> Any:
+        self._plan()
+        return [dict(group) for group in self.param_groups]
+
+    def _restore_settings(self, settings: Any) -> None:
+        for index, (group, saved) in enumerate(zip(self.param_groups, settings, strict=False)):
+            group.update(saved)
+            self._taken[index] = group["lr"], group["weight_decay"]
+        self._take_decays()
 
     def _use_rate(self, rate: float) -> None:
         """The groups need a rate each, or they would be updated together."""
@@ -106,7 +119,7 @@ class WithRule(Optimizer):
     """A built-in optimizer. It names its state as MindSpore does, and defines `_rule`."""
 
     _states: ClassVar[tuple[str, ...]] = ()
-    _scalars: ClassVar[tuple[str, ...]] = ()  # One number for each weight, which starts at 1.
+    _scalars: ClassVar[dict[str, float]] = {}  # One number for each weight, with its first value.
     _counter: ClassVar[str | None] = "step_t"
     _decay_is_decoupled = False
     _positive: ClassVar[tuple[str, ...]] = ("lr", "eps")  # MindSpore refuses 0 for these.
@@ -122,10 +135,10 @@ class WithRule(Optimizer):
             value = defaults[name]
             strictness.insist(bool(value != 0), owner, name, "above 0", value, ValueError)
         for name in self._states:
-            setattr(self, name, self._new_state(name))
-        for name in self._scalars:
-            ones = self._state_from(f"{name}_", lambda w: w.new_ones((), dtype=torch.float32))
-            setattr(self, name, ones)
+            setattr(self, name, self._new_state(name) if self._needs(name) else ())
+        for name, first in self._scalars.items():
+            filled = functools.partial(_scalar_for, value=first)
+            setattr(self, name, self._state_from(f"{name}_", filled))
         if self._counter is not None:
             setattr(self, self._counter, Parameter(self._first_count(), self._counter, False))
 
@@ -134,6 +147,9 @@ class WithRule(Optimizer):
         raise NotImplementedError(
             f"{self._label} cannot take more parameters. Build a new one with all the groups."
         )
+
+    def _needs(self, state: str) -> bool:
+        return True
 
     def _first_count(self) -> Tensor:
         return Tensor(0, dtypes.int32)
@@ -169,6 +185,10 @@ class WithRule(Optimizer):
     def _rule(self, *args: Any, **kwargs: Any) -> None:
         """Update one weight in place, from (group, rate, step, weight, gradient, *states)."""
         raise NotImplementedError
+
+
+def _scalar_for(weight: torch.Tensor, value: float) -> torch.Tensor:
+    return weight.new_full((), value, dtype=torch.float32)
 
 
 def _as_groups(owner: str, params: Any) -> list[Any]:

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch.optim import lr_scheduler
 
@@ -53,8 +54,11 @@ class LRScheduler:
     def step(self, epoch: Any = None) -> None:
         """Go on by one epoch, or to the given one."""
         self.last_epoch.set_data(self.last_epoch + 1 if epoch is None else float(epoch))
-        closed_form = None if epoch is None else getattr(self, "_get_closed_form_lr", None)
-        self._assign((closed_form or self.get_lr)())
+        self._assign(self.get_lr() if epoch is None else self._get_closed_form_lr())
+
+    def _get_closed_form_lr(self) -> Sequence[Any]:
+        """Return the rates after a jump to `last_epoch`."""
+        return self.get_lr()
 
     def _attach(self, optimizer: Optimizer, last_epoch: int) -> None:
         owner, expected = type(self).__name__, "from experimental.optim or mint.optim"
@@ -72,6 +76,7 @@ class LRScheduler:
         stem = f"{name}_{type(self).__name__}"
         count = sum(key.startswith(stem) for key in self.optimizer._params)
         kept = Parameter(Tensor(value, dtypes.float32), f"{stem}_{count}" if count else stem, False)
+        kept._is_only_for_runs = True
         self.optimizer.insert_param_to_cell(kept.name, kept)
         return kept
 
@@ -87,7 +92,7 @@ class LRScheduler:
 
 
 class _OverTorch(LRScheduler):
-    """Steps torch's scheduler of the same name, on a stand-in for the optimizer."""
+    """Asks torch's scheduler of the same name. That is made anew each time, from the attributes."""
 
     _kind: ClassVar[type[Any]]
     _settings: ClassVar[inspect.Signature]
@@ -107,46 +112,51 @@ class _OverTorch(LRScheduler):
         bound = self._settings.bind(*args, **kwargs)
         bound.apply_defaults()
         settings = _checked(type(self).__name__, bound.arguments)
-        optimizer = settings.pop("optimizer")
+        optimizer, last_epoch = settings.pop("optimizer"), settings.pop("last_epoch", -1)
         vars(self).update(settings)
-        self._attach(optimizer, settings.get("last_epoch", -1))
-        groups = [
-            {"params": [torch.empty(0, device="cpu")], "lr": rate, "initial_lr": float(first)}
-            for rate, first in zip(self._rates(), self.base_lrs, strict=True)
-        ]
-        for group in groups if "base_lr" in settings and settings["last_epoch"] < 0 else ():
-            del group["initial_lr"]  # The cycle starts from its own.
-        self._stand_in = torch.optim.SGD(groups)
-        if "lr_lambda" in settings:
-            functions = [_on_tensors(each) for each in checks.as_list(settings["lr_lambda"])]
-            is_shared = callable(settings["lr_lambda"])
-            settings["lr_lambda"] = functions[0] if is_shared else functions
-        self._torchs = self._kind(self._stand_in, **settings, **self._fixed)
-        self._state = {name: self._kept(name, 0) for name in self._progress}
-        self._state["last_epoch"] = self.last_epoch
-        vars(self).update(self._state)
-        self._take_results()
+        self._names = tuple(settings)
+        self._attach(optimizer, last_epoch)
+        fresh = self._torchs(is_fresh=True)
+        vars(self).update({key: self._kept(key, getattr(fresh, key)) for key in self._progress})
+        self._start(last_epoch)
 
     def get_lr(self) -> list[Tensor]:
-        return self.get_last_lr()
+        if epoch := _number(self.last_epoch):
+            torchs = self._torchs()
+            torchs.last_epoch = epoch - 1
+            return _rates_of(_stepped(torchs))
+        return _rates_of(self._torchs(is_fresh=True))
 
-    def step(self, epoch: Any = None) -> None:
-        self._step_with(None if epoch is None else _number(epoch))
+    def _get_closed_form_lr(self) -> Sequence[Any]:
+        return _rates_of(_stepped(self._torchs(), _number(self.last_epoch)))
 
-    def _step_with(self, argument: float | None) -> None:
-        for name, kept in self._state.items():
-            setattr(self._torchs, name, _number(kept))
-        for group, rate in zip(self._stand_in.param_groups, self._rates(), strict=True):
-            group["lr"] = rate
-        # The stand-in takes no steps, and torch means to drop `epoch`: it warns of both.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            self._torchs.step(argument)
-        self._take_results()
+    def _start(self, last_epoch: int) -> None:
+        self.step()
 
-    def _take_results(self) -> None:
-        for name, kept in self._state.items():
-            kept.set_data(float(getattr(self._torchs, name)))
-        self._assign([group["lr"] for group in self._stand_in.param_groups])
+    def _torchs(self, is_fresh: bool = False) -> Any:
+        """Return torch's, at the present rates; if it is fresh, just after its own first step."""
+        rates, settings = self._rates(), {name: getattr(self, name) for name in self._names}
+        groups = [
+            {"params": [torch.empty(0, device="cpu")], "lr": rate, "initial_lr": float(first)}
+            for rate, first in zip(rates, self.base_lrs, strict=True)
+        ]
+        if "lr_lambda" in settings:
+            functions = [_on_tensors(each) for each in checks.as_list(settings["lr_lambda"])]
+            settings["lr_lambda"] = functions[0] if callable(settings["lr_lambda"]) else functions
+        torchs = self._kind(torch.optim.SGD(groups), **settings, **self._fixed)
+        if not is_fresh:
+            for group, rate in zip(groups, rates, strict=True):
+                group["lr"] = rate
+            for name in ("last_epoch", *self._progress):
+                setattr(torchs, name, _number(getattr(self, name)))
+        return torchs
+
+    def _advance(self, argument: float | None) -> Any:
+        """Take a step of torch's, and keep how far it has come."""
+        torchs = _stepped(self._torchs(), argument)
+        for name in ("last_epoch", *self._progress):
+            getattr(self, name).set_data(float(getattr(torchs, name)))
+        return torchs
 
 
 class ConstantLR(_OverTorch): ...
@@ -158,9 +168,26 @@ class CosineAnnealingLR(_OverTorch): ...
 class CosineAnnealingWarmRestarts(_OverTorch):
     _progress = "T_cur", "T_i"
 
+    def get_lr(self) -> list[Tensor]:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return [Tensor(float(rate)) for rate in self._torchs().get_lr()]
+
+    def step(self, epoch: Any = None) -> None:
+        self._advance(None if epoch is None else _number(epoch))
+        self._assign(self.get_lr())
+
+    def _start(self, last_epoch: int) -> None:
+        vars(self)["T_cur"].set_data(last_epoch)
+        self.step()
+
 
 class CyclicLR(_OverTorch):
     _fixed: ClassVar[dict[str, Any]] = {"cycle_momentum": False}
+
+    def _start(self, last_epoch: int) -> None:
+        lowest = checks.as_list(vars(self)["base_lr"])
+        self.base_lrs = [Tensor(float(each)) for each in lowest * (self.groups_num // len(lowest))]
+        self.step()
 
 
 class ExponentialLR(_OverTorch): ...
@@ -175,7 +202,8 @@ class LinearLR(_OverTorch): ...
 class MultiStepLR(_OverTorch): ...
 
 
-class MultiplicativeLR(_OverTorch): ...
+class MultiplicativeLR(_OverTorch):
+    _get_closed_form_lr = LRScheduler._get_closed_form_lr  # It has none.
 
 
 class PolynomialLR(_OverTorch): ...
@@ -189,10 +217,15 @@ class ReduceLROnPlateau(_OverTorch):
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
         """Note the latest figure, and lower the rates if it has not improved for too long."""
-        self._step_with(float(metrics))
+        # Rounded as `best` is, or an equal figure could beat it.
+        figure = float(np.float32(float(metrics)))
+        self._assign(_rates_of(self._advance(figure)))
 
     def in_cooldown(self) -> bool:
-        return float(self._state["cooldown_counter"]) > 0
+        return float(vars(self)["cooldown_counter"]) > 0
+
+    def _start(self, last_epoch: int) -> None:
+        self.last_epoch.set_data(0)
 
 
 class SequentialLR(LRScheduler):
@@ -240,6 +273,17 @@ def _checked(owner: str, settings: dict[str, Any]) -> dict[str, Any]:
             for each in value:
                 checks.integer(owner, "each of milestones", each)
     return dict(settings)
+
+
+def _stepped(torchs: Any, argument: float | None = None) -> Any:
+    # Its optimizer takes no steps, and torch means to drop `epoch`: it warns of both.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        torchs.step(argument)
+    return torchs
+
+
+def _rates_of(torchs: Any) -> list[Tensor]:
+    return [Tensor(float(group["lr"])) for group in torchs.optimizer.param_groups]
 
 
 def _on_tensors(function: Callable[[Tensor], Any]) -> Callable[[int], float]:

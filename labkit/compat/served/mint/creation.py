@@ -62,6 +62,8 @@ def rand_like(input: torch.Tensor, *, dtype: Any = None, device: Any = None) -> 
 
 
 def randn(*size: Size, generator: Any = None, dtype: Any = None, device: Any = None) -> Any:
+    if size and isinstance(size[-1], torch.dtype):  # As MindSpore's own examples write it.
+        size, dtype = size[:-1], size[-1]
     return torch.randn(_shape(*size), generator=generator, **_placed(dtype, device))
 
 

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 
 from labkit.compat.served.mint import binding, loss_kernels, nn_kernels
 from labkit.compat.served.mint.binding import from_kernels, from_table
+from labkit.core.tensor import Tensor
 
 _POOL = "input, kernel_size, stride=None, padding=0, ceil_mode=False, count_include_pad=True"
 _AS_IN_TORCH = {
@@ -28,7 +29,6 @@ _AS_IN_TORCH = {
     "pad": "input, pad, mode='constant', value=None",
     "pixel_shuffle": "input, upscale_factor",
     "normalize": "input, p=2.0, dim=1, eps=1e-12",
-    "layer_norm": "input, normalized_shape, weight=None, bias=None, eps=1e-05",
 }
 _WITH_INPLACE = {
     "relu relu6 silu": "input",
@@ -47,6 +47,23 @@ _CONVOLUTIONS = {
 _PLAIN = from_table(_AS_IN_TORCH | _WITH_INPLACE, F)
 _IN_PLACE = "elu", "hardtanh", "relu", "sigmoid", "threshold"
 
+_look_up = binding.served("embedding", nn_kernels.embedding)
+
+
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+) -> Tensor:
+    """Pick rows of a table. Those whose norm exceeds `max_norm` are first scaled down in place."""
+    if max_norm is not None:  # As it is stored, since in half precision a weight reads as a copy.
+        _look_up(input, weight._stored.detach(), None, max_norm, norm_type)
+    return _look_up(input, weight, padding_idx, None, norm_type, scale_grad_by_freq)
+
+
 __all__ = binding.publish(
     globals(),
     _PLAIN | {name: binding.with_inplace(_PLAIN[name]) for name in " ".join(_WITH_INPLACE).split()},
@@ -54,4 +71,5 @@ __all__ = binding.publish(
     from_table(_CONVOLUTIONS, F, nn_kernels.convolution),
     from_table({"flatten": "input, start_dim=0, end_dim=-1"}, torch),
     from_kernels(*nn_kernels.KERNELS, *loss_kernels.KERNELS),
+    {"embedding": embedding},
 )

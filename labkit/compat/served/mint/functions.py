@@ -45,7 +45,7 @@ _AS_IN_TORCH = {
     "unique": "input, sorted=True, return_inverse=False, return_counts=False, dim=None",
     "max min": OVERLOADED,
     # Shapes and parts.
-    "broadcast_to reshape": "input, shape",
+    "broadcast_to": "input, shape",
     "cat concat stack": "tensors, dim=0",
     "dstack hstack": "tensors",
     "chunk": "input, chunks, dim=0",
@@ -58,7 +58,7 @@ _AS_IN_TORCH = {
     "narrow": "input, dim, start, length",
     "nonzero": "input, *, as_tuple=False",
     "select": "input, dim, index",
-    "squeeze unsqueeze": "input, dim",
+    "unsqueeze": "input, dim",
     "swapaxes": "input, axis0, axis1",
     "transpose": "input, dim0, dim1",
     "ones_like zeros_like": "input, *, dtype=None",

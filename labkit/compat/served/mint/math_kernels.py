@@ -60,6 +60,14 @@ def roll(input: torch.Tensor, shifts: Any, dims: Any = None) -> Any:
     return torch.roll(input, shifts, () if dims is None else dims)
 
 
+def reshape(input: torch.Tensor, shape: Any) -> Any:
+    return input.reshape(shape.tolist() if isinstance(shape, torch.Tensor) else shape)
+
+
+def squeeze(input: torch.Tensor, dim: Any) -> Any:
+    return input.squeeze() if dim in ((), []) else input.squeeze(dim)
+
+
 def softmax(input: torch.Tensor, dim: int, *, dtype: Any = None) -> Any:
     return torch.softmax(input, dim, dtype)
 
@@ -88,5 +96,5 @@ def item(input: torch.Tensor) -> Any:
 
 KERNELS = (
     *(argsort, cumsum, cumprod, prod, median, histc, cross, meshgrid, roll, softmax),
-    *(triangular_solve, unique_consecutive, item),
+    *(reshape, squeeze, triangular_solve, unique_consecutive, item),
 )

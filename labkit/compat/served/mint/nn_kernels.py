@@ -78,6 +78,16 @@ def batch_norm(
     return output
 
 
+def layer_norm(
+    input: torch.Tensor,
+    normalized_shape: Any,
+    weight: torch.Tensor | None = None,
+    bias: torch.Tensor | None = None,
+    eps: float = 1e-5,
+) -> Any:
+    return F.layer_norm(input, checks.as_list(normalized_shape), weight, bias, eps)
+
+
 def group_norm(
     input: torch.Tensor,
     num_groups: int,
@@ -145,6 +155,6 @@ def upsample(
 
 
 KERNELS = (
-    *(linear, softmax, log_softmax, batch_norm, group_norm, embedding, one_hot, max_unpool2d),
+    *(linear, softmax, log_softmax, batch_norm, group_norm, layer_norm, one_hot, max_unpool2d),
     *(avg_pool3d, grid_sample, upsample),
 )

@@ -11,19 +11,24 @@ __all__ = ["SGD", "Adam", "AdamW", "FusedAdamW"]
 _TYPES = {"lr": float, "eps": float, "weight_decay": float, "amsgrad": bool, "maximize": bool}
 
 
-class Adam(adam.Adam):
+class _Frugal(adam.Adam):
+    _types = _TYPES
+
+    def _needs(self, state: str) -> bool:
+        return state != "max_exp_avg_sq" or any(each["amsgrad"] for each in self.param_groups)
+
+
+class Adam(_Frugal):
     """Torch's Adam."""
 
-    _corrects_first, _types = True, _TYPES
+    _corrects_first = True
 
     def _first_count(self) -> Tensor:
         return Tensor([0.0])
 
 
-class AdamW(adam.AdamW):
+class AdamW(adam.AdamW, _Frugal):
     """Torch's AdamW."""
-
-    _types = _TYPES
 
     def _first_count(self) -> Tensor:
         return Tensor([-1.0])

@@ -29,6 +29,7 @@ class Distribution(Cell):
     _parameter_names: ClassVar[tuple[str, ...]] = ()
     _lowest = -math.inf  # Of the values that can occur.
     _is_discrete = False
+    _rounds_down = False  # A value with a fraction counts as the whole number below it.
     _takes_numbers = True  # Or else MindSpore wants a list or a tensor for each parameter.
 
     def __init__(self, values: tuple[Any, ...], seed: int | None, dtype: Any, name: str) -> None:
@@ -38,12 +39,21 @@ class Distribution(Cell):
         if not (self._is_discrete or self.dtype.torch.is_floating_point):
             raise TypeError(checks.complaint(name, "dtype", "floating-point", dtype))
         self._draws = 0
+        given = [each for each in values if isinstance(each, Tensor | np.ndarray)]
+        floats = [dtypes.as_dtype(each.dtype) for each in given] + [self.dtype]
+        # As in MindSpore, the first of these that is a float decides.
+        self.parameter_type = next((e for e in floats if e in dtypes.float_type), dtypes.float32)
+        self.is_scalar_batch = all(isinstance(each, int | float | None) for each in values)
+        self.batch_shape: tuple[int, ...] | None = None
         for key, value in zip(self._parameter_names, values, strict=True):
             is_plain = isinstance(value, tuple if self._takes_numbers else tuple | int | float)
             strictness.insist(not is_plain, name, key, "a list or a Tensor", value, TypeError)
-            setattr(self, _attribute(key), _as_parameter(name, key, value))
+            setattr(self, _attribute(key), _as_parameter(name, key, value, self.parameter_type))
         if all(each is not None for each in values):
-            self._check(*(getattr(self, _attribute(key))._data for key in self._parameter_names))
+            self._check(*(parameters := self._given((), {})))
+            shape = torch.broadcast_shapes(*(each.shape for each in parameters))
+            self.batch_shape = tuple(shape)
+        self.broadcast_shape = self.batch_shape
 
     def __init_subclass__(cls) -> None:
         for key in vars(cls).get("_parameter_names", ()):
@@ -67,13 +77,11 @@ class Distribution(Cell):
 
     def cdf(self, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """Return the probability of a value up to this one."""
-        law, x = self._at(value, args, kwargs)
-        is_below = x < self._lowest
-        return wrap(torch.where(is_below, 0, self._cdf(law, torch.where(is_below, 1, x))))
+        return wrap(self._cdf_anywhere(*self._at(value, args, kwargs)))
 
     def log_cdf(self, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """Return the logarithm of `cdf`."""
-        return self.cdf(value, *args, **kwargs).log()
+        return wrap(self._log_tail(*self._at(value, args, kwargs), is_upper=False))
 
     def survival_function(self, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """Return the probability of a value above this one."""
@@ -81,7 +89,7 @@ class Distribution(Cell):
 
     def log_survival(self, value: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         """Return the logarithm of `survival_function`."""
-        return self.survival_function(value, *args, **kwargs).log()
+        return wrap(self._log_tail(*self._at(value, args, kwargs), is_upper=True))
 
     def mean(self, *args: Any, **kwargs: Any) -> Tensor:
         """Return the expected value."""
@@ -151,6 +159,15 @@ class Distribution(Cell):
     def _cdf(self, law: Any, x: torch.Tensor) -> torch.Tensor:
         return law.cdf(x)
 
+    def _cdf_anywhere(self, law: Any, x: torch.Tensor) -> torch.Tensor:
+        is_below = x < self._lowest
+        return torch.where(is_below, 0, self._cdf(law, torch.where(is_below, 1, x)))
+
+    def _log_tail(self, law: Any, x: torch.Tensor, is_upper: bool) -> torch.Tensor:
+        """A distribution with a closed form overrides this, since a far tail rounds to 0."""
+        below = self._cdf_anywhere(law, x)
+        return torch.log1p(-below) if is_upper else below.log()
+
     def _mode(self, law: Any) -> torch.Tensor:
         return law.mode
 
@@ -160,11 +177,11 @@ class Distribution(Cell):
     def _at(self, value: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
         parameters = self._given(args, kwargs)
         x = _as_data(self.name, "value", value).to(parameters[0].dtype)
-        return self._make(*parameters), x.floor() if self._is_discrete else x
+        return self._make(*parameters), x.floor() if self._rounds_down else x
 
     def _pair(self, dist: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
         checks.one_of(self.name, "dist", dist, [self.get_dist_type()])
-        count, kwargs = len(self._parameter_names), dict(kwargs)
+        count, kwargs = len(self._parameter_names), _respelled(kwargs)
         rest = (kwargs.pop(f"{key}_b", None) for key in self._parameter_names[len(args) :])
         pairs = zip(self._parameter_names, [*args[:count], *rest], strict=True)
         other = [_as_data(self.name, f"{key}_b", value) for key, value in pairs]
@@ -173,7 +190,7 @@ class Distribution(Cell):
 
     def _given(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[torch.Tensor]:
         names = self._parameter_names
-        given = dict(zip(names, args, strict=False)) | kwargs
+        given = dict(zip(names, args, strict=False)) | _respelled(kwargs)
         if len(args) > len(names) or given.keys() - set(names):
             raise TypeError(f"{self.name}: its only parameters are {', '.join(names)}.")
         found = []
@@ -182,8 +199,13 @@ class Distribution(Cell):
             if value is None:
                 raise TypeError(f"{self.name} was made without '{key}', so each call needs it.")
             data = _as_data(self.name, key, value)
-            found.append(data if data.is_floating_point() else data.float())
+            found.append(data.to(self.parameter_type.torch))
         return found
+
+
+def _respelled(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Some of MindSpore's methods say `probs1` for `probs`."""
+    return {key.replace("probs1", "probs"): value for key, value in keywords.items()}
 
 
 def _attribute(key: str) -> str:
@@ -191,13 +213,12 @@ def _attribute(key: str) -> str:
     return f"_{key}_value" if key in ("mean", "sd", "df") else f"_{key}"
 
 
-def _as_parameter(owner: str, name: str, value: Any) -> Tensor | None:
+def _as_parameter(owner: str, name: str, value: Any, dtype: Any) -> Tensor | None:
     if value is None or isinstance(value, Parameter):
         return value
     if isinstance(value, bool | str):
         raise TypeError(checks.complaint(owner, name, "a number, a list or a Tensor", value))
-    tensor = value if isinstance(value, Tensor) else Tensor(value)
-    return tensor if tensor.dtype is dtypes.float16 else tensor.astype(dtypes.float32)
+    return value.astype(dtype) if isinstance(value, Tensor) else Tensor(value, dtype)
 
 
 def _as_data(owner: str, name: str, value: Any) -> torch.Tensor:

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import distributions
 
 from labkit.compat.served.probability.base import Distribution
+from labkit.kernels.precision import at_least_float32
 from labkit.runtime import dtypes
 
 # fmt: off
@@ -35,6 +36,10 @@ class Normal(Distribution):
 
     def _make(self, mean: torch.Tensor, sd: torch.Tensor) -> Any:
         return distributions.Normal(mean, sd, validate_args=False)
+
+    def _log_tail(self, law: Any, x: torch.Tensor, is_upper: bool) -> torch.Tensor:
+        z = at_least_float32((x - law.loc) / law.scale)
+        return torch.special.log_ndtr(-z if is_upper else z).to(x.dtype)
 
 
 class Uniform(Distribution):
@@ -81,6 +86,9 @@ class Exponential(Distribution):
 
     def _make(self, rate: torch.Tensor) -> Any:
         return distributions.Exponential(rate, validate_args=False)
+
+    def _log_tail(self, law: Any, x: torch.Tensor, is_upper: bool) -> torch.Tensor:
+        return -law.rate * x.clamp_min(0) if is_upper else super()._log_tail(law, x, is_upper)
 
 
 class Beta(Distribution):
@@ -262,6 +270,10 @@ class Logistic(Distribution):
 
     def _make(self, loc: torch.Tensor, scale: torch.Tensor) -> Any:
         return _Logistic(loc, scale)
+
+    def _log_tail(self, law: Any, x: torch.Tensor, is_upper: bool) -> torch.Tensor:
+        z = (x - law.loc) / law.scale
+        return F.logsigmoid(-z if is_upper else z)
 
 
 class HalfNormal(Distribution):

@@ -1,4 +1,4 @@
-"""Distributions of whole numbers. A value with a fraction counts as the one below it."""
+"""Distributions of whole numbers."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import torch
 from torch import distributions
 
 from labkit.compat.served.probability.base import Distribution
-from labkit.core.tensor import Tensor, to_torch, wrap
+from labkit.core.tensor import Tensor, wrap
 from labkit.runtime import dtypes
 
 __all__ = ["Bernoulli", "Categorical", "Geometric", "Poisson"]
@@ -42,7 +42,10 @@ class Bernoulli(_Discrete):
         return distributions.Bernoulli(probs, validate_args=False)
 
     def _log_prob(self, law: Any, x: torch.Tensor) -> torch.Tensor:
-        return law.probs.log() * x + torch.log1p(-law.probs) * (1 - x)
+        """A sigmoid can round to 0 or 1, so the probability is kept just inside."""
+        tiny = torch.finfo(x.dtype).eps
+        probs = law.probs.clamp(tiny, 1 - tiny)
+        return probs.log() * x + torch.log1p(-probs) * (1 - x)
 
     def _cdf(self, law: Any, x: torch.Tensor) -> torch.Tensor:
         return torch.where(x < 1, 1 - law.probs, 1)
@@ -50,16 +53,12 @@ class Bernoulli(_Discrete):
     def _mode(self, law: Any) -> torch.Tensor:
         return (law.probs > 0.5).to(self.dtype.torch)
 
-    def _at(self, value: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-        """Programs score pixels from 0 to 1 by it, so a fraction is kept."""
-        law, whole = super()._at(value, args, kwargs)
-        return law, to_torch(value).to(whole.dtype)
-
 
 class Categorical(_Discrete):
     """A class from 0 on, by the probabilities along the last axis of `probs`."""
 
     _parameter_names = ("probs",)
+    _rounds_down = True
 
     def __init__(
         self,
@@ -71,7 +70,10 @@ class Categorical(_Discrete):
         super().__init__((probs,), seed, dtype, name)
 
     def _make(self, probs: torch.Tensor) -> Any:
-        return distributions.Categorical(probs, validate_args=False)
+        law = distributions.Categorical(probs, validate_args=False)
+        # Torch divides by the sum, which would change the gradient.
+        vars(law).update(probs=probs, logits=probs.clamp_min(torch.finfo(probs.dtype).tiny).log())
+        return law
 
     def mean(self, *args: Any, **kwargs: Any) -> Tensor:
         return wrap(_moment(self._law(args, kwargs), 1))
@@ -98,6 +100,7 @@ class Geometric(_Discrete):
     """The number of failures before the first success."""
 
     _parameter_names = ("probs",)
+    _rounds_down = True
 
     def __init__(
         self,
