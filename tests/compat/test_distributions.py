@@ -6,9 +6,11 @@ import pytest
 @pytest.mark.parametrize(
     "text",
     [
-        *("Normal(1.0, 2.0)", "Uniform(1.0, 4.0)", "Exponential(2.0)", "Beta([2], [5])"),
+        *("Normal(1.0, 2.0)", "Uniform(1.0, 4.0)", "Beta([2], [5])"),
         *("Gamma([2], [4])", "Gumbel(1.0, 0.5)", "LogNormal(0.0, 0.3)", "Logistic(1.0, 0.5)"),
-        *("Bernoulli(0.3)", "Geometric(0.4)", "Poisson([3])", "Categorical([0.2, 0.5, 0.3])"),
+        *("Bernoulli(0.3)", "Poisson([3])", "Categorical([0.2, 0.5, 0.3])"),
+        # Torch draws these with `Tensor.new`, which the simulator puts on its first device.
+        *(pytest.param(e, marks=pytest.mark.cpu) for e in ("Exponential(2.0)", "Geometric(0.4)")),
     ],
 )
 def test_draws_have_the_distributions_moments(ms, text):

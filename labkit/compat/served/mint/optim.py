@@ -8,7 +8,13 @@ from labkit.optim import rules
 
 __all__ = ["SGD", "Adam", "AdamW", "FusedAdamW"]
 
-_TYPES = {"lr": float, "eps": float, "weight_decay": float, "amsgrad": bool, "maximize": bool}
+_TYPES: dict[str, type] = {
+    "lr": float,
+    "eps": float,
+    "weight_decay": float,
+    "amsgrad": bool,
+    "maximize": bool,
+}
 
 
 class _Frugal(adam.Adam):
