@@ -97,7 +97,7 @@ class Reader:
         found = [
             (kind, use.name.removeprefix("mindspore."), use.line)
             for use in uses
-            if (kind := _kind_of(use.name))
+            if (kind := _kind_of(use.name)) and not use.is_for_some_releases
         ]
         if self._names.has_imports:
             found += [

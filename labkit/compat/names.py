@@ -26,6 +26,7 @@ class Use:
     line: int
     name: str
     complaint: str = ""  # If labkit lacks it.
+    is_for_some_releases: bool = False  # The program has another way for the others.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,8 +97,33 @@ class NameReader(ast.NodeVisitor):
             found = self._found
             if is_optional and part in node.body and isinstance(part, ast.Import | ast.ImportFrom):
                 self._found = set()
-            self.visit(part)
+            if is_optional and part in node.handlers:
+                self._visit_alternative(part)
+            else:
+                self.visit(part)
             self._found = found
+
+    def _visit_choice(self, node: ast.If | ast.IfExp) -> None:
+        if any(map(self._asks_for_the_release, ast.walk(node.test))):
+            self._visit_alternative(node)
+        else:
+            self.generic_visit(node)
+
+    visit_If = visit_IfExp = _visit_choice
+
+    def _visit_alternative(self, node: ast.AST) -> None:
+        found, self._found = self._found, set()
+        self.generic_visit(node)
+        found.update(dataclasses.replace(each, is_for_some_releases=True) for each in self._found)
+        self._found = found
+
+    def _asks_for_the_release(self, node: ast.AST) -> bool:
+        """Tell `hasattr(ops, ...)` and `mindspore.__version__`."""
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "hasattr":
+            return any(self._resolve(each) is not None for each in node.args[:1])
+        if isinstance(node, ast.Attribute) and node.attr == "__version__":
+            return self._resolve(node.value) is not None
+        return False
 
     def visit_Import(self, node: ast.Import) -> None:
         for alias in node.names:
