@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from labkit.compat import state_dicts
 from labkit.compat.sinking import SunkStep
 from labkit.compat.unpacking import allow_spare_results
 from labkit.core.dialect import Dialect
@@ -34,6 +35,9 @@ class GraphDialect(Dialect):
 
     def sunk(self, step: Any) -> Any:
         return SunkStep(step)
+
+    def method(self, name: str) -> Any:
+        return state_dicts.METHODS[name]
 
 
 def _is_in_a_graph() -> bool:

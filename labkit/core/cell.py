@@ -13,6 +13,7 @@ from labkit.core.parameter import UNNAMED, Parameter, ParameterTuple
 from labkit.core.precision import Precision, run_in_precision
 from labkit.core.rehearsal import rehearse
 from labkit.core.scope import forget_passes, scope
+from labkit.core.shared_methods import SharedMethods
 from labkit.core.signatures import CallSignature
 from labkit.core.tensor import Tensor
 from labkit.runtime import checks, dtypes
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _COMPUTE_TYPES = (dtypes.float16, dtypes.bfloat16, dtypes.float32)
 
 
-class Cell(CellHints, BackwardHooks, torch.nn.Module):
+class Cell(CellHints, BackwardHooks, SharedMethods, torch.nn.Module):
     """A layer or a network. Assign its parts in `__init__`, and compute in `construct`.
 
     A cell is also a torch module: called with torch tensors, it returns torch tensors and records
@@ -213,6 +214,8 @@ class Cell(CellHints, BackwardHooks, torch.nn.Module):
         from labkit.core.bridge import as_cell  # The bridge is itself a Cell.
 
         self._check_member_name("child_name", child_name)
+        if child_name in self._params:
+            raise KeyError(f"{self._label} has a parameter named '{child_name}' already.")
         cell = as_cell(child_cell, "insert_child_to_cell", "child_cell")
         if cell is not child_cell:  # Torch modules start in training mode; cells do not.
             cell.set_train(self.training)

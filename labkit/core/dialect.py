@@ -1,4 +1,4 @@
-"""The hook for code that only MindSpore's compiler accepts. `compat` fills it while it serves."""
+"""The hook for what only MindSpore's programs need. `compat` fills it while it serves."""
 
 from typing import Any
 
@@ -24,6 +24,10 @@ class Dialect:
     def sunk(self, step: Any) -> Any:
         """Return what callbacks get as `train_network` while the data is sunk."""
         return step
+
+    def method(self, name: str) -> Any:
+        """Return MindSpore's form of a method that cells have from torch, or None."""
+        return None
 
 
 current = Dialect()

@@ -11,6 +11,7 @@ import torch
 from labkit.core import functions, integers, tensor_hooks
 from labkit.core.parameter import Parameter, write_behind
 from labkit.core.scope import Displaced, recording, scope
+from labkit.core.shared_methods import all_buffers
 from labkit.core.tensor import Tensor, to_torch, unwrap_all, wrap
 from labkit.runtime.devices import widened
 from labkit.runtime.torch_internals import pytree
@@ -61,9 +62,7 @@ class RecordedPass:
 
     def used(self, cell: torch.nn.Module, parameter: Parameter) -> bool:
         if self.held is None:  # Torch modules and running statistics are read unseen.
-            self.held = set(
-                map(id, (*torch.nn.Module.parameters(cell), *torch.nn.Module.buffers(cell)))
-            )
+            self.held = set(map(id, (*torch.nn.Module.parameters(cell), *all_buffers(cell))))
         key = id(parameter._leaf)
         return key in self.read or key in self.held or parameter in self.displaced
 

@@ -4,6 +4,8 @@ They are mostly the same. MindSpore's may leave out a part of the attribute path
 collide. A served program gets MindSpore's, any other labkit's, and a checkpoint may have either.
 """
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from labkit.runtime.settings import is_served
@@ -47,3 +49,19 @@ def names_of(parameter: "Parameter") -> Names:
     names = vars(parameter).get("_names", ())
     # A name that has been assigned since stands for both.
     return names if parameter.name in names else Names(parameter.name, parameter.name)
+
+
+def name_after(weights: Sequence["Parameter"], states: Sequence["Parameter"], prefix: str) -> None:
+    """Name each weight's state. Weights of separate networks may share a name, but states not."""
+    spellings = map(_distinct, zip(*map(names_of, weights), strict=True))
+    for state, *names in zip(states, *spellings, strict=True):
+        give(state, Names(*names).after(prefix))
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    counts: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        distinct.append(f"{name}_{counts[name]}" if counts[name] else name)
+        counts[name] += 1
+    return distinct

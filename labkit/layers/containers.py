@@ -1,5 +1,6 @@
 """Cells that hold other cells, in a sequence or by name."""
 
+from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import torch
 
 from labkit.core import dialect, naming
 from labkit.core.cell import Cell, join_path
-from labkit.runtime import checks
+from labkit.runtime import checks, strictness
 
 
 class _Container(Cell):
@@ -109,11 +110,19 @@ class SequentialCell(_Sequence):
     def __init__(self, *args: Any) -> None:
         super().__init__()
         members = args[0] if len(args) == 1 and isinstance(args[0], list | tuple | dict) else args
+        is_fit = members is args or isinstance(members, list | OrderedDict)
+        strictness.insist(
+            is_fit, self._label, "args", "a list or an OrderedDict", members, TypeError
+        )
         if isinstance(members, dict):
             for name, cell in members.items():
                 self._put(name, cell)
         else:
             self._replace_all(members)
+
+    @property
+    def cell_list(self) -> list[Cell]:
+        return list(self)
 
     def construct(self, input_data: Any) -> Any:
         for cell in self._cells.values():
@@ -128,23 +137,25 @@ class CellList(_Sequence):
         super().__init__(auto_prefix)
         self.extend(cells)
 
-    def extend(self, cells: Iterable[torch.nn.Module]) -> None:
+    def extend(self, cells: Iterable[torch.nn.Module]) -> Self:
         """Add cells at the end."""
         if not isinstance(cells, Iterable):
             raise TypeError(checks.complaint(self._label, "cells", "a list of cells", cells))
         for cell in list(cells):
             self.append(cell)
+        return self
 
     def insert(self, index: int, cell: torch.nn.Module) -> None:
         """Add a cell before a position. Later cells, and their parameters, are renumbered."""
         self._check_member(cell)
         members: list[torch.nn.Module] = list(self)
-        members.insert(checks.integer(self._label, "index", index), cell)
+        is_inside = abs(checks.integer(self._label, "index", index)) <= len(self)
+        strictness.insist(is_inside, self._label, "index", "within the list", index, IndexError)
+        members.insert(index, cell)
         self._replace_all(members)
 
     def __iadd__(self, cells: Iterable[torch.nn.Module]) -> Self:
-        self.extend(cells)
-        return self
+        return self.extend(cells)
 
 
 class CellDict(_Container):

@@ -102,7 +102,7 @@ class LossBase(Layer):
     def _keep_constant(self, name: str, value: Any) -> None:
         """Store an optional tensor so that it follows the loss from device to device."""
         data = None if value is None else sent(to_torch(value), compute_device())
-        self.register_buffer(name, data, persistent=False)
+        torch.nn.Module.register_buffer(self, name, data, persistent=False)
         self._constants = (*vars(self).get("_constants", ()), name)
 
     def _constant(self, name: str, like: torch.Tensor) -> torch.Tensor | None:

@@ -2,8 +2,7 @@
 
 import math
 import operator
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import repeat
 from typing import Any
@@ -268,12 +267,10 @@ class Optimizer(Updater, SubclassSupport):
     def _state_from(
         self, prefix: str, make: Callable[[torch.Tensor], torch.Tensor]
     ) -> ParameterTuple:
-        spellings = map(_distinct, zip(*map(naming.names_of, self.parameters), strict=True))
-        states = []
-        for weight, *names in zip(self.parameters, *spellings, strict=True):
-            states.append(Parameter._over_tensor(torch.nn.Parameter(make(weight._leaf), False), ""))
-            naming.give(states[-1], naming.Names(*names).after(prefix))
-        return ParameterTuple(states)
+        tensors = (torch.nn.Parameter(make(each._leaf), False) for each in self.parameters)
+        states = ParameterTuple(Parameter._over_tensor(each, "") for each in tensors)
+        naming.name_after(self.parameters, states, prefix)
+        return states
 
     def _new_scalar(self, value: Any, name: str) -> Parameter:
         return Parameter(Tensor(value, dtypes.float32), name, requires_grad=False)
@@ -392,13 +389,3 @@ class Optimizer(Updater, SubclassSupport):
                     tuple(range(1, gradient.dim())), True
                 )
         return gradients
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    """Number the repeats: parameters of two separate networks may share a name."""
-    counts: dict[str, int] = defaultdict(int)
-    distinct = []
-    for name in names:
-        distinct.append(f"{name}_{counts[name]}" if counts[name] else name)
-        counts[name] += 1
-    return distinct

@@ -54,9 +54,10 @@ class DryRuns:
         valid_dataset: Any = None,
         sink_size: int = -1,
         epoch: int = 1,
+        sink_mode: bool = True,
     ) -> None:
         """Check that the first batch of each dataset fits the model, and change nothing."""
-        read_schedule(epoch, 0, True, sink_size)
+        read_schedule(epoch, 0, sink_mode, sink_size)
         for data, cell in (
             (train_dataset, self._train_network),
             (valid_dataset, self._eval_network),

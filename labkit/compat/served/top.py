@@ -28,10 +28,15 @@ _no_grad, from_numpy = torch.no_grad, Tensor.from_numpy
 
 
 def tensor(
-    input_data: Any = None, dtype: Any = None, shape: Any = None, init: Any = None
+    input_data: Any = None,
+    dtype: Any = None,
+    shape: Any = None,
+    init: Any = None,
+    const_arg: bool = False,
+    device: str | None = None,
 ) -> Tensor:
     """Make a `Tensor`."""
-    return Tensor(input_data, dtype, shape, init)
+    return Tensor(input_data, dtype, shape, init, const_arg=const_arg, device=device)
 
 
 class _Device(NamedTuple):

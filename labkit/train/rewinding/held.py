@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from labkit.core.parameter import Parameter
+from labkit.core.shared_methods import all_buffers
 from labkit.core.state import Copier
 from labkit.core.tensor import Tensor, to_torch
 from labkit.formats.checkpoints.contents import bytes_of
@@ -74,7 +75,7 @@ class Freezer:
         if isinstance(value, _ARRAYS):
             return self._array(value)
         if isinstance(value, torch.nn.Module):
-            tensors = *torch.nn.Module.parameters(value), *torch.nn.Module.buffers(value)
+            tensors = *torch.nn.Module.parameters(value), *all_buffers(value)
             return Held(
                 value, [self._array(each) for each in tensors if id(each) not in self._known]
             )

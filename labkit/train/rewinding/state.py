@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from labkit.core.cell import Cell
+from labkit.core.shared_methods import all_buffers
 from labkit.core.state import Copier, TrainState
 from labkit.optim.torch_adapter import TorchUpdater
 from labkit.optim.updater import Updater
@@ -38,7 +39,7 @@ def state_to_rewind(context: "TrainContext", callbacks: list[Callback], manager:
     parts["holders"] = StateDicts([*optimizers, manager])
 
     def new_freezer(copier: Copier) -> Freezer:
-        weights = [*torch.nn.Module.parameters(step), *torch.nn.Module.buffers(step)]
+        weights = [*torch.nn.Module.parameters(step), *all_buffers(step)]
         return Freezer([*torch.nn.Module.modules(step), *optimizers], weights, copier)
 
     return TrainState(
