@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import labkit as lk
+from labkit.widgets import LivePlot
 
 
 def weights_and_gradients(steps=6):
@@ -148,3 +149,16 @@ def test_an_update_is_replayed(ms):
     model = lk.Model(net, ms.mint.nn.MSELoss(), ms.mint.optim.AdamW(net.trainable_params()))
     model.fit(1, (x, x[:, :1]), batch_size=2)
     assert "eagerly" not in str(model.explain())
+
+
+def test_a_programs_own_loop_plots_its_losses_and_scheduled_rates(ms):
+    weight, plot = ms.Parameter([4.0], "w"), LivePlot()
+    optimizer = ms.mint.optim.SGD([weight], 0.25)
+    scheduler = ms.experimental.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+    with lk.attach(plot):
+        for _ in range(3):
+            optimizer(ms.grad(lambda: ms.mint.square(weight).sum(), None, [weight])())
+            scheduler.step()
+    history = plot._chart.run.history
+    assert history["lr"].tolist() == [0.25, 0.125, 0.0625]
+    assert history["loss"].tolist() == [16, 4, 2.25]
