@@ -12,7 +12,7 @@ class SchedulerSteps(Callback):
     _hears_every_step = _steps_a_scheduler = True
 
     def __init__(self, scheduler: Any, interval: str | None, optimizer: Any) -> None:
-        expected = "one of torch's (step any other in a callback)"
+        expected = "one from torch.optim.lr_scheduler (step any other in a callback)"
         self.scheduler: Any = checks.instance(
             "Model", "scheduler", scheduler, LRScheduler, expected
         )

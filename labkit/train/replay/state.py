@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from labkit.core.cell import Cell
 from labkit.runtime.torch_internals import gradient_hooks_of, has_hooks
 from labkit.train.replay import kinds
 from labkit.train.replay.bytecode import reads_of
@@ -25,7 +26,7 @@ from labkit.train.replay.snapshot import Snapshot
 _CALLED_BY_FRAMEWORKS = frozenset({"construct", "forward", "backward", "bprop", "setup_context"})
 _NEVER_IN_A_STEP = frozenset({"__init__", "__post_init__", "__getstate__", "__setstate__"})
 _HARMLESS_SPECIALS = frozenset({"__init__", "__call__", "__class__", "__name__"})
-_BARE_BASES = ("Cell", "CellHints", "Module")  # They read only private names.
+_BARE_BASES = frozenset(Cell.__mro__)  # They read only private names.
 _MOST_ITEMS = 20_000
 _of_tensor = operator.attrgetter("requires_grad", "shape")
 
@@ -122,7 +123,7 @@ class State:
             raise NotCapturable(f"{label} has a hook")
         self._visit_methods(kind)
         # Library code reads what it likes, and an object's repr shows all that it holds.
-        bases = (each for each in kind.__mro__ if each.__name__ not in _BARE_BASES)
+        bases = (each for each in kind.__mro__ if each not in _BARE_BASES)
         is_all_read = not is_module or any(map(kinds.is_library_class, bases))
         self._visit_members(getattr(value, "__dict__", {}), label, is_all_read)
         for name, _ in inspect.getmembers_static(kind, inspect.ismemberdescriptor):
