@@ -10,6 +10,29 @@ from labkit.kernels.tracing import is_possible_to_read
 _MOST_DEVIATIONS = 5.0
 
 
+def batch_norm(
+    x: torch.Tensor,
+    stored: list[torch.Tensor],
+    gamma: torch.Tensor | None,
+    beta: torch.Tensor | None,
+    from_batch: bool,
+    batch_share: float,
+    eps: float,
+    *,
+    may_overflow: bool,
+) -> torch.Tensor:
+    """`stored` holds the moving mean and variance, or nothing if none are kept."""
+    # In mixed precision a batch may overflow and be skipped; it must not ruin the statistics.
+    is_guarded = from_batch and may_overflow
+    moved = [each.clone() for each in stored] if is_guarded else stored
+    mean, variance = moved or (None, None)
+    output = F.batch_norm(x, mean, variance, gamma, beta, from_batch, batch_share, eps)
+    if is_guarded:
+        for old, new in zip(stored, moved, strict=True):
+            old.copy_(torch.where(new.isfinite(), new, old))
+    return output
+
+
 def batch_norm_of_one_row(
     owner: str,
     x: torch.Tensor,

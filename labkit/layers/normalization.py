@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 
 from labkit import ops
 from labkit.core.scope import scope
@@ -86,14 +85,17 @@ class _BatchNorm(Layer):
                 stacklevel=2,
             )
             return self.construct(wrap(torch.cat([given, given])))[:1]  # Torch refuses one value.
-        # In mixed precision a batch may overflow and be skipped; it must not ruin the statistics.
-        is_guarded = from_batch and scope.precision is not None
-        moved = [each.clone() for each in stored] if is_guarded else stored
-        output = F.batch_norm(
-            data, moved[0], moved[1], gamma, beta, from_batch, self._batch_share, self.eps
+        is_mixed = scope.precision is not None
+        output = normalization.batch_norm(
+            data,
+            stored,
+            gamma,
+            beta,
+            from_batch,
+            self._batch_share,
+            self.eps,
+            may_overflow=is_mixed,
         )
-        for old, new in zip(stored, moved, strict=True) if is_guarded else ():
-            old.copy_(torch.where(new.isfinite(), new, old))
         return wrap(output.movedim(1, -1) if self._channels_last else output)
 
 

@@ -91,6 +91,7 @@ class Optimizer(optimizer.Optimizer):
         """Take up what has been put into the groups."""
         for index, group in enumerate(vars(self).get("param_groups", ())):
             rate, decay = self._taken[index]
+            # Writing `_taken` at every step would keep the update from being replayed.
             if group["lr"] is not rate or group["weight_decay"] != decay:
                 if group["lr"] is not rate:
                     self.lrs[index].set_data(_checked_rate(self._label, group["lr"]))

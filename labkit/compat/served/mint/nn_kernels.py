@@ -66,16 +66,12 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Any:
     stored = [each.detach() for each in (running_mean, running_var) if each is not None]
-    # In mixed precision a batch may overflow and be skipped; it must not ruin the statistics.
-    is_guarded = training and scope.precision is not None
-    moved: list[Any] = [each.clone() for each in stored] if is_guarded else stored
     dtype = stored[0].dtype if stored else input.dtype
     weight, bias = (None if each is None else each.to(dtype) for each in (weight, bias))
-    mean, variance = moved or (None, None)
-    output = F.batch_norm(input, mean, variance, weight, bias, training, momentum, eps)
-    for old, new in zip(stored, moved, strict=True) if is_guarded else ():
-        old.copy_(torch.where(new.isfinite(), new, old))
-    return output
+    is_mixed = scope.precision is not None
+    return normalization.batch_norm(
+        input, stored, weight, bias, training, momentum, eps, may_overflow=is_mixed
+    )
 
 
 def layer_norm(
